@@ -1,0 +1,51 @@
+cmake_minimum_required(VERSION 3.25)
+project(keirin VERSION 0.1.0 LANGUAGES CXX)
+
+option(KEIRIN_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
+option(KEIRIN_WITH_ONEDNN "Build the oneDNN plugin, if oneDNN is to be had" ON)
+option(KEIRIN_WITH_AVX512 "Compile the AVX-512 kernels too" ON)
+option(KEIRIN_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
+
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+# The kernels are vectorised and unrolled by hand, so -O3 would only lengthen the build.
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+include(cmake/dependencies.cmake)
+
+add_compile_options(-Wall -Wextra -Wno-psabi $<$<BOOL:${KEIRIN_WARNINGS_AS_ERRORS}>:-Werror>)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS engines/reference/*.cpp engines/cpu/*.cpp)
+add_library(keirin SHARED ${sources} ${engine_sources} engines/registry.cpp)
+add_library(keirin::keirin ALIAS keirin)
+target_compile_features(keirin PUBLIC cxx_std_20)
+target_include_directories(keirin PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                  PRIVATE "${PROJECT_SOURCE_DIR}")
+target_link_libraries(keirin PRIVATE hwy::hwy fmt::fmt nlohmann_json::nlohmann_json
+                                     Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(keirin PRIVATE -fno-semantic-interposition -fno-math-errno)
+target_link_options(keirin PRIVATE LINKER:-Bsymbolic-functions)
+target_compile_definitions(keirin PRIVATE KEIRIN_VERSION="${PROJECT_VERSION}")
+set_target_properties(keirin PROPERTIES VERSION ${PROJECT_VERSION}
+                                        SOVERSION ${PROJECT_VERSION_MAJOR})
+
+# Highway compiles vector code for the compiler's baseline and for these targets, and no others.
+set(baselines "HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR")
+set(targets "HWY_AVX2$<$<BOOL:${KEIRIN_WITH_AVX512}>:|HWY_AVX3>")
+set_source_files_properties(${engine_sources} PROPERTIES
+  COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(~(${baselines}|${targets}))"
+  COMPILE_OPTIONS -ffp-contract=off)
+
+if(KEIRIN_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

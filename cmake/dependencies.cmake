@@ -1,0 +1,67 @@
+# Provides third-party packages: an installed one if there is one, else conda-forge's through
+# micromamba, mamba or conda, else a pinned release that is downloaded and built.
+include(FetchContent)
+
+set(KEIRIN_ENVIRONMENT "${PROJECT_SOURCE_DIR}/.deps/env"
+    CACHE PATH "Where the packages of environment.yml are, or will be put")
+list(APPEND CMAKE_PREFIX_PATH "${KEIRIN_ENVIRONMENT}")
+
+function(keirin_create_environment)
+  find_program(KEIRIN_CONDA NAMES micromamba mamba conda)
+  if(NOT KEIRIN_CONDA OR EXISTS "${KEIRIN_ENVIRONMENT}/conda-meta")
+    return()
+  endif()
+  message(STATUS "Creating ${KEIRIN_ENVIRONMENT} from environment.yml")
+  execute_process(
+    COMMAND "${KEIRIN_CONDA}" env create --yes --quiet --prefix "${KEIRIN_ENVIRONMENT}"
+            --file "${PROJECT_SOURCE_DIR}/environment.yml"
+    RESULT_VARIABLE status)
+  if(NOT status EQUAL 0)
+    file(REMOVE_RECURSE "${KEIRIN_ENVIRONMENT}/conda-meta")
+    message(WARNING "${KEIRIN_CONDA} failed, so missing packages will be downloaded instead")
+  endif()
+endfunction()
+
+# Leaves <package>_FOUND false if the package could only be downloaded.
+macro(keirin_find package version)
+  find_package(${package} ${version} QUIET)
+  if(NOT ${package}_FOUND)
+    keirin_create_environment()
+    find_package(${package} ${version} QUIET)
+  endif()
+endmacro()
+
+macro(keirin_require package version url)
+  keirin_find(${package} ${version})
+  if(NOT ${package}_FOUND)
+    message(STATUS "${package} ${version} is not installed: downloading ${url}")
+    FetchContent_Declare(${package} URL ${url} DOWNLOAD_EXTRACT_TIMESTAMP ON SYSTEM)
+    FetchContent_MakeAvailable(${package})
+  endif()
+endmacro()
+
+# What downloaded packages leave out of their builds.
+foreach(option HWY_ENABLE_TESTS HWY_ENABLE_EXAMPLES HWY_ENABLE_CONTRIB HWY_ENABLE_INSTALL
+               FMT_INSTALL INSTALL_GTEST)
+  set(${option} OFF)
+endforeach()
+
+find_package(Threads REQUIRED)
+keirin_require(hwy 1.4 https://github.com/google/highway/archive/refs/tags/1.4.0.tar.gz)
+if(NOT TARGET hwy::hwy)
+  add_library(hwy::hwy ALIAS hwy)
+endif()
+keirin_require(fmt 10 https://github.com/fmtlib/fmt/archive/refs/tags/12.1.0.tar.gz)
+keirin_require(nlohmann_json 3.11
+               https://github.com/nlohmann/json/releases/download/v3.12.0/json.tar.xz)
+if(KEIRIN_BUILD_TESTS)
+  keirin_require(GTest 1.12 https://github.com/google/googletest/archive/refs/tags/v1.17.0.tar.gz)
+endif()
+if(KEIRIN_WITH_ONEDNN)
+  keirin_find(dnnl 3.13)
+endif()
+
+# conda-forge's libraries need the C++ runtime beside them, which may be newer than the compiler's.
+if(EXISTS "${KEIRIN_ENVIRONMENT}/lib/libstdc++.so")
+  link_directories("${KEIRIN_ENVIRONMENT}/lib")
+endif()

@@ -1,0 +1,102 @@
+// Any tensor, of any type and strides, as a matrix from which blocks of floats are loaded and to
+// which they are stored. This is how one f32 kernel serves every type and layout.
+#pragma once
+
+#include <keirin/problem.hpp>
+
+#include "engines/cpu/simd/target.hpp"
+
+namespace keirin::engines {
+
+/// Which axes count the rows and which the columns, each list from slowest to fastest. An axis in
+/// neither list stays at index 0.
+struct GridAxes {
+  Dims rows;
+  Dims columns;
+};
+
+struct Rect {
+  std::int64_t row = 0;
+  std::int64_t rows = 0;
+  std::int64_t column = 0;
+  std::int64_t columns = 0;
+};
+
+/// Rows of adjacent floats, `pitch` floats apart.
+template <class Float>
+struct BlockOf {
+  Float* data = nullptr;
+  std::int64_t pitch = 0;
+
+  Float* row(std::int64_t index) const { return data + index * pitch; }
+  operator BlockOf<const Float>() const { return {data, pitch}; }
+};
+using Block = BlockOf<float>;
+using ConstBlock = BlockOf<const float>;
+
+/// Several axes walked as one index. Axes that strides allow to merge are merged.
+class Walk {
+ public:
+  /// Each dimension of `spec` divides that of `dims`, and an element repeats to fill its group.
+  /// Strides may be negative.
+  Walk(const TensorSpec& spec, const Dims& dims, const Dims& axes);
+  Walk(const TensorSpec& spec, const Dims& axes) : Walk(spec, spec.dims, axes) {}
+
+  /// Whether offset(index) is index * stride() throughout.
+  bool linear() const { return levels_ == 1; }
+  std::int64_t stride() const { return level_[0].stride; }
+  /// How many indices from this one on are `stride()` apart.
+  std::int64_t run(std::int64_t index) const {
+    return level_[0].extent - (linear() ? index : index % level_[0].extent);
+  }
+  /// In elements.
+  std::int64_t offset(std::int64_t index) const {
+    std::int64_t sum = 0;
+    for (int level = 0; level + 1 < levels_; ++level) {
+      sum += index % level_[level].extent * level_[level].stride;
+      index /= level_[level].extent;
+    }
+    return sum + index * level_[levels_ - 1].stride;
+  }
+
+ private:
+  struct Level {
+    std::int64_t extent;
+    std::int64_t stride;
+  };
+  std::array<Level, std::size_t{2} * max_rank> level_;  // Fastest first.
+  int levels_ = 0;
+};
+
+struct BlockKernels;
+
+/// Loads and stores touch nothing outside the rectangle, in the tensor or in the block. They are
+/// vectorised when either the columns or the rows are adjacent in memory or broadcast.
+class Grid {
+ public:
+  Grid(const TensorSpec& spec, const Dims& dims, const GridAxes& axes, InstructionSet set);
+  Grid(const TensorSpec& spec, const GridAxes& axes, InstructionSet set)
+      : Grid(spec, spec.dims, axes, set) {}
+
+  void load(const void* tensor, const Rect& rect, Block block) const;
+  void store(void* tensor, const Rect& rect, ConstBlock block) const;
+
+  Type type() const { return type_; }
+  const Walk& rows() const { return rows_; }
+  const Walk& columns() const { return columns_; }
+  std::int64_t offset(std::int64_t row, std::int64_t column) const {
+    return rows_.offset(row) + columns_.offset(column);
+  }
+  /// Whether each row is adjacent floats, which a kernel can use where they lie.
+  bool has_float_rows() const {
+    return type_ == f32 && columns_.linear() && columns_.stride() == 1;
+  }
+
+ private:
+  Type type_;
+  Walk rows_;
+  Walk columns_;
+  const BlockKernels* kernels_;
+};
+
+}  // namespace keirin::engines

@@ -1,0 +1,137 @@
+// An Engine: one way to solve some problems. The built-in engines use nothing but this interface.
+#pragma once
+
+#include <any>
+#include <functional>
+#include <keirin/device.hpp>
+#include <keirin/problem.hpp>
+
+namespace KEIRIN_API keirin {
+
+/// What a caller may want to know about a candidate's numerics or cost, and can filter by.
+enum class Note : std::uint8_t {
+  winograd,
+  tf32,
+  nondeterministic,
+  reduced_precision,
+  runtime_compiled,
+  reference,
+  drops_nan,  ///< Breaks Keirin's semantics, so it is excluded unless the caller allows it.
+  saturates,  ///< Likewise.
+};
+
+std::string_view name_of(Note note);
+
+/// What an engine is asked about.
+struct Request {
+  const Problem& problem;
+  const DeviceFacts& device;
+  /// The most that the kernel will run on. For a deterministic problem, neither the order of the
+  /// configs nor the order of any sum may depend on it.
+  int threads;
+};
+
+using Predicate = std::function<bool(const Request&)>;
+
+/// A condition without which an engine refuses, with "needs NAME, got FOUND".
+struct Need {
+  std::string name;
+  Predicate holds;
+  /// The offending value. It is called only when someone asks for the reason.
+  std::function<std::string(const Request&)> found = {};
+};
+
+/// An engine's priority comes from its first rule that holds. Higher wins. Built-in engines use
+/// 10 to 90. A negative priority marks a fallback, taken only when no other engine can do the
+/// work, even with layout copies or unfused.
+struct PriorityRule {
+  std::string when = "otherwise";
+  Predicate holds = {};  ///< Empty always holds.
+  int priority = 0;
+};
+
+/// A kernel's own arrangement of its weights. The plan has it made once if all that it reads is
+/// constant, and shares it between kernels; otherwise before each run, in the workspace.
+struct Packing {
+  /// Names the arrangement. With the same operands, equal keys must mean equal bytes.
+  std::string key;
+  std::size_t bytes = 0;
+  /// What `Kernel::pack` reads. `Kernel::run` gets null for these.
+  std::vector<Role> reads = {Role::w};
+};
+
+struct Knob {
+  std::string name;
+  std::string value;
+};
+
+/// One setting of an engine's knobs, for one problem.
+struct Config {
+  std::vector<Knob> knobs = {};  ///< They make the tag, as in `cpu.conv.winograd[tile=4]`.
+  std::size_t workspace = 0;     ///< In bytes, for all threads together, without the packing.
+  std::optional<Packing> packing = {};
+  std::vector<Note> notes = {};  ///< Beyond the engine's.
+  std::any detail = {};          ///< Whatever the engine wants to hand on to `build`.
+};
+
+/// All that a kernel has for one run.
+struct Context {
+  Arguments arguments = {};
+  void* packed = nullptr;  ///< Written by `pack`, read by `run`.
+  /// `Config::workspace` bytes, aligned to at least 64. `pack` has none.
+  std::byte* workspace = nullptr;
+  ThreadPool* pool = nullptr;
+  int threads = 1;  ///< At most `Request::threads`.
+  void* stream = nullptr;
+
+  /// Calls `body(task, worker)` for each task, with worker numbers below `threads`. One task stays
+  /// on the calling thread.
+  template <class Body>
+  void parallel_for(std::int64_t tasks, const Body& body) const {
+    if (tasks > 1 && threads > 1) return pool->run(tasks, threads, LoopBody(&body));
+    for (std::int64_t task = 0; task < tasks; ++task) body(task, 0);
+  }
+};
+
+/// A built candidate. It is immutable and reentrant, and allocates nothing when it runs. It is
+/// never run when all of its outputs are empty.
+struct Kernel {
+  std::function<void(const Context&)> run;
+  std::function<void(const Context&)> pack = {};  ///< If the config has a packing.
+};
+
+struct Engine {
+  std::string name;
+  /// Raise it when a change makes stored timings or tags stale.
+  std::string version = "1";
+  std::string device = "cpu";  ///< A `DeviceFacts::kind`.
+  std::vector<OpKind> ops = {};
+  std::vector<Note> notes = {};
+  /// The roles whose buffer may be the result's. Any other `overwritten` operand is refused.
+  std::vector<Role> in_place = {};
+  std::vector<Need> needs = {};  ///< Tried in order, so each may rely on those before it.
+  std::vector<PriorityRule> priority = {};
+  /// The settings worth trying, best first, or a refusal that only a vendor's library could give.
+  /// Without this function there is one config, with no knobs and no workspace.
+  std::function<Result<std::vector<Config>>(const Request&)> configs = {};
+  /// May throw, and the candidate is then passed over. The request does not outlive the call.
+  std::function<Kernel(const Request&, const Config&)> build = {};
+  /// Only for an engine with the `reference` note: the chosen elements of the output in `slot`,
+  /// by their logical row-major positions, from inputs in host memory. It writes no output.
+  std::function<std::vector<Expected>(const Problem&, const Context&, int slot,
+                                      std::span<const std::int64_t> positions)>
+      evaluate = {};
+};
+
+/// Raised whenever a type that plugins see changes.
+inline constexpr int plugin_interface_version = 1;
+
+}  // namespace keirin
+
+/// Makes a shared library a plugin: `KEIRIN_PLUGIN(engines) { engines.push_back(mine()); }`.
+/// The version is read through a C function before any C++ type crosses.
+#define KEIRIN_PLUGIN(engines)                          \
+  extern "C" KEIRIN_API int keirin_plugin_interface() { \
+    return ::keirin::plugin_interface_version;          \
+  }                                                     \
+  extern "C" KEIRIN_API void keirin_plugin_engines(std::vector<::keirin::Engine>&(engines))

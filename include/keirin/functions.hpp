@@ -1,0 +1,178 @@
+// The functions that add operations to a graph. docs/operations.md defines each.
+//
+// A result has the widest float type among the arguments: f32 for a mix of bf16 and f16, and for
+// integers and f8, which are storage types. The exceptions: a convolution or matmul of integers
+// gives s32, and what only moves elements (views, concat of one type, max pooling) keeps their
+// type. A value that only feeds pointwise functions may be held wider than its type; `convert`
+// and `quantize` always round. Negative axes count from the end.
+#pragma once
+
+#include <keirin/graph.hpp>
+
+namespace KEIRIN_API keirin {
+
+using OptionalTensor = std::optional<Tensor>;
+
+// Convolution and matmul ------------------------------------------------------------------------
+
+/// Each list has one entry for each spatial axis, or is empty for its default.
+struct ConvOptions {
+  Dims stride = {};       ///< 1
+  Dims dilation = {};     ///< 1
+  Dims padding = {};      ///< 0
+  Dims padding_end = {};  ///< As `padding`.
+  std::int64_t groups = 1;
+  OptionalTensor bias = {};  ///< [output channels]
+};
+
+/// w is [outputs, inputs / groups, taps...] or [groups, outputs / groups, inputs / groups,
+/// taps...].
+Tensor conv(const Tensor& x, const Tensor& w, const ConvOptions& options = {});
+/// The gradient with respect to the input of `conv(input, w, options)`, where x is the gradient
+/// of its result. `size` is the result's spatial dimensions, by default the smallest that fit.
+Tensor conv_transposed(const Tensor& x, const Tensor& w, const ConvOptions& options = {},
+                       const Dims& size = {});
+Tensor conv_weight_gradient(const Tensor& x, const Tensor& dy, const Dims& w_dims,
+                            const ConvOptions& options = {});
+/// Of rank 2 or more. Batch dimensions broadcast as in NumPy.
+Tensor matmul(const Tensor& x, const Tensor& w);
+
+// Pooling and resampling ------------------------------------------------------------------------
+
+struct PoolOptions {
+  PoolMode mode = PoolMode::max;
+  Dims window = {};
+  Dims stride = {};       ///< As `window`.
+  Dims dilation = {};     ///< 1
+  Dims padding = {};      ///< 0
+  Dims padding_end = {};  ///< As `padding`.
+  bool ceil_mode = false;
+};
+
+struct PoolResult {
+  Tensor y;
+  Tensor indices;
+};
+
+Tensor pool(const Tensor& x, const PoolOptions& options);
+PoolResult max_pool_with_indices(const Tensor& x, const PoolOptions& options);
+/// `size` is the forward input's spatial dimensions. Max pooling needs its indices.
+Tensor pool_gradient(const Tensor& dy, const Dims& size, const PoolOptions& options,
+                     const OptionalTensor& indices = {});
+Tensor resample(const Tensor& x, const Dims& size, ResampleMode mode);
+Tensor resample_gradient(const Tensor& dy, const Dims& size, ResampleMode mode);
+
+// Softmax, norms and reductions -----------------------------------------------------------------
+
+Tensor softmax(const Tensor& x, const Softmax& options = {});
+Tensor softmax_gradient(const Tensor& y, const Tensor& dy, const Softmax& options = {});
+
+/// Which norm: the elements that share statistics, and the axes that scale and shift run along.
+struct NormKind {
+  enum class Family : std::uint8_t { layer, rms, batch, group };
+  Family family = Family::layer;
+  std::int64_t count = 1;  ///< The trailing axes of layer and RMS norm, or the groups.
+};
+
+/// Scale and shift are shaped like the trailing axes for layer and RMS norm, and [channels]
+/// otherwise. Statistics are f32 (f64 for f64 data) and shaped like the leading axes for layer and
+/// RMS norm, [channels] for batch norm and [batch, groups] for group norm. The variance is biased.
+struct NormOptions {
+  OptionalTensor scale = {};
+  OptionalTensor shift = {};
+  double epsilon = 1e-5;
+  OptionalTensor mean = {};      ///< Given statistics, as at inference.
+  OptionalTensor variance = {};  ///< For RMS norm, the mean square.
+};
+
+struct NormResult {
+  Tensor y;
+  OptionalTensor mean;  ///< RMS norm has none.
+  Tensor variance;
+};
+
+struct NormGradients {
+  Tensor dx;
+  Tensor dscale;
+  Tensor dshift;
+};
+
+/// Outputs that the graph does not use are never computed, here or anywhere.
+NormResult norm(const Tensor& x, NormKind kind, const NormOptions& options = {});
+Tensor layer_norm(const Tensor& x, const NormOptions& options = {});
+Tensor rms_norm(const Tensor& x, const NormOptions& options = {});
+Tensor batch_norm(const Tensor& x, const NormOptions& options = {});
+Tensor group_norm(const Tensor& x, std::int64_t groups, const NormOptions& options = {});
+/// `options` holds the statistics of the forward pass. `given_statistics` says that they were
+/// given to it, and so do not depend on x.
+NormGradients norm_gradient(const Tensor& x, const Tensor& dy, NormKind kind,
+                            const NormOptions& options, bool given_statistics = false);
+
+/// Keeps the rank, with 1 along the axes. With no axes, each element is reduced alone.
+Tensor reduce(const Tensor& x, const Reduce& options);
+
+// Attention -------------------------------------------------------------------------------------
+
+struct AttentionOptions {
+  std::optional<double> scale = {};  ///< 1 / sqrt(head size)
+  Causal causal = Causal::none;
+  OptionalTensor mask = {};        ///< Added to the scores; broadcasts to [B, H, Sq, Sk].
+  OptionalTensor key_length = {};  ///< s32 [B] or [1]: how many keys are valid in this run.
+};
+
+struct AttentionResult {
+  Tensor y;
+  Tensor log_sum_exp;
+};
+
+struct AttentionGradients {
+  Tensor dquery;
+  Tensor dkey;
+  Tensor dvalue;
+};
+
+/// query [B, H, Sq, D], key [B, Hkv, Sk, D] and value [B, Hkv, Sk, Dv], where Hkv divides H.
+AttentionResult attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                          const AttentionOptions& options = {});
+AttentionGradients attention_gradient(const Tensor& query, const Tensor& key, const Tensor& value,
+                                      const AttentionResult& forward, const Tensor& dy,
+                                      const AttentionOptions& options = {});
+
+// Pointwise: arguments broadcast as in NumPy ----------------------------------------------------
+
+Tensor pointwise(const Formula& formula, const std::vector<Tensor>& arguments);
+Tensor relu(const Tensor& x);
+Tensor gelu(const Tensor& x);  ///< The exact form, with erf.
+Tensor linear(const Tensor& x, double factor, double offset = 0);
+Tensor select(const Tensor& condition, const Tensor& yes, const Tensor& no);
+Tensor operator+(const Tensor& a, const Tensor& b);
+Tensor operator-(const Tensor& a, const Tensor& b);
+Tensor operator*(const Tensor& a, const Tensor& b);
+Tensor operator/(const Tensor& a, const Tensor& b);
+
+Tensor convert(const Tensor& x, Type type);
+
+/// After leading 1s make up the rank, each dimension of the scale and the zero point divides the
+/// tensor's, so one value covers the whole axis, a group along it or one element.
+struct Quantization {
+  OptionalTensor scale = {};
+  OptionalTensor zero_point = {};
+};
+
+/// (x - zero point) * scale, as f32. A convolution or matmul reads the stored values directly.
+Tensor dequantize(const Tensor& x, const Quantization& quantization);
+/// x / scale + zero point, converted to `type`.
+Tensor quantize(const Tensor& x, Type type, const Quantization& quantization);
+
+// Rearranging: all but concat cost nothing where strides can express them -----------------------
+
+Tensor concat(const std::vector<Tensor>& parts, int axis);
+Tensor reshape(const Tensor& x, const Dims& dims);
+/// Axis i of the result is axis `axes[i]` of x.
+Tensor transpose(const Tensor& x, const Dims& axes);
+/// Elements `begin` up to but not including `end`, every `step`th.
+Tensor slice(const Tensor& x, int axis, std::int64_t begin, std::int64_t end,
+             std::int64_t step = 1);
+Tensor broadcast(const Tensor& x, const Dims& dims);
+
+}  // namespace keirin

@@ -1,0 +1,27 @@
+// Needs that many engines share. A need about a role holds when the problem lacks that role.
+#pragma once
+
+#include <keirin/engine.hpp>
+
+namespace KEIRIN_API keirin {
+namespace needs {
+
+/// Every operand has one of these types.
+Need types(std::vector<Type> allowed);
+Need type(Role role, std::vector<Type> allowed);
+/// No operand is f64 or s64, so f32 arithmetic will do.
+Need single_precision();
+Need layout(Role role, const Layout& layout);
+/// Neighbours along this axis are neighbours in memory. A negative axis counts from the end.
+Need unit_stride(Role role, int axis);
+Need constant(Role role);
+Need no_epilogue();
+Need unquantized();
+
+// For convolution, pooling and their gradients.
+Need window(const Dims& size);
+Need unstrided();
+Need undilated();
+
+}  // namespace needs
+}  // namespace keirin

@@ -1,0 +1,59 @@
+// A Plan: kernels in order, ready to run on the caller's buffers.
+#pragma once
+
+#include <keirin/engine.hpp>
+#include <keirin/graph.hpp>
+
+namespace KEIRIN_API keirin {
+
+namespace detail {
+struct PlanData;
+}
+
+/// The buffer of one input or output.
+struct Binding {
+  Uid uid;
+  const void* data;  ///< Written through if the tensor is an output. Null only if it is empty.
+};
+
+struct RunOptions {
+  /// At least `Plan::workspace_bytes`, at any alignment. Without it the library lends its own.
+  std::span<std::byte> workspace = {};
+  int threads = 0;  ///< Fewer than the plan was sized for; 0 is all of them.
+  void* stream = nullptr;
+};
+
+struct PlanStep {
+  Problem problem;
+  std::string tag;  ///< Of the candidate that runs it.
+  std::vector<Note> notes;
+  bool layout_copy = false;  ///< The planner added it; the graph did not ask for it.
+};
+
+/// Immutable, cheap to copy and safe to run from many threads. It outlives its Graph and Runtime.
+class Plan {
+ public:
+  explicit Plan(std::shared_ptr<const detail::PlanData> data) : data_(std::move(data)) {}
+
+  /// Needs one binding for each input and output. Allocates nothing when given a workspace.
+  void run(std::span<const Binding> bindings, const RunOptions& options = {}) const;
+  void run(std::initializer_list<Binding> bindings, const RunOptions& options = {}) const {
+    run(std::span(bindings), options);
+  }
+  /// The error that `run` would have thrown, if any.
+  [[nodiscard]] std::optional<Error> try_run(std::span<const Binding> bindings,
+                                             const RunOptions& options = {}) const noexcept;
+
+  std::size_t workspace_bytes() const;
+  /// How an input or output must lie in memory, open layouts included.
+  const TensorSpec& spec(Uid uid) const;
+  std::span<const PlanStep> steps() const;
+  /// Whether a step fell back to the reference engine, which is very slow.
+  bool uses_reference() const;
+
+ private:
+  friend struct detail::PlanData;
+  std::shared_ptr<const detail::PlanData> data_;
+};
+
+}  // namespace keirin

@@ -1,0 +1,109 @@
+// A Problem: one piece of a graph that one kernel can do, free of UIDs and data.
+#pragma once
+
+#include <keirin/operation.hpp>
+#include <vector>
+
+namespace KEIRIN_API keirin {
+
+enum class Access : std::uint8_t {
+  read,
+  constant,     ///< Read, and the same on every run.
+  overwritten,  ///< Read, and may be the result's own buffer, with its strides and element size.
+  written,
+};
+
+/// A tensor of a problem.
+struct Operand {
+  Role role = Role::x;
+  TensorSpec spec = {};
+  Access access = Access::read;
+};
+
+/// An argument of an epilogue step.
+struct Value {
+  enum class Source : std::uint8_t {
+    anchor,   ///< What the problem's operation computed.
+    operand,  ///< An operand of role `extra`: the result's dimensions, stride 0 where broadcast.
+    step,     ///< An earlier step.
+  };
+  Source source = Source::anchor;
+  int index = 0;  ///< Into `Problem::operands` or `Problem::epilogue`.
+
+  bool operator==(const Value&) const = default;
+};
+
+struct EpilogueStep {
+  Formula formula = {};
+  std::array<Value, 3> arguments = {};  ///< As many count as the function has arguments.
+};
+
+/// The planner fuses no more steps than this, so a kernel can keep their values on its stack.
+inline constexpr int max_epilogue_steps = 16;
+
+/// The narrowest arithmetic allowed on f32 data. It is a permission, not an obligation.
+enum class MathMode : std::uint8_t { strict, tf32, bf16, f16, any };
+
+/// Strict sums are at least f32, and exact s32 for integers. Relaxed allows narrower partial sums.
+enum class Accumulation : std::uint8_t { strict, relaxed };
+
+struct Numerics {
+  MathMode math = MathMode::strict;
+  Accumulation accumulation = Accumulation::strict;
+  /// The same engine and the same bits on every run, at every thread count.
+  bool deterministic = false;
+};
+
+struct Problem {
+  Operation operation = {};
+  /// The order in which a kernel gets its buffers. There is always one of role `result`.
+  std::vector<Operand> operands = {};
+  /// Applied in f32 (f64, if an operand is) to each element that the operation computes. The last
+  /// step's value is converted to the result's type and stored; nothing is rounded before that.
+  /// Bias, activations, residuals and requantisation are all steps.
+  std::vector<EpilogueStep> epilogue = {};
+  Numerics numerics = {};
+
+  OpKind kind() const { return static_cast<OpKind>(operation.index()); }
+  template <class Attributes>
+  const Attributes& as() const {
+    return std::get<Attributes>(operation);
+  }
+
+  /// The position of the first operand in this role, or -1.
+  int slot(Role role) const;
+  bool has(Role role) const { return slot(role) >= 0; }
+  /// The first operand in this role, which must be there.
+  const TensorSpec& operator[](Role role) const;
+
+  /// One word, without spaces or quotes, that `parse` reads back as an equal problem.
+  std::string text() const;
+  static Problem parse(std::string_view text);
+  std::size_t hash() const;
+  bool operator==(const Problem& other) const;
+};
+
+/// The buffers of one run, in the order of a problem's operands.
+struct Arguments {
+  std::span<const Operand> operands = {};
+  std::span<void* const> buffers = {};
+
+  /// The buffer of the first operand in this role, or null.
+  template <class T = void>
+  T* get(Role role) const {
+    for (std::size_t slot = 0; slot < operands.size(); ++slot) {
+      if (operands[slot].role == role) return static_cast<T*>(buffers[slot]);
+    }
+    return nullptr;
+  }
+};
+
+/// The right value of one output element.
+struct Expected {
+  double value = 0;  ///< Before it is rounded to the output's type.
+  /// How far from it a right computation in f32 can land, to first order. It follows from the
+  /// length of the sum and the size of its terms, and leaves out the final rounding.
+  double tolerance = 0;
+};
+
+}  // namespace keirin
