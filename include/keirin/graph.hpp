@@ -53,8 +53,9 @@ class Tensor {
 };
 
 struct InputOptions {
-  std::optional<Uid> uid = {};  ///< Duplicates are refused. By default the graph picks one.
-  int alignment = 0;            ///< Promised, in bytes, and checked by `run`. 0 is the device's.
+  /// Not negative, and not a duplicate. By default the graph picks a negative one.
+  std::optional<Uid> uid = {};
+  int alignment = 0;  ///< Promised, in bytes, and checked by `run`. 0 is the device's.
 };
 
 struct OutputOptions {

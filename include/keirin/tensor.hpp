@@ -14,8 +14,9 @@
 
 namespace KEIRIN_API keirin {
 
-/// Two 4-bit elements share a byte, the one at the even offset in the low half. f8_e4m3 has no
-/// infinity. Conversions round to nearest even; those to integers saturate and take NaN to 0.
+/// Two 4-bit elements share a byte, the one at the even offset in the low half. Conversions round
+/// to nearest even and overflow to infinity. Those to f8_e4m3, which has no infinity, saturate. So
+/// do those to integers, which take NaN to 0.
 enum class Type : std::uint8_t { f32, f64, bf16, f16, f8_e5m2, f8_e4m3, s64, s32, s8, u8, s4, u4 };
 using enum Type;
 
