@@ -67,9 +67,9 @@ Dims Layout::strides_for(const Dims& dims) const {
   if (kind == Kind::strided) return values;
   const Dims order = order_of(*this, dims.size());
   Dims strides = dims;
-  std::int64_t stride = 1;
+  std::uint64_t stride = 1;  // Unsigned, since the dimensions may not have been validated yet.
   for (int position = dims.size() - 1; position >= 0; --position) {
-    strides[order[position]] = stride;
+    strides[order[position]] = static_cast<std::int64_t>(stride);
     stride *= std::max<std::int64_t>(dims[order[position]], 1);
   }
   return strides;

@@ -60,6 +60,7 @@ struct TensorData {
   int source = -1;
   int alias = -1;  ///< The input whose buffer an output may share.
   std::optional<Constant> constant = {};
+  bool from_channels_last = false;  ///< It is such an input, or an image computed from one.
 };
 
 struct GraphData {

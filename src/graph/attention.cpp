@@ -1,0 +1,105 @@
+// Attention and its gradient.
+#include <cmath>
+
+#include "src/graph/shape_rules.hpp"
+
+namespace keirin {
+namespace detail {
+namespace {
+
+Dims with_last(Dims dims, std::int64_t last) {
+  dims[dims.size() - 1] = last;
+  return dims;
+}
+
+void check_heads(const Builder& builder, const Tensor& query, const Tensor& key,
+                 const Tensor& value) {
+  for (const Tensor& tensor : {query, key, value}) {
+    if (tensor.rank() == 4) continue;
+    builder.fail("{} must be [batch, heads, sequence, head size]", builder.describe(tensor));
+  }
+  const Dims queries = query.dims();
+  const Dims keys = key.dims();
+  builder.expect_dims("key", key, {queries[0], keys[1], keys[2], queries[3]});
+  builder.expect_dims("value", value, with_last(keys, value.dims().back()));
+  if (keys[1] == 0 ? queries[1] != 0 : queries[1] % keys[1] != 0) {
+    builder.fail("the heads of key {} do not divide those of query {}", builder.describe(key),
+                 builder.describe(query));
+  }
+}
+
+/// The inputs that attention and its gradient share, with the optional ones broadcast.
+std::vector<Input> attention_inputs(Builder& builder, const Tensor& query, const Tensor& key,
+                                    const Tensor& value, const AttentionOptions& options) {
+  check_heads(builder, query, key, value);
+  std::vector<Input> inputs = {{Role::query, query}, {Role::key, key}, {Role::value, value}};
+  if (options.mask) {
+    const Dims scores = with_last(query.dims(), key.dims()[2]);
+    inputs.push_back({Role::mask, builder.broadcast(*options.mask, scores)});
+  }
+  if (options.key_length) {
+    inputs.push_back({Role::key_length, builder.broadcast(*options.key_length, {query.dims()[0]})});
+  }
+  return inputs;
+}
+
+Attention attention_of(const Tensor& query, const AttentionOptions& options) {
+  const double head_size = std::max<std::int64_t>(query.dims().back(), 1);
+  return {options.scale.value_or(1 / std::sqrt(head_size)), options.causal};
+}
+
+}  // namespace
+
+Outputs outputs_of(const Attention& /*attention*/, Call& call) {
+  const Tensor query = call[Role::query];
+  const Tensor key = call[Role::key];
+  const Tensor value = call[Role::value];
+  check_heads(call.builder, query, key, value);
+  if (call.find(Role::mask)) call.with_dims(Role::mask, with_last(query.dims(), key.dims()[2]));
+  if (call.find(Role::key_length)) {
+    const Tensor length = call.with_dims(Role::key_length, {query.dims()[0]});
+    if (length.type() != s32) {
+      call.builder.fail("key_length must be s32, got {}", name_of(length.type()));
+    }
+  }
+  const Type type = widest_float({query.type(), key.type(), value.type()});
+  return {{Role::result, type, with_last(query.dims(), value.dims().back())},
+          {Role::log_sum_exp, statistics_type(type), with_last(query.dims(), 1)}};
+}
+
+Outputs outputs_of(const AttentionGradient& gradient, Call& call) {
+  const Outputs forward = outputs_of(gradient.forward, call);
+  call.with_dims(Role::y, forward[0].dims);
+  call.with_dims(Role::dy, forward[0].dims);
+  call.with_dims(Role::log_sum_exp, forward[1].dims);
+  const auto gradient_of = [&](Role input, Role output) {
+    return Output{output, widest_float({call[input].type()}), call[input].dims()};
+  };
+  return {gradient_of(Role::query, Role::result), gradient_of(Role::key, Role::dkey),
+          gradient_of(Role::value, Role::dvalue)};
+}
+
+}  // namespace detail
+
+AttentionResult attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                          const AttentionOptions& options) {
+  detail::Builder builder("attention", query);
+  const auto inputs = detail::attention_inputs(builder, query, key, value, options);
+  const Tensor y = builder.add_operation(detail::attention_of(query, options), inputs);
+  return {y, builder.output_beside(y, Role::log_sum_exp).value()};
+}
+
+AttentionGradients attention_gradient(const Tensor& query, const Tensor& key, const Tensor& value,
+                                      const AttentionResult& forward, const Tensor& dy,
+                                      const AttentionOptions& options) {
+  detail::Builder builder("attention_gradient", query);
+  auto inputs = detail::attention_inputs(builder, query, key, value, options);
+  inputs.insert(inputs.end(),
+                {{Role::y, forward.y}, {Role::dy, dy}, {Role::log_sum_exp, forward.log_sum_exp}});
+  const Tensor dquery =
+      builder.add_operation(AttentionGradient{detail::attention_of(query, options)}, inputs);
+  return {dquery, builder.output_beside(dquery, Role::dkey).value(),
+          builder.output_beside(dquery, Role::dvalue).value()};
+}
+
+}  // namespace keirin

@@ -1,0 +1,190 @@
+#include "src/graph/builder.hpp"
+
+#include "src/graph/shape_rules.hpp"
+
+namespace keirin::detail {
+namespace {
+
+/// Whether the node's result has its inputs' batch, channel and spatial axes.
+bool keeps_image(const NodeKind& kind) {
+  if (const auto* operation = std::get_if<Operation>(&kind)) {
+    return !std::holds_alternative<Matmul>(*operation) &&
+           !std::holds_alternative<ConvWeightGradient>(*operation);
+  }
+  return !std::holds_alternative<Reshape>(kind) && !std::holds_alternative<Transpose>(kind);
+}
+
+bool is_image(Role role) { return role == Role::x || role == Role::y || role == Role::dy; }
+
+}  // namespace
+
+Builder::Builder(std::string_view function, std::shared_ptr<GraphData> graph)
+    : function_(function),
+      graph_(std::move(graph)),
+      tensors_before_(graph_->tensors.size()),
+      nodes_before_(graph_->nodes.size()) {}
+
+Builder::~Builder() {
+  if (std::uncaught_exceptions() == exceptions_before_) return;
+  while (graph_->tensors.size() > tensors_before_) {
+    graph_->tensor_by_uid.erase(graph_->tensors.back().uid);
+    graph_->tensors.pop_back();
+  }
+  while (graph_->nodes.size() > nodes_before_) graph_->nodes.pop_back();
+}
+
+std::string Builder::describe(const Tensor& tensor) const {
+  const std::size_t index = GraphData::index_of(tensor);
+  if (GraphData::of(tensor) == graph_ && index >= tensors_before_) {
+    const int producer = graph_->tensors[index].producer;
+    if (producer >= 0 && std::holds_alternative<Reshape>(graph_->nodes[producer].kind)) {
+      return describe(this->tensor(graph_->nodes[producer].inputs[0].tensor));
+    }
+  }
+  return fmt::format("\"{}\" {}", tensor.name(), to_string(tensor.dims()));
+}
+
+void Builder::expect_dims(std::string_view what, const Tensor& tensor, const Dims& dims) const {
+  if (tensor.dims() != dims) fail("{} {} must be {}", what, describe(tensor), to_string(dims));
+}
+
+int Builder::axis_of(const Tensor& tensor, std::int64_t axis) const {
+  const int rank = tensor.rank();
+  if (axis < -rank || axis >= rank) fail("{} has no axis {}", describe(tensor), axis);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+int Builder::index_of(const Tensor& tensor) const {
+  if (GraphData::of(tensor) != graph_) fail("{} belongs to another graph", describe(tensor));
+  const int index = GraphData::index_of(tensor);
+  const TensorData& data = graph_->tensors[index];
+  return data.kind == TensorKind::output ? data.source : index;
+}
+
+OptionalTensor Builder::output_beside(const Tensor& result, Role role) const {
+  const int producer = graph_->tensors[index_of(result)].producer;
+  if (producer < 0) return std::nullopt;
+  for (const Edge& output : graph_->nodes[producer].outputs) {
+    if (output.role == role) return tensor(output.tensor);
+  }
+  return std::nullopt;
+}
+
+Tensor Builder::add_tensor(TensorData data, std::optional<Uid> uid) {
+  const int index = static_cast<int>(graph_->tensors.size());
+  if (!is_countable(data.dims)) {
+    fail("\"{}\" {} has a negative dimension or more than 2^56 elements",
+         data.name.empty() ? "result" : data.name, to_string(data.dims));
+  }
+  if (uid && *uid < 0)
+    fail("\"{}\" has UID {}, but negative ones are the graph's", data.name, *uid);
+  data.uid = uid.value_or(-1 - index);
+  const auto [entry, is_new] = graph_->tensor_by_uid.emplace(data.uid, index);
+  if (!is_new) {
+    fail("\"{}\" has UID {}, which {} has already", data.name, data.uid,
+         describe(tensor(entry->second)));
+  }
+  graph_->tensors.push_back(std::move(data));
+  return tensor(index);
+}
+
+Tensor Builder::add_node(const NodeKind& kind, std::span<const Input> inputs,
+                         std::span<const Output> outputs) {
+  Node node{kind, {}, {}};
+  node.inputs.reserve(inputs.size());
+  bool from_channels_last = false;
+  for (const Input& input : inputs) {
+    if (!input.tensor) continue;
+    const int index = index_of(*input.tensor);
+    node.inputs.push_back({input.role, index});
+    from_channels_last |= is_image(input.role) && graph_->tensors[index].from_channels_last;
+  }
+  for (const Output& output : outputs) {
+    const Tensor added =
+        add_tensor({.type = output.type,
+                    .dims = output.dims,
+                    .producer = static_cast<int>(graph_->nodes.size()),
+                    .from_channels_last = from_channels_last && keeps_image(kind)});
+    node.outputs.push_back({output.role, GraphData::index_of(added)});
+  }
+  return tensor(graph_->nodes.emplace_back(std::move(node)).outputs[0].tensor);
+}
+
+Tensor Builder::add_node(const NodeKind& kind, const Tensor& x, Type type, const Dims& dims) {
+  return add_node(kind, std::array{Input{Role::x, x}},
+                  std::array{Output{Role::result, type, dims}});
+}
+
+Tensor Builder::add_operation(const Operation& operation, std::span<const Input> inputs) {
+  Call call(*this, inputs);
+  const Outputs outputs =
+      std::visit([&](const auto& attributes) { return outputs_of(attributes, call); }, operation);
+  call.refuse_unread_inputs();
+  return add_node(operation, inputs, outputs);
+}
+
+OptionalTensor Call::find(Role role) {
+  read_roles_ |= bit_of(role);
+  OptionalTensor found;
+  for (const Input& input : inputs_) {
+    if (input.role != role || !input.tensor) continue;
+    if (found) builder.fail("takes one {}, got several", name_of(role));
+    found = input.tensor;
+  }
+  return found;
+}
+
+Tensor Call::operator[](Role role) {
+  OptionalTensor found = find(role);
+  if (!found) builder.fail("needs the input {}", name_of(role));
+  return *std::move(found);
+}
+
+std::vector<Tensor> Call::all(Role role) {
+  read_roles_ |= bit_of(role);
+  std::vector<Tensor> tensors;
+  for (const Input& input : inputs_) {
+    if (input.role == role && input.tensor) tensors.push_back(*input.tensor);
+  }
+  return tensors;
+}
+
+Tensor Call::with_dims(Role role, const Dims& dims) {
+  Tensor tensor = (*this)[role];
+  builder.expect_dims(name_of(role), tensor, dims);
+  return tensor;
+}
+
+void Call::refuse_unread_inputs() const {
+  for (const Input& input : inputs_) {
+    if (!input.tensor || (read_roles_ & bit_of(input.role)) != 0) continue;
+    builder.fail("takes no {}, got {}", name_of(input.role), builder.describe(*input.tensor));
+  }
+}
+
+Type widest_float(std::span<const Type> types) {
+  const auto has = [&](Type type) { return std::ranges::find(types, type) != types.end(); };
+  if (has(f64)) return f64;
+  if (has(f32) || has(bf16) == has(f16)) return f32;
+  return has(bf16) ? bf16 : f16;
+}
+
+bool is_countable(const Dims& dims) {
+  std::int64_t count = 1;  // Zeros count as ones, as they do in strides.
+  for (const std::int64_t size : dims) {
+    if (size < 0 || __builtin_mul_overflow(count, size + (size == 0), &count)) return false;
+  }
+  return count <= max_elements;
+}
+
+std::optional<Dims> broadcast_dims(const Dims& a, const Dims& b) {
+  if (a.size() != b.size()) return std::nullopt;
+  Dims dims = a;
+  for (int axis = 0; axis < a.size(); ++axis) {
+    if (a[axis] == 1) dims[axis] = b[axis];
+    if (b[axis] != 1 && b[axis] != dims[axis]) return std::nullopt;
+  }
+  return dims;
+}
+
+}  // namespace keirin::detail

@@ -1,0 +1,195 @@
+// Convolution, its gradients, and matmul.
+#include "src/graph/shape_rules.hpp"
+
+namespace keirin {
+namespace detail {
+namespace {
+
+Type product_type(const Tensor& x, const Tensor& w) {
+  return is_integer(x.type()) && is_integer(w.type()) ? s32 : widest_float({x.type(), w.type()});
+}
+
+/// Checks that x has the channels along `axis` of each group of w, and returns w's dimensions.
+Dims check_weights(const Builder& builder, const Tensor& x, const Tensor& w, const Window& window,
+                   int axis) {
+  const Dims dims = w.dims();
+  if (dims.size() != x.rank() + 1 || dims.from(3) != window.size || dims[0] < 1) {
+    builder.fail("weights {} must be [groups, outputs, inputs, taps...] for window {}",
+                 builder.describe(w), to_string(window.size));
+  }
+  if (x.dims()[1] != dims[0] * dims[axis]) {
+    builder.fail("input \"{}\" has {} channels, but weights {} with {} group{} need {}", x.name(),
+                 x.dims()[1], builder.describe(w), dims[0], dims[0] == 1 ? "" : "s",
+                 dims[0] * dims[axis]);
+  }
+  return dims;
+}
+
+/// Puts the groups of a caller's weights on an axis of their own, unless they have one.
+Dims grouped_dims(const Builder& builder, const Tensor& x, const Dims& w, std::string_view name,
+                  std::int64_t groups) {
+  const int rank = space_of(builder, x).size() + 2;
+  if (w.size() == rank + 1 && (groups == 1 || groups == w[0])) return w;
+  if (w.size() != rank) {
+    builder.fail(
+        "weights \"{}\" {} must be [outputs, inputs / groups, taps...] or [{}, outputs / "
+        "groups, inputs / groups, taps...] for input {}",
+        name, to_string(w), groups == 1 ? "groups" : std::to_string(groups), builder.describe(x));
+  }
+  if (groups < 1 || w[0] % groups != 0) {
+    builder.fail("weights \"{}\" {} do not divide into {} groups", name, to_string(w), groups);
+  }
+  return image_dims(groups, w[0] / groups, w.from(1));
+}
+
+Tensor grouped(Builder& builder, const Tensor& x, const Tensor& w, std::int64_t groups) {
+  return builder.reshape(w, grouped_dims(builder, x, w.dims(), w.name(), groups));
+}
+
+Window window_of(const Dims& weights, const ConvOptions& options) {
+  return with_defaults(
+      {weights.from(3), options.stride, options.dilation, options.padding, options.padding_end});
+}
+
+Tensor add_bias(Builder& builder, const Tensor& y, const OptionalTensor& bias) {
+  if (!bias) return y;
+  const std::int64_t channels = y.dims()[1];
+  builder.expect_dims("bias", *bias, {channels});
+  const Dims dims = image_dims(1, channels, Dims::filled(y.rank() - 2, 1));
+  return builder.add_formula({Function::add}, {y, builder.reshape(*bias, dims)});
+}
+
+/// The smallest input from which a convolution gives x.
+Dims smallest_input(const Builder& builder, const Tensor& x, const Window& window) {
+  check_window(builder, x, window);
+  Dims size = space_of(builder, x);
+  for (int axis = 0; axis < size.size(); ++axis) {
+    if (size[axis] == 0) continue;
+    if (!is_countable({size[axis], window.stride[axis]})) {
+      builder.fail("stride {} is too large for {}", to_string(window.stride), builder.describe(x));
+    }
+    size[axis] = (size[axis] - 1) * window.stride[axis] + extent_of(window, axis) -
+                 window.padding[axis] - window.padding_end[axis];
+  }
+  return size;
+}
+
+}  // namespace
+
+Outputs outputs_of(const Conv& conv, Call& call) {
+  const Tensor x = call[Role::x];
+  const Tensor w = call[Role::w];
+  const Dims space = slide_over(call.builder, x, conv.window);
+  const Dims weights = check_weights(call.builder, x, w, conv.window, 2);
+  return {
+      {Role::result, product_type(x, w), image_dims(x.dims()[0], weights[0] * weights[1], space)}};
+}
+
+Outputs outputs_of(const ConvDataGradient& gradient, Call& call) {
+  const Builder& builder = call.builder;
+  const Tensor x = call[Role::x];
+  const Tensor w = call[Role::w];
+  check_window(builder, x, gradient.window);
+  check_size(builder, x, gradient.input_size);
+  const Dims weights = check_weights(builder, x, w, gradient.window, 1);
+  const Dims space = window_positions(gradient.window, gradient.input_size);
+  if (space != space_of(builder, x)) {
+    builder.fail("a convolution over size {} gives {}, which is not the size of {}",
+                 to_string(gradient.input_size), to_string(space), builder.describe(x));
+  }
+  return {{Role::result, product_type(x, w),
+           image_dims(x.dims()[0], weights[0] * weights[2], gradient.input_size)}};
+}
+
+Outputs outputs_of(const ConvWeightGradient& gradient, Call& call) {
+  const Builder& builder = call.builder;
+  const Tensor x = call[Role::x];
+  const Tensor dy = call[Role::dy];
+  check_window(builder, x, gradient.window);
+  check_window(builder, dy, gradient.window);
+  const std::int64_t inputs = x.dims()[1];
+  const std::int64_t outputs = dy.dims()[1];
+  const Dims space = window_positions(gradient.window, space_of(builder, x));
+  builder.expect_dims("dy", dy, image_dims(x.dims()[0], outputs, space));
+  const std::int64_t groups = gradient.groups;
+  if (groups < 1 || inputs % groups != 0 || outputs % groups != 0) {
+    builder.fail("the channels of {} and {} do not divide into {} groups", builder.describe(x),
+                 builder.describe(dy), groups);
+  }
+  Dims dims = {groups, outputs / groups, inputs / groups};
+  for (const std::int64_t taps : gradient.window.size) dims.push_back(taps);
+  return {{Role::result, widest_float({x.type(), dy.type()}), dims}};
+}
+
+Outputs outputs_of(const Matmul& /*matmul*/, Call& call) {
+  const Builder& builder = call.builder;
+  const Tensor x = call[Role::x];
+  const Tensor w = call[Role::w];
+  const int rank = x.rank();
+  if (rank < 2 || w.rank() != rank) {
+    builder.fail("{} and {} must have one rank, of 2 or more", builder.describe(x),
+                 builder.describe(w));
+  }
+  Dims rows = x.dims();
+  Dims columns = w.dims();
+  if (rows[rank - 1] != columns[rank - 2]) {
+    builder.fail("{} has {} columns, but {} has {} rows", builder.describe(x), rows[rank - 1],
+                 builder.describe(w), columns[rank - 2]);
+  }
+  rows[rank - 1] = 1;
+  columns[rank - 2] = 1;
+  const std::optional<Dims> dims = broadcast_dims(rows, columns);
+  if (!dims) {
+    builder.fail("the batches of {} and {} do not broadcast", builder.describe(x),
+                 builder.describe(w));
+  }
+  return {{Role::result, product_type(x, w), *dims}};
+}
+
+}  // namespace detail
+
+using detail::Builder;
+
+Tensor conv(const Tensor& x, const Tensor& w, const ConvOptions& options) {
+  Builder builder("conv", x);
+  const Tensor weights = detail::grouped(builder, x, w, options.groups);
+  const Conv operation{detail::window_of(weights.dims(), options)};
+  const Tensor y = builder.add_operation(operation, {{Role::x, x}, {Role::w, weights}});
+  return detail::add_bias(builder, y, options.bias);
+}
+
+Tensor conv_transposed(const Tensor& x, const Tensor& w, const ConvOptions& options,
+                       const Dims& size) {
+  Builder builder("conv_transposed", x);
+  const Tensor weights = detail::grouped(builder, x, w, options.groups);
+  const Window window = detail::window_of(weights.dims(), options);
+  const ConvDataGradient operation{
+      window, size.empty() ? detail::smallest_input(builder, x, window) : size};
+  const Tensor y = builder.add_operation(operation, {{Role::x, x}, {Role::w, weights}});
+  return detail::add_bias(builder, y, options.bias);
+}
+
+Tensor conv_weight_gradient(const Tensor& x, const Tensor& dy, const Dims& w_dims,
+                            const ConvOptions& options) {
+  Builder builder("conv_weight_gradient", x);
+  const Dims dims = detail::grouped_dims(builder, x, w_dims, "w", options.groups);
+  const ConvWeightGradient operation{detail::window_of(dims, options), dims[0]};
+  const Tensor dw = builder.add_operation(operation, {{Role::x, x}, {Role::dy, dy}});
+  if (dw.dims() != dims) {
+    builder.fail("weights {} do not take the channels of {} to those of {}", to_string(w_dims),
+                 builder.describe(x), builder.describe(dy));
+  }
+  return builder.reshape(dw, w_dims);
+}
+
+Tensor matmul(const Tensor& x, const Tensor& w) {
+  Builder builder("matmul", x);
+  const int rank = std::max(x.rank(), w.rank());
+  const auto padded = [&](const Tensor& matrix) {
+    if (matrix.rank() < 2) builder.fail("{} must have rank 2 or more", builder.describe(matrix));
+    return builder.with_rank(matrix, rank);
+  };
+  return builder.add_operation(Matmul{}, {{Role::x, padded(x)}, {Role::w, padded(w)}});
+}
+
+}  // namespace keirin
