@@ -2,7 +2,7 @@
 // the converting store of the result.
 #pragma once
 
-#include "engines/cpu/simd/grid.hpp"
+#include "engines/cpu/simd/pass.hpp"
 
 namespace keirin::engines {
 
@@ -21,9 +21,33 @@ class Epilogue {
   bool is_plain_store() const { return passes_.empty() && result_.has_float_rows(); }
 
  private:
-  struct Pass {};
+  /// Where a pass finds an argument.
+  struct Input {
+    Value::Source source = Value::Source::anchor;
+    int index = 0;  ///< Into `extras_`, or the buffer that holds an earlier pass's values.
+  };
+  struct Pass {
+    PassKernel kernel = nullptr;
+    float alpha = 0;
+    float beta = 0;
+    int arity = 0;
+    std::array<Input, max_pass_inputs> inputs = {};
+    int buffer = 0;  ///< For its values.
+  };
+  struct Extra {
+    int slot;
+    Grid grid;
+  };
+
+  int extra_for(int slot, const Problem& problem, const GridAxes& axes, InstructionSet set);
+  void finish_chunk(const Arguments& arguments, const Rect& rect, ConstBlock block) const;
+
   Grid result_;
+  int result_slot_;
   std::vector<Pass> passes_;
+  std::vector<Extra> extras_;
+  std::int64_t chunk_floats_ = 0;  ///< The size of each buffer.
+  bool transposes_;
 };
 
 }  // namespace keirin::engines

@@ -58,14 +58,32 @@ class Walk {
     }
     return sum + index * level_[levels_ - 1].stride;
   }
+  /// Whether `count` indices from this one on are all `stride()` apart.
+  bool even(std::int64_t index, std::int64_t count) const {
+    return linear() || count <= run(index);
+  }
 
  private:
   struct Level {
     std::int64_t extent;
     std::int64_t stride;
   };
+  void append(Level slower);
+
   std::array<Level, std::size_t{2} * max_rank> level_;  // Fastest first.
   int levels_ = 0;
+};
+
+/// A block that is read, in which rows, columns or both may repeat without being stored again.
+/// When columns repeat, each row holds `max_lanes` copies of its value and the mask is 0.
+struct Spread {
+  const float* data = nullptr;
+  std::int64_t pitch = 0;
+  std::int64_t column_mask = -1;
+
+  const float* at(std::int64_t row, std::int64_t column) const {
+    return data + row * pitch + (column & column_mask);
+  }
 };
 
 struct BlockKernels;
@@ -81,6 +99,20 @@ class Grid {
   void load(const void* tensor, const Rect& rect, Block block) const;
   void store(void* tensor, const Rect& rect, ConstBlock block) const;
 
+  /// Whether the rectangle is a block as it lies in the tensor, which `block_at` then gives.
+  bool is_block(const Rect& rect) const {
+    return type_ == f32 && columns_.stride() == 1 && columns_.even(rect.column, rect.columns) &&
+           rows_.even(rect.row, rect.rows);
+  }
+  Block block_at(void* tensor, const Rect& rect) const {
+    return {static_cast<float*>(tensor) + offset(rect.row, rect.column), rows_.stride()};
+  }
+  /// The rectangle where it lies if it is a block, or else loaded into `buffer` with no gaps.
+  ConstBlock view(const void* tensor, const Rect& rect, float* buffer) const;
+  /// Likewise, but it loads what repeats only once. The buffer has room for rows of at least
+  /// `max_lanes` columns.
+  Spread spread(const void* tensor, const Rect& rect, float* buffer) const;
+
   Type type() const { return type_; }
   const Walk& rows() const { return rows_; }
   const Walk& columns() const { return columns_; }
@@ -91,6 +123,8 @@ class Grid {
   bool has_float_rows() const {
     return type_ == f32 && columns_.linear() && columns_.stride() == 1;
   }
+  /// Whether loads and stores transpose, and so are best at blocks of many rows.
+  bool transposes() const { return columns_.stride() > 1 && rows_.stride() == 1; }
 
  private:
   Type type_;

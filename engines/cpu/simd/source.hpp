@@ -1,7 +1,7 @@
 // An input of a problem as a Grid, dequantised as it is loaded.
 #pragma once
 
-#include "engines/cpu/simd/grid.hpp"
+#include "engines/cpu/simd/pass.hpp"
 
 namespace keirin::engines {
 
@@ -13,15 +13,18 @@ class Source {
   void load(const Arguments& arguments, const Rect& rect, Block block) const;
 
   const Grid& grid() const { return values_; }
+  bool quantized() const { return scale_ || zero_point_; }
   /// Whether a kernel can use the rows where they lie.
-  bool has_float_rows() const { return values_.has_float_rows() && !scale_ && !zero_point_; }
+  bool has_float_rows() const { return values_.has_float_rows() && !quantized(); }
 
  private:
+  void dequantize(const Arguments& arguments, const Rect& rect, Block block) const;
+
   Role role_;
   Grid values_;
   std::optional<Grid> scale_;
   std::optional<Grid> zero_point_;
-  InstructionSet set_;
+  PassKernel dequantize_;
 };
 
 }  // namespace keirin::engines

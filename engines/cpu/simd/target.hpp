@@ -27,6 +27,10 @@ inline constexpr int max_lanes = 16;
 
 InstructionSet instruction_set_of(const DeviceFacts& device);
 
+/// The name of the best instruction set that the host runs and that is not beyond `cap`, or of
+/// the compiler's baseline if that is. An empty cap is no limit, and an unknown one an error.
+std::string best_instruction_set(const std::string& cap);
+
 /// The compiled one of `portable`, `avx2` and `avx512` that is for this target.
 template <class Function>
 Function* for_target(Target target, Function* portable, std::type_identity_t<Function*> avx2,

@@ -1,0 +1,119 @@
+// The host as a Device.
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdlib>
+#include <cstring>
+#include <fstream>
+#include <limits>
+#include <new>
+#include <thread>
+
+#ifdef __linux__
+#include <sched.h>
+#include <sys/mman.h>
+#endif
+
+#include "engines/cpu/simd/target.hpp"
+#include "engines/cpu/simd/tasks.hpp"
+
+namespace keirin {
+namespace {
+
+std::string model_name() {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "unknown CPU";
+}
+
+/// The cores' worth of time that the control group grants, in either version of its interface.
+std::int64_t core_quota() {
+  std::int64_t quota = 0;
+  std::int64_t period = 0;
+  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
+    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
+  }
+  if (quota <= 0 || period <= 0) return std::numeric_limits<std::int64_t>::max();
+  return engines::ceil_div(quota, period);
+}
+
+int usable_cores() {
+  std::int64_t cores = std::max(1U, std::thread::hardware_concurrency());
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
+#endif
+  return static_cast<int>(std::min(cores, core_quota()));
+}
+
+DeviceFacts host_facts(const std::string& cap) {
+  // Cache sizes that most servers reach, for systems that do not tell.
+  DeviceFacts facts = {.kind = "cpu",
+                       .model = model_name(),
+                       .instruction_set = engines::best_instruction_set(cap),
+                       .cores = usable_cores(),
+                       .l1_bytes = std::size_t{32} << 10,
+                       .l2_bytes = std::size_t{512} << 10,
+                       .l3_bytes = std::size_t{8} << 20};
+#ifdef _SC_LEVEL1_DCACHE_SIZE
+  const auto ask = [](int name, std::size_t& bytes) {
+    if (const long told = sysconf(name); told > 0) bytes = told;
+  };
+  ask(_SC_LEVEL1_DCACHE_SIZE, facts.l1_bytes);
+  ask(_SC_LEVEL2_CACHE_SIZE, facts.l2_bytes);
+  ask(_SC_LEVEL3_CACHE_SIZE, facts.l3_bytes);
+#endif
+  return facts;
+}
+
+class Cpu final : public Device {
+ public:
+  explicit Cpu(const std::string& cap) : facts_(host_facts(cap)) {}
+
+  const DeviceFacts& facts() const override { return facts_; }
+
+  std::shared_ptr<void> allocate(std::size_t bytes) override {
+    // Huge pages spare the TLB when a kernel streams through packed weights.
+    constexpr std::size_t huge_page = std::size_t{2} << 20;
+    const bool huge = bytes >= huge_page;
+    const std::size_t alignment = huge ? huge_page : allocation_alignment;
+    void* memory = nullptr;
+    if (posix_memalign(&memory, alignment, std::max<std::size_t>(bytes, 1)) != 0) {
+      throw Error(ErrorCode::out_of_memory,
+                  "cpu: cannot allocate " + std::to_string(bytes) + " bytes");
+    }
+#ifdef MADV_HUGEPAGE
+    if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
+    return {memory, std::free};
+  }
+
+  void upload(void* destination, const void* source, std::size_t bytes) override {
+    if (bytes > 0) std::memcpy(destination, source, bytes);
+  }
+  void download(void* destination, const void* source, std::size_t bytes) override {
+    upload(destination, source, bytes);
+  }
+
+  double time(const std::function<void()>& work) override {
+    const auto start = std::chrono::steady_clock::now();
+    work();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  }
+
+ private:
+  DeviceFacts facts_;
+};
+
+}  // namespace
+
+std::shared_ptr<Device> cpu(const std::string& cap) {
+  const char* from_environment = std::getenv("KEIRIN_MAX_ISA");
+  return std::make_shared<Cpu>(cap.empty() && from_environment ? from_environment : cap);
+}
+
+}  // namespace keirin

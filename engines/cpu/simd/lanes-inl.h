@@ -1,0 +1,90 @@
+// The vector type of the target being compiled, and loops whose last vector touches nothing beyond
+// the end. Include it after <hwy/foreach_target.h>.
+#if defined(KEIRIN_LANES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KEIRIN_LANES_INL_H
+#undef KEIRIN_LANES_INL_H
+#else
+#define KEIRIN_LANES_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstdint>
+
+/// Goes after the parameters of a lambda that handles vectors.
+#define KEIRIN_VECTOR_LAMBDA HWY_ATTR __attribute__((always_inline))
+
+HWY_BEFORE_NAMESPACE();
+namespace keirin::engines::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+inline constexpr hn::ScalableTag<float> floats;
+inline constexpr hn::ScalableTag<std::int32_t> ints;
+using Vector = hn::Vec<decltype(floats)>;
+using IntVector = hn::Vec<decltype(ints)>;
+inline constexpr std::int64_t lanes = hn::MaxLanes(floats);
+
+HWY_INLINE Vector splat(float value) { return hn::Set(floats, value); }
+
+/// max(x, bound) and min(x, bound), which are NaN if x is.
+#if HWY_TARGET <= HWY_SSE2  // On x86 these give their second argument when either is NaN.
+HWY_INLINE Vector at_least(Vector x, Vector bound) { return hn::Max(bound, x); }
+HWY_INLINE Vector at_most(Vector x, Vector bound) { return hn::Min(bound, x); }
+#else
+HWY_INLINE Vector at_least(Vector x, Vector bound) { return hn::IfThenElse(x < bound, bound, x); }
+HWY_INLINE Vector at_most(Vector x, Vector bound) { return hn::IfThenElse(x > bound, bound, x); }
+#endif
+
+/// The maximum and the minimum, which are NaN if either argument is.
+HWY_INLINE Vector maximum(Vector a, Vector b) {
+  return hn::Or(at_least(a, b), hn::VecFromMask(floats, hn::IsNaN(b)));
+}
+HWY_INLINE Vector minimum(Vector a, Vector b) {
+  return hn::Or(at_most(a, b), hn::VecFromMask(floats, hn::IsNaN(b)));
+}
+
+// Code that takes one of the next two as a template parameter serves a loop's body and its tail.
+
+/// All lanes of a vector.
+struct Whole {
+  HWY_INLINE Vector load(const float* from) const { return hn::LoadU(floats, from); }
+  HWY_INLINE void store(Vector values, float* to) const { hn::StoreU(values, floats, to); }
+  HWY_INLINE Vector pad(Vector values, Vector /*padding*/) const { return values; }
+};
+
+/// The first `count` lanes, or all if there are no more than that. The rest load as zeros.
+struct Part {
+  std::int64_t count;
+
+  HWY_INLINE Vector load(const float* from) const {
+    if (HWY_LIKELY(count >= lanes)) return hn::LoadU(floats, from);
+#if HWY_TARGET == HWY_AVX2  // Its masked loads do not fault, but LoadN takes three branches.
+    return hn::MaskedLoad(hn::FirstN(floats, count), floats, from);
+#else
+    return hn::LoadN(floats, from, count);
+#endif
+  }
+  HWY_INLINE void store(Vector values, float* to) const {
+    if (HWY_LIKELY(count >= lanes)) return hn::StoreU(values, floats, to);
+    hn::StoreN(values, floats, to, count);
+  }
+  /// Replaces the rest.
+  HWY_INLINE Vector pad(Vector values, Vector padding) const {
+    if (count >= lanes) return values;
+    return hn::IfThenElse(hn::FirstN(floats, count), values, padding);
+  }
+};
+
+/// Calls `body(index, Whole or Part)` for each vector of `count` elements.
+template <class Body>
+HWY_INLINE void for_each_vector(std::int64_t count, const Body& body) {
+  std::int64_t index = 0;
+  for (; index + lanes <= count; index += lanes) body(index, Whole{});
+  if (count % lanes > 0) body(index, Part{count % lanes});
+}
+
+}  // namespace keirin::engines::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,87 @@
+#include "engines/cpu/simd/target.hpp"
+
+#include <fmt/ranges.h>
+#include <hwy/targets.h>
+#include <hwy/x86_cpuid.h>
+
+#include <algorithm>
+#include <array>
+
+namespace keirin::engines {
+namespace {
+
+struct NamedSet {
+  std::string_view name;
+  InstructionSet set;
+};
+
+/// Best first.
+constexpr std::array<NamedSet, 6> named_sets = {{
+    {"avx512_bf16", {.target = Target::avx512, .int8_dot = true, .bf16_dot = true}},
+    {"avx512_vnni", {.target = Target::avx512, .int8_dot = true}},
+    {"avx512", {.target = Target::avx512}},
+    {"avx2_vnni", {.target = Target::avx2, .int8_dot = true}},
+    {"avx2", {.target = Target::avx2}},
+    {"portable", {}},
+}};
+
+/// Highway compiles nothing below what the compiler was told to assume.
+constexpr Target baseline = HWY_STATIC_TARGET == HWY_AVX3   ? Target::avx512
+                            : HWY_STATIC_TARGET == HWY_AVX2 ? Target::avx2
+                                                            : Target::portable;
+
+/// The target with all the dot products that the host has for it.
+InstructionSet with_host_dot_products(Target target) {
+#if HWY_ARCH_X86
+  using hwy::x86::IsBitSet;
+  std::array<std::uint32_t, 4> features{};
+  std::array<std::uint32_t, 4> more{};
+  hwy::x86::Cpuid(7, 0, features.data());
+  if (features[0] >= 1) hwy::x86::Cpuid(7, 1, more.data());
+  if (target == Target::avx512) return {target, IsBitSet(features[2], 11), IsBitSet(more[0], 5)};
+  if (target == Target::avx2) return {target, IsBitSet(more[0], 4)};
+#endif
+  return {target};
+}
+
+bool host_runs(const InstructionSet& set) {
+  if (set.target < baseline) return false;
+  if (set.target == Target::portable) return true;
+  static const std::int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
+  if ((usable & (set.target == Target::avx512 ? HWY_AVX3 : HWY_AVX2)) == 0) return false;
+  const InstructionSet host = with_host_dot_products(set.target);
+  return set.int8_dot <= host.int8_dot && set.bf16_dot <= host.bf16_dot;
+}
+
+const NamedSet* set_named(std::string_view name) {
+  const auto* found = std::ranges::find(named_sets, name, &NamedSet::name);
+  if (found != named_sets.end()) return found;
+  std::array<std::string_view, named_sets.size()> names;
+  std::ranges::transform(named_sets, names.begin(), &NamedSet::name);
+  throw Error(ErrorCode::invalid_argument,
+              fmt::format("cpu: unknown instruction set \"{}\"; the valid ones are {}", name,
+                          fmt::join(names, ", ")));
+}
+
+}  // namespace
+
+InstructionSet instruction_set_of(const DeviceFacts& device) {
+  return set_named(device.instruction_set)->set;
+}
+
+std::string best_instruction_set(const std::string& cap) {
+  const NamedSet* first = cap.empty() ? named_sets.begin() : set_named(cap);
+  const NamedSet* found = std::find_if(first, named_sets.end(),
+                                       [](const NamedSet& named) { return host_runs(named.set); });
+  return found != named_sets.end() ? std::string(found->name) : cpu_instruction_sets().back();
+}
+
+}  // namespace keirin::engines
+
+std::vector<std::string> keirin::cpu_instruction_sets() {
+  std::vector<std::string> names;
+  for (const engines::NamedSet& named : engines::named_sets) {
+    if (engines::host_runs(named.set)) names.emplace_back(named.name);
+  }
+  return names;
+}
