@@ -1,0 +1,13 @@
+// The library's own thread pool.
+#pragma once
+
+#include <keirin/device.hpp>
+
+namespace keirin::detail {
+
+inline constexpr int max_threads = 4096;
+
+/// `threads` counts the caller, which takes part. With more threads than cores, none spins.
+std::shared_ptr<ThreadPool> make_thread_pool(int threads, int cores);
+
+}  // namespace keirin::detail

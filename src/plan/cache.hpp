@@ -1,0 +1,48 @@
+// The plan cache. It holds blueprints, so no weights.
+#pragma once
+
+#include <keirin/runtime.hpp>
+#include <list>
+#include <mutex>
+#include <unordered_map>
+
+#include "src/graph/graph_data.hpp"
+#include "src/plan/blueprint.hpp"
+
+namespace keirin::detail {
+
+/// Everything that the choice depends on, but for the filter's predicate, which cannot be compared.
+std::string cache_key(const GraphData& graph, const Selection& selection, const Numerics& numerics,
+                      const Candidate* pinned);
+
+/// Drops the least recently used when it is over its limit.
+class BlueprintCache {
+ public:
+  using Shared = std::shared_ptr<const Blueprint>;
+
+  explicit BlueprintCache(std::size_t byte_limit) : byte_limit_(byte_limit) {}
+
+  bool is_on() const { return byte_limit_ != 0; }
+  /// When several threads ask for one key, one calls `make` and the others wait for it.
+  Shared find_or_make(std::string key, const std::function<Shared()>& make);
+  /// For a blueprint that was made without asking the cache.
+  void count_miss();
+  void clear();
+  CacheStatistics statistics() const;
+
+ private:
+  struct Entry;
+  using Entries = std::list<std::shared_ptr<Entry>>;
+
+  std::shared_ptr<Entry> find_or_add(std::string key);
+  void settle(Entry& entry);
+  void erase(Entries::iterator position);
+
+  const std::size_t byte_limit_;
+  mutable std::mutex mutex_;
+  Entries by_recency_;  ///< The most recent first.
+  std::unordered_map<std::string_view, Entries::iterator> by_key_;
+  CacheStatistics statistics_;
+};
+
+}  // namespace keirin::detail

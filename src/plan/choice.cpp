@@ -1,0 +1,162 @@
+#include "src/plan/choice.hpp"
+
+#include "src/core/fail.hpp"
+#include "src/select/summary.hpp"
+
+namespace keirin::detail {
+namespace {
+
+bool has_wide_types(const Problem& problem) {
+  return std::ranges::any_of(problem.operands, [](const Operand& operand) {
+    return bits_of(operand.spec.type) > bits_of(f32);
+  });
+}
+
+}  // namespace
+
+std::string log_line(std::string_view event, const Candidate& candidate, int threads) {
+  return fmt::format("{} {} for {}: {}", event, candidate.tag(), summary_of(candidate.problem()),
+                     command_for(candidate, threads));
+}
+
+std::vector<BuiltStep> Chooser::choose_all() {
+  for (const Step& step : program_.steps) {
+    const bool is_piece = program_.is_piece(step);
+    std::size_t reported = built_.size();
+    failed_builds_.clear();
+    if (is_piece && pinned_ != nullptr && pinned_->piece() == piece_) {
+      choose_pinned(step);
+    } else if (!choose(step)) {
+      fail_for(step);
+    }
+    while (reported < built_.size()) report(built_[reported++]);
+    if (is_piece) ++piece_;
+  }
+  if (pinned_ != nullptr && pinned_->piece() >= piece_) {
+    fail("candidate {} is for piece {}, which this graph lacks", pinned_->tag(), pinned_->piece());
+  }
+  return std::move(built_);
+}
+
+Explanation Chooser::explain_all() {
+  Explanation explanation;
+  for (const Step& step : program_.steps) {
+    built_.clear();
+    failed_builds_.clear();
+    if (!choose(step)) explanation.steps.push_back(account_of(step, nullptr));
+    for (const BuiltStep& built : built_) {
+      if (program_.is_folded(built.step())) continue;
+      const bool is_anchor = built.step().origin == Origin::piece;
+      explanation.steps.push_back(
+          account_of(is_anchor ? step : built.step(), &built.offer.candidate));
+    }
+    if (program_.is_piece(step)) ++piece_;
+  }
+  return explanation;
+}
+
+bool Chooser::choose(const Step& step) {
+  if (program_.is_piece(step))
+    return selection_.filter.limit > 0 && take_first(step, selection_.filter);
+  return take_first(step, selection_.filter) || take_first(step, no_filter());
+}
+
+bool Chooser::take_first(const Step& step, const Filter& filter, const Candidate* only) {
+  Offers offers(selection_.with(filter), program_, step, piece_);
+  while (const std::optional<Offer> offer = offers.next()) {
+    if (only != nullptr && offer->candidate.tag() != only->tag()) continue;
+    if (build(*offer)) return true;
+  }
+  return false;
+}
+
+bool Chooser::build(const Offer& offer) {
+  const Candidate& candidate = offer.candidate;
+  Result<Kernel> kernel = build_kernel(candidate, selection_.device, selection_.threads);
+  if (!kernel) {
+    const std::string_view cause = kernel.error().what();
+    failed_builds_.push_back({candidate.tag(), fmt::format("failed to build: {}", cause)});
+    log_.write(LogLevel::warning, [&] {
+      return log_line(fmt::format("\"{}\" while building", cause), candidate, selection_.threads);
+    });
+    return false;
+  }
+  const auto before = std::ssize(built_);
+  for (const Step& step : offer.alternative->steps) {
+    if (&step == &offer.alternative->steps[offer.alternative->anchor]) {
+      built_.push_back({offer, std::move(*kernel)});
+    } else if (!choose(step)) {
+      built_.erase(built_.begin() + before, built_.end());
+      return false;
+    }
+  }
+  return true;
+}
+
+void Chooser::choose_pinned(const Step& step) {
+  Step as_listed = step;
+  as_listed.problem.numerics = pinned_->problem().numerics;
+  const Filter filter{.keep = {pinned_->tag()}, .allow = pinned_->notes()};
+  if (take_first(as_listed, filter, pinned_)) return;
+  if (failed_builds_.empty()) {
+    fail("candidate {} is not one for piece {} of this graph, which is {}", pinned_->tag(), piece_,
+         summary_of(step.problem));
+  }
+  const Refusal& failure = failed_builds_.front();
+  throw Error(ErrorCode::unsupported, failure.engine + " " + failure.reason, failed_builds_);
+}
+
+void Chooser::report(const BuiltStep& built) const {
+  const Candidate& candidate = built.offer.candidate;
+  const bool was_asked_for = mentions_any(candidate.tag(), selection_.filter.keep) ||
+                             (pinned_ != nullptr && pinned_->tag() == candidate.tag());
+  const bool fell_back = contains(candidate.notes(), Note::reference) && !was_asked_for &&
+                         !has_wide_types(candidate.problem());
+  log_.write(fell_back ? LogLevel::warning : LogLevel::info, [&] {
+    return log_line(fell_back ? "fell back to the slow" : "selected", candidate,
+                    selection_.threads);
+  });
+}
+
+Explanation::Step Chooser::account_of(const Step& step, const Candidate* chosen) {
+  Explanation::Step account{chosen != nullptr ? chosen->problem() : step.problem,
+                            step.origin == Origin::layout_copy};
+  const auto rank = [&](const Candidate& candidate) {
+    account.ranking.push_back({candidate, CandidateData::of(candidate).rule->when,
+                               chosen != nullptr && chosen->tag() == candidate.tag()});
+  };
+  Verdicts verdicts;
+  Offers offers(selection_, program_, step, piece_, &verdicts);
+  while (const std::optional<Offer> offer = offers.next()) {
+    const std::string& tag = offer->candidate.tag();
+    const auto failure = std::ranges::find(failed_builds_, tag, &Refusal::engine);
+    if (failure == failed_builds_.end()) {
+      rank(offer->candidate);
+    } else {
+      verdicts.record(tag, Verdicts::Stage::passed_over, failure->reason);
+    }
+  }
+  if (chosen != nullptr && std::ranges::none_of(account.ranking, &Explanation::Ranked::chosen)) {
+    rank(*chosen);  // In spite of the filter.
+    verdicts.record(chosen->tag(), Verdicts::Stage::accepted);
+  }
+  account.refusals = verdicts.refusals();
+  return account;
+}
+
+void Chooser::fail_for(const Step& step) {
+  Explanation::Step account = account_of(step, nullptr);
+  for (const Explanation::Ranked& ranked : account.ranking) {
+    account.refusals.push_back(
+        {ranked.candidate.tag(), selection_.filter.limit == 0
+                                     ? "over the filter's limit"
+                                     : "a step that it needs was not built"});
+  }
+  std::string message = "no engine is left for " + summary_of(step.problem);
+  for (const Refusal& refusal : account.refusals) {
+    message += fmt::format("\n  {}: {}", refusal.engine, refusal.reason);
+  }
+  throw Error(ErrorCode::unsupported, message, std::move(account.refusals));
+}
+
+}  // namespace keirin::detail

@@ -1,0 +1,150 @@
+#include "src/plan/constants.hpp"
+
+#include "src/core/key.hpp"
+
+namespace keirin::detail {
+namespace {
+
+/// The memory of a derivation, from `make` unless it is still alive. Other threads wait for it.
+template <class Make>
+std::shared_ptr<void> obtain(Derivation& derivation, const Make& make) {
+  const std::lock_guard lock(derivation.mutex);
+  std::shared_ptr<void> memory = derivation.memory.lock();
+  if (!memory) derivation.memory = memory = make();
+  return memory;
+}
+
+std::byte* offset_by(const std::shared_ptr<void>& memory, std::size_t bytes) {
+  return static_cast<std::byte*>(memory.get()) + bytes;
+}
+
+}  // namespace
+
+std::shared_ptr<Derivation> Derivations::find_or_add(const std::string& key) {
+  const auto forget = [self = shared_from_this(), key](Derivation* derivation) {
+    delete derivation;
+    const std::lock_guard lock(self->mutex_);
+    const auto entry = self->by_key_.find(key);
+    if (entry != self->by_key_.end() && entry->second.expired()) self->by_key_.erase(entry);
+  };
+  // Made before the lock is taken, and so dropped after it is released: `forget` takes it too.
+  std::shared_ptr<Derivation> fresh(new Derivation, forget);
+  const std::lock_guard lock(mutex_);
+  std::weak_ptr<Derivation>& entry = by_key_[key];
+  if (std::shared_ptr<Derivation> known = entry.lock()) return known;
+  fresh->id = ++last_id_;
+  entry = fresh;
+  return fresh;
+}
+
+std::shared_ptr<void> Derivations::allocate(Device& device, std::size_t bytes) {
+  std::shared_ptr<void> memory = device.allocate(bytes);
+  void* const address = memory.get();
+  bytes_ += bytes;
+  return {address, [self = shared_from_this(), memory = std::move(memory), bytes](void*) mutable {
+            memory.reset();
+            self->bytes_ -= bytes;
+          }};
+}
+
+ConstantBinder::ConstantBinder(const Blueprint& blueprint, const GraphData& graph, Device& device,
+                               Derivations& derivations, const Context& context,
+                               std::vector<std::shared_ptr<const void>>& keep_alive)
+    : blueprint_(blueprint),
+      graph_(graph),
+      device_(device),
+      derivations_(derivations),
+      context_(context),
+      keep_alive_(keep_alive) {
+  for (const Fold& fold : blueprint.folds) {
+    std::string key = fold.key;
+    for (const Place& place : fold.call.places) {
+      if (place.buffer < 0) continue;
+      const Home& home = blueprint.homes[place.buffer];
+      if (blueprint.buffers[place.buffer].storage == Storage::constant) {
+        append_bytes(key, Storage::constant, constant_of(place.buffer).id());
+      } else if (home.fold >= 0 && home.fold < std::ssize(derivation_of_fold_)) {
+        append_bytes(key, Storage::folded, derivation_of_fold_[home.fold]->id, home.offset);
+      }
+    }
+    derivation_of_fold_.push_back(&derivation(key));
+  }
+}
+
+std::byte* ConstantBinder::address_of(const Place& place) {
+  const Home& home = blueprint_.homes[place.buffer];
+  if (blueprint_.buffers[place.buffer].bytes == 0) return nullptr;
+  const Memory memory =
+      home.fold < 0 ? memory_of_constant(place.buffer) : memory_of_fold(home.fold);
+  keep_alive_.push_back(memory);
+  return offset_by(memory, home.offset + place.offset);
+}
+
+Derivation& ConstantBinder::derivation(const std::string& key) {
+  const std::shared_ptr<Derivation> found = derivations_.find_or_add(key);
+  keep_alive_.push_back(found);
+  return *found;
+}
+
+const Constant& ConstantBinder::constant_of(int buffer) const {
+  return *graph_.tensors[blueprint_.buffers[buffer].tensor].constant;
+}
+
+ConstantBinder::Memory ConstantBinder::memory_of_constant(int buffer) {
+  const Constant& constant = constant_of(buffer);
+  const DeviceFacts& facts = device_.facts();
+  const int alignment = std::max(
+      {graph_.tensors[blueprint_.buffers[buffer].tensor].alignment, facts.default_alignment, 1});
+  if (facts.host_memory && reinterpret_cast<std::uintptr_t>(constant.data()) % alignment == 0) {
+    return {std::make_shared<Constant>(constant), const_cast<void*>(constant.data())};
+  }
+  std::string key = "upload";
+  append_bytes(key, constant.id());
+  return obtain(derivation(key), [&] {
+    Memory memory = derivations_.allocate(device_, constant.bytes());
+    device_.upload(memory.get(), constant.data(), constant.bytes());
+    return memory;
+  });
+}
+
+/// Depth first, but without recursion, since a chain of folds can be as long as the graph.
+ConstantBinder::Memory ConstantBinder::memory_of_fold(int fold) {
+  MemoryByFold made;
+  std::vector<int> pending = {fold};
+  while (!pending.empty()) {
+    const int index = pending.back();
+    Derivation& derivation = *derivation_of_fold_[index];
+    if (!made[index]) made[index] = obtain(derivation, [] { return Memory(); });
+    for (const Place& place : blueprint_.folds[index].call.places) {
+      const int source = place.buffer < 0 ? -1 : blueprint_.homes[place.buffer].fold;
+      if (!made[index] && source >= 0 && source != index && !made[source])
+        pending.push_back(source);
+    }
+    if (pending.back() != index) continue;
+    made[index] = obtain(derivation, [&] { return run_fold(index, made); });
+    pending.pop_back();
+  }
+  return made[fold];
+}
+
+ConstantBinder::Memory ConstantBinder::run_fold(int index, MemoryByFold& made) {
+  const Fold& fold = blueprint_.folds[index];
+  made[index] = derivations_.allocate(device_, fold.bytes);
+  std::vector<Memory> borrowed;
+  std::vector<void*> addresses;
+  for (const Place& place : fold.call.places) {
+    void*& address = addresses.emplace_back();
+    if (place.buffer < 0 || blueprint_.buffers[place.buffer].bytes == 0) continue;
+    const Buffer& buffer = blueprint_.buffers[place.buffer];
+    const Home& home = blueprint_.homes[place.buffer];
+    borrowed.push_back(buffer.storage == Storage::constant ? memory_of_constant(place.buffer)
+                       : buffer.storage == Storage::folded ? made[home.fold]
+                                                           : device_.allocate(buffer.bytes));
+    address = offset_by(borrowed.back(), home.offset + place.offset);
+  }
+  // Timing is the device's way to wait until the work is done.
+  device_.time([&] { fold.call(addresses.data(), context_); });
+  return made[index];
+}
+
+}  // namespace keirin::detail

@@ -1,0 +1,170 @@
+#include "src/plan/expected.hpp"
+
+#include "src/core/fail.hpp"
+#include "src/plan/lower.hpp"
+#include "src/plan/rewrite.hpp"
+#include "src/plan/views.hpp"
+
+namespace keirin::detail {
+namespace {
+
+/// Turns positions in the result of a view into positions in its input.
+void trace_back(const GraphData& graph, const Node& view, std::span<std::int64_t> positions) {
+  if (std::holds_alternative<Reshape>(view.kind)) return;
+  const Dims& from = graph.tensors[view.inputs[0].tensor].dims;
+  const Dims& to = graph.tensors[view.outputs[0].tensor].dims;
+  TensorSpec spec{.dims = from, .strides = row_major.strides_for(from)};
+  std::int64_t first = 0;
+  if (const auto* transpose = std::get_if<Transpose>(&view.kind)) {
+    spec = transposed(spec, transpose->axes);
+  } else if (const auto* slice = std::get_if<Slice>(&view.kind)) {
+    first = slice->begin * spec.strides[slice->axis];
+    if (to[slice->axis] > 1) spec.strides[slice->axis] *= slice->step;
+    spec.dims = to;
+  } else {
+    spec = broadcast_to(spec, to);
+  }
+  for (std::int64_t& position : positions) position = first + spec.offset_of(position);
+}
+
+/// A graph with the same pieces, in which `output` is written by the piece that computes it, and
+/// nothing is folded or done in place.
+GraphData isolate(const GraphData& graph, const PlanData& plan, int output) {
+  GraphData isolated{graph.tensors, graph.nodes, {}};
+  const int value = viewed_tensor(graph, graph.tensors[output].source);
+  for (TensorData& tensor : isolated.tensors) {
+    if (tensor.kind == TensorKind::input) {
+      tensor.layout = strided(plan.ports[plan.port_of(tensor.uid)].port->spec.strides);
+    } else if (tensor.kind == TensorKind::constant) {
+      tensor.kind = TensorKind::input;
+    } else if (tensor.kind == TensorKind::output) {
+      tensor.alias = -1;
+      if (viewed_tensor(graph, tensor.source) == value) tensor.kind = TensorKind::intermediate;
+    }
+  }
+  isolated.tensors[output] = {.kind = TensorKind::output,
+                              .type = graph.tensors[value].type,
+                              .dims = graph.tensors[value].dims,
+                              .source = value};
+  return isolated;
+}
+
+const Engine& reference_for(const EngineList& engines, OpKind kind) {
+  for (const auto& entry : engines.entries) {
+    const Engine& engine = entry->engine;
+    if (engine.evaluate && contains(engine.notes, Note::reference) && contains(engine.ops, kind)) {
+      return engine;
+    }
+  }
+  fail(ErrorCode::unsupported, "reference: no engine can evaluate {}", name_of(kind));
+}
+
+/// Runs, with the reference engine, just the steps that one step depends on.
+class Evaluation {
+ public:
+  Evaluation(const EngineList& engines, const GraphData& graph, const PlanData& plan,
+             std::span<const Binding> inputs)
+      : engines_(engines),
+        program_(lower(graph, {}, host_)),
+        context_{.pool = plan.resources->pool.get(), .threads = plan.blueprint->threads},
+        bases_(program_.buffers.size()),
+        scratch_(program_.buffers.size()) {
+    std::vector<std::byte*> bound(plan.ports.size());
+    bind_ports(plan, inputs, bound.data(), true);
+    for (std::size_t buffer = 0; buffer < bases_.size(); ++buffer) {
+      if (program_.buffers[buffer].storage != Storage::input) continue;
+      const TensorData& tensor = graph.tensors[program_.buffers[buffer].tensor];
+      bases_[buffer] = tensor.constant ? const_cast<void*>(tensor.constant->data())
+                                       : bound[plan.port_of(tensor.uid)];
+    }
+  }
+
+  std::vector<Expected> of(int output, std::span<const std::int64_t> positions) {
+    const auto is_output = [&](Place place) {
+      return program_.buffers[place.buffer].tensor == output;
+    };
+    const auto last = std::ranges::find_if(program_.steps, [&](const Step& step) {
+      return std::ranges::any_of(step.places, is_output);
+    });
+    for (const Step* step : steps_needed_by(last)) run(*step);
+    const auto slot = std::ranges::find_if(last->places, is_output) - last->places.begin();
+    return reference_for(engines_, last->problem.kind())
+        .evaluate(last->problem, context_for(*last), static_cast<int>(slot), positions);
+  }
+
+ private:
+  std::vector<const Step*> steps_needed_by(std::vector<Step>::iterator last) const {
+    std::vector<bool> is_read(bases_.size());
+    std::vector<const Step*> steps;
+    for (const Place& place : last->places) is_read[place.buffer] = true;
+    while (last != program_.steps.begin()) {
+      const Step& step = *--last;
+      bool is_needed = false;
+      for (int slot = 0; slot < step.slots(); ++slot) {
+        const bool writes = step.problem.operands[slot].access == Access::written;
+        is_needed = is_needed || (writes && is_read[step.places[slot].buffer]);
+      }
+      if (!is_needed) continue;
+      for (const Place& place : step.places) is_read[place.buffer] = true;
+      steps.push_back(&step);
+    }
+    std::ranges::reverse(steps);
+    return steps;
+  }
+
+  void run(const Step& step) {
+    for (int slot = 0; slot < step.slots(); ++slot) {
+      if (step.problem.operands[slot].access != Access::written) continue;
+      const int buffer = step.places[slot].buffer;
+      scratch_[buffer].resize(program_.buffers[buffer].bytes);
+      bases_[buffer] = scratch_[buffer].data();
+    }
+    if (writes_nothing(step.problem)) return;
+    const Engine& engine = reference_for(engines_, step.problem.kind());
+    engine.build({step.problem, host_, context_.threads}, {}).run(context_for(step));
+  }
+
+  const Context& context_for(const Step& step) {
+    arguments_.clear();
+    for (const Place& place : step.places) {
+      arguments_.push_back(static_cast<std::byte*>(bases_[place.buffer]) + place.offset);
+    }
+    context_.arguments = {step.problem.operands, arguments_};
+    return context_;
+  }
+
+  const EngineList& engines_;
+  const DeviceFacts host_{.kind = "cpu"};
+  Program program_;
+  Context context_;
+  std::vector<void*> bases_;
+  std::vector<std::vector<std::byte>> scratch_;
+  std::vector<void*> arguments_;
+};
+
+}  // namespace
+
+std::vector<Expected> expected_values(const EngineList& engines, const GraphData& graph,
+                                      const PlanData& plan, std::span<const Binding> inputs,
+                                      Uid output, std::span<const std::int64_t> positions) {
+  const auto found = graph.tensor_by_uid.find(output);
+  if (found == graph.tensor_by_uid.end() ||
+      graph.tensors[found->second].kind != TensorKind::output) {
+    fail("reference: the graph has no output with UID {}", output);
+  }
+  const TensorData& tensor = graph.tensors[found->second];
+  for (const std::int64_t position : positions) {
+    if (position >= 0 && position < tensor.dims.product()) continue;
+    fail("reference: output \"{}\" {} has no element {}", tensor.name, to_string(tensor.dims),
+         position);
+  }
+  std::vector<std::int64_t> traced(positions.begin(), positions.end());
+  for (const Node* view = view_that_makes(graph, tensor.source); view != nullptr;
+       view = view_that_makes(graph, view->inputs[0].tensor)) {
+    trace_back(graph, *view, traced);
+  }
+  const GraphData isolated = isolate(graph, plan, found->second);
+  return Evaluation(engines, isolated, plan, inputs).of(found->second, traced);
+}
+
+}  // namespace keirin::detail

@@ -1,0 +1,150 @@
+#include "src/plan/lower.hpp"
+
+#include "src/plan/aliasing.hpp"
+#include "src/plan/partition.hpp"
+#include "src/plan/placement.hpp"
+#include "src/plan/rewrite.hpp"
+#include "src/plan/views.hpp"
+
+namespace keirin::detail {
+namespace {
+
+/// The layout that an operation's result gets when nobody has asked for one.
+Layout natural_layout(const Problem& problem) {
+  switch (problem.kind()) {
+    case OpKind::conv:
+    case OpKind::conv_data_gradient:
+    case OpKind::conv_weight_gradient:
+    case OpKind::matmul:
+    case OpKind::attention:
+    case OpKind::attention_gradient:
+      return canonical_layout(problem.kind(), Role::result);
+    default:
+      return layout_like(problem.operands.front().spec);
+  }
+}
+
+class Lowering {
+ public:
+  Lowering(const GraphData& graph, Program& program)
+      : graph_(graph),
+        program_(program),
+        partition_(partition(graph)),
+        placement_(graph, program),
+        values_(graph.tensors.size()) {}
+
+  void run() {
+    program_.buffers.reserve(graph_.tensors.size());
+    for (const Piece& piece : partition_.pieces) add_step(piece);
+    placement_.finish();
+  }
+
+ private:
+  /// How the epilogue of a piece refers to a tensor.
+  struct KnownValue {
+    const Piece* piece = nullptr;
+    Value value = {};
+  };
+
+  void add_step(const Piece& piece) {
+    Step step = piece.anchor != nullptr ? read_anchor_inputs(piece) : read_main_input(piece);
+    write_outputs(piece, step);
+    for (const Node* node : piece.pointwise) add_to_epilogue(piece, *node, step);
+    program_.steps.push_back(std::move(step));
+  }
+
+  Step read_anchor_inputs(const Piece& piece) {
+    Step step = program_.new_step(std::get<Operation>(piece.anchor->kind), Origin::piece);
+    for (const Edge& edge : piece.anchor->inputs) {
+      View view = placement_.source(edge.tensor, canonical_layout(step.problem.kind(), edge.role));
+      if (edge.role == Role::mask) {
+        Dims scores = step.problem[Role::query].dims;
+        scores[3] = step.problem[Role::key].dims[2];
+        view.spec = broadcast_to(view.spec, scores);
+      }
+      program_.read(step, edge.role, view);
+    }
+    values_[piece.anchor->outputs[0].tensor] = {&piece};
+    return step;
+  }
+
+  /// The result follows x's layout, so x is if possible an input that changes and is not broadcast.
+  Step read_main_input(const Piece& piece) {
+    const auto view_of = [&](int tensor) { return spread(tensor, piece, row_major); };
+    const auto is_main = [&](int tensor) {
+      const View view = view_of(tensor);
+      return !has_repeats(view.spec) && program_.is_constant(view) == piece.constant;
+    };
+    for (const Node* node : piece.pointwise) values_[node->outputs[0].tensor] = {&piece};
+    int main = piece.pointwise.front()->inputs[0].tensor;
+    for (const Node* node : piece.pointwise) {
+      for (const Edge& edge : node->inputs) {
+        const bool is_outside = values_[edge.tensor].piece != &piece;
+        if (is_outside && !is_main(main) && is_main(edge.tensor)) main = edge.tensor;
+      }
+    }
+    Step step = program_.new_step(Pointwise{}, Origin::piece);
+    program_.read(step, Role::x, view_of(main));
+    values_[main] = {&piece};
+    return step;
+  }
+
+  void write_outputs(const Piece& piece, Step& step) {
+    const std::span<const Edge> others = piece.anchor != nullptr
+                                             ? std::span(piece.anchor->outputs).subspan(1)
+                                             : std::span<const Edge>{};
+    const bool folded = piece.constant;
+    const View result = placement_.destination(piece.result, natural_layout(step.problem), folded);
+    Program::write(step, Role::result, result);
+    for (const Edge& edge : others) {
+      if (!partition_.needed[edge.tensor]) continue;
+      const Layout layout =
+          edge.role == Role::indices ? layout_like(step.problem[Role::result]) : row_major;
+      Program::write(step, edge.role, placement_.destination(edge.tensor, layout, folded));
+    }
+  }
+
+  void add_to_epilogue(const Piece& piece, const Node& node, Step& step) {
+    std::array<Value, 3> arguments{};
+    std::ranges::transform(node.inputs, arguments.begin(),
+                           [&](Edge edge) { return value_of(edge.tensor, piece, step); });
+    Value value = arguments[0];
+    if (const auto* formula = std::get_if<Formula>(&node.kind)) {
+      value = {Value::Source::step, static_cast<int>(step.problem.epilogue.size())};
+      step.problem.epilogue.push_back({*formula, arguments});
+    }
+    values_[node.outputs[0].tensor] = {&piece, value};
+  }
+
+  Value value_of(int tensor, const Piece& piece, Step& step) {
+    if (values_[tensor].piece != &piece) {
+      const View view = spread(tensor, piece, layout_like(step.problem[Role::result]));
+      values_[tensor] = {&piece, {Value::Source::operand, program_.read(step, Role::extra, view)}};
+    }
+    return values_[tensor].value;
+  }
+
+  /// A tensor with the dimensions of the piece's result.
+  View spread(int tensor, const Piece& piece, const Layout& preferred) {
+    const View view = placement_.source(tensor, preferred);
+    return {view.place, broadcast_to(view.spec, graph_.tensors[piece.result].dims)};
+  }
+
+  const GraphData& graph_;
+  Program& program_;
+  const Partition partition_;
+  Placement placement_;
+  std::vector<KnownValue> values_;
+};
+
+}  // namespace
+
+Program lower(const GraphData& graph, const Numerics& numerics, const DeviceFacts& device) {
+  Program program{.numerics = numerics, .default_alignment = device.default_alignment};
+  const std::optional<GraphData> rewritten = rewrite(graph);
+  Lowering(rewritten ? *rewritten : graph, program).run();
+  resolve_aliases(program);
+  return program;
+}
+
+}  // namespace keirin::detail

@@ -1,0 +1,14 @@
+// From a graph to a program.
+#pragma once
+
+#include <keirin/device.hpp>
+
+#include "src/graph/graph_data.hpp"
+#include "src/plan/program.hpp"
+
+namespace keirin::detail {
+
+/// Rewrites and partitions the graph, and makes a step of each piece. No engine is consulted.
+Program lower(const GraphData& graph, const Numerics& numerics, const DeviceFacts& device);
+
+}  // namespace keirin::detail

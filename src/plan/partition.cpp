@@ -1,0 +1,121 @@
+// One pass from the outputs back. A node joins the piece that is the only reader of its result,
+// or else starts a piece, which runs where that node stands in the graph.
+#include "src/plan/partition.hpp"
+
+#include <limits>
+
+#include "src/plan/rewrite.hpp"
+
+namespace keirin::detail {
+namespace {
+
+constexpr int never = std::numeric_limits<int>::max();
+
+struct Usage {
+  static constexpr int unread = -1;
+  static constexpr int stored = -2;
+
+  int reader = unread;     ///< The one piece whose epilogue reads it, unless it must be stored.
+  int first_read = never;  ///< The position of the first piece that reads it.
+  bool constant = false;
+};
+
+class Partitioner {
+ public:
+  explicit Partitioner(const GraphData& graph) : graph_(graph), usages_(graph.tensors.size()) {}
+
+  Partition run() && {
+    find_constants();
+    for (const TensorData& tensor : graph_.tensors) {
+      if (tensor.kind == TensorKind::output) note_read(tensor.source, Usage::stored, never);
+    }
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) visit(*node);
+
+    std::ranges::reverse(pieces_);
+    for (Piece& piece : pieces_) std::ranges::reverse(piece.pointwise);
+    std::vector<bool> needed(usages_.size());
+    for (std::size_t tensor = 0; tensor < needed.size(); ++tensor) {
+      needed[tensor] = usages_[tensor].reader != Usage::unread;
+    }
+    return {std::move(pieces_), std::move(needed)};
+  }
+
+ private:
+  void find_constants() {
+    for (std::size_t tensor = 0; tensor < usages_.size(); ++tensor) {
+      usages_[tensor].constant = graph_.tensors[tensor].kind == TensorKind::constant;
+    }
+    for (const Node& node : graph_.nodes) {
+      const bool constant = std::ranges::all_of(
+          node.inputs, [&](Edge edge) { return usages_[edge.tensor].constant; });
+      for (const Edge& edge : node.outputs) usages_[edge.tensor].constant = constant;
+    }
+  }
+
+  void visit(const Node& node) {
+    const auto is_unread = [&](Edge edge) { return usages_[edge.tensor].reader == Usage::unread; };
+    if (std::ranges::all_of(node.outputs, is_unread)) return;
+    const int result = node.outputs[0].tensor;
+    const Usage usage = usages_[result];
+    if (is_view(node)) return note_read(node.inputs[0].tensor, Usage::stored, usage.first_read);
+
+    int index = usage.reader;
+    if (index < 0 || !can_join(node, pieces_[index])) {
+      index = static_cast<int>(pieces_.size());
+      pieces_.push_back({.result = result, .constant = usage.constant});
+    }
+    Piece& piece = pieces_[index];
+    const bool is_anchor = std::holds_alternative<Operation>(node.kind);
+    if (is_anchor) {
+      piece.anchor = &node;
+    } else {
+      piece.pointwise.push_back(&node);
+    }
+    for (const Edge& edge : node.inputs) {
+      note_read(edge.tensor, is_anchor ? Usage::stored : index, position_of(piece));
+    }
+  }
+
+  bool can_join(const Node& node, const Piece& piece) const {
+    const TensorData& value = graph_.tensors[node.outputs[0].tensor];
+    const TensorData& result = graph_.tensors[piece.result];
+    // What is constant is better computed once, and what is broadcast once for each of its values.
+    if (usages_[node.outputs[0].tensor].constant != piece.constant) return false;
+    if (std::holds_alternative<Convert>(node.kind)) {
+      // An epilogue cannot round, except to the type that it computes in.
+      const Type from = graph_.tensors[node.inputs[0].tensor].type;
+      return value.type == f64 ? result.type == f64 : value.type == f32 && from != f64;
+    }
+    if (value.dims != result.dims) return false;
+    if (std::holds_alternative<Formula>(node.kind)) return steps_of(piece) < max_epilogue_steps;
+    // Joining delays the anchor, so its other outputs must not be needed any sooner.
+    return piece.anchor == nullptr &&
+           std::all_of(node.outputs.begin() + 1, node.outputs.end(), [&](Edge edge) {
+             return usages_[edge.tensor].first_read > position_of(piece);
+           });
+  }
+
+  static std::ptrdiff_t steps_of(const Piece& piece) {
+    return std::ranges::count_if(piece.pointwise, [](const Node* node) {
+      return std::holds_alternative<Formula>(node->kind);
+    });
+  }
+
+  int position_of(const Piece& piece) const { return graph_.tensors[piece.result].producer; }
+
+  void note_read(int tensor, int reader, int position) {
+    Usage& usage = usages_[tensor];
+    usage.reader = usage.reader == Usage::unread || usage.reader == reader ? reader : Usage::stored;
+    usage.first_read = std::min(usage.first_read, position);
+  }
+
+  const GraphData& graph_;
+  std::vector<Usage> usages_;
+  std::vector<Piece> pieces_;
+};
+
+}  // namespace
+
+Partition partition(const GraphData& graph) { return Partitioner(graph).run(); }
+
+}  // namespace keirin::detail

@@ -1,0 +1,88 @@
+// Making a plan of a blueprint, and what a plan can tell.
+#include "src/core/fail.hpp"
+#include "src/plan/plan_data.hpp"
+
+namespace keirin {
+namespace detail {
+namespace {
+
+/// A run keeps its tables on the stack, so that it allocates nothing. This holds them to 512 KiB.
+constexpr std::size_t max_bindings = 16384;
+
+std::vector<NamedPort> name_ports(const Blueprint& blueprint, const GraphData& graph) {
+  const auto tensor_of = [&](const Port& port) -> const TensorData& {
+    return graph.tensors[blueprint.buffers[port.buffer].tensor];
+  };
+  std::vector<NamedPort> ports;
+  ports.reserve(blueprint.ports.size());
+  for (const Port& port : blueprint.ports) {
+    const TensorData& tensor = tensor_of(port);
+    const int alignment = std::max({port.spec.alignment, bits_of(tensor.type) / 8, 1});
+    ports.push_back({tensor.uid, tensor.name, &port, tensor.kind == TensorKind::output,
+                     port.spec.elements() == 0, static_cast<std::uintptr_t>(alignment - 1)});
+    if (port.alias >= 0) ports.back().alias = tensor_of(blueprint.ports[port.alias]).uid;
+  }
+  std::ranges::sort(ports, {}, &NamedPort::uid);
+  return ports;
+}
+
+void find_addresses(PlanData& plan, ConstantBinder& constants) {
+  const Blueprint& blueprint = *plan.blueprint;
+  const auto workspace_base = static_cast<int>(plan.ports.size());
+  std::vector<int> base_of(blueprint.buffers.size(), workspace_base);
+  for (int base = 0; base < workspace_base; ++base) base_of[plan.ports[base].port->buffer] = base;
+
+  for (const KernelCall& call : blueprint.calls) {
+    plan.most_places = std::max(plan.most_places, call.places.size());
+    std::size_t next = plan.addresses.size();
+    plan.addresses.resize(next + call.places.size());
+    for (const Place& place : call.places) {
+      Address& address = plan.addresses[next++];
+      if (place.buffer < 0) continue;
+      if (blueprint.buffers[place.buffer].is_constant()) {
+        address.fixed = constants.address_of(place);
+      } else {
+        address = {base_of[place.buffer], blueprint.homes[place.buffer].offset + place.offset};
+      }
+    }
+  }
+}
+
+}  // namespace
+
+Plan make_plan(std::shared_ptr<const Blueprint> blueprint, const GraphData& graph,
+               std::shared_ptr<Resources> resources) {
+  const auto plan = std::make_shared<PlanData>();
+  plan->blueprint = std::move(blueprint);
+  plan->resources = std::move(resources);
+  plan->ports = name_ports(*plan->blueprint, graph);
+  const Resources& shared = *plan->resources;
+  const Context context{.pool = shared.pool.get(), .threads = plan->blueprint->threads};
+  ConstantBinder constants(*plan->blueprint, graph, *shared.device, *shared.derivations, context,
+                           plan->keep_alive);
+  find_addresses(*plan, constants);
+  if (std::max(plan->ports.size(), plan->most_places) > max_bindings) {
+    fail("a plan has at most {} inputs and outputs, and an operation as many operands",
+         max_bindings);
+  }
+  return Plan(plan);
+}
+
+}  // namespace detail
+
+std::size_t Plan::workspace_bytes() const {
+  // The caller's workspace may lie anywhere, so it needs room to be aligned.
+  const std::size_t bytes = data_->blueprint->workspace_bytes;
+  return bytes == 0 ? 0 : bytes + Device::allocation_alignment - 1;
+}
+
+const TensorSpec& Plan::spec(Uid uid) const { return data_->ports[data_->port_of(uid)].port->spec; }
+
+std::span<const PlanStep> Plan::steps() const { return data_->blueprint->steps; }
+
+bool Plan::uses_reference() const {
+  return std::ranges::any_of(
+      steps(), [](const PlanStep& step) { return detail::contains(step.notes, Note::reference); });
+}
+
+}  // namespace keirin

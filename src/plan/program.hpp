@@ -1,0 +1,85 @@
+// A graph with its layouts settled: problems in order, and the buffers that they read and write.
+#pragma once
+
+#include <keirin/problem.hpp>
+
+namespace keirin::detail {
+
+enum class Storage : std::uint8_t {
+  input,
+  output,
+  constant,
+  folded,        ///< Computed from constants alone, before the first run.
+  intermediate,  ///< In the workspace.
+};
+
+struct Buffer {
+  Storage storage = Storage::intermediate;
+  std::size_t bytes = 0;
+  int tensor = -1;  ///< Of the graph, for an input, an output or a constant.
+
+  bool is_constant() const { return storage == Storage::constant || storage == Storage::folded; }
+};
+
+struct Place {
+  int buffer = -1;
+  std::int64_t offset = 0;  ///< In bytes.
+
+  bool operator==(const Place&) const = default;
+};
+
+struct View {
+  Place place = {};
+  TensorSpec spec = {};
+};
+
+enum class Origin : std::uint8_t {
+  piece,        ///< The graph asked for it.
+  layout_copy,  ///< The planner added it.
+  split,        ///< Work that an alternative took out of a piece.
+};
+
+/// The operands are in this order: inputs, outputs, extras.
+struct Step {
+  Problem problem = {};
+  std::vector<Place> places = {};  ///< One for each operand.
+  Origin origin = Origin::piece;
+
+  int slots() const { return static_cast<int>(places.size()); }
+  View view(int slot) const { return {places[slot], problem.operands[slot].spec}; }
+};
+
+/// Whether all its outputs are empty, so that no kernel is run for it.
+bool writes_nothing(const Problem& problem);
+
+/// An input or an output of the graph.
+struct Port {
+  int buffer = -1;
+  TensorSpec spec = {};
+  int alias = -1;  ///< The port of the input whose memory this output may share.
+};
+
+struct Program {
+  std::vector<Buffer> buffers = {};
+  std::vector<Step> steps = {};
+  std::vector<Port> ports = {};
+  Numerics numerics = {};
+  int default_alignment = 0;
+
+  int add_buffer(const Buffer& buffer);
+  /// A new buffer that holds one tensor of the planner's own.
+  View add_temporary(Type type, const Dims& dims, const Layout& layout, bool folded);
+
+  Step new_step(const Operation& operation, Origin origin) const;
+  /// These two append an operand, and return its slot.
+  int read(Step& step, Role role, const View& view) const;
+  static int write(Step& step, Role role, const View& view);
+  Step copy(const View& from, const View& to, Origin origin = Origin::layout_copy) const;
+
+  bool is_constant(const View& view) const { return buffers[view.place.buffer].is_constant(); }
+  bool is_folded(const Step& step) const;
+  /// Whether callers see it among the pieces, and their filter binds it.
+  bool is_piece(const Step& step) const { return step.origin == Origin::piece && !is_folded(step); }
+};
+
+}  // namespace keirin::detail

@@ -1,0 +1,136 @@
+// Running a plan: checking the caller's buffers, then calling the kernels.
+#include <alloca.h>
+
+#include "src/core/caught.hpp"
+#include "src/core/fail.hpp"
+#include "src/plan/plan_data.hpp"
+
+namespace keirin {
+namespace detail {
+namespace {
+
+/// Null will not do to mark a port that has no binding yet, since an empty tensor may have it.
+std::byte unbound;
+
+std::string text_of(const NamedPort& port) {
+  return fmt::format("{} \"{}\" (UID {})", port.is_output ? "output" : "input", port.name,
+                     port.uid);
+}
+
+template <class... Values>
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(const NamedPort& port,
+                                                   fmt::format_string<Values...> complaint,
+                                                   Values&&... values) {
+  fail("run: {} {}", text_of(port), fmt::format(complaint, std::forward<Values>(values)...));
+}
+
+/// `outputs` is room for one entry for each port.
+void check_sharing(const PlanData& plan, std::byte* const* bases, std::size_t* outputs) {
+  const auto base_of = [&](std::size_t port) { return bases[port]; };
+  std::size_t* end = outputs;
+  for (std::size_t port = 0; port < plan.ports.size(); ++port) {
+    if (plan.ports[port].is_output && !plan.ports[port].is_empty) *end++ = port;
+  }
+  if (end - outputs > 1) std::ranges::sort(outputs, end, {}, base_of);
+  for (std::size_t port = 0; port < plan.ports.size(); ++port) {
+    const std::size_t* found = std::ranges::lower_bound(outputs, end, bases[port], {}, base_of);
+    if (found == end || *found == port || bases[*found] != bases[port]) continue;
+    const NamedPort& output = plan.ports[*found];
+    const NamedPort& other = plan.ports[port];
+    if (other.is_empty || output.alias == other.uid) continue;
+    refuse(output, "has the buffer of {}, which it was not declared to alias", text_of(other));
+  }
+}
+
+std::byte* aligned_workspace(std::span<std::byte> workspace, std::size_t bytes) {
+  if (workspace.size() < bytes) {
+    fail("run: the workspace has {} bytes, but the plan needs {}", workspace.size(), bytes);
+  }
+  const auto address = reinterpret_cast<std::uintptr_t>(workspace.data());
+  return bytes == 0 ? nullptr : workspace.data() + (aligned_size(address) - address);
+}
+
+/// `arguments` is room for the addresses of any one call.
+void call_kernels(const PlanData& plan, std::byte* const* bases, void** arguments,
+                  Context context) {
+  const Address* address = plan.addresses.data();
+  for (const KernelCall& call : plan.blueprint->calls) {
+    for (std::size_t slot = 0; slot < call.places.size(); ++slot, ++address) {
+      arguments[slot] = address->base < 0 ? address->fixed : bases[address->base] + address->offset;
+    }
+    call(arguments, context);
+  }
+}
+
+}  // namespace
+
+std::size_t PlanData::port_of(Uid uid) const {
+  const auto found = std::ranges::lower_bound(ports, uid, {}, &NamedPort::uid);
+  if (found == ports.end() || found->uid != uid) {
+    fail("the plan has no input or output with UID {}", uid);
+  }
+  return found - ports.begin();
+}
+
+void bind_ports(const PlanData& plan, std::span<const Binding> bindings, std::byte** bases,
+                bool inputs_only) {
+  std::fill_n(bases, plan.ports.size(), &unbound);
+  for (const Binding& binding : bindings) {
+    const std::size_t index = plan.port_of(binding.uid);
+    const NamedPort& port = plan.ports[index];
+    if (bases[index] != &unbound) refuse(port, "is bound twice");
+    bases[index] = static_cast<std::byte*>(const_cast<void*>(binding.data));
+    if (port.is_empty) continue;
+    if (binding.data == nullptr) refuse(port, "is bound to a null pointer");
+    if ((reinterpret_cast<std::uintptr_t>(binding.data) & port.misalignment) != 0) {
+      refuse(port, "is at {}, which is not aligned to {} bytes", binding.data,
+             port.misalignment + 1);
+    }
+  }
+  if (bindings.size() == plan.ports.size()) return;
+  for (std::size_t index = 0; index < plan.ports.size(); ++index) {
+    const NamedPort& port = plan.ports[index];
+    if (bases[index] == &unbound && !(inputs_only && port.is_output)) refuse(port, "is not bound");
+  }
+}
+
+}  // namespace detail
+
+void Plan::run(std::span<const Binding> bindings, const RunOptions& options) const try {
+  const detail::PlanData& plan = *data_;
+  const std::size_t ports = plan.ports.size();
+  auto* const bases = static_cast<std::byte**>(alloca((ports + 1) * sizeof(std::byte*)));
+  auto* const outputs = static_cast<std::size_t*>(alloca((ports + 1) * sizeof(std::size_t)));
+  auto* const arguments = static_cast<void**>(alloca((plan.most_places + 1) * sizeof(void*)));
+  detail::bind_ports(plan, bindings, bases);
+  detail::check_sharing(plan, bases, outputs);
+  if (options.threads < 0) fail("run: threads must not be negative, got {}", options.threads);
+
+  const detail::Blueprint& blueprint = *plan.blueprint;
+  detail::WorkspaceLender::Loan loan;
+  if (options.workspace.data() != nullptr || blueprint.workspace_bytes == 0) {
+    bases[ports] = detail::aligned_workspace(options.workspace, workspace_bytes());
+  } else {
+    loan = plan.resources->workspaces.borrow(blueprint.workspace_bytes, options.stream);
+    bases[ports] = static_cast<std::byte*>(loan->memory.get());
+  }
+  const int threads =
+      options.threads == 0 ? blueprint.threads : std::min(options.threads, blueprint.threads);
+  detail::call_kernels(
+      plan, bases, arguments,
+      {.pool = plan.resources->pool.get(), .threads = threads, .stream = options.stream});
+} catch (...) {
+  throw detail::caught_error(ErrorCode::device);
+}
+
+std::optional<Error> Plan::try_run(std::span<const Binding> bindings,
+                                   const RunOptions& options) const noexcept {
+  try {
+    run(bindings, options);
+    return std::nullopt;
+  } catch (...) {
+    return detail::caught_error(ErrorCode::device);
+  }
+}
+
+}  // namespace keirin

@@ -1,0 +1,57 @@
+// Sharing one workspace among a plan's intermediates, and lending workspaces to runs.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <keirin/device.hpp>
+#include <span>
+
+namespace keirin::detail {
+
+constexpr std::size_t aligned_size(std::size_t bytes) {
+  constexpr std::size_t unit = Device::allocation_alignment;
+  return (bytes + unit - 1) / unit * unit;
+}
+
+struct Lifetime {
+  std::size_t bytes = 0;
+  int first = 0;  ///< The first and last calls that touch it.
+  int last = 0;
+  std::size_t offset = 0;
+};
+
+/// Gives offsets so that buffers that are alive together do not overlap, and returns the bytes
+/// that they span. They come in the order of `first`.
+std::size_t assign_offsets(std::span<Lifetime> lifetimes);
+
+/// Shared by all the plans of a runtime, so it keeps one block for each run that was under way at
+/// one time, however many plans there are. It takes no lock, so a fork cannot leave one held.
+class WorkspaceLender {
+ public:
+  struct Block {
+    std::shared_ptr<void> memory;
+    std::size_t bytes;
+    void* stream;  ///< Which may still be using it, so no other stream gets it.
+  };
+  struct GiveBack {
+    WorkspaceLender* lender;
+    void operator()(Block* block) const { lender->keep(block); }
+  };
+  using Loan = std::unique_ptr<Block, GiveBack>;
+
+  explicit WorkspaceLender(std::shared_ptr<Device> device) : device_(std::move(device)) {}
+  ~WorkspaceLender();
+
+  Loan borrow(std::size_t bytes, void* stream);
+
+ private:
+  /// More runs at once than this still work, but allocate.
+  static constexpr std::size_t most_kept = 256;
+
+  void keep(Block* block);
+
+  std::shared_ptr<Device> device_;
+  std::array<std::atomic<Block*>, most_kept> idle_ = {};
+};
+
+}  // namespace keirin::detail

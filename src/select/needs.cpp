@@ -1,0 +1,128 @@
+#include <fmt/ranges.h>
+
+#include <keirin/needs.hpp>
+
+#include "src/select/candidate.hpp"
+#include "src/select/summary.hpp"
+
+namespace keirin::needs {
+namespace {
+
+using detail::contains;
+using detail::size_text;
+using detail::window_of;
+
+/// A need that every operand must meet. `describe` is given the first that does not.
+template <class Holds, class Describe>
+Need of_operands(std::string name, const Holds& holds, const Describe& describe) {
+  return {
+      std::move(name),
+      [=](const Request& request) { return std::ranges::all_of(request.problem.operands, holds); },
+      [=](const Request& request) {
+        return std::string(describe(*std::ranges::find_if_not(request.problem.operands, holds)));
+      }};
+}
+
+template <class Holds, class Describe>
+Need of_role(Role role, const std::string& condition, const Holds& holds,
+             const Describe& describe) {
+  return of_operands(
+      fmt::format("{} {}", name_of(role), condition),
+      [=](const Operand& operand) { return operand.role != role || holds(operand); }, describe);
+}
+
+template <class Holds>
+Need of_window(std::string name, Dims Window::*field, const Holds& holds) {
+  return {std::move(name),
+          [=](const Request& request) {
+            const Window* window = window_of(request.problem);
+            return window == nullptr || holds(window->*field);
+          },
+          [=](const Request& request) { return size_text(window_of(request.problem)->*field); }};
+}
+
+std::string choice_text(const std::vector<Type>& types) {
+  std::vector<std::string_view> names(types.size());
+  std::ranges::transform(types, names.begin(), [](Type type) { return name_of(type); });
+  return fmt::to_string(fmt::join(names, " or "));
+}
+
+std::string type_and_role(const Operand& operand) {
+  return fmt::format("{} for {}", name_of(operand.spec.type), name_of(operand.role));
+}
+
+std::string layout_found(const Operand& operand) { return detail::layout_text(operand.spec); }
+
+bool all_ones(const Dims& values) { return values.product() == 1; }
+
+}  // namespace
+
+Need types(std::vector<Type> allowed) {
+  const std::string name = choice_text(allowed);
+  const auto holds = [allowed = std::move(allowed)](const Operand& operand) {
+    return contains(allowed, operand.spec.type);
+  };
+  return of_operands(name, holds, type_and_role);
+}
+
+Need type(Role role, std::vector<Type> allowed) {
+  const std::string condition = "of type " + choice_text(allowed);
+  const auto holds = [allowed = std::move(allowed)](const Operand& operand) {
+    return contains(allowed, operand.spec.type);
+  };
+  return of_role(role, condition, holds,
+                 [](const Operand& operand) { return name_of(operand.spec.type); });
+}
+
+Need single_precision() {
+  return of_operands(
+      "types of at most 32 bits",
+      [](const Operand& operand) { return operand.spec.type != f64 && operand.spec.type != s64; },
+      type_and_role);
+}
+
+Need layout(Role role, const Layout& layout) {
+  return of_role(
+      role, detail::layout_text(layout),
+      [=](const Operand& operand) { return operand.spec.has_layout(layout); }, layout_found);
+}
+
+Need unit_stride(Role role, int axis) {
+  const auto holds = [=](const Operand& operand) {
+    const TensorSpec& spec = operand.spec;
+    const int index = axis < 0 ? axis + spec.rank() : axis;
+    if (index < 0 || index >= spec.rank()) return true;
+    return spec.dims[index] <= 1 || spec.strides[index] == 1 || spec.elements() == 0;
+  };
+  return of_role(
+      role, fmt::format("with stride 1 along axis {}", axis), holds,
+      [](const Operand& operand) { return "strides " + to_string(operand.spec.strides); });
+}
+
+Need constant(Role role) {
+  return of_role(
+      role, "constant", [](const Operand& operand) { return operand.access == Access::constant; },
+      [](const Operand& /*operand*/) { return "one that changes"; });
+}
+
+Need no_epilogue() {
+  return {"no epilogue", [](const Request& request) { return request.problem.epilogue.empty(); },
+          [](const Request& request) { return detail::epilogue_text(request.problem); }};
+}
+
+Need unquantized() {
+  return of_operands(
+      "no quantisation",
+      [](const Operand& operand) { return !detail::is_quantization(operand.role); },
+      [](const Operand& operand) { return name_of(operand.role); });
+}
+
+Need window(const Dims& size) {
+  return of_window("window " + size_text(size), &Window::size,
+                   [=](const Dims& found) { return found == size; });
+}
+
+Need unstrided() { return of_window("stride 1", &Window::stride, all_ones); }
+Need undilated() { return of_window("dilation 1", &Window::dilation, all_ones); }
+
+}  // namespace keirin::needs

@@ -1,0 +1,180 @@
+#include "src/select/ranking.hpp"
+
+#include <fmt/format.h>
+
+#include "src/core/caught.hpp"
+
+namespace keirin::detail {
+namespace {
+
+using Stage = Verdicts::Stage;
+
+const PriorityRule& rule_for(const Engine& engine, const Request& request) {
+  static const PriorityRule no_rule;
+  for (const PriorityRule& rule : engine.priority) {
+    if (!rule.holds || rule.holds(request)) return rule;
+  }
+  return no_rule;
+}
+
+Tier tier_of(const Engine& engine, const PriorityRule& rule) {
+  if (contains(engine.notes, Note::reference)) return Tier::reference;
+  return rule.priority < 0 ? Tier::fallback : Tier::preferred;
+}
+
+/// Why a note rules a candidate out, or null.
+const char* objection_to(Note note, const Filter& filter, const Numerics& numerics) {
+  if (contains(filter.exclude, note)) return "which the filter excludes";
+  if (note == Note::nondeterministic && numerics.deterministic)
+    return "but the plan must be deterministic";
+  const bool breaks_semantics = note == Note::drops_nan || note == Note::saturates;
+  return breaks_semantics && !contains(filter.allow, note) ? "which the filter must allow"
+                                                           : nullptr;
+}
+
+}  // namespace
+
+bool mentions_any(const std::string& tag, const std::vector<std::string>& parts) {
+  return std::ranges::any_of(
+      parts, [&](const std::string& part) { return tag.find(part) != std::string::npos; });
+}
+
+void Verdicts::record(const std::string& name, Stage stage, std::string reason, int need) {
+  Verdict verdict{{name, std::move(reason)}, {stage, need}};
+  const auto known = std::ranges::find_if(
+      verdicts_, [&](const Verdict& other) { return other.refusal.engine == name; });
+  if (known == verdicts_.end()) {
+    verdicts_.push_back(std::move(verdict));
+  } else if (known->progress < verdict.progress) {
+    *known = std::move(verdict);
+  }
+}
+
+std::vector<Refusal> Verdicts::refusals() const {
+  std::vector<Refusal> refusals;
+  for (const Verdict& verdict : verdicts_) {
+    if (!verdict.refusal.reason.empty()) refusals.push_back(verdict.refusal);
+  }
+  std::ranges::sort(refusals, {}, &Refusal::engine);
+  return refusals;
+}
+
+template <class MakeReason>
+bool Ranking::refuse(const std::string& name, Stage stage, const MakeReason& make_reason,
+                     int need) const {
+  if (verdicts_ != nullptr) verdicts_->record(name, stage, make_reason(), need);
+  return false;
+}
+
+Ranking::Ranking(const Selection& selection, Question question, Verdicts* verdicts)
+    : selection_(selection), question_(std::move(question)), verdicts_(verdicts) {
+  const Problem& problem = *question_.problem;
+  // A deterministic problem gets the same engine at every thread count.
+  const Request request{problem, selection.device,
+                        problem.numerics.deterministic ? 1 : selection.threads};
+  for (const auto& source : selection.engines.entries) {
+    const Engine& engine = source->engine;
+    if (!contains(engine.ops, problem.kind()) || !accepts(engine, request)) continue;
+    const PriorityRule& rule = rule_for(engine, request);
+    const RankedEngine ranked{&source, &rule, tier_of(engine, rule)};
+    // The engines come by name, which therefore settles ties.
+    const auto first_worse = std::ranges::find_if(engines_, [&](const RankedEngine& other) {
+      return other.tier == ranked.tier ? other.rule->priority < rule.priority
+                                       : other.tier > ranked.tier;
+    });
+    engines_.insert(first_worse, ranked);
+  }
+}
+
+bool Ranking::accepts(const Engine& engine, const Request& request) const {
+  if (engine.device != request.device.kind) {
+    return refuse(engine.name, Stage::device, [&] {
+      return fmt::format("needs a {} device, got {}", engine.device, request.device.kind);
+    });
+  }
+  for (const Operand& operand : request.problem.operands) {
+    if (operand.access != Access::overwritten || contains(engine.in_place, operand.role)) continue;
+    return refuse(engine.name, Stage::aliasing,
+                  [&] { return fmt::format("cannot work in place on {}", name_of(operand.role)); });
+  }
+  for (const Need& need : engine.needs) {
+    if (need.holds(request)) continue;
+    const auto reason = [&] {
+      return "needs " + need.name + (need.found ? ", got " + need.found(request) : "");
+    };
+    return refuse(engine.name, Stage::needs, reason, static_cast<int>(&need - engine.needs.data()));
+  }
+  return true;
+}
+
+std::optional<Candidate> Ranking::next(Tier tier) {
+  while (true) {
+    while (next_config_ == configs_.size()) {
+      if (next_engine_ == engines_.size() || engines_[next_engine_].tier > tier) return {};
+      configs_ = configs_of((*engines_[next_engine_++].source)->engine);
+      next_config_ = 0;
+    }
+    const RankedEngine& ranked = engines_[next_engine_ - 1];
+    Candidate candidate = make_candidate(question_, *ranked.source, *ranked.rule,
+                                         std::move(configs_[next_config_++]));
+    if (verdicts_ != nullptr && candidate.tag() != candidate.engine().name) {
+      verdicts_->record(candidate.engine().name, Stage::accepted);
+    }
+    if (!passes(candidate)) continue;
+    if (verdicts_ != nullptr) verdicts_->record(candidate.tag(), Stage::accepted);
+    return candidate;
+  }
+}
+
+std::vector<Config> Ranking::configs_of(const Engine& engine) const {
+  // A vendor's configs are slow to list, so what the filter can tell without them comes first.
+  if (!passes(engine.name, engine.notes)) return {};
+  if (!engine.configs) return std::vector<Config>(1);
+  const auto none = [&](const char* reason) {
+    refuse(engine.name, Stage::configs, [&] { return reason; });
+    return std::vector<Config>{};
+  };
+  try {
+    auto configs = engine.configs({*question_.problem, selection_.device, selection_.threads});
+    if (!configs) return none(configs.error().what());
+    return configs->empty() ? none("has no config for this problem") : std::move(*configs);
+  } catch (...) {
+    return none(caught_error(ErrorCode::unsupported).what());
+  }
+}
+
+bool Ranking::passes(const std::string& name, const std::vector<Note>& notes) const {
+  if (mentions_any(name, selection_.filter.skip)) {
+    return refuse(name, Stage::filter, [] { return "skipped by the filter"; });
+  }
+  for (const Note note : notes) {
+    const char* objection = objection_to(note, selection_.filter, question_.problem->numerics);
+    if (objection == nullptr) continue;
+    return refuse(name, Stage::filter,
+                  [&] { return fmt::format("has the note {}, {}", name_of(note), objection); });
+  }
+  return true;
+}
+
+bool Ranking::passes(const Candidate& candidate) const {
+  const Filter& filter = selection_.filter;
+  const std::string& tag = candidate.tag();
+  const auto filtered = [&](const char* reason) {
+    return refuse(tag, Stage::filter, [&] { return reason; });
+  };
+  if (!passes(tag, candidate.notes())) return false;
+  if (!filter.keep.empty() && !mentions_any(tag, filter.keep)) {
+    return filtered("not among those that the filter keeps");
+  }
+  if (contains(filter.deny, tag)) return filtered("denied by the filter");
+  if (candidate.workspace_bytes() > filter.workspace_limit) {
+    return refuse(tag, Stage::filter, [&] {
+      return fmt::format("needs {} bytes of workspace, over the filter's limit of {}",
+                         candidate.workspace_bytes(), filter.workspace_limit);
+    });
+  }
+  return !filter.predicate || filter.predicate(candidate) ||
+         filtered("refused by the filter's predicate");
+}
+
+}  // namespace keirin::detail

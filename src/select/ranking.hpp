@@ -1,0 +1,84 @@
+// The candidates for one problem, best first: needs, priorities, configs and filters.
+#pragma once
+
+#include "src/select/candidate.hpp"
+
+namespace keirin::detail {
+
+/// Everything but the problem that a ranking depends on.
+struct Selection {
+  const EngineList& engines;
+  const DeviceFacts& device;
+  int threads;
+  const Filter& filter;
+
+  Selection with(const Filter& other) const { return {engines, device, threads, other}; }
+};
+
+bool mentions_any(const std::string& tag, const std::vector<std::string>& parts);
+
+/// No engine is taken from a tier while one from an earlier tier can do the work in any way.
+enum class Tier : std::uint8_t { preferred, fallback, reference };
+
+/// Why engines and candidates were left out. A piece is put to an engine in several forms, and
+/// the reason worth telling is from the form that got furthest.
+class Verdicts {
+ public:
+  enum class Stage : std::uint8_t {
+    device,
+    aliasing,
+    needs,
+    configs,
+    filter,
+    accepted,
+    passed_over
+  };
+
+  /// `need` is the position of the need that failed. Without a reason, nothing is held against it.
+  void record(const std::string& name, Stage stage, std::string reason = {}, int need = 0);
+  std::vector<Refusal> refusals() const;
+
+ private:
+  struct Verdict {
+    Refusal refusal;
+    std::pair<Stage, int> progress;
+  };
+  std::vector<Verdict> verdicts_;
+};
+
+class Ranking {
+ public:
+  /// Reasons are put into words only if there are `verdicts` to take them.
+  Ranking(const Selection& selection, Question question, Verdicts* verdicts = nullptr);
+
+  /// Whether every engine refused.
+  bool empty() const { return engines_.empty(); }
+  /// The best candidate not yet given that passes the filter, from `tier` or an earlier one.
+  std::optional<Candidate> next(Tier tier = Tier::reference);
+
+ private:
+  struct RankedEngine {
+    const std::shared_ptr<const RegisteredEngine>* source;
+    const PriorityRule* rule;
+    Tier tier;
+  };
+
+  bool accepts(const Engine& engine, const Request& request) const;
+  std::vector<Config> configs_of(const Engine& engine) const;
+  bool passes(const std::string& name, const std::vector<Note>& notes) const;
+  bool passes(const Candidate& candidate) const;
+  /// Always false.
+  template <class MakeReason>
+  bool refuse(const std::string& name, Verdicts::Stage stage, const MakeReason& make_reason,
+              int need = 0) const;
+
+  Selection selection_;
+  Question question_;
+  Verdicts* verdicts_;
+  std::vector<RankedEngine> engines_;
+  std::size_t next_engine_ = 0;
+  std::vector<Config> configs_;  ///< Of the engine before `next_engine_`.
+  std::size_t next_config_ = 0;
+};
+
+}  // namespace keirin::detail

@@ -1,0 +1,90 @@
+#include "src/select/registry.hpp"
+
+#include <dlfcn.h>
+
+#include "src/core/fail.hpp"
+
+namespace keirin::detail {
+namespace {
+
+void validate(const Engine& engine) {
+  // Tags add brackets to the name, and commands put them between quotes.
+  if (engine.name.empty() || engine.name.find_first_of("[]'\" \t\n") != std::string::npos) {
+    fail("engine \"{}\" needs a name without spaces, quotes or brackets", engine.name);
+  }
+  if (!engine.build) fail("engine \"{}\" has no build function", engine.name);
+  for (const Need& need : engine.needs) {
+    if (!need.holds) fail("engine \"{}\" has no test for its need \"{}\"", engine.name, need.name);
+  }
+}
+
+/// The plugins that come with the library lie beside it.
+std::string path_of_plugin(const std::string& name) {
+  if (name.find_first_of("/.") != std::string::npos) {
+    return name.find('/') == std::string::npos ? "./" + name : name;
+  }
+  Dl_info library{};
+  dladdr(reinterpret_cast<void*>(&path_of_plugin), &library);
+  const std::string_view own_path = library.dli_fname;
+  return fmt::format("{}libkeirin_{}.so", own_path.substr(0, own_path.rfind('/') + 1), name);
+}
+
+template <class Signature>
+Signature* entry_point(void* library, const char* symbol, const std::string& name) {
+  void* const address = dlsym(library, symbol);
+  if (address == nullptr) {
+    fail(ErrorCode::plugin, "\"{}\" is not a Keirin plugin: it has no {}", name, symbol);
+  }
+  return reinterpret_cast<Signature*>(address);
+}
+
+}  // namespace
+
+std::shared_ptr<const EngineList> Registry::list() const {
+  const std::lock_guard lock(list_mutex_);
+  return list_;
+}
+
+void Registry::add(std::vector<Engine> engines, const std::string& plugin) {
+  const std::lock_guard lock(list_mutex_);
+  EngineList list = *list_;
+  ++list.generation;
+  for (Engine& engine : engines) {
+    validate(engine);
+    const auto next = std::ranges::find_if(
+        list.entries, [&](const auto& entry) { return entry->engine.name >= engine.name; });
+    if (next != list.entries.end() && (*next)->engine.name == engine.name) {
+      fail("there is already an engine named \"{}\"", engine.name);
+    }
+    list.entries.insert(
+        next, std::make_shared<RegisteredEngine>(RegisteredEngine{std::move(engine), plugin}));
+  }
+  list_ = std::make_shared<EngineList>(std::move(list));
+}
+
+bool Registry::load_plugin(const std::string& name) {
+  const std::lock_guard lock(plugins_mutex_);
+  // It is never closed, since its kernels may outlive the runtime.
+  void* const library = dlopen(path_of_plugin(name).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) fail(ErrorCode::plugin, "cannot load plugin \"{}\": {}", name, dlerror());
+  if (std::ranges::count(plugins_, library) != 0) return false;
+
+  const int interface = entry_point<int()>(library, "keirin_plugin_interface", name)();
+  if (interface != plugin_interface_version) {
+    fail(ErrorCode::plugin, "plugin \"{}\" was built for interface version {}, but this is {}",
+         name, interface, plugin_interface_version);
+  }
+  auto* const append =
+      entry_point<void(std::vector<Engine>&)>(library, "keirin_plugin_engines", name);
+  try {
+    std::vector<Engine> engines;
+    append(engines);
+    add(std::move(engines), name);
+  } catch (const std::exception& exception) {
+    fail(ErrorCode::plugin, "cannot load plugin \"{}\": {}", name, exception.what());
+  }
+  plugins_.push_back(library);
+  return true;
+}
+
+}  // namespace keirin::detail

@@ -1,0 +1,35 @@
+// The engines that a runtime knows.
+#pragma once
+
+#include <keirin/engine.hpp>
+#include <mutex>
+
+namespace keirin::detail {
+
+struct RegisteredEngine {
+  Engine engine;
+  std::string plugin;  ///< The name that it was loaded by, if it came from one.
+};
+
+/// The engines at one moment, which a choice can use while more are being added.
+struct EngineList {
+  std::vector<std::shared_ptr<const RegisteredEngine>> entries;  ///< By name.
+  int generation = 0;  ///< Differs between any two lists of one registry.
+};
+
+class Registry {
+ public:
+  std::shared_ptr<const EngineList> list() const;
+  /// Adds all or none.
+  void add(std::vector<Engine> engines, const std::string& plugin = {});
+  /// False if it was loaded before.
+  bool load_plugin(const std::string& name);
+
+ private:
+  mutable std::mutex list_mutex_;
+  std::shared_ptr<const EngineList> list_ = std::make_shared<EngineList>();
+  std::mutex plugins_mutex_;
+  std::vector<void*> plugins_;
+};
+
+}  // namespace keirin::detail

@@ -1,0 +1,82 @@
+#include "src/select/summary.hpp"
+
+#include <fmt/ranges.h>
+
+namespace keirin::detail {
+namespace {
+
+std::string window_text(const Window& window) {
+  std::string text = " " + size_text(window.size);
+  if (window.stride.product() != 1) text += " stride " + size_text(window.stride);
+  if (window.dilation.product() != 1) text += " dilation " + size_text(window.dilation);
+  return text;
+}
+
+std::string shape_text(const TensorSpec& spec) {
+  return fmt::format("{} {}", name_of(spec.type), to_string(spec.dims));
+}
+
+}  // namespace
+
+const Window* window_of(const Problem& problem) {
+  const auto window = [](const auto& attributes) -> const Window* {
+    if constexpr (requires { attributes.window; }) return &attributes.window;
+    if constexpr (requires { attributes.forward.window; }) return &attributes.forward.window;
+    return nullptr;
+  };
+  return std::visit(window, problem.operation);
+}
+
+bool is_quantization(Role role) { return role >= Role::x_scale && role <= Role::w_zero_point; }
+
+std::string size_text(const Dims& size) {
+  return fmt::to_string(fmt::join(size.begin(), size.end(), "x"));
+}
+
+std::string layout_text(const Layout& layout) {
+  switch (layout.kind) {
+    case Layout::Kind::channels_last:
+      return "channels-last";
+    case Layout::Kind::ordered:
+      return "axis order " + to_string(layout.values);
+    case Layout::Kind::strided:
+      return "strides " + to_string(layout.values);
+    default:
+      return "row-major";
+  }
+}
+
+std::string layout_text(const TensorSpec& spec) {
+  if (spec.has_layout(row_major)) return layout_text(row_major);
+  const bool is_image = spec.rank() > 2 && spec.has_layout(channels_last);
+  return layout_text(is_image ? channels_last : strided(spec.strides));
+}
+
+std::string epilogue_text(const Problem& problem) {
+  std::vector<std::string> names;
+  for (const EpilogueStep& step : problem.epilogue) {
+    names.emplace_back(name_of(step.formula.function));
+    if (step.formula.form != Form::value) names.back() += "'";
+  }
+  return fmt::to_string(fmt::join(names, ", "));
+}
+
+std::string operation_text(const Problem& problem) {
+  if (problem.kind() == OpKind::pointwise) {
+    return problem.epilogue.empty() ? "pointwise copy" : "pointwise " + epilogue_text(problem);
+  }
+  std::string text(name_of(problem.kind()));
+  if (const Pool* pool = std::get_if<Pool>(&problem.operation)) {
+    text.insert(0, pool->mode == PoolMode::max ? "max " : "average ");
+  }
+  if (const Window* window = window_of(problem)) text += window_text(*window);
+  if (!problem.epilogue.empty()) text += ", then " + epilogue_text(problem);
+  return text;
+}
+
+std::string summary_of(const Problem& problem) {
+  return fmt::format("{} ({} -> {})", operation_text(problem),
+                     shape_text(problem.operands.front().spec), shape_text(problem[Role::result]));
+}
+
+}  // namespace keirin::detail

@@ -1,0 +1,24 @@
+// Problems in a few words, for people. `Problem::text` is the complete form.
+#pragma once
+
+#include <keirin/problem.hpp>
+
+namespace keirin::detail {
+
+/// Of a convolution, a pool or one of their gradients; otherwise null.
+const Window* window_of(const Problem& problem);
+bool is_quantization(Role role);
+
+/// "3x3"
+std::string size_text(const Dims& size);
+/// "channels-last" or "strides [64, 1]"
+std::string layout_text(const Layout& layout);
+std::string layout_text(const TensorSpec& spec);
+/// "add, relu"
+std::string epilogue_text(const Problem& problem);
+/// "conv 3x3 stride 2x2, then add, relu"
+std::string operation_text(const Problem& problem);
+/// The operation, and the types and dimensions of its first input and its result.
+std::string summary_of(const Problem& problem);
+
+}  // namespace keirin::detail
