@@ -18,52 +18,40 @@ Patch flattened(const Patch& patch, std::int64_t pitch) {
   return {.offset = patch.offset, .rows = 1, .columns = patch.rows * patch.columns};
 }
 
-/// Calls `body(column)` for whole vectors that cover at least a vector of columns. The last
-/// one may overlap the one before it.
-template <class Body>
-HWY_INLINE void cover(std::int64_t columns, const Body& body) {
-  std::int64_t column = 0;
-  for (; column + 2 * lanes <= columns; column += 2 * lanes) {
-    body(column);
-    body(column + lanes);
+/// Converts adjacent elements. The last vector overlaps the one before it, and is read first in
+/// case the conversion is in place.
+template <class From, class To, class Convert>
+HWY_INLINE void convert_row(const From* from, To* to, std::int64_t count, const Convert& convert) {
+  const CodeTag<From> source;
+  const CodeTag<To> destination;
+  if (count < lanes) {
+    return hn::StoreN(convert(hn::LoadN(source, from, count)), destination, to, count);
   }
-  if (column + lanes < columns) body(column);
-  if (column < columns) body(columns - lanes);
+  const auto last = convert(hn::LoadU(source, from + count - lanes));
+#pragma GCC unroll 2
+  for (std::int64_t index = 0; index < count - lanes; index += lanes) {
+    hn::StoreU(convert(hn::LoadU(source, from + index)), destination, to + index);
+  }
+  hn::StoreU(last, destination, to + count - lanes);
 }
 
 template <class Codec>
 void load_rows(const void* tensor, const Patch& given, Block block) {
-  using Code = typename Codec::Code;
-  const CodeTag<Code> tag;
   const Patch patch = flattened(given, block.pitch);
+  const auto* first = static_cast<const typename Codec::Code*>(tensor) + patch.offset;
   for (std::int64_t row = 0; row < patch.rows; ++row) {
-    const Code* from = static_cast<const Code*>(tensor) + patch.offset + row * patch.row_stride;
-    float* to = block.row(row);
-    if (patch.columns < lanes) {
-      hn::StoreN(Codec::decode(hn::LoadN(tag, from, patch.columns)), floats, to, patch.columns);
-      continue;
-    }
-    cover(patch.columns, [&](std::int64_t column) KEIRIN_VECTOR_LAMBDA {
-      hn::StoreU(Codec::decode(hn::LoadU(tag, from + column)), floats, to + column);
-    });
+    convert_row(first + row * patch.row_stride, block.row(row), patch.columns,
+                [](auto codes) KEIRIN_VECTOR_LAMBDA { return Codec::decode(codes); });
   }
 }
 
 template <class Codec>
 void store_rows(void* tensor, const Patch& given, ConstBlock block) {
-  using Code = typename Codec::Code;
-  const CodeTag<Code> tag;
   const Patch patch = flattened(given, block.pitch);
+  auto* first = static_cast<typename Codec::Code*>(tensor) + patch.offset;
   for (std::int64_t row = 0; row < patch.rows; ++row) {
-    Code* to = static_cast<Code*>(tensor) + patch.offset + row * patch.row_stride;
-    const float* from = block.row(row);
-    if (patch.columns < lanes) {
-      hn::StoreN(Codec::encode(Part{patch.columns}.load(from)), tag, to, patch.columns);
-      continue;
-    }
-    cover(patch.columns, [&](std::int64_t column) KEIRIN_VECTOR_LAMBDA {
-      hn::StoreU(Codec::encode(hn::LoadU(floats, from + column)), tag, to + column);
-    });
+    convert_row(block.row(row), first + row * patch.row_stride, patch.columns,
+                [](Vector values) KEIRIN_VECTOR_LAMBDA { return Codec::encode(values); });
   }
 }
 

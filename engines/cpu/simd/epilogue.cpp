@@ -114,9 +114,9 @@ Epilogue::Epilogue(const Problem& problem, const GridAxes& axes, InstructionSet 
 
 int Epilogue::extra_for(int slot, const Problem& problem, const GridAxes& axes,
                         InstructionSet set) {
-  const auto found = std::ranges::find(extras_, slot, &Extra::slot);
+  const auto found = std::ranges::find(extras_, slot, &SlotGrid::slot);
   if (found != extras_.end()) return static_cast<int>(found - extras_.begin());
-  extras_.push_back({slot, Grid(problem.operands[slot].spec, axes, set)});
+  extras_.emplace_back(problem, slot, problem[Role::result].dims, axes, set);
   transposes_ |= extras_.back().grid.transposes();
   return static_cast<int>(extras_.size()) - 1;
 }
@@ -157,9 +157,9 @@ void Epilogue::finish_chunk(const Arguments& arguments, const Rect& rect, ConstB
       } else if (source == Value::Source::step) {
         call.inputs[index] = {for_values + which * chunk_floats_, rect.columns};
       } else {
-        const Extra& extra = extras_[which];
+        const SlotGrid& extra = extras_[which];
         call.inputs[index] =
-            extra.grid.spread(arguments.buffers[extra.slot], rect, stack + index * chunk_floats_);
+            extra.grid.spread(extra.tensor(arguments), rect, stack + index * chunk_floats_);
       }
     }
     call.output = direct && &pass == &passes_.back()

@@ -19,6 +19,13 @@ class Epilogue {
   const Grid& result() const { return result_; }
   /// Whether a kernel may write the result's rows itself, and skip `finish`.
   bool is_plain_store() const { return passes_.empty() && result_.has_float_rows(); }
+  /// Where a kernel may write this rectangle itself, and skip `finish`. Null if it may not.
+  Block plain_block(const Arguments& arguments, const Rect& rect) const {
+    if (!passes_.empty() || !result_.is_block(rect)) return {};
+    return result_.block_at(arguments.buffers[result_slot_], rect);
+  }
+  /// Whether the result or an extra operand is transposed, which is best done in square blocks.
+  bool transposes() const { return transposes_; }
 
  private:
   /// Where a pass finds an argument.
@@ -34,10 +41,6 @@ class Epilogue {
     std::array<Input, max_pass_inputs> inputs = {};
     int buffer = 0;  ///< For its values.
   };
-  struct Extra {
-    int slot;
-    Grid grid;
-  };
 
   int extra_for(int slot, const Problem& problem, const GridAxes& axes, InstructionSet set);
   void finish_chunk(const Arguments& arguments, const Rect& rect, ConstBlock block) const;
@@ -45,7 +48,7 @@ class Epilogue {
   Grid result_;
   int result_slot_;
   std::vector<Pass> passes_;
-  std::vector<Extra> extras_;
+  std::vector<SlotGrid> extras_;
   std::int64_t chunk_floats_ = 0;  ///< The size of each buffer.
   bool transposes_;
 };

@@ -194,4 +194,11 @@ Spread Grid::spread(const void* tensor, const Rect& rect, float* buffer) const {
   return {buffer, rows_repeat ? 0 : max_lanes, 0};
 }
 
+std::optional<SlotGrid> grid_for(const Problem& problem, Role role, const Dims& dims,
+                                 const GridAxes& axes, InstructionSet set) {
+  const int slot = problem.slot(role);
+  if (slot < 0) return std::nullopt;
+  return std::make_optional<SlotGrid>(problem, slot, dims, axes, set);
+}
+
 }  // namespace keirin::engines

@@ -133,4 +133,22 @@ class Grid {
   const BlockKernels* kernels_;
 };
 
+/// An operand of a problem as a Grid of the given dimensions, which its own divide.
+struct SlotGrid {
+  SlotGrid(const Problem& problem, int slot, const Dims& dims, const GridAxes& axes,
+           InstructionSet set)
+      : slot(slot), grid(problem.operands[slot].spec, dims, axes, set) {}
+  SlotGrid(const Problem& problem, Role role, const GridAxes& axes, InstructionSet set)
+      : SlotGrid(problem, problem.slot(role), problem[role].dims, axes, set) {}
+
+  void* tensor(const Arguments& arguments) const { return arguments.buffers[slot]; }
+
+  int slot;
+  Grid grid;
+};
+
+/// Nothing if the problem lacks the role.
+std::optional<SlotGrid> grid_for(const Problem& problem, Role role, const Dims& dims,
+                                 const GridAxes& axes, InstructionSet set);
+
 }  // namespace keirin::engines

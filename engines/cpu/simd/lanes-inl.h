@@ -27,21 +27,23 @@ inline constexpr std::int64_t lanes = hn::MaxLanes(floats);
 
 HWY_INLINE Vector splat(float value) { return hn::Set(floats, value); }
 
-/// max(x, bound) and min(x, bound), which are NaN if x is.
+// max(x, bound) and min(x, bound), which are NaN if x is.
 #if HWY_TARGET <= HWY_SSE2  // On x86 these give their second argument when either is NaN.
-HWY_INLINE Vector at_least(Vector x, Vector bound) { return hn::Max(bound, x); }
-HWY_INLINE Vector at_most(Vector x, Vector bound) { return hn::Min(bound, x); }
+HWY_INLINE auto at_least(auto x, auto bound) { return hn::Max(bound, x); }
+HWY_INLINE auto at_most(auto x, auto bound) { return hn::Min(bound, x); }
 #else
-HWY_INLINE Vector at_least(Vector x, Vector bound) { return hn::IfThenElse(x < bound, bound, x); }
-HWY_INLINE Vector at_most(Vector x, Vector bound) { return hn::IfThenElse(x > bound, bound, x); }
+HWY_INLINE auto at_least(auto x, auto bound) { return hn::IfThenElse(x < bound, bound, x); }
+HWY_INLINE auto at_most(auto x, auto bound) { return hn::IfThenElse(x > bound, bound, x); }
 #endif
 
-/// The maximum and the minimum, which are NaN if either argument is.
-HWY_INLINE Vector maximum(Vector a, Vector b) {
-  return hn::Or(at_least(a, b), hn::VecFromMask(floats, hn::IsNaN(b)));
+// The maximum and the minimum, which are NaN if either argument is.
+template <class V>
+HWY_INLINE V maximum(V a, V b) {
+  return hn::Or(at_least(a, b), hn::VecFromMask(hn::DFromV<V>(), hn::IsNaN(b)));
 }
-HWY_INLINE Vector minimum(Vector a, Vector b) {
-  return hn::Or(at_most(a, b), hn::VecFromMask(floats, hn::IsNaN(b)));
+template <class V>
+HWY_INLINE V minimum(V a, V b) {
+  return hn::Or(at_most(a, b), hn::VecFromMask(hn::DFromV<V>(), hn::IsNaN(b)));
 }
 
 // Code that takes one of the next two as a template parameter serves a loop's body and its tail.

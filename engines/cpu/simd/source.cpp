@@ -8,14 +8,12 @@ namespace {
 /// Scales and zero points that cannot be read where they lie are loaded this many at a time.
 constexpr std::int64_t buffer_floats = 2048;
 
-/// The grid of whichever of two roles belongs to `role`, if the problem has it.
-std::optional<Grid> grid_of(const Problem& problem, Role role, Role for_x, Role for_w,
-                            const GridAxes& axes, InstructionSet set) {
-  const int slot = role == Role::x   ? problem.slot(for_x)
-                   : role == Role::w ? problem.slot(for_w)
-                                     : -1;
-  if (slot < 0) return std::nullopt;
-  return Grid(problem.operands[slot].spec, problem[role].dims, axes, set);
+/// The grid of whichever of two roles belongs to the operand, if the problem has it.
+std::optional<SlotGrid> companion(const Problem& problem, int slot, Role of_x, Role of_w,
+                                  const GridAxes& axes, InstructionSet set) {
+  const Operand& operand = problem.operands[slot];
+  if (operand.role != Role::x && operand.role != Role::w) return std::nullopt;
+  return grid_for(problem, operand.role == Role::x ? of_x : of_w, operand.spec.dims, axes, set);
 }
 
 /// Shortens `count` so that it ends with a group that shares one value, if groups are worth that.
@@ -27,18 +25,18 @@ std::int64_t within_group(const Walk& walk, std::int64_t index, std::int64_t cou
 
 }  // namespace
 
-Source::Source(const Problem& problem, Role role, const GridAxes& axes, InstructionSet set)
-    : role_(role),
-      values_(problem[role], axes, set),
-      scale_(grid_of(problem, role, Role::x_scale, Role::w_scale, axes, set)),
-      zero_point_(grid_of(problem, role, Role::x_zero_point, Role::w_zero_point, axes, set)),
+Source::Source(const Problem& problem, int slot, const GridAxes& axes, InstructionSet set)
+    : slot_(slot),
+      values_(problem.operands[slot].spec, axes, set),
+      scale_(companion(problem, slot, Role::x_scale, Role::w_scale, axes, set)),
+      zero_point_(companion(problem, slot, Role::x_zero_point, Role::w_zero_point, axes, set)),
       dequantize_(dequantize_kernel(zero_point_.has_value(), scale_.has_value(), set)) {}
 
 void Source::load(const Arguments& arguments, const Rect& rect, Block block) const {
-  values_.load(arguments.get(role_), rect, block);
+  values_.load(arguments.buffers[slot_], rect, block);
   if (!quantized()) return;
   // Within a group, a piece needs only one row or one column of scales.
-  const Grid& groups = scale_ ? *scale_ : *zero_point_;
+  const Grid& groups = (scale_ ? scale_ : zero_point_)->grid;
   for (std::int64_t column = 0, width = 0; column < rect.columns; column += width) {
     width = std::min(rect.columns - column, buffer_floats);
     width = within_group(groups.columns(), rect.column + column, width, max_lanes);
@@ -51,6 +49,12 @@ void Source::load(const Arguments& arguments, const Rect& rect, Block block) con
   }
 }
 
+ConstBlock Source::view(const Arguments& arguments, const Rect& rect, float* buffer) const {
+  if (!quantized()) return values_.view(arguments.buffers[slot_], rect, buffer);
+  load(arguments, rect, {buffer, rect.columns});
+  return {buffer, rect.columns};
+}
+
 void Source::dequantize(const Arguments& arguments, const Rect& rect, Block block) const {
   constexpr float infinity = std::numeric_limits<float>::infinity();
   alignas(64) float zero_points[buffer_floats];
@@ -59,13 +63,9 @@ void Source::dequantize(const Arguments& arguments, const Rect& rect, Block bloc
       {Spread{block.data, block.pitch}}, block, rect.rows, rect.columns, -infinity, infinity};
   Spread* next = &call.inputs[1];
   if (zero_point_) {
-    const Role role = role_ == Role::x ? Role::x_zero_point : Role::w_zero_point;
-    *next++ = zero_point_->spread(arguments.get(role), rect, zero_points);
+    *next++ = zero_point_->grid.spread(zero_point_->tensor(arguments), rect, zero_points);
   }
-  if (scale_) {
-    const Role role = role_ == Role::x ? Role::x_scale : Role::w_scale;
-    *next = scale_->spread(arguments.get(role), rect, scales);
-  }
+  if (scale_) *next = scale_->grid.spread(scale_->tensor(arguments), rect, scales);
   dequantize_(call);
 }
 

@@ -8,9 +8,13 @@ namespace keirin::engines {
 class Source {
  public:
   /// Applies whichever of the role's scale and zero point the problem has.
-  Source(const Problem& problem, Role role, const GridAxes& axes, InstructionSet set);
+  Source(const Problem& problem, Role role, const GridAxes& axes, InstructionSet set)
+      : Source(problem, problem.slot(role), axes, set) {}
+  Source(const Problem& problem, int slot, const GridAxes& axes, InstructionSet set);
 
   void load(const Arguments& arguments, const Rect& rect, Block block) const;
+  /// The rectangle where it lies if it needs no work, or else loaded into `buffer` with no gaps.
+  ConstBlock view(const Arguments& arguments, const Rect& rect, float* buffer) const;
 
   const Grid& grid() const { return values_; }
   bool quantized() const { return scale_ || zero_point_; }
@@ -20,10 +24,10 @@ class Source {
  private:
   void dequantize(const Arguments& arguments, const Rect& rect, Block block) const;
 
-  Role role_;
+  int slot_;
   Grid values_;
-  std::optional<Grid> scale_;
-  std::optional<Grid> zero_point_;
+  std::optional<SlotGrid> scale_;
+  std::optional<SlotGrid> zero_point_;
   PassKernel dequantize_;
 };
 

@@ -1,0 +1,24 @@
+// Chains of pointwise functions, conversions and layout copies: an epilogue on its own.
+#include "engines/cpu/pointwise/transfer.hpp"
+
+namespace keirin::engines {
+namespace {
+
+Kernel build_pointwise(const Request& request, const Config& /*config*/) {
+  const Problem& problem = request.problem;
+  return kernel_of(
+      {Transfer::of(problem, problem.slot(Role::x), {}, instruction_set_of(request.device))});
+}
+
+}  // namespace
+
+Engine pointwise_transfer() {
+  return {.name = "cpu.pointwise",
+          .ops = {OpKind::pointwise},
+          .in_place = {Role::x, Role::extra},
+          .needs = {single_precision_or_copy()},
+          .priority = {{.priority = 50}},
+          .build = build_pointwise};
+}
+
+}  // namespace keirin::engines

@@ -1,0 +1,29 @@
+// The vector code of softmax and its gradient, each function over one tile.
+#pragma once
+
+#include "engines/cpu/simd/sweep.hpp"
+
+namespace keirin::engines {
+
+/// The places of a line's values in its LineState.
+enum SoftmaxValue : std::uint8_t { line_maximum, line_factor };
+
+struct SoftmaxKernels {
+  /// Folds x with max. A NaN may get lost, but the sum of the next stage has it.
+  void (*find_maximum)(const TileShape& tile, ConstBlock x);
+  /// y = exp(x - maximum), and sums it.
+  void (*exponentiate)(const TileShape& tile, ConstBlock x, Block y);
+  /// y *= factor
+  void (*scale)(const TileShape& tile, Block y);
+  /// y = x - maximum - factor
+  void (*subtract)(const TileShape& tile, ConstBlock x, Block y);
+
+  /// Sums dy * y, or dy for the logarithmic form.
+  void (*sum_gradient)(const TileShape& tile, ConstBlock y, ConstBlock dy, bool log);
+  /// dx = y (dy - factor), or dy - exp(y) factor.
+  void (*gradient)(const TileShape& tile, ConstBlock y, ConstBlock dy, bool log, Block dx);
+};
+
+SoftmaxKernels softmax_kernels(InstructionSet set);
+
+}  // namespace keirin::engines

@@ -1,0 +1,113 @@
+// Softmax is a sweep of three stages: the maximum, the exponentials with their sum, and scaling.
+// The exponentials wait for the last stage in the result or in a tile's buffer, and are computed
+// again only if they could not. The gradient is a sum and then one more pass.
+#include <cmath>
+
+#include "engines/cpu/softmax/kernels.hpp"
+
+namespace keirin::engines {
+namespace {
+
+class SoftmaxSweep final : public Sweep {
+ public:
+  SoftmaxSweep(const Problem& problem, InstructionSet set)
+      : Sweep(problem[Role::x], {problem.as<Softmax>().axis}),
+        form_(problem.as<Softmax>().form),
+        x_(problem, Role::x, axes(), set),
+        epilogue_(problem, axes(), set),
+        kernels_(softmax_kernels(set)) {}
+
+ private:
+  enum Stage : std::uint8_t { maximum, sum, normalise };
+
+  std::span<const Fold> stages() const override {
+    static constexpr std::array folds = {Fold::max, Fold::sum, Fold::none};
+    return folds;
+  }
+
+  void visit(int stage, Tile& tile) const override {
+    if (stage == maximum) return kernels_.find_maximum(tile, tile.view(x_, 0));
+    const bool log = form_ == SoftmaxForm::log;
+    const Block y = stage == sum && log ? tile.output_buffer() : tile.output(epilogue_);
+    if (stage == sum) return kernels_.exponentiate(tile, tile.view(x_, 0), y);
+    if (log) {
+      kernels_.subtract(tile, tile.view(x_, 0), y);
+    } else {
+      if (tile.is_buffer(y) && !tile.revisited()) kernels_.exponentiate(tile, tile.view(x_, 0), y);
+      kernels_.scale(tile, y);
+    }
+    tile.finish(epilogue_, y);
+  }
+
+  void conclude(const Arguments& /*arguments*/, int stage, const Band& band) const override {
+    const double* totals = band.state.totals[0];
+    const auto set = [&](SoftmaxValue value, auto of_total) {
+      std::transform(totals, totals + band.lines.size(), band.state.values[value], of_total);
+    };
+    // For a line of -inf to give zeros, its maximum must be finite and its sum not 0. Any other
+    // line's sum is 1 or more.
+    const bool zeros = form_ == SoftmaxForm::inf_as_zero;
+    if (stage == maximum) {
+      const float least = zeros ? std::numeric_limits<float>::lowest() : identity_of(Fold::max);
+      set(line_maximum, [least](float top) { return std::max(top, least); });
+    } else if (form_ == SoftmaxForm::log) {
+      set(line_factor, [](float total) { return std::log(total); });
+    } else {
+      set(line_factor, [](float total) { return 1 / std::max(total, 1.0F); });
+    }
+  }
+
+  SoftmaxForm form_;
+  SlotGrid x_;
+  Epilogue epilogue_;
+  SoftmaxKernels kernels_;
+};
+
+class SoftmaxGradientSweep final : public Sweep {
+ public:
+  SoftmaxGradientSweep(const Problem& problem, InstructionSet set)
+      : Sweep(problem[Role::y], {problem.as<SoftmaxGradient>().forward.axis}),
+        log_(problem.as<SoftmaxGradient>().forward.form == SoftmaxForm::log),
+        y_(problem, Role::y, axes(), set),
+        dy_(problem, Role::dy, axes(), set),
+        epilogue_(problem, axes(), set),
+        kernels_(softmax_kernels(set)) {}
+
+ private:
+  std::span<const Fold> stages() const override {
+    static constexpr std::array folds = {Fold::sum, Fold::none};
+    return folds;
+  }
+
+  void visit(int stage, Tile& tile) const override {
+    const ConstBlock y = tile.view(y_, 0);
+    const ConstBlock dy = tile.view(dy_, 1);
+    if (stage == 0) return kernels_.sum_gradient(tile, y, dy, log_);
+    const Block dx = tile.output(epilogue_);
+    kernels_.gradient(tile, y, dy, log_, dx);
+    tile.finish(epilogue_, dx);
+  }
+
+  void conclude(const Arguments& /*arguments*/, int /*stage*/, const Band& band) const override {
+    std::copy_n(band.state.totals[0], band.lines.size(), band.state.values[line_factor]);
+  }
+
+  bool log_;
+  SlotGrid y_;
+  SlotGrid dy_;
+  Epilogue epilogue_;
+  SoftmaxKernels kernels_;
+};
+
+}  // namespace
+
+Engine softmax_sweep() {
+  return sweep_engine<SoftmaxSweep>("cpu.softmax", OpKind::softmax, {Role::x, Role::extra});
+}
+
+Engine softmax_gradient_sweep() {
+  return sweep_engine<SoftmaxGradientSweep>("cpu.softmax_gradient", OpKind::softmax_gradient,
+                                            {Role::y, Role::dy, Role::extra});
+}
+
+}  // namespace keirin::engines
