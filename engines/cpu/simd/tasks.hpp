@@ -20,6 +20,28 @@ struct Range {
   std::int64_t size() const { return end - begin; }
 };
 
+/// The part of `range` that is in `bounds`. If there is none, it is empty but still within `range`.
+constexpr Range overlap(Range range, Range bounds) {
+  const std::int64_t begin = std::clamp(bounds.begin, range.begin, range.end);
+  return {begin, std::clamp(bounds.end, begin, range.end)};
+}
+
+/// Cuts a range of line * period + position at the ends of lines: `visit(line, positions)`.
+void for_each_run(Range range, std::int64_t period, const auto& visit) {
+  for (std::int64_t line = range.begin / period; line * period < range.end; ++line) {
+    visit(line, overlap({0, period}, {range.begin - line * period, range.end - line * period}));
+  }
+}
+
+/// Cuts a range into nearly equal pieces of at most `most`, a multiple of `unit`.
+void for_each_piece(Range range, std::int64_t most, std::int64_t unit, const auto& visit) {
+  if (range.size() <= most) return visit(range);
+  const std::int64_t size = round_up(ceil_div(range.size(), ceil_div(range.size(), most)), unit);
+  for (std::int64_t begin = range.begin; begin < range.end; begin += size) {
+    visit(Range{begin, std::min(begin + size, range.end)});
+  }
+}
+
 /// Part `index` of `parts` nearly equal ones of 0..total, each starting at a multiple of `unit`.
 constexpr Range part_of(std::int64_t total, std::int64_t parts, std::int64_t index,
                         std::int64_t unit = 1) {

@@ -1,0 +1,95 @@
+// The weight gradient on the contraction tile: a sum over all pixels, in which the output channels
+// of dy are the rows, and the taps and input channels of x's windows the columns.
+#include "engines/cpu/conv/convolution.hpp"
+#include "engines/cpu/gemm/left_factors.hpp"
+#include "engines/cpu/gemm/prepared.hpp"
+#include "engines/cpu/gemm/right_factors.hpp"
+
+namespace keirin::engines {
+namespace {
+
+/// The windows of x as a matrix with a row for each output pixel, made a piece at a time.
+class WindowColumns : public StreamedFactor {
+ public:
+  WindowColumns(const Convolution& conv, InstructionSet set)
+      : StreamedFactor(tile_kernels(set), conv.pixels(), false),
+        shape_(conv),
+        x_(conv.problem[Role::x]),
+        line_({x_.type,
+               {conv.axes[2].output, conv.inputs},
+               {x_.strides[5] * conv.axes[2].stride, x_.strides[channel_axis]}},
+              {{0}, {1}}, set) {}
+
+ private:
+  ConstBlock floats(const Task& task, const Rect& piece, Block room) const override {
+    const std::int64_t line_pixels = shape_.axes[2].output;
+    for_each_run({piece.row, piece.row + piece.rows}, line_pixels, [&](auto line, Range pixels) {
+      float* const row = room.row(line * line_pixels + pixels.begin - piece.row);
+      for_each_run({piece.column, piece.column + piece.columns}, shape_.inputs,
+                   [&](auto tap, Range channels) {
+                     const std::int64_t column =
+                         tap * shape_.inputs + channels.begin - piece.column;
+                     load(task, line, pixels, tap, channels, {row + column, room.pitch});
+                   });
+    });
+    return room;
+  }
+
+  void load(const Task& task, std::int64_t line, Range pixels, std::int64_t tap, Range channels,
+            Block block) const {
+    const auto& [depth, height, width] = shape_.axes;
+    const std::int64_t d =
+        depth.input_at(line / height.output % depth.output, tap / width.taps / height.taps);
+    const std::int64_t h = height.input_at(line % height.output, tap / width.taps % height.taps);
+    Range inside = overlap(pixels, width.outputs_inside(tap % width.taps));
+    if (d < 0 || d >= depth.input || h < 0 || h >= height.input) inside.end = inside.begin;
+    for (const Range outside : {Range{pixels.begin, inside.begin}, Range{inside.end, pixels.end}}) {
+      for (std::int64_t pixel = outside.begin; pixel < outside.end; ++pixel) {
+        std::fill_n(block.row(pixel - pixels.begin), channels.size(), 0.0F);
+      }
+    }
+    if (inside.size() == 0) return;
+    const std::int64_t offset = line / height.output / depth.output * x_.strides[batch_axis] +
+                                task.batch * x_.strides[group_axis] + d * x_.strides[3] +
+                                h * x_.strides[4] +
+                                width.input_at(inside.begin, tap % width.taps) * x_.strides[5];
+    line_.load(task.context.arguments.get<std::byte>(Role::x) + offset * (bits_of(x_.type) / 8),
+               {0, inside.size(), channels.begin, channels.size()},
+               {block.row(inside.begin - pixels.begin), block.pitch});
+  }
+
+  ConvShape shape_;
+  TensorSpec x_;
+  Grid line_;
+};
+
+std::vector<Config> configs(const Request& request) {
+  const Convolution conv(request.problem);
+  const InstructionSet set = instruction_set_of(request.device);
+  const BatchAxes channels_by_pixels = {{group_axis}, {channel_axis}, pixels_by_channels.rows};
+  const Arithmetic floats = Arithmetic::floats;
+  return {contraction(
+      {.problem = conv.problem,
+       .result_axes = {{0}, {1}, {3, 4, 5, 2}},
+       .shape = {conv.groups, conv.outputs, conv.taps() * conv.inputs, 1, conv.pixels()},
+       .arithmetic = floats,
+       .left = matrix_rows(conv.problem, Role::dy, channels_by_pixels, set, floats),
+       .right = conv.is_pointwise() ? matrix_columns(conv.with_strides_in_x(), Role::x,
+                                                     pixels_by_channels, conv.outputs, set, floats)
+                                    : std::make_unique<WindowColumns>(conv, set)},
+      request)};
+}
+
+}  // namespace
+
+Engine cpu_conv_weight_gradient() {
+  return {.name = "cpu.conv.weight_gradient",
+          .ops = {OpKind::conv_weight_gradient},
+          .in_place = {Role::extra},
+          .needs = conv_needs(),
+          .priority = {{.priority = 50}},
+          .configs = configs,
+          .build = take_prepared};
+}
+
+}  // namespace keirin::engines

@@ -1,0 +1,137 @@
+// The multiply-accumulate policies of the tile, one for each Arithmetic. A policy says how a vector
+// of the right factor is packed and loaded, and how it is multiplied with four bytes of the left.
+#if defined(KEIRIN_GEMM_ARITHMETIC_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KEIRIN_GEMM_ARITHMETIC_INL_H
+#undef KEIRIN_GEMM_ARITHMETIC_INL_H
+#else
+#define KEIRIN_GEMM_ARITHMETIC_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include "engines/cpu/simd/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace keirin::engines::HWY_NAMESPACE {
+
+
+using Floats = hn::DFromV<Vector>;
+using Ints = hn::DFromV<IntVector>;
+
+/// Stores the first `count` floats, which are exact in T, as T.
+template <class T>
+HWY_INLINE void store_as(Vector values, void* to, std::size_t count = lanes) {
+  const hn::Rebind<T, Floats> narrow;
+  if constexpr (std::is_same_v<T, float>) {
+    hn::StoreN(values, narrow, static_cast<T*>(to), count);
+  } else if constexpr (std::is_integral_v<T>) {
+    hn::StoreN(hn::DemoteTo(narrow, hn::NearestInt(values)), narrow, static_cast<T*>(to), count);
+  } else {
+    hn::StoreN(hn::DemoteTo(narrow, values), narrow, static_cast<T*>(to), count);
+  }
+}
+
+/// Floats on the left, and on the right a type that is widened to floats as it is loaded.
+template <class Stored>
+struct Widening {
+  using Left = float;
+  using Sums = Floats;
+  static constexpr int step_depth = 1;
+  static constexpr int vector_bytes = lanes * sizeof(Stored);
+
+  static HWY_INLINE void pack(const Vector* rows, std::byte* to) { store_as<Stored>(rows[0], to); }
+  static HWY_INLINE Vector load(const std::byte* from) {
+    const hn::Rebind<Stored, Floats> narrow;
+    const auto stored = hn::LoadU(narrow, reinterpret_cast<const Stored*>(from));
+    if constexpr (std::is_same_v<Stored, float>) {
+      return stored;
+    } else if constexpr (std::is_integral_v<Stored>) {
+      return hn::ConvertTo(floats, hn::PromoteTo(ints, stored));
+    } else {
+      return hn::PromoteTo(floats, stored);
+    }
+  }
+  static HWY_INLINE Vector broadcast(const std::byte* from) {
+    return hn::Set(floats, *reinterpret_cast<const float*>(from));
+  }
+  static HWY_INLINE Vector multiply_add(Vector left, Vector right, Vector sum) {
+    return hn::MulAdd(left, right, sum);
+  }
+};
+
+/// What the dot products share: each lane holds consecutive terms, of the size of a T.
+template <class T>
+struct Interleaved {
+  using Left = T;
+  static constexpr int step_depth = 4 / sizeof(T);
+  static constexpr int vector_bytes = lanes * 4;
+
+  static HWY_INLINE void pack(const Vector* rows, std::byte* to) {
+    const hn::RebindToUnsigned<Ints> bits;
+    constexpr int width = 8 * sizeof(T);
+    auto word = hn::Zero(bits);
+    for (int term = 0; term < step_depth; ++term) {
+      const auto top = std::is_integral_v<T>
+                           ? hn::ShiftLeft<32 - width>(hn::BitCast(bits, hn::NearestInt(rows[term])))
+                           : hn::BitCast(bits, rows[term]);
+      word = hn::Or(hn::ShiftRight<width>(word), top);
+    }
+    hn::StoreU(word, bits, reinterpret_cast<std::uint32_t*>(to));
+  }
+  static HWY_INLINE IntVector load(const std::byte* from) {
+    return hn::LoadU(ints, reinterpret_cast<const std::int32_t*>(from));
+  }
+  static HWY_INLINE IntVector broadcast(const std::byte* from) {
+    std::int32_t word = 0;
+    hwy::CopyBytes<4>(from, &word);
+    return hn::Set(ints, word);
+  }
+};
+
+struct S16Pairs : Interleaved<std::int16_t> {
+  using Sums = Ints;
+  static HWY_INLINE IntVector multiply_add(IntVector left, IntVector right, IntVector sum) {
+    const hn::Repartition<std::int16_t, Ints> halves;
+    return hn::Add(
+        sum, hn::WidenMulPairwiseAdd(ints, hn::BitCast(halves, left), hn::BitCast(halves, right)));
+  }
+};
+
+// The next two name their x86 instruction directly. Highway has it only in targets that need
+// further extensions, and each of those would compile every other kernel once more.
+
+struct ByteQuads : Interleaved<std::uint8_t> {
+  using Sums = Ints;
+  static HWY_INLINE IntVector multiply_add(IntVector left, IntVector right, IntVector sum) {
+#if HWY_TARGET == HWY_AVX3
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+    return sum;
+#elif HWY_TARGET == HWY_AVX2
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(left.raw), "x"(right.raw));
+    return sum;
+#else
+    return hn::SumOfMulQuadAccumulate(
+        ints, hn::BitCast(hn::Repartition<std::uint8_t, Ints>(), left),
+        hn::BitCast(hn::Repartition<std::int8_t, Ints>(), right), sum);
+#endif
+  }
+};
+
+struct Bf16Pairs : Interleaved<hwy::bfloat16_t> {
+  using Sums = Floats;
+  static HWY_INLINE Vector multiply_add(IntVector left, IntVector right, Vector sum) {
+#if HWY_TARGET == HWY_AVX3
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+    return sum;
+#else
+    const hn::Repartition<hwy::bfloat16_t, Ints> halves;
+    return hn::Add(sum, hn::WidenMulPairwiseAdd(floats, hn::BitCast(halves, left),
+                                                hn::BitCast(halves, right)));
+#endif
+  }
+};
+
+}  // namespace keirin::engines::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,99 @@
+// How a batch of matrix products is cut up, for the caches and for the threads.
+#pragma once
+
+#include "engines/cpu/gemm/tile.hpp"
+#include "engines/cpu/simd/tasks.hpp"
+
+namespace keirin::engines {
+
+/// A pitch for rows of this many bytes that is an odd number of cache lines, so that they spread
+/// over all the sets of a cache.
+constexpr std::int64_t spread_pitch(std::int64_t bytes) {
+  return (ceil_div(bytes, cache_line) | 1) * cache_line;
+}
+
+struct ProductShape {
+  std::int64_t batches = 1;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t segments = 1;
+  std::int64_t segment_steps = 0;
+
+  std::int64_t steps() const { return segments * segment_steps; }
+};
+
+/// What the factors ask of a blocking, and what getting at them costs.
+struct BlockingTerms {
+  /// A block of rows is a multiple of the unit, and lies within one period (0: all the rows).
+  std::int64_t row_unit = 1;
+  std::int64_t row_period = 0;
+  std::int64_t most_rows = 0;   ///< 0 leaves it to the caches.
+  std::int64_t most_steps = 0;  ///< Likewise.
+  /// Cycles for each step of a row or of a column, in every task that uses it.
+  double row_cycles = 0;
+  double column_cycles = 0;
+  bool packs_columns = false;
+  bool may_split_sums = false;
+};
+
+/// Some whole segments, or part of one.
+struct DepthBlock {
+  std::int64_t index = 0;
+  Range segments;
+  Range steps;                  ///< Within each segment.
+  std::int64_t first_step = 0;  ///< Counted over all segments.
+
+  std::int64_t size() const { return segments.size() * steps.size(); }
+};
+
+/// The work of one task.
+struct TaskExtent {
+  std::int64_t batch = 0;
+  std::int64_t part = 0;  ///< Of the sum, if it is split.
+  Range rows;
+  Range columns;
+  Range depth_blocks;
+};
+
+class Blocking {
+ public:
+  Blocking(const ProductShape& shape, const BlockingTerms& terms, const TileKernels& kernels,
+           const Request& request);
+
+  const ProductShape& shape() const { return shape_; }
+  /// 1 if the work is too small to share.
+  int threads() const { return threads_; }
+  std::int64_t tasks() const;
+  TaskExtent task(std::int64_t index) const;
+  DepthBlock depth_block(std::int64_t index) const;
+  std::int64_t depth_blocks() const { return segment_groups_ * segment_pieces_; }
+  std::int64_t sum_parts() const { return sum_parts_; }
+
+  // The largest of each, for sizing scratch.
+  std::int64_t most_rows() const { return rows_in(row_blocks_); }
+  std::int64_t most_columns() const { return columns_in(column_blocks_); }
+  std::int64_t most_steps() const;
+  /// The columns whose panels stay in L1 together while a task's rows go by.
+  std::int64_t strip_columns() const { return strip_columns_; }
+
+ private:
+  void cut_depth(const Request& request);
+  void cut_result(const Request& request);
+  double cycles_with(std::int64_t row_blocks, std::int64_t column_blocks) const;
+  std::int64_t periods() const { return shape_.rows / terms_.row_period; }
+  std::int64_t rows_in(std::int64_t row_blocks) const;
+  std::int64_t columns_in(std::int64_t column_blocks) const;
+
+  ProductShape shape_;
+  BlockingTerms terms_;
+  const TileKernels* kernels_;
+  int threads_ = 1;
+  std::int64_t segment_groups_ = 1;
+  std::int64_t segment_pieces_ = 1;
+  std::int64_t sum_parts_ = 1;
+  std::int64_t row_blocks_ = 1;  // In each period.
+  std::int64_t column_blocks_ = 1;
+  std::int64_t strip_columns_ = 0;
+};
+
+}  // namespace keirin::engines

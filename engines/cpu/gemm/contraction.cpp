@@ -1,0 +1,160 @@
+#include "engines/cpu/gemm/contraction.hpp"
+
+#include "engines/cpu/gemm/prepared.hpp"
+
+namespace keirin::engines {
+namespace {
+
+class Contraction {
+ public:
+  Contraction(ContractionParts parts, const Request& request)
+      : kernels_(tile_kernels(instruction_set_of(request.device), parts.arithmetic)),
+        left_(std::move(parts.left)),
+        right_(std::move(parts.right)),
+        blocking_(parts.shape, terms(), kernels_, request),
+        epilogue_(parts.problem, parts.result_axes, instruction_set_of(request.device),
+                  kernels_.sums_integers) {
+    left_->reserve(blocking_, scratch_);
+    right_->reserve(blocking_, scratch_);
+    epilogue_at_ =
+        scratch_.reserve_floats(ProductEpilogue::scratch_floats(blocking_.most_columns()));
+    // Sums that are complete after one depth block need only the strip in hand.
+    const std::int64_t strip = std::min(blocking_.strip_columns(), blocking_.most_columns());
+    const std::int64_t held = blocking_.depth_blocks() > 1 ? blocking_.most_columns() : strip;
+    strip_columns_ = round_up(strip, kernels_.panel_columns);
+    if (blocking_.depth_blocks() > 1 || !epilogue_.ends_in_registers()) {
+      sums_at_ = scratch_.reserve_floats(blocking_.most_rows() * round_up(held, strip_columns_));
+    }
+  }
+
+  std::size_t workspace() const {
+    const std::int64_t parts = blocking_.sum_parts() > 1 ? blocking_.sum_parts() : 0;
+    return scratch_.workspace(blocking_.threads()) + parts * part_floats() * sizeof(float);
+  }
+  std::optional<Packing> packing() const { return right_->packing(); }
+  void pack(const Context& context) const { right_->pack(context); }
+
+  void run(Context context) const {
+    context.threads = std::min(context.threads, blocking_.threads());
+    context.parallel_for(blocking_.tasks(), [&](std::int64_t index, int worker) {
+      multiply({blocking_.task(index), context, scratch_.at<std::byte>(context, worker, 0)});
+    });
+    if (blocking_.sum_parts() > 1) add_parts(context);
+  }
+
+ private:
+  BlockingTerms terms() const {
+    BlockingTerms terms{.may_split_sums = !kernels_.sums_integers};
+    left_->set_terms(terms);
+    right_->set_terms(terms);
+    return terms;
+  }
+
+  Rect rect_of(const Task& task) const {
+    return {task.batch * blocking_.shape().rows + task.rows.begin, task.rows.size(),
+            task.columns.begin, task.columns.size()};
+  }
+
+  std::int64_t part_floats() const {
+    const ProductShape& shape = blocking_.shape();
+    return shape.batches * shape.rows * round_up(shape.columns, max_lanes);
+  }
+
+  /// Where one part of a split sum is kept, after the workers' scratch.
+  Block part_at(const Context& context, std::int64_t part, const Rect& rect) const {
+    const std::int64_t pitch = round_up(blocking_.shape().columns, max_lanes);
+    float* const parts = scratch_.at(context, blocking_.threads(), 0);
+    return {parts + part * part_floats() + rect.row * pitch + rect.column, pitch};
+  }
+
+  void multiply(const Task& task) const {
+    const Arguments& arguments = task.context.arguments;
+    const Rect whole = rect_of(task);
+    const bool split = blocking_.sum_parts() > 1;
+    const TileEpilogue epilogue =
+        split ? TileEpilogue{} : epilogue_.prepare(arguments, whole, task.at<float>(epilogue_at_));
+
+    for (std::int64_t index = task.depth_blocks.begin; index < task.depth_blocks.end; ++index) {
+      const DepthBlock block = blocking_.depth_block(index);
+      const Panels panels = right_->panels(task, block);
+      const bool last = index + 1 == task.depth_blocks.end;
+      Product product{.rows = whole.rows,
+                      .steps = block.steps.size(),
+                      .left = left_->rows(task, block),
+                      .right = panels};
+      for (std::int64_t column = 0; column < whole.columns; column += strip_columns_) {
+        const Rect strip{whole.row, whole.rows, whole.column + column,
+                         std::min(strip_columns_, whole.columns - column)};
+        const std::int64_t held_at = blocking_.depth_blocks() > 1 ? column * whole.rows : 0;
+        const Block sums = split ? part_at(task.context, task.part, strip)
+                                 : Block{task.at<float>(sums_at_) + held_at, strip_columns_};
+        const bool finishing = last && !split;
+        const bool direct = finishing && epilogue_.ends_in_registers();
+        product.columns = finishing ? strip.columns : round_up(strip.columns, kernels_.lanes);
+        product.initial = index > task.depth_blocks.begin ? sums : Block{};
+        product.result = direct ? epilogue_.result(arguments, strip) : sums;
+        product.epilogue =
+            finishing ? epilogue.at(0, column) : TileEpilogue{.keeps_integers = true};
+        product.right.data = panel_at(panels, column);
+        product.upcoming = upcoming(panels, block, column + strip_columns_, whole.columns);
+        kernels_.multiply(product);
+        if (finishing && !direct) epilogue_.finish(arguments, strip, sums);
+      }
+    }
+  }
+
+  const std::byte* panel_at(const Panels& panels, std::int64_t column) const {
+    return static_cast<const std::byte*>(panels.data) +
+           column / kernels_.panel_columns * panels.stride;
+  }
+
+  /// The strip at this column or, after the last one, the first of the next depth block.
+  std::span<const std::byte> upcoming(const Panels& panels, const DepthBlock& block,
+                                      std::int64_t column, std::int64_t columns) const {
+    if (panels.step != kernels_.panel_step_bytes) return {};
+    const std::int64_t panel_bytes = block.size() * panels.step;
+    const bool wraps = column >= columns && panels.stride > panel_bytes;
+    return {wraps ? panel_at(panels, 0) + panel_bytes : panel_at(panels, column),
+            static_cast<std::size_t>(strip_columns_ / kernels_.panel_columns * panel_bytes)};
+  }
+
+  /// Adds the parts of split sums into the first, in order, and finishes that.
+  void add_parts(const Context& context) const {
+    const ProductShape& shape = blocking_.shape();
+    const std::int64_t row_blocks = ceil_div(shape.rows, tile_rows);
+    context.parallel_for(shape.batches * row_blocks, [&](std::int64_t index, int worker) {
+      const Range rows = part_of(shape.rows, row_blocks, index % row_blocks);
+      for (std::int64_t column = 0; column < shape.columns; column += blocking_.most_columns()) {
+        const Rect rect{index / row_blocks * shape.rows + rows.begin, rows.size(), column,
+                        std::min(blocking_.most_columns(), shape.columns - column)};
+        const Block sums = part_at(context, 0, rect);
+        for (std::int64_t part = 1; part < blocking_.sum_parts(); ++part) {
+          kernels_.finish(sums, rect.rows, rect.columns, {.residual = part_at(context, part, rect)},
+                          sums);
+        }
+        float* const scratch = scratch_.at(context, worker, epilogue_at_);
+        kernels_.finish(sums, rect.rows, rect.columns,
+                        epilogue_.prepare(context.arguments, rect, scratch), sums);
+        epilogue_.finish(context.arguments, rect, sums);
+      }
+    });
+  }
+
+  const TileKernels& kernels_;
+  std::unique_ptr<LeftFactor> left_;
+  std::unique_ptr<RightFactor> right_;
+  Blocking blocking_;
+  ProductEpilogue epilogue_;
+  Scratch scratch_;
+  std::int64_t strip_columns_ = 0;
+  std::int64_t epilogue_at_ = 0;
+  std::int64_t sums_at_ = 0;
+};
+
+}  // namespace
+
+Config contraction(ContractionParts parts, const Request& request) {
+  return prepared<Contraction>(std::move(parts), request);
+}
+
+}  // namespace keirin::engines

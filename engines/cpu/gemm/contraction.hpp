@@ -1,0 +1,55 @@
+// A batch of matrix products on the tile: the blocked loops that matmul, direct convolution and
+// their gradients share. They differ in where their factors come from.
+#pragma once
+
+#include "engines/cpu/gemm/blocking.hpp"
+#include "engines/cpu/gemm/product_epilogue.hpp"
+
+namespace keirin::engines {
+
+/// One task, as it runs.
+struct Task : TaskExtent {
+  const Context& context;
+  std::byte* scratch;
+
+  template <class T = std::byte>
+  T* at(std::int64_t offset) const {
+    return reinterpret_cast<T*>(scratch + offset);
+  }
+};
+
+class Factor {
+ public:
+  virtual ~Factor() = default;
+  virtual void set_terms(BlockingTerms& terms) const = 0;
+  /// Called once the blocking is chosen.
+  virtual void reserve(const Blocking& /*blocking*/, Scratch& /*scratch*/) {}
+};
+
+class LeftFactor : public Factor {
+ public:
+  /// A task asks for its depth blocks in order.
+  virtual Rows rows(const Task& task, const DepthBlock& block) const = 0;
+};
+
+class RightFactor : public Factor {
+ public:
+  virtual Panels panels(const Task& task, const DepthBlock& block) const = 0;
+  /// For a factor that is packed whole, before the kernel runs.
+  virtual std::optional<Packing> packing() const { return {}; }
+  virtual void pack(const Context& /*context*/) const {}
+};
+
+struct ContractionParts {
+  const Problem& problem;
+  BatchAxes result_axes;
+  ProductShape shape;
+  Arithmetic arithmetic;
+  std::unique_ptr<LeftFactor> left;
+  std::unique_ptr<RightFactor> right;
+};
+
+/// The config of this contraction, with its Kernel as the detail.
+Config contraction(ContractionParts parts, const Request& request);
+
+}  // namespace keirin::engines

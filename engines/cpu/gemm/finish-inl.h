@@ -1,0 +1,43 @@
+// The part of the epilogue that is done in registers, for any kernel that holds a tile of sums.
+#if defined(KEIRIN_GEMM_FINISH_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KEIRIN_GEMM_FINISH_INL_H
+#undef KEIRIN_GEMM_FINISH_INL_H
+#else
+#define KEIRIN_GEMM_FINISH_INL_H
+#endif
+
+#include "engines/cpu/gemm/tile.hpp"
+#include "engines/cpu/simd/unroll-inl.h"
+
+/// A statement for each row `r` and vector `v` of a tile of Height by Width, unrolled.
+#define KEIRIN_FOR_TILE(r, v) \
+  KEIRIN_UNROLL for (int r = 0; (r) < Height; ++(r)) KEIRIN_UNROLL for (int v = 0; (v) < Width; ++(v))
+
+HWY_BEFORE_NAMESPACE();
+namespace keirin::engines::HWY_NAMESPACE {
+
+/// Applies the epilogue to the tile at this row and column of `result`, and stores it.
+template <int Height, int Width, class Access>
+HWY_INLINE void finish_tile(Vector (&values)[Height][Width], const TileEpilogue& epilogue,
+                            std::int64_t row, std::int64_t column, Block result, Access access) {
+  if (const float* scale = epilogue.scale) {
+    KEIRIN_FOR_TILE(r, v) values[r][v] *= hn::LoadU(floats, scale + column + v * lanes);
+  }
+  if (const float* bias = epilogue.bias) {
+    KEIRIN_FOR_TILE(r, v) values[r][v] += hn::LoadU(floats, bias + column + v * lanes);
+  }
+  if (const ConstBlock residual = epilogue.residual; residual.data) {
+    KEIRIN_FOR_TILE(r, v) values[r][v] += access.load(residual.row(row + r) + column + v * lanes);
+  }
+  if (epilogue.clamps) {
+    const Vector low = splat(epilogue.low);
+    const Vector high = splat(epilogue.high);
+    KEIRIN_FOR_TILE(r, v) values[r][v] = at_most(at_least(values[r][v], low), high);
+  }
+  KEIRIN_FOR_TILE(r, v) access.store(values[r][v], result.row(row + r) + column + v * lanes);
+}
+
+}  // namespace keirin::engines::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

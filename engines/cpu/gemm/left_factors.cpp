@@ -1,0 +1,167 @@
+#include "engines/cpu/gemm/left_factors.hpp"
+
+#include <cstring>
+
+namespace keirin::engines {
+namespace {
+
+bool is_left_type(Type type, Arithmetic arithmetic) {
+  if (arithmetic == Arithmetic::s16_pairs) return false;
+  if (arithmetic == Arithmetic::byte_quads) return type == u8;
+  return type == (arithmetic == Arithmetic::bf16_pairs ? bf16 : f32);
+}
+
+bool is_adjacent(const Walk& walk) { return walk.linear() && walk.stride() == 1; }
+
+class MatrixRows : public LeftFactor {
+ public:
+  MatrixRows(const Problem& problem, Role role, const BatchAxes& axes, InstructionSet set,
+             Arithmetic arithmetic)
+      : role_(role),
+        source_(problem, role, axes.stacked(), set, arithmetic),
+        rows_(extent_of(problem[role].dims, axes.rows)),
+        depth_(extent_of(problem[role].dims, axes.columns)),
+        in_place_(source_.is_ready() && is_adjacent(source_.grid().columns()) &&
+                  depth_ % source_.step_depth() == 0) {}
+
+  void set_terms(BlockingTerms& terms) const override {
+    // Even in place, rows must come from a farther cache once for each task.
+    terms.row_cycles = in_place_ ? 0.1 : source_.step_cycles();
+  }
+
+  void reserve(const Blocking& blocking, Scratch& scratch) override {
+    pitch_ =
+        in_place_ ? sizeof(std::int64_t) : spread_pitch(blocking.most_steps() * left_step_bytes);
+    if (in_place_ && source_.grid().rows().linear()) return;
+    scratch_at_ = scratch.reserve(blocking.most_rows() * pitch_);
+  }
+
+  Rows rows(const Task& task, const DepthBlock& block) const override {
+    const std::int64_t first_row = task.batch * rows_ + task.rows.begin;
+    if (in_place_) return rows_in_place(task, block, first_row);
+    const std::int64_t begin = block.steps.begin * source_.step_depth();
+    const std::int64_t end = std::min(depth_, block.steps.end * source_.step_depth());
+    source_.load(task.context.arguments, {first_row, task.rows.size(), begin, end - begin},
+                 task.at(scratch_at_), pitch_);
+    return {task.at(scratch_at_), pitch_};
+  }
+
+ private:
+  Rows rows_in_place(const Task& task, const DepthBlock& block, std::int64_t first_row) const {
+    const Walk& walk = source_.grid().rows();
+    const std::int64_t element_bytes = left_step_bytes / source_.step_depth();
+    const std::byte* data =
+        task.context.arguments.get<std::byte>(role_) + block.steps.begin * left_step_bytes;
+    if (walk.linear() || walk.run(first_row) >= task.rows.size()) {
+      return {data + walk.offset(first_row) * element_bytes, walk.stride() * element_bytes};
+    }
+    auto* const offsets = task.at<std::int64_t>(scratch_at_);
+    if (block.index == task.depth_blocks.begin) {
+      for (std::int64_t row = 0; row < task.rows.size(); ++row) {
+        offsets[row] = walk.offset(first_row + row) * element_bytes;
+      }
+    }
+    return {.data = data, .offsets = offsets};
+  }
+
+  Role role_;
+  LeftSource source_;
+  std::int64_t rows_;
+  std::int64_t depth_;
+  bool in_place_;
+  std::int64_t pitch_ = 0;  // Of the scratch, which holds the rows or else their offsets.
+  std::int64_t scratch_at_ = 0;
+};
+
+/// A matrix of floats whose columns are adjacent in memory. The tile can step across rows as well
+/// as along them, so a block is copied as it lies, to where it spreads over the cache.
+class TransposedRows : public LeftFactor {
+ public:
+  TransposedRows(const Problem& problem, Role role, const BatchAxes& axes, InstructionSet set)
+      : source_(problem, role, BatchAxes{axes.batch, axes.columns, axes.rows}.stacked(), set),
+        depth_(extent_of(problem[role].dims, axes.columns)) {}
+
+  void set_terms(BlockingTerms& terms) const override {
+    terms.row_cycles = 0.25;
+    terms.most_steps = steps_in_l1;
+  }
+
+  void reserve(const Blocking& blocking, Scratch& scratch) override {
+    pitch_ = spread_pitch(blocking.most_rows() * left_step_bytes);
+    scratch_at_ = scratch.reserve(blocking.most_steps() * pitch_);
+  }
+
+  Rows rows(const Task& task, const DepthBlock& block) const override {
+    source_.load(
+        task.context.arguments,
+        {task.batch * depth_ + block.steps.begin, block.size(), task.rows.begin, task.rows.size()},
+        {task.at<float>(scratch_at_), pitch_ / left_step_bytes});
+    return {.data = task.at(scratch_at_), .pitch = left_step_bytes, .step = pitch_};
+  }
+
+ private:
+  /// Each step takes a cache line of either factor, and the next tile reads the same lines.
+  static constexpr std::int64_t steps_in_l1 = 200;
+
+  Source source_;
+  std::int64_t depth_;
+  std::int64_t pitch_ = 0;
+  std::int64_t scratch_at_ = 0;
+};
+
+}  // namespace
+
+LeftSource::LeftSource(const Problem& problem, Role role, const GridAxes& axes, InstructionSet set,
+                       Arithmetic arithmetic)
+    : source_(problem, role, axes, set),
+      kernels_(&tile_kernels(set, arithmetic)),
+      ready_(is_left_type(problem[role].type, arithmetic) && !problem.has(Role::x_scale) &&
+             !problem.has(Role::x_zero_point)) {}
+
+double LeftSource::step_cycles() const {
+  const double element_cycles = is_adjacent(grid().columns()) ? 0.25 : 0.6;
+  return element_cycles * static_cast<double>(step_depth());
+}
+
+void LeftSource::load(const Arguments& arguments, const Rect& rect, std::byte* rows,
+                      std::int64_t pitch) const {
+  if (rect.rows <= 0 || rect.columns <= 0) return;
+  if (step_depth() == 1) {
+    return source_.load(arguments, rect, {reinterpret_cast<float*>(rows), pitch / left_step_bytes});
+  }
+  const std::int64_t element_bytes = left_step_bytes / step_depth();
+  if (rect.columns % step_depth() != 0) {
+    std::byte* const last_step = rows + rect.columns / step_depth() * left_step_bytes;
+    for (std::int64_t row = 0; row < rect.rows; ++row) {
+      std::memset(last_step + row * pitch, 0, left_step_bytes);
+    }
+  }
+  // Through floats in L1, in pieces tall enough for a transposing load.
+  constexpr std::int64_t piece_rows = 16;
+  constexpr std::int64_t piece_columns = 256;
+  alignas(cache_line) std::array<float, piece_rows * piece_columns> floats;
+  for (std::int64_t row = 0; row < rect.rows; row += piece_rows) {
+    for (std::int64_t column = 0; column < rect.columns; column += piece_columns) {
+      const Rect piece{rect.row + row, std::min(piece_rows, rect.rows - row), rect.column + column,
+                       std::min(piece_columns, rect.columns - column)};
+      const Block block{floats.data(), piece.columns};
+      source_.load(arguments, piece, block);
+      for (std::int64_t line = 0; line < piece.rows; ++line) {
+        kernels_->narrow(block.row(line), piece.columns,
+                         rows + (row + line) * pitch + column * element_bytes);
+      }
+    }
+  }
+}
+
+std::unique_ptr<LeftFactor> matrix_rows(const Problem& problem, Role role, const BatchAxes& axes,
+                                        InstructionSet set, Arithmetic arithmetic) {
+  const TensorSpec& spec = problem[role];
+  if (is_left_type(f32, arithmetic) && Walk(spec, axes.rows).stride() == 1 &&
+      !is_adjacent(Walk(spec, axes.columns)) && extent_of(spec.dims, axes.rows) > tile_rows) {
+    return std::make_unique<TransposedRows>(problem, role, axes, set);
+  }
+  return std::make_unique<MatrixRows>(problem, role, axes, set, arithmetic);
+}
+
+}  // namespace keirin::engines

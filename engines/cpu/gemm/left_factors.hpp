@@ -1,0 +1,38 @@
+// Getting the rows of a left factor into the form that the tile reads.
+#pragma once
+
+#include "engines/cpu/gemm/contraction.hpp"
+#include "engines/cpu/simd/source.hpp"
+
+namespace keirin::engines {
+
+/// A Source that loads in the left factor's type.
+class LeftSource {
+ public:
+  LeftSource(const Problem& problem, Role role, const GridAxes& axes, InstructionSet set,
+             Arithmetic arithmetic);
+
+  /// Fills the last step of each row with zeros. The pitch is in bytes.
+  void load(const Arguments& arguments, const Rect& rect, std::byte* rows,
+            std::int64_t pitch) const;
+
+  const Grid& grid() const { return source_.grid(); }
+  /// Whether the tensor's elements are already what the tile multiplies.
+  bool is_ready() const { return ready_; }
+  std::int64_t step_depth() const { return kernels_->step_depth; }
+  std::int64_t steps_for(std::int64_t depth) const { return ceil_div(depth, step_depth()); }
+  /// Roughly what loading one step takes.
+  double step_cycles() const;
+
+ private:
+  Source source_;
+  const TileKernels* kernels_;
+  bool ready_;
+};
+
+/// The rows of a matrix, where they lie if the tile can read them there, and otherwise copied to
+/// scratch a block at a time.
+std::unique_ptr<LeftFactor> matrix_rows(const Problem& problem, Role role, const BatchAxes& axes,
+                                        InstructionSet set, Arithmetic arithmetic);
+
+}  // namespace keirin::engines

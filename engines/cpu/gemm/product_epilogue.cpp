@@ -1,0 +1,138 @@
+#include "engines/cpu/gemm/product_epilogue.hpp"
+
+#include <limits>
+
+namespace keirin::engines {
+namespace {
+
+/// The value that a step continues, if the steps so far are a plain chain.
+Value running_value(int step) { return step == 0 ? Value{} : Value{Value::Source::step, step - 1}; }
+
+/// Whether a step after this one reads the value that this one continues.
+bool is_read_later(const Problem& problem, int step) {
+  return std::any_of(problem.epilogue.begin() + step + 1, problem.epilogue.end(),
+                     [&](const EpilogueStep& later) {
+                       const int arity = arity_of(later.formula.function);
+                       return std::count(later.arguments.begin(), later.arguments.begin() + arity,
+                                         running_value(step)) > 0;
+                     });
+}
+
+/// The slot of the operand that a binary step combines with the running value, or -1.
+int partner_of(const EpilogueStep& step, Value running) {
+  const auto [first, second, unused] = step.arguments;
+  const Value other = first == running ? second : first;
+  const bool continues = first == running || second == running;
+  return continues && other.source == Value::Source::operand ? other.index : -1;
+}
+
+void drop_leading_steps(Problem& problem, int count) {
+  problem.epilogue.erase(problem.epilogue.begin(), problem.epilogue.begin() + count);
+  for (EpilogueStep& step : problem.epilogue) {
+    for (Value& value : step.arguments) {
+      if (value.source != Value::Source::step) continue;
+      value = value.index < count ? Value{} : Value{Value::Source::step, value.index - count};
+    }
+  }
+}
+
+}  // namespace
+
+GridAxes BatchAxes::stacked() const {
+  GridAxes axes{batch, columns};
+  for (const std::int64_t axis : rows) axes.rows.push_back(axis);
+  return axes;
+}
+
+std::int64_t extent_of(const Dims& dims, const Dims& axes) {
+  std::int64_t extent = 1;
+  for (const std::int64_t axis : axes) extent *= dims[axis];
+  return extent;
+}
+
+ProductEpilogue::ProductEpilogue(const Problem& problem, const BatchAxes& axes, InstructionSet set,
+                                 bool sums_integers)
+    : rest_(take_leading_steps(problem, axes, set, sums_integers), axes.stacked(), set) {
+  const Walk rows(problem[Role::result], axes.rows);
+  result_pitch_ = rows.stride();
+  ends_in_registers_ = rest_.is_plain_store() && rows.linear();
+}
+
+Problem ProductEpilogue::take_leading_steps(Problem problem, const BatchAxes& axes,
+                                            InstructionSet set, bool sums_integers) {
+  Type& result_type = problem.operands[problem.slot(Role::result)].spec.type;
+  if (sums_integers && result_type == s32 && problem.epilogue.empty()) {
+    // A float cannot hold every s32, so the bits are moved as they are.
+    settings_.keeps_integers = true;
+    result_type = f32;
+  }
+  int taken = 0;
+  while (taken < std::ssize(problem.epilogue) && take(problem, taken, axes, set)) ++taken;
+  drop_leading_steps(problem, taken);
+  return problem;
+}
+
+bool ProductEpilogue::take(const Problem& problem, int index, const BatchAxes& axes,
+                           InstructionSet set) {
+  const EpilogueStep& step = problem.epilogue[index];
+  const auto [function, alpha, beta, form] = step.formula;
+  if (settings_.clamps || form != Form::value || is_read_later(problem, index)) return false;
+
+  const bool is_relu = function == Function::relu && alpha == 0;
+  if (is_relu || function == Function::clip || function == Function::clip_open) {
+    if (step.arguments[0] != running_value(index)) return false;
+    settings_.clamps = true;
+    settings_.low = static_cast<float>(alpha);
+    settings_.high = is_relu ? std::numeric_limits<float>::infinity() : static_cast<float>(beta);
+    return true;
+  }
+
+  if (residual_ || (function != Function::add && function != Function::mul)) return false;
+  const int slot = partner_of(step, running_value(index));
+  if (slot < 0) return false;
+  const TensorSpec& spec = problem.operands[slot].spec;
+  const Extra extra{slot, Grid(spec, axes.stacked(), set)};
+  const Walk rows(spec, axes.rows);
+  if (!rows.linear()) return false;
+  if (!bias_ && (rows.stride() == 0 || extent_of(spec.dims, axes.rows) == 1)) {
+    if (function == Function::add) bias_ = extra;
+    if (function == Function::mul) scales_.push_back(extra);
+    return true;
+  }
+  if (function != Function::add || !extra.grid.has_float_rows()) return false;
+  residual_ = extra;
+  residual_pitch_ = rows.stride();
+  return true;
+}
+
+TileEpilogue ProductEpilogue::prepare(const Arguments& arguments, const Rect& rect,
+                                      float* scratch) const {
+  float* const scale = scratch;
+  float* const bias = scratch + scratch_floats(rect.columns) / 2;
+  const auto load = [&](const Extra& extra, float* to) {
+    extra.grid.load(arguments.buffers[extra.slot], {rect.row, 1, rect.column, rect.columns},
+                    {to, rect.columns});
+    return to;
+  };
+  TileEpilogue epilogue = settings_;
+  for (const Extra& factor : scales_) {
+    if (!epilogue.scale) {
+      epilogue.scale = load(factor, scale);
+    } else {
+      std::transform(scale, scale + rect.columns, load(factor, bias), scale, std::multiplies());
+    }
+  }
+  if (bias_) epilogue.bias = load(*bias_, bias);
+  if (residual_) {
+    const auto* residual = static_cast<const float*>(arguments.buffers[residual_->slot]);
+    epilogue.residual = {residual + residual_->grid.offset(rect.row, rect.column), residual_pitch_};
+  }
+  return epilogue;
+}
+
+Block ProductEpilogue::result(const Arguments& arguments, const Rect& rect) const {
+  return {arguments.get<float>(Role::result) + rest_.result().offset(rect.row, rect.column),
+          result_pitch_};
+}
+
+}  // namespace keirin::engines

@@ -1,0 +1,239 @@
+// The contraction tile. Its sums stay in registers from the first step to the end of the epilogue:
+// they are a fixed-size array, every loop over it is unrolled, and its address is never taken.
+#include "engines/cpu/gemm/tile.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engines/cpu/gemm/tile.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "engines/cpu/gemm/arithmetic-inl.h"
+#include "engines/cpu/gemm/finish-inl.h"
+#include "engines/cpu/simd/tasks.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace keirin::engines::HWY_NAMESPACE {
+namespace {
+
+constexpr int panel_vectors = HWY_REGISTERS >= 32 ? 4 : 2;
+constexpr int panel_columns = panel_vectors * lanes;
+
+/// A tile of few rows spans several panels, to have enough independent sums for the multiplier's
+/// latency and enough streams of weights for the memory's.
+constexpr int widest_vectors(int rows) {
+  if (rows == 1) return 8;
+  return rows <= tile_rows / 2 ? 2 * panel_vectors : panel_vectors;
+}
+
+/// How far fetching `Product::upcoming` has got.
+struct Lookahead {
+  const std::byte* next;
+  std::int64_t advance;
+};
+
+void finish(ConstBlock sums, std::int64_t rows, std::int64_t columns, const TileEpilogue& epilogue,
+            Block result) {
+  const TileEpilogue local = epilogue;  // The stores cannot alias a copy, so it stays in registers.
+  for (std::int64_t row = 0; row < rows; ++row) {
+    constexpr int width = 4;
+    std::int64_t column = 0;
+    for (; column + width * lanes <= columns; column += width * lanes) {
+      Vector values[1][width];
+      KEIRIN_UNROLL
+      for (int v = 0; v < width; ++v) {
+        values[0][v] = hn::LoadU(floats, sums.row(row) + column + v * lanes);
+      }
+      finish_tile(values, local, row, column, result, Whole{});
+    }
+    for_each_vector(columns - column, [&](std::int64_t at, auto access) KEIRIN_VECTOR_LAMBDA {
+      Vector values[1][1] = {{access.load(sums.row(row) + column + at)}};
+      finish_tile(values, local, row, column + at, result, access);
+    });
+  }
+}
+
+template <class Policy, int Height, int Width>
+HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Height],
+                     std::int64_t row, std::int64_t column, Lookahead& lookahead) {
+  const typename Policy::Sums tag;
+  hn::Vec<decltype(tag)> sums[Height][Width];
+  if (const ConstBlock initial = product.initial; initial.data) {
+    KEIRIN_FOR_TILE (r, v) {
+      sums[r][v] = hn::BitCast(tag, hn::LoadU(floats, initial.row(row + r) + column + v * lanes));
+    }
+  } else {
+    KEIRIN_FOR_TILE (r, v) sums[r][v] = hn::Zero(tag);
+  }
+
+  const Panels panels = product.right;
+  const auto* right =
+      static_cast<const std::byte*>(panels.data) + column / panel_columns * panels.stride;
+  const std::int64_t left_step = product.left.step;
+  for (const std::int64_t segment : product.left.segments) {
+    const std::int64_t end = segment + product.steps * left_step;
+    for (std::int64_t at = segment; at != end; at += left_step, right += panels.step) {
+      __builtin_prefetch(lookahead.next, 0, 2);
+      lookahead.next += lookahead.advance;
+      decltype(Policy::load(right)) factors[Width];
+      KEIRIN_UNROLL
+      for (int v = 0; v < Width; ++v) {
+        factors[v] = Policy::load(right + v / panel_vectors * panels.stride +
+                                  v % panel_vectors * Policy::vector_bytes);
+      }
+      KEIRIN_FOR_TILE (r, v) {
+        sums[r][v] = Policy::multiply_add(Policy::broadcast(left[r] + at), factors[v], sums[r][v]);
+      }
+    }
+  }
+
+  Vector values[Height][Width];
+  KEIRIN_FOR_TILE (r, v) values[r][v] = hn::BitCast(floats, sums[r][v]);
+  if (std::is_same_v<typename Policy::Sums, Ints> && !product.epilogue.keeps_integers) {
+    KEIRIN_FOR_TILE (r, v) values[r][v] = hn::ConvertTo(floats, hn::BitCast(ints, values[r][v]));
+  }
+  if (HWY_LIKELY(column + Width * lanes <= product.columns)) {
+    return finish_tile(values, product.epilogue, row, column, product.result, Whole{});
+  }
+  HWY_ALIGN float ragged[Height][Width * lanes];
+  KEIRIN_FOR_TILE (r, v) hn::Store(values[r][v], floats, ragged[r] + v * lanes);
+  finish({ragged[0], Width * lanes}, Height, product.columns - column,
+         product.epilogue.at(row, column),
+         {product.result.row(row) + column, product.result.pitch});
+}
+
+template <class Policy, int Height, int Width>
+HWY_NOINLINE void tiles(const Product& product, Range rows, Range columns, Lookahead& shared) {
+  Lookahead lookahead = shared;
+  for (std::int64_t row = rows.begin; row < rows.end; row += Height) {
+    const Rows& all = product.left;
+    const std::byte* left[Height];
+    KEIRIN_UNROLL
+    for (int r = 0; r < Height; ++r) {
+      left[r] = static_cast<const std::byte*>(all.data) +
+                (all.offsets ? all.offsets[row + r] : (row + r) * all.pitch);
+    }
+    for (std::int64_t column = columns.begin; column < columns.end; column += Width * lanes) {
+      tile<Policy, Height, Width>(product, left, row, column, lookahead);
+    }
+  }
+  shared = lookahead;
+}
+
+/// Covers these rows with tiles of one height: the widest first, and what is left of a panel last.
+template <class Policy, int Height>
+void band(const Product& product, Range rows, Lookahead& lookahead) {
+  const std::int64_t vectors = ceil_div(product.columns, lanes);
+  std::int64_t done = 0;
+  const auto cover = [&](auto width) HWY_ATTR {
+    const std::int64_t end = done + (vectors - done) / width * width;
+    if (end == done) return;
+    tiles<Policy, Height, decltype(width)::value>(product, rows, {done * lanes, end * lanes},
+                                                  lookahead);
+    done = end;
+  };
+  cover(Index<widest_vectors(Height)>());
+  unrolled<panel_vectors>([&](auto fewer)
+                              HWY_ATTR { cover(Index<panel_vectors - decltype(fewer)::value>()); });
+}
+
+/// Tiles differ in height by one at most: a last tile of one or two rows would take nearly as long
+/// as a whole one.
+template <class Policy>
+void multiply(const Product& product) {
+  static constexpr std::array bands = {band<Policy, 1>, band<Policy, 2>, band<Policy, 3>,
+                                       band<Policy, 4>, band<Policy, 5>, band<Policy, 6>};
+  static_assert(bands.size() == tile_rows);
+  if (product.rows == 0) return;
+  const std::int64_t count = ceil_div(product.rows, tile_rows);
+  const std::int64_t height = ceil_div(product.rows, count);
+  const std::int64_t tall_rows = (product.rows - count * (height - 1)) * height;
+
+  Lookahead lookahead{static_cast<const std::byte*>(product.right.data), 0};
+  const std::int64_t steps = count * ceil_div(product.columns, panel_columns) * product.steps *
+                             std::ssize(product.left.segments);
+  if (!product.upcoming.empty() && steps > 0) {
+    lookahead = {product.upcoming.data(),
+                 std::min(cache_line, ceil_div(std::ssize(product.upcoming), steps))};
+  }
+  bands[height - 1](product, {0, tall_rows}, lookahead);
+  if (tall_rows < product.rows) bands[height - 2](product, {tall_rows, product.rows}, lookahead);
+}
+
+template <class Policy>
+void pack(ConstBlock values, std::int64_t depth, std::int64_t columns, void* panels,
+          std::int64_t stride) {
+  constexpr int step_bytes = panel_vectors * Policy::vector_bytes;
+  for (std::int64_t first = 0; first < depth; first += Policy::step_depth) {
+    auto* to = static_cast<std::byte*>(panels) + first / Policy::step_depth * step_bytes;
+    const auto pack_vector = [&](std::int64_t column, int v, auto access) KEIRIN_VECTOR_LAMBDA {
+      Vector terms[Policy::step_depth];
+      KEIRIN_UNROLL
+      for (int term = 0; term < Policy::step_depth; ++term) {
+        const bool inside = term == 0 || first + term < depth;
+        terms[term] =
+            inside ? access.load(values.row(first + term) + column + v * lanes) : splat(0);
+      }
+      Policy::pack(terms, to + v * Policy::vector_bytes);
+    };
+    std::int64_t column = 0;
+    for (; column + panel_columns <= columns; column += panel_columns, to += stride) {
+      KEIRIN_UNROLL
+      for (int v = 0; v < panel_vectors; ++v) pack_vector(column, v, Whole{});
+    }
+    for (int v = 0; column + v * lanes < columns; ++v) {
+      pack_vector(column, v, Part{columns - column - v * lanes});
+    }
+  }
+}
+
+template <class T>
+void narrow(const float* values, std::int64_t count, void* row) {
+  std::int64_t at = 0;
+  for (; at + lanes <= count; at += lanes) {
+    store_as<T>(hn::LoadU(floats, values + at), static_cast<T*>(row) + at);
+  }
+  if (at == count) return;
+  store_as<T>(hn::LoadN(floats, values + at, count - at), static_cast<T*>(row) + at, count - at);
+}
+
+template <class Policy>
+constexpr TileKernels kernels_of = {
+    .lanes = lanes,
+    .panel_columns = panel_columns,
+    .step_depth = Policy::step_depth,
+    .panel_step_bytes = panel_vectors* Policy::vector_bytes,
+    .sums_integers = std::is_same_v<typename Policy::Sums, Ints>,
+    .multiply = multiply<Policy>,
+    .pack = pack<Policy>,
+    .narrow = narrow<typename Policy::Left>,
+    .finish = finish,
+};
+
+/// In the order of Arithmetic.
+constexpr std::array tile_table = {
+    kernels_of<Widening<float>>,
+    kernels_of<Widening<hwy::bfloat16_t>>,
+    kernels_of<Widening<hwy::float16_t>>,
+    kernels_of<Widening<std::int8_t>>,
+#if HWY_TARGET == HWY_AVX2
+    TileKernels{},  // No CPU of this target multiplies bf16.
+#else
+    kernels_of<Bf16Pairs>,
+#endif
+    kernels_of<S16Pairs>,
+    kernels_of<ByteQuads>,
+};
+
+}  // namespace
+}  // namespace keirin::engines::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace keirin::engines {
+
+const TileKernels& tile_kernels(InstructionSet set, Arithmetic arithmetic) {
+  return (*KEIRIN_DISPATCH(set, tile_table))[static_cast<std::size_t>(arithmetic)];
+}
+
+}  // namespace keirin::engines
+#endif

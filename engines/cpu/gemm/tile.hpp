@@ -1,0 +1,104 @@
+// The one contraction tile, as its callers see it. Templates end here.
+//
+// A product is a sum over steps. In each step a row of the left factor gives four bytes (one
+// float, two 16-bit values or four bytes), which are broadcast against a row of a panel of the
+// right factor. The steps come in segments that lie anywhere after a row's start, so the rows can
+// be windows into an image, and a convolution needs no im2col.
+#pragma once
+
+#include "engines/cpu/simd/grid.hpp"
+
+namespace keirin::engines {
+
+/// How the factors are held and multiplied.
+enum class Arithmetic : std::uint8_t {
+  floats,
+  bf16_weights,  ///< Floats on the left; the right is widened in registers.
+  f16_weights,
+  s8_weights,
+  bf16_pairs,  ///< Needs `InstructionSet::bf16_dot`, except on the portable target.
+  s16_pairs,   ///< Exact for 8-bit integers less their zero points.
+  byte_quads,  ///< u8 by s8. Needs `InstructionSet::int8_dot`, except on the portable target.
+};
+
+/// A tile is this many rows by one panel. With two vectors a panel, that takes 12 of 16 registers
+/// for sums; with four, 24 of 32.
+inline constexpr int tile_rows = 6;
+inline constexpr int left_step_bytes = 4;
+
+/// The left factor. All distances are in bytes.
+struct Rows {
+  static constexpr std::array<std::int64_t, 1> one_segment{};
+
+  const void* data = nullptr;
+  std::int64_t pitch = 0;
+  std::int64_t step = left_step_bytes;
+  const std::int64_t* offsets = nullptr;  ///< Of each row, in place of the pitch.
+  std::span<const std::int64_t> segments = one_segment;
+};
+
+/// The right factor: columns in panels, readable to the end of the last vector.
+struct Panels {
+  const void* data = nullptr;
+  std::int64_t step = 0;    ///< Bytes from one step of a panel to the next.
+  std::int64_t stride = 0;  ///< Bytes from one panel to the next.
+};
+
+/// The part of an epilogue that is done in registers: clamp(sum * scale + bias + residual).
+struct TileEpilogue {
+  const float* scale = nullptr;  ///< For each column, readable to the end of the last vector.
+  const float* bias = nullptr;   ///< Likewise.
+  ConstBlock residual = {};      ///< May be the result.
+  bool clamps = false;
+  float low = 0;
+  float high = 0;
+  /// Leaves integer sums as s32 bits, to be continued or stored exactly. Nothing else may be set.
+  bool keeps_integers = false;
+
+  /// The same, for a block that starts at this row and column.
+  TileEpilogue at(std::int64_t row, std::int64_t column) const {
+    TileEpilogue moved = *this;
+    if (scale) moved.scale += column;
+    if (bias) moved.bias += column;
+    if (residual.data) moved.residual.data = residual.row(row) + column;
+    return moved;
+  }
+};
+
+struct Product {
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t steps = 0;  ///< In each segment.
+  Rows left = {};
+  Panels right = {};
+  /// Sums to go on from, readable to the end of the last vector. May be the result.
+  ConstBlock initial = {};
+  Block result = {};
+  TileEpilogue epilogue = {};
+  /// What the next product will read, fetched into the cache a little at each step of this one.
+  std::span<const std::byte> upcoming = {};
+};
+
+struct TileKernels {
+  int lanes;
+  int panel_columns;
+  int step_depth;        ///< How many terms of the sum one step covers.
+  int panel_step_bytes;  ///< Of a packed panel.
+  bool sums_integers;
+
+  /// Goes along each row of tiles in turn, so the caller keeps `right` small enough to stay near.
+  void (*multiply)(const Product& product);
+  /// Packs `depth` rows of floats into panels that are `stride` bytes apart, filling the last step
+  /// and the last vector with zeros. The values must be exact in the right factor's type.
+  void (*pack)(ConstBlock values, std::int64_t depth, std::int64_t columns, void* panels,
+               std::int64_t stride);
+  /// Converts floats to the left factor's type.
+  void (*narrow)(const float* values, std::int64_t count, void* row);
+  /// Applies the epilogue to sums of floats that are already in memory.
+  void (*finish)(ConstBlock sums, std::int64_t rows, std::int64_t columns,
+                 const TileEpilogue& epilogue, Block result);
+};
+
+const TileKernels& tile_kernels(InstructionSet set, Arithmetic arithmetic = Arithmetic::floats);
+
+}  // namespace keirin::engines

@@ -1,0 +1,49 @@
+// Matmul on the contraction tile. Constant weights are packed once; changing ones, and those whose
+// grouped scales would make the packed copy several times their size, by each task as it goes.
+#include <keirin/needs.hpp>
+
+#include "engines/cpu/gemm/left_factors.hpp"
+#include "engines/cpu/gemm/prepared.hpp"
+#include "engines/cpu/gemm/quantization.hpp"
+#include "engines/cpu/gemm/right_factors.hpp"
+#include "engines/cpu/matmul/matrices.hpp"
+
+namespace keirin::engines {
+namespace {
+
+std::vector<Config> configs(const Request& request) {
+  const Matrices matrices(request.problem);
+  const Problem& problem = matrices.problem;
+  const InstructionSet set = instruction_set_of(request.device);
+  const bool packed_whole = matrices.has_constant_weights() && !problem.has(Role::w_scale);
+  return for_each_arithmetic(
+      arithmetics_for(problem, set, packed_whole), [&](Arithmetic arithmetic) {
+        const std::int64_t steps =
+            ceil_div(matrices.depth, tile_kernels(set, arithmetic).step_depth);
+        return contraction(
+            {.problem = problem,
+             .result_axes = matrices.result_axes,
+             .shape = {matrices.batches, matrices.rows, matrices.columns, 1, steps},
+             .arithmetic = arithmetic,
+             .left = matrix_rows(problem, Role::x, matrices.x_axes, set, arithmetic),
+             .right = packed_whole ? packed_weights(problem, matrices.w_axes, matrices.depth, set,
+                                                    arithmetic)
+                                   : matrix_columns(problem, Role::w, matrices.w_axes,
+                                                    matrices.rows, set, arithmetic)},
+            request);
+      });
+}
+
+}  // namespace
+
+Engine cpu_matmul_tiled() {
+  return {.name = "cpu.matmul.tiled",
+          .ops = {OpKind::matmul},
+          .in_place = {Role::extra},
+          .needs = {needs::single_precision(), room_for_scales()},
+          .priority = {{.priority = 50}},
+          .configs = configs,
+          .build = take_prepared};
+}
+
+}  // namespace keirin::engines
