@@ -36,10 +36,6 @@ HWY_INLINE Vector mish_gate(Vector x) {
   return numerator / (numerator + splat(2));
 }
 
-HWY_INLINE Vector distance_in_tail(Vector x) {
-  return at_most(hn::Abs(x), splat(math::end_of_normal_tail));
-}
-
 template <Function function>
 HWY_INLINE Vector value(Vector x, float alpha, float beta) {
   const Vector zero = splat(0);
@@ -77,10 +73,8 @@ HWY_INLINE Vector value(Vector x, float alpha, float beta) {
       return x * math::logistic(x * splat(alpha));
     case Function::mish:
       return x * mish_gate(x);
-    case Function::gelu_erf: {
-      const Vector distance = distance_in_tail(x);
-      return hn::NegMulAdd(distance, math::normal_tail(distance), at_least(x, zero));
-    }
+    case Function::gelu_erf:
+      return x * math::normal_cdf(x);
     case Function::gelu_tanh:
       return x * math::logistic(x * linear(x * x, gelu_third, gelu_first));
     case Function::hardsigmoid:
@@ -94,7 +88,6 @@ HWY_INLINE Vector value(Vector x, float alpha, float beta) {
   }
 }
 
-/// Comparisons may lose a NaN here. The caller puts it back.
 template <Function function>
 HWY_INLINE Vector derivative(Vector x, float alpha, float beta) {
   const Vector zero = splat(0);
@@ -136,18 +129,17 @@ HWY_INLINE Vector derivative(Vector x, float alpha, float beta) {
       const Vector e = math::exp_no_overflow(at_most(x, splat(20)));
       const Vector denominator = hn::MulAdd(e, e + splat(2), splat(2));
       const Vector slope = splat(4) * e * (e + one) / denominator / denominator;
-      return hn::MulAdd(at_most(x, splat(20)), slope, mish_gate(x));
+      return hn::MulAdd(x, hn::IfThenElseZero(x < splat(20), slope), mish_gate(x));
     }
     case Function::gelu_erf: {
-      const Vector distance = distance_in_tail(x);
       const Vector density = splat(0.39894228F) * math::exp_no_overflow(x * x * splat(-0.5F));
-      const Vector below_zero = hn::NegMulAdd(distance, density, math::normal_tail(distance));
-      return hn::IfThenElse(x > zero, one - below_zero, below_zero);
+      return hn::MulAdd(x, density, math::normal_cdf(x));
     }
     case Function::gelu_tanh: {
-      x = clip(x, -100, 100);  // The slope is 0 out there, and must not meet an infinite cube.
-      const Vector inner = x * linear(x * x, gelu_third, gelu_first);
-      return hn::MulAdd(x * linear(x * x, 3 * gelu_third, gelu_first), math::logistic_slope(inner),
+      // The slope is 0 long before this bound, and must not meet an infinite square.
+      const Vector square = at_most(x * x, splat(1e4F));
+      const Vector inner = x * linear(square, gelu_third, gelu_first);
+      return hn::MulAdd(x * math::logistic_slope(inner), linear(square, 3 * gelu_third, gelu_first),
                         math::logistic(inner));
     }
     case Function::hardsigmoid: {
@@ -157,7 +149,7 @@ HWY_INLINE Vector derivative(Vector x, float alpha, float beta) {
     case Function::hardswish: {
       const Vector gate = linear(x, alpha, beta);
       return hn::IfThenElse(gate >= one, one,
-                            hn::IfThenElseZero(gate > zero, linear(x, 2 * alpha, beta)));
+                            hn::IfThenZeroElse(gate <= zero, linear(x, 2 * alpha, beta)));
     }
     case Function::round:
       return zero;
@@ -187,14 +179,10 @@ HWY_INLINE Vector derivative_from_result(Vector y, float alpha, float beta) {
 
 template <Function function, Form form>
 HWY_INLINE Vector unary(Vector x, float alpha, float beta) {
-  if constexpr (form == Form::value) {
-    return value<function>(x, alpha, beta);
-  } else {
-    const Vector slope = form == Form::derivative
-                             ? derivative<function>(x, alpha, beta)
-                             : derivative_from_result<function>(x, alpha, beta);
-    if (function == Function::pow && beta == 0) return slope;
-    return hn::IfThenElse(hn::IsNaN(x), x, slope);
+  if constexpr (form == Form::value) return value<function>(x, alpha, beta);
+  if constexpr (form == Form::derivative) return derivative<function>(x, alpha, beta);
+  if constexpr (form == Form::derivative_from_result) {
+    return derivative_from_result<function>(x, alpha, beta);
   }
 }
 

@@ -139,8 +139,10 @@ HWY_INLINE Vector pow_of_magnitude(Vector x, float power) {
 
 /// Small whole powers multiply, so they are exact where the result can be.
 HWY_INLINE Vector pow(Vector x, float power) {
-  if (power == 0.5F) return hn::Sqrt(x);
-  if (power == -0.5F) return splat(1) / hn::Sqrt(x);
+  if (std::abs(power) == 0.5F) {
+    const Vector root = hn::Sqrt(hn::IfThenElse(x == splat(-infinity), splat(infinity), x));
+    return power > 0 ? root : splat(1) / root;
+  }
   constexpr float most_factors = 4;
   const bool whole = std::abs(power) >= 0x1p23F || static_cast<float>(int(power)) == power;
   if (whole && std::abs(power) <= most_factors) {
@@ -188,19 +190,19 @@ HWY_INLINE Vector erf(Vector x) {
   return hn::CopySign(expm1_no_overflow(a * slope), x);
 }
 
-/// The normal distribution's tail is 0 in f32 from here on.
-inline constexpr float end_of_normal_tail = 16;
-
-/// The probability that a standard normal variable exceeds a, for a within 0..end_of_normal_tail.
-/// The polynomial is its logarithm, so there is no division and no cancellation: the error is
-/// below 3e-6 of the result, or of 1e-6 if that is more.
-HWY_INLINE Vector normal_tail(Vector a) {
+/// The standard normal distribution function. The polynomial is the binary logarithm of its tail,
+/// so there is no division and no cancellation: the error is below 3e-6 of the result, or of 1e-6
+/// if that is more.
+HWY_INLINE Vector normal_cdf(Vector x) {
+  const Vector a = hn::Abs(x);
   const Vector fit = polynomial(a, -1, -1.15110588F, -0.459204376F, -0.0524933115F, 0.0070232423F,
                                 -6.01557986e-05F, -0.000252371072F, 6.91519817e-05F,
                                 -9.83614791e-06F, 7.65928689e-07F, -2.5737652e-08F);
   const Vector exponent = at_least(fit, splat(-127));
   const Vector rounded = exponent + splat(exponent_rounder);
-  return power_of_two(rounded) * exp2_near_zero(exponent - (rounded - splat(exponent_rounder)));
+  const Vector tail =
+      power_of_two(rounded) * exp2_near_zero(exponent - (rounded - splat(exponent_rounder)));
+  return hn::IfNegativeThenElse(x, tail, splat(1) - tail);
 }
 
 }  // namespace keirin::engines::HWY_NAMESPACE::math
