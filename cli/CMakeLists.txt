@@ -1,0 +1,15 @@
+# All of the program but `main`, so that tests can call it.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+add_library(keirin_commands STATIC ${sources})
+target_include_directories(keirin_commands PUBLIC "${PROJECT_SOURCE_DIR}")
+target_link_libraries(keirin_commands PUBLIC keirin
+                                      PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
+
+# Only the loops over elements gain from the optimiser. The rest builds much sooner without it.
+list(FILTER sources EXCLUDE REGEX "/cli/(check|time)/|/(case|norm)\\.cpp$")
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -Og)
+
+add_executable(keirin_cli main.cpp)
+target_link_libraries(keirin_cli PRIVATE keirin_commands)
+set_target_properties(keirin_cli PROPERTIES OUTPUT_NAME keirin)

@@ -1,0 +1,125 @@
+#include "cli/batch/tokens.hpp"
+
+#include <fmt/format.h>
+
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+namespace keirin::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view batch_option = "--batch=";
+constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
+
+/// A token that ends in a backslash is glued to the next, and a lone backslash joins two.
+void append(std::vector<Token>& tokens, Token token) {
+  const bool open = !tokens.empty() && tokens.back().text.ends_with('\\');
+  if (open) tokens.back().text.pop_back();
+  if (open || (token.text == "\\" && !tokens.empty())) {
+    tokens.back().text += token.text;
+  } else {
+    tokens.push_back(std::move(token));
+  }
+}
+
+std::vector<Token> read_tokens(const fs::path& path) {
+  std::ifstream file(path);
+  if (!file) throw UsageError(fmt::format("cannot read {}", path.string()));
+  std::vector<Token> tokens;
+  std::string line;
+  for (int number = 1; std::getline(file, line); ++number) {
+    if (line.find('\0') != std::string::npos) {
+      throw UsageError(fmt::format("{} is not UTF-8 text", path.string()));
+    }
+    std::istringstream words{std::string(without_prefix(line, byte_order_mark))};
+    for (std::string word; words >> word && !word.starts_with('#');) {
+      append(tokens, {word, fmt::format("{}:{}", path.string(), number)});
+    }
+  }
+  return tokens;
+}
+
+class Includer {
+ public:
+  explicit Includer(std::string_view driver) {
+    std::error_code unknown;
+    const fs::path program = fs::read_symlink("/proc/self/exe", unknown).parent_path();
+    stock_folders_ = {program / "inputs" / driver, program / ".." / "inputs" / driver};
+  }
+
+  void expand(const std::vector<Token>& tokens, std::vector<Token>& expanded) {
+    for (const Token& token : tokens) {
+      if (!token.text.starts_with(batch_option)) {
+        expanded.push_back(token);
+        continue;
+      }
+      std::vector<Token> included;
+      blaming(token, [&] { included = open(token.text.substr(batch_option.size())); });
+      expand(included, expanded);
+      open_files_.pop_back();
+    }
+  }
+
+ private:
+  fs::path find(const fs::path& name) const {
+    std::vector<fs::path> folders(1);
+    if (!open_files_.empty()) folders.push_back(open_files_.back().parent_path());
+    folders.insert(folders.end(), seen_folders_.begin(), seen_folders_.end());
+    folders.insert(folders.end(), stock_folders_.begin(), stock_folders_.end());
+    std::error_code absent;
+    for (const fs::path& folder : folders) {
+      fs::path path = folder / name;
+      if (fs::exists(path, absent) && !fs::is_directory(path, absent)) return path;
+    }
+    throw UsageError(fmt::format("there is no file \"{}\"", name.string()));
+  }
+
+  std::vector<Token> open(const std::string& name) {
+    const fs::path path = find(name);
+    std::error_code incomparable;
+    for (const fs::path& outer : open_files_) {
+      if (fs::equivalent(outer, path, incomparable)) {
+        throw UsageError(fmt::format("{} includes itself", outer.string()));
+      }
+    }
+    if (open_files_.size() == max_nesting) {
+      throw UsageError(fmt::format("batch files nest more than {} deep", max_nesting));
+    }
+    open_files_.push_back(path);
+    const fs::path folder = path.parent_path();
+    if (std::ranges::count(seen_folders_, folder) == 0) seen_folders_.push_back(folder);
+    std::vector<Token> tokens = read_tokens(path);
+    tokens_read_ += tokens.size();
+    if (tokens_read_ > max_tokens) {
+      throw UsageError(fmt::format("batch files give more than {} tokens", max_tokens));
+    }
+    return tokens;
+  }
+
+  std::vector<fs::path> open_files_;
+  std::vector<fs::path> seen_folders_;
+  std::vector<fs::path> stock_folders_;
+  std::size_t tokens_read_ = 0;
+};
+
+}  // namespace
+
+void blaming(const Token& token, const std::function<void()>& action) {
+  try {
+    action();
+  } catch (const UsageError& error) {
+    throw UsageError(fmt::format("{}: {}: {}", token.place, token.text, error.what()),
+                     error.exit());
+  }
+}
+
+std::vector<Token> include_batches(const std::vector<Token>& arguments, std::string_view driver) {
+  std::vector<Token> tokens;
+  Includer(driver).expand(arguments, tokens);
+  return tokens;
+}
+
+}  // namespace keirin::cli

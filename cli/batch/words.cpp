@@ -1,0 +1,124 @@
+#include "cli/batch/words.hpp"
+
+#include <fmt/ranges.h>
+
+#include <charconv>
+#include <cmath>
+#include <numeric>
+
+namespace keirin::cli {
+namespace {
+
+/// The fewest insertions, deletions and replacements of a character that turn `a` into `b`.
+std::size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<std::size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    std::size_t diagonal = row[0]++;
+    for (std::size_t j = 1; j < row.size(); ++j) {
+      const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+template <class Number>
+bool read_whole(std::string_view text, Number& number) {
+  const char* end = text.data() + text.size();
+  const std::from_chars_result result = std::from_chars(text.data(), end, number);
+  return result.ec == std::errc() && result.ptr == end;
+}
+
+}  // namespace
+
+Words split(std::string_view text, char separator) {
+  Words fields(1);
+  for (const char letter : text) {
+    if (letter == separator) {
+      fields.emplace_back();
+    } else {
+      fields.back() += letter;
+    }
+  }
+  return fields;
+}
+
+std::string join(const Words& words, std::string_view separator) {
+  return fmt::to_string(fmt::join(words, separator));
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) letter = std::tolower(static_cast<unsigned char>(letter));
+  return lower;
+}
+
+std::string_view without_prefix(std::string_view text, std::string_view prefix) {
+  return text.substr(text.starts_with(prefix) ? prefix.size() : 0);
+}
+
+std::int64_t read_integer(std::string_view text, std::int64_t lowest, std::int64_t highest) {
+  std::int64_t number = 0;
+  if (read_whole(text, number) && lowest <= number && number <= highest) return number;
+  throw UsageError(fmt::format("\"{}\" is not an integer from {} to {}", text, lowest, highest));
+}
+
+float read_real(std::string_view text) {
+  float number = 0;
+  if (read_whole(text, number) && !std::isnan(number)) return number;
+  throw UsageError(fmt::format("\"{}\" is not a number that f32 can hold", text));
+}
+
+bool read_boolean(std::string_view text) {
+  return read_name("truth value", text, {"true|1", "false|0"}) == "true";
+}
+
+Dims read_dims(std::string_view text) {
+  const Words sizes = split(text, 'x');
+  if (sizes.size() > max_rank) {
+    throw UsageError(fmt::format("\"{}\" has more than {} dimensions", text, max_rank));
+  }
+  Dims dims;
+  for (const std::string& size : sizes) {
+    dims.push_back(read_integer(size, 0, std::int64_t{1} << 48));
+  }
+  return dims;
+}
+
+std::string spell_dims(const Dims& dims) {
+  return fmt::to_string(fmt::join(dims.begin(), dims.end(), "x"));
+}
+
+void reject_name(std::string_view what, std::string_view word, const Words& names, Exit exit) {
+  const auto distance = [&](const std::string& name) {
+    return edit_distance(lower_case(word), lower_case(name));
+  };
+  const std::string& nearest = *std::ranges::min_element(names, {}, distance);
+  const bool near = 2 * distance(nearest) <= word.size();
+  const std::string advice =
+      near ? fmt::format("did you mean \"{}\"?", nearest) : "choose from " + join(names, ", ");
+  throw UsageError(fmt::format("unknown {} \"{}\"; {}", what, word, advice), exit);
+}
+
+std::string read_name(std::string_view what, std::string_view word, const Words& entries) {
+  const std::string wanted = lower_case(word);
+  Words names;
+  for (const std::string& entry : entries) {
+    const Words spellings = split(entry, '|');
+    if (std::ranges::count(spellings, wanted, lower_case) > 0) return spellings[0];
+    names.push_back(spellings[0]);
+  }
+  reject_name(what, word, names);
+}
+
+std::string read_type(std::string_view word) {
+  static const Words types =
+      split("f32 f64 bf16 f16 f8_e5m2 f8_e4m3 f4_e2m1 e8m0 s64 s32 s8 u8 s4 u4 boolean undef", ' ');
+  const auto type = std::ranges::find(types, without_prefix(word, "dnnl_"));
+  if (type == types.end()) reject_name("type", word, types);
+  return *type;
+}
+
+}  // namespace keirin::cli

@@ -1,0 +1,40 @@
+// A Setup: a graph, with how to fill its inputs and how strictly to compare its outputs.
+#pragma once
+
+#include <keirin/graph.hpp>
+
+#include "cli/check/compare.hpp"
+#include "cli/check/fill.hpp"
+
+namespace keirin::cli {
+
+struct Setup {
+  struct Input {
+    Uid uid;
+    std::string name;
+    Fill fill;  ///< Without one, it is the forward setup's output of the same name.
+    bool weights = false;
+  };
+
+  struct Output {
+    Uid uid;
+    std::string name;
+    Strictness strictness = {};
+    double terms = 1;  ///< That one element sums, which is what its expected value costs.
+    std::optional<Uid> alias = {};
+  };
+
+  Graph graph = {};
+  std::vector<Input> inputs = {};
+  std::vector<Output> outputs = {};
+  std::unique_ptr<Setup> forward = {};  ///< Of a backward problem.
+  double operations = 0;                ///< As benchdnn counts them.
+  Numerics numerics = {};
+  std::size_t constant_bytes = 0;
+  double fill_seconds = 0;  ///< Spent on the constants.
+
+  /// A constant for the graph, in host memory.
+  Constant make_constant(const Fill& fill, std::string_view name, const TensorSpec& spec);
+};
+
+}  // namespace keirin::cli

@@ -1,0 +1,145 @@
+// Types, tags, inputs and outputs. The attributes are in attributes.cpp.
+#include "cli/drivers/translator.hpp"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "cli/batch/tags.hpp"
+
+namespace keirin::cli {
+namespace {
+
+void require_known_features(const Case& given) {
+  if (given["encoding"].find_first_not_of(':') != std::string::npos) lack("sparse encodings");
+  if (given.changed("grouped")) lack("grouped encodings");
+  if (given.changed("oflag")) lack("--oflag");
+  if (given.changed("attr-dropout") && given.field("attr-dropout", 0) != "0") lack("dropout");
+  if (given["attr-rounding-mode"].find("stochastic") != std::string::npos) {
+    lack("stochastic rounding");
+  }
+}
+
+Numerics numerics_of(const Case& given) {
+  const Words modes = {"strict", "tf32", "bf16", "f16", "any"};  // In the order of MathMode.
+  const std::string& sums = given["attr-acc-mode"];
+  const bool narrow_sums = sums == "relaxed" || sums == "any" || sums == "f16";
+  return {static_cast<MathMode>(std::ranges::find(modes, given.field("attr-fpmath", 0)) -
+                                modes.begin()),
+          narrow_sums ? Accumulation::relaxed : Accumulation::strict,
+          given.flag("attr-deterministic") || given.mode_is("B")};
+}
+
+/// In place, the two sides must have one type, and one tag unless the output's is `any`.
+void require_in_place_possible(const Case& given, Type input, Type output) {
+  require(input == output, "in place, the input and the output have one type");
+  const bool one_option = !given["tag"].empty();
+  const std::string source = given.field(one_option ? "tag" : "stag", 0);
+  const std::string destination = one_option ? given.field("tag", 1) : given["dtag"];
+  require(destination.empty() || destination == "any" || destination == source,
+          "in place, the input and the output have one tag");
+}
+
+}  // namespace
+
+void require(bool condition, std::string_view what) {
+  if (!condition) throw Skip{"Invalid case", std::string(what)};
+}
+
+void lack(std::string_view feature) { throw Skip{fmt::format("Case not supported: {}", feature)}; }
+
+void require_memory(double bytes) {
+  const double memory = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGE_SIZE);
+  if (bytes > memory) throw Skip{"Not enough RAM", fmt::format("it needs {:.3g} bytes", bytes)};
+}
+
+Type type_of(std::string_view name) {
+  if (name == "boolean") return u8;
+  if (const std::optional<Type> type = type_named(name)) return *type;
+  require(name != "undef", "a tensor needs a type");
+  throw Skip{fmt::format("Data type not supported: {}", name)};
+}
+
+Layout plain_layout(std::string_view tag, int rank) {
+  if (tag == "grouped") lack("grouped encodings");
+  if (is_blocked(tag)) lack("blocked tags");
+  return layout_of(tag, rank);
+}
+
+Setup translate(const Case& given) {
+  require_known_features(given);
+  Translator translator(given, false);
+  given.driver().translate(translator);
+  translator.require_all_attributes_used();
+  if (translator.backward()) {
+    Translator forward(given, true);
+    given.driver().translate(forward);
+    translator.setup.forward = std::make_unique<Setup>(std::move(forward.setup));
+  }
+  return std::move(translator.setup);
+}
+
+Translator::Translator(const Case& source, bool as_hint)
+    : given(source),
+      descriptor(source.descriptor()),
+      post_ops(read_post_ops(source["attr-post-ops"])),
+      setup{.numerics = numerics_of(source)},
+      as_hint_(as_hint) {}
+
+std::string Translator::direction() const { return as_hint_ ? "FWD_D" : given["dir"]; }
+
+Type Translator::type(std::string_view option, int field) const {
+  return type_of(given.field(option, field));
+}
+
+Layout Translator::layout(std::string_view option, const Dims& dims, int field, int strides) const {
+  const std::string tag = given.field(option, field);
+  const std::string steps = strides < 0 ? "" : given.field("strides", strides);
+  if (steps.empty()) return plain_layout(tag.empty() ? "any" : tag, dims.size());
+  const Words initial =
+      split(std::ranges::find(given.driver().options, option, &Option::name)->initial, ':');
+  if (!tag.empty() && tag != initial[field]) {
+    throw UsageError(fmt::format("a tensor has both the strides {} and the tag {}", steps, tag));
+  }
+  return strided(read_dims(steps));
+}
+
+Tensor Translator::input(const std::string& name, const Storage& storage, Fill fill) {
+  Tensor tensor = setup.graph.input(name, storage.type, storage.dims, storage.layout);
+  setup.inputs.push_back({tensor, name, std::move(fill), name.starts_with("wei")});
+  return tensor;
+}
+
+Tensor Translator::constant(const std::string& name, const Storage& storage, const Fill& fill) {
+  double elements = 1;
+  for (const std::int64_t size : storage.dims) elements *= size;
+  require_memory(2 * elements * bits_of(storage.type) / 8);  // With its packed form.
+  const TensorSpec spec = {storage.type, storage.dims, storage.layout.strides_for(storage.dims)};
+  return setup.graph.constant(name, spec.type, spec.dims, setup.make_constant(fill, name, spec),
+                              storage.layout);
+}
+
+Tensor Translator::weights(const Storage& storage, const Fill& fill, const Layout& preferred) {
+  if (storage.layout.kind != Layout::Kind::open) return input("wei", storage, fill);
+  // A hint is planned and never run, so constants would be filled and packed for nothing.
+  constant_weights_ = !as_hint_;
+  const Storage settled = {storage.type, storage.dims, preferred};
+  return constant_weights_ ? constant("wei", settled, fill) : input("wei", settled, fill);
+}
+
+void Translator::output(const Tensor& value, const Destination& destination) {
+  OptionalTensor alias = destination.name == "dst" ? summand_ : std::nullopt;
+  if (destination.in_place && given.flag("inplace") && !as_hint_) {
+    require(!alias, "sum cannot be in place");
+    require(destination.in_place->dims() == value.dims(), "in place, the input is not broadcast");
+    require_in_place_possible(given, destination.in_place->type(), destination.type);
+    alias = destination.in_place;
+  }
+  const Tensor stored = value.type() == destination.type ? value : convert(value, destination.type);
+  const Tensor tensor =
+      setup.graph.output(destination.name, stored, destination.layout, {.alias = alias});
+  Setup::Output entry = {tensor, destination.name, destination.strictness, destination.terms};
+  if (alias) entry.alias = alias->uid();
+  setup.outputs.push_back(entry);
+}
+
+}  // namespace keirin::cli

@@ -1,0 +1,10 @@
+#include <unistd.h>
+
+#include <iostream>
+
+#include "cli/commands.hpp"
+
+int main(int count, char** arguments) {
+  keirin::cli::Console console(std::cout, std::cerr, isatty(STDERR_FILENO) != 0);
+  return static_cast<int>(keirin::cli::run_command({arguments + 1, arguments + count}, console));
+}

@@ -1,0 +1,36 @@
+// A Trial: one case on its way from text to outcome.
+#pragma once
+
+#include "cli/check/rig.hpp"
+#include "cli/report/outcome.hpp"
+#include "cli/session.hpp"
+
+namespace keirin::cli {
+
+class Trial {
+ public:
+  /// Translates the case and plans it. Several threads may do this at once.
+  Trial(const Session& session, const Case& given);
+
+  /// Does what the mode asks, and gives one outcome, or one for each candidate.
+  void run(const std::function<void(const Outcome&)>& report);
+
+ private:
+  void prepare();
+  Plan plan_ours();
+  Plan plan_twice(const PlanOptions& options, Side& side) const;
+  void run_candidate(const Candidate& candidate, Outcome& outcome);
+  void execute(const Plan& plan, Outcome& outcome);
+  Rig make_rig(const Setup& setup, const Plan& plan);
+  std::optional<Plan> plan_peer(const Plan& ours, Outcome& outcome) const;
+  void time(Rig& rig, const Plan& plan, Outcome& outcome);
+
+  const Session& session_;
+  Outcome outcome_;
+  Setup setup_;
+  PlanOptions options_;
+  std::optional<Plan> plan_;  ///< Absent if the outcome is already known.
+  std::optional<Rig> forward_;
+};
+
+}  // namespace keirin::cli
