@@ -1,0 +1,244 @@
+// Depthwise convolution and its gradients, a line of the output at a time, with the groups in the
+// lanes of a vector. Padding is never stored: its taps are skipped.
+#include "engines/cpu/conv/depthwise_kernels.hpp"
+#include "engines/cpu/conv/line_ring.hpp"
+#include "engines/cpu/conv/phases.hpp"
+#include "engines/cpu/gemm/prepared.hpp"
+#include "engines/cpu/gemm/quantization.hpp"
+
+namespace keirin::engines {
+namespace {
+
+/// Up to this many taps, a sum of products of 8-bit integers is exact in a float.
+constexpr std::int64_t exact_taps = 256;
+/// Of a task that loads its lines, so that the ring stays in L2 for wide images.
+constexpr std::int64_t loaded_channels = 64;
+
+Line output_line(const ConvShape& shape, std::int64_t index) {
+  const std::int64_t plane = index / shape.axes[1].output;
+  return {
+      plane / shape.axes[0].output, plane % shape.axes[0].output, index % shape.axes[1].output, {}};
+}
+
+std::int64_t output_lines(const ConvShape& shape) {
+  return shape.batch * shape.axes[0].output * shape.axes[1].output;
+}
+
+/// Calls `visit(first tap, pixels)` for each line of x that is under this line of the output.
+void for_each_input_line(const ConvShape& shape, const LineRing& x, const LineRing::Reader& reader,
+                         const Line& output, const auto& visit) {
+  const auto& [depth, height, width] = shape.axes;
+  const Range depth_taps = depth.taps_inside(output.depth);
+  const Range height_taps = height.taps_inside(output.height);
+  for (std::int64_t d = depth_taps.begin; d < depth_taps.end; ++d) {
+    for (std::int64_t h = height_taps.begin; h < height_taps.end; ++h) {
+      const Line input{
+          output.batch, depth.input_at(output.depth, d), height.input_at(output.height, h), {}};
+      visit((d * height.taps + h) * width.taps, x.line(reader, input, d));
+    }
+  }
+}
+
+class Depthwise {
+ public:
+  Depthwise(const Convolution& conv, const Request& request)
+      : set_(instruction_set_of(request.device)),
+        kernels_(depthwise_kernels(set_)),
+        shape_(conv),
+        block_(depthwise_block_vectors * set_.lanes()),
+        weights_(conv.problem, Role::w, {{3, 4, 5}, {0}}, set_),
+        weight_roles_(weight_roles(conv.problem)),
+        epilogue_(conv.problem, {{}, pixels_by_channels.rows, {group_axis}}, set_),
+        x_(conv, Role::x, set_) {
+    const double vectors = static_cast<double>(conv.pixels()) * ceil_div(conv.groups, set_.lanes());
+    const std::int64_t tasks = task_count(vectors * (conv.taps() + 2), request.threads);
+    threads_ = tasks > 1 ? request.threads : 1;
+    const bool in_place = x_.is_in_place() && epilogue_.ends_in_registers();
+    const std::int64_t fewest = in_place ? 1 : ceil_div(conv.groups, loaded_channels);
+    line_blocks_ = std::max<std::int64_t>(1, std::min(output_lines(conv), ceil_div(tasks, fewest)));
+    if (in_place && line_blocks_ > threads_) line_blocks_ -= line_blocks_ % threads_;
+    channel_blocks_ =
+        std::min(ceil_div(conv.groups, block_),
+                 std::max(fewest, std::min<std::int64_t>(tasks, threads_) / line_blocks_));
+    pitch_ = round_up(ceil_div(conv.groups, channel_blocks_), block_);
+    x_.reserve(pitch_, scratch_);
+    lines_at_ = scratch_.reserve(conv.axes[0].taps * conv.axes[1].taps * sizeof(TapLine));
+    epilogue_at_ = scratch_.reserve_floats(ProductEpilogue::scratch_floats(pitch_));
+    if (!epilogue_.ends_in_registers())
+      sums_at_ = scratch_.reserve_floats(conv.axes[2].output * pitch_);
+  }
+
+  std::size_t workspace() const { return scratch_.workspace(threads_); }
+
+  std::optional<Packing> packing() const {
+    return Packing{"depthwise:" + std::to_string(block_),
+                   round_up(shape_.groups, block_) * shape_.taps() * sizeof(float), weight_roles_};
+  }
+
+  void pack(const Context& context) const {
+    if (shape_.taps() == 0) return;
+    auto* const packed = static_cast<float*>(context.packed);
+    std::fill_n(packed, round_up(shape_.groups, block_) * shape_.taps(), 0.0F);
+    for_each_run({0, shape_.groups}, block_, [&](std::int64_t block, Range channels) {
+      weights_.load(context.arguments, {0, shape_.taps(), block * block_, channels.size()},
+                    {packed + block * block_ * shape_.taps(), block_});
+    });
+  }
+
+  void run(Context context) const {
+    context.threads = std::min(context.threads, threads_);
+    context.parallel_for(line_blocks_ * channel_blocks_, [&](std::int64_t index, int worker) {
+      convolve(context, part_of(output_lines(shape_), line_blocks_, index / channel_blocks_),
+               part_of(shape_.groups, channel_blocks_, index % channel_blocks_, block_),
+               scratch_.at<std::byte>(context, worker, 0));
+    });
+  }
+
+ private:
+  void convolve(const Context& context, Range lines, Range channels, std::byte* scratch) const {
+    const Arguments& arguments = context.arguments;
+    const Rect image{0, 1, channels.begin, channels.size()};
+    const TileEpilogue epilogue =
+        epilogue_.prepare(arguments, image, reinterpret_cast<float*>(scratch + epilogue_at_));
+    const bool direct = epilogue_.ends_in_registers();
+    const Block result = direct ? epilogue_.result(arguments, image)
+                                : Block{reinterpret_cast<float*>(scratch + sums_at_), pitch_};
+    const float* weights =
+        static_cast<const float*>(context.packed) + channels.begin * shape_.taps();
+    auto* const inputs = reinterpret_cast<TapLine*>(scratch + lines_at_);
+    const LineRing::Reader reader = x_.begin(arguments, channels, scratch);
+    const std::int64_t width = shape_.axes[2].output;
+    for (std::int64_t line = lines.begin; line < lines.end; ++line) {
+      std::size_t count = 0;
+      for_each_input_line(shape_, x_, reader, output_line(shape_, line),
+                          [&](auto tap, auto pixels) {
+                            inputs[count++] = {pixels, weights + tap * block_};
+                          });
+      kernels_.convolve({.width = shape_.axes[2],
+                         .channels = channels.size(),
+                         .lines = {inputs, count},
+                         .pixel_pitch = x_.pitch(),
+                         .block_pitch = block_ * shape_.taps(),
+                         .epilogue = epilogue.at(line * width, 0),
+                         .result = {result.row(direct ? line * width : 0), result.pitch}});
+      if (direct) continue;
+      epilogue_.finish(arguments, {line * width, width, channels.begin, channels.size()}, result);
+    }
+  }
+
+  InstructionSet set_;
+  const DepthwiseKernels& kernels_;
+  ConvShape shape_;
+  std::int64_t block_;
+  Source weights_;
+  std::vector<Role> weight_roles_;
+  ProductEpilogue epilogue_;
+  LineRing x_;
+  Scratch scratch_;
+  int threads_ = 1;
+  std::int64_t line_blocks_ = 1;
+  std::int64_t channel_blocks_ = 1;
+  std::int64_t pitch_ = 0;
+  std::int64_t lines_at_ = 0;
+  std::int64_t epilogue_at_ = 0;
+  std::int64_t sums_at_ = 0;
+};
+
+/// A task has some channels, and goes over all pixels.
+class DepthwiseWeightGradient {
+ public:
+  DepthwiseWeightGradient(const Convolution& conv, const Request& request)
+      : kernels_(depthwise_kernels(instruction_set_of(request.device))),
+        shape_(conv),
+        threads_(request.threads),
+        pitch_(std::min(loaded_channels, round_up(ceil_div(conv.groups, threads_), max_lanes))),
+        x_(conv, Role::x, instruction_set_of(request.device)),
+        dy_(conv, Role::dy, instruction_set_of(request.device)),
+        epilogue_(conv.problem, {{3, 4, 5}, {0}}, instruction_set_of(request.device)),
+        sums_at_(scratch_.reserve_floats(conv.taps() * pitch_)) {
+    x_.reserve(pitch_, scratch_);
+    dy_.reserve(pitch_, scratch_);
+  }
+
+  std::size_t workspace() const { return scratch_.workspace(threads_); }
+
+  void run(const Context& context) const {
+    const std::int64_t tasks = ceil_div(shape_.groups, pitch_);
+    context.parallel_for(tasks, [&](std::int64_t index, int worker) {
+      const Range channels = part_of(shape_.groups, tasks, index, pitch_);
+      const Block sums{scratch_.at(context, worker, sums_at_), pitch_};
+      std::fill_n(sums.data, shape_.taps() * pitch_, 0.0F);
+      add_lines(context.arguments, channels, sums, scratch_.at<std::byte>(context, worker, 0));
+      epilogue_.finish(context.arguments, {0, shape_.taps(), channels.begin, channels.size()},
+                       sums);
+    });
+  }
+
+ private:
+  void add_lines(const Arguments& arguments, Range channels, Block sums, std::byte* scratch) const {
+    const SpatialAxis& width = shape_.axes[2];
+    const LineRing::Reader x_reader = x_.begin(arguments, channels, scratch);
+    const LineRing::Reader dy_reader = dy_.begin(arguments, channels, scratch);
+    for (std::int64_t line = 0; line < output_lines(shape_); ++line) {
+      const Line output = output_line(shape_, line);
+      const float* dy = dy_.line(dy_reader, output, 0);
+      for_each_input_line(shape_, x_, x_reader, output, [&](auto first_tap, auto x) {
+        for (std::int64_t tap = 0; tap < width.taps; ++tap) {
+          const Range pixels = width.outputs_inside(tap);
+          if (pixels.size() == 0) continue;
+          kernels_.add_products(
+              {x + width.input_at(pixels.begin, tap) * x_.pitch(), width.stride * x_.pitch()},
+              {dy + pixels.begin * dy_.pitch(), dy_.pitch()}, pixels.size(), channels.size(),
+              sums.row(first_tap + tap));
+        }
+      });
+    }
+  }
+
+  const DepthwiseKernels& kernels_;
+  ConvShape shape_;
+  int threads_;
+  std::int64_t pitch_;
+  LineRing x_;
+  LineRing dy_;
+  Epilogue epilogue_;
+  Scratch scratch_;
+  std::int64_t sums_at_;
+};
+
+std::vector<Config> configs(const Request& request) {
+  const Convolution conv(request.problem);
+  if (request.problem.kind() == OpKind::conv_weight_gradient) {
+    return {prepared<DepthwiseWeightGradient>(conv, request)};
+  }
+  return {by_phases(conv,
+                    [&](const Convolution& phase) { return prepared<Depthwise>(phase, request); })};
+}
+
+}  // namespace
+
+Engine cpu_conv_depthwise() {
+  const Need one_channel = {"one input and one output channel in a group",
+                            [](const Request& request) {
+                              const ConvShape shape(request.problem);
+                              return shape.inputs == 1 && shape.outputs == 1;
+                            },
+                            [](const Request& request) {
+                              const ConvShape shape(request.problem);
+                              return std::to_string(shape.inputs) + " and " +
+                                     std::to_string(shape.outputs);
+                            }};
+  const Need exact = {"at most 256 taps on integers", [](const Request& request) {
+                        return !is_integer(request.problem[Role::x].type) ||
+                               ConvShape(request.problem).taps() <= exact_taps;
+                      }};
+  return {.name = "cpu.conv.depthwise",
+          .ops = {OpKind::conv, OpKind::conv_data_gradient, OpKind::conv_weight_gradient},
+          .in_place = {Role::extra},
+          .needs = conv_needs({one_channel, exact}),
+          .priority = {{.priority = 70}},
+          .configs = configs,
+          .build = take_prepared};
+}
+
+}  // namespace keirin::engines

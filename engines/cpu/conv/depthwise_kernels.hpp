@@ -1,0 +1,37 @@
+// The vector loops of depthwise convolution, in which lanes are channels. Templates end here.
+#pragma once
+
+#include "engines/cpu/conv/convolution.hpp"
+
+namespace keirin::engines {
+
+/// A line of the input under one row of taps.
+struct TapLine {
+  const float* pixels;   ///< From the image's left edge on.
+  const float* weights;  ///< Of the row's first tap, for the first block of channels.
+};
+
+/// Weights are packed as [block of channels][tap][channel], so that a block's lie together.
+inline constexpr std::int64_t depthwise_block_vectors = 2;
+
+/// One line of the output.
+struct DepthwiseLine {
+  SpatialAxis width;
+  std::int64_t channels = 0;
+  std::span<const TapLine> lines = {};  ///< Those that are inside the image.
+  std::int64_t pixel_pitch = 0;
+  std::int64_t block_pitch = 0;  ///< Of the weights.
+  TileEpilogue epilogue = {};
+  Block result = {};
+};
+
+struct DepthwiseKernels {
+  void (*convolve)(const DepthwiseLine& line);
+  /// Adds the products of `pixels` rows of a and b to `sums`, which is padded to whole vectors.
+  void (*add_products)(ConstBlock a, ConstBlock b, std::int64_t pixels, std::int64_t channels,
+                       float* sums);
+};
+
+const DepthwiseKernels& depthwise_kernels(InstructionSet set);
+
+}  // namespace keirin::engines

@@ -1,0 +1,64 @@
+// Whole lines of an image, with each pixel's channels as adjacent floats. Channels-last floats are
+// read where they lie. Anything else is loaded into a ring, so that a task converts a line once.
+#pragma once
+
+#include "engines/cpu/conv/padded_image.hpp"
+
+namespace keirin::engines {
+
+class LineRing {
+ public:
+  /// One task's use of the ring.
+  struct Reader {
+    const Arguments& arguments;
+    Range channels;
+    std::int64_t* held;  ///< Which line is in each place.
+    float* lines;
+  };
+
+  /// The ring holds what is under one window for x, and one line for dy.
+  LineRing(const Convolution& conv, Role role, InstructionSet set)
+      : image_(conv.problem, role, set),
+        planes_(role == Role::x ? conv.axes[0].taps : 1),
+        lines_(role == Role::x ? std::max<std::int64_t>(0, conv.axes[1].span(1)) : 1) {}
+
+  bool is_in_place() const { return image_.has_float_pixels(); }
+  std::int64_t pitch() const { return pitch_; }  ///< Of pixels.
+
+  void reserve(std::int64_t channels, Scratch& scratch) {
+    pitch_ = is_in_place() ? image_.spec().strides[5] : channels;
+    if (is_in_place()) return;
+    held_at_ = scratch.reserve(planes_ * lines_ * sizeof(std::int64_t));
+    lines_at_ = scratch.reserve_floats(planes_ * lines_ * image_.spec().dims[5] * pitch_);
+  }
+
+  Reader begin(const Arguments& arguments, Range channels, std::byte* scratch) const {
+    auto* const held = reinterpret_cast<std::int64_t*>(scratch + held_at_);
+    if (!is_in_place()) std::fill_n(held, planes_ * lines_, -1);
+    return {arguments, channels, held, reinterpret_cast<float*>(scratch + lines_at_)};
+  }
+
+  /// The line is inside the image. Its width is ignored.
+  const float* line(const Reader& reader, Line line, std::int64_t depth_tap) const {
+    const Dims& dims = image_.spec().dims;
+    line.width = {0, dims[5]};
+    if (is_in_place()) return image_.at(reader.arguments, line, reader.channels.begin);
+    const std::int64_t place = depth_tap * lines_ + line.height % lines_;
+    const std::int64_t number = (line.batch * dims[3] + line.depth) * dims[4] + line.height;
+    float* const pixels = reader.lines + place * dims[5] * pitch_;
+    if (std::exchange(reader.held[place], number) != number) {
+      image_.load(reader.arguments, line, reader.channels, pixels, pitch_ * 4);
+    }
+    return pixels;
+  }
+
+ private:
+  PaddedImage image_;
+  std::int64_t planes_;
+  std::int64_t lines_;
+  std::int64_t pitch_ = 0;
+  std::int64_t held_at_ = 0;
+  std::int64_t lines_at_ = 0;
+};
+
+}  // namespace keirin::engines

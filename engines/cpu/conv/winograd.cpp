@@ -1,0 +1,244 @@
+// Winograd convolution: F(4x4, 3x3) takes 36 multiplications for 16 outputs, where the direct
+// algorithm takes 144.
+//
+// A task takes a block of tiles through all three stages while they are in its cache: it spreads
+// the inputs to the points, multiplies a matrix of tiles by channels with the weights at each
+// point, and interpolates the outputs into the epilogue. The last two go a strip of output channels
+// at a time. The weights are packed as [group][point][panel][depth tap and input channel].
+#include <cstdlib>
+
+#include "engines/cpu/conv/phases.hpp"
+#include "engines/cpu/conv/winograd_tiles.hpp"
+#include "engines/cpu/gemm/prepared.hpp"
+#include "engines/cpu/gemm/quantization.hpp"
+
+namespace keirin::engines {
+namespace {
+double env(const char* name, double value) {
+  const char* s = getenv(name);
+  return s ? atof(s) : value;
+}
+
+/// With fewer tiles, a task would wait for its weights, which it reads just once.
+const std::int64_t fewest_tiles = env("WT", 36);
+constexpr std::int64_t most_tiles = 96;
+const std::int64_t strip_columns = env("WS", 64);
+/// Of the outputs that are interpolated together, in L1.
+const std::int64_t piece_floats = env("WOF", 2048);
+
+class Winograd {
+ public:
+  Winograd(const Convolution& conv, int tile, const Request& request)
+      : set_(instruction_set_of(request.device)),
+        kernels_(tile_kernels(set_)),
+        shape_(conv),
+        form_(conv, tile),
+        depth_(conv.axes[0].taps * conv.inputs),
+        blocking_({conv.groups, form_.tiles(), conv.outputs, 1, form_.points() * depth_},
+                  terms(request), kernels_, request),
+        reader_(conv, Role::x, form_, set_, scratch_),
+        weights_(conv.problem, Role::w, {{0, 3, 4, 5, 2}, {1}}, set_),
+        weight_roles_(weight_roles(conv.problem)),
+        epilogue_(conv.problem, pixels_by_channels, set_),
+        tap_pitch_(round_up(conv.inputs, kernels_.lanes)),
+        strip_(std::min(strip_columns, round_up(conv.outputs, kernels_.panel_columns))),
+        inputs_(scratch_, form_.points(), blocking_.most_rows(), conv.axes[0].taps * tap_pitch_),
+        products_(scratch_, form_.points(), blocking_.most_rows(), strip_),
+        piece_tiles_(std::max<std::int64_t>(
+            1, piece_floats / (form_.height.outputs * form_.width.outputs * strip_))),
+        halfway_at_(scratch_.reserve_floats(form_.height.outputs * form_.width.points() *
+                                            piece_tiles_ * strip_)),
+        line_at_(scratch_.reserve_floats(form_.width.outputs * piece_tiles_ * strip_)),
+        epilogue_at_(scratch_.reserve_floats(ProductEpilogue::scratch_floats(strip_))),
+        along_height_(
+            winograd_passes(set_, form_.height.points(), form_.height.outputs).interpolate),
+        along_width_(winograd_passes(set_, form_.width.points(), form_.width.outputs).interpolate) {
+    for (std::int64_t tap = 0; tap < conv.axes[0].taps; ++tap)
+      segments_.push_back(tap * tap_pitch_ * 4);
+  }
+
+  std::size_t workspace() const { return scratch_.workspace(blocking_.threads()); }
+
+  std::optional<Packing> packing() const {
+    return Packing{
+        "winograd:" + std::to_string(form_.points()) + ':' + std::to_string(kernels_.panel_columns),
+        shape_.groups * form_.points() * point_floats() * sizeof(float), weight_roles_};
+  }
+
+  void pack(const Context& context) const {
+    const std::int64_t columns = std::min<std::int64_t>(pack_side, kernels_.panel_columns);
+    const std::int64_t strips = ceil_div(shape_.outputs, columns);
+    context.parallel_for(shape_.groups * strips, [&](std::int64_t index, int /*worker*/) {
+      const Range outputs = part_of(shape_.outputs, strips, index % strips, columns);
+      for (std::int64_t row = 0; row < depth_;) {
+        const std::int64_t rows = std::min(pack_side, shape_.inputs - row % shape_.inputs);
+        pack_block(context, index / strips, {row, rows, outputs.begin, outputs.size()});
+        row += rows;
+      }
+    });
+  }
+
+  void run(Context context) const {
+    context.threads = std::min(context.threads, blocking_.threads());
+    context.parallel_for(blocking_.tasks(), [&](std::int64_t index, int worker) {
+      const Task task{blocking_.task(index), context, scratch_.at<std::byte>(context, worker, 0)};
+      PointMatrices inputs = inputs_.in(task.scratch);
+      const Range channels{task.batch * shape_.inputs, (task.batch + 1) * shape_.inputs};
+      for (std::int64_t tap = 0; tap < shape_.axes[0].taps; ++tap, inputs.data += tap_pitch_) {
+        reader_.read(context.arguments, task.rows, tap, channels, task.scratch, inputs);
+      }
+      for_each_piece(task.columns, strip_, kernels_.panel_columns, [&](Range columns) {
+        multiply(task, columns);
+        interpolate(task, columns);
+      });
+    });
+  }
+
+ private:
+  static constexpr std::int64_t pack_side = 16;
+
+  BlockingTerms terms(const Request& request) const {
+    const std::int64_t tile_bytes = form_.points() * (depth_ + strip_columns) * 4;
+    const std::int64_t fitting = static_cast<std::int64_t>(request.device.l2_bytes) / tile_bytes;
+    return {.most_rows = std::clamp(fitting, fewest_tiles, most_tiles),
+            .row_cycles = 4.0 / kernels_.lanes,
+            .column_cycles = 0.2};
+  }
+
+  std::int64_t point_floats() const {
+    return round_up(shape_.outputs, kernels_.panel_columns) * depth_;
+  }
+
+  float* weights_at(const Context& context, std::int64_t group, std::int64_t point,
+                    std::int64_t column) const {
+    const std::int64_t in_panel = column % kernels_.panel_columns;
+    return static_cast<float*>(context.packed) + (group * form_.points() + point) * point_floats() +
+           (column - in_panel) * depth_ + in_panel;
+  }
+
+  /// Evaluates the weights of a block of input and output channels at the points.
+  void pack_block(const Context& context, std::int64_t group, const Rect& rect) const {
+    constexpr std::int64_t area = pack_side * pack_side;
+    alignas(cache_line) std::array<float, 5 * 5 * area> taps;
+    alignas(cache_line) std::array<float, 6 * 5 * area> halfway;
+    const auto& [height, width] = std::pair(form_.height, form_.width);
+    const std::int64_t plane_taps = height.taps * width.taps;
+    const std::int64_t plane = group * shape_.axes[0].taps + rect.row / shape_.inputs;
+    if (rect.columns < pack_side) std::fill_n(taps.data(), plane_taps * area, 0.0F);
+    for (std::int64_t tap = 0; tap < plane_taps; ++tap) {
+      const std::int64_t row =
+          (plane * plane_taps + tap) * shape_.inputs + rect.row % shape_.inputs;
+      weights_.load(context.arguments, {row, rect.rows, rect.column, rect.columns},
+                    {&taps[tap * area], pack_side});
+    }
+    winograd_passes(set_, height.points(), height.taps)
+        .evaluate({taps.data(), width.taps * area, area, halfway.data(), width.taps * area, area,
+                   width.taps, rect.rows * pack_side});
+    const TransformKernel along_width = winograd_passes(set_, width.points(), width.taps).evaluate;
+    for (int point = 0; point < height.points(); ++point) {
+      float* const to = weights_at(context, group, point * width.points(), rect.column);
+      along_width({&halfway[point * width.taps * area], area, pack_side,
+                   to + rect.row * kernels_.panel_columns, point_floats(), kernels_.panel_columns,
+                   rect.rows, rect.columns});
+    }
+  }
+
+  void multiply(const Task& task, Range columns) const {
+    const PointMatrices inputs = inputs_.in(task.scratch);
+    const PointMatrices products = products_.in(task.scratch);
+    const std::int64_t step = kernels_.panel_step_bytes;
+    const float* weights = weights_at(task.context, task.batch, 0, columns.begin);
+    Product product{.rows = task.rows.size(),
+                    .columns = round_up(columns.size(), kernels_.lanes),
+                    .steps = shape_.inputs,
+                    .left = {.pitch = inputs.tile_pitch * 4, .segments = segments_},
+                    .right = {.step = step, .stride = depth_ * step}};
+    for (int point = 0; point < form_.points(); ++point) {
+      product.left.data = inputs.at(point);
+      product.right.data = std::exchange(weights, weights + point_floats());
+      product.result = {products.at(point), products.tile_pitch};
+      product.upcoming = {};
+      if (point + 1 < form_.points()) {
+        product.upcoming = std::as_bytes(std::span(weights, columns.size() * depth_));
+      }
+      kernels_.multiply(product);
+    }
+  }
+
+  void interpolate(const Task& task, Range columns) const {
+    const Arguments& arguments = task.context.arguments;
+    const PointMatrices products = products_.in(task.scratch);
+    const WinogradAxis& height = form_.height;
+    const WinogradAxis& width = form_.width;
+    const Rect group{task.batch * shape_.pixels(), 1, columns.begin, columns.size()};
+    const TileEpilogue epilogue = epilogue_.prepare(arguments, group, task.at<float>(epilogue_at_));
+    const Block result =
+        epilogue_.ends_in_registers() ? epilogue_.result(arguments, group) : Block{};
+    auto* const halfway = task.at<float>(halfway_at_);
+    const Block line{task.at<float>(line_at_), strip_};
+
+    for_each_run(task.rows, width.tiles, [&](std::int64_t tile_row, Range run) {
+      const std::int64_t top = tile_row % height.tiles * height.outputs;
+      const std::int64_t lines =
+          std::min<std::int64_t>(height.outputs, shape_.axes[1].output - top);
+      const std::int64_t first_line = tile_row / height.tiles * shape_.axes[1].output + top;
+      for_each_piece(run, piece_tiles_, 1, [&](Range piece) {
+        const std::int64_t floats = piece.size() * strip_;
+        along_height_({products.at(0, tile_row * width.tiles + piece.begin - task.rows.begin),
+                       width.points() * products.point_pitch, products.point_pitch, halfway,
+                       width.points() * floats, floats, width.points(), floats});
+        const std::int64_t left = piece.begin * width.outputs;
+        const std::int64_t pixels =
+            std::min(piece.end * width.outputs, shape_.axes[2].output) - left;
+        for (std::int64_t at = 0; at < lines; ++at) {
+          along_width_({halfway + at * width.points() * floats, floats, strip_, line.data, strip_,
+                        width.outputs * strip_, piece.size(), columns.size()});
+          const std::int64_t pixel = (first_line + at) * shape_.axes[2].output + left;
+          kernels_.finish(line, pixels, columns.size(), epilogue.at(pixel, 0),
+                          result.data ? Block{result.row(pixel), result.pitch} : line);
+          if (result.data) continue;
+          epilogue_.finish(arguments, {group.row + pixel, pixels, group.column, group.columns},
+                           line);
+        }
+      });
+    });
+  }
+
+  InstructionSet set_;
+  const TileKernels& kernels_;
+  ConvShape shape_;
+  WinogradForm form_;
+  std::int64_t depth_;
+  Blocking blocking_;
+  Scratch scratch_;
+  TileReader reader_;
+  Source weights_;
+  std::vector<Role> weight_roles_;
+  ProductEpilogue epilogue_;
+  std::int64_t tap_pitch_;
+  std::int64_t strip_;
+  PointScratch inputs_;
+  PointScratch products_;
+  std::int64_t piece_tiles_;
+  std::int64_t halfway_at_;
+  std::int64_t line_at_;
+  std::int64_t epilogue_at_;
+  TransformKernel along_height_;
+  TransformKernel along_width_;
+  std::vector<std::int64_t> segments_;
+};
+
+Config config_with(const Request& request, int tile) {
+  return by_phases(Convolution(request.problem), [&](const Convolution& phase) {
+    return prepared<Winograd>(phase, tile, request);
+  });
+}
+
+}  // namespace
+
+Engine cpu_conv_winograd() {
+  return winograd_engine("cpu.conv.winograd", {OpKind::conv, OpKind::conv_data_gradient},
+                         config_with);
+}
+
+}  // namespace keirin::engines

@@ -1,0 +1,119 @@
+#include "engines/cpu/conv/winograd_form.hpp"
+
+#include <cmath>
+#include <keirin/needs.hpp>
+
+#include "engines/cpu/gemm/prepared.hpp"
+
+namespace keirin::engines {
+namespace {
+
+constexpr std::array tile_sizes = {4, 2};
+
+/// More points multiply the rounding error, and two axes square that.
+bool fits(const ConvShape& shape, int tile) {
+  const std::int64_t height = shape.axes[1].taps;
+  const std::int64_t width = shape.axes[2].taps;
+  const std::int64_t most_points = height == 1 || width == 1 ? 8 : 6;
+  const std::int64_t taps = std::max(height, width);
+  return taps > 1 && height % 2 == 1 && width % 2 == 1 && tile + taps - 1 <= most_points;
+}
+
+/// Of one core. A product cannot run faster than its weights arrive, and with few rows that binds.
+double product_cycles(const Request& request, double rows, double depth, double columns) {
+  const double lanes = instruction_set_of(request.device).lanes();
+  const double weights = depth * std::ceil(columns / lanes) * lanes;
+  const bool cached = weights * sizeof(float) <= static_cast<double>(request.device.l3_bytes) / 2;
+  constexpr double weights_a_cycle_from_cache = 3;
+  constexpr double weights_a_cycle_from_memory = 1;
+  const double fetching =
+      weights / (cached ? weights_a_cycle_from_cache : weights_a_cycle_from_memory);
+  const double multiplying = rows * weights / (2 * lanes);
+  return std::max(fetching, multiplying) + std::min(fetching, multiplying) / 4;
+}
+
+double direct_cycles(const Request& request, const ConvShape& shape) {
+  return product_cycles(request, shape.pixels(), shape.taps() * shape.inputs, shape.outputs);
+}
+
+double winograd_cycles(const Request& request, const ConvShape& shape, int tile) {
+  const Problem& problem = request.problem;
+  const WinogradForm form(shape, tile);
+  const int lanes = instruction_set_of(request.device).lanes();
+  const std::int64_t depth = shape.axes[0].taps * shape.inputs;
+  constexpr double transform_cycles = 4.5;  // For a vector at a point, through both passes.
+  const double vectors =
+      shape.axes[0].taps * ceil_div(shape.inputs, lanes) + ceil_div(shape.outputs, lanes);
+  double cycles = form.tiles() * vectors;
+  const int w = problem.slot(Role::w);
+  if (w < 0 || problem.operands[w].access != Access::constant) {
+    cycles += depth * ceil_div(shape.outputs, lanes);
+  }
+  return cycles * form.points() * transform_cycles +
+         product_cycles(request, form.tiles(), form.points() * depth, shape.outputs);
+}
+
+/// The tile sizes that fit, the fastest first.
+std::vector<int> winograd_forms(const Request& request, const ConvShape& shape) {
+  std::vector<int> tiles(tile_sizes.begin(), tile_sizes.end());
+  std::erase_if(tiles, [&](int tile) { return !fits(shape, tile); });
+  std::stable_sort(tiles.begin(), tiles.end(), [&](int a, int b) {
+    return winograd_cycles(request, shape, a) < winograd_cycles(request, shape, b);
+  });
+  return tiles;
+}
+
+bool pays(const Request& request) {
+  const ConvShape shape(request.problem);
+  const bool has_dot_product =
+      request.problem[Role::x].type == bf16 && instruction_set_of(request.device).bf16_dot;
+  return winograd_cycles(request, shape, winograd_forms(request, shape).front()) <
+         direct_cycles(request, shape) / (has_dot_product ? 2 : 1);
+}
+
+WinogradAxis cut(const SpatialAxis& axis, int tile) {
+  const int outputs = axis.taps == 1 ? 1 : tile;
+  return {outputs, static_cast<int>(axis.taps), ceil_div(axis.output, outputs)};
+}
+
+}  // namespace
+
+WinogradForm::WinogradForm(const ConvShape& shape, int tile)
+    : height(cut(shape.axes[1], tile)),
+      width(cut(shape.axes[2], tile)),
+      planes(shape.batch * shape.axes[0].output) {}
+
+Engine winograd_engine(std::string name, std::vector<OpKind> ops,
+                       Config (*config_with)(const Request&, int)) {
+  const Need window = {
+      "a window of 3 or 5 taps a side, or a line of 3, 5 or 7",
+      [](const Request& request) { return fits(ConvShape(request.problem), tile_sizes.back()); },
+      [](const Request& request) {
+        const ConvShape shape(request.problem);
+        return std::to_string(shape.axes[1].taps) + 'x' + std::to_string(shape.axes[2].taps);
+      }};
+  const Need terms = {"at least one pixel and one channel", [](const Request& request) {
+                        const ConvShape shape(request.problem);
+                        return shape.pixels() > 0 && shape.inputs > 0 && shape.outputs > 0;
+                      }};
+  const auto configs = [config_with](const Request& request) {
+    std::vector<Config> list;
+    for (const int tile : winograd_forms(request, ConvShape(request.problem))) {
+      list.push_back(config_with(request, tile));
+      list.back().knobs = {{"tile", std::to_string(tile)}};
+    }
+    return list;
+  };
+  return {
+      .name = std::move(name),
+      .ops = std::move(ops),
+      .notes = {Note::winograd},
+      .in_place = {Role::extra},
+      .needs = conv_needs({window, needs::unstrided(), needs::undilated(),
+                           needs::type(Role::x, {f32, bf16, f16}), terms}),
+      .priority = {{"it is estimated to beat the direct algorithm", pays, 60}, {.priority = 20}},
+      .configs = configs,
+      .build = take_prepared};
+}
+
+}  // namespace keirin::engines

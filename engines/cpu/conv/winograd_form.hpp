@@ -1,0 +1,33 @@
+// The forms of Winograd's algorithm that fit a convolution, and whether they pay.
+#pragma once
+
+#include "engines/cpu/conv/convolution.hpp"
+
+namespace keirin::engines {
+
+struct WinogradAxis {
+  int outputs = 1;  ///< Of a tile.
+  int taps = 1;
+  std::int64_t tiles = 0;
+
+  int points() const { return outputs + taps - 1; }
+};
+
+/// Height and width are cut into tiles. Taps along the depth count as further input channels.
+struct WinogradForm {
+  WinogradForm(const ConvShape& shape, int tile);
+
+  int points() const { return height.points() * width.points(); }
+  std::int64_t tiles() const { return planes * height.tiles * width.tiles; }
+
+  WinogradAxis height;
+  WinogradAxis width;
+  std::int64_t planes;  ///< Of the output, over the batch and the depth.
+};
+
+/// An engine that offers each form that fits, the fastest by estimate first, and that outranks
+/// the direct algorithm where the estimate says that it is faster.
+Engine winograd_engine(std::string name, std::vector<OpKind> ops,
+                       Config (*config_with)(const Request& request, int tile));
+
+}  // namespace keirin::engines

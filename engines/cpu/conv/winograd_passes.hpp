@@ -1,0 +1,36 @@
+// The one-dimensional transforms of Winograd's algorithm. Templates end here.
+//
+// With n = m + r - 1 points, a correlation of r taps gives m outputs in n multiplications:
+//   outputs = interpolate(spread(inputs) * evaluate(taps))
+// The roles of taps and outputs can be swapped, which gives the weight gradient.
+#pragma once
+
+#include "engines/cpu/simd/target.hpp"
+
+namespace keirin::engines {
+
+/// One transform, applied to each of `floats` adjacent floats of each of several lines. Distances
+/// are in floats. Whole vectors are read and written.
+struct Transform {
+  const float* in;
+  std::int64_t in_point;
+  std::int64_t in_line;
+  float* out;
+  std::int64_t out_point;
+  std::int64_t out_line;
+  std::int64_t lines;
+  std::int64_t floats;
+};
+
+using TransformKernel = void (*)(const Transform&);
+
+struct WinogradPasses {
+  TransformKernel spread;       ///< From n inputs to the points.
+  TransformKernel evaluate;     ///< From `count` values to the points.
+  TransformKernel interpolate;  ///< From the points to `count` values.
+};
+
+/// For 1, 4, 6 or 8 points, and a count of taps or outputs that `winograd_forms` uses with them.
+const WinogradPasses& winograd_passes(InstructionSet set, int points, int count);
+
+}  // namespace keirin::engines

@@ -1,0 +1,96 @@
+#include "engines/cpu/conv/winograd_tiles.hpp"
+
+#include <cstdlib>
+
+namespace keirin::engines {
+namespace {
+double env(const char* name, double value) {
+  const char* s = getenv(name);
+  return s ? atof(s) : value;
+}
+
+/// A few cache lines of each pixel, and so few pixels that the lines of a piece take half of L1.
+const std::int64_t most_piece_channels = env("WCH", 64);
+const std::int64_t piece_floats = env("WPF", 4096);
+
+}  // namespace
+
+TileReader::TileReader(const Convolution& conv, Role role, const WinogradForm& form,
+                       InstructionSet set, Scratch& scratch)
+    : image_(conv.problem, role, set), form_(form), windows_(conv.axes), lanes_(set.lanes()) {
+  const bool is_x = role == Role::x;
+  const auto window_of = [&](const WinogradAxis& axis, SpatialAxis& window) {
+    window.taps = is_x ? axis.points() : axis.outputs;
+    window.stride = axis.outputs;
+    const WinogradPasses& passes = winograd_passes(set, axis.points(), axis.outputs);
+    return is_x ? passes.spread : passes.evaluate;
+  };
+  if (!is_x) windows_ = {SpatialAxis{.output = conv.axes[0].output}};
+  along_height_ = window_of(form.height, windows_[1]);
+  along_width_ = window_of(form.width, windows_[2]);
+
+  piece_channels_ =
+      std::min(round_up(is_x ? conv.inputs : conv.outputs, lanes_), most_piece_channels);
+  const std::int64_t pixels = piece_floats / form.height.points() / piece_channels_;
+  piece_tiles_ = std::clamp<std::int64_t>(pixels / form.width.outputs, 1, form.width.tiles);
+  line_pitch_ = spread_pitch(windows_[2].span(piece_tiles_) * piece_channels_ * 4) / 4;
+  lines_at_ = scratch.reserve_floats(windows_[1].taps * line_pitch_);
+  halfway_at_ = scratch.reserve_floats(form.height.points() * line_pitch_);
+}
+
+void TileReader::read(const Arguments& arguments, Range tiles, std::int64_t depth_tap,
+                      Range channels, std::byte* scratch, const PointMatrices& points) const {
+  for_each_run(tiles, form_.width.tiles, [&](std::int64_t tile_row, Range run) {
+    const std::int64_t plane = tile_row / form_.height.tiles;
+    Line line{plane / windows_[0].output,
+              windows_[0].input_at(plane % windows_[0].output, depth_tap),
+              windows_[1].input_at(tile_row % form_.height.tiles, 0),
+              {}};
+    for_each_piece(run, piece_tiles_, 1, [&](Range piece) {
+      const std::int64_t left = windows_[2].input_at(piece.begin, 0);
+      line.width = {left, left + windows_[2].span(piece.size())};
+      PointMatrices to = points;
+      to.data = points.at(0, tile_row * form_.width.tiles + piece.begin - tiles.begin);
+      for_each_piece(channels, piece_channels_, lanes_, [&](Range some) {
+        read_piece(arguments, line, piece.size(), some, scratch, to);
+        to.data += some.size();
+      });
+    });
+  });
+}
+
+void TileReader::read_piece(const Arguments& arguments, Line line, std::int64_t tiles,
+                            Range channels, std::byte* scratch, const PointMatrices& points) const {
+  auto* const lines = reinterpret_cast<float*>(scratch + lines_at_);
+  auto* const halfway = reinterpret_cast<float*>(scratch + halfway_at_);
+  const std::int64_t pitch = round_up(channels.size(), lanes_);
+  const Range width = line.width;
+  const Range inside = image_.inside(line);
+  const bool in_place = image_.has_float_pixels() && pitch == channels.size() &&
+                        inside.size() > 0 &&
+                        line.height + windows_[1].taps <= image_.spec().dims[4];
+  if (in_place) {
+    const auto pixel = [&](std::int64_t at) { return halfway + (at - width.begin) * pitch; };
+    for (int point = 0; point < form_.height.points() && inside.size() < width.size(); ++point) {
+      std::fill(halfway + point * line_pitch_, pixel(inside.begin) + point * line_pitch_, 0.0F);
+      std::fill(pixel(inside.end) + point * line_pitch_, pixel(width.end) + point * line_pitch_,
+                0.0F);
+    }
+    line.width = inside;
+    const Dims& strides = image_.spec().strides;
+    along_height_({image_.at(arguments, line, channels.begin), strides[4], strides[5],
+                   pixel(inside.begin), line_pitch_, pitch, inside.size(), pitch});
+  } else {
+    for (std::int64_t tap = 0; tap < windows_[1].taps; ++tap, ++line.height) {
+      image_.load(arguments, line, channels, lines + tap * line_pitch_, pitch * 4);
+    }
+    along_height_({lines, line_pitch_, 0, halfway, line_pitch_, 0, 1, width.size() * pitch});
+  }
+  for (int point = 0; point < form_.height.points(); ++point) {
+    along_width_({halfway + point * line_pitch_, pitch, form_.width.outputs * pitch,
+                  points.at(point * form_.width.points()), points.point_pitch, points.tile_pitch,
+                  tiles, pitch});
+  }
+}
+
+}  // namespace keirin::engines
