@@ -48,8 +48,11 @@ Type type_before_epilogue(const Problem& problem) {
 bool can_split_epilogue(const Problem& problem) {
   if (problem.kind() == OpKind::pointwise && !is_quantized(problem, Role::x)) return false;
   const Type type = problem[Role::result].type;
-  return !problem.epilogue.empty() ||
-         (bits_of(type) < bits_of(f32) && type != type_before_epilogue(problem));
+  if (!problem.epilogue.empty()) return true;
+  // A mere conversion can be split off too, unless f32 would round integers on the way.
+  const bool converts_floats_to_double = type == f64 && !is_integer(problem.operands[0].spec.type);
+  return (bits_of(type) < bits_of(f32) || converts_floats_to_double) &&
+         type != type_before_epilogue(problem);
 }
 
 /// Rebuilds a piece operand by operand, and gathers the steps that must go before and after it.

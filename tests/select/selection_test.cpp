@@ -1,0 +1,287 @@
+#include <gmock/gmock.h>
+
+#include <sstream>
+
+#include "tests/support/engines.hpp"
+
+namespace keirin::test {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using testing::EndsWith;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::StartsWith;
+using Tags = std::vector<std::string>;
+
+Engine softmax_engine(const std::string& name, int priority, std::vector<Note> notes = {}) {
+  Engine engine = stand_in(name, {OpKind::softmax}, {}, priority);
+  engine.notes = std::move(notes);
+  return engine;
+}
+
+Engine with_tiles(Engine engine) {
+  engine.configs = [](const Request&) {
+    return std::vector<Config>{
+        {.knobs = {{"tile", "4"}, {"fast", "1"}}, .workspace = 4000},
+        {.knobs = {{"tile", "2"}}, .workspace = 2000, .notes = {Note::tf32}}};
+  };
+  return engine;
+}
+
+Engine failing_to_build(Engine engine) {
+  engine.build = [](const Request&, const Config&) -> Kernel {
+    throw std::runtime_error("no luck");
+  };
+  return engine;
+}
+
+/// Hides the built-in fast engines, unless the filter already says what to keep.
+Filter ours(Filter filter = {}) {
+  if (filter.keep.empty()) filter.keep = {"test.", "reference"};
+  return filter;
+}
+
+Tags tags_of(const Runtime& runtime, const Filter& filter = {}, const Numerics& numerics = {},
+             const Graph& graph = softmax_graph()) {
+  Tags tags;
+  for (const Candidate& candidate : runtime.candidates(graph, ours(filter), numerics)) {
+    tags.push_back(candidate.tag());
+  }
+  return tags;
+}
+
+Graph strided_conv(const Layout& layout) {
+  Graph graph;
+  const Tensor x = graph.input("x", f32, {1, 2, 6, 6}, layout);
+  graph.output("y", relu(conv(x, graph.input("w", f32, {2, 2, 3, 3}), {.stride = {2, 2}})));
+  return graph;
+}
+
+std::string reason_of(const std::vector<Refusal>& refusals, const std::string& engine) {
+  const auto found = std::ranges::find(refusals, engine, &Refusal::engine);
+  return found == refusals.end() ? "not refused" : found->reason;
+}
+
+TEST(Ranking, GoesByPriorityThenNameThenConfigWithTheReferenceLast) {
+  const Runtime runtime =
+      runtime_with({softmax_engine("test.c", 5), softmax_engine("test.fallback", -500),
+                    with_tiles(softmax_engine("test.z", 9)), softmax_engine("test.b", 5)});
+  EXPECT_THAT(tags_of(runtime), ElementsAre("test.z[tile=4,fast=1]", "test.z[tile=2]", "test.b",
+                                            "test.c", "test.fallback", "reference"));
+}
+
+TEST(Ranking, TakesThePriorityOfTheFirstRuleThatHolds) {
+  Engine threaded = softmax_engine("test.threaded", 1);
+  threaded.priority = {
+      {"several threads", [](const Request& asked) { return asked.threads > 1; }, 9},
+      {.priority = 1}};
+  const Runtime runtime = runtime_with({threaded, softmax_engine("test.plain", 5)}, {.threads = 2});
+  const auto chosen = [&](PlanOptions options) {
+    options.filter = ours();
+    return runtime.plan(softmax_graph(), options).steps()[0].tag;
+  };
+  EXPECT_EQ(chosen({}), "test.threaded");
+  EXPECT_EQ(chosen({.threads = 1}), "test.plain");
+  EXPECT_EQ(chosen({.numerics = {.deterministic = true}}), "test.plain");
+}
+
+TEST(Ranking, AsksForConfigsAndReasonsOnlyWhenTheyAreWanted) {
+  int asked = 0;
+  Engine second = softmax_engine("test.second", 999);
+  second.configs = [&](const Request&) { return std::vector<Config>(++asked); };
+  const Need never{"the moon", [](const Request&) { return false; },
+                   [&](const Request&) { return std::to_string(++asked); }};
+  const Runtime runtime = runtime_with({softmax_engine("test.first", 1000), second,
+                                        stand_in("test.picky", {OpKind::softmax}, {never})});
+  runtime.plan(softmax_graph());
+  Candidates candidates = runtime.candidates(softmax_graph());
+  auto candidate = candidates.begin();
+  EXPECT_EQ(asked, 0);
+  EXPECT_EQ((++candidate)->tag(), "test.second");
+  EXPECT_EQ(asked, 1);
+}
+
+TEST(Ranking, PrefersLayoutCopiesToAFallback) {
+  const Runtime runtime = runtime_with(
+      {stand_in("test.fallback", {OpKind::conv}, {}, -1),
+       stand_in("test.picky", {OpKind::conv}, {needs::layout(Role::x, channels_last)}, 0)});
+  EXPECT_THAT(tags_of(runtime, {}, {}, strided_conv(row_major)),
+              ElementsAre("test.picky", "test.fallback", "reference"));
+}
+
+TEST(Filters, NarrowTheCandidates) {
+  const Runtime runtime = runtime_with({with_tiles(softmax_engine("test.a", 9)),
+                                        softmax_engine("test.b", 8, {Note::nondeterministic}),
+                                        softmax_engine("test.c", 7, {Note::drops_nan})});
+  const std::string a4 = "test.a[tile=4,fast=1]";
+  const std::string a2 = "test.a[tile=2]";
+  EXPECT_EQ(tags_of(runtime), (Tags{a4, a2, "test.b", "reference"}));
+  EXPECT_EQ(tags_of(runtime, {.keep = {"tile=2", "test.b"}}), (Tags{a2, "test.b"}));
+  EXPECT_EQ(tags_of(runtime, {.skip = {"fast", "ref"}}), (Tags{a2, "test.b"}));
+  EXPECT_EQ(tags_of(runtime, {.deny = {"test.a", a2}}), (Tags{a4, "test.b", "reference"}));
+  EXPECT_EQ(tags_of(runtime, {.exclude = {Note::tf32, Note::reference}}), (Tags{a4, "test.b"}));
+  EXPECT_EQ(tags_of(runtime, {.keep = {"test.c"}, .allow = {Note::drops_nan}}), Tags{"test.c"});
+  EXPECT_EQ(tags_of(runtime, {.workspace_limit = 2000}), (Tags{a2, "test.b", "reference"}));
+  EXPECT_EQ(tags_of(runtime, {.predicate = [](const Candidate& it) { return it.priority() == 8; }}),
+            Tags{"test.b"});
+  EXPECT_EQ(tags_of(runtime, {.skip_first = 1, .limit = 2}), (Tags{a2, "test.b"}));
+  EXPECT_EQ(tags_of(runtime, {}, {.deterministic = true}), (Tags{a4, a2, "reference"}));
+  EXPECT_THAT(error_of([&] { tags_of(runtime, {.limit = -1}); }).what(), HasSubstr("negative"));
+}
+
+TEST(Filters, CountLayoutCopiesAsWorkspace) {
+  const Runtime runtime = runtime_with(
+      {stand_in("test.picky", {OpKind::conv}, {needs::layout(Role::x, channels_last)})});
+  const Graph graph = strided_conv(row_major);
+  EXPECT_EQ(runtime.candidates(graph, ours()).begin()->workspace_bytes(),
+            2 * 6 * 6 * sizeof(float));
+  EXPECT_EQ(tags_of(runtime, {.workspace_limit = 0}, {}, graph), Tags{"reference"});
+}
+
+TEST(Needs, NameTheOffendingValue) {
+  const std::vector<std::pair<Need, std::string>> cases = {
+      {needs::unstrided(), "needs stride 1, got 2x2"},
+      {needs::window({1, 1}), "needs window 1x1, got 3x3"},
+      {needs::types({s8, u8}), "needs s8 or u8, got f32 for x"},
+      {needs::type(Role::w, {bf16}), "needs w of type bf16, got f32"},
+      {needs::constant(Role::w), "needs w constant, got one that changes"},
+      {needs::layout(Role::x, row_major), "needs x row-major, got channels-last"},
+      {needs::unit_stride(Role::x, -1),
+       "needs x with stride 1 along axis -1, got strides [72, 1, 12, 2]"},
+      {needs::undilated(), "not refused"},
+      {needs::unquantized(), "not refused"},
+      {needs::single_precision(), "not refused"},
+      {needs::type(Role::mask, {s8}), "not refused"}};
+  for (const auto& [need, reason] : cases) {
+    const Runtime runtime = runtime_with({stand_in("test.picky", {OpKind::conv}, {need})});
+    const Explanation explanation = runtime.explain(strided_conv(channels_last));
+    EXPECT_EQ(reason_of(explanation.steps[0].refusals, "test.picky"), reason);
+  }
+}
+
+TEST(Needs, TheReasonGivenIsTheOneThatNoAlternativeCanMend) {
+  const Runtime runtime = runtime_with({stand_in(
+      "test.picky", {OpKind::conv},
+      {needs::layout(Role::x, channels_last), needs::no_epilogue(), needs::unstrided()})});
+  const Error error = runtime.try_plan(strided_conv(row_major), {{.keep = {"test."}}}).error();
+  EXPECT_EQ(reason_of(error.refusals(), "test.picky"), "needs stride 1, got 2x2");
+}
+
+TEST(Failure, ABuildThatFailsIsLoggedAndPassedOver) {
+  std::vector<std::string> warnings;
+  const auto log = [&](LogLevel level, std::string_view line) {
+    if (level == LogLevel::warning) warnings.emplace_back(line);
+  };
+  const Runtime runtime = runtime_with(
+      {failing_to_build(softmax_engine("test.a", 9)), softmax_engine("test.b", 8)}, {.log = log});
+  EXPECT_EQ(runtime.plan(softmax_graph(), {ours({.limit = 1})}).steps()[0].tag, "test.b");
+  EXPECT_THAT(warnings, ElementsAre(AllOf(HasSubstr("no luck"), HasSubstr("--impl='test.a'"))));
+}
+
+TEST(Failure, TheErrorCarriesEveryEnginesReason) {
+  Engine vendor = softmax_engine("test.vendor", 1);
+  vendor.configs = [](const Request&) { return Error(ErrorCode::unsupported, "not today"); };
+  Engine remote = softmax_engine("test.remote", 1);
+  remote.device = "cuda";
+  const Runtime runtime =
+      runtime_with({vendor, remote, failing_to_build(softmax_engine("test.a", 9)),
+                    softmax_engine("test.lossy", 1, {Note::saturates})});
+  const PlanOptions options{ours({.exclude = {Note::reference}})};
+  const Error error = runtime.try_plan(softmax_graph(), options).error();
+  EXPECT_EQ(error.code(), ErrorCode::unsupported);
+  EXPECT_EQ(reason_of(error.refusals(), "test.a"), "failed to build: no luck");
+  EXPECT_EQ(reason_of(error.refusals(), "test.vendor"), "not today");
+  EXPECT_EQ(reason_of(error.refusals(), "test.remote"), "needs a cuda device, got cpu");
+  EXPECT_THAT(reason_of(error.refusals(), "test.lossy"), HasSubstr("saturates"));
+  EXPECT_THAT(error.what(), AllOf(HasSubstr("softmax"), HasSubstr("test.vendor: not today")));
+
+  const Explanation explanation = runtime.explain(softmax_graph(), options);
+  EXPECT_THAT(explanation.steps.at(0).ranking, IsEmpty());
+  EXPECT_EQ(explanation.steps[0].refusals.size(), error.refusals().size());
+}
+
+TEST(Pinning, BuildsOneCandidateForItsPieceOnly) {
+  const Runtime runtime =
+      runtime_with({softmax_engine("test.a", 1000), softmax_engine("test.ab", 999),
+                    failing_to_build(softmax_engine("test.broken", 998))});
+  Graph graph;
+  graph.output("y", softmax(softmax(graph.input("x", f32, {4}))));
+  std::vector<Candidate> candidates;
+  for (const Candidate& it : runtime.candidates(graph, {.keep = {"test."}}))
+    candidates.push_back(it);
+  ASSERT_EQ(candidates.size(), 6);
+  const Plan plan = runtime.plan(graph, candidates[4]);
+  EXPECT_EQ(plan.steps()[0].tag, "test.a");
+  EXPECT_EQ(plan.steps()[1].tag, "test.ab");
+  EXPECT_EQ(runtime.plan(graph, candidates[1]).steps()[0].tag, "test.ab");
+  EXPECT_THAT(error_of([&] { runtime.plan(graph, candidates[2]); }).what(), HasSubstr("no luck"));
+  EXPECT_THAT(error_of([&] { runtime.plan(softmax_graph(), candidates[4]); }).what(),
+              HasSubstr("which this graph lacks"));
+}
+
+TEST(Explain, PrintsEachStepWithItsRanksAndRefusals) {
+  const Runtime runtime =
+      runtime_with({stand_in("test.picky", {OpKind::conv}, {needs::layout(Role::x, channels_last)}),
+                    stand_in("test.dense", {OpKind::conv}, {needs::unstrided()})});
+  std::ostringstream text;
+  text << runtime.explain(strided_conv(row_major), {ours()});
+  EXPECT_THAT(text.str(), StartsWith("step 1 of 2: layout copy\n"));
+  EXPECT_THAT(text.str(), HasSubstr("step 2 of 2: conv 3x3 stride 2x2, then relu\n"));
+  EXPECT_THAT(text.str(), testing::ContainsRegex("\\*  1  test.picky +1000 +288 B  with layout"));
+  EXPECT_THAT(text.str(), testing::ContainsRegex("-  test.dense +needs stride 1, got 2x2\n"));
+}
+
+TEST(Log, TellsOfSelectionsHitsAndUnwantedFallbacks) {
+  std::vector<std::string> lines;
+  const auto log = [&](LogLevel level, std::string_view line) {
+    lines.push_back((level == LogLevel::warning ? "! " : "") + std::string(line));
+  };
+  const Runtime runtime =
+      runtime_with({softmax_engine("test.a", 1000)}, {.threads = 3, .log = log});
+  const Plan plan = runtime.plan(softmax_graph());
+  runtime.plan(softmax_graph());
+  runtime.plan(softmax_graph(), {{.keep = {"reference"}}});
+  EXPECT_TRUE(runtime.plan(softmax_graph(), {{.skip = {"test.", "cpu."}}}).uses_reference());
+  const std::string command =
+      "keirin bench --problem --threads=3 --impl='test.a' '" + plan.steps()[0].problem.text() + "'";
+  EXPECT_THAT(lines, ElementsAre(AllOf(StartsWith("selected test.a"), EndsWith(command)),
+                                 AllOf(StartsWith("cache hit"), EndsWith(command)),
+                                 StartsWith("selected reference"), StartsWith("! fell back")));
+}
+
+TEST(Registry, ANewEngineReplacesCachedChoices) {
+  Runtime runtime = runtime_with({});
+  runtime.plan(softmax_graph());
+  runtime.add_engine(softmax_engine("test.late", 1000));
+  EXPECT_EQ(runtime.plan(softmax_graph()).steps()[0].tag, "test.late");
+  EXPECT_THAT(error_of([&] { runtime.add_engine(softmax_engine("test.late", 1)); }).what(),
+              HasSubstr("already an engine named \"test.late\""));
+  EXPECT_THAT(error_of([&] { runtime.add_engine({.name = "test.idle"}); }).what(),
+              HasSubstr("no build function"));
+}
+
+TEST(Plugins, AreFoundBesideTheLibraryAndLoadedOnce) {
+  std::string line;
+  Runtime runtime({.log = [&](LogLevel, std::string_view text) { line = text; }});
+  runtime.load_plugin("test_current");
+  runtime.load_plugin("test_current");
+  float x = 0;
+  float y = 0;
+  runtime.plan(softmax_graph(1)).run({{x_uid, &x}, {y_uid, &y}});
+  EXPECT_EQ(y, 42);
+  EXPECT_THAT(line, HasSubstr("keirin bench --plugin=test_current --problem"));
+}
+
+TEST(Plugins, OneThatIsMissingOrOfAnotherVersionIsRefusedByName) {
+  Runtime runtime;
+  const Error stale = error_of([&] { runtime.load_plugin("test_future"); });
+  EXPECT_EQ(stale.code(), ErrorCode::plugin);
+  EXPECT_THAT(stale.what(), HasSubstr("\"test_future\" was built for interface version"));
+  EXPECT_THAT(error_of([&] { runtime.load_plugin("absent"); }).what(),
+              HasSubstr("libkeirin_absent.so"));
+}
+
+}  // namespace
+}  // namespace keirin::test
