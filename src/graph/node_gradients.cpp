@@ -1,0 +1,131 @@
+// For pointwise nodes and views, the gradients of the inputs from that of the result.
+#include "src/graph/gradients.hpp"
+
+namespace keirin::detail {
+namespace {
+
+// Pointwise nodes -------------------------------------------------------------------------------
+
+Tensor unary_gradient(Formula formula, const Backward& step) {
+  if (formula.form != Form::value) {
+    step.builder.fail("the derivative of {} at {} has no gradient", name_of(formula.function),
+                      step.builder.describe(step.input(0)));
+  }
+  if (formula.function == Function::linear) return linear(step.dy, formula.alpha);
+  // From the result where that will do: the argument then need not be stored, and stays fused. A
+  // negative slope would hide the argument's sign.
+  const bool from_result = has_derivative_from_result(formula.function) &&
+                           (formula.alpha >= 0 || formula.function == Function::clip_open);
+  formula.form = from_result ? Form::derivative_from_result : Form::derivative;
+  return step.dy * pointwise(formula, {from_result ? step.y : step.input(0)});
+}
+
+void rule(const Formula& formula, Backward& step) {
+  if (arity_of(formula.function) == 1)
+    return step.give(0, [&] { return unary_gradient(formula, step); });
+  const Tensor& dy = step.dy;
+  const Tensor a = step.input(0);
+  const Tensor b = step.input(1);
+  const auto where = [&](const Tensor& condition, bool holds) {
+    const Tensor zero = step.zero();
+    return holds ? select(condition, dy, zero) : select(condition, zero, dy);
+  };
+  const auto positive = [&] { return pointwise({Function::gt}, {a, step.zero()}); };
+  switch (formula.function) {
+    case Function::add:
+    case Function::sub:
+      step.give(0, [&] { return dy; });
+      return step.give(1, [&] { return formula.function == Function::add ? dy : linear(dy, -1); });
+    case Function::mul:
+      step.give(0, [&] { return dy * b; });
+      return step.give(1, [&] { return dy * a; });
+    case Function::div:
+      step.give(0, [&] { return dy / b; });
+      return step.give(1, [&] { return linear(dy * step.y / b, -1); });
+    case Function::min:
+    case Function::max: {
+      const Function first_wins = formula.function == Function::min ? Function::le : Function::ge;
+      step.give(0, [&] { return where(pointwise({first_wins}, {a, b}), true); });
+      return step.give(1, [&] { return where(pointwise({first_wins}, {a, b}), false); });
+    }
+    case Function::prelu:
+      step.give(0, [&] { return select(positive(), dy, dy * b); });
+      return step.give(1, [&] { return where(positive(), false) * a; });
+    case Function::select:
+      step.give(1, [&] { return where(a, true); });
+      return step.give(2, [&] { return where(a, false); });
+    default:
+      return;  // A comparison is constant wherever it has a derivative.
+  }
+}
+
+void rule(const Convert& /*convert*/, Backward& step) {
+  if (is_integer(step.y.type())) step.refuse(Role::x, "a conversion to integers");
+  step.give(Role::x, [&] { return step.dy; });
+}
+
+void rule(const Dequantize& /*dequantize*/, Backward& step) {
+  const auto scaled = [&] { return dequantize(step.dy, {.scale = step.find(Role::x_scale)}); };
+  step.give(Role::x, scaled);
+  step.give(Role::x_zero_point, [&] { return linear(scaled(), -1); });
+  step.give(Role::x_scale, [&] {
+    return step.dy * dequantize(step[Role::x], {.zero_point = step.find(Role::x_zero_point)});
+  });
+}
+
+// Views -----------------------------------------------------------------------------------------
+
+void rule(const Reshape& /*reshape*/, Backward& step) {
+  step.give(Role::x, [&] { return reshape(step.dy, step[Role::x].dims()); });
+}
+
+void rule(const Broadcast& /*broadcast*/, Backward& step) {
+  step.give(Role::x, [&] { return step.dy; });
+}
+
+void rule(const Transpose& forward, Backward& step) {
+  Dims inverse = forward.axes;
+  for (int axis = 0; axis < inverse.size(); ++axis) inverse[forward.axes[axis]] = axis;
+  step.give(Role::x, [&] { return transpose(step.dy, inverse); });
+}
+
+/// Puts zeros before x along an axis, and after it up to `length`.
+Tensor padded(Builder& builder, const Tensor& x, int axis, std::int64_t before,
+              std::int64_t length) {
+  Dims dims = x.dims();
+  if (dims[axis] == length) return x;
+  const std::int64_t after = length - before - dims[axis];
+  const auto zeros = [&](std::int64_t count) {
+    dims[axis] = count;
+    return filled(builder, x.type(), dims, 0);
+  };
+  return concat({zeros(before), x, zeros(after)}, axis);
+}
+
+/// Puts `step - 1` zeros between neighbours along an axis.
+Tensor dilated(Builder& builder, const Tensor& x, int axis, std::int64_t step) {
+  if (step == 1 || x.dims().product() == 0) return x;
+  Dims dims = x.dims();
+  const std::int64_t inner = dims.from(axis + 1).product();
+  const Tensor spread = padded(builder, reshape(x, {dims.product() / inner, 1, inner}), 1, 0, step);
+  dims[axis] *= step;
+  return slice(reshape(spread, dims), axis, 0, dims[axis] - (step - 1));
+}
+
+void rule(const Slice& forward, Backward& step) {
+  step.give(Role::x, [&] {
+    const Tensor spread = dilated(step.builder, step.dy, forward.axis, forward.step);
+    return padded(step.builder, spread, forward.axis, forward.begin,
+                  step[Role::x].dims()[forward.axis]);
+  });
+}
+
+void rule(const Operation& operation, Backward& step) { differentiate(operation, step); }
+
+}  // namespace
+
+void differentiate(Backward& step) {
+  std::visit([&](const auto& kind) { rule(kind, step); }, step.node.kind);
+}
+
+}  // namespace keirin::detail
