@@ -166,9 +166,6 @@ double derivative_of(const Formula& formula, double x) {
 
 double evaluate(const Formula& formula, const Point& point) {
   if (formula.form == Form::value) return value_of(formula, point);
-  if (std::isnan(point[0]) && !(formula.function == Function::pow && formula.beta == 0)) {
-    return point[0];
-  }
   if (formula.form == Form::derivative) return derivative_of(formula, point[0]);
   return derivative_from_result(formula, point[0]);
 }
