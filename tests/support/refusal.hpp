@@ -17,6 +17,6 @@ std::string message_thrown_by(const auto& action) {
 }  // namespace keirin::test
 
 /// Expects an Error whose message contains `text`. Needs <gmock/gmock.h>.
-#define EXPECT_REFUSED(text, ...)                                                \
+#define EXPECT_REFUSED(text, ...)                                                       \
   EXPECT_THAT(keirin::test::message_thrown_by([&] { static_cast<void>(__VA_ARGS__); }), \
               testing::HasSubstr(text))

@@ -1,0 +1,305 @@
+#include "tests/conformance/random_graph.hpp"
+
+namespace keirin::test {
+namespace {
+
+/// Draws each kind of operation.
+class Operations {
+ public:
+  Operations(Dice& dice, Tensors& tensors) : dice_(dice), tensors_(tensors) {}
+
+  Tensor draw(OpKind kind) {
+    switch (kind) {
+      case OpKind::pointwise:
+        return elements();
+      case OpKind::conv:
+      case OpKind::conv_data_gradient:
+      case OpKind::conv_weight_gradient:
+        return convolution(kind);
+      case OpKind::matmul:
+        return product();
+      case OpKind::pool:
+      case OpKind::pool_gradient:
+        return pooling(kind == OpKind::pool);
+      case OpKind::softmax:
+      case OpKind::softmax_gradient:
+        return probabilities(kind == OpKind::softmax);
+      case OpKind::norm:
+      case OpKind::norm_gradient:
+        return normalization(kind == OpKind::norm);
+      case OpKind::reduce:
+        return reduction();
+      case OpKind::resample:
+      case OpKind::resample_gradient:
+        return resampling(kind == OpKind::resample);
+      case OpKind::concat:
+        return concatenation();
+      case OpKind::attention:
+      case OpKind::attention_gradient:
+        break;
+    }
+    return attending(kind == OpKind::attention);
+  }
+
+ private:
+  /// Around the multiples of a vector's lanes, and now and then empty.
+  std::int64_t wide() {
+    if (dice_.one_in(60)) return 0;
+    return dice_.one_in(3) ? dice_.between(1, 6)
+                           : dice_.pick({4, 8, 16, 16, 24, 32, 48, 64}) + dice_.between(-1, 1);
+  }
+  std::int64_t narrow() { return dice_.one_in(80) ? 0 : dice_.between(1, 3); }
+
+  /// At most two axes are wide, which keeps the tensor small.
+  Dims shape(int rank) {
+    Dims dims;
+    for (int axis = 0; axis < rank; ++axis) dims.push_back(narrow());
+    for (int i = 0; i < 2 && rank > 0; ++i) dims[dice_.between(0, rank - 1)] = wide();
+    if (rank > 0 && rank < 3 && dice_.one_in(8)) dims[rank - 1] = dice_.between(250, 1100);
+    return dims;
+  }
+
+  Dims space(int axes) {
+    Dims dims;
+    for (int axis = 0; axis < axes; ++axis)
+      dims.push_back(dice_.between(1, axes == 1 ? 70 : axes == 2 ? 18 : 6));
+    return dims;
+  }
+
+  static Dims joined(Dims first, const Dims& rest) {
+    for (const std::int64_t size : rest) first.push_back(size);
+    return first;
+  }
+
+  /// A window that fits in `size`.
+  Window window(const Dims& size, bool may_crop) {
+    Window drawn;
+    const bool plain = dice_.one_in(2);
+    for (const std::int64_t inputs : size) {
+      const int taps = dice_.pick({1, 2, 3, 3, size.size() < 3 ? dice_.between(4, 7) : 1});
+      const int dilation = plain ? 1 : dice_.pick({1, 1, 2, 3});
+      const int extent = (taps - 1) * dilation + 1;
+      const int padding = plain ? dice_.pick({0, taps / 2})
+                                : dice_.between(may_crop && inputs > 1 ? -1 : 0, extent);
+      drawn.size.push_back(taps);
+      drawn.stride.push_back(dice_.pick({1, 1, 2, plain ? 1 : 3}));
+      drawn.dilation.push_back(dilation);
+      drawn.padding.push_back(padding);
+      drawn.padding_end.push_back(std::max<std::int64_t>(
+          plain ? padding : dice_.between(-1, extent), extent - inputs - padding));
+    }
+    return drawn;
+  }
+
+  /// For each axis, 1, its size or a number of groups that divides it.
+  Dims groups_of(Dims dims) {
+    for (std::int64_t& size : dims) {
+      const int groups = dice_.between(2, 4);
+      size = dice_.one_in(2)                                     ? 1
+             : size % groups == 0 && size > 0 && dice_.one_in(2) ? groups
+                                                                 : size;
+    }
+    return dims;
+  }
+
+  Tensor elements() {
+    const Dims dims = shape(dice_.between(0, 5));
+    if (dims.empty() || !dice_.one_in(5)) return tensors_.input(tensors_.any_type(), dims);
+    return tensors_.quantized(dice_.pick({s8, u8, s4, u4}), dims, groups_of(dims));
+  }
+
+  /// Floats, integers, or floats with compressed weights. `per_output` is the weights' usual scale.
+  std::pair<Tensor, Tensor> factors(const Dims& x, const Dims& w, const Dims& per_output) {
+    const int choice = dice_.between(0, 9);
+    const Dims w_groups = dice_.one_in(3) ? groups_of(w) : per_output;
+    const Dims x_groups = dice_.one_in(4) ? groups_of(x) : Dims{1};
+    if (choice < 2) {
+      const Tensor first = tensors_.quantized(dice_.pick({u8, s8}), x, x_groups);
+      return {first, tensors_.quantized(dice_.pick({s8, s8, s8, u8, s4}), w, w_groups)};
+    }
+    const Tensor first = tensors_.floats(x);
+    if (choice > 2) return {first, tensors_.floats(w)};
+    return {first, tensors_.quantized(dice_.pick({s8, u8, s4, u4, f8_e4m3}), w, w_groups)};
+  }
+
+  Tensor convolution(OpKind kind) {
+    const bool suits_winograd = dice_.one_in(4);
+    const bool depthwise = !suits_winograd && dice_.one_in(5);
+    const Dims size = space(suits_winograd ? 2 : dice_.pick({1, 2, 2, 2, 3}));
+    Window taps = window(size, true);
+    std::int64_t groups =
+        depthwise ? std::max<std::int64_t>(wide(), 1) : dice_.pick({1, 1, 1, 2, 3});
+    std::int64_t inputs = depthwise ? 1 : wide() / groups;
+    std::int64_t outputs = depthwise ? dice_.pick({1, 1, 2}) : wide() / groups;
+    if (suits_winograd) {
+      const auto padding = [&](int axis) { return size[axis] < 3 ? 1 : dice_.pick({0, 1, 1}); };
+      taps = {.size = {3, 3}, .padding = {padding(0), padding(1)}};
+      groups = 1;
+      inputs = dice_.between(16, 96);
+      outputs = dice_.between(16, 96);
+    }
+    const ConvOptions options{taps.stride, taps.dilation, taps.padding, taps.padding_end, groups};
+    const Dims x = joined({narrow(), groups * inputs}, size);
+    const Dims w = joined({groups * outputs, inputs}, taps.size);
+    Graph scratch;
+    const Dims y = conv(scratch.input("x", f32, x), scratch.input("w", f32, w), options).dims();
+    if (kind == OpKind::conv_weight_gradient) {
+      const Tensor images = tensors_.floats(x);
+      return conv_weight_gradient(images, tensors_.floats(y), w, options);
+    }
+    const bool forward = kind == OpKind::conv;
+    Dims per_output = Dims::filled(w.size(), 1);
+    per_output[forward ? 0 : 1] = w[forward ? 0 : 1];
+    const auto [images, weights] = factors(forward ? x : y, w, per_output);
+    const Tensor result =
+        forward ? conv(images, weights, options) : conv_transposed(images, weights, options, size);
+    if (dice_.one_in(2)) return result;
+    return result + tensors_.dense(f32, joined({result.dims()[1]}, Dims::filled(size.size(), 1)));
+  }
+
+  Tensor product() {
+    Dims batch;
+    for (int axes = dice_.pick({0, 0, 1, 2}); axes > 0; --axes) batch.push_back(narrow());
+    const std::int64_t depth = dice_.one_in(8) ? dice_.between(200, 700) : wide();
+    const std::int64_t columns = dice_.one_in(8) ? dice_.between(70, 200) : wide();
+    const std::int64_t rows = dice_.one_in(5) ? 1 : wide();
+    const Dims x_batch = dice_.one_in(3) ? tensors_.broadcast_from(batch) : batch;
+    const auto [x, w] =
+        factors(joined(x_batch, {rows, depth}),
+                joined(tensors_.broadcast_from(batch), {depth, columns}), {columns});
+    return matmul(x, w);
+  }
+
+  Tensor pooling(bool forward) {
+    const Dims size = space(dice_.pick({1, 2, 2, 3}));
+    const Window taps = window(size, true);
+    const PoolMode mode = dice_.one_in(3) ? PoolMode::max : dice_.up_to(PoolMode::average_window);
+    const PoolOptions options{mode,         taps.size,        taps.stride,    taps.dilation,
+                              taps.padding, taps.padding_end, dice_.one_in(4)};
+    const Dims x = joined({narrow(), wide()}, size);
+    if (forward) {
+      const Tensor images = tensors_.input(tensors_.any_type(), x);
+      if (mode != PoolMode::max) return pool(images, options);
+      const PoolResult result = max_pool_with_indices(images, options);
+      if (dice_.one_in(2)) tensors_.maybe_output(result.indices);
+      return result.y;
+    }
+    Graph scratch;
+    const Dims y = pool(scratch.input("x", f32, x), options).dims();
+    const Tensor dy = tensors_.floats(y);
+    if (mode != PoolMode::max) return pool_gradient(dy, size, options);
+    return pool_gradient(dy, size, options,
+                         tensors_.graph.input("", u8, y, dice_.pick({row_major, channels_last})));
+  }
+
+  Tensor probabilities(bool forward) {
+    const Dims dims = shape(dice_.between(1, 4));
+    const Softmax options{dice_.between(0, dims.size() - 1), dice_.up_to(SoftmaxForm::inf_as_zero)};
+    if (forward) return softmax(tensors_.input(tensors_.any_type(), dims), options);
+    const Tensor y = tensors_.floats(dims);
+    return softmax_gradient(y, tensors_.floats(dims), options);
+  }
+
+  Tensor normalization(bool forward) {
+    using enum NormKind::Family;
+    NormKind kind{dice_.up_to(group)};
+    Dims dims = shape(dice_.between(2, 5));
+    if (kind.family != batch) kind.count = dice_.between(1, kind.family == group ? 4 : 2);
+    if (kind.family == group) dims[1] *= kind.count;
+    Graph scratch;
+    const Dims statistics = norm(scratch.input("x", f32, dims), kind).variance.dims();
+    const Dims parameters =
+        kind.family >= batch ? Dims{dims[1]} : dims.from(dims.size() - kind.count);
+    NormOptions options{tensors_.maybe(parameters), tensors_.maybe(parameters),
+                        dice_.pick({1e-5, 0.0625})};
+    const bool given = dice_.one_in(4);
+    if (given || !forward) options.variance = tensors_.dense(f32, statistics);
+    if (options.variance && kind.family != rms) options.mean = tensors_.dense(f32, statistics);
+    const Tensor x = tensors_.input(forward ? tensors_.any_type() : tensors_.float_type(), dims);
+    if (forward) {
+      const NormResult result = norm(x, kind, options);
+      if (!given) tensors_.maybe_output(result.mean);
+      if (!given) tensors_.maybe_output(result.variance);
+      return result.y;
+    }
+    const NormGradients gradients = norm_gradient(x, tensors_.floats(dims), kind, options, given);
+    tensors_.maybe_output(gradients.dscale);
+    tensors_.maybe_output(gradients.dshift);
+    return gradients.dx;
+  }
+
+  Tensor reduction() {
+    const Dims dims = shape(dice_.between(1, 5));
+    Reduce options{dice_.up_to(ReduceMode::power_sum), {}, dice_.pick({1.0, 2.0, 2.5})};
+    for (int axis = 0; axis < dims.size(); ++axis) {
+      if (dice_.one_in(2)) options.axes.push_back(axis);
+    }
+    // A product of integers would overflow, at a point that depends on the order.
+    const Type type =
+        options.mode == ReduceMode::product ? tensors_.float_type() : tensors_.any_type();
+    return reduce(tensors_.input(type, dims), options);
+  }
+
+  Tensor resampling(bool forward) {
+    const int axes = dice_.pick({1, 2, 2, 3});
+    const Dims leading = {narrow(), wide()};
+    const Dims dims = joined(leading, space(axes));
+    const Tensor x = tensors_.input(forward ? tensors_.any_type() : tensors_.float_type(), dims);
+    const ResampleMode mode = dice_.up_to(ResampleMode::linear);
+    return (forward ? resample : resample_gradient)(x, space(axes), mode);
+  }
+
+  Tensor concatenation() {
+    Dims dims = shape(dice_.between(1, 4));
+    const int axis = dice_.between(0, dims.size() - 1);
+    const Type type = tensors_.any_type();
+    std::vector<Tensor> parts;
+    for (int count = dice_.between(1, 4); count > 0; --count) {
+      dims[axis] = dice_.one_in(2) ? narrow() : wide() / 2;
+      parts.push_back(tensors_.input(dice_.one_in(8) ? tensors_.any_type() : type, dims));
+    }
+    return concat(parts, axis);
+  }
+
+  Tensor attending(bool forward) {
+    const std::int64_t batch = narrow();
+    const std::int64_t key_heads = dice_.between(1, 2);
+    const std::int64_t heads = key_heads * dice_.between(1, 2);
+    const std::int64_t queries = dice_.one_in(4) ? 1 : wide();
+    const std::int64_t keys = dice_.one_in(8) ? dice_.between(100, 300) : wide();
+    const std::int64_t size = wide();
+    const Tensor query = tensors_.floats({batch, heads, queries, size});
+    const Tensor key = tensors_.floats({batch, key_heads, keys, size});
+    const Tensor value = tensors_.floats({batch, key_heads, keys, dice_.one_in(2) ? size : wide()});
+    AttentionOptions options{.causal = dice_.up_to(Causal::bottom_right)};
+    if (dice_.one_in(2))
+      options.mask = tensors_.floats(tensors_.broadcast_from({batch, heads, queries, keys}));
+    if (dice_.one_in(3)) options.key_length = tensors_.dense(s32, tensors_.broadcast_from({batch}));
+    if (forward) {
+      const AttentionResult result = attention(query, key, value, options);
+      tensors_.maybe_output(result.log_sum_exp);
+      return result.y;
+    }
+    const Dims y = {batch, heads, queries, value.dims().back()};
+    const AttentionResult saved{tensors_.floats(y),
+                                tensors_.dense(f32, {batch, heads, queries, 1})};
+    const auto gradients =
+        attention_gradient(query, key, value, saved, tensors_.floats(y), options);
+    tensors_.maybe_output(gradients.dkey);
+    tensors_.maybe_output(gradients.dvalue);
+    return gradients.dquery;
+  }
+
+  Dice& dice_;
+  Tensors& tensors_;
+};
+
+}  // namespace
+
+Graph random_graph(OpKind kind, Dice& dice) {
+  Tensors tensors(dice);
+  tensors.finish(Operations(dice, tensors).draw(kind));
+  return std::move(tensors.graph);
+}
+
+}  // namespace keirin::test

@@ -1,0 +1,199 @@
+// Every candidate of every engine, on every instruction set, against the reference, on random
+// problems. KEIRIN_TEST_SEED is the first graph's seed, and KEIRIN_TEST_COUNT the number of graphs
+// for each kind of operation. A failure prints its seed and its problem.
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <csignal>
+#include <cstdlib>
+
+#include "tests/conformance/random_graph.hpp"
+#include "tests/support/trial.hpp"
+
+namespace keirin::test {
+namespace {
+
+constexpr int kinds = std::variant_size_v<Operation>;
+/// Of the largest output before the epilogue.
+constexpr double winograd_bound = 2e-5;
+
+std::uint64_t setting(const char* variable, std::uint64_t otherwise) {
+  const char* text = std::getenv(variable);
+  return text != nullptr ? std::stoull(text) : otherwise;
+}
+
+std::string under_test;
+
+/// A crash says no more than its signal, unless this has it name the problem first.
+void name_problem_on_crash(int signal) {
+  [[maybe_unused]] const auto written = write(STDERR_FILENO, under_test.data(), under_test.size());
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+TensorSpec dense_f32(const Dims& dims) { return {f32, dims, row_major.strides_for(dims)}; }
+
+Plan reference_plan(const Graph& graph, const Numerics& numerics = {}) {
+  return shared_runtime().plan(graph, {.filter = {.keep = {"reference"}}, .numerics = numerics});
+}
+
+Values indices_of_a_forward_pass(const Problem& problem, std::uint64_t seed) {
+  const Problem forward{problem.as<PoolGradient>().forward,
+                        {{Role::x, dense_f32(problem[Role::result].dims)},
+                         {Role::result, dense_f32(problem[Role::dy].dims), Access::written},
+                         {Role::indices, problem[Role::indices], Access::written}}};
+  return listed(Trial(forward, {uniform(-1, 1, seed), {}, {}}).run_reference()[2]);
+}
+
+/// Data that makes sense in the operand's role.
+Values values_for(const Problem& problem, const Operand& operand, std::uint64_t seed) {
+  const Type type = operand.spec.type;
+  const bool is_product =
+      problem.kind() == OpKind::reduce && problem.as<Reduce>().mode == ReduceMode::product;
+  switch (operand.role) {
+    case Role::x_scale:
+    case Role::w_scale:
+      return uniform(0.01, 0.1, seed);
+    case Role::variance:
+    case Role::log_sum_exp:
+      return uniform(0.5, 4, seed);
+    case Role::key_length:
+      return uniform(-2, problem[Role::key].dims[2] * 1.3 + 2, seed);
+    case Role::mask:
+      return [values = uniform(-3, 2, seed)](std::int64_t position) {
+        return values(position) < -2 ? -HUGE_VAL : values(position);
+      };
+    case Role::indices:
+      return operand.access == Access::written ? Values()
+                                               : indices_of_a_forward_pass(problem, seed);
+    default:
+      if (type == s32) return uniform(-100, 100, seed);
+      if (is_integer(type)) return uniform(lowest_of(type), highest_of(type), seed);
+      return is_product ? uniform(-1.05, -0.95, seed) : uniform(-2, 2, seed);
+  }
+}
+
+/// Weights and parameters are constants in some problems, and change in the others.
+void freeze_parameters(Problem& problem) {
+  const bool has_operation = problem.kind() != OpKind::pointwise;
+  for (auto& [role, spec, access] : problem.operands) {
+    const bool is_data =
+        role == Role::x || role == Role::dy || role == Role::y || role == Role::query;
+    const bool stays_fused = role != Role::extra || has_operation;
+    if (access != Access::read || is_data || !stays_fused) continue;
+    access = Access::constant;
+    spec.alignment = 0;
+  }
+}
+
+/// Adds how far each result can move when the convolution under the epilogue is off by
+/// Winograd's bound.
+std::vector<Expected> allow_for_winograd(const Problem& problem, const std::vector<Values>& values,
+                                         std::vector<Expected> expected) {
+  const Operand result{Role::result, dense_f32(problem[Role::result].dims), Access::written};
+  Problem before{problem.operation, {result}};
+  Problem after{Pointwise{}, {result, {Role::x, result.spec}}, problem.epilogue};
+  std::vector<Values> before_values(1);
+  std::vector<Values> after_values(2);
+  std::vector<int> new_slots;
+  for (std::size_t slot = 0; slot < problem.operands.size(); ++slot) {
+    const auto& [role, spec, access] = problem.operands[slot];
+    new_slots.push_back(static_cast<int>(after.operands.size()));
+    if (role == Role::result) continue;
+    (role == Role::extra ? after : before).operands.push_back({role, spec});
+    (role == Role::extra ? after_values : before_values).push_back(values[slot]);
+  }
+  for (EpilogueStep& step : after.epilogue) {
+    for (auto& [source, index] : step.arguments) {
+      if (source == Value::Source::operand) index = new_slots[index];
+    }
+  }
+  const std::vector<double> sums = Trial(before, before_values).run_reference()[0];
+  double bound = 0;
+  for (const double sum : sums) bound = std::max(bound, winograd_bound * std::abs(sum));
+  const auto moved_by = [&](double error) {
+    after_values[1] = [&](std::int64_t position) { return sums[position] + error; };
+    const Trial trial(after, after_values);
+    return trial.expectations(reference_plan(trial.graph)).at(0);
+  };
+  const std::vector<Expected> low = moved_by(-bound);
+  const std::vector<Expected> high = moved_by(bound);
+  for (std::size_t position = 0; position < expected.size(); ++position) {
+    const auto distance_to = [&](const Expected& moved) {
+      const double own = expected[position].value;
+      if (moved.value == own || (std::isnan(moved.value) && std::isnan(own))) return 0.0;
+      return std::isnan(moved.value - own) ? HUGE_VAL : std::abs(moved.value - own);
+    };
+    expected[position].tolerance +=
+        std::max(distance_to(low[position]), distance_to(high[position]));
+  }
+  return expected;
+}
+
+bool uses_winograd(const Plan& plan) {
+  return std::ranges::any_of(plan.steps(), [](const PlanStep& step) {
+    return std::ranges::count(step.notes, Note::winograd) > 0;
+  });
+}
+
+void expect_round_trips(const Problem& problem, const Trial& trial) {
+  EXPECT_TRUE(Problem::parse(problem.text()) == problem);
+  if (problem[Role::result].elements() == 0) return;  // Such a plan may have no step.
+  const Plan plan = reference_plan(trial.graph, problem.numerics);
+  ASSERT_EQ(plan.steps().size(), 1U);
+  EXPECT_EQ(plan.steps()[0].problem.text(), problem.text());
+}
+
+void check(Problem problem, std::uint64_t seed, Dice& dice) {
+  if (dice.one_in(2)) freeze_parameters(problem);
+  problem.numerics.deterministic = dice.one_in(8);
+  const int threads = dice.pick({1, 1, 1, 3, 3, 3, 7, 7, 64});
+  under_test = fmt::format("seed {}, {} threads: {}\n", seed, threads, problem.text());
+  SCOPED_TRACE(under_test);
+  std::vector<Values> values;
+  for (const Operand& operand : problem.operands)
+    values.push_back(values_for(problem, operand, dice.bits()));
+  Trial trial(problem, values);
+  trial.skew = dice.pick({0, 1, 3});
+  expect_round_trips(problem, trial);
+
+  const std::vector<Outcome> outcomes = trial.run_every_candidate(threads);
+  const Expectations strict = trial.expectations(outcomes.front().plan);
+  Expectations winograd;
+  for (const Outcome& outcome : outcomes) {
+    if (uses_winograd(outcome.plan) && winograd.empty()) {
+      const Uid result = problem.slot(Role::result);
+      winograd[result] = allow_for_winograd(problem, values, strict.at(result));
+    }
+    ASSERT_EQ(faults_of(outcome, uses_winograd(outcome.plan) ? winograd : strict), "");
+  }
+  for (const std::string& instruction_set : cpu_instruction_sets()) {
+    const Plan plan =
+        shared_runtime(threads, instruction_set).plan(trial.graph, {.numerics = problem.numerics});
+    ASSERT_FALSE(plan.uses_reference()) << "on " << instruction_set;
+  }
+}
+
+class RandomProblems : public testing::TestWithParam<int> {};
+
+TEST_P(RandomProblems, EveryCandidateAgreesWithTheReference) {
+  std::signal(SIGSEGV, name_problem_on_crash);
+  const std::uint64_t first = setting("KEIRIN_TEST_SEED", 1);
+  const std::uint64_t count = setting("KEIRIN_TEST_COUNT", 100);
+  for (std::uint64_t seed = first; seed < first + count && !HasFailure(); ++seed) {
+    Dice dice(seed * kinds + GetParam());
+    // The reference accepts anything, so its plan shows each piece as the graph has it.
+    const Plan pieces = reference_plan(random_graph(static_cast<OpKind>(GetParam()), dice));
+    for (const PlanStep& step : pieces.steps()) check(step.problem, seed, dice);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Of, RandomProblems, testing::Range(0, kinds),
+                         [](const testing::TestParamInfo<int>& kind) {
+                           return std::string(name_of(static_cast<OpKind>(kind.param)));
+                         });
+
+}  // namespace
+}  // namespace keirin::test
