@@ -123,10 +123,11 @@ class Team {
     const LoopBody body = body_;
     for (int distance = 0; distance < invited; ++distance) {
       Worker& owner = workers_[(index + distance) % invited];
-      // Looking before claiming leaves a finished share's cache line with its owner.
-      while (owner.next_task.load(std::memory_order_relaxed) < owner.end_task) {
+      // A thief looks before it claims, which leaves a finished share's cache line with its owner.
+      while (distance == 0 || owner.next_task.load(std::memory_order_relaxed) < owner.end_task) {
         const std::int64_t task = owner.next_task.fetch_add(1, std::memory_order_relaxed);
-        if (task < owner.end_task) body(task, index);
+        if (task >= owner.end_task) break;
+        body(task, index);
       }
     }
   }

@@ -34,7 +34,11 @@ GraphData isolate(const GraphData& graph, const PlanData& plan, int output) {
   const int value = viewed_tensor(graph, graph.tensors[output].source);
   for (TensorData& tensor : isolated.tensors) {
     if (tensor.kind == TensorKind::input) {
-      tensor.layout = strided(plan.ports[plan.port_of(tensor.uid)].port->spec.strides);
+      const TensorSpec& spec = plan.ports[plan.port_of(tensor.uid)].port->spec;
+      if (spec.dims != tensor.dims || spec.type != tensor.type) {
+        fail("reference: the plan is of another graph, with a different input \"{}\"", tensor.name);
+      }
+      tensor.layout = strided(spec.strides);
     } else if (tensor.kind == TensorKind::constant) {
       tensor.kind = TensorKind::input;
     } else if (tensor.kind == TensorKind::output) {

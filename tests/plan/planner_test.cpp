@@ -211,6 +211,15 @@ TEST_F(Planner, AdaptsAPieceJustAsFarAsAnEngineNeeds) {
   }
 }
 
+TEST_F(Planner, ADoubleResultDoesNotSendItsAnchorToTheReference) {
+  trial.output("y", convert(softmax(input({4})), f64));
+  const Plan made =
+      runtime_with({stand_in("test.single", {OpKind::softmax}, {needs::single_precision()})})
+          .plan(trial.graph, {{.keep = {"test.", "reference"}}});
+  EXPECT_THAT(outline(made), ElementsAre("softmax", "pointwise"));
+  EXPECT_EQ(made.steps()[0].tag, "test.single");
+}
+
 TEST_F(Planner, TheReferenceFindsChosenElementsThroughViews) {
   Graph graph;
   const Tensor x = graph.input("x", f32, {2, 3});

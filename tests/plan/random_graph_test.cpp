@@ -163,6 +163,9 @@ TEST(RandomGraphs, GiveTheSameValuesFusedOrSplitAndWithOrWithoutCopies) {
       ASSERT_EQ(outcome.outputs, graph.expected) << "seed " << seed << '\n'
                                                  << runtime.explain(graph.trial.graph, {filter});
       ASSERT_EQ(outcome.faults, "") << "seed " << seed;
+      for (const PlanStep& step : outcome.plan.steps()) {
+        ASSERT_EQ(Problem::parse(step.problem.text()), step.problem) << "seed " << seed;
+      }
     }
   }
 }
