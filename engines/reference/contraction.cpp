@@ -34,6 +34,17 @@ class ProductRounding {
   double narrowing_ = 0;
 };
 
+/// Puts the coordinates that are `stride` apart next to each other, so that a strided walk along an
+/// axis is contiguous.
+struct Interleaving {
+  std::int64_t stride = 1;
+  std::int64_t per_phase = 0;
+
+  std::int64_t operator()(std::int64_t at) const {
+    return stride == 1 ? at : at % stride * per_phase + at / stride;
+  }
+};
+
 /// Consecutive coordinates of the two factors along one axis.
 struct Run {
   std::int64_t a;
@@ -49,12 +60,13 @@ struct Coordinates {
 
 /// `assign(output, tap, input)` says whose coordinate each of the three is.
 SeparableTerms<Run> runs_of(const Window& window, const Dims& input, const Dims& output,
-                            const Dims& result, const auto& assign) {
+                            const Dims& result, const auto& assign, Interleaving a_width = {}) {
   SeparableTerms<Run> runs{window.size.size()};
   for (int axis = 0; axis < spatial_axes; ++axis) {
     runs.lists[axis].resize(in_space(result, runs.given_axes, 1)[axis]);
     axis_of(window, input, output, axis).for_each_tap([&](auto... coordinates) {
-      const auto [own, a, b] = assign(coordinates...);
+      auto [own, a, b] = assign(coordinates...);
+      if (axis == spatial_axes - 1) a = a_width(a);
       std::vector<Run>& list = runs.lists[axis][own];
       const bool continues = axis == spatial_axes - 1 && !list.empty() &&
                              list.back().a + list.back().length == a &&
@@ -71,20 +83,21 @@ SeparableTerms<Run> runs_of(const Window& window, const Dims& input, const Dims&
 class Factor {
  public:
   /// An operand's `axis` is summed over in parts of `summed` entries, one part for each plane.
-  Factor(const Quantized& operand, int given_axes, int axis, std::int64_t summed)
+  Factor(const Quantized& operand, int given_axes, int axis, std::int64_t summed,
+         Interleaving order = {})
       : summed_(summed),
         space_(in_space(operand.dims(), given_axes, 1)),
         planes_(planes_of(operand.dims(), given_axes, axis, summed)),
         rows_({planes_.product(), space_[0], space_[1]},
               [=, planes = planes_, width = space_[2]](const Dims& row) {
-                std::vector<double> values(width * summed);
+                std::vector<double> values((width + order.stride - 1) * summed);
                 Dims index = index_at(row[0], planes);
                 const std::int64_t first = index[axis] * summed;
                 for (std::int64_t term = 0; term < summed; ++term) {
                   index[axis] = first + term;
                   for (std::int64_t w = 0; w < width; ++w) {
                     place(index, given_axes, {row[1], row[2], w});
-                    values[w * summed + term] = operand(index);
+                    values[order(w) * summed + term] = operand(index);
                   }
                 }
                 return values;
@@ -167,10 +180,13 @@ Element define(const ConvWeightGradient& gradient, const Inputs& inputs, Role /*
   const auto assign = [](auto output, auto tap, auto input) {
     return Coordinates{tap, input, output};
   };
+  // The sum walks over x by the stride, and a small batch alone would make its runs short.
+  const std::int64_t stride = std::clamp<std::int64_t>(x.back(), 1, gradient.window.stride.back());
+  const Interleaving order{stride, (x.back() + stride - 1) / stride};
   const Convolution convolution{
-      Factor(inputs.quantized(Role::x), given_axes, 0, x[0]),
+      Factor(inputs.quantized(Role::x), given_axes, 0, x[0], order),
       Factor(inputs.quantized(Role::dy), given_axes, 0, x[0]),
-      runs_of(gradient.window, x, inputs.problem[Role::dy].dims, result, assign),
+      runs_of(gradient.window, x, inputs.problem[Role::dy].dims, result, assign, order),
       ProductRounding(inputs, Role::dy)};
   return [=](const Dims& index) {
     return convolution(index, index[0] * result[2] + index[2], index[0] * result[1] + index[1]);

@@ -236,8 +236,8 @@ class Epilogue {
       in_f32_ = in_f32_ && inputs.problem.operands[slot].spec.type != f64;
     }
     for (EpilogueStep& step : steps_) {
-      step.formula.alpha = narrowed(step.formula.alpha);
-      step.formula.beta = narrowed(step.formula.beta);
+      step.formula.alpha = parameter(step.formula.alpha);
+      step.formula.beta = parameter(step.formula.beta);
     }
   }
 
@@ -260,6 +260,12 @@ class Epilogue {
 
  private:
   double narrowed(double value) const { return in_f32_ ? static_cast<float>(value) : value; }
+
+  /// As `narrowed`, but GCC 12 drops a pair of those once it has made a vector of them.
+  double parameter(double value) const {
+    const volatile float narrow = static_cast<float>(value);
+    return in_f32_ ? narrow : value;
+  }
 
   /// Keeps double's precision, but overflows where f32 does.
   double in_range(double value) const {

@@ -205,7 +205,7 @@ class Operations {
     NormKind kind{dice_.up_to(group)};
     Dims dims = shape(dice_.between(2, 5));
     if (kind.family != batch) kind.count = dice_.between(1, kind.family == group ? 4 : 2);
-    if (kind.family == group) dims[1] *= kind.count;
+    if (kind.family == group) dims[1] = std::max<std::int64_t>(dims[1], 1) * kind.count;
     Graph scratch;
     const Dims statistics = norm(scratch.input("x", f32, dims), kind).variance.dims();
     const Dims parameters =

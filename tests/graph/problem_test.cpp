@@ -48,6 +48,22 @@ TEST(Problems, ThatDifferInAnyRespectAreUnequal) {
   }
 }
 
+TEST(Problems, DamagedTextIsRefusedOrMeansAProblemThatReadsBack) {
+  int accepted = 0;
+  for (std::size_t at = 0; at < layer.size(); ++at) {
+    for (const char* damage :
+         {"", "0", "-1", "x", "/", "(", ",", "=", "2147483647", "9223372036854775807"}) {
+      std::optional<Problem> problem;
+      message_thrown_by(
+          [&] { problem = Problem::parse(std::string(layer).replace(at, 1, damage)); });
+      if (!problem) continue;
+      EXPECT_TRUE(Problem::parse(problem->text()) == *problem) << problem->text();
+      ++accepted;
+    }
+  }
+  EXPECT_GT(accepted, 0);
+}
+
 TEST(Problems, BadTextIsRefusedWithItsCause) {
   const auto parse_with = [](const char* from, const char* to) {
     Problem::parse(layer_with(from, to));

@@ -212,6 +212,13 @@ TEST_F(Reference, TheToleranceAdmitsASumInF32ButNotOneThatLacksATerm) {
   EXPECT_FALSE(agrees(f32, serial - 0.5, sum));
 }
 
+TEST_F(Reference, AFunctionsParametersAreRoundedToF32AsInKernels) {
+  const std::vector<Expected> clipped =
+      expectations_of(pointwise({Function::clip, 0.1, 0.7}, {given({2}, {0, 1})}));
+  EXPECT_EQ(clipped[0].value, 0.1F);
+  EXPECT_EQ(clipped[1].value, 0.7F);
+}
+
 TEST_F(Reference, IntegerSumsHaveNoTolerance) {
   const Expected sum =
       expectations_of(matmul(given({1, 2}, {255, 255}, u8), given({2, 1}, {127, -128}, s8)))[0];
