@@ -20,7 +20,7 @@ struct KeyWriter {
   template <class T>
   void write(const T& value) {
     if constexpr (Record<const T>) {
-      std::apply([this](const auto&... fields) { write_all(fields...); }, fields_of(value));
+      std::apply([&](const auto&... fields) { write_all(fields...); }, fields_of(value));
     } else if constexpr (std::is_scalar_v<T> && sizeof(T) == 1) {
       key.push_back(static_cast<char>(value));
     } else if constexpr (std::is_scalar_v<T>) {
@@ -34,7 +34,7 @@ struct KeyWriter {
   template <class... Alternatives>
   void write(const std::variant<Alternatives...>& value) {
     write(static_cast<std::uint8_t>(value.index()));
-    std::visit([this](const auto& alternative) { write(alternative); }, value);
+    std::visit([&](const auto& alternative) { write(alternative); }, value);
   }
 
   void write(const Dims& dims) {
