@@ -108,7 +108,7 @@ class Windows : public LeftFactor {
   }
 
   Rows rows(const Task& task, const DepthBlock& block) const override {
-    if (block.size() == 0) return {};
+    if (block.size() == 0) return {.segments = {}};
     if (block.index == 0) copy_box(task);
     return {.data = task.at(copy_at_) + block.steps.begin * left_step_bytes,
             .offsets = corners_.data(),
