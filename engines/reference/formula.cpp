@@ -211,7 +211,8 @@ double own_error(const Formula& formula, double x, double value) {
     case Function::soft_relu:
       return approximation(is_derivative ? 1 : 1 / slope);
     case Function::swish:
-      return approximation(is_derivative ? 1 + line : size * line);
+      // The gate may underflow before x multiplies it.
+      return approximation(is_derivative ? 1 + line : size * line) + underflow * std::abs(x);
     case Function::mish:
     case Function::gelu_erf:
     case Function::gelu_tanh:

@@ -1,6 +1,7 @@
 #include "tests/support/buffer.hpp"
 
 #include <cmath>
+#include <cstring>
 
 namespace keirin::test {
 namespace {
@@ -59,7 +60,7 @@ bool Buffer::surroundings_intact() const {
     if (bits < 8) *element |= std::byte{15} << bit % 8;
     std::fill_n(element, piece * bits / 8, poison);
   }
-  return std::ranges::count(bytes, poison) == std::ssize(bytes);
+  return std::memcmp(bytes.data(), std::vector(bytes.size(), poison).data(), bytes.size()) == 0;
 }
 
 double rounded_to(Type type, double value) {
