@@ -16,31 +16,57 @@ void sum(const TileShape& tile, ConstBlock x) {
   });
 }
 
+void keep_mean(const Band& band, double count) {
+  for_all_lines(band, [&](BandLines lines) KEIRIN_VECTOR_LAMBDA {
+    lines.set(line_mean, lines.total(0, 1 / count));
+  });
+}
+
 void sum_deviations(const TileShape& tile, ConstBlock x) {
   for_each_line(tile, [&](auto line) KEIRIN_VECTOR_LAMBDA {
     const Vector mean = line.value(line_mean);
     line.fold(Sum(), [&](auto at) KEIRIN_VECTOR_LAMBDA {
-      const Vector deviation = at.load(x) - mean;
-      return Terms{deviation, deviation * deviation};
+      const Vector deviation = mean - at.load(x);
+      return Weighted{deviation, deviation};
     });
   });
 }
 
-void invert_variances(float* variances, std::int64_t count, float epsilon) {
-  for (float* next = variances; next < variances + count; next += lanes) {
-    const Vector variance = Part{variances + count - next}.load(next);
-    hn::StoreU(splat(1) / hn::Sqrt(variance + splat(epsilon)), floats, next);
-  }
+void keep_variance(const Band& band, double count, bool centred) {
+  for_all_lines(band, [&](BandLines lines) KEIRIN_VECTOR_LAMBDA {
+    const Vector drift = centred ? lines.total(0, 1 / count) : splat(0);
+    const Vector variance = hn::NegMulAdd(drift, drift, lines.total(1, 1 / count));
+    // Around an infinite mean the drift is NaN.
+    lines.set(line_mean, lines.value(line_mean) - hn::IfThenZeroElse(hn::IsNaN(drift), drift));
+    lines.set(line_variance, at_least(variance, splat(0)));
+  });
 }
 
-void normalise(const TileShape& tile, ConstBlock x, Spread scale, Spread shift, Block y) {
+void invert_deviation(const Band& band, float epsilon) {
+  for_all_lines(band, [&](BandLines lines) KEIRIN_VECTOR_LAMBDA {
+    const Vector deviation = hn::Sqrt(lines.value(line_variance) + splat(epsilon));
+    lines.set(line_inverse_deviation, splat(1) / deviation);
+  });
+}
+
+template <class Parameter>
+void normalise_with(const TileShape& tile, ConstBlock x, Parameter scale, Parameter shift,
+                    Block y) {
   for_each_line(tile, [&](auto line) KEIRIN_VECTOR_LAMBDA {
     const Vector mean = line.value(line_mean);
-    const Vector inverse = line.value(line_inverse_deviation);
+    // On x86, only what is subtracted can come straight from memory.
+    const Vector negated_inverse = hn::Neg(line.value(line_inverse_deviation));
     line.each([&](auto at) KEIRIN_VECTOR_LAMBDA {
-      at.store(hn::MulAdd((at.load(x) - mean) * inverse, at.load(scale), at.load(shift)), y);
+      const Vector xhat = (mean - at.load(x)) * negated_inverse;
+      at.store(hn::MulAdd(xhat, at.load(scale), at.load(shift)), y);
     });
   });
+}
+
+/// The loop is so short that knowing the parameters' steps saves a quarter of it.
+void normalise(const TileShape& tile, ConstBlock x, Spread scale, Spread shift, Block y) {
+  if (scale.step == 0 || shift.step == 0) return normalise_with(tile, x, scale, shift, y);
+  normalise_with<ConstBlock>(tile, x, {scale.data, scale.pitch}, {shift.data, shift.pitch}, y);
 }
 
 void sum_gradient(const TileShape& tile, ConstBlock x, ConstBlock dy, Spread scale) {
@@ -49,8 +75,15 @@ void sum_gradient(const TileShape& tile, ConstBlock x, ConstBlock dy, Spread sca
     const Vector inverse = line.value(line_inverse_deviation);
     line.fold(Sum(), [&](auto at) KEIRIN_VECTOR_LAMBDA {
       const Vector h = at.load(dy) * at.load(scale);
-      return Terms{h, h * ((at.load(x) - mean) * inverse)};
+      return Weighted{h, (at.load(x) - mean) * inverse};
     });
+  });
+}
+
+void keep_gradient_means(const Band& band, double count, bool centred) {
+  for_all_lines(band, [&](BandLines lines) KEIRIN_VECTOR_LAMBDA {
+    lines.set(line_mean_h, centred ? lines.total(0, 1 / count) : splat(0));
+    lines.set(line_mean_h_xhat, lines.total(1, 1 / count));
   });
 }
 
@@ -69,18 +102,17 @@ void gradient(const TileShape& tile, ConstBlock x, ConstBlock dy, Spread scale, 
 }
 
 void sum_parameter_gradients(const TileShape& tile, ConstBlock x, ConstBlock dy, Spread mean,
-                             Spread variance, float epsilon) {
+                             Spread inverse_deviation) {
   for_each_line(tile, [&](auto line) KEIRIN_VECTOR_LAMBDA {
     line.fold(Sum(), [&](auto at) KEIRIN_VECTOR_LAMBDA {
-      const Vector deviation = hn::Sqrt(at.load(variance) + splat(epsilon));
-      return Terms{at.load(dy), at.load(dy) * ((at.load(x) - at.load(mean)) / deviation)};
+      return Weighted{at.load(dy), (at.load(x) - at.load(mean)) * at.load(inverse_deviation)};
     });
   });
 }
 
 NormKernels kernels() {
-  return {sum,          sum_deviations, invert_variances,       normalise,
-          sum_gradient, gradient,       sum_parameter_gradients};
+  return {sum,       keep_mean,    sum_deviations,      keep_variance, invert_deviation,
+          normalise, sum_gradient, keep_gradient_means, gradient,      sum_parameter_gradients};
 }
 
 }  // namespace

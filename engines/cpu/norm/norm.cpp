@@ -38,19 +38,9 @@ class NormSweep final : public StatisticsSweep {
   }
 
   void conclude(const Arguments& arguments, int stage, const Band& band) const override {
-    average_totals(band);
-    const auto [averages, squares] = band.state.totals;
-    float* means = band.state.values[line_mean];
-    if (first_ + stage == sum) {
-      std::copy_n(averages, band.lines.size(), means);
-      return;
-    }
-    float* variances = band.state.values[line_inverse_deviation];
-    for (std::int64_t line = 0; line < band.lines.size(); ++line) {
-      const double drift = norm_.centred ? averages[line] : 0;
-      means[line] += static_cast<float>(drift);
-      variances[line] = static_cast<float>(std::max(squares[line] - drift * drift, 0.0));
-    }
+    const double count = pool_totals(band);
+    if (first_ + stage == sum) return kernels_.keep_mean(band, count);
+    kernels_.keep_variance(band, count, norm_.centred);
     store_statistics(arguments, band);
   }
 

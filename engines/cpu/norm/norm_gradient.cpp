@@ -32,11 +32,7 @@ class DataGradientSweep final : public StatisticsSweep {
   }
 
   void conclude(const Arguments& /*arguments*/, int /*stage*/, const Band& band) const override {
-    average_totals(band);
-    const auto& [totals, values] = band.state;
-    if (!norm_.centred) std::fill_n(totals[0], band.lines.size(), 0);
-    std::copy_n(totals[0], band.lines.size(), values[line_mean_h]);
-    std::copy_n(totals[1], band.lines.size(), values[line_mean_h_xhat]);
+    kernels_.keep_gradient_means(band, pool_totals(band), norm_.centred);
   }
 
   SlotGrid dy_;
@@ -61,7 +57,9 @@ class ParameterGradientSweep final : public Sweep {
         variance_(grid_for(problem, Role::variance, problem[Role::x].dims, axes(), set)),
         outputs_{grid_for(problem, Role::dshift, problem[Role::x].dims, line_axes(), set),
                  grid_for(problem, Role::dscale, problem[Role::x].dims, line_axes(), set)},
-        kernels_(norm_kernels(set)) {}
+        kernels_(norm_kernels(set)),
+        linear_(formula_kernel({Function::linear}, set)),
+        power_(formula_kernel({Function::pow}, set)) {}
 
  private:
   std::span<const Fold> stages() const override {
@@ -71,8 +69,18 @@ class ParameterGradientSweep final : public Sweep {
 
   void visit(int /*stage*/, Tile& tile) const override {
     kernels_.sum_parameter_gradients(tile, tile.view(x_, 0), tile.view(dy_, 1),
-                                     spread_or<0>(tile, mean_, 2), spread_or<1>(tile, variance_, 3),
-                                     epsilon_);
+                                     spread_or<0>(tile, mean_, 2), inverse_deviations(tile));
+  }
+
+  /// Takes the root of each variance once, however often it repeats.
+  Spread inverse_deviations(Tile& tile) const {
+    const Spread variances = spread_or<1>(tile, variance_, 3);
+    const std::int64_t rows = variances.pitch == 0 ? 1 : tile.rect.rows;
+    const std::int64_t columns = variances.step == 0 ? max_lanes : tile.rect.columns;
+    const Block values = {tile.output_buffer().data, columns};
+    linear_({{variances}, values, rows, columns, 1, epsilon_});
+    power_({{Spread{values.data, columns}}, values, rows, columns, 1, -0.5F});
+    return {values.data, rows == 1 ? 0 : columns, variances.step};
   }
 
   void conclude(const Arguments& arguments, int /*stage*/, const Band& band) const override {
@@ -91,6 +99,8 @@ class ParameterGradientSweep final : public Sweep {
   std::optional<SlotGrid> variance_;
   std::array<std::optional<SlotGrid>, 2> outputs_;  ///< In the order of the totals.
   NormKernels kernels_;
+  PassKernel linear_;
+  PassKernel power_;
 };
 
 class NormGradientSweeps {

@@ -37,8 +37,8 @@ void StatisticsSweep::load_statistics(const Arguments& arguments, const Band& ba
     std::fill_n(values, band.lines.size(), 0);
   };
   load(mean_, band.state.values[line_mean]);
-  load(variance_, band.state.values[line_inverse_deviation]);
-  invert_variances(band);
+  load(variance_, band.state.values[line_variance]);
+  kernels_.invert_deviation(band, static_cast<float>(norm_.epsilon));
 }
 
 void StatisticsSweep::store_statistics(const Arguments& arguments, const Band& band) const {
@@ -46,27 +46,19 @@ void StatisticsSweep::store_statistics(const Arguments& arguments, const Band& b
     if (output) output->grid.store(output->tensor(arguments), band.rect(), {values});
   };
   store(mean_, band.state.values[line_mean]);
-  store(variance_, band.state.values[line_inverse_deviation]);
-  invert_variances(band);
+  store(variance_, band.state.values[line_variance]);
+  kernels_.invert_deviation(band, static_cast<float>(norm_.epsilon));
 }
 
-void StatisticsSweep::invert_variances(const Band& band) const {
-  kernels_.invert_variances(band.state.values[line_inverse_deviation], band.lines.size(),
-                            static_cast<float>(norm_.epsilon));
-}
-
-// A reciprocal in double is as good as a division: it leaves a mean that f32 can hold exact.
-void StatisticsSweep::average_totals(const Band& band) const {
-  const double reciprocal = 1.0 / (group_ * length());
-  for (double* totals : band.state.totals) {
-    double* const end = totals + band.lines.size();
-    if (group_ == 1) {
-      for (; totals < end; ++totals) *totals *= reciprocal;
-    }
-    for (; totals < end; totals += group_) {
-      std::fill_n(totals, group_, std::accumulate(totals, totals + group_, 0.0) * reciprocal);
+double StatisticsSweep::pool_totals(const Band& band) const {
+  if (group_ > 1) {
+    for (double* totals : band.state.totals) {
+      for (double* first = totals; first < totals + band.lines.size(); first += group_) {
+        std::fill_n(first, group_, std::reduce(first, first + group_));
+      }
     }
   }
+  return static_cast<double>(group_ * length());
 }
 
 }  // namespace keirin::engines

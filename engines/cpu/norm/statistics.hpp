@@ -22,13 +22,11 @@ class StatisticsSweep : public Sweep {
  protected:
   StatisticsSweep(const Problem& problem, const Norm& norm, InstructionSet set);
 
-  /// Sets each line's mean and inverse deviation from the problem's inputs.
+  // Both end by setting each line's inverse deviation from its variance.
   void load_statistics(const Arguments& arguments, const Band& band) const;
-  /// Writes the outputs that the problem has, from each line's mean and from its variance in the
-  /// place of its inverse deviation, and then turns the variance into that.
   void store_statistics(const Arguments& arguments, const Band& band) const;
-  /// Turns each line's totals into their means over all that shares its statistics.
-  void average_totals(const Band& band) const;
+  /// Gives each line the totals of its whole group, and returns how many elements they cover.
+  double pool_totals(const Band& band) const;
 
   Norm norm_;
   SlotGrid x_;
@@ -37,8 +35,6 @@ class StatisticsSweep : public Sweep {
   NormKernels kernels_;
 
  private:
-  void invert_variances(const Band& band) const;
-
   std::int64_t group_;
   std::optional<SlotGrid> mean_;
   std::optional<SlotGrid> variance_;

@@ -25,7 +25,7 @@ HWY_INLINE void convert_row(const From* from, To* to, std::int64_t count, const 
   const CodeTag<From> source;
   const CodeTag<To> destination;
   if (count < lanes) {
-    return hn::StoreN(convert(hn::LoadN(source, from, count)), destination, to, count);
+    return store_first(convert(hn::LoadN(source, from, count)), destination, to, count);
   }
   const auto last = convert(hn::LoadU(source, from + count - lanes));
 #pragma GCC unroll 2

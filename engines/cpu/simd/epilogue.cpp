@@ -121,12 +121,20 @@ int Epilogue::extra_for(int slot, const Problem& problem, const GridAxes& axes,
   return static_cast<int>(extras_.size()) - 1;
 }
 
+/// A single pass over tensors that are used where they lie may need little or no buffer.
+bool Epilogue::fits_buffers(const Rect& rect) const {
+  if (rect.rows * std::max<std::int64_t>(rect.columns, max_lanes) <= chunk_floats_) return true;
+  if (passes_.size() > 1 || !result_.is_block(rect)) return false;
+  return std::ranges::all_of(extras_, [&](const SlotGrid& extra) {
+    return extra.grid.is_block(rect) || (extra.grid.columns().repeats(rect.column, rect.columns) &&
+                                         rect.rows * max_lanes <= chunk_floats_);
+  });
+}
+
 void Epilogue::finish(const Arguments& arguments, const Rect& rect, ConstBlock block) const {
   if (passes_.empty()) return result_.store(arguments.buffers[result_slot_], rect, block);
   if (rect.rows == 0 || rect.columns == 0) return;
-  if (rect.rows * std::max<std::int64_t>(rect.columns, max_lanes) <= chunk_floats_) {
-    return finish_chunk(arguments, rect, block);
-  }
+  if (fits_buffers(rect)) return finish_chunk(arguments, rect, block);
   std::int64_t width = chunk_floats_;
   if (transposes_) width = std::max(transposed_width, width / rect.rows / max_lanes * max_lanes);
   width = std::min(width, rect.columns);

@@ -43,6 +43,7 @@ class Epilogue {
   };
 
   int extra_for(int slot, const Problem& problem, const GridAxes& axes, InstructionSet set);
+  bool fits_buffers(const Rect& rect) const;
   void finish_chunk(const Arguments& arguments, const Rect& rect, ConstBlock block) const;
 
   Grid result_;

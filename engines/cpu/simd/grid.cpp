@@ -179,10 +179,9 @@ ConstBlock Grid::view(const void* tensor, const Rect& rect, float* buffer) const
 }
 
 Spread Grid::spread(const void* tensor, const Rect& rect, float* buffer) const {
-  const bool rows_repeat =
-      rect.rows == 1 || (rows_.stride() == 0 && rows_.even(rect.row, rect.rows));
+  const bool rows_repeat = rect.rows == 1 || rows_.repeats(rect.row, rect.rows);
   Rect distinct = {rect.row, rows_repeat ? 1 : rect.rows, rect.column, rect.columns};
-  if (columns_.stride() != 0 || !columns_.even(rect.column, rect.columns)) {
+  if (!columns_.repeats(rect.column, rect.columns)) {
     const ConstBlock block = view(tensor, distinct, buffer);
     return {block.data, rows_repeat ? 0 : block.pitch};
   }

@@ -62,6 +62,10 @@ class Walk {
   bool even(std::int64_t index, std::int64_t count) const {
     return linear() || count <= run(index);
   }
+  /// Whether they all have one offset.
+  bool repeats(std::int64_t index, std::int64_t count) const {
+    return stride() == 0 && even(index, count);
+  }
 
  private:
   struct Level {
@@ -75,14 +79,14 @@ class Walk {
 };
 
 /// A block that is read, in which rows, columns or both may repeat without being stored again.
-/// When columns repeat, each row holds `max_lanes` copies of its value and the mask is 0.
+/// When columns repeat, each row holds `max_lanes` copies of its value and the step is 0.
 struct Spread {
   const float* data = nullptr;
   std::int64_t pitch = 0;
-  std::int64_t column_mask = -1;
+  std::int64_t step = 1;
 
   const float* at(std::int64_t row, std::int64_t column) const {
-    return data + row * pitch + (column & column_mask);
+    return data + row * pitch + column * step;
   }
 };
 

@@ -46,6 +46,22 @@ HWY_INLINE V minimum(V a, V b) {
   return hn::Or(at_most(a, b), hn::VecFromMask(hn::DFromV<V>(), hn::IsNaN(b)));
 }
 
+/// Stores fewer lanes than the vector has, in halves: AVX2's masked store is slow on AMD.
+template <class Tag>
+HWY_INLINE void store_first(hn::Vec<Tag> values, Tag tag, hn::TFromD<Tag>* to, std::int64_t count) {
+  if constexpr (HWY_TARGET <= HWY_AVX3) {
+    hn::StoreN(values, tag, to, count);
+  } else if constexpr (constexpr std::int64_t middle = hn::MaxLanes(Tag()) / 2; middle > 0) {
+    const hn::Half<Tag> half;
+    auto rest = hn::LowerHalf(half, values);
+    if (count & middle) {
+      hn::StoreU(rest, half, to);
+      rest = hn::UpperHalf(half, values);
+    }
+    store_first(rest, half, to + (count & middle), count);
+  }
+}
+
 // Code that takes one of the next two as a template parameter serves a loop's body and its tail.
 
 /// All lanes of a vector.
@@ -69,7 +85,7 @@ struct Part {
   }
   HWY_INLINE void store(Vector values, float* to) const {
     if (HWY_LIKELY(count >= lanes)) return hn::StoreU(values, floats, to);
-    hn::StoreN(values, floats, to, count);
+    store_first(values, floats, to, count);
   }
   /// Replaces the rest.
   HWY_INLINE Vector pad(Vector values, Vector padding) const {
@@ -82,6 +98,7 @@ struct Part {
 template <class Body>
 HWY_INLINE void for_each_vector(std::int64_t count, const Body& body) {
   std::int64_t index = 0;
+#pragma GCC unroll 2
   for (; index + lanes <= count; index += lanes) body(index, Whole{});
   if (count % lanes > 0) body(index, Part{count % lanes});
 }

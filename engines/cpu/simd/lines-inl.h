@@ -47,29 +47,35 @@ struct At {
   }
 };
 
-/// What to fold into each of a line's two totals. A plain Vector goes into the first alone.
-struct Terms {
-  Vector first;
-  Vector second;
+/// A line's first total sums the terms, and its second one sums them times their weights. What a
+/// fold gets as a plain Vector goes into the first total alone.
+struct Weighted {
+  Vector term;
+  Vector weight;
 };
 
 /// Folds terms lane by lane.
 template <class How, class Term>
 struct Accumulator {
-  static constexpr bool paired = std::is_same_v<Term, Terms>;
-  Terms held;
+  static constexpr bool paired = std::is_same_v<Term, Weighted>;
+  Vector first;
+  Vector second;
 
-  static HWY_INLINE Accumulator empty() { return {{splat(How::identity), splat(How::identity)}}; }
+  static HWY_INLINE Accumulator empty() { return {splat(How::identity), splat(0)}; }
 
-  template <class Lanes>
-  HWY_INLINE void take(Terms terms, Lanes part) {
-    held.first = How::combine(held.first, part.pad(terms.first, splat(How::identity)));
-    if (paired)
-      held.second = How::combine(held.second, part.pad(terms.second, splat(How::identity)));
-  }
   template <class Lanes>
   HWY_INLINE void take(Vector term, Lanes part) {
-    take(Terms{term, term}, part);
+    first = How::combine(first, part.pad(term, splat(How::identity)));
+  }
+  template <class Lanes>
+  HWY_INLINE void take(Weighted weighted, Lanes part) {
+    take(weighted.term, part);
+    second =
+        hn::MulAdd(part.pad(weighted.term, splat(0)), part.pad(weighted.weight, splat(0)), second);
+  }
+  HWY_INLINE void merge(const Accumulator& other) {
+    first = How::combine(first, other.first);
+    second += other.second;
   }
 };
 
@@ -122,15 +128,17 @@ struct RowLine {
       c.take(body(At<Whole>{row, column + 2 * lanes, {}}), Whole());
       d.take(body(At<Whole>{row, column + 3 * lanes, {}}), Whole());
     }
-    a.take(b.held, Whole());
-    c.take(d.held, Whole());
-    a.take(c.held, Whole());
-    for (; column < columns; column += lanes) {
-      const Part part = {columns - column};
+    a.merge(b);
+    c.merge(d);
+    a.merge(c);
+    for (; column + lanes <= columns; column += lanes) {
+      a.take(body(At<Whole>{row, column, {}}), Whole());
+    }
+    if (const Part part = {columns % lanes}; part.count > 0) {
       a.take(body(At<Part>{row, column, part}), part);
     }
-    hand_in<How>(a.held.first, state.totals[0]);
-    if (a.paired) hand_in<How>(a.held.second, state.totals[1]);
+    hand_in<How>(a.first, state.totals[0]);
+    if (a.paired) hand_in<How>(a.second, state.totals[1]);
   }
 
   template <class How>
@@ -152,6 +160,7 @@ struct ColumnLines {
 
   template <class Body>
   HWY_INLINE void each(const Body& body) const {
+#pragma GCC unroll 2
     for (std::int64_t row = rows.begin; row < rows.end; ++row) body(At<Lanes>{row, column, part});
   }
 
@@ -159,8 +168,8 @@ struct ColumnLines {
   HWY_INLINE void fold(How /*how*/, const Body& body) const {
     auto a = AccumulatorFor<How, Body>::empty();
     each([&](auto at) KEIRIN_VECTOR_LAMBDA { a.take(body(at), Whole()); });
-    hand_in<How>(a.held.first, state.totals[0]);
-    if (a.paired) hand_in<How>(a.held.second, state.totals[1]);
+    hand_in<How>(a.first, state.totals[0]);
+    if (a.paired) hand_in<How>(a.second, state.totals[1]);
   }
 
   template <class How>
@@ -188,6 +197,35 @@ HWY_INLINE void for_each_line(const TileShape& tile, const Body& body) {
     for_each_vector(rect.columns, [&](std::int64_t column, auto part) KEIRIN_VECTOR_LAMBDA {
       body(ColumnLines<decltype(part)>{state, rows, column, part});
     });
+  }
+}
+
+/// A vector's worth of a band's lines. The last may reach into the room after the arrays.
+struct BandLines {
+  const LineState& state;
+  std::int64_t first;
+
+  /// A reciprocal in double is as good as a division: it leaves a mean that f32 can hold exact.
+  HWY_INLINE Vector total(int kind, double factor = 1) const {
+    const hn::Repartition<double, decltype(floats)> doubles;
+    const auto half = [&](const double* totals) KEIRIN_VECTOR_LAMBDA {
+      return hn::DemoteTo(hn::Half<decltype(floats)>(),
+                          hn::LoadU(doubles, totals) * hn::Set(doubles, factor));
+    };
+    const double* totals = state.totals[kind] + first;
+    return hn::Combine(floats, half(totals + lanes / 2), half(totals));
+  }
+  HWY_INLINE Vector value(int index) const { return Whole().load(state.values[index] + first); }
+  HWY_INLINE void set(int index, Vector values) const {
+    Whole().store(values, state.values[index] + first);
+  }
+};
+
+template <class Body>
+HWY_INLINE void for_all_lines(const Band& band, const Body& body) {
+  const LineState state = band.state;
+  for (std::int64_t first = 0; first < band.lines.size(); first += lanes) {
+    body(BandLines{state, first});
   }
 }
 

@@ -32,6 +32,20 @@ HWY_INLINE Vector polynomial(Vector x, float constant, Higher... higher) {
   }
 }
 
+/// The same in x^2, over pairs of coefficients. That rounds a little more, and has half the
+/// latency, which is what limits a long polynomial.
+template <class... Higher>
+HWY_INLINE Vector polynomial_in_pairs(Vector x, float constant, float first, Higher... higher) {
+  const Vector pair = polynomial(x, constant, first);
+  if constexpr (sizeof...(higher) == 0) {
+    return pair;
+  } else if constexpr (sizeof...(higher) == 1) {
+    return hn::MulAdd(splat(higher...), x * x, pair);
+  } else {
+    return hn::MulAdd(polynomial_in_pairs(x, higher...), x * x, pair);
+  }
+}
+
 /// Adding this rounds a float to an integer n, and leaves the exponent of 2^n in its low bits.
 inline constexpr float exponent_rounder = 0x1.8p23F + 127;
 
@@ -61,8 +75,8 @@ HWY_INLINE Vector expm1_near_zero(Vector r) {
 
 /// 2^r for |r| <= 1/2.
 HWY_INLINE Vector exp2_near_zero(Vector r) {
-  return polynomial(r, 1, 0.693147004F, 0.240222469F, 0.0555071123F, 0.00967129413F,
-                    0.00132694037F);
+  return polynomial_in_pairs(r, 1, 0.693147004F, 0.240222469F, 0.0555071123F, 0.00967129413F,
+                             0.00132694037F);
 }
 
 HWY_INLINE Vector exp(Vector x) {
@@ -185,8 +199,8 @@ HWY_INLINE Vector softplus(Vector x) {
 HWY_INLINE Vector erf(Vector x) {
   const Vector a = at_most(hn::Abs(x), splat(4));
   const Vector slope =
-      polynomial(a, -1.12837923F, -0.636615157F, -0.10282924F, 0.0193799306F, -0.000309212861F,
-                 -0.00116146449F, 0.000343519583F, -3.48207395e-05F);
+      polynomial_in_pairs(a, -1.12837923F, -0.636615157F, -0.10282924F, 0.0193799306F,
+                          -0.000309212861F, -0.00116146449F, 0.000343519583F, -3.48207395e-05F);
   return hn::CopySign(expm1_no_overflow(a * slope), x);
 }
 
@@ -194,10 +208,10 @@ HWY_INLINE Vector erf(Vector x) {
 /// so there is no division and no cancellation: the error is below 3e-6 of the result, or of 1e-6
 /// if that is more.
 HWY_INLINE Vector normal_cdf(Vector x) {
-  const Vector a = hn::Abs(x);
-  const Vector fit = polynomial(a, -1, -1.15110588F, -0.459204376F, -0.0524933115F, 0.0070232423F,
-                                -6.01557986e-05F, -0.000252371072F, 6.91519817e-05F,
-                                -9.83614791e-06F, 7.65928689e-07F, -2.5737652e-08F);
+  const Vector a = at_most(hn::Abs(x), splat(16));
+  const Vector fit = polynomial_in_pairs(
+      a, -1, -1.15110588F, -0.459204376F, -0.0524933115F, 0.0070232423F, -6.01557986e-05F,
+      -0.000252371072F, 6.91519817e-05F, -9.83614791e-06F, 7.65928689e-07F, -2.5737652e-08F);
   const Vector exponent = at_least(fit, splat(-127));
   const Vector rounded = exponent + splat(exponent_rounder);
   const Vector tail =

@@ -21,7 +21,7 @@ HWY_INLINE void map(const PassCall& call, const Compute& compute) {
 #pragma GCC unroll 4
   for (int index = 0; index < arity; ++index) {
     inputs[index] = call.inputs[index];
-    one_row &= inputs[index].pitch == (call.columns & inputs[index].column_mask);
+    one_row &= inputs[index].pitch == call.columns * inputs[index].step;
   }
   const std::int64_t rows = one_row ? 1 : call.rows;
   const std::int64_t columns = one_row ? call.rows * call.columns : call.columns;

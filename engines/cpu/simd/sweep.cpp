@@ -6,9 +6,11 @@
 namespace keirin::engines {
 namespace {
 
-/// A tile that is read and one that is written fill L1 together.
-constexpr std::int64_t tile_floats = 4096;
-constexpr std::int64_t most_tile_lines = 256;
+/// The size of L1. Half of that would stay there more surely, but costs more in overhead than it
+/// saves, since each stage streams from L2 about as fast as it computes.
+constexpr std::int64_t tile_floats = 8192;
+/// Of long lines that are columns: wide enough to stream, and narrow enough for several bands.
+constexpr std::int64_t wide_tile_lines = 256;
 
 /// Shorter rows cost more in tails and sums over lanes than it costs to transpose them.
 constexpr std::int64_t long_run = 32;
@@ -42,6 +44,16 @@ double combine(Fold fold, double a, double b) {
   if (fold == Fold::sum) return a + b;
   if (fold == Fold::product) return a * b;
   return std::isnan(b) || (fold == Fold::max ? b > a : b < a) ? b : a;
+}
+
+/// Goes in pieces of a fixed size, which the compiler vectorises.
+void reset_totals(const Band& band, double identity) {
+  for (double* totals : band.state.totals) {
+    for (std::int64_t line = 0; line < band.lines.size(); line += max_lanes) {
+#pragma GCC unroll 16
+      for (int lane = 0; lane < max_lanes; ++lane) totals[line + lane] = identity;
+    }
+  }
 }
 
 void merge_totals(Fold fold, const Band& part, const Band& band) {
@@ -86,6 +98,7 @@ void Tile::finish(const Epilogue& epilogue, Block output) const {
 }
 
 Range Sweep::Cuts::operator[](std::int64_t index) const {
+  if (run == total) return {index * piece, std::min(total, (index + 1) * piece)};
   const std::int64_t in_run = ceil_div(run, piece);
   const std::int64_t start = index / in_run * run;
   const std::int64_t begin = index % in_run * piece;
@@ -123,7 +136,7 @@ void Sweep::cut(const Walk& lines, const Walk& positions, std::int64_t group) {
   if (across_) {
     // Lines that are short enough stay in one tile, which is then loaded once for all stages.
     const std::int64_t fitting = rows_of(length()) / max_lanes * max_lanes;
-    tile_lines_ = std::min(bands_.run, fitting >= 4 * max_lanes ? fitting : most_tile_lines);
+    tile_lines_ = std::min(bands_.run, fitting >= 4 * max_lanes ? fitting : wide_tile_lines);
     positions_.piece = std::min(positions_.run, rows_of(tile_lines_));
   } else {
     positions_.piece = std::min(positions_.run, tile_floats);
@@ -174,7 +187,7 @@ Tile Sweep::tile_of(const Context& context, int worker) const {
 
 void Sweep::visit_tiles(int stage, const Band& band, Range pieces, Tile& tile) const {
   if (const Fold fold = stages()[stage]; fold != Fold::none) {
-    for (double* totals : band.state.totals) std::fill_n(totals, state_lines_, identity_of(fold));
+    reset_totals(band, identity_of(fold));
   }
   for (std::int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
     const Range along = positions_[piece];

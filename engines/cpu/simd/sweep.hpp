@@ -26,7 +26,7 @@ constexpr float identity_of(Fold fold) {
 /// What is known of some consecutive lines. Each array has room for a vector after its end.
 struct LineState {
   std::array<double*, 2> totals;  ///< Of the current stage, which starts them at the identity.
-  std::array<float*, 4> values;   ///< The algorithm's own, kept from stage to stage.
+  std::array<float*, 5> values;   ///< The algorithm's own, kept from stage to stage.
 };
 
 struct Band {
@@ -46,7 +46,8 @@ struct TileShape {
   LineState state;
 };
 
-/// A piece of a band that fits in L1, with buffers for the tensors that cannot be used in place.
+/// A piece of a band that fits in the cache, with buffers for the tensors that cannot be used in
+/// place.
 class Tile : public TileShape {
  public:
   static constexpr int input_buffers = 4;

@@ -22,6 +22,24 @@ void find_maximum(const TileShape& tile, ConstBlock x) {
   });
 }
 
+// For a line of -inf to give zeros, its maximum must be finite and its sum not 0. Any other line's
+// sum is 1 or more.
+
+void keep_maximum(const Band& band, SoftmaxForm form) {
+  const Vector least = splat(form == SoftmaxForm::inf_as_zero ? std::numeric_limits<float>::lowest()
+                                                              : -math::infinity);
+  for_all_lines(band, [&](BandLines lines) KEIRIN_VECTOR_LAMBDA {
+    lines.set(line_maximum, at_least(lines.total(0), least));
+  });
+}
+
+void keep_factor(const Band& band, SoftmaxForm form) {
+  for_all_lines(band, [&](BandLines lines) KEIRIN_VECTOR_LAMBDA {
+    const Vector sum = at_least(lines.total(0), splat(1));
+    lines.set(line_factor, form == SoftmaxForm::log ? math::log(sum) : splat(1) / sum);
+  });
+}
+
 void exponentiate(const TileShape& tile, ConstBlock x, Block y) {
   for_each_line(tile, [&](auto line) KEIRIN_VECTOR_LAMBDA {
     const Vector top = line.value(line_maximum);
@@ -56,6 +74,11 @@ void sum_gradient(const TileShape& tile, ConstBlock y, ConstBlock dy, bool log) 
   });
 }
 
+void keep_sum(const Band& band) {
+  for_all_lines(
+      band, [](BandLines lines) KEIRIN_VECTOR_LAMBDA { lines.set(line_factor, lines.total(0)); });
+}
+
 void gradient(const TileShape& tile, ConstBlock y, ConstBlock dy, bool log, Block dx) {
   for_each_line(tile, [&](auto line) KEIRIN_VECTOR_LAMBDA {
     const Vector sum = line.value(line_factor);
@@ -68,7 +91,8 @@ void gradient(const TileShape& tile, ConstBlock y, ConstBlock dy, bool log, Bloc
 }
 
 SoftmaxKernels kernels() {
-  return {find_maximum, exponentiate, scale, subtract, sum_gradient, gradient};
+  return {find_maximum, keep_maximum, keep_factor, exponentiate, scale,
+          subtract,     sum_gradient, keep_sum,    gradient};
 }
 
 }  // namespace

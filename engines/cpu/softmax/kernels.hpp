@@ -11,6 +11,9 @@ enum SoftmaxValue : std::uint8_t { line_maximum, line_factor };
 struct SoftmaxKernels {
   /// Folds x with max. A NaN may get lost, but the sum of the next stage has it.
   void (*find_maximum)(const TileShape& tile, ConstBlock x);
+  /// Sets each line's maximum from its total, and later its factor.
+  void (*keep_maximum)(const Band& band, SoftmaxForm form);
+  void (*keep_factor)(const Band& band, SoftmaxForm form);
   /// y = exp(x - maximum), and sums it.
   void (*exponentiate)(const TileShape& tile, ConstBlock x, Block y);
   /// y *= factor
@@ -20,6 +23,7 @@ struct SoftmaxKernels {
 
   /// Sums dy * y, or dy for the logarithmic form.
   void (*sum_gradient)(const TileShape& tile, ConstBlock y, ConstBlock dy, bool log);
+  void (*keep_sum)(const Band& band);
   /// dx = y (dy - factor), or dy - exp(y) factor.
   void (*gradient)(const TileShape& tile, ConstBlock y, ConstBlock dy, bool log, Block dx);
 };

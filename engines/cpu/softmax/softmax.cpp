@@ -1,8 +1,6 @@
 // Softmax is a sweep of three stages: the maximum, the exponentials with their sum, and scaling.
 // The exponentials wait for the last stage in the result or in a tile's buffer, and are computed
 // again only if they could not. The gradient is a sum and then one more pass.
-#include <cmath>
-
 #include "engines/cpu/softmax/kernels.hpp"
 
 namespace keirin::engines {
@@ -40,21 +38,7 @@ class SoftmaxSweep final : public Sweep {
   }
 
   void conclude(const Arguments& /*arguments*/, int stage, const Band& band) const override {
-    const double* totals = band.state.totals[0];
-    const auto set = [&](SoftmaxValue value, auto of_total) {
-      std::transform(totals, totals + band.lines.size(), band.state.values[value], of_total);
-    };
-    // For a line of -inf to give zeros, its maximum must be finite and its sum not 0. Any other
-    // line's sum is 1 or more.
-    const bool zeros = form_ == SoftmaxForm::inf_as_zero;
-    if (stage == maximum) {
-      const float least = zeros ? std::numeric_limits<float>::lowest() : identity_of(Fold::max);
-      set(line_maximum, [least](float top) { return std::max(top, least); });
-    } else if (form_ == SoftmaxForm::log) {
-      set(line_factor, [](float total) { return std::log(total); });
-    } else {
-      set(line_factor, [](float total) { return 1 / std::max(total, 1.0F); });
-    }
+    (stage == maximum ? kernels_.keep_maximum : kernels_.keep_factor)(band, form_);
   }
 
   SoftmaxForm form_;
@@ -89,7 +73,7 @@ class SoftmaxGradientSweep final : public Sweep {
   }
 
   void conclude(const Arguments& /*arguments*/, int /*stage*/, const Band& band) const override {
-    std::copy_n(band.state.totals[0], band.lines.size(), band.state.values[line_factor]);
+    kernels_.keep_sum(band);
   }
 
   bool log_;
