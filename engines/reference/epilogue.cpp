@@ -5,6 +5,8 @@
 namespace keirin::engines::definitions {
 namespace {
 
+using StepArguments = std::array<Expected, 3>;
+
 double distance(double a, double b) {
   if (a == b || (std::isnan(a) && std::isnan(b))) return 0;
   return std::isnan(a - b) ? infinity : std::abs(a - b);
@@ -29,7 +31,7 @@ class Epilogue {
     std::array<Expected, max_epilogue_steps> values;
     for (std::size_t step = 0; step < steps_.size(); ++step) {
       const Formula& formula = steps_[step].formula;
-      std::array<Expected, 3> arguments;
+      StepArguments arguments;
       for (int position = arity_of(formula.function) - 1; position >= 0; --position) {
         const auto [source, which] = steps_[step].arguments[position];
         arguments[position] = source == Value::Source::anchor ? anchor
@@ -61,30 +63,36 @@ class Epilogue {
     return {value, exact.tolerance + distance(value, narrowed(value))};
   }
 
-  /// Moves each argument to the ends of its tolerance, and to where a function can jump between
-  /// them: at zero, and at its second argument. So kinks and steps need no rules of their own.
-  Expected apply_step(const Formula& formula, std::array<Expected, 3> arguments) const {
+  Expected apply_step(const Formula& formula, StepArguments arguments) const {
     const Point centre = {arguments[0].value, arguments[1].value, arguments[2].value};
     const double value = in_range(evaluate(formula, centre));
     const bool jumps_on_a_line =
         formula.form == Form::derivative &&
         (formula.function == Function::hardsigmoid || formula.function == Function::hardswish);
     if (jumps_on_a_line) arguments[0] = rounded(centre[0], arguments[0].tolerance);
-    double tolerance = own_error(formula, centre[0], value);
-    for (std::size_t moved = 0; moved < arguments.size(); ++moved) {
-      const auto [middle, reach] = arguments[moved];
-      if (reach == 0) continue;
-      if (!std::isfinite(reach)) return {value, infinity};
-      double furthest = 0;
-      Point point = centre;
-      for (const double probe : {middle - reach, middle + reach, 0.0, centre[moved == 0 ? 1 : 0]}) {
-        if (!(middle - reach <= probe && probe <= middle + reach)) continue;
-        point[moved] = probe;
-        furthest = std::max(furthest, distance(value, in_range(evaluate(formula, point))));
-      }
-      tolerance += furthest;
+    const bool exact = std::ranges::all_of(arguments, [](Expected a) { return a.tolerance == 0; });
+    const double inherited = exact ? 0 : furthest(formula, arguments, centre, value);
+    return {value, inherited + own_error(formula, centre[0], value)};
+  }
+
+  /// How far from `value` the result gets as the arguments from `moved` on go to the ends of their
+  /// tolerances, and to where a function can jump between those: at zero, and at its other
+  /// argument. So kinks and steps need no rules of their own.
+  double furthest(const Formula& formula, const StepArguments& arguments, Point point, double value,
+                  std::size_t moved = 0) const {
+    while (moved < arguments.size() && arguments[moved].tolerance == 0) ++moved;
+    if (moved == arguments.size()) return distance(value, in_range(evaluate(formula, point)));
+    const auto [middle, reach] = arguments[moved];
+    if (!std::isfinite(reach)) return infinity;
+    const double low = middle - reach;
+    const double high = middle + reach;
+    double most = 0;
+    for (const double probe : {low, middle, high, 0.0, arguments[moved == 0 ? 1 : 0].value}) {
+      if (!(low <= probe && probe <= high)) continue;
+      point[moved] = probe;
+      most = std::max(most, furthest(formula, arguments, point, value, moved + 1));
     }
-    return {value, tolerance};
+    return most;
   }
 
   Element anchor_;
