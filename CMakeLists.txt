@@ -45,11 +45,10 @@ set_source_files_properties(${engine_sources} PROPERTIES
   COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(~(${baselines}|${targets}))"
   COMPILE_OPTIONS -ffp-contract=off)
 
-add_subdirectory(cli)
-
 if(dnnl_FOUND AND DNNL_CPU_RUNTIME STREQUAL "OMP")
   add_subdirectory(engines/onednn)
 endif()
+add_subdirectory(cli)
 
 if(KEIRIN_BUILD_TESTS)
   enable_testing()

@@ -13,3 +13,6 @@ set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -Og)
 add_executable(keirin_cli main.cpp)
 target_link_libraries(keirin_cli PRIVATE keirin_commands)
 set_target_properties(keirin_cli PROPERTIES OUTPUT_NAME keirin)
+if(TARGET keirin_onednn)
+  add_dependencies(keirin_cli keirin_onednn)  # For --versus=onednn.
+endif()

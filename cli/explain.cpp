@@ -7,7 +7,7 @@
 #include "cli/commands.hpp"
 #include "cli/drivers/drivers.hpp"
 #include "cli/drivers/translator.hpp"
-#include "cli/report/versus.hpp"
+#include "cli/report/table.hpp"
 #include "cli/session.hpp"
 
 namespace keirin::cli {

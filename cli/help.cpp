@@ -2,7 +2,7 @@
 
 #include "cli/commands.hpp"
 #include "cli/drivers/drivers.hpp"
-#include "cli/report/versus.hpp"
+#include "cli/report/table.hpp"
 
 namespace keirin::cli {
 namespace {

@@ -1,6 +1,8 @@
 // A Trial: one case on its way from text to outcome.
 #pragma once
 
+#include <list>
+
 #include "cli/check/rig.hpp"
 #include "cli/report/outcome.hpp"
 #include "cli/session.hpp"
@@ -17,13 +19,12 @@ class Trial {
 
  private:
   void prepare();
-  Plan plan_ours();
-  Plan plan_twice(const PlanOptions& options, Side& side) const;
   void run_candidate(const Candidate& candidate, Outcome& outcome);
   void execute(const Plan& plan, Outcome& outcome);
   Rig make_rig(const Setup& setup, const Plan& plan);
-  std::optional<Plan> plan_peer(const Plan& ours, Outcome& outcome) const;
-  void time(Rig& rig, const Plan& plan, Outcome& outcome);
+  std::vector<Plan> contestants(const Plan& ours, Outcome& outcome) const;
+  void add_cold_copy(const std::vector<Plan>& plans, std::vector<std::vector<Rig>>& rigs);
+  void time(const Rig& rig, const Plan& plan, Outcome& outcome);
 
   const Session& session_;
   Outcome outcome_;
@@ -31,6 +32,7 @@ class Trial {
   PlanOptions options_;
   std::optional<Plan> plan_;  ///< Absent if the outcome is already known.
   std::optional<Rig> forward_;
+  std::list<Setup> copies_;  ///< While it is timed with cold caches.
 };
 
 }  // namespace keirin::cli

@@ -5,8 +5,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "cli/batch/random.hpp"
-
 namespace keirin::cli {
 namespace {
 
@@ -68,30 +66,21 @@ std::string describe_mismatch(std::string_view name, const TensorSpec& spec, std
                      got, difference, difference / (expected == 0 ? 1 : std::abs(expected)));
 }
 
-/// Adds positions along each edge that meets in the first or the last corner. Each has its ends,
-/// where kernels have their tails, and at most `most` elements.
-void add_edges(const Dims& dims, std::int64_t most, std::vector<std::int64_t>& positions) {
-  const Dims strides = row_major.strides_for(dims);
-  const std::int64_t last = dims.product() - 1;
-  for (int axis = 0; axis < dims.size(); ++axis) {
-    for (std::int64_t i = 0; i < std::min((dims[axis] + 1) / 2, most / 2); ++i) {
-      for (const std::int64_t step : {i, dims[axis] - 1 - i}) {
-        positions.push_back(step * strides[axis]);
-        positions.push_back(last - step * strides[axis]);
-      }
-    }
+/// Ascending: a quarter from each end, where kernels have their borders and their tails, and the
+/// others one from each equal part of what lies between.
+std::vector<std::int64_t> choose_indices(std::int64_t size, std::int64_t count, Random& random) {
+  const std::int64_t at_end = (count + 3) / 4;
+  const std::int64_t parts = count - 2 * at_end;
+  const auto boundary = [&](std::int64_t part) {
+    return at_end + part * (size - 2 * at_end) / parts;
+  };
+  std::vector<std::int64_t> indices(count);
+  std::iota(indices.begin(), indices.end(), 0);
+  std::iota(indices.end() - at_end, indices.end(), size - at_end);
+  for (std::int64_t part = 0; part < parts; ++part) {
+    indices[at_end + part] = boundary(part) + random.below(boundary(part + 1) - boundary(part));
   }
-}
-
-std::vector<std::int64_t> corners_of(const Dims& dims) {
-  const Dims strides = row_major.strides_for(dims);
-  std::vector<std::int64_t> corners = {0};
-  for (int axis = 0; axis < dims.size(); ++axis) {
-    for (std::size_t i = 0, known = corners.size(); i < known; ++i) {
-      corners.push_back(corners[i] + (dims[axis] - 1) * strides[axis]);
-    }
-  }
-  return corners;
+  return indices;
 }
 
 }  // namespace
@@ -101,19 +90,24 @@ void Comparison::complain(std::string complaint) {
   if (complaints.size() < most_complaints) complaints.push_back(std::move(complaint));
 }
 
-std::vector<std::int64_t> choose_positions(const Dims& dims, std::int64_t count) {
-  const std::int64_t elements = dims.product();
-  if (elements <= count) {
-    std::vector<std::int64_t> all(elements);
-    std::iota(all.begin(), all.end(), 0);
-    return all;
+std::vector<std::int64_t> choose_positions(const Dims& dims, std::int64_t count, Random random) {
+  constexpr std::int64_t both_ends_and_one_more = 3;
+  Dims counts = dims;
+  while (counts.product() > count) {
+    std::int64_t& most = *std::ranges::max_element(counts);
+    if (most <= both_ends_and_one_more) break;
+    most -= (most + 15) / 16;
   }
-  std::vector<std::int64_t> positions = corners_of(dims);
-  add_edges(dims, count / (4 * std::max(dims.size(), 1)), positions);
-  Random random(elements);
-  while (std::ssize(positions) < count) positions.push_back(random.below(elements));
-  std::ranges::sort(positions);
-  positions.erase(std::unique(positions.begin(), positions.end()), positions.end());
+  std::vector<std::int64_t> positions = {0};
+  for (int axis = 0; axis < dims.size(); ++axis) {
+    const std::vector<std::int64_t> indices = choose_indices(dims[axis], counts[axis], random);
+    std::vector<std::int64_t> finer;
+    finer.reserve(positions.size() * indices.size());
+    for (const std::int64_t outer : positions) {
+      for (const std::int64_t index : indices) finer.push_back(outer * dims[axis] + index);
+    }
+    positions = std::move(finer);
+  }
   return positions;
 }
 

@@ -3,6 +3,7 @@
 
 #include <keirin/problem.hpp>
 
+#include "cli/batch/random.hpp"
 #include "cli/batch/words.hpp"
 
 namespace keirin::cli {
@@ -34,9 +35,10 @@ struct Sample {
   std::vector<Expected> expected = {};
 };
 
-/// All positions if there are no more than `count`. Otherwise about that many, ascending: the
-/// corners, the edges that meet in the first and the last corner, and seeded random ones.
-std::vector<std::int64_t> choose_positions(const Dims& dims, std::int64_t count);
+/// All positions if there are no more than `count`, and otherwise about that many: every
+/// combination of a few indices along each axis, its first and its last among them. So the sample
+/// has all corners and parts of all edges, and its elements share the rows that they are made from.
+std::vector<std::int64_t> choose_positions(const Dims& dims, std::int64_t count, Random random);
 
 void compare(std::string_view name, const TensorSpec& spec, const std::byte* data,
              const Sample& sample, const Strictness& strictness, Comparison& comparison);

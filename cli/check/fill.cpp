@@ -28,14 +28,25 @@ void write_drawn(const Fill& fill, Random& random, const TensorSpec& spec, std::
   }
 }
 
+/// Goes through the tensor in the order of its memory, a row of the innermost axis at a time.
 void write_positional(const Fill& fill, const TensorSpec& spec, std::byte* data) {
-  const std::int64_t elements = spec.elements();
-  const std::int64_t row = spec.rank() == 0 ? 1 : spec.dims.back();
-  const std::int64_t step = spec.rank() == 0 ? 1 : spec.strides.back();
-  for (std::int64_t first = 0; first < elements; first += row) {
-    const std::int64_t offset = spec.offset_of(first);
+  if (spec.rank() == 0) return write_element(spec.type, data, 0, fill.at(0));
+  const Dims logical_strides = row_major.strides_for(spec.dims);
+  TensorSpec offsets;
+  TensorSpec positions;
+  for (const std::int64_t axis : spec.axis_order()) {
+    offsets.dims.push_back(spec.dims[axis]);
+    offsets.strides.push_back(spec.strides[axis]);
+    positions.strides.push_back(logical_strides[axis]);
+  }
+  positions.dims = offsets.dims;
+  const std::int64_t row = offsets.dims.back();
+  for (std::int64_t first = 0, elements = spec.elements(); first < elements; first += row) {
+    const std::int64_t offset = offsets.offset_of(first);
+    const std::int64_t position = positions.offset_of(first);
     for (std::int64_t i = 0; i < row; ++i) {
-      write_element(spec.type, data, offset + i * step, fill.at(first + i));
+      write_element(spec.type, data, offset + i * offsets.strides.back(),
+                    fill.at(position + i * positions.strides.back()));
     }
   }
 }

@@ -5,8 +5,10 @@
 namespace keirin::cli {
 namespace {
 
-/// What an element costs beyond its sum, to compute and to compare, in terms.
-constexpr double cost_of_an_element = 64;
+/// In multiply-adds of the reference engine: what it takes to read an input's element, and to
+/// produce and compare an output's.
+constexpr double cost_of_an_input = 64;
+constexpr double cost_of_an_output = 256;
 /// Enough for the corners and for the ends of the edges, however long the sums.
 constexpr double smallest_sample = 256;
 
@@ -31,10 +33,10 @@ Strictness strictness_under(const Plan& plan, Strictness strictness) {
   return strictness;
 }
 
-std::int64_t sample_size(const TensorSpec& spec, double terms, const Coverage& coverage) {
-  const double cost = terms + cost_of_an_element;
-  if (spec.elements() * cost <= coverage.whole) return spec.elements();
-  return std::max(coverage.sampled / cost, smallest_sample);
+std::int64_t sample_size(double elements, double terms, double inputs, const Coverage& coverage) {
+  const double cost = elements * (terms + cost_of_an_output) + inputs * cost_of_an_input;
+  if (cost <= coverage.whole) return elements;
+  return std::max(elements * coverage.sampled / cost, smallest_sample);
 }
 
 }  // namespace
@@ -140,15 +142,19 @@ void Rig::check_written(const Setup::Output& output, Comparison& comparison) {
 Comparison Rig::check(const Runtime& runtime, const Coverage& coverage, Phases& phases) {
   timed(phases.execute, [&] { run(); });
   std::vector<Binding> inputs;
+  double input_elements = setup_->constant_elements;
   for (const Setup::Input& input : setup_->inputs) {
     inputs.push_back({input.uid, buffer(input.uid).initial()});
+    input_elements += plan_.spec(input.uid).elements();
   }
   Comparison comparison;
   timed(phases.compare, [&] { check_memory(comparison); });
   for (const Setup::Output& output : setup_->outputs) {
     const TensorSpec& spec = plan_.spec(output.uid);
-    Sample sample = {choose_positions(spec.dims, sample_size(spec, output.terms, coverage))};
-    if (sample.positions.empty()) continue;
+    if (spec.elements() == 0) continue;
+    const std::int64_t count = sample_size(spec.elements(), output.terms, input_elements, coverage);
+    Sample sample = {
+        choose_positions(spec.dims, count, Random(plan_.steps().back().problem.hash()))};
     sample.expected = timed(phases.reference, [&] {
       return runtime.reference(setup_->graph, plan_, inputs, output.uid, sample.positions);
     });

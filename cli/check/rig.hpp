@@ -10,7 +10,7 @@
 
 namespace keirin::cli {
 
-/// How much of a large output to compare, in the terms that the reference engine may sum.
+/// How much of a large output to compare, as the reference engine's work in multiply-adds.
 struct Coverage {
   double whole;    ///< An output that costs no more is compared in full.
   double sampled;  ///< What to spend on any other.

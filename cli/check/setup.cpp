@@ -10,6 +10,7 @@ Constant Setup::make_constant(const Fill& fill, std::string_view name, const Ten
       std::make_unique_for_overwrite<std::byte[]>(spec.bytes());
   write_fill(fill, name, spec, data.get());
   constant_bytes += spec.bytes();
+  constant_elements += spec.elements();
   return Constant::borrow(data.get(), spec.bytes(), data);
 }
 

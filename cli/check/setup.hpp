@@ -31,6 +31,7 @@ struct Setup {
   double operations = 0;                ///< As benchdnn counts them.
   Numerics numerics = {};
   std::size_t constant_bytes = 0;
+  std::int64_t constant_elements = 0;
   double fill_seconds = 0;  ///< Spent on the constants.
 
   /// A constant for the graph, in host memory.

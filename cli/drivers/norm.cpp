@@ -22,18 +22,20 @@ struct Sets {
   std::int64_t run;
 };
 
+double centre_of(Type type) { return lowest_of(type) < 0 ? 0 : 24; }
+
 /// A set's members pair off around its mean, and an odd one is the mean itself. So the mean is
 /// exact, and so is the sum of squares in any order.
 Fill paired_fill(Type type, const Sets& shape) {
   const double step = is_integer(type) ? 1 : 0.25;
-  const double offset = lowest_of(type) < 0 ? 0 : 16;
+  const double offset = centre_of(type);
   return {.at = [=](std::int64_t position) {
     const std::int64_t run = position / shape.run;
     const std::int64_t set = run % shape.sets;
     const std::int64_t member = run / shape.sets * shape.run + position % shape.run;
     const double mean = offset + step * (set % 7 - 3);
     if (member % 2 == 0 && member + 1 == shape.repeats * shape.run) return mean;
-    const double deviation = Random((set << 32) + member / 2).between(1, 6 + set % 5) * step;
+    const double deviation = (1 + (scramble((set << 32) + member / 2) >> 60) + set % 3) * step;
     return member % 2 == 0 ? mean + deviation : mean - deviation;
   }};
 }
@@ -71,7 +73,7 @@ struct NormTranslator {
           translator.input("shift", parameters, between(-largest_shift, largest_shift, 0.125));
     }
     if (!has('G') && !translator.backward()) return options;
-    const double centre = lowest_of(source.type) < 0 ? 0 : 16;
+    const double centre = centre_of(source.type);
     const Fill mean = has('G') ? between(centre - 1, centre + 1, 0.125) : Fill{};
     const Fill variance = has('G') ? between(0.25, 4, 1.0 / 16) : Fill{};
     if (!has('M')) options.mean = translator.input("mean", statistics, mean);

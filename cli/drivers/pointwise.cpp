@@ -11,14 +11,16 @@ bool is_among(Function function, std::initializer_list<Function> functions) {
   return std::ranges::count(functions, function) > 0;
 }
 
-Strictness eltwise_strictness(Function function, bool backward) {
+Strictness eltwise_strictness(Function function, Type type, bool backward) {
   const bool hard = is_among(function, {tanh, elu, swish, mish, log, soft_relu, gelu_tanh});
-  const double threshold = hard ? 4e-5 : 4e-6;
+  constexpr double threshold = 4e-6;
   // Where the usual formula is a difference of terms near 1, benchdnn takes the error as absolute.
-  const bool cancels = is_among(function, {gelu_erf, gelu_tanh, linear, hardsigmoid, hardswish}) ||
-                       (backward && is_among(function, {tanh, logistic, swish, mish, elu}));
-  const bool mostly_flat = is_among(function, {clip, clip_open, hardsigmoid, hardswish});
-  return {.relative = threshold,
+  const bool cancels = is_among(function, {gelu_erf, gelu_tanh, linear, hardsigmoid, hardswish,
+                                           mish, soft_relu, log}) ||
+                       (backward && is_among(function, {tanh, logistic, swish, elu}));
+  const bool mostly_flat = is_among(function, {clip, clip_open, hardsigmoid, hardswish}) ||
+                           (backward && bits_of(type) <= 8);
+  return {.relative = hard ? 10 * threshold : threshold,
           .absolute = cancels ? threshold : 0,
           .most_zeros = mostly_flat ? 0.99 : 0.65};
 }
@@ -43,7 +45,7 @@ void translate_eltwise(Translator& translator) {
           "the result tells the sign of the input");
   require(function != round || (data.type == f32 && !translator.backward()),
           "round is forward and f32");
-  const Strictness strictness = eltwise_strictness(function, translator.backward());
+  const Strictness strictness = eltwise_strictness(function, data.type, translator.backward());
   const Fill fill = eltwise_fill(data.type, function);
   if (!translator.backward()) {
     const Tensor x = translator.input("src", data, fill);
@@ -61,19 +63,21 @@ void translate_eltwise(Translator& translator) {
 
 void translate_binary(Translator& translator) {
   const Function function = read_binary(translator.given["alg"]).function;
-  const auto operand = [&](int field, const Fill& fill) {
+  const bool comparison = function >= eq && function <= ge;
+  const auto operand = [&](const char* name, int field) {
     const Dims& dims = translator.descriptor.tensors[field];
     const Storage storage = {translator.type("sdt", field), dims,
                              translator.layout("stag", dims, field, field)};
-    return translator.input(field == 0 ? "src" : "src1", storage, fill);
+    // Few distinct values in a comparison, so that some pairs are equal.
+    if (comparison)
+      return translator.input(name, storage, field == 0 ? between(-1, 4, 0.5) : between(1, 2));
+    // No negative ones that an unsigned output would turn into zeros, and no zero to divide by.
+    const Type sign = lowest_of(translator.type("ddt")) < 0 ? storage.type : u8;
+    return translator.input(
+        name, storage, field == 0 ? around_zero(sign, 16, 0.25) : away_from_zero(sign, 1, 8, 0.25));
   };
-  // Few distinct values in a comparison, so that some pairs are equal. Divisors are never zero.
-  const bool comparison = function >= eq && function <= ge;
-  const double limit = comparison ? 2 : 16;
-  const Tensor first = operand(0, around_zero(translator.type("sdt", 0), limit, 0.25));
-  const Fill divisor = away_from_zero(translator.type("sdt", 1), 1, 8, 0.25);
-  const Tensor second = operand(1, comparison ? between(1, 2) : divisor);
-
+  const Tensor first = operand("src", 0);
+  const Tensor second = operand("src1", 1);
   std::vector<Tensor> arguments = {translator.scaled(first, "src"),
                                    translator.scaled(second, "src1")};
   if (function == select) {

@@ -134,8 +134,10 @@ Factors exact_factors(const Translator& translator, Type first, Type second, Typ
   const double by_mean = wanted / std::abs(x.mean() * w.mean());
   const double by_spread = wanted * wanted / (x.mean_square() * w.mean_square());
   const double kept = std::max(std::min(by_mean, by_spread), fewest_terms);
+  // oneDNN halves the weights of s8 by s8 on CPUs without VNNI, which is exact only for even ones.
+  const bool even = first == s8 && second == s8 && translator.given.changed("plugin");
   return {mixture(between(x.low, x.high), kept / terms, always(x.zero_point)),
-          between(w.low, w.high)};
+          between(w.low, w.high, even ? 2 : 1)};
 }
 
 std::optional<Type> bias_type(const Translator& translator) {

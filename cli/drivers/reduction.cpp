@@ -20,7 +20,7 @@ Fill fill_for(ReduceMode mode, Type from, Type to, double terms) {
   const double centre = lowest_of(from) < 0 ? 0 : 128;
   switch (mode) {
     case ReduceMode::product:
-      return mixture(powers_of_two(is_integer(from) ? 1 : -1, 1), 3 / terms,
+      return mixture(powers_of_two(is_integer(from) || is_integer(to) ? 1 : -1, 1), 3 / terms,
                      away_from_zero(from, 1, 1));
     case ReduceMode::min:
     case ReduceMode::max:

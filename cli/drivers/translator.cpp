@@ -2,7 +2,6 @@
 #include "cli/drivers/translator.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include "cli/batch/tags.hpp"
 
@@ -17,6 +16,18 @@ void require_known_features(const Case& given) {
   if (given["attr-rounding-mode"].find("stochastic") != std::string::npos) {
     lack("stochastic rounding");
   }
+}
+
+/// At least the elements of any of the problem's tensors.
+double most_elements(const Descriptor& shape) {
+  const auto size = [](std::int64_t count) { return std::max<double>(count, 1); };
+  double elements = size(shape.batch) * size(shape.input_channels) * size(shape.output_channels);
+  for (const Axis& axis : shape.axes) elements *= std::max({axis.input, axis.output, axis.taps});
+  for (int axis = 0; !shape.tensors.empty() && axis < shape.tensors[0].size(); ++axis) {
+    elements *= size(
+        std::ranges::max(shape.tensors, {}, [&](const Dims& dims) { return dims[axis]; })[axis]);
+  }
+  return elements;
 }
 
 Numerics numerics_of(const Case& given) {
@@ -41,17 +52,6 @@ void require_in_place_possible(const Case& given, Type input, Type output) {
 
 }  // namespace
 
-void require(bool condition, std::string_view what) {
-  if (!condition) throw Skip{"Invalid case", std::string(what)};
-}
-
-void lack(std::string_view feature) { throw Skip{fmt::format("Case not supported: {}", feature)}; }
-
-void require_memory(double bytes) {
-  const double memory = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGE_SIZE);
-  if (bytes > memory) throw Skip{"Not enough RAM", fmt::format("it needs {:.3g} bytes", bytes)};
-}
-
 Type type_of(std::string_view name) {
   if (name == "boolean") return u8;
   if (const std::optional<Type> type = type_named(name)) return *type;
@@ -68,6 +68,8 @@ Layout plain_layout(std::string_view tag, int rank) {
 Setup translate(const Case& given) {
   require_known_features(given);
   Translator translator(given, false);
+  if (most_elements(translator.descriptor) > 0x1p62)
+    throw UsageError("the problem's sizes overflow 64 bits");
   given.driver().translate(translator);
   translator.require_all_attributes_used();
   if (translator.backward()) {

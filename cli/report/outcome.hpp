@@ -49,6 +49,7 @@ struct Outcome {
   std::optional<Side> peer = {};  ///< Under --versus.
   double operations = 0;
   double input_bytes = 0;
+  double weight_bytes = 0;  ///< A part of the inputs'.
   double output_bytes = 0;
   Phases phases = {};
   double seconds = 0;

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "cli/report/perf.hpp"
+#include "cli/report/table.hpp"
 #include "cli/report/versus.hpp"
 
 namespace keirin::cli {

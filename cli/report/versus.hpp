@@ -19,7 +19,4 @@ struct VersusTotals {
 VersusTotals versus_totals(const std::vector<Outcome>& outcomes);
 std::string versus_table(const std::vector<Outcome>& outcomes);
 
-/// Lines with their columns padded. `right` has an `r` for each column that is aligned right.
-std::string tabulate(const std::vector<Words>& rows, std::string_view right = {});
-
 }  // namespace keirin::cli

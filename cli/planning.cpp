@@ -1,0 +1,72 @@
+#include "cli/planning.hpp"
+
+#include "cli/drivers/skip.hpp"
+
+namespace keirin::cli {
+namespace {
+
+bool is_wide(const Operand& operand) { return bits_of(operand.spec.type) == 64; }
+
+bool is_fallback(const PlanStep& step) {
+  return std::ranges::count(step.notes, Note::reference) > 0 &&
+         std::ranges::none_of(step.problem.operands, is_wide);
+}
+
+/// The first step that does more than a copy, a pointwise function or a bias's sum, if any does.
+const PlanStep& principal_step(const Plan& plan) {
+  return *std::ranges::min_element(plan.steps(), {}, [](const PlanStep& step) {
+    const OpKind kind = step.problem.kind();
+    return step.layout_copy ? 3 : kind == OpKind::pointwise ? 2 : kind == OpKind::reduce ? 1 : 0;
+  });
+}
+
+}  // namespace
+
+Result<Plan> plan_twice(const Runtime& runtime, const Graph& graph, const PlanOptions& options,
+                        Side& side) {
+  const auto plan = [&] { return runtime.try_plan(graph, options); };
+  side = {};
+  Result<Plan> first = timed(side.plan_seconds, plan);
+  if (!first && first.error().code() != ErrorCode::unsupported) first.error().raise();
+  if (!first) return first;
+  const std::uint64_t hits = runtime.cache_statistics().hits;
+  Result<Plan> second = timed(side.cached_plan_seconds, plan);
+  describe(*second, side);
+  if (runtime.cache_statistics().hits == hits) {
+    throw std::runtime_error("the second plan of the same graph missed the plan cache");
+  }
+  return second;
+}
+
+Plan plan_principal(const Runtime& runtime, const Graph& graph, PlanOptions options, Side& side) {
+  Result<Plan> plan = plan_twice(runtime, graph, options, side);
+  if (plan || (options.filter.keep.empty() && options.filter.skip.empty())) return *plan;
+  // The other steps keep the candidates that they have without the filter.
+  Words kept = std::exchange(options.filter.keep, {});
+  if (const Result<Plan> usual = runtime.try_plan(graph, options); usual && !kept.empty()) {
+    const PlanStep& principal = principal_step(*usual);
+    for (const PlanStep& step : usual->steps()) {
+      const bool other =
+          step.problem.kind() != principal.problem.kind() && step.tag != principal.tag;
+      if (other) kept.push_back(step.tag);
+    }
+    options.filter.keep = kept;
+    plan = plan_twice(runtime, graph, options, side);
+  }
+  if (!plan) throw Skip{"Skip-impl option hit", plan.error().what()};
+  return *plan;
+}
+
+bool fell_back(const Plan& plan) { return std::ranges::any_of(plan.steps(), is_fallback); }
+
+/// A step that fell back lends the plan its name, so that it shows.
+void describe(const Plan& plan, Side& side) {
+  side.workspace_bytes = plan.workspace_bytes();
+  side.steps.clear();
+  for (const PlanStep& step : plan.steps()) side.steps.push_back(step.tag);
+  if (side.steps.empty()) return;
+  const auto fallback = std::ranges::find_if(plan.steps(), is_fallback);
+  side.tag = fallback == plan.steps().end() ? principal_step(plan).tag : fallback->tag;
+}
+
+}  // namespace keirin::cli

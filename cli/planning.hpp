@@ -1,0 +1,23 @@
+// Makes a case's plans, and takes note of what they are.
+#pragma once
+
+#include <keirin/runtime.hpp>
+
+#include "cli/report/outcome.hpp"
+
+namespace keirin::cli {
+
+/// Plans twice, to time both and to see that the second finds the first in the cache. The error is
+/// that no engine is left; any other is thrown.
+Result<Plan> plan_twice(const Runtime& runtime, const Graph& graph, const PlanOptions& options,
+                        Side& side);
+
+/// The same, but `options.filter.keep` need only hold for the principal step, as --impl says.
+/// Throws Skip if the filter by name leaves no engine.
+Plan plan_principal(const Runtime& runtime, const Graph& graph, PlanOptions options, Side& side);
+
+/// Whether a step is left to the reference engine although its types are for others to take.
+bool fell_back(const Plan& plan);
+void describe(const Plan& plan, Side& side);
+
+}  // namespace keirin::cli

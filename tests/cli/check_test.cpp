@@ -1,0 +1,155 @@
+// The checker: it passes what is right, and catches each kind of planted fault.
+#include <cmath>
+
+#include "cli/check/compare.hpp"
+#include "tests/cli/invoke.hpp"
+
+namespace keirin::cli {
+namespace {
+
+using testing::Contains;
+using testing::HasSubstr;
+using testing::Not;
+
+Invocation on_faulty(const std::string& fault, const std::string& line) {
+  Words rest = split(line, ' ');
+  rest.insert(rest.begin(), "--plugin=" FAULTY_ENGINES);
+  return invoke("bench --global-impl=faulty." + fault, rest);
+}
+
+struct DriverProblem {
+  std::string driver;
+  std::string problem;
+};
+
+std::ostream& operator<<(std::ostream& stream, const DriverProblem& each) {
+  return stream << each.problem;
+}
+
+class EachDriver : public testing::TestWithParam<DriverProblem> {};
+
+TEST_P(EachDriver, PassesItsBatchFileWithoutTheReferenceEngine) {
+  const Invocation run =
+      invoke("bench --check-ref-impl=true --" + GetParam().driver,
+             {"--batch=" SOURCE_FOLDER "/tests/cli/batches/" + GetParam().driver});
+  EXPECT_THAT(run.output, HasSubstr(":PASSED"));
+  EXPECT_THAT(run.output,
+              HasSubstr(" skipped:0 mistrusted:0 unimplemented:0 invalid_arguments:0 failed:0 "));
+  EXPECT_EQ(run.exit, 0);
+}
+
+TEST_P(EachDriver, CatchesOneElementThatIsWrongByThreeInTenThousand) {
+  const std::string line = "--" + GetParam().driver + " " + GetParam().problem;
+  const Invocation right = on_faulty("none", line);
+  EXPECT_THAT(right.output, HasSubstr("0:PASSED")) << right.errors;
+  EXPECT_EQ(right.exit, 0);
+  const Invocation wrong = on_faulty("one_element", line);
+  EXPECT_THAT(wrong.output, Not(HasSubstr("PASSED")));
+  EXPECT_THAT(wrong.output, HasSubstr("0:FAILED (errors:1 "));
+  EXPECT_EQ(wrong.exit, 1);
+}
+
+INSTANTIATE_TEST_SUITE_P(Check, EachDriver,
+                         testing::ValuesIn(std::vector<DriverProblem>{
+                             {"conv", "--dir=FWD_B,BWD_D,BWD_W ic8oc8ih6kh3"},
+                             {"deconv", "--dir=FWD_B,BWD_D,BWD_W ic8oc8ih6kh3"},
+                             {"ip", "--dir=FWD_B,BWD_D,BWD_W mb4ic30oc20"},
+                             {"matmul", "--attr-post-ops=,tanh 9x40:40x11"},
+                             {"pool", "--dir=FWD_D,BWD_D --alg=max,avg_np ic4ih8kh3"},
+                             {"resampling", "--dir=FWD_D,BWD_D --alg=nearest,linear ic4ih5oh8"},
+                             {"eltwise", "--dir=FWD_D,BWD_D --alg=relu,gelu_tanh 7x30"},
+                             {"binary", "--alg=add,div 7x30:1x30"},
+                             {"softmax", "--dir=FWD_D,BWD_D --alg=SOFTMAX,LOGSOFTMAX 7x30"},
+                             {"reduction", "--alg=sum,mean,norm_lp_sum 20x30:20x1"},
+                             {"bnorm", "--dir=FWD_D,BWD_DW --flags=CH ic4ih6"},
+                             {"gnorm", "--dir=FWD_D,BWD_DW --flags=CH g2ic4ih6"},
+                             {"lnorm", "--dir=FWD_D,BWD_DW --flags=CH 7x30"},
+                             {"reorder", "--dtag=ba 7x30"},
+                             {"concat", "7x30:7x5"},
+                             {"sdpa", "--dir=FWD_I,BWD_D 1x2x5x8:1x2x8x7:1x2x7x8"}}),
+                         [](const auto& test) { return test.param.driver; });
+
+TEST(Check, CatchesWritesOutsideTheOutput) {
+  const std::string problem = "--matmul --strides=::16x1 6x5:5x10";
+  EXPECT_THAT(on_faulty("overrun", problem).output,
+              HasSubstr("[DST] byte 360, outside the elements, was written"));
+  EXPECT_THAT(on_faulty("underrun", problem).output, HasSubstr("[DST] byte -1, outside"));
+  EXPECT_THAT(on_faulty("after_first_row", problem).output, HasSubstr("[DST] byte 40, outside"));
+  EXPECT_THAT(on_faulty("input", problem).output,
+              HasSubstr("[SRC] byte 0, of an input, was written"));
+  EXPECT_THAT(on_faulty("workspace", problem).output, HasSubstr("[WORKSPACE] byte "));
+}
+
+TEST(Check, CatchesAnElementThatIsNeverWritten) {
+  EXPECT_THAT(on_faulty("unwritten", "--reorder 7x30").output,
+              HasSubstr("FAILED (errors:1 total:210)"));
+}
+
+TEST(Check, SamplesALargeOutputButSeesItsCornersAndWhatIsUnwritten) {
+  for (const std::string type : {"f32", "u8"}) {
+    const std::string problem = "--reorder --ddt=" + type + " 500x401";
+    EXPECT_EQ(on_faulty("none", problem).exit, 0);
+    EXPECT_THAT(on_faulty("unwritten", problem).output,
+                HasSubstr("offset 85928 was never written"));
+  }
+  EXPECT_THAT(on_faulty("last_element", "--reorder 500x401").output, HasSubstr("[DST][499:400]"));
+  EXPECT_THAT(on_faulty("one_element", "--check-all --reorder 500x401").output,
+              HasSubstr("FAILED (errors:1 total:200500)"));
+}
+
+TEST(Check, ComesBeforeATimingBesideAPeer) {
+  const Invocation run = on_faulty("one_element", "--mode=S --versus=cpu --reorder 7x30");
+  EXPECT_THAT(run.output, HasSubstr("0:FAILED"));
+  EXPECT_EQ(run.exit, 1);
+}
+
+TEST(Check, OfRepeatabilityCatchesDifferentBits) {
+  EXPECT_THAT(on_faulty("none", "--mode=B --reorder 7x30").output, HasSubstr("0:PASSED"));
+  EXPECT_THAT(on_faulty("unrepeatable", "--mode=B --reorder 7x30").output,
+              HasSubstr("two runs gave different bits"));
+}
+
+TEST(Check, GoesOnAfterAKernelThrows) {
+  const Invocation run = on_faulty("throws", "--reorder 7x30 2x2");
+  EXPECT_THAT(run.output, HasSubstr("the kernel gave up\n1:FAILED"));
+}
+
+TEST(Check, MistrustsAnOutputOfZeros) {
+  const Invocation run = invoke("bench --eltwise --alg=linear --alpha=0 7x30");
+  EXPECT_THAT(run.output, HasSubstr("0:MISTRUSTED"));
+  EXPECT_EQ(run.exit, 0);
+}
+
+TEST(Check, AllowsOnlyWhatRoundsFromWithinTheAllowance) {
+  const auto errors = [](Type type, double got, double expected, double relative) {
+    std::array<std::byte, 8> data{};
+    write_element(type, data.data(), 0, got);
+    Comparison comparison;
+    compare("DST", {type, {1}, {1}}, data.data(), {{0}, {{expected}}}, {.relative = relative},
+            comparison);
+    return comparison.errors;
+  };
+  EXPECT_EQ(errors(s8, 2, 2.5, 0), 0);
+  EXPECT_EQ(errors(s8, 3, 2.5, 0), 1);
+  EXPECT_EQ(errors(s8, 3, 2.5, 1e-6), 0);
+  EXPECT_EQ(errors(s8, 3, 2.4, 1e-6), 1);
+  EXPECT_EQ(errors(u8, 255, 300, 0), 0);
+  EXPECT_EQ(errors(bf16, 1 + 0x1p-7, 1.001, 1e-5), 1);
+  EXPECT_EQ(errors(f16, HUGE_VAL, 7e4, 0), 0);
+  EXPECT_EQ(errors(f32, HUGE_VAL, 1e30, 1e-5), 1);
+  EXPECT_EQ(errors(f32, NAN, 1, 1e-5), 1);
+  EXPECT_EQ(errors(f32, 1, NAN, 1e-5), 1);
+  EXPECT_EQ(errors(f32, NAN, NAN, 0), 0);
+}
+
+TEST(Check, ChoosesDistinctPositionsWithEveryCorner) {
+  const std::vector<std::int64_t> positions = choose_positions({2, 100, 1000}, 500, Random(1));
+  EXPECT_NEAR(positions.size(), 450, 50);
+  EXPECT_EQ(std::ranges::adjacent_find(positions, std::greater_equal()), positions.end());
+  for (const std::int64_t corner : {0, 999, 99'000, 99'999, 100'000, 100'999, 199'000, 199'999}) {
+    EXPECT_THAT(positions, Contains(corner));
+  }
+}
+
+}  // namespace
+}  // namespace keirin::cli
