@@ -65,11 +65,11 @@ Translation pooling_gradient(const Problem& problem) {
   bind_indices(translation, exact, problem[Role::result].dims);
   const auto dx = translation.bind(DNNL_ARG_DIFF_SRC, Role::result);
   const auto dy = translation.bind(DNNL_ARG_DIFF_DST, Role::dy);
-  const Implementation hint = describe_pooling(dnnl_forward_training, pool, exact, dx, dy, nullptr);
+  translation.hint = describe_pooling(dnnl_forward_training, pool, exact, dx, dy, nullptr);
   translation.implementation = KEIRIN_DESCRIBE(
       dnnl_pooling_backward_primitive_desc_create, algorithm_of(pool, exact), dx, dy,
       exact.stride.begin(), exact.size.begin(), exact.dilation.begin(), exact.padding.begin(),
-      exact.padding_end.begin(), hint.get(), translation.fuse());
+      exact.padding_end.begin(), translation.hint.get(), translation.fuse());
   return translation;
 }
 
@@ -87,12 +87,12 @@ Translation resampling_gradient(const Problem& problem) {
   const dnnl_alg_kind_t algorithm = algorithm_of(problem.as<ResampleGradient>().mode);
   const auto dx = translation.bind(DNNL_ARG_DIFF_SRC, Role::result);
   const auto dy = translation.bind(DNNL_ARG_DIFF_DST, Role::dy);
-  const Implementation hint =
+  translation.hint =
       KEIRIN_DESCRIBE(dnnl_resampling_forward_primitive_desc_create, dnnl_forward_training,
                       algorithm, nullptr, dx, dy, nullptr);
   translation.implementation =
       KEIRIN_DESCRIBE(dnnl_resampling_backward_primitive_desc_create, algorithm, nullptr, dx, dy,
-                      hint.get(), translation.fuse());
+                      translation.hint.get(), translation.fuse());
   return translation;
 }
 

@@ -70,18 +70,18 @@ class NormTranslation {
     const auto dy = translation_.bind(DNNL_ARG_DIFF_DST, Role::dy);
     const auto dx = translation_.bind(DNNL_ARG_DIFF_SRC, Role::result);
     const auto attributes = translation_.fuse();
-    const Implementation hint = forward(dnnl_forward_training, x, dy, nullptr);
+    translation_.hint = forward(dnnl_forward_training, x, dy, nullptr);
     if (family_ == Family::layer) {
       return KEIRIN_DESCRIBE(dnnl_layer_normalization_backward_primitive_desc_create_v2, direction,
                              dx, dy, x, statistics_, parameter_type(), parameter_type(),
-                             norm_.epsilon, flags_, hint.get(), attributes);
+                             norm_.epsilon, flags_, translation_.hint.get(), attributes);
     }
     if (family_ == Family::batch) {
       return KEIRIN_DESCRIBE(dnnl_batch_normalization_backward_primitive_desc_create, direction, dx,
-                             dy, x, norm_.epsilon, flags_, hint.get(), attributes);
+                             dy, x, norm_.epsilon, flags_, translation_.hint.get(), attributes);
     }
     return KEIRIN_DESCRIBE(dnnl_group_normalization_backward_primitive_desc_create, direction, dx,
-                           dy, x, norm_.groups, norm_.epsilon, flags_, hint.get(), attributes);
+                           dy, x, norm_.groups, norm_.epsilon, flags_, translation_.hint.get(), attributes);
   }
 
  private:

@@ -49,6 +49,7 @@ class Translation {
   int summed_slot = -1;  ///< The operand that a sum post-op expects in the result's buffer.
   int open_argument = DNNL_ARG_UNDEF;
   Implementation implementation;  ///< oneDNN's first choice, from which the others follow.
+  Implementation hint;  ///< A gradient's forward primitive, which must outlive that enumeration.
 
  private:
   int in_place_;
