@@ -1,0 +1,233 @@
+// Attention with an online softmax. A task takes some rows of one group through the keys, a block
+// at a time, and keeps for each row the weighted sum of the values and the softmax so far. Only a
+// strip of rows by one block of scores ever exists.
+//
+// With many rows, each block of keys and values is packed into L2 once for all of them. With few,
+// packing would cost more than the products, so keys and values are streamed from where they lie,
+// and long ones are split among tasks whose sums are then merged.
+#include <cmath>
+#include <keirin/needs.hpp>
+
+#include "engines/cpu/attention/head_factor.hpp"
+#include "engines/cpu/attention/scores.hpp"
+#include "engines/cpu/simd/epilogue.hpp"
+
+namespace keirin::engines {
+namespace {
+
+/// Beyond two tiles' rows, reading the keys again for each tile costs more than packing them.
+constexpr std::int64_t most_streamed_rows = 2 * tile_rows;
+/// Where the keys of one feature are adjacent, this makes each stream a page or two long.
+constexpr std::int64_t streamed_block_keys = 1024;
+
+/// By the shape alone, so that the order of the sums does not depend on the threads.
+std::int64_t key_parts_for(const Scores& scores) {
+  constexpr std::int64_t enough_tasks = 64;
+  constexpr std::int64_t fewest_keys = 512;  // Fewer would not pay for the merge.
+  const std::int64_t wanted = ceil_div(enough_tasks, std::max<std::int64_t>(1, scores.key_heads));
+  return std::max<std::int64_t>(1, std::min(wanted, scores.keys / fewest_keys));
+}
+
+/// The progress of some rows.
+struct Sums {
+  RunningSoftmax* softmax;
+  Block values;
+};
+
+class Forward {
+ public:
+  Forward(const Request& request, bool streams)
+      : Forward(request, request.problem, instruction_set_of(request.device), streams) {}
+
+  std::size_t workspace() const { return scratch_.workspace(threads_) + sums_.workspace(slots()); }
+
+  void run(const Context& context) const {
+    const std::int64_t tasks = scores_.key_heads * row_parts_ * key_parts_;
+    Context limited = context;
+    limited.threads = std::min(context.threads, threads_);
+    limited.parallel_for(tasks, [&](std::int64_t task, int worker) {
+      const std::int64_t head = task / (row_parts_ * key_parts_);
+      const Range rows = scores_.rows(head, row_parts_, task % row_parts_);
+      if (rows.size() == 0) return;
+      const Sums sums = sums_at(context, key_parts_ > 1 ? task : worker);
+      attend(context, worker, head, rows, task % key_parts_, sums);
+      if (key_parts_ == 1) finish(context.arguments, rows, sums);
+    });
+    for (std::int64_t head = 0; key_parts_ > 1 && head < scores_.key_heads; ++head) {
+      merge_parts(context, head);
+    }
+  }
+
+ private:
+  Forward(const Request& request, const Problem& problem, InstructionSet set, bool streams)
+      : scores_(problem, problem.as<Attention>(), set),
+        query_(problem[Role::query], by_position, set),
+        key_(problem[Role::key], HeadFactor::Sum::over_features, set, streams),
+        value_(problem[Role::value], HeadFactor::Sum::over_keys, set, streams),
+        epilogue_(problem, by_position, set),
+        kernels_(&attention_kernels(set)),
+        threads_(scores_.threads(request)),
+        block_keys_(streams ? std::clamp<std::int64_t>(scores_.keys, 1, streamed_block_keys)
+                            : scores_.block_keys(scores_.features + scores_.value_features,
+                                                 request.device)),
+        row_parts_(streams ? 1 : scores_.row_parts(request)),
+        key_parts_(streams ? key_parts_for(scores_) : 1) {
+    if (problem.has(Role::log_sum_exp)) {
+      log_sum_exp_.emplace(problem[Role::log_sum_exp], by_position, set);
+    }
+    const std::int64_t rows = scores_.most_rows(row_parts_);
+    const std::int64_t strip = std::min(rows, strip_rows) * padded_pitch(block_keys_);
+    queries_at_ = scratch_.reserve_floats(rows * scores_.features);
+    keys_at_ = scratch_.reserve_floats(key_.scratch_floats(block_keys_));
+    values_at_ = scratch_.reserve_floats(value_.scratch_floats(block_keys_));
+    scores_at_ = scratch_.reserve_floats(strip);
+    mask_at_ = scratch_.reserve_floats(problem.has(Role::mask) ? strip : 0);
+    sums_.reserve(rows * sizeof(RunningSoftmax));
+    weighted_at_ = sums_.reserve_floats(rows * padded_pitch(scores_.value_features));
+  }
+
+  /// Sums belong to a worker, or to a task if they must last until the merge.
+  int slots() const {
+    return key_parts_ > 1 ? static_cast<int>(scores_.key_heads * key_parts_) : threads_;
+  }
+
+  Sums sums_at(const Context& context, std::int64_t slot) const {
+    std::byte* start =
+        context.workspace + scratch_.workspace(threads_) + sums_.workspace(static_cast<int>(slot));
+    return {reinterpret_cast<RunningSoftmax*>(start),
+            {reinterpret_cast<float*>(start + weighted_at_), padded_pitch(scores_.value_features)}};
+  }
+
+  void attend(const Context& context, int worker, std::int64_t head, Range rows,
+              std::int64_t key_part, const Sums& sums) const {
+    const Arguments& arguments = context.arguments;
+    const auto scratch = [&](std::int64_t offset) { return scratch_.at(context, worker, offset); };
+    std::fill_n(sums.softmax, rows.size(), RunningSoftmax{});
+    std::fill_n(sums.values.data, rows.size() * sums.values.pitch, 0.F);
+    const ConstBlock queries =
+        query_.view(arguments.get(Role::query), {rows.begin, rows.size(), 0, scores_.features},
+                    scratch(queries_at_));
+    const Block weights = {scratch(scores_at_), padded_pitch(block_keys_)};
+    const std::int64_t length = scores_.length(arguments, head);
+    const Range all =
+        part_of(scores_.visible(rows, {0, length}, length).size(), key_parts_, key_part, max_lanes);
+    for (std::int64_t first = all.begin; first < all.end; first += block_keys_) {
+      const Range block = {first, std::min(all.end, first + block_keys_)};
+      const auto keys = key_.prepare({arguments.get(Role::key), head, block}, scratch(keys_at_));
+      const auto values =
+          value_.prepare({arguments.get(Role::value), head, block}, scratch(values_at_));
+      for (std::int64_t top = 0; top < rows.size(); top += strip_rows) {
+        const Range strip = {rows.begin + top, std::min(rows.end, rows.begin + top + strip_rows)};
+        const Range seen = scores_.visible(strip, block, length);
+        if (seen.size() == 0) continue;
+        key_.multiply({{queries.row(top), queries.pitch}, strip.size(), weights}, keys,
+                      seen.size());
+        scores_.for_each_row(arguments, strip, seen, length, weights, scratch(mask_at_),
+                             [&](std::int64_t index, const ScoreRow& row) {
+                               weigh(row, sums.softmax[top + index], sums.values.row(top + index));
+                             });
+        value_.multiply({weights, strip.size(), {sums.values.row(top), sums.values.pitch}, true},
+                        values, seen.size());
+      }
+    }
+  }
+
+  void weigh(const ScoreRow& row, RunningSoftmax& softmax, float* values) const {
+    const bool started = softmax.sum != 0;
+    const float shrink = kernels_->weigh(row, softmax);
+    if (started) kernels_->scale(values, scores_.value_features, shrink);
+  }
+
+  void merge_parts(const Context& context, std::int64_t head) const {
+    const Sums total = sums_at(context, head * key_parts_);
+    for (std::int64_t part = 1; part < key_parts_; ++part) {
+      const Sums next = sums_at(context, head * key_parts_ + part);
+      for (std::int64_t row = 0; row < scores_.group_rows; ++row) {
+        kernels_->merge(total.softmax[row], total.values.row(row), next.softmax[row],
+                        next.values.row(row), scores_.value_features);
+      }
+    }
+    finish(context.arguments, scores_.rows(head, 1, 0), total);
+  }
+
+  void finish(const Arguments& arguments, Range rows, const Sums& sums) const {
+    for (std::int64_t row = 0; row < rows.size(); ++row) {
+      const auto [max, sum] = sums.softmax[row];
+      if (sum == 0) {
+        std::fill_n(sums.values.row(row), scores_.value_features, 0.F);
+      } else {
+        kernels_->scale(sums.values.row(row), scores_.value_features, 1 / sum);
+      }
+      if (!log_sum_exp_) continue;
+      const float value = max + std::log(sum);
+      log_sum_exp_->store(arguments.get(Role::log_sum_exp), {rows.begin + row, 1, 0, 1}, {&value});
+    }
+    epilogue_.finish(arguments, {rows.begin, rows.size(), 0, scores_.value_features}, sums.values);
+  }
+
+  Scores scores_;
+  Grid query_;
+  HeadFactor key_;
+  HeadFactor value_;
+  Epilogue epilogue_;
+  std::optional<Grid> log_sum_exp_;
+  const AttentionKernels* kernels_;
+  int threads_;
+  std::int64_t block_keys_;
+  std::int64_t row_parts_;
+  std::int64_t key_parts_;  ///< One of these two is 1.
+  Scratch scratch_;
+  std::int64_t queries_at_;
+  std::int64_t keys_at_;
+  std::int64_t values_at_;
+  std::int64_t scores_at_;
+  std::int64_t mask_at_;
+  Scratch sums_;
+  std::int64_t weighted_at_;
+};
+
+Engine forward_engine(std::string name, bool streams, int priority) {
+  return {.name = std::move(name),
+          .ops = {OpKind::attention},
+          .in_place = {Role::extra},
+          .needs = {needs::single_precision()},
+          .priority = {{.priority = priority}},
+          .configs =
+              [streams](const Request& request) {
+                return std::vector<Config>{{.workspace = Forward(request, streams).workspace()}};
+              },
+          .build =
+              [streams](const Request& request, const Config&) {
+                return Kernel{[forward = Forward(request, streams)](const Context& context) {
+                  forward.run(context);
+                }};
+              }};
+}
+
+std::int64_t rows_per_key_head(const Request& request) {
+  const Dims& query = request.problem[Role::query].dims;
+  return query[1] / std::max<std::int64_t>(1, request.problem[Role::key].dims[1]) * query[2];
+}
+
+}  // namespace
+
+Engine cpu_attention_tiled() { return forward_engine("cpu.attention.tiled", false, 50); }
+
+Engine cpu_attention_streamed() {
+  Engine engine = forward_engine("cpu.attention.streamed", true, 60);
+  engine.needs.push_back(
+      {"at most " + std::to_string(most_streamed_rows) + " queries for each key head",
+       [](const Request& request) { return rows_per_key_head(request) <= most_streamed_rows; },
+       [](const Request& request) { return std::to_string(rows_per_key_head(request)); }});
+  for (const Role role : {Role::key, Role::value}) {
+    engine.needs.push_back(needs::type(role, {f32, bf16, f16}));
+    engine.needs.push_back(
+        {"several positions and features, with stride 1 along either, in the " +
+             std::string(name_of(role)),
+         [role](const Request& request) { return HeadFactor::can_stream(request.problem[role]); },
+         [role](const Request& request) { return to_string(request.problem[role].strides); }});
+  }
+  return engine;
+}
+
+}  // namespace keirin::engines

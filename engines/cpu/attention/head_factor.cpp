@@ -1,0 +1,128 @@
+#include "engines/cpu/attention/head_factor.hpp"
+
+namespace keirin::engines {
+namespace {
+
+constexpr std::int64_t float_bytes = sizeof(float);
+
+Arithmetic arithmetic_for(Type type) {
+  if (type == bf16) return Arithmetic::bf16_weights;
+  return type == f16 ? Arithmetic::f16_weights : Arithmetic::floats;
+}
+
+Product product_of(const HeadProduct& product, const Panels& right, std::int64_t depth,
+                   std::int64_t columns) {
+  return {.rows = product.rows,
+          .columns = columns,
+          .steps = depth,
+          .left = {product.left.data, product.left.pitch * float_bytes},
+          .right = right,
+          .initial = product.accumulates ? product.result : Block{},
+          .result = product.result};
+}
+
+}  // namespace
+
+void multiply(const TileKernels& tile, const HeadProduct& product, const Panels& right,
+              std::int64_t depth, std::int64_t columns) {
+  tile.multiply(product_of(product, right, depth, columns));
+}
+
+HeadFactor::HeadFactor(const TensorSpec& spec, Sum sum, InstructionSet set, bool streams)
+    : sum_(sum),
+      streams_(streams),
+      keys_(spec.dims[2]),
+      features_(spec.dims[3]),
+      grid_(spec, sum == Sum::over_keys ? GridAxes{{0, 1, 2}, {3}} : GridAxes{{0, 1, 3}, {2}}, set),
+      tile_(&tile_kernels(set)),
+      widening_tile_(&tile_kernels(set, arithmetic_for(spec.type))),
+      kernels_(&attention_kernels(set)) {}
+
+bool HeadFactor::can_stream(const TensorSpec& spec) {
+  return spec.dims[2] > 1 && spec.dims[3] > 1 && (spec.strides[2] == 1 || spec.strides[3] == 1);
+}
+
+Rect HeadFactor::rect_of(const KeyBlock& block) const {
+  const Range keys = block.keys;
+  if (sum_ == Sum::over_keys) return {block.head * keys_ + keys.begin, keys.size(), 0, features_};
+  return {block.head * features_, features_, keys.begin, keys.size()};
+}
+
+std::int64_t HeadFactor::scratch_floats(std::int64_t keys) const {
+  const Rect rect = rect_of({.keys = {0, keys}});
+  // Streaming packs only the columns of a ragged last vector.
+  return rect.rows * round_up(streams_ ? 1 : rect.columns, tile_->panel_columns);
+}
+
+HeadFactor::Ready HeadFactor::prepare(const KeyBlock& block, float* scratch) const {
+  return {block, scratch, streams_ ? Panels{} : pack(block.tensor, rect_of(block), scratch)};
+}
+
+Panels HeadFactor::pack(const void* tensor, const Rect& rect, float* panels) const {
+  const std::int64_t width = tile_->panel_columns;
+  const Panels packed = {panels, width * float_bytes, rect.rows * width * float_bytes};
+  if (grid_.is_block(rect)) {
+    tile_->pack(grid_.view(tensor, rect, nullptr), rect.rows, rect.columns, panels, packed.stride);
+    return packed;
+  }
+  for (std::int64_t column = 0; column < rect.columns; column += width) {
+    const Block panel = {panels + column * rect.rows, width};
+    const std::int64_t columns = std::min(width, rect.columns - column);
+    // What lies beyond the columns is multiplied too, and stale subnormals would be slow.
+    if (columns < width) std::fill_n(panel.data, rect.rows * width, 0.F);
+    grid_.load(tensor, {rect.row, rect.rows, rect.column + column, columns}, panel);
+  }
+  return packed;
+}
+
+void HeadFactor::multiply(const HeadProduct& product, const Ready& ready, std::int64_t keys) const {
+  KeyBlock block = ready.block;
+  block.keys.end = block.keys.begin + keys;
+  const Rect rect = rect_of(block);
+  if (streams_) return stream(product, block.tensor, rect, ready.scratch);
+  engines::multiply(*tile_, product, ready.packed, rect.rows, rect.columns);
+}
+
+void HeadFactor::stream(const HeadProduct& product, const void* tensor, const Rect& rect,
+                        float* scratch) const {
+  const std::byte* data = static_cast<const std::byte*>(tensor) +
+                          grid_.offset(rect.row, rect.column) * (bits_of(grid_.type()) / 8);
+  if (grid_.columns().stride() != 1) {
+    return kernels_->dots(grid_.type(),
+                          {product.left, data, grid_.columns().stride(), product.rows, rect.columns,
+                           rect.rows, product.result, product.accumulates});
+  }
+  const std::int64_t ragged = rect.columns % tile_->lanes;
+  const std::int64_t whole = rect.columns - ragged;
+  if (whole > 0) stream_rows(product, data, {rect.row, rect.rows, rect.column, whole});
+  if (ragged == 0) return;
+  HeadProduct rest = product;
+  rest.result.data += whole;
+  const Panels last = pack(tensor, {rect.row, rect.rows, rect.column + whole, ragged}, scratch);
+  engines::multiply(*tile_, rest, last, rect.rows, ragged);
+}
+
+/// The tile walks down columns. Taking a few rows at a time makes that a few sequential streams,
+/// and lets it fetch the next rows meanwhile.
+void HeadFactor::stream_rows(const HeadProduct& product, const std::byte* data,
+                             const Rect& rect) const {
+  constexpr std::int64_t rows_at_once = 16;
+  const std::int64_t element_bytes = bits_of(grid_.type()) / 8;
+  const std::int64_t pitch = grid_.rows().stride() * element_bytes;
+  const bool dense = pitch < 2 * rect.columns * element_bytes;
+  HeadProduct part = product;
+  for (std::int64_t row = 0; row < rect.rows; row += rows_at_once) {
+    const std::int64_t rows = std::min(rows_at_once, rect.rows - row);
+    const Panels right = {data + row * pitch, pitch, tile_->panel_columns * element_bytes};
+    Product call = product_of(part, right, rows, rect.columns);
+    if (dense && row + rows < rect.rows) {
+      const std::int64_t next_rows = std::min(rows_at_once, rect.rows - row - rows);
+      call.upcoming = {data + (row + rows) * pitch, std::size_t(next_rows * pitch)};
+    }
+    widening_tile_->multiply(call);
+    part.left.data += rows;
+    part.accumulates = true;
+  }
+}
+
+}  // namespace keirin::engines

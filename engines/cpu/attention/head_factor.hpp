@@ -1,0 +1,69 @@
+// A block of one head's keys or values, as the right factor of a product.
+#pragma once
+
+#include "engines/cpu/attention/row_kernels.hpp"
+#include "engines/cpu/gemm/tile.hpp"
+#include "engines/cpu/simd/tasks.hpp"
+
+namespace keirin::engines {
+
+/// result (+)= left * right. With `accumulates`, the result is readable to the end of a vector.
+struct HeadProduct {
+  ConstBlock left;
+  std::int64_t rows = 0;
+  Block result;
+  bool accumulates = false;
+};
+
+/// The tile on floats.
+void multiply(const TileKernels& tile, const HeadProduct& product, const Panels& right,
+              std::int64_t depth, std::int64_t columns);
+
+/// Some keys of one key head, which is counted over the whole batch.
+struct KeyBlock {
+  const void* tensor = nullptr;
+  std::int64_t head = 0;
+  Range keys;
+};
+
+class HeadFactor {
+ public:
+  enum class Sum : std::uint8_t { over_features, over_keys };
+
+  /// A factor that `streams` is read where it lies, in the order of its memory. Any other is
+  /// packed.
+  HeadFactor(const TensorSpec& spec, Sum sum, InstructionSet set, bool streams = false);
+
+  /// Whether this tensor has a layout that can be streamed.
+  static bool can_stream(const TensorSpec& spec);
+
+  /// A block that is ready to be multiplied by.
+  struct Ready {
+    KeyBlock block;
+    float* scratch = nullptr;
+    Panels packed = {};
+  };
+
+  std::int64_t scratch_floats(std::int64_t keys) const;
+  Ready prepare(const KeyBlock& block, float* scratch) const;
+  /// Multiplies by the first `keys` of the block.
+  void multiply(const HeadProduct& product, const Ready& ready, std::int64_t keys) const;
+
+ private:
+  Rect rect_of(const KeyBlock& block) const;
+  Panels pack(const void* tensor, const Rect& rect, float* panels) const;
+  void stream(const HeadProduct& product, const void* tensor, const Rect& rect,
+              float* scratch) const;
+  void stream_rows(const HeadProduct& product, const std::byte* data, const Rect& rect) const;
+
+  Sum sum_;
+  bool streams_;
+  std::int64_t keys_;
+  std::int64_t features_;
+  Grid grid_;  ///< Its rows are the terms of the sum.
+  const TileKernels* tile_;
+  const TileKernels* widening_tile_;
+  const AttentionKernels* kernels_;
+};
+
+}  // namespace keirin::engines

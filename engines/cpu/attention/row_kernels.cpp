@@ -1,0 +1,151 @@
+#include "engines/cpu/attention/row_kernels.hpp"
+
+#include "engines/cpu/simd/tasks.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engines/cpu/attention/row_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "engines/cpu/simd/codecs-inl.h"
+#include "engines/cpu/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace keirin::engines::HWY_NAMESPACE {
+namespace {
+
+using math::exp_no_overflow;
+using math::infinity;
+
+/// Scales and masks the visible scores, fills their last vector with -inf and clears the rest.
+/// Returns the largest. That may miss a NaN, which reaches the result through its weight.
+HWY_INLINE float prepare(const ScoreRow& row) {
+  const Vector scale = splat(row.scale);
+  Vector largest = splat(-infinity);
+  for_each_vector(row.visible, [&](std::int64_t key, auto part) KEIRIN_VECTOR_LAMBDA {
+    const Vector bias = row.mask ? part.load(row.mask + key) : splat(0);
+    const Vector score = hn::MulAdd(hn::Load(floats, row.scores + key), scale, bias);
+    const Vector padded = part.pad(score, splat(-infinity));
+    hn::Store(padded, floats, row.scores + key);
+    largest = at_least(padded, largest);
+  });
+  for (std::int64_t key = round_up(row.visible, lanes); key < row.keys; key += lanes) {
+    hn::Store(splat(0), floats, row.scores + key);
+  }
+  return hn::ReduceMax(floats, largest);
+}
+
+/// What to subtract from scores before the exponential. If they are all -inf, that would be NaN.
+HWY_INLINE Vector shift_for(float max) { return splat(max == -infinity ? 0 : max); }
+
+float weigh(const ScoreRow& shared, RunningSoftmax& softmax) {
+  const ScoreRow row = shared;  // The stores cannot alias a copy, so it stays in registers.
+  const float max = std::max(softmax.max, prepare(row));
+  const Vector shift = shift_for(max);
+  Vector sum = splat(0);
+  for (std::int64_t key = 0; key < row.visible; key += lanes) {
+    const Vector weight = exp_no_overflow(hn::Load(floats, row.scores + key) - shift);
+    hn::Store(weight, floats, row.scores + key);
+    sum += weight;
+  }
+  const float shrink = hn::GetLane(exp_no_overflow(splat(softmax.max) - shift));
+  softmax = {max, softmax.sum * shrink + hn::ReduceSum(floats, sum)};
+  return shrink;
+}
+
+void differentiate(const ScoreRow& shared, float log_sum_exp, float mean_slope, float* slopes) {
+  const ScoreRow row = shared;
+  prepare(row);
+  const Vector shift = splat(log_sum_exp == -infinity ? infinity : log_sum_exp);
+  std::int64_t key = 0;
+  for (; key < row.visible; key += lanes) {
+    const Vector probability = exp_no_overflow(hn::Load(floats, row.scores + key) - shift);
+    const Vector slope = (hn::Load(floats, slopes + key) - splat(mean_slope)) * splat(row.scale);
+    hn::Store(probability, floats, row.scores + key);
+    hn::Store(hn::IfThenZeroElse(probability == splat(0), probability * slope), floats,
+              slopes + key);
+  }
+  for (; key < row.keys; key += lanes) hn::Store(splat(0), floats, slopes + key);
+}
+
+void merge(RunningSoftmax& softmax, float* values, RunningSoftmax other, const float* other_values,
+           std::int64_t count) {
+  const float max = std::max(softmax.max, other.max);
+  const Vector share = exp_no_overflow(splat(softmax.max) - shift_for(max));
+  const Vector other_share = exp_no_overflow(splat(other.max) - shift_for(max));
+  softmax = {max, softmax.sum * hn::GetLane(share) + other.sum * hn::GetLane(other_share)};
+  for_each_vector(count, [&](std::int64_t index, auto part) KEIRIN_VECTOR_LAMBDA {
+    const Vector own = part.load(values + index) * share;
+    part.store(hn::MulAdd(part.load(other_values + index), other_share, own), values + index);
+  });
+}
+
+void scale(float* values, std::int64_t count, float factor) {
+  for_each_vector(count, [&](std::int64_t index, auto part) KEIRIN_VECTOR_LAMBDA {
+    part.store(part.load(values + index) * splat(factor), values + index);
+  });
+}
+
+template <class Codec, int height, int width>
+HWY_INLINE void dot_tile(const Dots& dots, std::int64_t row, std::int64_t column) {
+  using Code = typename Codec::Code;
+  const Code* right = static_cast<const Code*>(dots.right) + column * dots.right_pitch;
+  Vector sums[height * width];
+  HWY_UNROLL(8)
+  for (Vector& sum : sums) sum = splat(0);
+  for_each_vector(dots.depth, [&](std::int64_t index, auto part) KEIRIN_VECTOR_LAMBDA {
+    HWY_UNROLL(4)
+    for (int c = 0; c < width; ++c) {
+      const Code* from = right + c * dots.right_pitch + index;
+      const Vector term = Codec::decode(std::is_same_v<decltype(part), Whole>
+                                            ? hn::LoadU(CodeTag<Code>(), from)
+                                            : hn::LoadN(CodeTag<Code>(), from, dots.depth - index));
+      HWY_UNROLL(2)
+      for (int r = 0; r < height; ++r) {
+        const Vector factor = part.load(dots.left.row(row + r) + index);
+        sums[r * width + c] = hn::MulAdd(factor, term, sums[r * width + c]);
+      }
+    }
+  });
+  HWY_UNROLL(8)
+  for (int at = 0; at < height * width; ++at) {
+    float& result = dots.result.row(row + at / width)[column + at % width];
+    result = hn::ReduceSum(floats, sums[at]) + (dots.accumulates ? result : 0);
+  }
+}
+
+template <class Codec>
+void dots_of(const Dots& shared) {
+  constexpr int width = 4;  // With two rows, enough independent sums for the multiplier's latency.
+  const Dots dots = shared;
+  std::int64_t column = 0;
+  for (; column + width <= dots.columns; column += width) {
+    std::int64_t row = 0;
+    for (; row + 2 <= dots.rows; row += 2) dot_tile<Codec, 2, width>(dots, row, column);
+    if (row < dots.rows) dot_tile<Codec, 1, width>(dots, row, column);
+  }
+  for (; column < dots.columns; ++column) {
+    for (std::int64_t row = 0; row < dots.rows; ++row) dot_tile<Codec, 1, 1>(dots, row, column);
+  }
+}
+
+void dots(Type type, const Dots& call) {
+  if (type == f32) return dots_of<F32Codec>(call);
+  if (type == bf16) return dots_of<Bf16Codec>(call);
+  dots_of<F16Codec>(call);
+}
+
+constexpr AttentionKernels attention_table = {weigh, differentiate, merge, scale, dots};
+
+}  // namespace
+}  // namespace keirin::engines::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace keirin::engines {
+
+const AttentionKernels& attention_kernels(InstructionSet set) {
+  return *KEIRIN_DISPATCH(set, attention_table);
+}
+
+}  // namespace keirin::engines
+#endif

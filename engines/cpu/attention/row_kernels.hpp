@@ -1,0 +1,54 @@
+// The vector code of attention that is not the contraction tile.
+#pragma once
+
+#include <limits>
+
+#include "engines/cpu/simd/grid.hpp"
+
+namespace keirin::engines {
+
+/// The products of one query with a block of keys, in scratch that is padded to whole vectors.
+struct ScoreRow {
+  float* scores = nullptr;
+  const float* mask = nullptr;
+  float scale = 1;
+  std::int64_t visible = 0;  ///< The keys after these get weight 0.
+  std::int64_t keys = 0;
+};
+
+/// The softmax of one query over the keys so far.
+struct RunningSoftmax {
+  float max = -std::numeric_limits<float>::infinity();
+  float sum = 0;  ///< Of e^(score - max).
+};
+
+/// result[r][c] += the sum over i of left[r][i] * right[c][i], where `right` is as it is stored.
+struct Dots {
+  ConstBlock left;
+  const void* right = nullptr;
+  std::int64_t right_pitch = 0;  ///< In elements.
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t depth = 0;
+  Block result;
+  bool accumulates = false;
+};
+
+struct AttentionKernels {
+  /// Turns scores into weights e^(score - max), and returns the factor by which the new maximum
+  /// shrinks what was summed before.
+  float (*weigh)(const ScoreRow& row, RunningSoftmax& softmax);
+  /// Turns scores into probabilities, and `slopes` from their gradients into those of the products.
+  /// `mean_slope` is the sum of probability times gradient over all keys.
+  void (*differentiate)(const ScoreRow& row, float log_sum_exp, float mean_slope, float* slopes);
+  /// Adds to a query's softmax and weighted values those over other keys.
+  void (*merge)(RunningSoftmax& softmax, float* values, RunningSoftmax other,
+                const float* other_values, std::int64_t count);
+  void (*scale)(float* values, std::int64_t count, float factor);
+  /// For a right factor of f32, bf16 or f16.
+  void (*dots)(Type type, const Dots& dots);
+};
+
+const AttentionKernels& attention_kernels(InstructionSet set);
+
+}  // namespace keirin::engines

@@ -1,0 +1,215 @@
+// A tile of the result is made by a sweep along each spatial axis, or by one over whole windows,
+// with vectors across the channels, and what lies between two sweeps stays in the cache. Tensors
+// whose channels are adjacent are read and written where they lie. Any others, channels-first among
+// them, pass through a tile of floats in scratch, and so does a result that has an epilogue.
+#include "engines/cpu/filter/filtering.hpp"
+
+#include <keirin/needs.hpp>
+#include <limits>
+
+#include "engines/cpu/filter/path.hpp"
+#include "engines/cpu/filter/traversal.hpp"
+#include "engines/cpu/simd/epilogue.hpp"
+
+namespace keirin::engines::filter {
+namespace {
+
+GridAxes pixels_by_channels(int rank) {
+  GridAxes axes = {.rows = {0}, .columns = {1}};
+  for (int axis = 2; axis < rank; ++axis) axes.rows.push_back(axis);
+  return axes;
+}
+
+class Filtering {
+ public:
+  Filtering(FilterWork work, const Path& path, const Request& request)
+      : work_(std::move(work)),
+        path_(path),
+        element_bytes_(path.tiling_terms.element_bytes),
+        input_slot_(request.problem.slot(input_of(request.problem))),
+        result_slot_(request.problem.slot(Role::result)),
+        indices_slot_(request.problem.slot(Role::indices)),
+        input_(request.problem.operands[input_slot_].spec),
+        result_(request.problem[Role::result]),
+        tiling_(work_.filter, path.tiling_terms, request) {
+    const Problem problem = path.as_staged(request.problem);
+    const TensorSpec& input = problem.operands[input_slot_].spec;
+    const InstructionSet set = instruction_set_of(request.device);
+    const GridAxes axes = pixels_by_channels(input.rank());
+    if (path.stages_input) input_grid_.emplace(input, axes, set);
+    if (path.stages_result) epilogue_.emplace(problem, axes, set);
+    if (indices_slot_ >= 0) indices_.emplace(problem[Role::indices], axes, set);
+    reserve_scratch();
+  }
+
+  std::size_t workspace(int threads) const {
+    return scratch_.workspace(tiling_.tasks() > 1 ? threads : 1);
+  }
+
+  void run(const Context& context) const {
+    context.parallel_for(tiling_.tasks(), [&](std::int64_t task, int worker) {
+      const Range tiles = part_of(tiling_.tiles(), tiling_.tasks(), task);
+      for (std::int64_t index = tiles.begin; index < tiles.end; ++index) {
+        run_tile(context.arguments, tiling_.tile(index),
+                 scratch_.at<std::byte>(context, worker, 0));
+      }
+    });
+  }
+
+ private:
+  /// Where in scratch a volume is, and its labels.
+  struct Place {
+    std::int64_t values = 0;
+    std::int64_t labels = 0;
+  };
+
+  /// There is a place before each sweep and one after the last.
+  void reserve_scratch() {
+    Dims sizes = {tiling_.most_inputs(depth), tiling_.most_inputs(height),
+                  tiling_.most_inputs(width), tiling_.most_channels()};
+    if (path_.stages_input) places_[0].values = scratch_.reserve_floats(sizes.product());
+    if (work_.fold == Fold::route) places_[0].labels = scratch_.reserve_floats(sizes.product());
+    if (!path_.separable) {
+      sources_at_ = scratch_.reserve(work_.filter[depth].most_taps() *
+                                     work_.filter[height].most_taps() * sizeof(SourceLine));
+      for (const int axis : {depth, height}) sizes[axis] = tiling_.most_outputs(axis);
+    }
+    for (int sweep = 1; sweep <= path_.order.size(); ++sweep) {
+      sizes[path_.order[sweep - 1]] = tiling_.most_outputs(path_.order[sweep - 1]);
+      if (sweep < path_.order.size() || path_.stages_result) {
+        places_[sweep].values = scratch_.reserve(sizes.product() * element_bytes_);
+      }
+      if (work_.fold == Fold::labelled_max) {
+        places_[sweep].labels = scratch_.reserve_floats(sizes.product());
+      }
+    }
+  }
+
+  Volume dense(std::byte* data, const Box& box, const Tile& tile) const {
+    const std::int64_t pixel = tile.channels.size() * element_bytes_;
+    const std::int64_t row = box[width].size() * pixel;
+    return {data, {box[height].size() * row, row, pixel}, element_bytes_};
+  }
+
+  LabelledVolume dense(const Place& place, const Box& box, const Tile& tile,
+                       std::byte* scratch) const {
+    return {dense(scratch + place.values, box, tile),
+            work_.fold == Fold::labelled_max ? dense(scratch + place.labels, box, tile) : Volume{}};
+  }
+
+  Volume load(const Grid& grid, const void* tensor, const Tile& tile, std::byte* to) const {
+    const Volume staged = dense(to, tile.inputs, tile);
+    input_.for_each_run(tile, tile.inputs, staged,
+                        [&](const Rect& rect, Block block) { grid.load(tensor, rect, block); });
+    return staged;
+  }
+
+  void run_tile(const Arguments& arguments, const Tile& tile, std::byte* scratch) const {
+    void* const input = arguments.buffers[input_slot_];
+    LabelledVolume from = {path_.stages_input
+                               ? load(*input_grid_, input, tile, scratch + places_[0].values)
+                               : input_.volume(input, tile, tile.inputs)};
+    if (work_.fold == Fold::route) {
+      from.labels =
+          load(*indices_, arguments.buffers[indices_slot_], tile, scratch + places_[0].labels);
+    }
+    LabelledVolume result = dense(places_[path_.order.size()], tile.outputs, tile, scratch);
+    if (!path_.stages_result) {
+      result.values = result_.volume(arguments.buffers[result_slot_], tile, tile.outputs);
+    }
+    if (path_.separable) {
+      sweep_each_axis(tile, from, result, scratch);
+    } else {
+      sweep_directly(sweep_along(width, tile, path_.first), work_.filter, tile, from, result,
+                     reinterpret_cast<SourceLine*>(scratch + sources_at_));
+    }
+    if (result.labels.data) store_indices(arguments.buffers[indices_slot_], tile, result.labels);
+    if (!path_.stages_result) return;
+    result_.for_each_run(tile, tile.outputs, result.values, [&](const Rect& rect, Block block) {
+      epilogue_->finish(arguments, rect, block);
+    });
+  }
+
+  Sweep sweep_along(int axis, const Tile& tile, const FoldKernels* kernels) const {
+    return {.kernels = kernels,
+            .filter = &work_.filter[axis],
+            .outputs = tile.outputs[axis],
+            .first_input = tile.inputs[axis].begin,
+            .channels = tile.channels.size(),
+            .without_taps = work_.without_taps};
+  }
+
+  void sweep_each_axis(const Tile& tile, LabelledVolume from, const LabelledVolume& result,
+                       std::byte* scratch) const {
+    Box box = tile.inputs;
+    for (int done = 0; done < path_.order.size(); ++done) {
+      const int axis = static_cast<int>(path_.order[done]);
+      box[axis] = tile.outputs[axis];
+      const LabelledVolume to =
+          done + 1 == path_.order.size() ? result : dense(places_[done + 1], box, tile, scratch);
+      sweep_axis(sweep_along(axis, tile, done == 0 ? path_.first : path_.later), work_.filter, axis,
+                 box, from, to);
+      from = to;
+    }
+  }
+
+  void store_indices(void* indices, const Tile& tile, const Volume& labels) const {
+    result_.for_each_run(tile, tile.outputs, labels, [&](const Rect& rect, Block block) {
+      // An index without a tap has all bits set, which infinity gives only in u8.
+      if (indices_->type() == s32) {
+        std::replace(block.data, block.row(rect.rows), std::numeric_limits<float>::infinity(),
+                     -1.F);
+      }
+      indices_->store(indices, rect, block);
+    });
+  }
+
+  FilterWork work_;
+  Path path_;
+  std::int64_t element_bytes_;
+  int input_slot_;
+  int result_slot_;
+  int indices_slot_;
+  Images input_;
+  Images result_;
+  std::optional<Grid> input_grid_;
+  std::optional<Grid> indices_;
+  std::optional<Epilogue> epilogue_;
+  Tiling tiling_;
+  Scratch scratch_;
+  std::int64_t sources_at_ = 0;
+  std::array<Place, filter_axes + 1> places_;
+};
+
+}  // namespace
+
+Engine filter_engine(std::string name, OpKind op, FilterWork (*describe)(const Problem&)) {
+  using Shared = std::shared_ptr<const Filtering>;
+  const auto configs = [describe](const Request& request) {
+    if (request.problem[Role::result].elements() == 0) return std::vector<Config>(1);
+    FilterWork work = describe(request.problem);
+    for (AxisFilter& axis : work.filter) axis.find_runs();
+    std::vector<Config> all;
+    for (const Path& path : paths_for(work, request)) {
+      const Shared filtering = std::make_shared<Filtering>(work, path, request);
+      all.push_back({.knobs = {{"separable", path.separable ? "1" : "0"}},
+                     .workspace = filtering->workspace(request.threads),
+                     .detail = filtering});
+    }
+    return all;
+  };
+  const auto build = [](const Request&, const Config& config) {
+    const auto filtering =
+        config.detail.has_value() ? std::any_cast<Shared>(config.detail) : nullptr;
+    return Kernel{[filtering](const Context& context) { filtering->run(context); }};
+  };
+  return {.name = std::move(name),
+          .ops = {op},
+          .in_place = {Role::extra},
+          .needs = {needs::single_precision()},
+          .priority = {{.priority = 50}},
+          .configs = configs,
+          .build = build};
+}
+
+}  // namespace keirin::engines::filter

@@ -1,0 +1,191 @@
+// The rule of each Fold, for one vector of channels. A rule starts a state from the first tap or
+// resumes it from the output, adds taps to it, and stores it.
+// Include it after <hwy/foreach_target.h>.
+#if defined(KEIRIN_FOLDS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KEIRIN_FOLDS_INL_H
+#undef KEIRIN_FOLDS_INL_H
+#else
+#define KEIRIN_FOLDS_INL_H
+#endif
+
+#include "engines/cpu/filter/folds.hpp"
+#include "engines/cpu/simd/codecs-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace keirin::engines::filter::HWY_NAMESPACE {
+
+using namespace engines::HWY_NAMESPACE;
+
+// Like Whole and Part, for pixels of any type.
+
+struct AllLanes {
+  template <class Tag>
+  HWY_INLINE auto load(Tag tag, const std::byte* pixel, std::int64_t channel) const {
+    return hn::LoadU(tag, reinterpret_cast<const hn::TFromD<Tag>*>(pixel) + channel);
+  }
+  template <class Tag>
+  HWY_INLINE void store(hn::Vec<Tag> values, Tag tag, std::byte* pixel, std::int64_t channel) const {
+    hn::StoreU(values, tag, reinterpret_cast<hn::TFromD<Tag>*>(pixel) + channel);
+  }
+};
+
+struct FirstLanes {
+  std::int64_t count;
+
+  template <class Tag>
+  HWY_INLINE auto load(Tag tag, const std::byte* pixel, std::int64_t channel) const {
+    const auto* from = reinterpret_cast<const hn::TFromD<Tag>*>(pixel) + channel;
+    if constexpr (std::is_same_v<hn::TFromD<Tag>, float>) {
+      return Part{count}.load(from);
+    } else {
+      return hn::LoadN(tag, from, count);
+    }
+  }
+  template <class Tag>
+  HWY_INLINE void store(hn::Vec<Tag> values, Tag tag, std::byte* pixel, std::int64_t channel) const {
+    hn::StoreN(values, tag, reinterpret_cast<hn::TFromD<Tag>*>(pixel) + channel, count);
+  }
+};
+
+/// A Tap, in registers.
+struct Input {
+  const std::byte* pixel;
+  const std::byte* labels;
+  Vector weight;
+  Vector label;
+};
+
+struct Output {
+  std::byte* pixel;
+  std::byte* labels;
+  Vector factor;  ///< One over the divisor.
+};
+
+/// What the rules share whose state is one vector of T.
+template <class T>
+struct PlainRule {
+  using State = hn::Vec<hn::ScalableTag<T>>;
+  static constexpr hn::ScalableTag<T> tag{};
+  static constexpr std::int64_t channels = hn::MaxLanes(tag);
+  static constexpr bool divides = false;
+
+  static HWY_INLINE State resume(const Output& output, std::int64_t channel, auto access) {
+    return access.load(tag, output.pixel, channel);
+  }
+  static HWY_INLINE void store(State state, const Output& output, std::int64_t channel, auto access) {
+    access.store(state, tag, output.pixel, channel);
+  }
+};
+
+template <class Codec>
+HWY_INLINE Vector load_tap(const Input& tap, std::int64_t channel, auto access) {
+  return Codec::decode(access.load(CodeTag<typename Codec::Code>(), tap.pixel, channel));
+}
+
+template <class Codec>
+struct Blend : PlainRule<float> {
+  static constexpr bool divides = true;
+
+  static HWY_INLINE Vector start(const Input& tap, std::int64_t channel, auto access) {
+    return tap.weight * load_tap<Codec>(tap, channel, access);
+  }
+  static HWY_INLINE Vector add(Vector sum, const Input& tap, std::int64_t channel, auto access) {
+    return hn::MulAdd(tap.weight, load_tap<Codec>(tap, channel, access), sum);
+  }
+  static HWY_INLINE void store(Vector sum, const Output& output, std::int64_t channel, auto access) {
+    access.store(sum * output.factor, floats, output.pixel, channel);
+  }
+};
+
+/// Sums in 16 bits, twice as many as floats. The output is rounded, so it cannot be resumed from.
+template <class Byte>
+struct ByteAverage {
+  using Sums = hn::ScalableTag<std::int16_t>;
+  using State = hn::Vec<Sums>;
+  static constexpr hn::Rebind<Byte, Sums> bytes{};
+  static constexpr std::int64_t channels = hn::MaxLanes(bytes);
+  static constexpr bool divides = true;
+
+  static HWY_INLINE State start(const Input& tap, std::int64_t channel, auto access) {
+    return hn::PromoteTo(Sums(), access.load(bytes, tap.pixel, channel));
+  }
+  static HWY_INLINE State add(State sums, const Input& tap, std::int64_t channel, auto access) {
+    return sums + start(tap, channel, access);
+  }
+  static HWY_INLINE void store(State sums, const Output& output, std::int64_t channel, auto access) {
+    const auto divided = [&](IntVector half) KEIRIN_VECTOR_LAMBDA {
+      return hn::NearestInt(hn::ConvertTo(floats, half) * output.factor);
+    };
+    const State means = hn::OrderedDemote2To(Sums(), divided(hn::PromoteLowerTo(ints, sums)),
+                                             divided(hn::PromoteUpperTo(ints, sums)));
+    access.store(hn::DemoteTo(bytes, means), bytes, output.pixel, channel);
+  }
+};
+
+template <class Codec>
+struct Max : PlainRule<float> {
+  static HWY_INLINE Vector start(const Input& tap, std::int64_t channel, auto access) {
+    return load_tap<Codec>(tap, channel, access);
+  }
+  static HWY_INLINE Vector add(Vector best, const Input& tap, std::int64_t channel, auto access) {
+    return maximum(best, start(tap, channel, access));
+  }
+};
+
+template <class T>
+struct IntegerMax : PlainRule<T> {
+  using State = typename PlainRule<T>::State;
+
+  static HWY_INLINE State start(const Input& tap, std::int64_t channel, auto access) {
+    return access.load(PlainRule<T>::tag, tap.pixel, channel);
+  }
+  static HWY_INLINE State add(State best, const Input& tap, std::int64_t channel, auto access) {
+    return hn::Max(best, start(tap, channel, access));
+  }
+};
+
+/// Sweeps go from the fastest axis to the slowest, and each adds its share to the label that won.
+template <class T, bool input_has_labels>
+struct LabelledMax : PlainRule<T> {
+  using PlainRule<T>::tag;
+  struct State {
+    typename PlainRule<T>::State value;
+    Vector label;
+  };
+
+  static HWY_INLINE State start(const Input& tap, std::int64_t channel, auto access) {
+    return {access.load(tag, tap.pixel, channel),
+            input_has_labels ? tap.label + access.load(floats, tap.labels, channel) : tap.label};
+  }
+  static HWY_INLINE State resume(const Output& output, std::int64_t channel, auto access) {
+    return {access.load(tag, output.pixel, channel), access.load(floats, output.labels, channel)};
+  }
+  static HWY_INLINE State add(State best, const Input& tap, std::int64_t channel, auto access) {
+    const State next = start(tap, channel, access);
+    auto stays = next.value <= best.value;
+    if constexpr (std::is_same_v<T, float>) stays = hn::Or(stays, hn::IsNaN(best.value));
+    // A later tap has a higher label, and labels order as their bits do. That spares a blend.
+    const Vector challenger = hn::IfThenZeroElse(hn::RebindMask(floats, stays), next.label);
+    const IntVector label = hn::Max(hn::BitCast(ints, best.label), hn::BitCast(ints, challenger));
+    return {hn::IfThenElse(stays, best.value, next.value), hn::BitCast(floats, label)};
+  }
+  static HWY_INLINE void store(State best, const Output& output, std::int64_t channel, auto access) {
+    access.store(best.value, tag, output.pixel, channel);
+    access.store(best.label, floats, output.labels, channel);
+  }
+};
+
+struct Route : PlainRule<float> {
+  static HWY_INLINE Vector start(const Input& tap, std::int64_t channel, auto access) {
+    const auto chosen = access.load(floats, tap.labels, channel) == tap.label;
+    return hn::IfThenElseZero(chosen, load_tap<F32Codec>(tap, channel, access));
+  }
+  static HWY_INLINE Vector add(Vector sum, const Input& tap, std::int64_t channel, auto access) {
+    return sum + start(tap, channel, access);
+  }
+};
+
+}  // namespace keirin::engines::filter::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,27 @@
+// The ways to apply a filter to a problem's tensors: which sweeps, and what passes through scratch.
+#pragma once
+
+#include "engines/cpu/filter/filtering.hpp"
+#include "engines/cpu/filter/tiling.hpp"
+
+namespace keirin::engines::filter {
+
+struct Path {
+  bool separable = false;
+  Dims order = {};  ///< The axes that are swept, in turn.
+  const FoldKernels* first = nullptr;
+  const FoldKernels* later = nullptr;
+  bool stages_input = false;
+  bool stages_result = false;
+  TilingTerms tiling_terms = {};
+
+  /// The problem as staging sees it. Floats would round an s32, so its bits pass for one.
+  Problem as_staged(Problem problem) const;
+};
+
+inline Role input_of(const Problem& problem) { return problem.has(Role::x) ? Role::x : Role::dy; }
+
+/// Best first.
+std::vector<Path> paths_for(const FilterWork& work, const Request& request);
+
+}  // namespace keirin::engines::filter

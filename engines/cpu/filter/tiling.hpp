@@ -1,0 +1,62 @@
+// How the result of a separable filter is cut into tiles, for the caches and for the threads.
+#pragma once
+
+#include "engines/cpu/filter/axis_filter.hpp"
+
+namespace keirin::engines::filter {
+
+using Box = std::array<Range, filter_axes>;
+
+struct Tile {
+  std::int64_t image = 0;
+  Range channels;
+  Box outputs;
+  Box inputs;  ///< Those that the outputs read.
+};
+
+struct TilingTerms {
+  double cycles = 0;  ///< Of the whole problem, on one core.
+  std::int64_t element_bytes = 0;
+  bool staged = false;  ///< The input is copied to scratch.
+  bool works_on_input_rows =
+      false;  ///< Something is done to a tile's input rows before they are folded.
+};
+
+class Tiling {
+ public:
+  Tiling(const SeparableFilter& filter, const TilingTerms& terms, const Request& request);
+
+  std::int64_t tiles() const { return tiles_; }
+  std::int64_t tasks() const { return tasks_; }
+  Tile tile(std::int64_t index) const;
+
+  // The largest of each, for sizing scratch.
+  std::int64_t most_channels() const { return most_channels_; }
+  std::int64_t most_inputs(int axis) const { return cuts_[axis].most_inputs; }
+  std::int64_t most_outputs(int axis) const { return cuts_[axis].most_outputs; }
+
+ private:
+  /// One axis, in nearly equal pieces.
+  struct Cut {
+    Cut() = default;
+    Cut(const AxisFilter& filter, std::int64_t extent);
+
+    std::vector<Range> outputs;
+    std::vector<Range> inputs;
+    std::int64_t most_outputs = 0;
+    std::int64_t most_inputs = 0;
+  };
+
+  std::int64_t count_tiles() const;
+  std::int64_t footprint() const;
+
+  TilingTerms terms_;
+  std::int64_t images_;
+  std::int64_t channels_;
+  std::int64_t most_channels_;
+  std::array<Cut, filter_axes> cuts_;
+  std::int64_t tiles_ = 0;
+  std::int64_t tasks_ = 0;
+};
+
+}  // namespace keirin::engines::filter

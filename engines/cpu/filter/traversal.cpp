@@ -1,0 +1,73 @@
+#include "engines/cpu/filter/traversal.hpp"
+
+namespace keirin::engines::filter {
+namespace {
+
+/// The share of one axis in a source line.
+SourceLine source_along(int axis, const AxisFilter& filter, const Taps& taps, std::int64_t tap,
+                        const Tile& tile, const LabelledVolume& from) {
+  const std::int64_t position = taps.first + tap * filter.step - tile.inputs[axis].begin;
+  return {position * from.values.strides[axis], position * from.labels.strides[axis],
+          filter.weight(taps, tap), filter.label(taps, tap)};
+}
+
+PixelLines row_of(const Volume& volume, std::int64_t plane, std::int64_t row) {
+  PixelLines lines = volume.lines(width, height, plane);
+  lines.data += row * lines.pitch;
+  return lines;
+}
+
+}  // namespace
+
+void sweep_directly(Sweep sweep, const SeparableFilter& filter, const Tile& tile,
+                    const LabelledVolume& from, const LabelledVolume& to, SourceLine* sources) {
+  sweep.lines = 1;
+  sweep.input = row_of(from.values, 0, 0);
+  sweep.input_labels = row_of(from.labels, 0, 0);
+  for (std::int64_t plane = 0; plane < tile.outputs[depth].size(); ++plane) {
+    const Taps& planes = filter[depth].taps[tile.outputs[depth].begin + plane];
+    for (std::int64_t row = 0; row < tile.outputs[height].size(); ++row) {
+      const Taps& rows = filter[height].taps[tile.outputs[height].begin + row];
+      SourceLine* end = sources;
+      for (std::int64_t d = 0; d < planes.count; ++d) {
+        const SourceLine outer = source_along(depth, filter[depth], planes, d, tile, from);
+        for (std::int64_t h = 0; h < rows.count; ++h) {
+          const SourceLine inner = source_along(height, filter[height], rows, h, tile, from);
+          *end++ = {outer.input + inner.input, outer.labels + inner.labels,
+                    outer.weight * inner.weight, outer.label + inner.label};
+        }
+      }
+      sweep.sources = {sources, end};
+      sweep.output = row_of(to.values, plane, row);
+      sweep.output_labels = row_of(to.labels, plane, row);
+      sweep.line_taps = &rows;
+      sweep.divisor = planes.divisor;
+      run(sweep);
+    }
+  }
+}
+
+void sweep_axis(Sweep sweep, const SeparableFilter& filter, int axis, const Box& box,
+                const LabelledVolume& from, const LabelledVolume& to) {
+  const int across = axis == width ? height : width;
+  const int outer = filter_axes - axis - across;
+  const auto gapless = [&](const Volume& volume) {
+    return volume.strides[width] == sweep.channels * volume.element_bytes;
+  };
+  sweep.lines = box[across].size();
+  const bool divides = axis == width && !to.labels.data;
+  if (divides) sweep.line_taps = filter[height].taps.data() + box[height].begin;
+  if (axis != width && gapless(from.values) && gapless(to.values)) {
+    sweep.channels *= std::exchange(sweep.lines, 1);  // A row is then one long pixel.
+  }
+  for (std::int64_t position = 0; position < box[outer].size(); ++position) {
+    sweep.input = from.values.lines(axis, across, position);
+    sweep.output = to.values.lines(axis, across, position);
+    sweep.input_labels = from.labels.lines(axis, across, position);
+    sweep.output_labels = to.labels.lines(axis, across, position);
+    if (divides) sweep.divisor = filter[depth].taps[box[depth].begin + position].divisor;
+    run(sweep);
+  }
+}
+
+}  // namespace keirin::engines::filter
