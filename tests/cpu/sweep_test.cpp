@@ -131,6 +131,16 @@ TEST(Sweep, AConstantRowNormalisesToZerosThoughItsSumIsInexact) {
   }
 }
 
+TEST(Sweep, LogSoftmaxKeepsTheDigitsOfANearCertainty) {
+  Trial trial;
+  const Tensor x = trial.input("x", f32, {1, 3}, listed({-15, 0, -16}));
+  const Tensor y = trial.output("y", softmax(x, {.form = SoftmaxForm::log}));
+  const double expected = -std::log1p(std::exp(-15.0) + std::exp(-16.0));
+  for (const Outcome& outcome : trial.run_every_candidate()) {
+    EXPECT_NEAR(outcome[y][1] / expected, 1, 1e-6) << outcome.tag;
+  }
+}
+
 TEST(Sweep, OneNanSpoilsItsOwnLineAndNoOther) {
   for (const Layout& layout : {row_major, ordered({1, 0})}) {
     Trial trial;

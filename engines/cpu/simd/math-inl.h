@@ -208,11 +208,11 @@ HWY_INLINE Vector erf(Vector x) {
 /// so there is no division and no cancellation: the error is below 3e-6 of the result, or of 1e-6
 /// if that is more.
 HWY_INLINE Vector normal_cdf(Vector x) {
-  const Vector a = at_most(hn::Abs(x), splat(16));
-  const Vector fit = polynomial_in_pairs(
+  constexpr float end_of_tail = 11.227F;  // There the polynomial is -127, so the tail is 0.
+  const Vector a = at_most(hn::Abs(x), splat(end_of_tail));
+  const Vector exponent = polynomial_in_pairs(
       a, -1, -1.15110588F, -0.459204376F, -0.0524933115F, 0.0070232423F, -6.01557986e-05F,
       -0.000252371072F, 6.91519817e-05F, -9.83614791e-06F, 7.65928689e-07F, -2.5737652e-08F);
-  const Vector exponent = at_least(fit, splat(-127));
   const Vector rounded = exponent + splat(exponent_rounder);
   const Vector tail =
       power_of_two(rounded) * exp2_near_zero(exponent - (rounded - splat(exponent_rounder)));

@@ -12,9 +12,9 @@ HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
 namespace {
 
-/// Stores `compute(input)` for each vector, where `input(n)` loads the nth input's. A `cheap`
-/// computation gets a loop of its own for whole vectors; the others would only double their code.
-template <int arity, bool cheap, class Compute>
+/// Stores `compute(input)` for each vector, where `input(n)` loads the nth input's. A `hot`
+/// computation gets an unrolled loop for whole vectors, which is faster and four times the code.
+template <int arity, bool hot, class Compute>
 HWY_INLINE void map(const PassCall& call, const Compute& compute) {
   std::array<Spread, arity> inputs;
   bool one_row = call.output.pitch == call.columns;
@@ -33,7 +33,7 @@ HWY_INLINE void map(const PassCall& call, const Compute& compute) {
       };
       part.store(compute(input), output.row(row) + column);
     };
-    if constexpr (cheap) {
+    if constexpr (hot) {
       for_each_vector(columns, step);
     } else {
       for (std::int64_t column = 0; column < columns; column += lanes) {
@@ -46,7 +46,10 @@ HWY_INLINE void map(const PassCall& call, const Compute& compute) {
 template <Function function, Form form>
 void formula_pass(const PassCall& call) {
   if constexpr (function < Function::add) {
-    map<1, false>(call, [alpha = call.alpha, beta = call.beta](auto input) KEIRIN_VECTOR_LAMBDA {
+    constexpr bool hot =
+        form == Form::value && (function == Function::gelu_erf || function == Function::swish ||
+                                function == Function::linear);
+    map<1, hot>(call, [alpha = call.alpha, beta = call.beta](auto input) KEIRIN_VECTOR_LAMBDA {
       return unary<function, form>(input(0), alpha, beta);
     });
   } else if constexpr (function == Function::select) {

@@ -22,21 +22,12 @@ void find_maximum(const TileShape& tile, ConstBlock x) {
   });
 }
 
-// For a line of -inf to give zeros, its maximum must be finite and its sum not 0. Any other line's
-// sum is 1 or more.
-
+/// For a line of -inf to give zeros, its maximum must be finite.
 void keep_maximum(const Band& band, SoftmaxForm form) {
   const Vector least = splat(form == SoftmaxForm::inf_as_zero ? std::numeric_limits<float>::lowest()
                                                               : -math::infinity);
   for_all_lines(band, [&](BandLines lines) KEIRIN_VECTOR_LAMBDA {
     lines.set(line_maximum, at_least(lines.total(0), least));
-  });
-}
-
-void keep_factor(const Band& band, SoftmaxForm form) {
-  for_all_lines(band, [&](BandLines lines) KEIRIN_VECTOR_LAMBDA {
-    const Vector sum = at_least(lines.total(0), splat(1));
-    lines.set(line_factor, form == SoftmaxForm::log ? math::log(sum) : splat(1) / sum);
   });
 }
 
@@ -51,10 +42,38 @@ void exponentiate(const TileShape& tile, ConstBlock x, Block y) {
   });
 }
 
+/// A sum is at least 1, or else it is the 0 of a line that is to stay zeros.
+void keep_reciprocal(const Band& band) {
+  for_all_lines(band, [](BandLines lines) KEIRIN_VECTOR_LAMBDA {
+    lines.set(line_factor, splat(1) / at_least(lines.total(0), splat(1)));
+  });
+}
+
 void scale(const TileShape& tile, Block y) {
   for_each_line(tile, [&](auto line) KEIRIN_VECTOR_LAMBDA {
     const Vector factor = line.value(line_factor);
     line.each([&](auto at) KEIRIN_VECTOR_LAMBDA { at.store(at.load(y) * factor, y); });
+  });
+}
+
+void sum_exponentials(const TileShape& tile, ConstBlock x) {
+  for_each_line(tile, [&](auto line) KEIRIN_VECTOR_LAMBDA {
+    const Vector top = line.value(line_maximum);
+    line.fold(Sum(), [&](auto at) KEIRIN_VECTOR_LAMBDA {
+      const Vector power = math::exp_no_overflow(at.load(x) - top);
+      return Weighted{power, hn::IfThenElseZero(power < splat(1), splat(1))};
+    });
+  });
+}
+
+/// When one element dominates, its result is about minus the sum of the small terms, most of whose
+/// digits are lost once they are added to 1. So what that addition drops is put back.
+void keep_logarithm(const Band& band) {
+  for_all_lines(band, [](BandLines lines) KEIRIN_VECTOR_LAMBDA {
+    const Vector small = lines.total(1);
+    const Vector ones = hn::Round(lines.total(0) - small);
+    const Vector sum = ones + small;
+    lines.set(line_factor, math::log(sum) + (small - (sum - ones)) / sum);
   });
 }
 
@@ -91,8 +110,8 @@ void gradient(const TileShape& tile, ConstBlock y, ConstBlock dy, bool log, Bloc
 }
 
 SoftmaxKernels kernels() {
-  return {find_maximum, keep_maximum, keep_factor, exponentiate, scale,
-          subtract,     sum_gradient, keep_sum,    gradient};
+  return {find_maximum,   keep_maximum, exponentiate, keep_reciprocal, scale,   sum_exponentials,
+          keep_logarithm, subtract,     sum_gradient, keep_sum,        gradient};
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
-// The vector code of softmax and its gradient, each function over one tile.
+// The vector code of softmax and its gradient, each function over one tile. Those that take a band
+// set its lines' values from their totals.
 #pragma once
 
 #include "engines/cpu/simd/sweep.hpp"
@@ -11,13 +12,16 @@ enum SoftmaxValue : std::uint8_t { line_maximum, line_factor };
 struct SoftmaxKernels {
   /// Folds x with max. A NaN may get lost, but the sum of the next stage has it.
   void (*find_maximum)(const TileShape& tile, ConstBlock x);
-  /// Sets each line's maximum from its total, and later its factor.
   void (*keep_maximum)(const Band& band, SoftmaxForm form);
-  void (*keep_factor)(const Band& band, SoftmaxForm form);
   /// y = exp(x - maximum), and sums it.
   void (*exponentiate)(const TileShape& tile, ConstBlock x, Block y);
+  void (*keep_reciprocal)(const Band& band);
   /// y *= factor
   void (*scale)(const TileShape& tile, Block y);
+
+  /// Sums exp(x - maximum), and apart from that those of its terms that are below 1.
+  void (*sum_exponentials)(const TileShape& tile, ConstBlock x);
+  void (*keep_logarithm)(const Band& band);
   /// y = x - maximum - factor
   void (*subtract)(const TileShape& tile, ConstBlock x, Block y);
 

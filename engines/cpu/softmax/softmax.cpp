@@ -26,7 +26,8 @@ class SoftmaxSweep final : public Sweep {
   void visit(int stage, Tile& tile) const override {
     if (stage == maximum) return kernels_.find_maximum(tile, tile.view(x_, 0));
     const bool log = form_ == SoftmaxForm::log;
-    const Block y = stage == sum && log ? tile.output_buffer() : tile.output(epilogue_);
+    if (stage == sum && log) return kernels_.sum_exponentials(tile, tile.view(x_, 0));
+    const Block y = tile.output(epilogue_);
     if (stage == sum) return kernels_.exponentiate(tile, tile.view(x_, 0), y);
     if (log) {
       kernels_.subtract(tile, tile.view(x_, 0), y);
@@ -38,7 +39,9 @@ class SoftmaxSweep final : public Sweep {
   }
 
   void conclude(const Arguments& /*arguments*/, int stage, const Band& band) const override {
-    (stage == maximum ? kernels_.keep_maximum : kernels_.keep_factor)(band, form_);
+    if (stage == maximum) return kernels_.keep_maximum(band, form_);
+    if (form_ == SoftmaxForm::log) return kernels_.keep_logarithm(band);
+    kernels_.keep_reciprocal(band);
   }
 
   SoftmaxForm form_;
