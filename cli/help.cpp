@@ -50,7 +50,9 @@ Exit status: 0 if nothing failed, 2 for an unknown option or tag, otherwise 1.)"
 std::string driver_help(const Driver& driver) {
   std::vector<Words> rows = {{"Option", "Default"}};
   for (const Option& option : driver.options) {
-    if (option.scope != Option::Scope::global) rows.push_back({"--" + option.name, option.initial});
+    if (option.scope != Option::Scope::global) {
+      rows.push_back({"--" + option.name, option.initial.empty() ? "(none)" : option.initial});
+    }
   }
   const DescriptorForm& form = driver.form;
   std::string problem = "the text of a problem, as the log and explain print it";
@@ -59,8 +61,8 @@ std::string driver_help(const Driver& driver) {
     problem = lists + (form.tensors == 0 ? "[:...]" : "") + "[_nNAME]";
   } else if (!form.keys.empty()) {
     problem = fmt::format(
-        "pairs of a key and a number, then [nNAME]. The keys are {};\n"
-        "those of one letter, except g, take an axis: d, h or w, as in ih56",
+        "pairs of a key and a number, then [nNAME].\nThe keys are {}.\n"
+        "Those of one letter, except g, take an axis: d, h or w, as in ih56",
         join(form.keys, " "));
   }
   return fmt::format("A problem of --{} is {}.\nMost options take a list, joined by commas.\n\n{}",

@@ -30,8 +30,9 @@ void attempt(Outcome& outcome, const std::function<void()>& work) {
   } catch (const std::bad_alloc& error) {
     end(Status::skipped, "Not enough RAM", error.what());
   } catch (const Error& error) {
-    if (error.code() == ErrorCode::out_of_memory)
+    if (error.code() == ErrorCode::out_of_memory) {
       return end(Status::skipped, "Not enough RAM", error.what());
+    }
     if (error.code() == ErrorCode::unsupported) return end(Status::unimplemented, "", error.what());
     const bool invalid = error.code() == ErrorCode::invalid_argument;
     end(invalid ? Status::invalid_arguments : Status::failed, "", error.what());
@@ -52,8 +53,9 @@ void count_bytes(const Setup& setup, const Plan& plan, Outcome& outcome) {
     outcome.input_bytes += plan.spec(input.uid).bytes();
     if (input.weights) outcome.weight_bytes += plan.spec(input.uid).bytes();
   }
-  for (const Setup::Output& output : setup.outputs)
+  for (const Setup::Output& output : setup.outputs) {
     outcome.output_bytes += plan.spec(output.uid).bytes();
+  }
 }
 
 TimeBudget time_budget(const Case& given) {
@@ -89,8 +91,9 @@ void Trial::run(const std::function<void(const Outcome&)>& report) {
   if (plan_ && outcome_.given.flag("all-candidates")) {
     for (const Candidate& candidate :
          session_.runtime().candidates(setup_.graph, options_.filter, options_.numerics)) {
-      if (std::ranges::count(candidate.notes(), Note::reference) == 0)
+      if (std::ranges::count(candidate.notes(), Note::reference) == 0) {
         candidates.push_back(candidate);
+      }
     }
   }
   if (candidates.empty()) {
@@ -121,10 +124,7 @@ void Trial::run_candidate(const Candidate& candidate, Outcome& outcome) {
 
 Rig Trial::make_rig(const Setup& setup, const Plan& plan) {
   Device& device = session_.runtime().device();
-  const auto is_saved = [](const Setup::Input& input) {
-    return !input.fill.draw && !input.fill.at;
-  };
-  if (!forward_ && options_.hint && std::ranges::any_of(setup.inputs, is_saved)) {
+  if (!forward_ && options_.hint && std::ranges::any_of(setup.inputs, &Setup::Input::is_saved)) {
     forward_.emplace(device, *setup_.forward, *options_.hint, 0).run();
   }
   return {device, setup, plan, session_.run_threads(outcome_.given),
@@ -133,7 +133,6 @@ Rig Trial::make_rig(const Setup& setup, const Plan& plan) {
 
 void Trial::execute(const Plan& plan, Outcome& outcome) {
   const Case& given = outcome.given;
-
   count_bytes(setup_, plan, outcome);
   outcome.fell_back = fell_back(plan);
   if (outcome.fell_back && given.flag("check-ref-impl")) {
@@ -144,8 +143,9 @@ void Trial::execute(const Plan& plan, Outcome& outcome) {
   outcome.status = given.mode_is("I") ? Status::initialized : Status::executed;
   if (given.mode_is("I")) return;
   // A rig has each buffer on the host too.
-  if (given.flag("mem-check"))
+  if (given.flag("mem-check")) {
     require_memory(2 * (outcome.input_bytes + outcome.output_bytes + plan.workspace_bytes()));
+  }
   Rig rig = timed(outcome.phases.fill, [&] { return make_rig(setup_, plan); });
   if (given.mode_is("C") || (given.mode_is("PFS") && given.changed("versus"))) {
     Coverage coverage = given.mode_is("C") ? usual_coverage : coverage_before_timing;
@@ -180,8 +180,9 @@ void Trial::add_cold_copy(const std::vector<Plan>& plans, std::vector<std::vecto
     options.hint = plans[side];
     const Plan plan = session_.runtime().plan(copy.graph, options);
     rigs[side].push_back(side == 0 ? make_rig(copy, plan) : rigs[0].back().with_plan(plan));
-    if (outcome_.given["cold-cache"].starts_with("wei"))
+    if (outcome_.given["cold-cache"].starts_with("wei")) {
       rigs[side].back().share_activations(rigs[side][0]);
+    }
   }
 }
 

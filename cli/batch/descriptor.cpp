@@ -104,8 +104,9 @@ std::vector<Axis> read_axes(const KeyValues& values, const DescriptorForm& form)
     }
   }
   if (present == "dh" || present == "dw") throw UsageError("axis d needs both h and w, or neither");
-  if (present.empty() && has_key(form, "o"))
+  if (present.empty() && has_key(form, "o")) {
     throw UsageError("a spatial axis is missing, such as ih");
+  }
   if (present == "h" || present == "d") return std::vector<Axis>(present == "h" ? 2 : 3, axes[0]);
   return axes;
 }

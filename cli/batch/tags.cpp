@@ -53,8 +53,9 @@ std::optional<std::string> plain_order(std::string_view tag) {
   for (const Alphabet& alphabet : named_alphabets) {
     std::string used(alphabet.letters);
     std::erase_if(used, [&](char letter) { return order.find(letter) == std::string::npos; });
-    if (!consists_of(alphabet.required, used) || !std::ranges::is_permutation(order, used))
+    if (!consists_of(alphabet.required, used) || !std::ranges::is_permutation(order, used)) {
       continue;
+    }
     for (char& letter : order) letter = plain_alphabet[used.find(letter)];
     return order;
   }

@@ -124,8 +124,9 @@ void compare(std::string_view name, const TensorSpec& spec, const std::byte* dat
         read_element(spec.type, data, row_major_order ? position : spec.offset_of(position));
     zeros += got == 0;
     if (got == expected.value) continue;
-    if (agrees(spec.type, got, expected.value, allowance_for(expected, strictness, largest)))
+    if (agrees(spec.type, got, expected.value, allowance_for(expected, strictness, largest))) {
       continue;
+    }
     comparison.complain(describe_mismatch(name, spec, position, expected.value, got));
   }
   comparison.total += count;

@@ -47,8 +47,7 @@ Rig::Rig(Device& device, const Setup& setup, Plan plan, int threads, Rig* forwar
     const bool written = std::ranges::count(setup.outputs, input.uid, &Setup::Output::alias) > 0;
     buffers_[input.uid] = std::make_shared<Buffer>(device, plan_.spec(input.uid),
                                                    written ? Buffer::odd_byte : Buffer::nan_byte);
-    const bool own = input.fill.draw || input.fill.at;
-    buffer(input.uid).fill(own ? input.fill : forward->saved(input.name), input.name);
+    buffer(input.uid).fill(input.is_saved() ? forward->saved(input.name) : input.fill, input.name);
   }
   for (const Setup::Output& output : setup.outputs) {
     const TensorSpec& spec = plan_.spec(output.uid);
@@ -108,9 +107,10 @@ void Rig::reset() {
 void Rig::check_memory(Comparison& comparison) {
   const auto note = [&](std::optional<std::int64_t> byte, const std::string& name,
                         std::string_view where) {
-    if (byte)
+    if (byte) {
       comparison.complain(
           fmt::format("[{}] byte {}, {}, was written", label_of(name), *byte, where));
+    }
   };
   for (const Setup::Input& input : setup_->inputs) {
     if (std::ranges::count(setup_->outputs, input.uid, &Setup::Output::alias) > 0) continue;

@@ -14,6 +14,8 @@ struct Setup {
     std::string name;
     Fill fill;  ///< Without one, it is the forward setup's output of the same name.
     bool weights = false;
+
+    bool is_saved() const { return !fill.draw && !fill.at; }
   };
 
   struct Output {

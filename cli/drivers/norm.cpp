@@ -65,9 +65,10 @@ struct NormTranslator {
   /// A backward problem reads the statistics that the forward one computed, unless they are given.
   NormOptions options() const {
     NormOptions options = {.epsilon = translator.descriptor.epsilon};
-    if (has('C'))
+    if (has('C')) {
       options.scale =
           translator.input("scale", parameters, away_from_zero(parameters.type, 0.5, 2, 0.5));
+    }
     if (has('H') && !translator.backward()) {
       options.shift =
           translator.input("shift", parameters, between(-largest_shift, largest_shift, 0.125));
@@ -84,8 +85,9 @@ struct NormTranslator {
   void forward(const Tensor& x) const {
     const NormResult result = norm(x, kind, options());
     Tensor y = translator.scaled(result.y, "src");
-    if (has('A'))
+    if (has('A')) {
       y = y + translator.input("src_add", source, around_zero(source.type, largest_shift, 0.25));
+    }
     const bool rectified = has('R') || has('A');
     const Strictness strictness = {.relative = data_error,
                                    .absolute = data_error * largest_shift * (has('H') + has('A')),
@@ -117,18 +119,21 @@ struct NormTranslator {
                                 .of_largest = data_error,
                                 .most_zeros = members() <= 2 ? 1 : 0.8};
     translator.output(gradients.dx, {"diff_src", source.type, source.layout, of_data, 4, incoming});
-    if (has('A'))
+    if (has('A')) {
       translator.output(dy, {"diff_src_add", source.type, source.layout, {.most_zeros = 0.8}});
+    }
     if (translator.direction() == "BWD_D") return;
     const double terms =
         static_cast<double>(dims.product()) / std::max<std::int64_t>(parameters.dims[0], 1);
     const Strictness of_sums = {.relative = parameter_gradient_error,
                                 .of_largest = parameter_gradient_error};
-    if (has('C'))
+    if (has('C')) {
       translator.output(gradients.dscale,
                         {"diff_scale", parameters.type, row_major, of_sums, terms});
-    if (has('H'))
+    }
+    if (has('H')) {
       translator.output(gradients.dshift, {"diff_shift", parameters.type, row_major, {}, terms});
+    }
   }
 
   void translate() const {

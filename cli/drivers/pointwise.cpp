@@ -69,8 +69,9 @@ void translate_binary(Translator& translator) {
     const Storage storage = {translator.type("sdt", field), dims,
                              translator.layout("stag", dims, field, field)};
     // Few distinct values in a comparison, so that some pairs are equal.
-    if (comparison)
+    if (comparison) {
       return translator.input(name, storage, field == 0 ? between(-1, 4, 0.5) : between(1, 2));
+    }
     // No negative ones that an unsigned output would turn into zeros, and no zero to divide by.
     const Type sign = lowest_of(translator.type("ddt")) < 0 ? storage.type : u8;
     return translator.input(

@@ -23,11 +23,13 @@ struct Range {
   double mean_square() const { return mean() * mean() + (high - low) * (high - low + 2) / 12; }
 };
 
+/// As nearly centred on the zero point as the type allows, so that sums come out with both signs.
 Range range_of(const Translator& translator, std::string_view argument, Type type, bool wide) {
-  const double limit = wide && bits_of(type) >= 32 ? 32 : 4;
-  const double low = std::max(-limit, lowest_of(type));
-  const auto zero_point = translator.quantizer(argument, Quantizer::Kind::zero_point);
-  return {low, low + 2 * limit, zero_point ? zero_point->value : 0};
+  const auto quantizer = translator.quantizer(argument, Quantizer::Kind::zero_point);
+  const double zero_point = quantizer ? quantizer->value : 0;
+  const double width = wide ? 64 : 8;
+  const double low = std::clamp(zero_point - width / 2, lowest_of(type), highest_of(type) - width);
+  return {low, low + width, zero_point};
 }
 
 double scale_of(const Translator& translator, std::string_view argument) {
@@ -127,9 +129,11 @@ struct LayerTranslator {
 Factors exact_factors(const Translator& translator, Type first, Type second, Type result,
                       double terms) {
   const double wanted = wanted_sum(translator, result);
-  const bool wide = wanted == largest_sum && bits_of(result) >= 32;
-  const Range x = range_of(translator, "src", first, wide);
-  const Range w = range_of(translator, "wei", second, wide);
+  // Larger values where the sum is too short to get there, if their type holds them exactly.
+  const bool wide = wanted > 64 * std::sqrt(terms);
+  const Range x = range_of(translator, "src", first, wide && digits_of(first) >= digits_of(s8));
+  const Range w =
+      range_of(translator, "wei", second, wide && wanted == largest_sum && bits_of(second) >= 32);
   // A sum grows with its terms by their mean, and with the root of their number by their spread.
   const double by_mean = wanted / std::abs(x.mean() * w.mean());
   const double by_spread = wanted * wanted / (x.mean_square() * w.mean_square());

@@ -5,8 +5,6 @@
 namespace keirin::cli {
 namespace {
 
-constexpr int rank = 4;
-
 /// benchdnn writes the keys transposed.
 Tensor swap_last_axes(const Tensor& keys) { return transpose(keys, {0, 1, 3, 2}); }
 
@@ -22,55 +20,76 @@ AttentionOptions options_of(Translator& translator, const Dims& scores) {
                                    mixture(hidden, 0.1, between(-2, 2, 0.25)))};
 }
 
-void translate_sdpa(Translator& translator) {
-  const std::vector<Dims>& dims = translator.descriptor.tensors;
-  require(dims[0].size() >= rank && dims[0].back() == dims[1][rank - 2] &&
-              dims[1].back() == dims[2][rank - 2],
-          "the tensors have four dimensions, and agree in the head size and the number of keys");
-  const auto storage = [&](int field, const char* tag, const Dims& shape) {
-    return Storage{translator.type("dt", field), shape, translator.layout(tag, shape)};
-  };
-  const Dims scores = {dims[0][0], dims[0][1], dims[0][2], dims[1][3]};
-  const std::array<Storage, 4> stored = {
-      storage(0, "qtag", dims[0]), storage(1, "ktag", dims[1]), storage(2, "vtag", dims[2]),
-      storage(3, "dtag", {scores[0], scores[1], scores[2], dims[2][3]})};
-  const auto input = [&](const char* name, int field) {
-    return translator.input(name, stored[field], around_zero(stored[field].type, 2, 0.25));
-  };
-  const Tensor query = input("q", 0);
-  const Tensor key = swap_last_axes(input("k", 1));
-  const Tensor value = input("v", 2);
-  const AttentionOptions options = options_of(translator, scores);
+struct AttentionTranslator {
+  /// The fields of --dt.
+  enum Part : std::uint8_t { queries, keys, values, results };
 
-  // A kernel may hold the probabilities in the values' type.
-  const double keys = scores[3];
-  const double error = std::max(8 * (1 + keys) * f32_epsilon, epsilon_of(value.type()));
-  const double head_sizes = dims[0][3] + dims[2][3];
-  const auto output = [&](const char* name, int field, const Tensor& result, double factor,
-                          double terms) {
-    const Strictness strictness = {
-        .absolute = factor * f32_epsilon, .of_largest = factor * error, .most_zeros = 0.9};
-    translator.output(result, {name, stored[field].type, stored[field].layout, strictness, terms});
-  };
-  translator.setup.operations =
-      (options.causal == Causal::none ? 2 : 1) * head_sizes * scores.product();
-  if (!translator.backward()) {
-    const AttentionResult result = attention(query, key, value, options);
-    output("dst", 3, result.y, 1, keys * head_sizes);
+  Translator& translator;
+  const std::vector<Dims>& dims = translator.descriptor.tensors;
+  Dims scores = {dims[queries][0], dims[queries][1], dims[queries][2], dims[keys][3]};
+  double head_sizes = dims[queries][3] + dims[values][3];
+  double error = 8 * (1 + scores[3]) * f32_epsilon;
+
+  Tensor query = input("q", queries);
+  Tensor key = swap_last_axes(input("k", keys));
+  Tensor value = input("v", values);
+  AttentionOptions options = options_of(translator, scores);
+
+  Storage storage(Part part) const {
+    const Dims shape =
+        part == results ? Dims{scores[0], scores[1], scores[2], dims[values][3]} : dims[part];
+    const std::array tags = {"qtag", "ktag", "vtag", "dtag"};
+    return {translator.type("dt", part), shape, translator.layout(tags[part], shape)};
+  }
+
+  Tensor input(const char* name, Part part) const {
+    return translator.input(name, storage(part), around_zero(storage(part).type, 2, 0.25));
+  }
+
+  /// An element sums over `length` keys or queries. A kernel may hold the probabilities in the
+  /// values' type.
+  void output(const char* name, Part part, const Tensor& result, double length) const {
+    const double factor = translator.backward() ? 4 : 1;
+    const Strictness strictness = {.absolute = factor * f32_epsilon,
+                                   .of_largest = factor * std::max(error, epsilon_of(value.type())),
+                                   .most_zeros = 0.9};
+    translator.output(
+        result, {name, storage(part).type, storage(part).layout, strictness, length * head_sizes});
+  }
+
+  void forward() const {
+    const auto [y, sums] = attention(query, key, value, options);
+    output("dst", results, y, scores[3]);
     if (!translator.training()) return;
     const Strictness strictness = {.relative = error, .absolute = error};
-    return translator.output(result.log_sum_exp, {"log_sum_exp", result.log_sum_exp.type(),
-                                                  row_major, strictness, keys * head_sizes});
+    translator.output(sums,
+                      {"log_sum_exp", sums.type(), row_major, strictness, scores[3] * head_sizes});
   }
-  const Storage sums = {query.type() == f64 ? f64 : f32, masked(scores, 0b0111)};
-  const AttentionResult forward = {translator.saved("dst", stored[3]),
+
+  void backward() const {
+    const Storage sums = {query.type() == f64 ? f64 : f32, masked(scores, 0b0111)};
+    const AttentionResult saved = {translator.saved("dst", storage(results)),
                                    translator.saved("log_sum_exp", sums)};
-  const AttentionGradients gradients =
-      attention_gradient(query, key, value, forward, input("diff_dst", 3), options);
-  output("diff_q", 0, gradients.dquery, 4, keys * head_sizes);
-  output("diff_k", 1, swap_last_axes(gradients.dkey), 4, scores[2] * head_sizes);
-  output("diff_v", 2, gradients.dvalue, 4, scores[2] * head_sizes);
-  translator.setup.operations *= 2.5;
+    const AttentionGradients gradients =
+        attention_gradient(query, key, value, saved, input("diff_dst", results), options);
+    output("diff_q", queries, gradients.dquery, scores[3]);
+    output("diff_k", keys, swap_last_axes(gradients.dkey), scores[2]);
+    output("diff_v", values, gradients.dvalue, scores[2]);
+  }
+
+  double operations() const {
+    const double share = options.causal == Causal::none ? 1 : 0.5;
+    return 2 * share * head_sizes * scores.product() * (translator.backward() ? 2.5 : 1);
+  }
+};
+
+void translate_sdpa(Translator& translator) {
+  const std::vector<Dims>& dims = translator.descriptor.tensors;
+  require(dims[0].size() == 4 && dims[0][3] == dims[1][2] && dims[1][3] == dims[2][2],
+          "the tensors have four dimensions, and agree in the head size and the number of keys");
+  const AttentionTranslator directions = {translator};
+  translator.backward() ? directions.backward() : directions.forward();
+  translator.setup.operations = directions.operations();
 }
 
 }  // namespace

@@ -68,8 +68,9 @@ Layout plain_layout(std::string_view tag, int rank) {
 Setup translate(const Case& given) {
   require_known_features(given);
   Translator translator(given, false);
-  if (most_elements(translator.descriptor) > 0x1p62)
+  if (most_elements(translator.descriptor) > 0x1p62) {
     throw UsageError("the problem's sizes overflow 64 bits");
+  }
   given.driver().translate(translator);
   translator.require_all_attributes_used();
   if (translator.backward()) {

@@ -53,8 +53,9 @@ bool wants(const Case& settings, std::string_view part) {
 
 int Report::count(std::initializer_list<Status> statuses) const {
   int total = 0;
-  for (const auto& [status, number] : counts_)
+  for (const auto& [status, number] : counts_) {
     total += std::ranges::count(statuses, status) * number;
+  }
   return total;
 }
 
@@ -66,10 +67,12 @@ void Report::add(const Outcome& outcome) {
   const Case& given = outcome.given;
   const bool timing = given.mode_is("PFS");
   const int verbosity = given.integer("verbose");
-  if (!outcome.detail.empty() && (outcome.is_failure() || verbosity >= 2))
+  if (!outcome.detail.empty() && (outcome.is_failure() || verbosity >= 2)) {
     console_.print(outcome.detail);
-  if (verbosity >= 5 && !outcome.ours.steps.empty())
+  }
+  if (verbosity >= 5 && !outcome.ours.steps.empty()) {
     console_.print("steps: " + join(outcome.ours.steps, " "));
+  }
   for (const std::string& complaint : outcome.comparison.complaints) console_.print(complaint);
   if (!timing || outcome.status != Status::executed) console_.print(result_line(outcome));
   if (timing) print_perf(outcome);
@@ -80,8 +83,9 @@ void Report::add(const Outcome& outcome) {
   if (outcome.is_failure() && first_failures_.size() < most_repeated_failures) {
     first_failures_.push_back(result_line(outcome));
   }
-  for (const PhaseName& phase : phase_names)
+  for (const PhaseName& phase : phase_names) {
     phases_.*phase.seconds += outcome.phases.*phase.seconds;
+  }
   if (timing || keeps_all_) outcomes_.push_back(outcome);
 }
 
@@ -123,15 +127,17 @@ void Report::print_phases(const Case& settings, double seconds) const {
 void Report::summarize(const Case& settings, double seconds) const {
   using enum Status;
   const bool timing = settings.mode_is("PFS");
-  if (timing && settings.changed("versus") && !outcomes_.empty())
+  if (timing && settings.changed("versus") && !outcomes_.empty()) {
     console_.print(versus_table(outcomes_));
+  }
   print_implementations(settings);
   if (!timing && failures() > 0 && wants(settings, "failures")) {
     console_.print(banner("Failed cases summary (--summary=no-failures to disable)"));
     console_.print(join(first_failures_, "\n") + "\n============================");
   }
-  if (fallbacks_ > 0)
+  if (fallbacks_ > 0) {
     console_.print(fmt::format("fell back to the reference engine: {}", fallbacks_));
+  }
   const int successes = count({passed, executed, initialized});
   console_.print(
       fmt::format("tests:{} passed:{} skipped:{} mistrusted:{} unimplemented:{} "

@@ -83,8 +83,9 @@ std::string versus_table(const std::vector<Outcome>& outcomes) {
   if (std::ranges::any_of(outcomes, [](const Outcome& each) { return each.peer.has_value(); })) {
     rows[0].insert(rows[0].end(), {outcomes.back().given["versus"] + " (us)", "ratio"});
   }
-  for (const Outcome& outcome : outcomes)
+  for (const Outcome& outcome : outcomes) {
     rows.push_back(row_of(outcome, label_of(outcome, common)));
+  }
   const VersusTotals totals = versus_totals(outcomes);
   if (totals.worst) {
     rows.push_back({"weighted total",

@@ -6,9 +6,9 @@ namespace keirin::cli {
 namespace {
 
 /// The copies fill the caches this many times over.
-constexpr double cache_fillings = 3;
+constexpr double cache_fillings = 2;
 /// Each copy has a plan, so a tiny problem stops here, and is then cold only in the inner caches.
-constexpr double most_cold_copies = 8192;
+constexpr double most_cold_copies = 4096;
 
 }  // namespace
 

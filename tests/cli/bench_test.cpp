@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "cli/time/measure.hpp"
+#include "cli/time/rotation.hpp"
 #include "tests/cli/invoke.hpp"
 
 namespace keirin::cli {
@@ -142,9 +143,13 @@ TEST(Perf, KeepsNamesTextInCsv) {
 }
 
 TEST(Perf, RotatesThroughCopiesForAColdCache) {
+  const DeviceFacts device = {.cores = 4, .l2_bytes = 1 << 20, .l3_bytes = 12 << 20};
+  EXPECT_EQ(copies_for(rotation_bytes("none", device), 1 << 20), 1);
+  EXPECT_EQ(copies_for(rotation_bytes("wei", device), 1 << 20), 32);
+  EXPECT_EQ(copies_for(rotation_bytes("all+tlb:0.5G", device), 1 << 20), 32 + 512);
   for (const std::string cold : {"wei", "all+tlb:1M"}) {
-    const Invocation run = invoke("bench --mode=P --fix-times-per-prb=20 --cold-cache=" + cold +
-                                  " --matmul 1x1024:1024x2048");
+    const Invocation run =
+        invoke("bench --mode=P --fix-times-per-prb=20 --cold-cache=" + cold + " --matmul 1x8:8x8");
     EXPECT_THAT(run.output, HasSubstr("tests:1 passed:1 ")) << run.errors;
   }
 }
