@@ -164,8 +164,10 @@ void Epilogue::finish_chunk(const Arguments& arguments, const Rect& rect, ConstB
         call.inputs[index] = {block.data, block.pitch};
       } else if (source == Value::Source::step) {
         call.inputs[index] = {for_values + which * chunk_floats_, rect.columns};
+      } else if (const SlotGrid& extra = extras_[which]; extra.grid.is_block(rect)) {
+        const Block in_place = extra.grid.block_at(extra.tensor(arguments), rect);
+        call.inputs[index] = {in_place.data, in_place.pitch};
       } else {
-        const SlotGrid& extra = extras_[which];
         call.inputs[index] =
             extra.grid.spread(extra.tensor(arguments), rect, stack + index * chunk_floats_);
       }
