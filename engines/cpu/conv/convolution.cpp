@@ -47,6 +47,7 @@ bool varies_by_channel_at_most(const Problem& problem, const Operand& operand) {
 }
 
 Range indices_inside(std::int64_t first, std::int64_t step, std::int64_t count, std::int64_t size) {
+  if (step == 1) return overlap({0, count}, {-first, size - first});
   return overlap({0, count}, {-floor_div(first, step), floor_div(size - 1 - first, step) + 1});
 }
 

@@ -35,6 +35,8 @@ struct SpatialAxis {
   }
   /// The outputs whose tap lies inside the input.
   Range outputs_inside(std::int64_t tap) const;
+  /// The outputs whose whole window does.
+  Range outputs_all_inside() const { return overlap(outputs_inside(0), outputs_inside(taps - 1)); }
   /// The taps of this output that lie inside the input.
   Range taps_inside(std::int64_t position) const;
 };

@@ -107,6 +107,10 @@ class Windows : public LeftFactor {
     repeat(corners_, last[0] + 1, image_bytes_);
   }
 
+  std::uint8_t zero_byte(const Arguments& arguments) const override {
+    return image_.source().zero_byte(arguments);
+  }
+
   Rows rows(const Task& task, const DepthBlock& block) const override {
     if (block.size() == 0) return {.segments = {}};
     if (block.index == 0) copy_box(task);
@@ -177,13 +181,57 @@ Config direct(const Convolution& conv, const Request& request, Arithmetic arithm
   return contraction(std::move(parts), request);
 }
 
+/// A channels-first pointwise convolution is already a product of w with x, and needs no
+/// transposing.
+bool suits_pixel_columns(const Convolution& conv) {
+  // Below this, the part of a vector that the last pixels leave empty costs more.
+  constexpr std::int64_t fewest_pixels = 96;
+  if (conv.problem.kind() != OpKind::conv || !conv.is_pointwise() ||
+      conv.problem[Role::w].type != f32)
+    return false;
+  const auto has_adjacent_pixels = [](const TensorSpec& spec) {
+    const Walk pixels(spec, {3, 4, 5});
+    return pixels.linear() && pixels.stride() == 1 && spec.dims.from(3).product() >= fewest_pixels;
+  };
+  return has_adjacent_pixels(conv.problem[Role::result]) &&
+         has_adjacent_pixels(conv.with_strides_in_x()[Role::x]);
+}
+
+Config with_pixel_columns(const Convolution& conv, const Request& request) {
+  const InstructionSet set = instruction_set_of(request.device);
+  Problem problem = conv.with_strides_in_x();
+  for (Operand& operand : problem.operands) {
+    // Every image meets the same weights: their first axis of taps, of which there is one, repeats
+    // them.
+    if (operand.role != Role::w) continue;
+    operand.spec.dims[3] = conv.batch;
+    operand.spec.strides[3] = 0;
+  }
+  const BatchAxes channels_by_pixels = {{batch_axis, group_axis}, {channel_axis}, {3, 4, 5}};
+  const Arithmetic floats = Arithmetic::floats;
+  Config config = contraction(
+      {.problem = problem,
+       .result_axes = channels_by_pixels,
+       .shape = {conv.batch * conv.groups, conv.outputs,
+                 problem[Role::result].dims.from(3).product(), 1, conv.inputs},
+       .arithmetic = floats,
+       .left = matrix_rows(problem, Role::w, {{3, 0}, {1}, {2}}, set, floats),
+       .right = matrix_columns(problem, Role::x, channels_by_pixels, conv.outputs, set, floats)},
+      request);
+  config.knobs = {{"columns", "pixels"}};
+  return config;
+}
+
 std::vector<Config> configs(const Request& request) {
   const Convolution conv(request.problem);
   const InstructionSet set = instruction_set_of(request.device);
-  return for_each_arithmetic(arithmetics_for(conv.problem, set, true), [&](Arithmetic arithmetic) {
-    return by_phases(conv,
-                     [&](const Convolution& phase) { return direct(phase, request, arithmetic); });
-  });
+  std::vector<Config> list =
+      for_each_arithmetic(arithmetics_for(conv.problem, set, true), [&](Arithmetic arithmetic) {
+        return by_phases(
+            conv, [&](const Convolution& phase) { return direct(phase, request, arithmetic); });
+      });
+  if (suits_pixel_columns(conv)) list.insert(list.begin(), with_pixel_columns(conv, request));
+  return list;
 }
 
 }  // namespace

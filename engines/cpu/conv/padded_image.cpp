@@ -31,12 +31,13 @@ void PaddedImage::load(const Arguments& arguments, const Line& line, Range chann
     return static_cast<std::byte*>(pixels) + (width - line.width.begin) * pitch;
   };
   const Range width = inside(line);
-  std::memset(pixels, 0, (width.begin - line.width.begin) * pitch);
-  std::memset(pixel(width.end), 0, (line.width.end - width.end) * pitch);
+  const std::uint8_t zero = source_.zero_byte(arguments);
+  std::memset(pixels, zero, (width.begin - line.width.begin) * pitch);
+  std::memset(pixel(width.end), zero, (line.width.end - width.end) * pitch);
   const Dims& dims = spec_.dims;
   const std::int64_t row = ((line.batch * dims[3] + line.depth) * dims[4] + line.height) * dims[5];
   source_.load(arguments, {row + width.begin, width.size(), channels.begin, channels.size()},
-               pixel(width.begin), pitch);
+               {pixel(width.begin), pitch});
 }
 
 }  // namespace keirin::engines

@@ -16,46 +16,57 @@ class WindowColumns : public StreamedFactor {
         shape_(conv),
         x_(conv.problem[Role::x]),
         line_({x_.type,
-               {conv.axes[2].output, conv.inputs},
-               {x_.strides[5] * conv.axes[2].stride, x_.strides[channel_axis]}},
-              {{0}, {1}}, set) {}
+               {conv.axes[2].output, conv.axes[2].taps, conv.inputs},
+               {x_.strides[5] * conv.axes[2].stride, x_.strides[5] * conv.axes[2].dilation,
+                x_.strides[channel_axis]}},
+              {{0}, {1, 2}}, set) {}
 
  private:
   ConstBlock floats(const Task& task, const Rect& piece, Block room) const override {
     const std::int64_t line_pixels = shape_.axes[2].output;
+    const std::int64_t row_columns = shape_.axes[2].taps * shape_.inputs;
     for_each_run({piece.row, piece.row + piece.rows}, line_pixels, [&](auto line, Range pixels) {
       float* const row = room.row(line * line_pixels + pixels.begin - piece.row);
-      for_each_run({piece.column, piece.column + piece.columns}, shape_.inputs,
-                   [&](auto tap, Range channels) {
+      for_each_run({piece.column, piece.column + piece.columns}, row_columns,
+                   [&](auto tap_row, Range columns) {
                      const std::int64_t column =
-                         tap * shape_.inputs + channels.begin - piece.column;
-                     load(task, line, pixels, tap, channels, {row + column, room.pitch});
+                         tap_row * row_columns + columns.begin - piece.column;
+                     load(task, line, pixels, tap_row, columns, {row + column, room.pitch});
                    });
     });
     return room;
   }
 
-  void load(const Task& task, std::int64_t line, Range pixels, std::int64_t tap, Range channels,
+  /// What one row of taps reads for some pixels of one line of the output.
+  void load(const Task& task, std::int64_t line, Range pixels, std::int64_t tap_row, Range columns,
             Block block) const {
-    const auto& [depth, height, width] = shape_.axes;
+    const SpatialAxis& depth = shape_.axes[0];
+    const SpatialAxis& height = shape_.axes[1];
+    const SpatialAxis& width = shape_.axes[2];
     const std::int64_t d =
-        depth.input_at(line / height.output % depth.output, tap / width.taps / height.taps);
-    const std::int64_t h = height.input_at(line % height.output, tap / width.taps % height.taps);
-    Range inside = overlap(pixels, width.outputs_inside(tap % width.taps));
-    if (d < 0 || d >= depth.input || h < 0 || h >= height.input) inside.end = inside.begin;
-    for (const Range outside : {Range{pixels.begin, inside.begin}, Range{inside.end, pixels.end}}) {
-      for (std::int64_t pixel = outside.begin; pixel < outside.end; ++pixel) {
-        std::fill_n(block.row(pixel - pixels.begin), channels.size(), 0.0F);
+        depth.input_at(line / height.output % depth.output, tap_row / height.taps);
+    const std::int64_t h = height.input_at(line % height.output, tap_row % height.taps);
+    const bool exists = d >= 0 && d < depth.input && h >= 0 && h < height.input;
+    const std::int64_t corner = line / height.output / depth.output * x_.strides[batch_axis] +
+                                task.batch * x_.strides[group_axis] + d * x_.strides[3] +
+                                h * x_.strides[4] - width.padding * x_.strides[5];
+    const auto copy = [&](Range some_pixels, Range some_columns) {
+      if (some_pixels.size() == 0 || some_columns.size() == 0) return;
+      line_.load(task.context.arguments.get<std::byte>(Role::x) + corner * (bits_of(x_.type) / 8),
+                 {some_pixels.begin, some_pixels.size(), some_columns.begin, some_columns.size()},
+                 {block.row(some_pixels.begin - pixels.begin) + some_columns.begin - columns.begin,
+                  block.pitch});
+    };
+    const Range inside = overlap(pixels, exists ? width.outputs_all_inside() : Range{});
+    copy(inside, columns);
+    for (const Range edge : {Range{pixels.begin, inside.begin}, Range{inside.end, pixels.end}}) {
+      for (std::int64_t pixel = edge.begin; pixel < edge.end; ++pixel) {
+        std::fill_n(block.row(pixel - pixels.begin), columns.size(), 0.0F);
+        const Range taps = exists ? width.taps_inside(pixel) : Range{};
+        copy({pixel, pixel + 1},
+             overlap(columns, {taps.begin * shape_.inputs, taps.end * shape_.inputs}));
       }
     }
-    if (inside.size() == 0) return;
-    const std::int64_t offset = line / height.output / depth.output * x_.strides[batch_axis] +
-                                task.batch * x_.strides[group_axis] + d * x_.strides[3] +
-                                h * x_.strides[4] +
-                                width.input_at(inside.begin, tap % width.taps) * x_.strides[5];
-    line_.load(task.context.arguments.get<std::byte>(Role::x) + offset * (bits_of(x_.type) / 8),
-               {0, inside.size(), channels.begin, channels.size()},
-               {block.row(inside.begin - pixels.begin), block.pitch});
   }
 
   ConvShape shape_;

@@ -20,11 +20,11 @@ double env(const char* name, double value) {
 }
 
 /// With fewer tiles, a task would wait for its weights, which it reads just once.
-const std::int64_t fewest_tiles = env("WT", 36);
+#define fewest_tiles ((std::int64_t)env("WT", 36))
 constexpr std::int64_t most_tiles = 96;
-const std::int64_t strip_columns = env("WS", 64);
+#define strip_columns ((std::int64_t)env("WS", 64))
 /// Of the outputs that are interpolated together, in L1.
-const std::int64_t piece_floats = env("WOF", 2048);
+#define piece_floats ((std::int64_t)env("WOF", 2048))
 
 class Winograd {
  public:

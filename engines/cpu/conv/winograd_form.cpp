@@ -19,11 +19,13 @@ bool fits(const ConvShape& shape, int tile) {
   return taps > 1 && height % 2 == 1 && width % 2 == 1 && tile + taps - 1 <= most_points;
 }
 
-/// Of one core. A product cannot run faster than its weights arrive, and with few rows that binds.
-double product_cycles(const Request& request, double rows, double depth, double columns) {
+/// For one group, on one core. A product cannot run faster than its weights arrive, and with few
+/// rows that binds.
+double product_cycles(const Request& request, const ConvShape& shape, double rows, double depth) {
   const double lanes = instruction_set_of(request.device).lanes();
-  const double weights = depth * std::ceil(columns / lanes) * lanes;
-  const bool cached = weights * sizeof(float) <= static_cast<double>(request.device.l3_bytes) / 2;
+  const double weights = depth * std::ceil(shape.outputs / lanes) * lanes;
+  const bool cached =
+      shape.groups * weights * sizeof(float) <= static_cast<double>(request.device.l3_bytes) * 0.4;
   constexpr double weights_a_cycle_from_cache = 3;
   constexpr double weights_a_cycle_from_memory = 1;
   const double fetching =
@@ -33,7 +35,7 @@ double product_cycles(const Request& request, double rows, double depth, double 
 }
 
 double direct_cycles(const Request& request, const ConvShape& shape) {
-  return product_cycles(request, shape.pixels(), shape.taps() * shape.inputs, shape.outputs);
+  return product_cycles(request, shape, shape.pixels(), shape.taps() * shape.inputs);
 }
 
 double winograd_cycles(const Request& request, const ConvShape& shape, int tile) {
@@ -50,7 +52,7 @@ double winograd_cycles(const Request& request, const ConvShape& shape, int tile)
     cycles += depth * ceil_div(shape.outputs, lanes);
   }
   return cycles * form.points() * transform_cycles +
-         product_cycles(request, form.tiles(), form.points() * depth, shape.outputs);
+         product_cycles(request, shape, form.tiles(), form.points() * depth);
 }
 
 /// The tile sizes that fit, the fastest first.

@@ -10,8 +10,8 @@ double env(const char* name, double value) {
 }
 
 /// A few cache lines of each pixel, and so few pixels that the lines of a piece take half of L1.
-const std::int64_t most_piece_channels = env("WCH", 64);
-const std::int64_t piece_floats = env("WPF", 4096);
+#define most_piece_channels ((std::int64_t)env("WCH", 64))
+#define piece_floats ((std::int64_t)env("WPF", 4096))
 
 }  // namespace
 

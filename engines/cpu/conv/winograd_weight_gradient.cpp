@@ -18,10 +18,10 @@ double env(const char* name, double value) {
 
 /// Tiles are transformed again for each block, which costs under a tenth of the products at this
 /// many channels a side.
-const std::int64_t block_channels = env("GB", 128);
-const std::int64_t chunk_tiles = env("GT", 64);
+#define block_channels ((std::int64_t)env("GB", 128))
+#define chunk_tiles ((std::int64_t)env("GT", 64))
 /// Parts are made, by shape alone, until there are this many tasks.
-const std::int64_t ample_tasks = env("GA", 8);
+#define ample_tasks ((std::int64_t)env("GA", 8))
 /// Of the output channels whose taps are interpolated together.
 constexpr std::int64_t piece_rows = 12;
 
@@ -116,7 +116,7 @@ class WinogradWeightGradient {
     const PointMatrices dy = dy_.in(scratch);
     const PointMatrices sums = sums_.in(scratch);
     const Range tiles = part_of(form_.tiles(), parts_, part);
-    for_each_piece(tiles, chunk_tiles, 1, [&](Range chunk) {
+    for_each_piece(tiles, chunk_, 1, [&](Range chunk) {
       x_reader_.read(context.arguments, chunk, block.depth_tap,
                      in_all_groups(block.inputs, shape_.inputs), scratch, x);
       dy_reader_.read(context.arguments, chunk, 0, in_all_groups(block.outputs, shape_.outputs),
@@ -174,6 +174,7 @@ class WinogradWeightGradient {
   const TileKernels& kernels_;
   ConvShape shape_;
   WinogradForm form_;
+  std::int64_t chunk_ = chunk_tiles;
   int threads_;
   std::int64_t row_blocks_;
   std::int64_t column_blocks_;

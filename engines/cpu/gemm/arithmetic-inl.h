@@ -9,11 +9,13 @@
 
 #include <hwy/highway.h>
 
-#include "engines/cpu/simd/lanes-inl.h"
+#include "engines/cpu/simd/unroll-inl.h"
 
+// On x86 a policy names the one instruction that updates a sum, for the reason that `add_product`
+// gives, and because Highway has the dot products only in further targets, each of which would
+// compile every other kernel once more.
 HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
-
 
 using Floats = hn::DFromV<Vector>;
 using Ints = hn::DFromV<IntVector>;
@@ -25,7 +27,8 @@ HWY_INLINE void store_as(Vector values, void* to, std::size_t count = lanes) {
   if constexpr (std::is_same_v<T, float>) {
     hn::StoreN(values, narrow, static_cast<T*>(to), count);
   } else if constexpr (std::is_integral_v<T>) {
-    hn::StoreN(hn::DemoteTo(narrow, hn::NearestInt(values)), narrow, static_cast<T*>(to), count);
+    hn::StoreN(hn::DemoteTo(narrow, hn::ConvertInRangeTo(ints, values)), narrow,
+               static_cast<T*>(to), count);
   } else {
     hn::StoreN(hn::DemoteTo(narrow, values), narrow, static_cast<T*>(to), count);
   }
@@ -55,7 +58,7 @@ struct Widening {
     return hn::Set(floats, *reinterpret_cast<const float*>(from));
   }
   static HWY_INLINE Vector multiply_add(Vector left, Vector right, Vector sum) {
-    return hn::MulAdd(left, right, sum);
+    return add_product(sum, left, right);
   }
 };
 
@@ -71,9 +74,10 @@ struct Interleaved {
     constexpr int width = 8 * sizeof(T);
     auto word = hn::Zero(bits);
     for (int term = 0; term < step_depth; ++term) {
-      const auto top = std::is_integral_v<T>
-                           ? hn::ShiftLeft<32 - width>(hn::BitCast(bits, hn::NearestInt(rows[term])))
-                           : hn::BitCast(bits, rows[term]);
+      const auto top =
+          std::is_integral_v<T>
+              ? hn::ShiftLeft<32 - width>(hn::BitCast(bits, hn::ConvertInRangeTo(ints, rows[term])))
+              : hn::BitCast(bits, rows[term]);
       word = hn::Or(hn::ShiftRight<width>(word), top);
     }
     hn::StoreU(word, bits, reinterpret_cast<std::uint32_t*>(to));
@@ -92,22 +96,25 @@ struct S16Pairs : Interleaved<std::int16_t> {
   using Sums = Ints;
   static HWY_INLINE IntVector multiply_add(IntVector left, IntVector right, IntVector sum) {
     const hn::Repartition<std::int16_t, Ints> halves;
-    return hn::Add(
-        sum, hn::WidenMulPairwiseAdd(ints, hn::BitCast(halves, left), hn::BitCast(halves, right)));
+    const IntVector products =
+        hn::WidenMulPairwiseAdd(ints, hn::BitCast(halves, left), hn::BitCast(halves, right));
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+    asm volatile("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(products.raw));
+    return sum;
+#else
+    return sum + products;
+#endif
   }
 };
-
-// The next two name their x86 instruction directly. Highway has it only in targets that need
-// further extensions, and each of those would compile every other kernel once more.
 
 struct ByteQuads : Interleaved<std::uint8_t> {
   using Sums = Ints;
   static HWY_INLINE IntVector multiply_add(IntVector left, IntVector right, IntVector sum) {
 #if HWY_TARGET == HWY_AVX3
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
     return sum;
 #elif HWY_TARGET == HWY_AVX2
-    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(left.raw), "x"(right.raw));
+    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(left.raw), "x"(right.raw));
     return sum;
 #else
     return hn::SumOfMulQuadAccumulate(
@@ -121,7 +128,7 @@ struct Bf16Pairs : Interleaved<hwy::bfloat16_t> {
   using Sums = Floats;
   static HWY_INLINE Vector multiply_add(IntVector left, IntVector right, Vector sum) {
 #if HWY_TARGET == HWY_AVX3
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
+    asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
     return sum;
 #else
     const hn::Repartition<hwy::bfloat16_t, Ints> halves;

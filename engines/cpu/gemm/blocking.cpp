@@ -13,13 +13,13 @@ double env(const char* name, double value) {
 }
 
 /// Long enough that picking up and putting down the partial sums costs a few percent at most.
-const std::int64_t block_steps = env("KC", 512);
-const double strip_share = env("STRIP", 0.5);
-const double rows_share = env("ROWS", 0.5);
+#define block_steps ((std::int64_t)env("KC", 1024))
+#define strip_share ((double)env("STRIP", 4))
+#define rows_share ((double)env("ROWS", 0.5))
 /// Setting up a task and claiming it.
 constexpr double task_cycles = 300;
 /// Threads end unevenly, by about this share of a task.
-const double raggedness = env("RAG", 0.1);
+#define raggedness ((double)env("RAG", 0.1))
 
 /// A sum is split when the result alone gives fewer tasks than this, of `efficient_side` squared
 /// each. It depends on the shape alone, so the bits do not depend on the threads.

@@ -12,6 +12,9 @@ constexpr std::int64_t spread_pitch(std::int64_t bytes) {
   return (ceil_div(bytes, cache_line) | 1) * cache_line;
 }
 
+/// Whether rows this far apart fall into so few sets of a cache that a block of them does not fit.
+constexpr bool crowds_cache(std::int64_t pitch_bytes) { return pitch_bytes % 2048 == 0; }
+
 struct ProductShape {
   std::int64_t batches = 1;
   std::int64_t rows = 0;

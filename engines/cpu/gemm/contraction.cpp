@@ -18,6 +18,7 @@ class Contraction {
     right_->reserve(blocking_, scratch_);
     epilogue_at_ =
         scratch_.reserve_floats(ProductEpilogue::scratch_floats(blocking_.most_columns()));
+    start_at_ = scratch_.reserve_floats(blocking_.most_columns());
     // Sums that are complete after one depth block need only the strip in hand.
     const std::int64_t strip = std::min(blocking_.strip_columns(), blocking_.most_columns());
     const std::int64_t held = blocking_.depth_blocks() > 1 ? blocking_.most_columns() : strip;
@@ -74,6 +75,8 @@ class Contraction {
     const TileEpilogue epilogue =
         split ? TileEpilogue{} : epilogue_.prepare(arguments, whole, task.at<float>(epilogue_at_));
 
+    float* const start = starting_sums(task);
+
     for (std::int64_t index = task.depth_blocks.begin; index < task.depth_blocks.end; ++index) {
       const DepthBlock block = blocking_.depth_block(index);
       const Panels panels = right_->panels(task, block);
@@ -91,16 +94,28 @@ class Contraction {
         const bool finishing = last && !split;
         const bool direct = finishing && epilogue_.ends_in_registers();
         product.columns = finishing ? strip.columns : round_up(strip.columns, kernels_.lanes);
-        product.initial = index > task.depth_blocks.begin ? sums : Block{};
+        product.initial =
+            index > task.depth_blocks.begin ? sums : Block{start ? start + column : nullptr};
         product.result = direct ? epilogue_.result(arguments, strip) : sums;
         product.epilogue =
             finishing ? epilogue.at(0, column) : TileEpilogue{.keeps_integers = true};
         product.right.data = panel_at(panels, column);
         product.upcoming = upcoming(panels, block, column + strip_columns_, whole.columns);
+
         kernels_.multiply(product);
         if (finishing && !direct) epilogue_.finish(arguments, strip, sums);
       }
     }
+  }
+
+  /// What takes the left factor's zero out of each column's sum, as s32 bits, or null for nothing.
+  float* starting_sums(const Task& task) const {
+    const std::int32_t zero = left_->zero_byte(task.context.arguments);
+    if (zero == 0) return nullptr;
+    const std::int32_t* sums = right_->column_sums(task);
+    std::transform(sums, sums + task.columns.size(), task.at<std::uint32_t>(start_at_),
+                   [zero](std::uint32_t sum) { return sum * -zero; });
+    return task.at<float>(start_at_);
   }
 
   const std::byte* panel_at(const Panels& panels, std::int64_t column) const {
@@ -111,7 +126,12 @@ class Contraction {
   /// The strip at this column or, after the last one, the first of the next depth block.
   std::span<const std::byte> upcoming(const Panels& panels, const DepthBlock& block,
                                       std::int64_t column, std::int64_t columns) const {
-    if (panels.step != kernels_.panel_step_bytes) return {};
+    if (panels.step != kernels_.panel_step_bytes) {
+      // Rows in place: the next block of them, if this task reads most of each.
+      const std::int64_t bytes = block.size() * panels.step;
+      if (column < columns || panels.step > 2 * columns * 4) return {};
+      return {panel_at(panels, 0) + bytes, static_cast<std::size_t>(bytes)};
+    }
     const std::int64_t panel_bytes = block.size() * panels.step;
     const bool wraps = column >= columns && panels.stride > panel_bytes;
     return {wraps ? panel_at(panels, 0) + panel_bytes : panel_at(panels, column),
@@ -146,8 +166,10 @@ class Contraction {
   Blocking blocking_;
   ProductEpilogue epilogue_;
   Scratch scratch_;
+
   std::int64_t strip_columns_ = 0;
   std::int64_t epilogue_at_ = 0;
+  std::int64_t start_at_ = 0;
   std::int64_t sums_at_ = 0;
 };
 

@@ -30,6 +30,8 @@ class LeftFactor : public Factor {
  public:
   /// A task asks for its depth blocks in order.
   virtual Rows rows(const Task& task, const DepthBlock& block) const = 0;
+  /// For byte quads: what stands for zero in the rows.
+  virtual std::uint8_t zero_byte(const Arguments& /*arguments*/) const { return 0; }
 };
 
 class RightFactor : public Factor {
@@ -38,6 +40,8 @@ class RightFactor : public Factor {
   /// For a factor that is packed whole, before the kernel runs.
   virtual std::optional<Packing> packing() const { return {}; }
   virtual void pack(const Context& /*context*/) const {}
+  /// For byte quads whose zero may not be 0: the sum of each of the task's columns.
+  virtual const std::int32_t* column_sums(const Task& /*task*/) const { return nullptr; }
 };
 
 struct ContractionParts {

@@ -10,31 +10,52 @@
 #include "engines/cpu/simd/unroll-inl.h"
 
 /// A statement for each row `r` and vector `v` of a tile of Height by Width, unrolled.
-#define KEIRIN_FOR_TILE(r, v) \
-  KEIRIN_UNROLL for (int r = 0; (r) < Height; ++(r)) KEIRIN_UNROLL for (int v = 0; (v) < Width; ++(v))
+#define KEIRIN_FOR_TILE(r, v)                        \
+  KEIRIN_UNROLL                                      \
+  for (int r = 0; (r) < Height; ++(r)) KEIRIN_UNROLL \
+  for (int v = 0; (v) < Width; ++(v))
 
 HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
+
+/// The addresses of a tile's vectors, asked for in order, from one register.
+template <class Float>
+class RowWalk {
+ public:
+  HWY_INLINE RowWalk(BlockOf<Float> block, std::int64_t row, std::int64_t column)
+      : row_(opaque(block.row(row) + column)), pitch_(block.pitch) {}
+
+  HWY_INLINE Float* at(int row, int vector) {
+    if (row > 0 && vector == 0) row_ = opaque(row_ + pitch_);
+    return row_ + vector * lanes;
+  }
+
+ private:
+  Float* row_;
+  std::int64_t pitch_;
+};
 
 /// Applies the epilogue to the tile at this row and column of `result`, and stores it.
 template <int Height, int Width, class Access>
 HWY_INLINE void finish_tile(Vector (&values)[Height][Width], const TileEpilogue& epilogue,
                             std::int64_t row, std::int64_t column, Block result, Access access) {
   if (const float* scale = epilogue.scale) {
-    KEIRIN_FOR_TILE(r, v) values[r][v] *= hn::LoadU(floats, scale + column + v * lanes);
+    KEIRIN_FOR_TILE (r, v) values[r][v] *= hn::LoadU(floats, scale + column + v * lanes);
   }
   if (const float* bias = epilogue.bias) {
-    KEIRIN_FOR_TILE(r, v) values[r][v] += hn::LoadU(floats, bias + column + v * lanes);
+    KEIRIN_FOR_TILE (r, v) values[r][v] += hn::LoadU(floats, bias + column + v * lanes);
   }
   if (const ConstBlock residual = epilogue.residual; residual.data) {
-    KEIRIN_FOR_TILE(r, v) values[r][v] += access.load(residual.row(row + r) + column + v * lanes);
+    RowWalk<const float> from(residual, row, column);
+    KEIRIN_FOR_TILE (r, v) values[r][v] += access.load(from.at(r, v));
   }
   if (epilogue.clamps) {
     const Vector low = splat(epilogue.low);
     const Vector high = splat(epilogue.high);
-    KEIRIN_FOR_TILE(r, v) values[r][v] = at_most(at_least(values[r][v], low), high);
+    KEIRIN_FOR_TILE (r, v) values[r][v] = at_most(at_least(values[r][v], low), high);
   }
-  KEIRIN_FOR_TILE(r, v) access.store(values[r][v], result.row(row + r) + column + v * lanes);
+  RowWalk<float> to(result, row, column);
+  KEIRIN_FOR_TILE (r, v) access.store(values[r][v], to.at(r, v));
 }
 
 }  // namespace keirin::engines::HWY_NAMESPACE

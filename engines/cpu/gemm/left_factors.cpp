@@ -29,6 +29,10 @@ class MatrixRows : public LeftFactor {
     terms.row_cycles = in_place_ ? 0.1 : source_.step_cycles();
   }
 
+  std::uint8_t zero_byte(const Arguments& arguments) const override {
+    return source_.zero_byte(arguments);
+  }
+
   void reserve(const Blocking& blocking, Scratch& scratch) override {
     pitch_ =
         in_place_ ? sizeof(std::int64_t) : spread_pitch(blocking.most_steps() * left_step_bytes);
@@ -42,7 +46,7 @@ class MatrixRows : public LeftFactor {
     const std::int64_t begin = block.steps.begin * source_.step_depth();
     const std::int64_t end = std::min(depth_, block.steps.end * source_.step_depth());
     source_.load(task.context.arguments, {first_row, task.rows.size(), begin, end - begin},
-                 task.at(scratch_at_), pitch_);
+                 {task.at(scratch_at_), pitch_});
     return {task.at(scratch_at_), pitch_};
   }
 
@@ -101,7 +105,7 @@ class TransposedRows : public LeftFactor {
 
  private:
   /// Each step takes a cache line of either factor, and the next tile reads the same lines.
-  static constexpr std::int64_t steps_in_l1 = 200;
+  static constexpr std::int64_t steps_in_l1 = 128;
 
   Source source_;
   std::int64_t depth_;
@@ -115,41 +119,75 @@ LeftSource::LeftSource(const Problem& problem, Role role, const GridAxes& axes, 
                        Arithmetic arithmetic)
     : source_(problem, role, axes, set),
       kernels_(&tile_kernels(set, arithmetic)),
-      ready_(is_left_type(problem[role].type, arithmetic) && !problem.has(Role::x_scale) &&
-             !problem.has(Role::x_zero_point)) {}
+      quads_(arithmetic == Arithmetic::byte_quads),
+      ready_(is_left_type(problem[role].type, arithmetic) && (quads_ || !source_.quantized())),
+      has_byte_rows_(kernels_->sums_integers && bits_of(problem[role].type) == 8 &&
+                     is_adjacent(grid().columns())) {
+  if (!problem.has(Role::x_zero_point)) return;
+  zero_point_type_ = problem[Role::x_zero_point].type;
+  if (problem[Role::x_zero_point].elements() != 1) has_byte_rows_ = false;
+}
 
 double LeftSource::step_cycles() const {
+  if (has_byte_rows_) return 0.25;
   const double element_cycles = is_adjacent(grid().columns()) ? 0.25 : 0.6;
   return element_cycles * static_cast<double>(step_depth());
 }
 
-void LeftSource::load(const Arguments& arguments, const Rect& rect, std::byte* rows,
-                      std::int64_t pitch) const {
+ByteShift LeftSource::byte_shift(const Arguments& arguments) const {
+  const std::uint8_t flip = grid().type() == s8 ? 0x80 : 0;
+  const double zero_point =
+      zero_point_type_ ? read_element(*zero_point_type_, arguments.get(Role::x_zero_point), 0) : 0;
+  return {flip, static_cast<std::int16_t>(static_cast<std::int64_t>(zero_point) + flip)};
+}
+
+std::uint8_t LeftSource::zero_byte(const Arguments& arguments) const {
+  return quads_ ? byte_shift(arguments).zero : 0;
+}
+
+void LeftSource::load(const Arguments& arguments, const Rect& rect, LeftBlock block) const {
   if (rect.rows <= 0 || rect.columns <= 0) return;
   if (step_depth() == 1) {
-    return source_.load(arguments, rect, {reinterpret_cast<float*>(rows), pitch / left_step_bytes});
+    return source_.load(arguments, rect,
+                        {reinterpret_cast<float*>(block.data), block.pitch / left_step_bytes});
   }
-  const std::int64_t element_bytes = left_step_bytes / step_depth();
   if (rect.columns % step_depth() != 0) {
-    std::byte* const last_step = rows + rect.columns / step_depth() * left_step_bytes;
+    const std::int64_t last_step = rect.columns / step_depth() * left_step_bytes;
     for (std::int64_t row = 0; row < rect.rows; ++row) {
-      std::memset(last_step + row * pitch, 0, left_step_bytes);
+      std::memset(block.row(row) + last_step, 0, left_step_bytes);
     }
   }
-  // Through floats in L1, in pieces tall enough for a transposing load.
+  has_byte_rows_ ? load_bytes(arguments, rect, block) : load_through_floats(arguments, rect, block);
+}
+
+void LeftSource::load_bytes(const Arguments& arguments, const Rect& rect, LeftBlock block) const {
+  const ByteShift shift = byte_shift(arguments);
+  for (std::int64_t row = 0; row < rect.rows;) {
+    const std::int64_t rows = std::min(rect.rows - row, grid().rows().run(rect.row + row));
+    const auto* bytes =
+        arguments.get<std::uint8_t>(Role::x) + grid().offset(rect.row + row, rect.column);
+    kernels_->shift_bytes({bytes, grid().rows().stride()}, rows, rect.columns, shift,
+                          {block.row(row), block.pitch});
+    row += rows;
+  }
+}
+
+void LeftSource::load_through_floats(const Arguments& arguments, const Rect& rect,
+                                     LeftBlock block) const {
+  // A piece stays in L1, and is tall enough for a transposing load.
   constexpr std::int64_t piece_rows = 16;
   constexpr std::int64_t piece_columns = 256;
   alignas(cache_line) std::array<float, piece_rows * piece_columns> floats;
+  const float offset = quads_ ? byte_shift(arguments).flip : 0;
   for (std::int64_t row = 0; row < rect.rows; row += piece_rows) {
     for (std::int64_t column = 0; column < rect.columns; column += piece_columns) {
       const Rect piece{rect.row + row, std::min(piece_rows, rect.rows - row), rect.column + column,
                        std::min(piece_columns, rect.columns - column)};
-      const Block block{floats.data(), piece.columns};
-      source_.load(arguments, piece, block);
-      for (std::int64_t line = 0; line < piece.rows; ++line) {
-        kernels_->narrow(block.row(line), piece.columns,
-                         rows + (row + line) * pitch + column * element_bytes);
-      }
+      const Block loaded{floats.data(), piece.columns};
+      quads_ ? grid().load(arguments.get(Role::x), piece, loaded)
+             : source_.load(arguments, piece, loaded);
+      kernels_->narrow(loaded, piece.rows, piece.columns, offset,
+                       {block.row(row) + column * left_step_bytes / step_depth(), block.pitch});
     }
   }
 }

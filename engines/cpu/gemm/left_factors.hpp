@@ -12,9 +12,10 @@ class LeftSource {
   LeftSource(const Problem& problem, Role role, const GridAxes& axes, InstructionSet set,
              Arithmetic arithmetic);
 
-  /// Fills the last step of each row with zeros. The pitch is in bytes.
-  void load(const Arguments& arguments, const Rect& rect, std::byte* rows,
-            std::int64_t pitch) const;
+  /// Fills the last step of each row with zeros.
+  void load(const Arguments& arguments, const Rect& rect, LeftBlock block) const;
+  /// The byte that a real zero is made of, once loaded.
+  std::uint8_t zero_byte(const Arguments& arguments) const;
 
   const Grid& grid() const { return source_.grid(); }
   /// Whether the tensor's elements are already what the tile multiplies.
@@ -25,9 +26,16 @@ class LeftSource {
   double step_cycles() const;
 
  private:
+  ByteShift byte_shift(const Arguments& arguments) const;
+  void load_bytes(const Arguments& arguments, const Rect& rect, LeftBlock block) const;
+  void load_through_floats(const Arguments& arguments, const Rect& rect, LeftBlock block) const;
+
   Source source_;
   const TileKernels* kernels_;
+  bool quads_;
+  std::optional<Type> zero_point_type_;
   bool ready_;
+  bool has_byte_rows_;
 };
 
 /// The rows of a matrix, where they lie if the tile can read them there, and otherwise copied to

@@ -6,6 +6,17 @@ namespace {
 bool is_small_integer(Type type) { return is_integer(type) && bits_of(type) <= 8; }
 bool fits_s8(Type type) { return is_small_integer(type) && type != u8; }
 
+/// Quads are u8 by s8. Any other zero of x than 0 must be one byte, so that it can fill the
+/// padding, and needs the sums of w's columns, which packing makes.
+bool fits_quads(const Problem& problem, bool packed_whole) {
+  const Type x = problem[Role::x].type;
+  if (bits_of(x) != 8 || !fits_s8(problem[Role::w].type) || problem.has(Role::w_zero_point))
+    return false;
+  if (!problem.has(Role::x_zero_point)) return x == u8 || packed_whole;
+  const TensorSpec& zero_point = problem[Role::x_zero_point];
+  return packed_whole && zero_point.type == x && zero_point.elements() == 1;
+}
+
 /// The narrowest form that holds w, less its zero point, without loss.
 Arithmetic narrow_weights(const Problem& problem) {
   const Type type = problem[Role::w].type;
@@ -79,7 +90,7 @@ std::vector<Arithmetic> arithmetics_for(const Problem& problem, InstructionSet s
   if (is_small_integer(x) && is_small_integer(w) && !scaled && whole(Role::x_zero_point) &&
       whole(Role::w_zero_point)) {
     list.push_back(Arithmetic::s16_pairs);
-    if (x == u8 && fits_s8(w) && !shifted) offer(Arithmetic::byte_quads, set.int8_dot);
+    if (fits_quads(problem, packed_whole)) offer(Arithmetic::byte_quads, set.int8_dot);
     return list;
   }
   if (packed_whole && narrow_weights(problem) != Arithmetic::floats) {

@@ -4,6 +4,14 @@
 
 namespace keirin::engines {
 namespace {
+double env(const char* name, double value) {
+  const char* s = getenv(name);
+  return s ? atof(s) : value;
+}
+
+/// For a factor that is not packed whole. Short depth blocks let a task have many rows, over which
+/// fetching the factor is spread.
+constexpr std::int64_t streamed_steps = 256;
 
 class PackedWeights : public RightFactor {
  public:
@@ -17,7 +25,10 @@ class PackedWeights : public RightFactor {
         columns_(extent_of(problem[Role::w].dims, axes.columns)),
         part_bytes_(ceil_div(part_depth, kernels_.step_depth) * kernels_.panel_step_bytes),
         batch_bytes_(ceil_div(columns_, kernels_.panel_columns) * panel_bytes()),
-        packing_{"panels", static_cast<std::size_t>(batches_ * batch_bytes_),
+        sums_columns_(arithmetic == Arithmetic::byte_quads),
+        packing_{"panels",
+                 static_cast<std::size_t>(batches_ *
+                                          (batch_bytes_ + (sums_columns_ ? columns_ * 4 : 0))),
                  weight_roles(problem)} {
     for (const std::int64_t fact : {std::int64_t{static_cast<int>(arithmetic)},
                                     std::int64_t{kernels_.panel_columns}, batches_, part_depth}) {
@@ -36,6 +47,10 @@ class PackedWeights : public RightFactor {
             kernels_.panel_step_bytes, panel_bytes()};
   }
 
+  const std::int32_t* column_sums(const Task& task) const override {
+    return sums_at(task.context, task.batch, task.columns.begin);
+  }
+
   std::optional<Packing> packing() const override { return packing_; }
 
   void pack(const Context& context) const override {
@@ -45,6 +60,7 @@ class PackedWeights : public RightFactor {
       alignas(cache_line) std::array<float, side * side> floats;
       const std::int64_t batch = index / strips;
       const std::int64_t column = index % strips * side;
+      std::array<std::int32_t, side> sums{};
       for (std::int64_t row = 0; row < part_depth_; row += side) {
         for (std::int64_t part = 0; part < parts_; ++part) {
           const Rect rect{(batch * parts_ + part) * part_depth_ + row,
@@ -55,8 +71,13 @@ class PackedWeights : public RightFactor {
                         panel_at(context, batch, column) + part * part_bytes_ +
                             row / kernels_.step_depth * kernels_.panel_step_bytes,
                         panel_bytes());
+          for (std::int64_t at = 0; sums_columns_ && at < rect.rows * side; ++at) {
+            if (at % side < rect.columns) sums[at % side] += static_cast<std::int32_t>(floats[at]);
+          }
         }
       }
+      if (!sums_columns_) return;
+      std::copy_n(sums.begin(), std::min(side, columns_ - column), sums_at(context, batch, column));
     });
   }
 
@@ -67,6 +88,12 @@ class PackedWeights : public RightFactor {
            column / kernels_.panel_columns * panel_bytes();
   }
 
+  /// After the panels.
+  std::int32_t* sums_at(const Context& context, std::int64_t batch, std::int64_t column) const {
+    return reinterpret_cast<std::int32_t*>(panel_at(context, batches_, 0)) + batch * columns_ +
+           column;
+  }
+
   Source source_;
   const TileKernels& kernels_;
   std::int64_t batches_;
@@ -75,6 +102,7 @@ class PackedWeights : public RightFactor {
   std::int64_t columns_;
   std::int64_t part_bytes_;
   std::int64_t batch_bytes_;
+  bool sums_columns_;
   Packing packing_;
 };
 
@@ -84,6 +112,10 @@ class MatrixColumns : public StreamedFactor {
       : StreamedFactor(kernels, depth, source.grid().columns().stride() != 1),
         source_(source),
         role_(role) {}
+
+ protected:
+  const Source& source() const { return source_; }
+  Role role() const { return role_; }
 
  private:
   ConstBlock floats(const Task& task, const Rect& piece, Block room) const override {
@@ -101,33 +133,47 @@ class MatrixColumns : public StreamedFactor {
   Role role_;
 };
 
-/// Rows of floats that too few tiles will read for packing to pay.
-class ColumnsInPlace : public RightFactor {
+/// Rows of floats that are read where they lie, so that fetching them overlaps the products.
+class ColumnsInPlace : public MatrixColumns {
  public:
-  ColumnsInPlace(const Grid& grid, Role role, std::int64_t depth, std::int64_t pitch,
-                 const TileKernels& kernels)
-      : grid_(grid), role_(role), depth_(depth), pitch_(pitch), kernels_(kernels) {}
+  ColumnsInPlace(const Source& source, Role role, const TensorSpec& spec, const BatchAxes& axes,
+                 bool few_rows, const TileKernels& kernels)
+      : MatrixColumns(source, role, extent_of(spec.dims, axes.rows), kernels),
+        pitch_(Walk(spec, axes.rows).stride()),
+        span_(spec.bytes() / sizeof(float)),
+        ragged_(extent_of(spec.dims, axes.columns) % kernels.lanes != 0),
+        few_rows_(few_rows) {}
 
   void set_terms(BlockingTerms& terms) const override {
-    // Long rows are each a stream of their own, and a prefetcher follows only so many.
+    // Long rows are each a stream of their own, and a prefetcher follows only so many. That
+    // matters if the products are too few to hide the wait.
     constexpr std::int64_t long_row = 256;
     constexpr std::int64_t streams = 16;
-    if (pitch_ > long_row) terms.most_steps = streams;
-    terms.column_cycles = 0.1;
+    if (terms.most_steps == 0) terms.most_steps = streamed_steps;
+    if (few_rows_ && pitch_ > long_row) terms.most_steps = streams;
+    terms.column_cycles = 0.2;
+  }
+
+  void reserve(const Blocking& blocking, Scratch& scratch) override {
+    if (ragged_) MatrixColumns::reserve(blocking, scratch);
   }
 
   Panels panels(const Task& task, const DepthBlock& block) const override {
-    return {task.context.arguments.get<float>(role_) +
-                grid_.offset(task.batch * depth_ + block.first_step, task.columns.begin),
-            pitch_ * 4, std::int64_t{kernels_.panel_columns} * 4};
+    const std::int64_t first =
+        source().grid().offset(task.batch * depth() + block.first_step, task.columns.begin);
+    // The last vector of a ragged row reaches into what follows, which must be the tensor's.
+    const std::int64_t reach =
+        (block.size() - 1) * pitch_ + round_up(task.columns.size(), kernels().lanes);
+    if (ragged_ && first + reach > span_) return MatrixColumns::panels(task, block);
+    return {task.context.arguments.get<float>(role()) + first, pitch_ * 4,
+            std::int64_t{kernels().panel_columns} * 4};
   }
 
  private:
-  Grid grid_;
-  Role role_;
-  std::int64_t depth_;
   std::int64_t pitch_;
-  const TileKernels& kernels_;
+  std::int64_t span_;
+  bool ragged_;
+  bool few_rows_;
 };
 
 }  // namespace
@@ -141,9 +187,7 @@ std::unique_ptr<RightFactor> packed_weights(const Problem& problem, const BatchA
 void StreamedFactor::set_terms(BlockingTerms& terms) const {
   terms.packs_columns = true;
   terms.column_cycles = (by_panels_ ? 0.7 : 0.35) * kernels_.step_depth;
-  // Short blocks let a task have many rows, over which the packing is spread.
-  constexpr std::int64_t steps = 256;
-  if (terms.most_steps == 0) terms.most_steps = steps;
+  if (terms.most_steps == 0) terms.most_steps = streamed_steps;
 }
 
 void StreamedFactor::reserve(const Blocking& blocking, Scratch& scratch) {
@@ -181,14 +225,12 @@ std::unique_ptr<RightFactor> matrix_columns(const Problem& problem, Role role,
   const TileKernels& kernels = tile_kernels(set, arithmetic);
   const Source source(problem, role, axes.stacked(), set);
   const std::int64_t depth = extent_of(spec.dims, axes.rows);
-  const std::int64_t columns = extent_of(spec.dims, axes.columns);
   const Walk rows(spec, axes.rows);
-  // A matrix this small is in L1 however it lies.
-  constexpr std::int64_t small_floats = 4096;
-  const bool packing_pays = left_rows > 2 * tile_rows && depth * rows.stride() > small_floats;
+  const bool few_rows = left_rows <= 2 * tile_rows;
+  const bool packing_pays = left_rows >= env("INR", 1e9) || crowds_cache(rows.stride() * 4);
   if (arithmetic == Arithmetic::floats && source.has_float_rows() && rows.linear() &&
-      columns % kernels.lanes == 0 && !packing_pays) {
-    return std::make_unique<ColumnsInPlace>(source.grid(), role, depth, rows.stride(), kernels);
+      (few_rows || !packing_pays)) {
+    return std::make_unique<ColumnsInPlace>(source, role, spec, axes, few_rows, kernels);
   }
   return std::make_unique<MatrixColumns>(source, role, depth, kernels);
 }

@@ -27,6 +27,7 @@ class StreamedFactor : public RightFactor {
   /// A piece of the task's matrix as floats: where it lies, or loaded into `room`.
   virtual ConstBlock floats(const Task& task, const Rect& rect, Block room) const = 0;
   std::int64_t depth() const { return depth_; }
+  const TileKernels& kernels() const { return kernels_; }
 
  private:
   const TileKernels& kernels_;

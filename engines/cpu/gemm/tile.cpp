@@ -25,10 +25,19 @@ constexpr int widest_vectors(int rows) {
   return rows <= tile_rows / 2 ? 2 * panel_vectors : panel_vectors;
 }
 
+/// For the tiles that do most of the work. It takes a sixth off their instructions, which counts
+/// when another thread shares the core.
+constexpr int unrolled_steps = 4;
+
 /// How far fetching `Product::upcoming` has got.
 struct Lookahead {
   const std::byte* next;
   std::int64_t advance;
+
+  HWY_INLINE void fetch(int steps) {
+    __builtin_prefetch(next, 0, 2);
+    next += std::min(cache_line, advance * steps);
+  }
 };
 
 void finish(ConstBlock sums, std::int64_t rows, std::int64_t columns, const TileEpilogue& epilogue,
@@ -58,9 +67,8 @@ HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Heig
   const typename Policy::Sums tag;
   hn::Vec<decltype(tag)> sums[Height][Width];
   if (const ConstBlock initial = product.initial; initial.data) {
-    KEIRIN_FOR_TILE (r, v) {
-      sums[r][v] = hn::BitCast(tag, hn::LoadU(floats, initial.row(row + r) + column + v * lanes));
-    }
+    RowWalk<const float> from(initial, row, column);
+    KEIRIN_FOR_TILE (r, v) sums[r][v] = hn::BitCast(tag, hn::LoadU(floats, from.at(r, v)));
   } else {
     KEIRIN_FOR_TILE (r, v) sums[r][v] = hn::Zero(tag);
   }
@@ -69,20 +77,31 @@ HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Heig
   const auto* right =
       static_cast<const std::byte*>(panels.data) + column / panel_columns * panels.stride;
   const std::int64_t left_step = product.left.step;
-  for (const std::int64_t segment : product.left.segments) {
-    const std::int64_t end = segment + product.steps * left_step;
-    for (std::int64_t at = segment; at != end; at += left_step, right += panels.step) {
-      __builtin_prefetch(lookahead.next, 0, 2);
-      lookahead.next += lookahead.advance;
-      decltype(Policy::load(right)) factors[Width];
+  const auto step = [&](std::int64_t& at) KEIRIN_VECTOR_LAMBDA {
+    decltype(Policy::load(right)) factors[Width];
+    KEIRIN_UNROLL
+    for (int v = 0; v < Width; ++v) {
+      factors[v] = Policy::load(right + v / panel_vectors * panels.stride +
+                                v % panel_vectors * Policy::vector_bytes);
+    }
+    KEIRIN_FOR_TILE (r, v) {
+      sums[r][v] = Policy::multiply_add(Policy::broadcast(left[r] + at), factors[v], sums[r][v]);
+    }
+    at = opaque(at + left_step);
+    right = opaque(right + panels.step);
+  };
+  constexpr bool unrolls =
+      HWY_TARGET != HWY_SSE2 && Height > tile_rows / 2 && Width == panel_vectors;
+  for (std::int64_t at : product.left.segments) {
+    std::int64_t steps = product.steps;
+    for (; unrolls && steps >= unrolled_steps; steps -= unrolled_steps) {
+      lookahead.fetch(unrolled_steps);
       KEIRIN_UNROLL
-      for (int v = 0; v < Width; ++v) {
-        factors[v] = Policy::load(right + v / panel_vectors * panels.stride +
-                                  v % panel_vectors * Policy::vector_bytes);
-      }
-      KEIRIN_FOR_TILE (r, v) {
-        sums[r][v] = Policy::multiply_add(Policy::broadcast(left[r] + at), factors[v], sums[r][v]);
-      }
+      for (int next = 0; next < unrolled_steps; ++next) step(at);
+    }
+    for (; steps > 0; --steps) {
+      lookahead.fetch(1);
+      step(at);
     }
   }
 
@@ -152,8 +171,7 @@ void multiply(const Product& product) {
   const std::int64_t steps = count * ceil_div(product.columns, panel_columns) * product.steps *
                              std::ssize(product.left.segments);
   if (!product.upcoming.empty() && steps > 0) {
-    lookahead = {product.upcoming.data(),
-                 std::min(cache_line, ceil_div(std::ssize(product.upcoming), steps))};
+    lookahead = {product.upcoming.data(), ceil_div(std::ssize(product.upcoming), steps)};
   }
   bands[height - 1](product, {0, tall_rows}, lookahead);
   if (tall_rows < product.rows) bands[height - 2](product, {tall_rows, product.rows}, lookahead);
@@ -187,13 +205,41 @@ void pack(ConstBlock values, std::int64_t depth, std::int64_t columns, void* pan
 }
 
 template <class T>
-void narrow(const float* values, std::int64_t count, void* row) {
-  std::int64_t at = 0;
-  for (; at + lanes <= count; at += lanes) {
-    store_as<T>(hn::LoadU(floats, values + at), static_cast<T*>(row) + at);
+void narrow(ConstBlock values, std::int64_t rows, std::int64_t columns, float offset,
+            LeftBlock to) {
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const float* from = values.row(row);
+    T* const narrowed = reinterpret_cast<T*>(to.row(row));
+    for_each_vector(columns, [&](std::int64_t at, auto access) KEIRIN_VECTOR_LAMBDA {
+      store_as<T>(access.load(from + at) + splat(offset), narrowed + at,
+                  std::is_same_v<decltype(access), Whole> ? lanes : columns - at);
+    });
   }
-  if (at == count) return;
-  store_as<T>(hn::LoadN(floats, values + at, count - at), static_cast<T*>(row) + at, count - at);
+}
+
+template <class T>
+void shift_bytes(BlockOf<const std::uint8_t> bytes, std::int64_t rows, std::int64_t columns,
+                 ByteShift shift, LeftBlock to) {
+  if constexpr (std::is_integral_v<T>) {
+    const hn::ScalableTag<T> wide;
+    const hn::Rebind<std::uint8_t, decltype(wide)> narrow;
+    constexpr std::int64_t count = hn::MaxLanes(wide);
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const std::uint8_t* from = bytes.row(row);
+      T* const shifted = reinterpret_cast<T*>(to.row(row));
+      std::int64_t at = 0;
+      for (; at + count <= columns; at += count) {
+        const auto flipped = hn::LoadU(narrow, from + at) ^ hn::Set(narrow, shift.flip);
+        if constexpr (sizeof(T) == 1) {
+          hn::StoreU(flipped, wide, shifted + at);
+        } else {
+          hn::StoreU(hn::PromoteTo(wide, flipped) - hn::Set(wide, shift.zero), wide, shifted + at);
+        }
+      }
+      const int zero = sizeof(T) == 1 ? 0 : shift.zero;
+      for (; at < columns; ++at) shifted[at] = static_cast<T>((from[at] ^ shift.flip) - zero);
+    }
+  }
 }
 
 template <class Policy>
@@ -206,6 +252,7 @@ constexpr TileKernels kernels_of = {
     .multiply = multiply<Policy>,
     .pack = pack<Policy>,
     .narrow = narrow<typename Policy::Left>,
+    .shift_bytes = shift_bytes<typename Policy::Left>,
     .finish = finish,
 };
 

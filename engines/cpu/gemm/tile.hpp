@@ -79,6 +79,16 @@ struct Product {
   std::span<const std::byte> upcoming = {};
 };
 
+/// Rows of the left factor as they are written. The pitch is in bytes.
+using LeftBlock = BlockOf<std::byte>;
+
+/// An 8-bit value less its zero point is (byte ^ flip) - zero, whether or not it is signed. Pairs
+/// have room to subtract; quads hold the first term, and their sums make up for the second.
+struct ByteShift {
+  std::uint8_t flip = 0;
+  std::int16_t zero = 0;
+};
+
 struct TileKernels {
   int lanes;
   int panel_columns;
@@ -92,8 +102,12 @@ struct TileKernels {
   /// and the last vector with zeros. The values must be exact in the right factor's type.
   void (*pack)(ConstBlock values, std::int64_t depth, std::int64_t columns, void* panels,
                std::int64_t stride);
-  /// Converts floats to the left factor's type.
-  void (*narrow)(const float* values, std::int64_t count, void* row);
+  /// Converts floats, plus an offset, to the left factor's type.
+  void (*narrow)(ConstBlock values, std::int64_t rows, std::int64_t columns, float offset,
+                 LeftBlock to);
+  /// For integer arithmetics, the same from bytes.
+  void (*shift_bytes)(BlockOf<const std::uint8_t> bytes, std::int64_t rows, std::int64_t columns,
+                      ByteShift shift, LeftBlock to);
   /// Applies the epilogue to sums of floats that are already in memory.
   void (*finish)(ConstBlock sums, std::int64_t rows, std::int64_t columns,
                  const TileEpilogue& epilogue, Block result);

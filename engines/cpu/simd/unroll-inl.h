@@ -1,4 +1,5 @@
-// Loops that are unrolled as they are compiled, so that an array they index can live in registers.
+// Keeping a tile in registers: loops that are unrolled as they are compiled, and two restraints on
+// the compiler.
 #if defined(KEIRIN_UNROLL_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef KEIRIN_UNROLL_INL_H
 #undef KEIRIN_UNROLL_INL_H
@@ -25,6 +26,25 @@ HWY_INLINE void unrolled(const Body& body, std::integer_sequence<int, Values...>
 template <int Count, class Body>
 HWY_INLINE void unrolled(const Body& body) {
   unrolled(body, std::make_integer_sequence<int, Count>());
+}
+
+/// The same value, of which the compiler may assume nothing. Otherwise it keeps a register for each
+/// address of an unrolled loop, and runs out of them.
+template <class Scalar>
+HWY_INLINE Scalar opaque(Scalar value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
+/// sum + a * b, in the sum's own register. Left to itself, GCC moves the sums of an unrolled loop
+/// between registers until some spill, and loads a shared factor again for each use.
+HWY_INLINE Vector add_product(Vector sum, Vector a, Vector b) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  return sum;
+#else
+  return hn::MulAdd(a, b, sum);
+#endif
 }
 
 }  // namespace keirin::engines::HWY_NAMESPACE
