@@ -41,3 +41,8 @@ keirin_add_tests(conformance)
 target_sources(conformance_tests PRIVATE conformance/random_graph.cpp)
 keirin_add_tests(cli keirin_commands nlohmann_json::nlohmann_json)
 add_subdirectory(cli)
+
+if(TARGET keirin_onednn)
+  keirin_add_tests(onednn)
+  add_subdirectory(onednn)
+endif()

@@ -31,6 +31,7 @@ void multiply(const TileKernels& tile, const HeadProduct& product, const Panels&
 HeadFactor::HeadFactor(const TensorSpec& spec, Sum sum, InstructionSet set, bool streams)
     : sum_(sum),
       streams_(streams),
+      element_bytes_(bits_of(spec.type) / 8),
       keys_(spec.dims[2]),
       features_(spec.dims[3]),
       grid_(spec, sum == Sum::over_keys ? GridAxes{{0, 1, 2}, {3}} : GridAxes{{0, 1, 3}, {2}}, set),
@@ -85,8 +86,8 @@ void HeadFactor::multiply(const HeadProduct& product, const Ready& ready, std::i
 
 void HeadFactor::stream(const HeadProduct& product, const void* tensor, const Rect& rect,
                         float* scratch) const {
-  const std::byte* data = static_cast<const std::byte*>(tensor) +
-                          grid_.offset(rect.row, rect.column) * (bits_of(grid_.type()) / 8);
+  const std::byte* data =
+      static_cast<const std::byte*>(tensor) + grid_.offset(rect.row, rect.column) * element_bytes_;
   if (grid_.columns().stride() != 1) {
     return kernels_->dots(grid_.type(),
                           {product.left, data, grid_.columns().stride(), product.rows, rect.columns,
@@ -97,6 +98,12 @@ void HeadFactor::stream(const HeadProduct& product, const void* tensor, const Re
   if (whole > 0) stream_rows(product, data, {rect.row, rect.rows, rect.column, whole});
   if (ragged == 0) return;
   HeadProduct rest = product;
+  if (whole > 0 && !product.accumulates) {  // Then a last vector may overlap the one before it.
+    const std::int64_t last = rect.columns - tile_->lanes;
+    rest.result.data += last;
+    const Panels right = {data + last * element_bytes_, grid_.rows().stride() * element_bytes_};
+    return engines::multiply(*widening_tile_, rest, right, rect.rows, tile_->lanes);
+  }
   rest.result.data += whole;
   const Panels last = pack(tensor, {rect.row, rect.rows, rect.column + whole, ragged}, scratch);
   engines::multiply(*tile_, rest, last, rect.rows, ragged);
@@ -107,13 +114,12 @@ void HeadFactor::stream(const HeadProduct& product, const void* tensor, const Re
 void HeadFactor::stream_rows(const HeadProduct& product, const std::byte* data,
                              const Rect& rect) const {
   constexpr std::int64_t rows_at_once = 16;
-  const std::int64_t element_bytes = bits_of(grid_.type()) / 8;
-  const std::int64_t pitch = grid_.rows().stride() * element_bytes;
-  const bool dense = pitch < 2 * rect.columns * element_bytes;
+  const std::int64_t pitch = grid_.rows().stride() * element_bytes_;
+  const bool dense = pitch < 2 * rect.columns * element_bytes_;
   HeadProduct part = product;
   for (std::int64_t row = 0; row < rect.rows; row += rows_at_once) {
     const std::int64_t rows = std::min(rows_at_once, rect.rows - row);
-    const Panels right = {data + row * pitch, pitch, tile_->panel_columns * element_bytes};
+    const Panels right = {data + row * pitch, pitch, tile_->panel_columns * element_bytes_};
     Product call = product_of(part, right, rows, rect.columns);
     if (dense && row + rows < rect.rows) {
       const std::int64_t next_rows = std::min(rows_at_once, rect.rows - row - rows);

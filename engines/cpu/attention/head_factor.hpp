@@ -58,6 +58,7 @@ class HeadFactor {
 
   Sum sum_;
   bool streams_;
+  std::int64_t element_bytes_;
   std::int64_t keys_;
   std::int64_t features_;
   Grid grid_;  ///< Its rows are the terms of the sum.

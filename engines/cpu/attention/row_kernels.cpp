@@ -85,17 +85,21 @@ void scale(float* values, std::int64_t count, float factor) {
   });
 }
 
+/// The tile's columns are `apart`, so that each goes on through memory in the next tile.
 template <class Codec, int height, int width>
-HWY_INLINE void dot_tile(const Dots& dots, std::int64_t row, std::int64_t column) {
+HWY_INLINE void dot_tile(const Dots& dots, std::int64_t row, std::int64_t column,
+                         std::int64_t apart) {
   using Code = typename Codec::Code;
   const Code* right = static_cast<const Code*>(dots.right) + column * dots.right_pitch;
+  constexpr int columns_ahead = 4;  // A few kilobytes in all, to cover the memory's latency.
   Vector sums[height * width];
   HWY_UNROLL(8)
   for (Vector& sum : sums) sum = splat(0);
   for_each_vector(dots.depth, [&](std::int64_t index, auto part) KEIRIN_VECTOR_LAMBDA {
     HWY_UNROLL(4)
     for (int c = 0; c < width; ++c) {
-      const Code* from = right + c * dots.right_pitch + index;
+      const Code* from = right + c * apart * dots.right_pitch + index;
+      __builtin_prefetch(from + columns_ahead * dots.right_pitch, 0, 2);
       const Vector term = Codec::decode(std::is_same_v<decltype(part), Whole>
                                             ? hn::LoadU(CodeTag<Code>(), from)
                                             : hn::LoadN(CodeTag<Code>(), from, dots.depth - index));
@@ -108,7 +112,7 @@ HWY_INLINE void dot_tile(const Dots& dots, std::int64_t row, std::int64_t column
   });
   HWY_UNROLL(8)
   for (int at = 0; at < height * width; ++at) {
-    float& result = dots.result.row(row + at / width)[column + at % width];
+    float& result = dots.result.row(row + at / width)[column + at % width * apart];
     result = hn::ReduceSum(floats, sums[at]) + (dots.accumulates ? result : 0);
   }
 }
@@ -117,14 +121,14 @@ template <class Codec>
 void dots_of(const Dots& shared) {
   constexpr int width = 4;  // With two rows, enough independent sums for the multiplier's latency.
   const Dots dots = shared;
-  std::int64_t column = 0;
-  for (; column + width <= dots.columns; column += width) {
+  const std::int64_t apart = dots.columns / width;
+  for (std::int64_t column = 0; column < apart; ++column) {
     std::int64_t row = 0;
-    for (; row + 2 <= dots.rows; row += 2) dot_tile<Codec, 2, width>(dots, row, column);
-    if (row < dots.rows) dot_tile<Codec, 1, width>(dots, row, column);
+    for (; row + 2 <= dots.rows; row += 2) dot_tile<Codec, 2, width>(dots, row, column, apart);
+    if (row < dots.rows) dot_tile<Codec, 1, width>(dots, row, column, apart);
   }
-  for (; column < dots.columns; ++column) {
-    for (std::int64_t row = 0; row < dots.rows; ++row) dot_tile<Codec, 1, 1>(dots, row, column);
+  for (std::int64_t column = apart * width; column < dots.columns; ++column) {
+    for (std::int64_t row = 0; row < dots.rows; ++row) dot_tile<Codec, 1, 1>(dots, row, column, 0);
   }
 }
 

@@ -54,6 +54,7 @@ double cycles_of(const Path& path, const FilterWork& work, const Problem& proble
     for (const AxisFilter& axis : work.filter) taps *= mean_taps(axis);
     return (moves + outputs * (taps + 1)) / path.first->lanes;
   }
+  if (input.type != path.first->output_type) moves += elements;  // To widen them.
   const int arrays = work.fold == Fold::labelled_max ? 2 : 1;
   for (const std::int64_t axis : path.order) {
     const auto inputs = std::max<std::int64_t>(1, Images(input).size(static_cast<int>(axis)));

@@ -9,13 +9,12 @@ constexpr std::int64_t fewest_direct_channels = 128;
 // Channels-first planes are each a stream of their own, and the prefetcher follows only so many.
 constexpr std::int64_t most_staged_channels = 32;
 constexpr std::int64_t fewest_staged_channels = 16;
-/// Narrower tiles would spend their time on setting up their sweeps.
-constexpr std::int64_t fewest_columns = 4;
+/// Along one axis. Smaller tiles would spend their time on their edges.
+constexpr std::int64_t fewest_pixels = 4;
 
 }  // namespace
 
-Tiling::Cut::Cut(const AxisFilter& filter, std::int64_t extent) {
-  const std::int64_t pieces = ceil_div(filter.outputs(), extent);
+Tiling::Cut::Cut(const AxisFilter& filter, std::int64_t pieces) {
   outputs.reserve(pieces);
   inputs.reserve(pieces);
   for (std::int64_t piece = 0; piece < pieces; ++piece) {
@@ -32,41 +31,56 @@ Tiling::Tiling(const SeparableFilter& filter, const TilingTerms& terms, const Re
       channels_(request.problem[Role::result].dims[1]),
       most_channels_(
           std::min(channels_, terms.staged ? most_staged_channels : most_direct_channels)),
-      cuts_{Cut(filter[depth], 1), Cut(filter[height], filter[height].outputs()),
-            Cut(filter[width], filter[width].outputs())} {
-  const auto halve = [&](int axis, std::int64_t fewest) {
-    if (most_outputs(axis) <= fewest) return false;
-    cuts_[axis] = Cut(filter[axis], std::max(fewest, ceil_div(most_outputs(axis), 2)));
-    return true;
-  };
-  const auto halve_channels = [&] {
-    const std::int64_t fewest = terms.staged ? fewest_staged_channels : fewest_direct_channels;
-    if (most_channels_ < 2 * fewest) return false;
-    most_channels_ = round_up(ceil_div(most_channels_, 2), cache_line / terms.element_bytes);
-    return true;
-  };
-  // Work on input rows is done twice where two tiles share them, so such tiles are taller.
-  const auto near_bytes = std::int64_t(terms.works_on_input_rows ? request.device.l2_bytes / 4
-                                                                 : request.device.l1_bytes / 2);
-  const auto far_bytes = std::int64_t(request.device.l2_bytes / 2);
-  while (footprint() > near_bytes && halve(height, terms.works_on_input_rows ? 4 : 2)) {
-  }
-  while (footprint() > far_bytes && (halve(width, 4 * fewest_columns) || halve_channels() ||
-                                     halve(height, 1) || halve(width, 1))) {
-  }
-
+      cuts_{Cut(filter[depth], filter[depth].outputs()), Cut(filter[height], 1),
+            Cut(filter[width], 1)} {
+  fit_caches(filter, request.device);
   const std::int64_t wanted = task_count(terms.cycles, request.threads);
-  const std::int64_t enough = std::min<std::int64_t>(wanted, request.threads);
-  while (count_tiles() < enough && (halve(height, 4) || halve_channels() || halve(height, 1) ||
-                                    halve(width, fewest_columns))) {
-  }
-  if (wanted > 1 && count_tiles() < 2 * wanted && count_tiles() % enough != 0) halve_channels();
+  share_among(filter, std::min<std::int64_t>(wanted, request.threads));
   tiles_ = count_tiles();
   tasks_ = std::min(tiles_, wanted);
 }
 
+void Tiling::fit_caches(const SeparableFilter& filter, const DeviceFacts& device) {
+  // Work on input rows is done twice where two tiles share them, so such tiles are taller.
+  const bool tall = terms_.works_on_input_rows;
+  while (footprint() > (tall ? device.l2_bytes / 4 : device.l1_bytes / 2)) {
+    if (!halve(filter, height, tall ? fewest_pixels : 2)) break;
+  }
+  while (footprint() > device.l2_bytes / 2) {
+    if (halve(filter, width, 4 * fewest_pixels) || halve_channels()) continue;
+    if (!halve(filter, height, 1) && !halve(filter, width, 1)) break;
+  }
+}
+
+/// Threads that share the pixels of a channels-last tensor fetch each other's cache lines, so its
+/// rows are cut first. Channels-first planes share nothing.
+void Tiling::share_among(const SeparableFilter& filter, std::int64_t threads) {
+  while (count_tiles() < threads) {
+    if ((terms_.staged && halve_channels()) || halve(filter, height, 1)) continue;
+    if (!halve(filter, width, fewest_pixels) && !halve_channels()) break;
+  }
+  const std::int64_t even = round_up(std::ssize(cuts_[height].outputs), threads);
+  if (!terms_.staged && count_tiles() % threads != 0 && even <= filter[height].outputs()) {
+    cuts_[height] = Cut(filter[height], even);
+  }
+}
+
+bool Tiling::halve(const SeparableFilter& filter, int axis, std::int64_t fewest) {
+  if (most_outputs(axis) <= fewest) return false;
+  const std::int64_t extent = std::max(fewest, ceil_div(most_outputs(axis), 2));
+  cuts_[axis] = Cut(filter[axis], ceil_div(filter[axis].outputs(), extent));
+  return true;
+}
+
+bool Tiling::halve_channels() {
+  if (most_channels_ < 2 * (terms_.staged ? fewest_staged_channels : fewest_direct_channels))
+    return false;
+  most_channels_ = round_up(ceil_div(most_channels_, 2), cache_line / terms_.element_bytes);
+  return true;
+}
+
 /// The largest volume that a tile keeps in scratch.
-std::int64_t Tiling::footprint() const {
+std::size_t Tiling::footprint() const {
   const auto both = [&](int axis) { return std::max(most_inputs(axis), most_outputs(axis)); };
   const std::int64_t rows = terms_.works_on_input_rows ? both(height) : most_outputs(height);
   return (terms_.staged ? both(depth) : 1) * rows * both(width) * most_channels_ *

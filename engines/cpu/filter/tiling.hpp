@@ -39,7 +39,7 @@ class Tiling {
   /// One axis, in nearly equal pieces.
   struct Cut {
     Cut() = default;
-    Cut(const AxisFilter& filter, std::int64_t extent);
+    Cut(const AxisFilter& filter, std::int64_t pieces);
 
     std::vector<Range> outputs;
     std::vector<Range> inputs;
@@ -48,7 +48,12 @@ class Tiling {
   };
 
   std::int64_t count_tiles() const;
-  std::int64_t footprint() const;
+  std::size_t footprint() const;
+  void fit_caches(const SeparableFilter& filter, const DeviceFacts& device);
+  void share_among(const SeparableFilter& filter, std::int64_t threads);
+  // These say whether there was anything left to cut.
+  bool halve(const SeparableFilter& filter, int axis, std::int64_t fewest);
+  bool halve_channels();
 
   TilingTerms terms_;
   std::int64_t images_;
