@@ -7,6 +7,7 @@
 #include <keirin/needs.hpp>
 #include <limits>
 
+#include "engines/cpu/filter/gather.hpp"
 #include "engines/cpu/filter/path.hpp"
 #include "engines/cpu/filter/traversal.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
@@ -39,6 +40,8 @@ class Filtering {
     if (path.stages_input) input_grid_.emplace(input, axes, set);
     if (path.stages_result) epilogue_.emplace(problem, axes, set);
     if (indices_slot_ >= 0) indices_.emplace(problem[Role::indices], axes, set);
+    if (path.method == Method::gather)
+      gather_.emplace(work_.filter[width], work_.fold, tiling_.most_channels(), set);
     reserve_scratch();
   }
 
@@ -69,7 +72,7 @@ class Filtering {
                   tiling_.most_inputs(width), tiling_.most_channels()};
     if (path_.stages_input) places_[0].values = scratch_.reserve_floats(sizes.product());
     if (work_.fold == Fold::route) places_[0].labels = scratch_.reserve_floats(sizes.product());
-    if (!path_.separable) {
+    if (path_.method == Method::direct) {
       sources_at_ = scratch_.reserve(work_.filter[depth].most_taps() *
                                      work_.filter[height].most_taps() * sizeof(SourceLine));
       for (const int axis : {depth, height}) sizes[axis] = tiling_.most_outputs(axis);
@@ -117,7 +120,7 @@ class Filtering {
     if (!path_.stages_result) {
       result.values = result_.volume(arguments.buffers[result_slot_], tile, tile.outputs);
     }
-    if (path_.separable) {
+    if (path_.method != Method::direct) {
       sweep_each_axis(tile, from, result, scratch);
     } else {
       sweep_directly(sweep_along(width, tile, path_.first), work_.filter, tile, from, result,
@@ -132,6 +135,7 @@ class Filtering {
 
   Sweep sweep_along(int axis, const Tile& tile, const FoldKernels* kernels) const {
     return {.kernels = kernels,
+            .gather = axis == width && gather_ ? &*gather_ : nullptr,
             .filter = &work_.filter[axis],
             .outputs = tile.outputs[axis],
             .first_input = tile.inputs[axis].begin,
@@ -175,6 +179,7 @@ class Filtering {
   std::optional<Grid> input_grid_;
   std::optional<Grid> indices_;
   std::optional<Epilogue> epilogue_;
+  std::optional<Gather> gather_;
   Tiling tiling_;
   Scratch scratch_;
   std::int64_t sources_at_ = 0;
@@ -192,7 +197,7 @@ Engine filter_engine(std::string name, OpKind op, FilterWork (*describe)(const P
     std::vector<Config> all;
     for (const Path& path : paths_for(work, request)) {
       const Shared filtering = std::make_shared<Filtering>(work, path, request);
-      all.push_back({.knobs = {{"separable", path.separable ? "1" : "0"}},
+      all.push_back({.knobs = {{"method", name_of(path.method)}},
                      .workspace = filtering->workspace(request.threads),
                      .detail = filtering});
     }

@@ -25,7 +25,7 @@ void choose_kernels(Path& path, Fold fold, const Problem& problem, InstructionSe
   // Integers stay integers if nothing needs floats, and an average is rounded only once.
   if (problem.epilogue.empty() && result.type == input.type &&
       (input.type == s32 || !(path.stages_input || path.stages_result)) &&
-      !(fold == Fold::average && path.separable)) {
+      !(fold == Fold::average && path.method == Method::separable)) {
     path.first = integer_folds(fold, input.type, false, set);
     path.later = integer_folds(fold, input.type, true, set);
     if (path.first) return;
@@ -43,16 +43,25 @@ double mean_taps(const AxisFilter& filter) {
   return sum / static_cast<double>(filter.outputs());
 }
 
-/// A cycle for each vector that is loaded or stored.
+/// How many times a sweep along the width sets up its taps for one row.
+double runs_of(const AxisFilter& filter) {
+  return static_cast<double>(std::ranges::count(filter.taps, 1, &Taps::run));
+}
+
+/// A cycle for each vector that is loaded or stored, and the setting up of each run of outputs.
 double cycles_of(const Path& path, const FilterWork& work, const Problem& problem) {
   const TensorSpec& input = problem[input_of(problem)];
   const auto outputs = static_cast<double>(problem[Role::result].elements());
   auto elements = static_cast<double>(input.elements());
   double moves = (path.stages_input ? 2 * elements : 0) + (path.stages_result ? 2 * outputs : 0);
-  if (!path.separable) {
+  constexpr double run_cycles = 80;
+  const auto pixels = outputs / static_cast<double>(problem[Role::result].dims[1]);
+  const double setup = run_cycles * runs_of(work.filter[width]) * pixels /
+                       static_cast<double>(work.filter[width].outputs());
+  if (path.method == Method::direct) {
     double taps = 1;
     for (const AxisFilter& axis : work.filter) taps *= mean_taps(axis);
-    return (moves + outputs * (taps + 1)) / path.first->lanes;
+    return (moves + outputs * (taps + 1)) / path.first->lanes + setup;
   }
   if (input.type != path.first->output_type) moves += elements;  // To widen them.
   const int arrays = work.fold == Fold::labelled_max ? 2 : 1;
@@ -61,7 +70,61 @@ double cycles_of(const Path& path, const FilterWork& work, const Problem& proble
     elements *= static_cast<double>(work.filter[axis].outputs()) / static_cast<double>(inputs);
     moves += arrays * elements * (mean_taps(work.filter[axis]) + 1);
   }
-  return moves / path.first->lanes;
+  const int lanes = path.method == Method::gather ? 2 : path.first->lanes;  // Gathering is slow.
+  return moves / lanes + setup / static_cast<double>(path.tiling_terms.fewest_rows);
+}
+
+bool has_adjacent_columns(const TensorSpec& spec) { return spec.strides.back() == 1; }
+
+bool has_gapless_pixels(const TensorSpec& spec) {
+  return Images(spec).channels_adjacent() && spec.strides.back() == spec.dims[1];
+}
+
+/// Settles a gathering path, if the problem has one.
+bool choose_gather(Path& path, const FilterWork& work, const Problem& problem, InstructionSet set) {
+  // Its tables grow with the taps and the row.
+  constexpr std::int64_t most_entries = 1 << 20;
+  const TensorSpec& input = problem[input_of(problem)];
+  const TensorSpec& result = problem[Role::result];
+  const bool planar = has_adjacent_columns(input) && has_adjacent_columns(result);
+  const std::int64_t row = std::max(input.dims.back(), result.dims.back()) * input.dims[1];
+  path.first = float_folds(work.fold, input.type, false, set);
+  path.later = float_folds(work.fold, f32, true, set);
+  path.stages_result = result.type != f32 || !problem.epilogue.empty();
+  path.tiling_terms.single_channels = planar;
+  return !problem.has(Role::indices) && input.dims[1] < set.lanes() && path.first &&
+         (input.type == f32 || path.order.size() > 1) &&
+         (planar || (has_gapless_pixels(input) && has_gapless_pixels(result))) &&
+         row <= most_entries / std::max<std::int64_t>(1, work.filter[width].most_taps());
+}
+
+std::optional<Path> path_by(Method method, const FilterWork& work, const Request& request) {
+  const Problem& problem = request.problem;
+  const InstructionSet set = instruction_set_of(request.device);
+  Path path = {method,
+               order_of(work, Images(problem[input_of(problem)]), method != Method::direct)};
+  if (method != Method::gather) {
+    choose_kernels(path, work.fold, problem, set);
+  } else if (!choose_gather(path, work, problem, set)) {
+    return {};
+  }
+  std::int64_t window = 1;
+  for (const AxisFilter& axis : work.filter) window *= axis.most_taps();
+  if (method == Method::direct ? work.fold != Fold::route && window > path.first->most_taps
+                               : work.fold == Fold::route) {
+    return {};
+  }
+  TilingTerms& terms = path.tiling_terms;
+  terms.element_bytes = bits_of(path.first->output_type) / 8;
+  terms.staged = path.stages_input;
+  terms.works_on_input_rows = path.stages_input || work.fold == Fold::route ||
+                              (path.order.size() > 1 && path.order[0] != height);
+  // Two rows share their inputs in L1. Many runs need more, to share their setting up.
+  constexpr double many_runs = 8;
+  terms.fewest_rows = terms.works_on_input_rows ? 4 : 2;
+  if (method == Method::separable && runs_of(work.filter[width]) > many_runs) terms.fewest_rows = 8;
+  terms.cycles = cycles_of(path, work, problem);
+  return path;
 }
 
 }  // namespace
@@ -74,23 +137,14 @@ Problem Path::as_staged(Problem problem) const {
 }
 
 std::vector<Path> paths_for(const FilterWork& work, const Request& request) {
-  const Problem& problem = request.problem;
-  std::int64_t window = 1;
-  for (const AxisFilter& axis : work.filter) window *= axis.most_taps();
   std::vector<Path> paths;
-  for (const bool separable : {true, false}) {
-    Path path = {separable, order_of(work, Images(problem[input_of(problem)]), separable)};
-    choose_kernels(path, work.fold, problem, instruction_set_of(request.device));
-    if (work.fold == Fold::route ? separable : !separable && window > path.first->most_taps)
-      continue;
-    path.tiling_terms = {.cycles = cycles_of(path, work, problem),
-                         .element_bytes = bits_of(path.first->output_type) / 8,
-                         .staged = path.stages_input,
-                         .works_on_input_rows = path.stages_input || work.fold == Fold::route ||
-                                                (path.order.size() > 1 && path.order[0] != height)};
-    paths.push_back(path);
+  for (const Method method : {Method::separable, Method::direct, Method::gather}) {
+    if (const auto path = path_by(method, work, request)) paths.push_back(*path);
   }
-  std::ranges::stable_sort(paths, {}, [](const Path& path) { return path.tiling_terms.cycles; });
+  // Gathering is offered only where the others would leave lanes idle.
+  std::ranges::stable_sort(paths, {}, [](const Path& path) {
+    return path.method == Method::gather ? 0 : path.tiling_terms.cycles;
+  });
   return paths;
 }
 

@@ -6,8 +6,18 @@
 
 namespace keirin::engines::filter {
 
+enum class Method : std::uint8_t {
+  separable,  ///< A sweep along each axis.
+  direct,     ///< One sweep over whole windows.
+  gather,     ///< Separable, for pixels of less than a vector.
+};
+
+inline std::string name_of(Method method) {
+  return std::array{"separable", "direct", "gather"}.at(static_cast<std::size_t>(method));
+}
+
 struct Path {
-  bool separable = false;
+  Method method = Method::separable;
   Dims order = {};  ///< The axes that are swept, in turn.
   const FoldKernels* first = nullptr;
   const FoldKernels* later = nullptr;

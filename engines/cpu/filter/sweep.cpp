@@ -4,6 +4,8 @@
 
 #include <limits>
 
+#include "engines/cpu/filter/gather.hpp"
+
 namespace keirin::engines::filter {
 namespace {
 
@@ -66,6 +68,7 @@ void fold_run(const Sweep& sweep, const Taps& taps, Group& group) {
 }  // namespace
 
 void run(const Sweep& sweep) {
+  if (sweep.gather) return sweep.gather->run(sweep);
   const AxisFilter& filter = *sweep.filter;
   const auto [begin, end] = sweep.outputs;
   Group group;

@@ -20,10 +20,13 @@ struct SourceLine {
   float label = 0;
 };
 
+class Gather;
+
 struct Sweep {
   static constexpr std::array<SourceLine, 1> one_line{};
 
   const FoldKernels* kernels = nullptr;
+  const Gather* gather = nullptr;  ///< If there is one, it takes the kernels' place.
   const AxisFilter* filter = nullptr;
   Range outputs = {};            ///< The output lines start at the first of these,
   std::int64_t first_input = 0;  ///< and the input lines here.

@@ -33,6 +33,7 @@ Tiling::Tiling(const SeparableFilter& filter, const TilingTerms& terms, const Re
           std::min(channels_, terms.staged ? most_staged_channels : most_direct_channels)),
       cuts_{Cut(filter[depth], filter[depth].outputs()), Cut(filter[height], 1),
             Cut(filter[width], 1)} {
+  if (terms.single_channels) most_channels_ = 1;
   fit_caches(filter, request.device);
   const std::int64_t wanted = task_count(terms.cycles, request.threads);
   share_among(filter, std::min<std::int64_t>(wanted, request.threads));
@@ -44,7 +45,7 @@ void Tiling::fit_caches(const SeparableFilter& filter, const DeviceFacts& device
   // Work on input rows is done twice where two tiles share them, so such tiles are taller.
   const bool tall = terms_.works_on_input_rows;
   while (footprint() > (tall ? device.l2_bytes / 4 : device.l1_bytes / 2)) {
-    if (!halve(filter, height, tall ? fewest_pixels : 2)) break;
+    if (!halve(filter, height, terms_.fewest_rows)) break;
   }
   while (footprint() > device.l2_bytes / 2) {
     if (halve(filter, width, 4 * fewest_pixels) || halve_channels()) continue;

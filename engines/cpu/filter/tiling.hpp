@@ -17,6 +17,8 @@ struct Tile {
 struct TilingTerms {
   double cycles = 0;  ///< Of the whole problem, on one core.
   std::int64_t element_bytes = 0;
+  std::int64_t fewest_rows = 0;  ///< For the caches' sake.
+  bool single_channels = false;
   bool staged = false;  ///< The input is copied to scratch.
   bool works_on_input_rows =
       false;  ///< Something is done to a tile's input rows before they are folded.

@@ -30,6 +30,7 @@ class Images {
   explicit Images(const TensorSpec& spec)
       : element_bytes_(bits_of(spec.type) / 8),
         image_stride_(spec.strides[0] * element_bytes_),
+        channel_stride_(spec.strides[1] * element_bytes_),
         channels_adjacent_(spec.strides[1] == 1 || spec.dims[1] == 1) {
     for (int axis = 2; axis < spec.rank(); ++axis) {
       sizes_[filter_axis(axis - 2, spec.rank())] = spec.dims[axis];
@@ -41,7 +42,7 @@ class Images {
   bool channels_adjacent() const { return channels_adjacent_; }
 
   Volume volume(void* tensor, const Tile& tile, const Box& box) const {
-    std::int64_t offset = tile.image * image_stride_ + tile.channels.begin * element_bytes_;
+    std::int64_t offset = tile.image * image_stride_ + tile.channels.begin * channel_stride_;
     for (int axis = 0; axis < filter_axes; ++axis) offset += box[axis].begin * strides_[axis];
     return {static_cast<std::byte*>(tensor) + offset, strides_, element_bytes_};
   }
@@ -67,6 +68,7 @@ class Images {
  private:
   std::int64_t element_bytes_;
   std::int64_t image_stride_;
+  std::int64_t channel_stride_;
   bool channels_adjacent_;
   std::array<std::int64_t, filter_axes> sizes_ = {1, 1, 1};
   std::array<std::int64_t, filter_axes> strides_ = {};
