@@ -39,9 +39,13 @@ class Filtering {
     const GridAxes axes = pixels_by_channels(input.rank());
     if (path.stages_input) input_grid_.emplace(input, axes, set);
     if (path.stages_result) epilogue_.emplace(problem, axes, set);
-    if (indices_slot_ >= 0) indices_.emplace(problem[Role::indices], axes, set);
-    if (path.method == Method::gather)
+    if (indices_slot_ >= 0) {
+      indices_.emplace(problem[Role::indices], axes, set);
+      index_images_.emplace(problem[Role::indices]);
+    }
+    if (path.method == Method::gather) {
       gather_.emplace(work_.filter[width], work_.fold, tiling_.most_channels(), set);
+    }
     reserve_scratch();
   }
 
@@ -71,7 +75,7 @@ class Filtering {
     Dims sizes = {tiling_.most_inputs(depth), tiling_.most_inputs(height),
                   tiling_.most_inputs(width), tiling_.most_channels()};
     if (path_.stages_input) places_[0].values = scratch_.reserve_floats(sizes.product());
-    if (work_.fold == Fold::route) places_[0].labels = scratch_.reserve_floats(sizes.product());
+    if (path_.stages_indices) places_[0].labels = scratch_.reserve_floats(sizes.product());
     if (path_.method == Method::direct) {
       sources_at_ = scratch_.reserve(work_.filter[depth].most_taps() *
                                      work_.filter[height].most_taps() * sizeof(SourceLine));
@@ -113,8 +117,10 @@ class Filtering {
                                ? load(*input_grid_, input, tile, scratch + places_[0].values)
                                : input_.volume(input, tile, tile.inputs)};
     if (work_.fold == Fold::route) {
-      from.labels =
-          load(*indices_, arguments.buffers[indices_slot_], tile, scratch + places_[0].labels);
+      void* const indices = arguments.buffers[indices_slot_];
+      from.labels = path_.stages_indices
+                        ? load(*indices_, indices, tile, scratch + places_[0].labels)
+                        : index_images_->volume(indices, tile, tile.inputs);
     }
     LabelledVolume result = dense(places_[path_.order.size()], tile.outputs, tile, scratch);
     if (!path_.stages_result) {
@@ -176,6 +182,7 @@ class Filtering {
   int indices_slot_;
   Images input_;
   Images result_;
+  std::optional<Images> index_images_;
   std::optional<Grid> input_grid_;
   std::optional<Grid> indices_;
   std::optional<Epilogue> epilogue_;

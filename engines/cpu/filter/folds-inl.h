@@ -175,10 +175,17 @@ struct LabelledMax : PlainRule<T> {
   }
 };
 
+template <class Label>
 struct Route : PlainRule<float> {
   static HWY_INLINE Vector start(const Input& tap, std::int64_t channel, auto access) {
-    const auto chosen = access.load(floats, tap.labels, channel) == tap.label;
-    return hn::IfThenElseZero(chosen, load_tap<F32Codec>(tap, channel, access));
+    const auto labels = access.load(CodeTag<Label>(), tap.labels, channel);
+    const Vector value = load_tap<F32Codec>(tap, channel, access);
+    if constexpr (std::is_same_v<Label, float>) {
+      return hn::IfThenElseZero(labels == tap.label, value);
+    } else {
+      const auto chosen = hn::PromoteTo(ints, labels) == hn::ConvertInRangeTo(ints, tap.label);
+      return hn::IfThenElseZero(hn::RebindMask(floats, chosen), value);
+    }
   }
   static HWY_INLINE Vector add(Vector sum, const Input& tap, std::int64_t channel, auto access) {
     return sum + start(tap, channel, access);

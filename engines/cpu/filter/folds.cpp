@@ -110,8 +110,9 @@ constexpr FoldKernels kernels = table_of<Rule>(output,
                                                std::make_integer_sequence<int, most_taps>());
 
 template <class T, Type type>
-const FoldKernels* labelled_max(bool input_has_labels) {
-  return input_has_labels ? &kernels<LabelledMax<T, true>, type> : &kernels < LabelledMax<T, false>,
+const FoldKernels* labelled_max(Labels labels) {
+  return labels != Labels::none ? &kernels<LabelledMax<T, true>, type>
+                                : &kernels < LabelledMax<T, false>,
          type, type == f32 ? most_group_taps : resumed_group_taps > ;
 }
 
@@ -122,12 +123,13 @@ const FoldKernels* widening(Type input) {
   return input == f32 ? &kernels<Rule<F32Codec>, f32, most_group_taps> : nullptr;
 }
 
-const FoldKernels* for_floats(Fold fold, Type input, bool input_has_labels) {
+const FoldKernels* for_floats(Fold fold, Type input, Labels labels) {
   if (fold == Fold::max) return widening<Max>(input);
   if (fold == Fold::labelled_max || fold == Fold::route) {
     if (input != f32) return nullptr;
-    return fold == Fold::route ? &kernels<Route, f32, most_group_taps>
-                               : labelled_max<float, f32>(input_has_labels);
+    if (fold == Fold::labelled_max) return labelled_max<float, f32>(labels);
+    return labels == Labels::bytes ? &kernels<Route<std::uint8_t>, f32, most_group_taps>
+                                   : &kernels<Route<float>>;
   }
   if (input == s8) return &kernels<Blend<ByteCodec<std::int8_t>>>;
   if (input == u8) return &kernels<Blend<ByteCodec<std::uint8_t>>>;
@@ -140,11 +142,11 @@ const FoldKernels* for_bytes(Fold fold) {
   return fold == Fold::max ? &kernels<IntegerMax<Byte>, type> : nullptr;
 }
 
-const FoldKernels* for_integers(Fold fold, Type type, bool input_has_labels) {
+const FoldKernels* for_integers(Fold fold, Type type, Labels labels) {
   if (type == s8) return for_bytes<std::int8_t, s8>(fold);
   if (type == u8) return for_bytes<std::uint8_t, u8>(fold);
   if (type != s32) return nullptr;
-  if (fold == Fold::labelled_max) return labelled_max<std::int32_t, s32>(input_has_labels);
+  if (fold == Fold::labelled_max) return labelled_max<std::int32_t, s32>(labels);
   return fold == Fold::max ? &kernels<IntegerMax<std::int32_t>, s32> : nullptr;
 }
 
@@ -155,12 +157,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace keirin::engines::filter {
 
-const FoldKernels* float_folds(Fold fold, Type input, bool input_has_labels, InstructionSet set) {
-  return KEIRIN_DISPATCH(set, for_floats)(fold, input, input_has_labels);
+const FoldKernels* float_folds(Fold fold, Type input, Labels labels, InstructionSet set) {
+  return KEIRIN_DISPATCH(set, for_floats)(fold, input, labels);
 }
 
-const FoldKernels* integer_folds(Fold fold, Type type, bool input_has_labels, InstructionSet set) {
-  return KEIRIN_DISPATCH(set, for_integers)(fold, type, input_has_labels);
+const FoldKernels* integer_folds(Fold fold, Type type, Labels labels, InstructionSet set) {
+  return KEIRIN_DISPATCH(set, for_integers)(fold, type, labels);
 }
 
 }  // namespace keirin::engines::filter

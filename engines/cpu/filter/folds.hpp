@@ -22,7 +22,7 @@ inline constexpr int resumed_group_taps = 4;
 
 struct Tap {
   const std::byte* pixel;
-  const std::byte* labels;  ///< Floats, one for each channel.
+  const std::byte* labels;  ///< One for each channel.
   float weight;
   float label;
 };
@@ -61,9 +61,12 @@ struct FoldKernels {
   Kernel ragged;   ///< For any group of less than a vector.
 };
 
+/// What lies beside the input of a sweep.
+enum class Labels : std::uint8_t { none, floats, bytes };
+
 /// The kernels that read this type and write floats, or null if there are none.
-const FoldKernels* float_folds(Fold fold, Type input, bool input_has_labels, InstructionSet set);
+const FoldKernels* float_folds(Fold fold, Type input, Labels labels, InstructionSet set);
 /// Those that read and write this type of integer, or null. An average cannot be resumed.
-const FoldKernels* integer_folds(Fold fold, Type type, bool input_has_labels, InstructionSet set);
+const FoldKernels* integer_folds(Fold fold, Type type, Labels labels, InstructionSet set);
 
 }  // namespace keirin::engines::filter

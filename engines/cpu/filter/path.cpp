@@ -26,15 +26,21 @@ void choose_kernels(Path& path, Fold fold, const Problem& problem, InstructionSe
   if (problem.epilogue.empty() && result.type == input.type &&
       (input.type == s32 || !(path.stages_input || path.stages_result)) &&
       !(fold == Fold::average && path.method == Method::separable)) {
-    path.first = integer_folds(fold, input.type, false, set);
-    path.later = integer_folds(fold, input.type, true, set);
+    path.first = integer_folds(fold, input.type, Labels::none, set);
+    path.later = integer_folds(fold, input.type, Labels::floats, set);
     if (path.first) return;
   }
-  path.first = float_folds(fold, input.type, false, set);
-  path.later = float_folds(fold, f32, true, set);
+  path.first = float_folds(fold, input.type, Labels::none, set);
+  path.later = float_folds(fold, f32, Labels::floats, set);
   path.stages_input |= path.first == nullptr;
   path.stages_result |= result.type != f32;
-  if (path.stages_input) path.first = float_folds(fold, f32, false, set);
+  if (fold == Fold::route) {
+    const TensorSpec& indices = problem[Role::indices];
+    path.stages_indices = indices.type != u8 || !Images(indices).channels_adjacent();
+    path.first = float_folds(fold, f32, path.stages_indices ? Labels::floats : Labels::bytes, set);
+  } else if (path.stages_input) {
+    path.first = float_folds(fold, f32, Labels::none, set);
+  }
 }
 
 double mean_taps(const AxisFilter& filter) {
@@ -88,8 +94,8 @@ bool choose_gather(Path& path, const FilterWork& work, const Problem& problem, I
   const TensorSpec& result = problem[Role::result];
   const bool planar = has_adjacent_columns(input) && has_adjacent_columns(result);
   const std::int64_t row = std::max(input.dims.back(), result.dims.back()) * input.dims[1];
-  path.first = float_folds(work.fold, input.type, false, set);
-  path.later = float_folds(work.fold, f32, true, set);
+  path.first = float_folds(work.fold, input.type, Labels::none, set);
+  path.later = float_folds(work.fold, f32, Labels::floats, set);
   path.stages_result = result.type != f32 || !problem.epilogue.empty();
   path.tiling_terms.single_channels = planar;
   return !problem.has(Role::indices) && input.dims[1] < set.lanes() && path.first &&
@@ -108,16 +114,16 @@ std::optional<Path> path_by(Method method, const FilterWork& work, const Request
   } else if (!choose_gather(path, work, problem, set)) {
     return {};
   }
+  const bool must_be_direct = work.fold == Fold::route;
   std::int64_t window = 1;
   for (const AxisFilter& axis : work.filter) window *= axis.most_taps();
-  if (method == Method::direct ? work.fold != Fold::route && window > path.first->most_taps
-                               : work.fold == Fold::route) {
-    return {};
-  }
+  const bool may_be_direct = must_be_direct || window <= path.first->most_taps;
+  if (method == Method::direct ? !may_be_direct : must_be_direct) return {};
+
   TilingTerms& terms = path.tiling_terms;
   terms.element_bytes = bits_of(path.first->output_type) / 8;
   terms.staged = path.stages_input;
-  terms.works_on_input_rows = path.stages_input || work.fold == Fold::route ||
+  terms.works_on_input_rows = path.stages_input || path.stages_indices ||
                               (path.order.size() > 1 && path.order[0] != height);
   // Two rows share their inputs in L1. Many runs need more, to share their setting up.
   constexpr double many_runs = 8;

@@ -22,6 +22,7 @@ struct Path {
   const FoldKernels* first = nullptr;
   const FoldKernels* later = nullptr;
   bool stages_input = false;
+  bool stages_indices = false;  ///< Those that a gradient reads.
   bool stages_result = false;
   TilingTerms tiling_terms = {};
 

@@ -36,7 +36,7 @@ struct Sweep {
   std::span<const SourceLine> sources = one_line;
   PixelLines input = {};
   PixelLines output = {};
-  PixelLines input_labels = {};   ///< Floats. The first sweep of `labelled_max` has none.
+  PixelLines input_labels = {};   ///< The first sweep of `labelled_max` has none.
   PixelLines output_labels = {};  ///< Floats, infinite for an output without taps.
   double without_taps = 0;        ///< The value of such an output.
 

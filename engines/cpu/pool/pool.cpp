@@ -126,12 +126,29 @@ FilterWork gradient(const Problem& problem) {
           filter_of(pool, problem[Role::result].dims, problem[Role::dy].dims, gradient_filter)};
 }
 
+std::int64_t indexed_taps(const Request& request) {
+  const Problem& problem = request.problem;
+  if (!problem.has(Role::indices)) return 0;
+  const Pool& pool =
+      problem.kind() == OpKind::pool ? problem.as<Pool>() : problem.as<PoolGradient>().forward;
+  return pool.window.size.product();
+}
+
+Engine pool_engine(std::string name, OpKind op, FilterWork (*describe)(const Problem&)) {
+  Engine engine = filter_engine(std::move(name), op, describe);
+  engine.needs.push_back(
+      {"at most 2^24 taps, so that f32 holds every index",
+       [](const Request& request) { return indexed_taps(request) <= 1 << 24; },
+       [](const Request& request) { return std::to_string(indexed_taps(request)); }});
+  return engine;
+}
+
 }  // namespace
 
-Engine cpu_pool_filter() { return filter_engine("cpu.pool.filter", OpKind::pool, forward); }
+Engine cpu_pool_filter() { return pool_engine("cpu.pool.filter", OpKind::pool, forward); }
 
 Engine cpu_pool_gradient() {
-  return filter_engine("cpu.pool.gradient", OpKind::pool_gradient, gradient);
+  return pool_engine("cpu.pool.gradient", OpKind::pool_gradient, gradient);
 }
 
 }  // namespace keirin::engines
