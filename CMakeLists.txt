@@ -31,7 +31,7 @@ target_compile_features(keirin PUBLIC cxx_std_20)
 target_include_directories(keirin PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                   PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(keirin PRIVATE hwy::hwy fmt::fmt nlohmann_json::nlohmann_json
-                                     Threads::Threads ${CMAKE_DL_LIBS})
+                                     SQLite::SQLite3 Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(keirin PRIVATE -fno-semantic-interposition -fno-math-errno)
 target_link_options(keirin PRIVATE LINKER:-Bsymbolic-functions)
 target_compile_definitions(keirin PRIVATE KEIRIN_VERSION="${PROJECT_VERSION}")
@@ -49,6 +49,8 @@ if(dnnl_FOUND AND DNNL_CPU_RUNTIME STREQUAL "OMP")
   add_subdirectory(engines/onednn)
 endif()
 add_subdirectory(cli)
+
+include(cmake/install.cmake)
 
 if(KEIRIN_BUILD_TESTS)
   enable_testing()

@@ -2,12 +2,14 @@
 add_library(test_support STATIC support/buffer.cpp support/trial.cpp)
 target_include_directories(test_support PUBLIC "${PROJECT_SOURCE_DIR}")
 target_link_libraries(test_support PUBLIC keirin PRIVATE fmt::fmt)
+add_library(test_environment OBJECT support/environment.cpp)
 
 # One test program for each folder, which mirrors a part of the source tree.
 function(keirin_add_tests folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   add_executable(${folder}_tests ${sources})
-  target_link_libraries(${folder}_tests PRIVATE test_support fmt::fmt GTest::gmock_main ${ARGN})
+  target_link_libraries(${folder}_tests PRIVATE test_support test_environment fmt::fmt
+                                                GTest::gmock_main ${ARGN})
   # The time goes into the library, so the tests' own code need only compile quickly.
   target_compile_options(${folder}_tests PRIVATE -O0)
   set_target_properties(${folder}_tests PROPERTIES
@@ -34,6 +36,13 @@ if(Python3_FOUND)
   add_test(NAME layers COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/check_layers.py")
 endif()
 
+add_test(NAME installed_package
+         COMMAND sh "${CMAKE_CURRENT_SOURCE_DIR}/installed_package.sh" "${CMAKE_COMMAND}"
+                 "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}" -G "${CMAKE_GENERATOR}"
+                 "-DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM}"
+                 "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}" "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}")
+
+keirin_add_tests(tune SQLite::SQLite3)
 keirin_add_tests(core)
 keirin_add_tests(graph)
 keirin_add_tests(reference)

@@ -4,7 +4,7 @@
 #include <iosfwd>
 #include <iterator>
 #include <keirin/engine.hpp>
-#include <limits>
+#include <keirin/tuning.hpp>
 
 namespace KEIRIN_API keirin {
 
@@ -91,6 +91,9 @@ struct Explanation {
     bool layout_copy = false;
     std::vector<Ranked> ranking = {};
     std::vector<Refusal> refusals = {};  ///< By needs, by filters and by failed builds.
+    std::optional<Race> race = {};       ///< The one that the choice went by, if any.
+    bool race_is_stored = false;         ///< It was run earlier.
+    int threads = 0;                     ///< That the chosen candidate runs on.
   };
   std::vector<Step> steps;
 };

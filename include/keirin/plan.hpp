@@ -28,6 +28,7 @@ struct PlanStep {
   std::string tag;  ///< Of the candidate that runs it.
   std::vector<Note> notes;
   bool layout_copy = false;  ///< The planner added it; the graph did not ask for it.
+  int threads = 1;           ///< The plan's, unless a race found fewer to be faster.
 };
 
 /// Immutable, cheap to copy and safe to run from many threads. It outlives its Graph and Runtime.

@@ -1,4 +1,4 @@
-// A Runtime: a device, its engines, its threads and the plan cache. No other state is global.
+// A Runtime: a device, its engines, its threads, the plan cache and the store.
 #pragma once
 
 #include <keirin/candidate.hpp>
@@ -20,6 +20,9 @@ struct RuntimeOptions {
   std::size_t cache_bytes = std::size_t{16} << 20;  ///< For the plan cache. 0 turns it off.
   /// By default warnings go to standard error, and so does the rest if KEIRIN_LOG is set.
   LogSink log = {};
+  /// Where races are kept, or empty for nowhere. The file is made by the first race.
+  std::string store = Store::default_path();
+  std::vector<std::string> shipped_stores = {};  ///< Read as well, but never written.
 };
 
 struct PlanOptions {
@@ -28,6 +31,11 @@ struct PlanOptions {
   int threads = 0;  ///< The most that the plan will run on. 0 is the runtime's.
   /// A forward plan. Tensors with open layouts take the layouts of their namesakes in it.
   std::optional<Plan> hint = {};
+  Effort effort = Effort::heuristic;
+  Tuning tuning = {};
+  /// Whole tags. A piece that has one of these among its candidates takes the first that builds,
+  /// whatever priorities and races say. Other pieces are not affected.
+  std::vector<std::string> pin = {};
 };
 
 struct CacheStatistics {
@@ -41,6 +49,7 @@ struct CacheStatistics {
 class Runtime {
  public:
   Runtime() : Runtime(RuntimeOptions{}) {}
+  /// Loads the plugins that KEIRIN_PLUGINS lists, with colons between them.
   explicit Runtime(RuntimeOptions options);
 
   /// With no engine left for some problem, the error carries every engine's reason.
@@ -52,6 +61,7 @@ class Runtime {
   /// For each piece of the graph in turn, its candidates, best first.
   Candidates candidates(const Graph& graph, const Filter& filter = {},
                         const Numerics& numerics = {}) const;
+  /// Races as `plan` would.
   Explanation explain(const Graph& graph, const PlanOptions& options = {}) const;
 
   /// The right values of chosen elements of an output, by their logical row-major positions.
@@ -62,6 +72,8 @@ class Runtime {
                                   std::span<const std::int64_t> positions) const;
 
   void add_engine(Engine engine);
+  /// The rule goes before those that the engine has.
+  void add_priority_rule(const std::string& engine, PriorityRule rule);
   /// `name` is a path, or the name of a plugin that came with the library, such as "onednn".
   /// Loading one twice does nothing.
   void load_plugin(const std::string& name);

@@ -75,6 +75,7 @@ class Adapter {
       }
     }
     if (!makes(split_epilogue)) add_epilogue(anchor_, makes(copy_inputs));
+    alternative_.changes = changes_;
     alternative_.anchor = static_cast<int>(alternative_.steps.size());
     alternative_.steps.push_back(std::move(anchor_));
     std::ranges::move(after_, std::back_inserter(alternative_.steps));
@@ -169,7 +170,7 @@ class Adapter {
 
   View temporary(Type type, const Dims& dims, const Layout& layout, bool folded) {
     const View view = program_.add_temporary(type, dims, layout, folded);
-    if (!folded) alternative_.temporary_bytes += view.spec.bytes();
+    (folded ? alternative_.folded_bytes : alternative_.temporary_bytes) += view.spec.bytes();
     return view;
   }
 
@@ -202,6 +203,11 @@ Alternative make_alternative(Program& program, const Step& piece, Changes change
   Alternative alternative;
   alternative.steps.push_back(piece);
   return alternative;
+}
+
+bool loses_exactness(const Problem& piece, Changes changes) {
+  return (changes & widen_operands) != 0 && is_integer(piece[Role::x].type) && piece.has(Role::w) &&
+         is_integer(piece[Role::w].type);
 }
 
 std::string_view changes_text(Changes changes) {

@@ -16,13 +16,17 @@ inline constexpr Changes all_changes = 15;
 struct Alternative {
   std::vector<Step> steps = {};
   int anchor = 0;  ///< The step that does the piece's operation.
+  Changes changes = 0;
   std::size_t temporary_bytes = 0;
+  std::size_t folded_bytes = 0;  ///< Of its copies of constants.
 };
 
 /// Those that make a difference to this piece.
 Changes possible_changes(const Step& piece);
 /// Adds the temporaries that it needs to the program. They cost nothing if it goes unused.
 Alternative make_alternative(Program& program, const Step& piece, Changes changes);
+/// Whether the changes put sums in f32 in the place of exact ones.
+bool loses_exactness(const Problem& piece, Changes changes);
 std::string_view changes_text(Changes changes);
 
 }  // namespace keirin::detail

@@ -33,15 +33,18 @@ std::string key_of(const KernelCall& call) {
 
 class Assembler {
  public:
-  explicit Assembler(Program program) : program_(std::move(program)) {}
+  Assembler(Program program, int threads) : program_(std::move(program)) {
+    blueprint_.threads = threads;
+  }
 
   void add(const std::shared_ptr<const BuiltStep>& built) {
     const Step& step = built->step();
     const Candidate& candidate = built->offer.candidate;
     const bool folded = program_.is_folded(step);
     if (!folded) {
-      blueprint_.steps.push_back(
-          {step.problem, candidate.tag(), candidate.notes(), step.origin == Origin::layout_copy});
+      blueprint_.steps.push_back({step.problem, candidate.tag(), candidate.notes(),
+                                  step.origin == Origin::layout_copy,
+                                  std::min(built->threads, blueprint_.threads)});
       blueprint_.candidates.push_back(candidate);
     }
     if (writes_nothing(step.problem)) return;
@@ -56,11 +59,10 @@ class Assembler {
     add_call(std::move(run), folded);
   }
 
-  Blueprint finish(int threads) && {
+  Blueprint finish() && {
     blueprint_.buffers = std::move(program_.buffers);
     blueprint_.ports = std::move(program_.ports);
     blueprint_.homes.resize(blueprint_.buffers.size());
-    blueprint_.threads = threads;
     place_folded_buffers();
     place_intermediates();
     return std::move(blueprint_);
@@ -146,9 +148,9 @@ std::size_t Blueprint::footprint() const {
 }
 
 Blueprint make_blueprint(Program program, std::vector<BuiltStep> built, int threads) {
-  Assembler assembler(std::move(program));
+  Assembler assembler(std::move(program), threads);
   for (BuiltStep& step : built) assembler.add(std::make_shared<BuiltStep>(std::move(step)));
-  return std::move(assembler).finish(threads);
+  return std::move(assembler).finish();
 }
 
 }  // namespace keirin::detail

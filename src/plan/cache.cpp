@@ -1,5 +1,7 @@
 #include "src/plan/cache.hpp"
 
+#include <cmath>
+
 #include "src/core/key.hpp"
 
 namespace keirin::detail {
@@ -34,8 +36,13 @@ void append_filter(std::string& key, const Filter& filter) {
 
 }  // namespace
 
-std::string cache_key(const GraphData& graph, const Selection& selection, const Numerics& numerics,
-                      const Candidate* pinned) {
+bool can_cache(const PlanOptions& options) {
+  const bool may_be_cut_short = options.tuning.progress || std::isfinite(options.tuning.deadline);
+  return !options.filter.predicate && (options.effort == Effort::heuristic || !may_be_cut_short);
+}
+
+std::string cache_key(const GraphData& graph, const Selection& selection,
+                      const PlanOptions& options, const Candidate* pinned, int store_generation) {
   std::string key;
   key.reserve(usual_key_bytes);
   append_bytes(key, selection.engines.generation, selection.threads,
@@ -44,7 +51,10 @@ std::string cache_key(const GraphData& graph, const Selection& selection, const 
     append_text(key, pinned->tag());
     append_numerics(key, pinned->problem().numerics);
   }
-  append_numerics(key, numerics);
+  append_bytes(key, options.effort, options.tuning.memory_limit, options.tuning.cold_cache,
+               options.effort == Effort::heuristic ? store_generation : 0, options.pin.size());
+  for (const std::string& tag : options.pin) append_text(key, tag);
+  append_numerics(key, options.numerics);
   append_filter(key, selection.filter);
   append_key(key, graph);
   return key;

@@ -11,9 +11,11 @@
 
 namespace keirin::detail {
 
-/// Everything that the choice depends on, but for the filter's predicate, which cannot be compared.
-std::string cache_key(const GraphData& graph, const Selection& selection, const Numerics& numerics,
-                      const Candidate* pinned);
+/// Whether a plan with these options depends on nothing that a key cannot hold.
+bool can_cache(const PlanOptions& options);
+/// Everything that the choice depends on. `store_generation` is the archive's.
+std::string cache_key(const GraphData& graph, const Selection& selection,
+                      const PlanOptions& options, const Candidate* pinned, int store_generation);
 
 /// Drops the least recently used when it is over its limit.
 class BlueprintCache {

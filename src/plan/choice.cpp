@@ -1,6 +1,9 @@
 #include "src/plan/choice.hpp"
 
+#include <deque>
+
 #include "src/core/fail.hpp"
+#include "src/plan/entrant.hpp"
 #include "src/select/summary.hpp"
 
 namespace keirin::detail {
@@ -24,6 +27,7 @@ std::vector<BuiltStep> Chooser::choose_all() {
     const bool is_piece = program_.is_piece(step);
     std::size_t reported = built_.size();
     failed_builds_.clear();
+    decision_ = {};
     if (is_piece && pinned_ != nullptr && pinned_->piece() == piece_) {
       choose_pinned(step);
     } else if (!choose(step)) {
@@ -43,12 +47,12 @@ Explanation Chooser::explain_all() {
   for (const Step& step : program_.steps) {
     built_.clear();
     failed_builds_.clear();
+    decision_ = {};
     if (!choose(step)) explanation.steps.push_back(account_of(step, nullptr));
     for (const BuiltStep& built : built_) {
       if (program_.is_folded(built.step())) continue;
       const bool is_anchor = built.step().origin == Origin::piece;
-      explanation.steps.push_back(
-          account_of(is_anchor ? step : built.step(), &built.offer.candidate));
+      explanation.steps.push_back(account_of(is_anchor ? step : built.step(), &built));
     }
     if (program_.is_piece(step)) ++piece_;
   }
@@ -56,21 +60,49 @@ Explanation Chooser::explain_all() {
 }
 
 bool Chooser::choose(const Step& step) {
-  if (program_.is_piece(step))
-    return selection_.filter.limit > 0 && take_first(step, selection_.filter);
-  return take_first(step, selection_.filter) || take_first(step, no_filter());
+  const Filter& filter = selection_.filter;
+  if (!program_.is_piece(step)) return take_first(step, filter) || take_first(step, no_filter());
+  if (filter.limit == 0) return false;
+  const auto take_pinned = [&](const std::string& tag) { return take_first(step, filter, tag); };
+  return std::ranges::any_of(pinned_tags_, take_pinned) || take_winner(step) ||
+         take_first(step, filter);
 }
 
-bool Chooser::take_first(const Step& step, const Filter& filter, const Candidate* only) {
+bool Chooser::take_first(const Step& step, const Filter& filter, std::string_view only) {
   Offers offers(selection_.with(filter), program_, step, piece_);
   while (const std::optional<Offer> offer = offers.next()) {
-    if (only != nullptr && offer->candidate.tag() != only->tag()) continue;
+    if (!only.empty() && offer->candidate.tag() != only) continue;
+    if (step.origin == Origin::piece && is_disqualified(offer->candidate)) continue;
     if (build(*offer)) return true;
   }
   return false;
 }
 
-bool Chooser::build(const Offer& offer) {
+bool Chooser::take_winner(const Step& step) {
+  if (tuner_ == nullptr || writes_nothing(step.problem)) return false;
+  std::deque<Offer> raced;
+  decision_ = tuner_->decide(step.problem, piece_, [&] {
+    std::vector<Entrant> entrants;
+    Offers offers(selection_, program_, step, piece_);
+    while (std::ssize(raced) < selection_.filter.limit) {
+      std::optional<Offer> offer = offers.next();
+      if (!offer) break;
+      if (contains(offer->candidate.notes(), Note::reference)) continue;
+      entrants.push_back(make_entrant(selection_, step, raced.emplace_back(std::move(*offer))));
+    }
+    return entrants;
+  });
+  if (decision_.best < 0) return false;
+  const Measurement& best = decision_.race->measurements[decision_.best];
+  const auto tag_of = [](const Offer& offer) { return offer.candidate.tag(); };
+  return build(*std::ranges::find(raced, best.tag, tag_of), best.threads);
+}
+
+bool Chooser::is_disqualified(const Candidate& candidate) const {
+  return std::ranges::count(decision_.disqualified, candidate.tag(), &Refusal::engine) != 0;
+}
+
+bool Chooser::build(const Offer& offer, int threads) {
   const Candidate& candidate = offer.candidate;
   Result<Kernel> kernel = build_kernel(candidate, selection_.device, selection_.threads);
   if (!kernel) {
@@ -84,8 +116,10 @@ bool Chooser::build(const Offer& offer) {
   const auto before = std::ssize(built_);
   for (const Step& step : offer.alternative->steps) {
     if (&step == &offer.alternative->steps[offer.alternative->anchor]) {
-      built_.push_back({offer, std::move(*kernel)});
-    } else if (!choose(step)) {
+      built_.push_back({offer, std::move(*kernel), threads});
+    } else if (choose(step)) {
+      built_.back().threads = threads;
+    } else {
       built_.erase(built_.begin() + before, built_.end());
       return false;
     }
@@ -97,7 +131,7 @@ void Chooser::choose_pinned(const Step& step) {
   Step as_listed = step;
   as_listed.problem.numerics = pinned_->problem().numerics;
   const Filter filter{.keep = {pinned_->tag()}, .allow = pinned_->notes()};
-  if (take_first(as_listed, filter, pinned_)) return;
+  if (take_first(as_listed, filter, pinned_->tag())) return;
   if (failed_builds_.empty()) {
     fail("candidate {} is not one for piece {} of this graph, which is {}", pinned_->tag(), piece_,
          summary_of(step.problem));
@@ -108,7 +142,8 @@ void Chooser::choose_pinned(const Step& step) {
 
 void Chooser::report(const BuiltStep& built) const {
   const Candidate& candidate = built.offer.candidate;
-  const bool was_asked_for = mentions_any(candidate.tag(), selection_.filter.keep) ||
+  const bool was_asked_for = contains(pinned_tags_, candidate.tag()) ||
+                             mentions_any(candidate.tag(), selection_.filter.keep) ||
                              (pinned_ != nullptr && pinned_->tag() == candidate.tag());
   const bool fell_back = contains(candidate.notes(), Note::reference) && !was_asked_for &&
                          !has_wide_types(candidate.problem());
@@ -118,9 +153,17 @@ void Chooser::report(const BuiltStep& built) const {
   });
 }
 
-Explanation::Step Chooser::account_of(const Step& step, const Candidate* chosen) {
+Explanation::Step Chooser::account_of(const Step& step, const BuiltStep* built) {
+  const Candidate* const chosen = built != nullptr ? &built->offer.candidate : nullptr;
   Explanation::Step account{chosen != nullptr ? chosen->problem() : step.problem,
                             step.origin == Origin::layout_copy};
+  if (built != nullptr) account.threads = std::min(built->threads, selection_.threads);
+  std::vector<Refusal> failures = failed_builds_;
+  if (step.origin == Origin::piece) {
+    account.race = decision_.race;
+    account.race_is_stored = decision_.race && decision_.is_stored;
+    std::ranges::copy(decision_.disqualified, std::back_inserter(failures));
+  }
   const auto rank = [&](const Candidate& candidate) {
     account.ranking.push_back({candidate, CandidateData::of(candidate).rule->when,
                                chosen != nullptr && chosen->tag() == candidate.tag()});
@@ -129,8 +172,8 @@ Explanation::Step Chooser::account_of(const Step& step, const Candidate* chosen)
   Offers offers(selection_, program_, step, piece_, &verdicts);
   while (const std::optional<Offer> offer = offers.next()) {
     const std::string& tag = offer->candidate.tag();
-    const auto failure = std::ranges::find(failed_builds_, tag, &Refusal::engine);
-    if (failure == failed_builds_.end()) {
+    const auto failure = std::ranges::find(failures, tag, &Refusal::engine);
+    if (failure == failures.end()) {
       rank(offer->candidate);
     } else {
       verdicts.record(tag, Verdicts::Stage::passed_over, failure->reason);

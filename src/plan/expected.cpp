@@ -53,16 +53,6 @@ GraphData isolate(const GraphData& graph, const PlanData& plan, int output) {
   return isolated;
 }
 
-const Engine& reference_for(const EngineList& engines, OpKind kind) {
-  for (const auto& entry : engines.entries) {
-    const Engine& engine = entry->engine;
-    if (engine.evaluate && contains(engine.notes, Note::reference) && contains(engine.ops, kind)) {
-      return engine;
-    }
-  }
-  fail(ErrorCode::unsupported, "reference: no engine can evaluate {}", name_of(kind));
-}
-
 /// Runs, with the reference engine, just the steps that one step depends on.
 class Evaluation {
  public:
@@ -92,7 +82,7 @@ class Evaluation {
     });
     for (const Step* step : steps_needed_by(last)) run(*step);
     const auto slot = std::ranges::find_if(last->places, is_output) - last->places.begin();
-    return reference_for(engines_, last->problem.kind())
+    return engines_.reference_for(last->problem.kind())
         .evaluate(last->problem, context_for(*last), static_cast<int>(slot), positions);
   }
 
@@ -124,7 +114,7 @@ class Evaluation {
       bases_[buffer] = scratch_[buffer].data();
     }
     if (writes_nothing(step.problem)) return;
-    const Engine& engine = reference_for(engines_, step.problem.kind());
+    const Engine& engine = engines_.reference_for(step.problem.kind());
     engine.build({step.problem, host_, context_.threads}, {}).run(context_for(step));
   }
 

@@ -25,24 +25,53 @@ Offers::Offers(const Selection& selection, Program& program, const Step& step, i
 
 std::optional<Offer> Offers::next() {
   while (true) {
-    if (current_ == opened_.size() && !open_another()) {
+    Opened* const best = best_opened();
+    if (best == nullptr) {
+      if (open_another(all_changes + 1)) continue;
       if (tier_ == Tier::reference) return std::nullopt;
-      tier_ = tier_ == Tier::preferred ? Tier::fallback : Tier::reference;
-      current_ = 0;
+      tier_ = static_cast<Tier>(static_cast<int>(tier_) + 1);
+      continue;
     }
-    Opened& opened = opened_[current_];
-    std::optional<Candidate> candidate = opened.ranking.next(tier_);
-    if (!candidate) {
-      ++current_;
-    } else if (is_wanted(*candidate)) {
-      return Offer{std::move(*candidate), opened.alternative};
+    const bool may_be_outranked =
+        opened_.front().ranking.highest_refused() > best->ranking.front()->rule->priority;
+    if (may_be_outranked && open_another(split_epilogue)) continue;
+    if (is_needless(*best)) {
+      best->ranking.pass_over();
+    } else if (std::optional<Candidate> candidate = best->ranking.next()) {
+      Offer offer{std::move(*candidate), best->alternative};
+      if (is_wanted(offer)) return offer;
     }
   }
 }
 
-bool Offers::open_another() {
+Offers::Opened* Offers::best_opened() {
+  Opened* best = nullptr;
+  for (Opened& opened : opened_) {
+    const Ranking::RankedEngine* const front = opened.ranking.front();
+    if (front == nullptr || std::max(front->tier, opened.earliest) > tier_) continue;
+    if (best != nullptr && opened.alternative->changes >= split_epilogue) break;
+    if (best == nullptr || front->rule->priority > best->ranking.front()->rule->priority) {
+      best = &opened;
+    }
+  }
+  return best;
+}
+
+/// Widening is a last resort: for an engine that takes the operands in no other way, and where it
+/// loses exactness, only if no engine does.
+bool Offers::is_needless(const Opened& opened) const {
+  const auto widens = [](const Alternative& it) { return (it.changes & widen_operands) != 0; };
+  return widens(*opened.alternative) && std::ranges::any_of(seen_, [&](const Offer& earlier) {
+           const Engine& engine = (*opened.ranking.front()->source)->engine;
+           return !widens(*earlier.alternative) &&
+                  (opened.earliest == Tier::inexact || &earlier.candidate.engine() == &engine);
+         });
+}
+
+bool Offers::open_another(Changes end) {
+  if (next_changes_ >= end) return false;
   const Changes possible = next_changes_ == 0 ? 0 : possible_changes(step_);
-  while (next_changes_ <= possible) {
+  while (next_changes_ < end) {
     const Changes changes = next_changes_++;
     if ((changes & ~possible) != 0) continue;
     auto alternative =
@@ -50,8 +79,8 @@ bool Offers::open_another() {
     if (!has_engines_for_other_steps(*alternative)) continue;
     Question question{problem_of(alternative), piece_, changes_text(changes),
                       alternative->temporary_bytes};
-    opened_.push_back(
-        {std::move(alternative), Ranking(selection_, std::move(question), verdicts_)});
+    opened_.push_back({std::move(alternative), Ranking(selection_, std::move(question), verdicts_),
+                       loses_exactness(step_.problem, changes) ? Tier::inexact : Tier::preferred});
     return true;
   }
   return false;
@@ -64,9 +93,11 @@ bool Offers::has_engines_for_other_steps(const Alternative& alternative) const {
   });
 }
 
-bool Offers::is_wanted(const Candidate& candidate) {
-  if (std::ranges::count(seen_, candidate.tag(), &Candidate::tag) != 0) return false;
-  seen_.push_back(candidate);
+bool Offers::is_wanted(const Offer& offer) {
+  const Candidate& candidate = offer.candidate;
+  const auto has_its_tag = [&](const Offer& it) { return it.candidate.tag() == candidate.tag(); };
+  if (std::ranges::any_of(seen_, has_its_tag)) return false;
+  seen_.push_back(offer);
   if (left_to_skip_ == 0) return true;
   --left_to_skip_;
   if (verdicts_ != nullptr) {

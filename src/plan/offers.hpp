@@ -12,8 +12,9 @@ struct Offer {
   std::shared_ptr<const Alternative> alternative;
 };
 
-/// Tier by tier, and within a tier alternative by alternative, each tag once. An alternative is
-/// made only when the ones before it have nothing more to offer.
+/// Tier by tier, each tag once. Within a tier the fused alternatives come first, merged by
+/// priority, and then the split ones in turn. An alternative is made only when it might have the
+/// next offer.
 class Offers {
  public:
   Offers(const Selection& selection, Program& program, const Step& step, int piece,
@@ -25,11 +26,15 @@ class Offers {
   struct Opened {
     std::shared_ptr<const Alternative> alternative;
     Ranking ranking;
+    Tier earliest;
   };
 
-  bool open_another();
+  Opened* best_opened();
+  /// With changes below `end`.
+  bool open_another(Changes end);
+  bool is_needless(const Opened& opened) const;
   bool has_engines_for_other_steps(const Alternative& alternative) const;
-  bool is_wanted(const Candidate& candidate);
+  bool is_wanted(const Offer& offer);
 
   Selection selection_;
   Program& program_;
@@ -41,8 +46,7 @@ class Offers {
   Changes next_changes_ = 0;
   std::vector<Opened> opened_;
   Tier tier_ = Tier::preferred;
-  std::size_t current_ = 0;
-  std::vector<Candidate> seen_;
+  std::vector<Offer> seen_;
 };
 
 /// For steps that must be done whatever the caller's filter says.

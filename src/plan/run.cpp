@@ -54,7 +54,9 @@ std::byte* aligned_workspace(std::span<std::byte> workspace, std::size_t bytes) 
 void call_kernels(const PlanData& plan, std::byte* const* bases, void** arguments,
                   Context context) {
   const Address* address = plan.addresses.data();
+  const int threads = context.threads;
   for (const KernelCall& call : plan.blueprint->calls) {
+    context.threads = std::min(threads, call.built->threads);
     for (std::size_t slot = 0; slot < call.places.size(); ++slot, ++address) {
       arguments[slot] = address->base < 0 ? address->fixed : bases[address->base] + address->offset;
     }

@@ -1,4 +1,5 @@
 #include <keirin/runtime.hpp>
+#include <sstream>
 
 #include "src/core/caught.hpp"
 #include "src/core/fail.hpp"
@@ -21,6 +22,7 @@ struct RuntimeData {
   int threads;
   Log log;
   BlueprintCache cache;
+  Archive archive;
   Registry registry = {};
 
   const DeviceFacts& facts() const { return resources->device->facts(); }
@@ -74,6 +76,9 @@ class Planning {
             options.filter} {
     check_threads(options.threads);
     check_filter(options.filter);
+    if (!(options.tuning.deadline >= 0)) {
+      fail("a deadline must not be negative, got {}", options.tuning.deadline);
+    }
   }
 
   Plan plan(const Candidate* pinned) const {
@@ -83,21 +88,39 @@ class Planning {
   Explanation explain() const {
     Program program = lower(graph_, options_.numerics, selection_.device);
     const Log silent;
-    return Chooser(selection_, program, silent).explain_all();
+    std::optional<Tuner> tuner = tuner_for(program);
+    return Chooser(selection_, program, silent, overrides(nullptr, tuner)).explain_all();
   }
 
  private:
+  /// None if no race, old or new, can bear on the plan.
+  std::optional<Tuner> tuner_for(const Program& program) const {
+    if (options_.numerics.deterministic) return std::nullopt;
+    if (options_.effort == Effort::heuristic && !runtime_.archive.has_file()) return std::nullopt;
+    const Venue venue{*runtime_.resources->device, *runtime_.resources->pool, selection_.threads,
+                      *engines_, runtime_.log};
+    const auto pieces = std::ranges::count_if(
+        program.steps, [&](const Step& step) { return program.is_piece(step); });
+    return Tuner(runtime_.archive, venue, options_.effort, options_.tuning,
+                 static_cast<int>(pieces));
+  }
+
+  Overrides overrides(const Candidate* pinned, std::optional<Tuner>& tuner) const {
+    return {pinned, options_.pin, tuner ? &*tuner : nullptr};
+  }
+
   std::shared_ptr<const Blueprint> blueprint(const Candidate* pinned) const {
-    if (!runtime_.cache.is_on() || options_.filter.predicate) {
+    if (!runtime_.cache.is_on() || !can_cache(options_)) {
       runtime_.cache.count_miss();
       return new_blueprint(pinned);
     }
     bool is_hit = true;
-    auto found =
-        runtime_.cache.find_or_make(cache_key(graph_, selection_, options_.numerics, pinned), [&] {
-          is_hit = false;
-          return new_blueprint(pinned);
-        });
+    std::string key =
+        cache_key(graph_, selection_, options_, pinned, runtime_.archive.generation());
+    auto found = runtime_.cache.find_or_make(std::move(key), [&] {
+      is_hit = false;
+      return new_blueprint(pinned);
+    });
     if (!is_hit) return found;
     for (const Candidate& candidate : found->candidates) {
       runtime_.log.write(LogLevel::info,
@@ -108,7 +131,9 @@ class Planning {
 
   std::shared_ptr<const Blueprint> new_blueprint(const Candidate* pinned) const {
     Program program = lower(graph_, options_.numerics, selection_.device);
-    std::vector<BuiltStep> built = Chooser(selection_, program, runtime_.log, pinned).choose_all();
+    std::optional<Tuner> tuner = tuner_for(program);
+    std::vector<BuiltStep> built =
+        Chooser(selection_, program, runtime_.log, overrides(pinned, tuner)).choose_all();
     return std::make_shared<Blueprint>(
         make_blueprint(std::move(program), std::move(built), selection_.threads));
   }
@@ -184,9 +209,16 @@ Runtime::Runtime(RuntimeOptions options) {
   const int threads = options.threads == 0 ? available : std::min(options.threads, available);
   const std::shared_ptr<detail::Resources> resources(
       new detail::Resources{options.device, options.pool});
-  data_.reset(new detail::RuntimeData{resources, threads, detail::Log(std::move(options.log)),
-                                      detail::BlueprintCache(options.cache_bytes)});
+  const detail::Log log(std::move(options.log));
+  data_.reset(new detail::RuntimeData{resources, threads, log,
+                                      detail::BlueprintCache(options.cache_bytes),
+                                      detail::Archive(options.store, options.shipped_stores, log)});
   data_->registry.add(engines::built_in());
+  const char* const plugins = std::getenv("KEIRIN_PLUGINS");
+  std::istringstream names(plugins != nullptr ? plugins : "");
+  for (std::string name; std::getline(names, name, ':');) {
+    if (!name.empty()) load_plugin(name);
+  }
 }
 
 Plan Runtime::plan(const Graph& graph, const PlanOptions& options) const {
@@ -231,6 +263,11 @@ std::vector<Expected> Runtime::reference(const Graph& graph, const Plan& plan,
 
 void Runtime::add_engine(Engine engine) {
   data_->registry.add({std::move(engine)});
+  data_->cache.clear();
+}
+
+void Runtime::add_priority_rule(const std::string& engine, PriorityRule rule) {
+  data_->registry.add_priority_rule(engine, std::move(rule));
   data_->cache.clear();
 }
 

@@ -74,6 +74,29 @@ std::vector<Row> candidate_rows(const Explanation::Step& step) {
   return rows;
 }
 
+std::string seconds_text(double seconds) {
+  return seconds < 1e-3 ? fmt::format("{:.2f} us", seconds * 1e6)
+                        : fmt::format("{:.3f} ms", seconds * 1e3);
+}
+
+std::vector<Row> race_rows(const Explanation::Step& step) {
+  const auto chosen = std::ranges::find_if(step.ranking, &Explanation::Ranked::chosen);
+  std::vector<Row> rows = {{"    ", step.race_is_stored ? "earlier race" : "race", "threads",
+                            "      time", "spread", "workspace", "verdict"}};
+  for (const Measurement& each : step.race->measurements) {
+    const bool is_chosen = chosen != step.ranking.end() && chosen->candidate.tag() == each.tag &&
+                           step.threads == each.threads;
+    const bool has_time = each.seconds > 0;
+    rows.push_back({is_chosen ? "*" : "", each.tag, fmt::format("{:7}", each.threads),
+                    has_time ? fmt::format("{:>10}", seconds_text(each.seconds)) : "",
+                    has_time ? fmt::format("{:5.1f}%", 100 * each.spread) : "",
+                    fmt::format("{:>9}", bytes_text(each.workspace_bytes)),
+                    fmt::format("{}{}{}", name_of(each.verdict), each.reason.empty() ? "" : ": ",
+                                each.reason)});
+  }
+  return rows;
+}
+
 }  // namespace
 
 std::ostream& operator<<(std::ostream& stream, const Explanation& explanation) {
@@ -85,6 +108,7 @@ std::ostream& operator<<(std::ostream& stream, const Explanation& explanation) {
     print_table(stream, operand_rows(step.problem));
     stream << '\n';
     print_table(stream, candidate_rows(step));
+    if (step.race) print_table(stream << '\n', race_rows(step));
     if (std::ranges::none_of(step.ranking, &Explanation::Ranked::chosen)) {
       stream << "  No engine is left for this step.\n";
     }

@@ -74,7 +74,11 @@ Ranking::Ranking(const Selection& selection, Question question, Verdicts* verdic
                         problem.numerics.deterministic ? 1 : selection.threads};
   for (const auto& source : selection.engines.entries) {
     const Engine& engine = source->engine;
-    if (!contains(engine.ops, problem.kind()) || !accepts(engine, request)) continue;
+    if (!contains(engine.ops, problem.kind())) continue;
+    if (!accepts(engine, request)) {
+      note_refusal(engine);
+      continue;
+    }
     const PriorityRule& rule = rule_for(engine, request);
     const RankedEngine ranked{&source, &rule, tier_of(engine, rule)};
     // The engines come by name, which therefore settles ties.
@@ -83,6 +87,13 @@ Ranking::Ranking(const Selection& selection, Question question, Verdicts* verdic
                                        : other.tier > ranked.tier;
     });
     engines_.insert(first_worse, ranked);
+  }
+}
+
+void Ranking::note_refusal(const Engine& engine) {
+  if (engine.device != selection_.device.kind) return;
+  for (const PriorityRule& rule : engine.priority) {
+    highest_refused_ = std::max(highest_refused_, rule.priority);
   }
 }
 
@@ -107,16 +118,16 @@ bool Ranking::accepts(const Engine& engine, const Request& request) const {
   return true;
 }
 
-std::optional<Candidate> Ranking::next(Tier tier) {
-  while (true) {
-    while (next_config_ == configs_.size()) {
-      if (next_engine_ == engines_.size() || engines_[next_engine_].tier > tier) return {};
-      configs_ = configs_of((*engines_[next_engine_++].source)->engine);
-      next_config_ = 0;
-    }
-    const RankedEngine& ranked = engines_[next_engine_ - 1];
+std::optional<Candidate> Ranking::next() {
+  const RankedEngine& ranked = engines_[front_];
+  if (!configs_) {
+    configs_ = configs_of((*ranked.source)->engine);
+    next_config_ = 0;
+    if (configs_->empty()) note_refusal((*ranked.source)->engine);
+  }
+  while (next_config_ < configs_->size()) {
     Candidate candidate = make_candidate(question_, *ranked.source, *ranked.rule,
-                                         std::move(configs_[next_config_++]));
+                                         std::move((*configs_)[next_config_++]));
     if (verdicts_ != nullptr && candidate.tag() != candidate.engine().name) {
       verdicts_->record(candidate.engine().name, Stage::accepted);
     }
@@ -124,6 +135,13 @@ std::optional<Candidate> Ranking::next(Tier tier) {
     if (verdicts_ != nullptr) verdicts_->record(candidate.tag(), Stage::accepted);
     return candidate;
   }
+  pass_over();
+  return std::nullopt;
+}
+
+void Ranking::pass_over() {
+  configs_.reset();
+  ++front_;
 }
 
 std::vector<Config> Ranking::configs_of(const Engine& engine) const {

@@ -18,7 +18,12 @@ struct Selection {
 bool mentions_any(const std::string& tag, const std::vector<std::string>& parts);
 
 /// No engine is taken from a tier while one from an earlier tier can do the work in any way.
-enum class Tier : std::uint8_t { preferred, fallback, reference };
+enum class Tier : std::uint8_t {
+  preferred,
+  fallback,
+  inexact,  ///< The planner has turned an exact sum of integers into one in f32.
+  reference
+};
 
 /// Why engines and candidates were left out. A piece is put to an engine in several forms, and
 /// the reason worth telling is from the form that got furthest.
@@ -48,21 +53,29 @@ class Verdicts {
 
 class Ranking {
  public:
-  /// Reasons are put into words only if there are `verdicts` to take them.
-  Ranking(const Selection& selection, Question question, Verdicts* verdicts = nullptr);
-
-  /// Whether every engine refused.
-  bool empty() const { return engines_.empty(); }
-  /// The best candidate not yet given that passes the filter, from `tier` or an earlier one.
-  std::optional<Candidate> next(Tier tier = Tier::reference);
-
- private:
   struct RankedEngine {
     const std::shared_ptr<const RegisteredEngine>* source;
     const PriorityRule* rule;
     Tier tier;
   };
 
+  /// Reasons are put into words only if there are `verdicts` to take them.
+  Ranking(const Selection& selection, Question question, Verdicts* verdicts = nullptr);
+
+  /// Whether every engine refused.
+  bool empty() const { return engines_.empty(); }
+  /// The best engine that may have candidates left, or null.
+  const RankedEngine* front() const {
+    return front_ < engines_.size() ? &engines_[front_] : nullptr;
+  }
+  /// That engine's next candidate that passes the filter. Without one, the next engine moves up.
+  std::optional<Candidate> next();
+  void pass_over();  ///< The front engine.
+  /// The highest priority that an engine which refused could give to another form of the problem.
+  int highest_refused() const { return highest_refused_; }
+
+ private:
+  void note_refusal(const Engine& engine);
   bool accepts(const Engine& engine, const Request& request) const;
   std::vector<Config> configs_of(const Engine& engine) const;
   bool passes(const std::string& name, const std::vector<Note>& notes) const;
@@ -76,8 +89,9 @@ class Ranking {
   Question question_;
   Verdicts* verdicts_;
   std::vector<RankedEngine> engines_;
-  std::size_t next_engine_ = 0;
-  std::vector<Config> configs_;  ///< Of the engine before `next_engine_`.
+  int highest_refused_ = std::numeric_limits<int>::min();
+  std::size_t front_ = 0;
+  std::optional<std::vector<Config>> configs_;  ///< Of the front engine, once it has been asked.
   std::size_t next_config_ = 0;
 };
 

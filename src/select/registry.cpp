@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 
 #include "src/core/fail.hpp"
+#include "src/select/candidate.hpp"
 
 namespace keirin::detail {
 namespace {
@@ -40,6 +41,16 @@ Signature* entry_point(void* library, const char* symbol, const std::string& nam
 
 }  // namespace
 
+const Engine& EngineList::reference_for(OpKind kind) const {
+  for (const auto& entry : entries) {
+    const Engine& engine = entry->engine;
+    if (engine.evaluate && contains(engine.notes, Note::reference) && contains(engine.ops, kind)) {
+      return engine;
+    }
+  }
+  fail(ErrorCode::unsupported, "reference: no engine can evaluate {}", name_of(kind));
+}
+
 std::shared_ptr<const EngineList> Registry::list() const {
   const std::lock_guard lock(list_mutex_);
   return list_;
@@ -59,6 +70,19 @@ void Registry::add(std::vector<Engine> engines, const std::string& plugin) {
     list.entries.insert(
         next, std::make_shared<RegisteredEngine>(RegisteredEngine{std::move(engine), plugin}));
   }
+  list_ = std::make_shared<EngineList>(std::move(list));
+}
+
+void Registry::add_priority_rule(const std::string& engine, PriorityRule rule) {
+  const std::lock_guard lock(list_mutex_);
+  EngineList list = *list_;
+  ++list.generation;
+  const auto entry = std::ranges::find_if(
+      list.entries, [&](const auto& each) { return each->engine.name == engine; });
+  if (entry == list.entries.end()) fail("there is no engine named \"{}\"", engine);
+  const auto changed = std::make_shared<RegisteredEngine>(**entry);
+  changed->engine.priority.insert(changed->engine.priority.begin(), std::move(rule));
+  *entry = changed;
   list_ = std::make_shared<EngineList>(std::move(list));
 }
 

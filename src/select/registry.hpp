@@ -15,6 +15,9 @@ struct RegisteredEngine {
 struct EngineList {
   std::vector<std::shared_ptr<const RegisteredEngine>> entries;  ///< By name.
   int generation = 0;  ///< Differs between any two lists of one registry.
+
+  /// The engine that can `evaluate` this operation.
+  const Engine& reference_for(OpKind kind) const;
 };
 
 class Registry {
@@ -22,6 +25,7 @@ class Registry {
   std::shared_ptr<const EngineList> list() const;
   /// Adds all or none.
   void add(std::vector<Engine> engines, const std::string& plugin = {});
+  void add_priority_rule(const std::string& engine, PriorityRule rule);
   /// False if it was loaded before.
   bool load_plugin(const std::string& name);
 

@@ -111,6 +111,60 @@ TEST(Ranking, PrefersLayoutCopiesToAFallback) {
               ElementsAre("test.picky", "test.fallback", "reference"));
 }
 
+TEST(Ranking, AHigherPriorityWinsEvenIfItNeedsLayoutCopies) {
+  const Need picky = needs::layout(Role::x, channels_last);
+  const Runtime runtime = runtime_with({stand_in("test.high", {OpKind::conv}, {picky}, 9),
+                                        stand_in("test.middle", {OpKind::conv}, {}, 5),
+                                        stand_in("test.low", {OpKind::conv}, {picky}, 1)});
+  EXPECT_THAT(tags_of(runtime, {}, {}, strided_conv(row_major)),
+              ElementsAre("test.high", "test.middle", "test.low", "reference"));
+}
+
+/// Its tag tells the type that it was given.
+Engine matmul_engine(const std::string& name, std::vector<Need> needs, int priority) {
+  Engine engine = stand_in(name, {OpKind::matmul}, std::move(needs), priority);
+  engine.configs = [](const Request& request) {
+    const std::string type(name_of(request.problem[Role::x].type));
+    return std::vector<Config>{{.knobs = {{"x", type}}}};
+  };
+  return engine;
+}
+
+TEST(Ranking, WidensOperandsOnlyForAnEngineThatNeedsIt) {
+  const Runtime runtime = runtime_with(
+      {matmul_engine("test.any", {}, 9), matmul_engine("test.f32", {needs::types({f32})}, 5)});
+  Graph graph;
+  graph.output("y", matmul(graph.input("x", bf16, {2, 3}), graph.input("w", bf16, {3, 2})));
+  EXPECT_THAT(tags_of(runtime, {}, {}, graph),
+              ElementsAre("test.any[x=bf16]", "test.f32[x=f32]", "reference"));
+}
+
+TEST(Ranking, SumsIntegersInFloatOnlyIfNoEngineIsExact) {
+  const Runtime runtime =
+      runtime_with({matmul_engine("test.exact", {needs::type(Role::x, {s8})}, -1),
+                    matmul_engine("test.f32", {needs::types({f32})}, 5)});
+  Graph graph;
+  const Tensor x = dequantize(graph.input("x", s8, {2, 3}), {graph.input("scale", f32, {1, 1})});
+  graph.output("y", matmul(x, graph.input("w", s8, {3, 2})));
+  EXPECT_THAT(tags_of(runtime, {}, {}, graph), ElementsAre("test.exact[x=s8]", "reference"));
+  EXPECT_THAT(tags_of(runtime, {.skip = {"exact"}}, {}, graph),
+              ElementsAre("test.f32[x=f32]", "reference"));
+}
+
+TEST(Ranking, AUsersRuleGoesBeforeTheEnginesOwn) {
+  Runtime runtime = runtime_with({softmax_engine("test.a", 1000), softmax_engine("test.b", 1)});
+  const auto chosen = [&](int length) {
+    return runtime.plan(softmax_graph(length)).steps()[0].tag;
+  };
+  EXPECT_EQ(chosen(9), "test.a");
+  const auto is_long = [](const Request& asked) { return asked.problem[Role::x].elements() > 8; };
+  runtime.add_priority_rule("test.b", {"long rows", is_long, 2000});
+  EXPECT_EQ(chosen(9), "test.b");
+  EXPECT_EQ(chosen(8), "test.a");
+  EXPECT_THAT(error_of([&] { runtime.add_priority_rule("test.c", {}); }).what(),
+              HasSubstr("no engine named \"test.c\""));
+}
+
 TEST(Filters, NarrowTheCandidates) {
   const Runtime runtime = runtime_with({with_tiles(softmax_engine("test.a", 9)),
                                         softmax_engine("test.b", 8, {Note::nondeterministic}),
@@ -221,6 +275,18 @@ TEST(Pinning, BuildsOneCandidateForItsPieceOnly) {
               HasSubstr("which this graph lacks"));
 }
 
+TEST(Pinning, ATagBindsOnlyThePiecesThatHaveIt) {
+  const Runtime runtime = runtime_with(
+      {with_tiles(softmax_engine("test.a", 1)), stand_in("test.matmul", {OpKind::matmul})});
+  Graph graph;
+  const Tensor x = graph.input("x", f32, {4, 4});
+  graph.output("y", softmax(matmul(x, x)));
+  EXPECT_NE(runtime.plan(graph).steps()[1].tag, "test.a[tile=2]");
+  const Plan plan = runtime.plan(graph, {.pin = {"absent", "test.a[tile=2]"}});
+  EXPECT_EQ(plan.steps()[0].tag, "test.matmul");
+  EXPECT_EQ(plan.steps()[1].tag, "test.a[tile=2]");
+}
+
 TEST(Explain, PrintsEachStepWithItsRanksAndRefusals) {
   const Runtime runtime =
       runtime_with({stand_in("test.picky", {OpKind::conv}, {needs::layout(Role::x, channels_last)}),
@@ -272,6 +338,15 @@ TEST(Plugins, AreFoundBesideTheLibraryAndLoadedOnce) {
   runtime.plan(softmax_graph(1)).run({{x_uid, &x}, {y_uid, &y}});
   EXPECT_EQ(y, 42);
   EXPECT_THAT(line, HasSubstr("keirin bench --plugin=test_current --problem"));
+}
+
+TEST(Plugins, AreLoadedFromTheEnvironment) {
+  const std::size_t built_in = Runtime().engines().size();
+  setenv("KEIRIN_PLUGINS", "test_current::test_current", 1);
+  EXPECT_EQ(Runtime().engines().size(), built_in + 1);
+  setenv("KEIRIN_PLUGINS", "test_current:absent", 1);
+  EXPECT_THAT(error_of([] { Runtime(); }).what(), HasSubstr("\"absent\""));
+  unsetenv("KEIRIN_PLUGINS");
 }
 
 TEST(Plugins, OneThatIsMissingOrOfAnotherVersionIsRefusedByName) {
