@@ -17,7 +17,7 @@ namespace {
 /// Only plain checks and timings gain: under --versus, creation times are compared too.
 bool plans_in_parallel(const Case& given) {
   const bool asked = given.mode_is("F") || given["mode-modifier"].starts_with('P');
-  return asked && !given.changed("versus") && !given.mode_is("L");
+  return asked && !given.changed("versus") && !given.changed("effort") && !given.mode_is("L");
 }
 
 void warn_of_idle_options(const Case& given, Console& console) {

@@ -12,6 +12,8 @@ Exit run_command(const Words& arguments, Console& console);
 // The commands, which take the arguments after their name and may throw.
 Exit bench(const Words& arguments, Console& console);
 Exit explain(const Words& arguments, Console& console);
+Exit tune(const Words& arguments, Console& console);
+Exit manage_store(const Words& arguments, Console& console);
 Exit list_engines(const Words& arguments, Console& console);
 
 /// What --help prints: with a driver among the arguments, that driver's options.

@@ -61,9 +61,10 @@ Exit explain(const Words& arguments, Console& console) {
   const Batch batch = read_batch(arguments, drivers());
   for (const std::string& warning : batch.warnings) console.warn(warning);
   if (batch.cases.empty()) throw UsageError("there is no problem to explain");
+  const Session::Defaults defaults{Effort::heuristic, Store::default_path()};
   std::optional<Session> session;
   for (const Case& given : batch.cases) {
-    if (!session || !session->serves(given)) session.emplace(given, console);
+    if (!session || !session->serves(given)) session.emplace(given, console, defaults);
     console.print(given.reproducer());
     try {
       console.print(explanation_of(*session, given));

@@ -10,12 +10,15 @@ namespace {
 constexpr std::string_view overview = R"(Usage:
   keirin bench   [OPTION...] --DRIVER [OPTION | --reset | --batch=FILE | PROBLEM]...
   keirin explain [OPTION...] --DRIVER [OPTION | --reset | --batch=FILE | PROBLEM]...
+  keirin tune    [OPTION...] --DRIVER [OPTION | --reset | --batch=FILE | PROBLEM]...
+  keirin store   list | export | import FILE... | prune [--older-than=DAYS]  [--store=PATH]
   keirin engines [--plugin=NAME] [--threads=N]
   keirin --help [--DRIVER] | --version
 
 bench checks or times problems, and takes the arguments and batch files of oneDNN's benchdnn.
-explain shows every engine's rank for a problem, or why it refused. engines lists the engines
-and the device's facts. An option applies to the problems after it.
+explain shows every engine's rank for a problem, or why it refused. tune races the candidates
+and keeps the winners in the store, which store manages. engines lists the engines and the
+device's facts. An option applies to the problems after it.
 
 Drivers:
   --conv --deconv --ip --matmul --pool --resampling --eltwise --binary --softmax --reduction
@@ -29,6 +32,10 @@ Options:
   --impl=A,B          only candidates whose tag contains A or B; --skip-impl is the opposite
   --match=REGEX       only problems that match
   --sample=F[:SEED]   only a seeded share F of the problems
+  --shard=I/N         only every Nth problem, for job I of N
+  --effort=E          heuristic, measure (the default of tune) or exhaustive
+  --store=PATH|none   where races are kept: by default the cache folder, but for bench nowhere
+  --deadline=SECONDS  the most to spend on racing one problem
   --threads=N         by default, one for each core
   --plugin=A,B        load more engines, by a plugin's name or path
   --max-ms-per-prb=T  the time to spend on timing one problem (3000)
@@ -43,6 +50,7 @@ Examples:
   keirin bench --matmul --mode=P --all-candidates --max-ms-per-prb=200 128x768:768x3072
   keirin bench --conv --mode=P --dir=FWD_I --alg=auto --stag=axb --dtag=axb --mb=1 \
       --versus=onednn --max-ms-per-prb=200 --batch=workloads/resnet50
+  keirin tune --conv --dir=FWD_I --alg=auto --stag=axb --dtag=axb --batch=workloads/resnet50
   keirin explain --pool --tag=axb mb1ic512ih19kh13ph6
 
 Exit status: 0 if nothing failed, 2 for an unknown option or tag, otherwise 1.)";

@@ -1,5 +1,7 @@
 #include "cli/planning.hpp"
 
+#include <cmath>
+
 #include "cli/drivers/skip.hpp"
 
 namespace keirin::cli {
@@ -29,6 +31,11 @@ Result<Plan> plan_twice(const Runtime& runtime, const Graph& graph, const PlanOp
   Result<Plan> first = timed(side.plan_seconds, plan);
   if (!first && first.error().code() != ErrorCode::unsupported) first.error().raise();
   if (!first) return first;
+  // A plan that a deadline may have cut short is not cached.
+  if (options.effort != Effort::heuristic && std::isfinite(options.tuning.deadline)) {
+    describe(*first, side);
+    return first;
+  }
   const std::uint64_t hits = runtime.cache_statistics().hits;
   Result<Plan> second = timed(side.cached_plan_seconds, plan);
   describe(*second, side);

@@ -5,14 +5,23 @@
 namespace keirin::cli {
 namespace {
 
-/// The options that a runtime is made from.
-constexpr std::array runtime_options = {"engine", "threads", "plugin", "versus"};
+/// The options that a session is made from.
+constexpr std::array session_options = {"engine", "threads", "plugin", "versus", "effort", "store"};
 
-Runtime make_runtime(const Case& settings) {
+Effort effort_of(const Case& settings, Effort usual) {
+  const std::string& name = settings["effort"];
+  if (name.empty()) return usual;
+  return name == "heuristic" ? Effort::heuristic
+         : name == "measure" ? Effort::measure
+                             : Effort::exhaustive;
+}
+
+Runtime make_runtime(const Case& settings, const std::string& usual_store) {
   if (settings.field("engine", 0) != "cpu") {
     throw UsageError(fmt::format("--engine={}: the only device is cpu", settings["engine"]));
   }
-  Runtime runtime({.threads = static_cast<int>(settings.integer("threads"))});
+  Runtime runtime({.threads = static_cast<int>(settings.integer("threads")),
+                   .store = store_path(settings, usual_store)});
   for (const std::string& plugin : split(settings["plugin"], ',')) {
     if (!plugin.empty()) runtime.load_plugin(plugin);
   }
@@ -27,8 +36,16 @@ int threads_of(const Case& given, std::string_view option) {
 
 }  // namespace
 
-Session::Session(const Case& settings, Console& console)
-    : settings_(settings), runtime_(make_runtime(settings)), peer_(settings["versus"]) {
+std::string store_path(const Case& settings, const std::string& usual) {
+  if (!settings.changed("store")) return usual;
+  return settings["store"] == "none" ? "" : settings["store"];
+}
+
+Session::Session(const Case& settings, Console& console, const Defaults& defaults)
+    : settings_(settings),
+      runtime_(make_runtime(settings, defaults.store)),
+      peer_(settings["versus"]),
+      effort_(effort_of(settings, defaults.effort)) {
   const auto is_peer = [&](const Engine& engine) {
     return peer_.starts_with(engine.name) || engine.name.starts_with(peer_);
   };
@@ -44,13 +61,15 @@ Session::Session(const Case& settings, Console& console)
 
 bool Session::serves(const Case& settings) const {
   return std::ranges::all_of(
-      runtime_options, [&](const char* option) { return settings[option] == settings_[option]; });
+      session_options, [&](const char* option) { return settings[option] == settings_[option]; });
 }
 
 PlanOptions Session::plan_options(const Case& given, const Setup& setup, bool for_peer) const {
   PlanOptions options = {.filter = {.allow = {Note::drops_nan, Note::saturates}},
                          .numerics = setup.numerics,
                          .threads = threads_of(given, "ctx-init")};
+  options.tuning.cold_cache = given.changed("cold-cache");
+  if (given.changed("deadline")) options.tuning.deadline = given.real("deadline");
   Filter& filter = options.filter;
   if (given["alg"] == "direct") filter.exclude = {Note::winograd};
   if (for_peer) {
@@ -60,7 +79,10 @@ PlanOptions Session::plan_options(const Case& given, const Setup& setup, bool fo
   const bool global = given.changed("global-impl") || given.changed("global-skip-impl");
   filter.keep = read_patterns(given[global ? "global-impl" : "impl"]);
   filter.skip = read_patterns(given[global ? "global-skip-impl" : "skip-impl"]);
-  if (!peer_.empty()) filter.skip.push_back(peer_);
+  options.effort = effort_;
+  const bool peer_races_for_us =
+      effort_ != Effort::heuristic && std::ranges::count(split(given["plugin"], ','), peer_) > 0;
+  if (!peer_.empty() && !peer_races_for_us) filter.skip.push_back(peer_);
   return options;
 }
 
@@ -69,6 +91,7 @@ std::optional<Plan> Session::hint(const Case& given, const Setup& setup) const {
   PlanOptions options = plan_options(given, setup);
   options.filter.keep.clear();
   options.filter.skip.clear();
+  options.effort = Effort::heuristic;
   return runtime_.plan(setup.forward->graph, options);
 }
 

@@ -12,8 +12,14 @@ namespace keirin::cli {
 /// A runtime, set up as a case's global options ask.
 class Session {
  public:
+  /// What a command does without --effort and --store.
+  struct Defaults {
+    Effort effort;
+    std::string store;
+  };
+
   /// Throws if the device or a plugin is not to be had. A peer that is not only gives a warning.
-  Session(const Case& settings, Console& console);
+  Session(const Case& settings, Console& console, const Defaults& defaults = {});
 
   /// Whether these options ask for the same runtime.
   bool serves(const Case& settings) const;
@@ -31,6 +37,10 @@ class Session {
   Case settings_;
   Runtime runtime_;
   std::string peer_;
+  Effort effort_;
 };
+
+/// What --store names, or else `usual`. Empty for none.
+std::string store_path(const Case& settings, const std::string& usual);
 
 }  // namespace keirin::cli

@@ -82,6 +82,19 @@ std::string spell_share(std::string_view text) {
   return fmt::to_string(share);
 }
 
+std::string spell_seconds(std::string_view text) {
+  if (!(read_real(text) >= 0)) throw UsageError(fmt::format("{} is not a number of seconds", text));
+  return fmt::to_string(read_real(text));
+}
+
+/// "I/N" becomes two fields. Schedulers count jobs from 0 or from 1, so shard N is shard 0.
+std::string spell_shard(std::string_view text) {
+  const Words parts = split(text, '/');
+  if (parts.size() != 2) throw UsageError(fmt::format("\"{}\" is not of the form I/N", text));
+  const std::int64_t shards = read_integer(parts[1], 1);
+  return fmt::format("{}:{}", read_integer(parts[0], 0, shards) % shards, shards);
+}
+
 std::string spell_thread_count(std::string_view text) {
   return text == "auto" ? "auto" : spell_integer(text);
 }
@@ -127,6 +140,9 @@ Options make_global_options() {
       {"threads", "0", integer_within(0, 4096)},
       {"plugin", "", spell_verbatim},
       {"versus", "", spell_verbatim},
+      {"effort", "", one_of("effort", {"heuristic", "measure", "exhaustive"})},
+      {"store", "", spell_verbatim},
+      {"deadline", "", spell_seconds},
       {"max-ms-per-prb", "3000", spell_budget},
       {"fix-times-per-prb", "0", spell_integer},
       {"cold-cache", "none", spell_cold_cache},
@@ -140,6 +156,7 @@ Options make_global_options() {
       {"start", "0", spell_integer, never},
       {"repeats-per-prb", "1", integer_within(1, 1'000'000), never},
       {"sample", "1", leading_fields({spell_share, spell_long}), never},
+      {"shard", "", spell_shard, never},
       {"verbose", "0", spell_integer, never},
       {"summary", "failures", entries(summary_part), never},
       {"perf-template", "def", spell_perf_template, never},

@@ -54,6 +54,11 @@ bool in_sample(const Case& each) {
   return random.chance(read_real(each.field("sample", 0)));
 }
 
+bool in_shard(const Case& each) {
+  return !each.changed("shard") ||
+         each.number() % std::stoull(each.field("shard", 1)) == std::stoull(each.field("shard", 0));
+}
+
 class Reader {
  public:
   explicit Reader(const Driver& driver) : state_{&driver} {
@@ -141,7 +146,7 @@ class Reader {
       if (first.redundant() || (match_ && !match_->found_in(first.spell_problem()))) continue;
       for (int repeat = 0; repeat < repeats; ++repeat) {
         const Case numbered(shared_state_, descriptor, variant, next_number_++);
-        if (in_sample(numbered)) cases_.push_back(numbered);
+        if (in_sample(numbered) && in_shard(numbered)) cases_.push_back(numbered);
       }
     }
   }

@@ -1,0 +1,123 @@
+#include "cli/report/races.hpp"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cli/batch/words.hpp"
+
+namespace keirin::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int format_version = 1;
+
+/// The fields of one JSON object. nlohmann would turn -1 or 2.5 into any kind of number.
+class Fields {
+ public:
+  Fields(const Json& object, std::string place) : object_(object), place_(std::move(place)) {}
+
+  std::string text(const char* name) const { return get(name, "text", &Json::is_string); }
+  bool flag(const char* name) const { return get(name, "true or false", &Json::is_boolean); }
+  const Json& list(const char* name) const { return get(name, "a list", &Json::is_array); }
+
+  double amount(const char* name) const {
+    const char* const kind = "a number from 0 up";
+    const double value = get(name, kind, &Json::is_number);
+    if (value < 0) reject(name, kind);
+    return value;
+  }
+
+  template <class Integer>
+  Integer whole(const char* name, Integer least = 0) const {
+    const std::string kind = fmt::format("a whole number from {} up", least);
+    const double value = get(name, kind, &Json::is_number);
+    const bool fits = value >= least && value < double(std::numeric_limits<Integer>::max());
+    if (!fits || value != std::floor(value)) reject(name, kind);
+    return static_cast<Integer>(value);
+  }
+
+  [[noreturn]] void reject(const char* name, std::string_view kind) const {
+    throw UsageError(fmt::format("{}{} must be {}, but is {:.60}", place_, name, kind,
+                                 object_.contains(name) ? object_[name].dump() : "missing"));
+  }
+
+ private:
+  const Json& get(const char* name, std::string_view kind, bool (Json::*is_of_kind)() const) const {
+    if (!object_.contains(name) || !(object_[name].*is_of_kind)()) reject(name, kind);
+    return object_[name];
+  }
+
+  const Json& object_;
+  std::string place_;
+};
+
+Measurement read_measurement(const Fields& fields) {
+  const std::optional<Verdict> verdict = verdict_named(fields.text("verdict"));
+  if (!verdict) fields.reject("verdict", "won, lost, dropped, disqualified or skipped");
+  return {fields.text("tag"),
+          fields.text("version"),
+          fields.whole("threads", 1),
+          *verdict,
+          fields.amount("seconds"),
+          fields.amount("spread"),
+          fields.whole<std::size_t>("workspace_bytes"),
+          fields.text("reason")};
+}
+
+Race read_race(const Json& object, const std::string& place) {
+  const Fields fields(object, place);
+  Race race{fields.text("problem"), fields.text("device"), fields.whole("threads", 1),
+            fields.flag("cold_cache"), fields.whole<std::int64_t>("time")};
+  for (const Json& each : fields.list("measurements")) {
+    race.measurements.push_back(read_measurement(
+        {each, fmt::format("{}measurements[{}].", place, race.measurements.size())}));
+  }
+  if (race.measurements.empty()) fields.reject("measurements", "a list of one or more");
+  return race;
+}
+
+}  // namespace
+
+std::string json_of(const std::vector<Race>& races) {
+  Json document = {{"format", format_version}, {"races", Json::array()}};
+  for (const Race& race : races) {
+    Json measurements = Json::array();
+    for (const Measurement& each : race.measurements) {
+      measurements.push_back({{"tag", each.tag},
+                              {"version", each.version},
+                              {"threads", each.threads},
+                              {"verdict", name_of(each.verdict)},
+                              {"seconds", each.seconds},
+                              {"spread", each.spread},
+                              {"workspace_bytes", each.workspace_bytes},
+                              {"reason", each.reason}});
+    }
+    document["races"].push_back({{"problem", race.problem},
+                                 {"device", race.device},
+                                 {"threads", race.threads},
+                                 {"cold_cache", race.cold_cache},
+                                 {"time", race.time},
+                                 {"measurements", measurements}});
+  }
+  return document.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
+std::vector<Race> read_races(std::istream& json) try {
+  const Json document = Json::parse(json);
+  const Fields fields(document, "");
+  if (fields.whole<int>("format") != format_version) {
+    fields.reject("format", fmt::format("{} for this Keirin", format_version));
+  }
+  std::vector<Race> races;
+  for (const Json& each : fields.list("races")) {
+    races.push_back(read_race(each, fmt::format("races[{}].", races.size())));
+  }
+  return races;
+} catch (const Json::exception& error) {
+  throw UsageError(
+      fmt::format("not the UTF-8 JSON that keirin store export writes: {}", error.what()));
+}
+
+}  // namespace keirin::cli

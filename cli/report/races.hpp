@@ -1,0 +1,13 @@
+// Races as JSON, for people to read and for stores to exchange.
+#pragma once
+
+#include <iosfwd>
+#include <keirin/tuning.hpp>
+
+namespace keirin::cli {
+
+std::string json_of(const std::vector<Race>& races);
+/// Throws a UsageError that tells where the mistake is.
+std::vector<Race> read_races(std::istream& json);
+
+}  // namespace keirin::cli

@@ -1,0 +1,138 @@
+// keirin tune: races each case's candidates into the store, and reports the gain.
+#include <fmt/format.h>
+
+#include "cli/batch/reader.hpp"
+#include "cli/commands.hpp"
+#include "cli/drivers/drivers.hpp"
+#include "cli/drivers/translator.hpp"
+#include "cli/session.hpp"
+#include "cli/time/stopwatch.hpp"
+
+namespace keirin::cli {
+namespace {
+
+/// Sums over the steps that were decided by a race.
+struct Gain {
+  double heuristic_seconds = 0;
+  double tuned_seconds = 0;
+
+  std::string columns() const {
+    if (tuned_seconds == 0) return fmt::format("{:>12}  {:>10}  {:>6}", "-", "-", "-");
+    return fmt::format("{:12.4f}  {:10.4f}  {:5.2f}x", 1e3 * heuristic_seconds, 1e3 * tuned_seconds,
+                       heuristic_seconds / tuned_seconds);
+  }
+};
+
+struct Finding {
+  Gain gain;
+  Words winners;
+  bool has_raced = false;
+  bool has_failed = false;
+
+  void add(const Explanation::Step& step) {
+    const auto chosen = std::ranges::find_if(step.ranking, &Explanation::Ranked::chosen);
+    has_failed = has_failed || chosen == step.ranking.end();
+    if (!step.race || chosen == step.ranking.end()) return;
+    has_raced = has_raced || !step.race_is_stored;
+    const std::vector<Measurement>& measurements = step.race->measurements;
+    const auto winner = std::ranges::find_if(measurements, [&](const Measurement& each) {
+      return each.tag == chosen->candidate.tag() && each.threads == step.threads;
+    });
+    const auto first = std::ranges::find_if(measurements, [](const Measurement& each) {
+      return each.seconds > 0 && each.verdict != Verdict::disqualified;
+    });
+    if (winner == measurements.end() || first == measurements.end()) return;
+    gain.heuristic_seconds += first->seconds;
+    gain.tuned_seconds += winner->seconds;
+    winners.push_back(winner->tag);
+    if (step.threads < step.race->threads) {
+      winners.back() += fmt::format(" on {} of {} threads", step.threads, step.race->threads);
+    }
+  }
+
+  std::string remark() const {
+    if (has_failed) return "no engine is left; see keirin explain";
+    if (winners.empty()) return "not raced; see keirin explain";
+    return join(winners, " + ") + (has_raced ? "" : " (stored)");
+  }
+};
+
+Finding tune_case(const Session& session, const Case& given) {
+  const Setup setup = translate(given);
+  PlanOptions options = session.plan_options(given, setup);
+  options.hint = session.hint(given, setup);
+  Finding finding;
+  for (const Explanation::Step& step : session.runtime().explain(setup.graph, options).steps) {
+    finding.add(step);
+  }
+  return finding;
+}
+
+class Tally {
+ public:
+  /// Tunes the case, and gives its line.
+  std::string tune(const Session& session, const Case& given) {
+    const Descriptor descriptor = given.descriptor();
+    const std::string name =
+        descriptor.name.empty() ? given.spell_problem() : descriptor.bare_name();
+    Finding finding;
+    std::string remark;
+    try {
+      finding = tune_case(session, given);
+      remark = finding.remark();
+    } catch (const Skip& skip) {
+      remark = "skipped: " + skip.reason;
+    } catch (const std::exception& error) {
+      finding.has_failed = true;
+      remark = error.what();
+    }
+    total_.heuristic_seconds += descriptor.weight() * finding.gain.heuristic_seconds;
+    total_.tuned_seconds += descriptor.weight() * finding.gain.tuned_seconds;
+    ++(finding.has_failed        ? failed_
+       : finding.winners.empty() ? skipped_
+       : finding.has_raced       ? raced_
+                                 : stored_);
+    return fmt::format("{}  {}: {}", finding.gain.columns(), name, remark);
+  }
+
+  std::string summary(double seconds) const {
+    return fmt::format("{}  weighted total\nraced:{} stored:{} skipped:{} failed:{} in {:.1f} s",
+                       total_.columns(), raced_, stored_, skipped_, failed_, seconds);
+  }
+
+  Exit exit() const { return failed_ > 0 ? Exit::failure : Exit::success; }
+
+ private:
+  Gain total_;
+  int raced_ = 0;
+  int stored_ = 0;
+  int skipped_ = 0;
+  int failed_ = 0;
+};
+
+}  // namespace
+
+Exit tune(const Words& arguments, Console& console) {
+  const Batch batch = read_batch(arguments, drivers());
+  for (const std::string& warning : batch.warnings) console.warn(warning);
+  // A shard may well be empty when there are more jobs than problems.
+  if (batch.cases.empty() && !batch.last_settings.changed("shard")) {
+    throw UsageError("there is no problem to tune");
+  }
+  const Session::Defaults defaults{Effort::measure, Store::default_path()};
+  std::optional<Session> session;
+  Tally tally;
+  double seconds = 0;
+  console.print("heuristic ms    tuned ms    gain  problem: winner");
+  for (std::size_t done = 0; done < batch.cases.size(); ++done) {
+    const Stopwatch stopwatch(seconds);
+    const Case& given = batch.cases[done];
+    if (!session || !session->serves(given)) session.emplace(given, console, defaults);
+    console.progress(done, batch.cases.size());
+    console.print(tally.tune(*session, given));
+  }
+  console.print(tally.summary(seconds));
+  return tally.exit();
+}
+
+}  // namespace keirin::cli
