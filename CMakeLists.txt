@@ -49,6 +49,7 @@ if(dnnl_FOUND AND DNNL_CPU_RUNTIME STREQUAL "OMP")
   add_subdirectory(engines/onednn)
 endif()
 add_subdirectory(cli)
+add_subdirectory(bench)
 
 include(cmake/install.cmake)
 

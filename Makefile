@@ -35,6 +35,10 @@ DEMO := --mode=P --max-ms-per-prb=300 --versus=onednn --dir=FWD_I --mb=1
 test: all
 	ctest --preset release --parallel $(JOBS)
 
+bench: build/CMakeCache.txt
+	cmake --build --preset release --parallel $(JOBS) --target keirin_cli keirin_peaks
+	python3 bench/run.py $(BENCH_OPTIONS)
+
 $(LINTERS)/bin/ruff:
 	python3 -m venv $(LINTERS)
 	$(LINTERS)/bin/pip install --quiet clang-format==14.0.6 ruff==0.14.* mypy==1.18.*

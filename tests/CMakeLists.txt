@@ -34,6 +34,9 @@ target_compile_options(without_exceptions PRIVATE -fno-exceptions)
 find_package(Python3 3.9 QUIET)
 if(Python3_FOUND)
   add_test(NAME layers COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/check_layers.py")
+  add_test(NAME bench
+           COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/bench/report_test.py")
+  set_tests_properties(bench PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/bench")
 endif()
 
 add_test(NAME installed_package

@@ -1,0 +1,96 @@
+"""The table, and a machine's section of the performance page."""
+
+from __future__ import annotations
+
+import re
+
+from figures import Peaks, Row
+from suites import BenchError, Machine
+
+BEGIN = "<!-- `make bench` writes from here, one section for each CPU -->"
+END = "<!-- `make bench` writes up to here -->"
+HEADINGS = (
+    "Suite",
+    "Our time (ms)",
+    "Ratio",
+    "Geometric mean",
+    "Worst problem",
+    "Share of the peak",
+    "Target",
+    "Notes",
+)
+# One size each for the inner caches, the last cache and memory.
+SHOWN_MEBIBYTES = (0.25, 8, 1024)
+
+
+def title_of(machine: Machine) -> str:
+    """Name a CPU. Virtual machines give one model name to several generations."""
+    return f"{machine.model}, {machine.instruction_set}"
+
+
+def chart_name(machine: Machine) -> str:
+    """Return the name of the file that holds a CPU's chart."""
+    words = re.findall(r"[a-z0-9]+", title_of(machine).lower())
+    return "-".join(["performance", *words]) + ".svg"
+
+
+def escape(text: str) -> str:
+    """Keep Markdown from reading anything into a text."""
+    return re.sub(r"[\\`*|<>&\[\]]|\b_|_\b", r"\\\g<0>", text)
+
+
+def cells_of(row: Row) -> list[str]:
+    """Return a suite's cell under each heading. A loss is in bold."""
+    compared = ["", "", ""]
+    if ratios := row.ratios:
+        figures = ratios.weighted, ratios.geometric_mean, ratios.worst
+        compared = [f"**{x:.2f}x**" if x < 1 else f"{x:.2f}x" for x in figures]
+        compared[-1] += " " + escape(ratios.worst_name)
+    return [
+        escape(row.name),
+        f"{1e3 * row.seconds:.2f}",
+        *compared,
+        f"{row.share:.0%} of {row.binding_peak}",
+        row.verdict,
+        escape("; ".join(row.notes)),
+    ]
+
+
+def table_of(rows: list[Row]) -> str:
+    """Return an aligned Markdown table, without the columns that are empty."""
+    columns = []
+    for heading, *cells in zip(HEADINGS, *map(cells_of, rows)):
+        if any(cells):
+            width = max(map(len, [heading, *cells]))
+            columns.append(
+                [cell.ljust(width) for cell in [heading, "-" * width, *cells]]
+            )
+    return "\n".join(f"| {' | '.join(line)} |" for line in zip(*columns))
+
+
+def peaks_text(peaks: Peaks, machine: Machine) -> str:
+    """Describe the machine's limits."""
+    arithmetic = ", ".join(
+        f"{rate / 1e9:.0f} in {source}" for source, rate in peaks.arithmetic.items()
+    )
+    reading = ", ".join(
+        f"{peaks.bandwidth(size * 2**20) / 1e9:.0f} from {size:g} MiB"
+        for size in SHOWN_MEBIBYTES
+    )
+    return (
+        f"- Threads: {machine.threads}\n"
+        f"- Arithmetic peak, in Gop/s: {arithmetic}\n"
+        f"- Read bandwidth, in GB/s: {reading}"
+    )
+
+
+def with_section(page: str, title: str, body: str) -> str:
+    """Replace or add the section with this title between the markers."""
+    head, _, rest = page.partition(BEGIN)
+    inside, found, tail = rest.partition(END)
+    if not found:
+        raise BenchError(f"the page needs the line {BEGIN} and, after it, {END}")
+    _, *parts = re.split(r"^## (.*)$", inside, flags=re.MULTILINE)
+    sections = dict(zip(parts[::2], parts[1::2])) | {escape(title): body}
+    texts = [f"## {name}\n\n{text.strip()}" for name, text in sorted(sections.items())]
+    return "\n\n".join([head + BEGIN, *texts, END + tail])
