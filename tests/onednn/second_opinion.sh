@@ -16,7 +16,7 @@ status=0
 for driver in pool conv deconv matmul ip eltwise binary softmax lnorm bnorm gnorm reduction \
   reorder concat resampling; do
   # Its own reference code takes seconds over each of these matmuls.
-  [ $driver = matmul ] && keep='onednn[impl=brg,onednn[impl=gemm' || keep=onednn
+  [ $driver = matmul ] && keep=brg_matmul,gemm: || keep=onednn
   output=$("$keirin" bench --plugin=onednn "--global-impl=$keep" --$driver \
     "--batch=$inputs/$driver/test_${driver}_smoke") || status=1
   echo "$output" | grep -Ev '^([0-9]+:(PASSED|SKIPPED)|total)' | sed "s/^/$driver: /"

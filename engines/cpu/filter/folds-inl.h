@@ -24,7 +24,8 @@ struct AllLanes {
     return hn::LoadU(tag, reinterpret_cast<const hn::TFromD<Tag>*>(pixel) + channel);
   }
   template <class Tag>
-  HWY_INLINE void store(hn::Vec<Tag> values, Tag tag, std::byte* pixel, std::int64_t channel) const {
+  HWY_INLINE void store(hn::Vec<Tag> values, Tag tag, std::byte* pixel,
+                        std::int64_t channel) const {
     hn::StoreU(values, tag, reinterpret_cast<hn::TFromD<Tag>*>(pixel) + channel);
   }
 };
@@ -42,7 +43,8 @@ struct FirstLanes {
     }
   }
   template <class Tag>
-  HWY_INLINE void store(hn::Vec<Tag> values, Tag tag, std::byte* pixel, std::int64_t channel) const {
+  HWY_INLINE void store(hn::Vec<Tag> values, Tag tag, std::byte* pixel,
+                        std::int64_t channel) const {
     hn::StoreN(values, tag, reinterpret_cast<hn::TFromD<Tag>*>(pixel) + channel, count);
   }
 };
@@ -72,7 +74,8 @@ struct PlainRule {
   static HWY_INLINE State resume(const Output& output, std::int64_t channel, auto access) {
     return access.load(tag, output.pixel, channel);
   }
-  static HWY_INLINE void store(State state, const Output& output, std::int64_t channel, auto access) {
+  static HWY_INLINE void store(State state, const Output& output, std::int64_t channel,
+                               auto access) {
     access.store(state, tag, output.pixel, channel);
   }
 };
@@ -92,7 +95,8 @@ struct Blend : PlainRule<float> {
   static HWY_INLINE Vector add(Vector sum, const Input& tap, std::int64_t channel, auto access) {
     return hn::MulAdd(tap.weight, load_tap<Codec>(tap, channel, access), sum);
   }
-  static HWY_INLINE void store(Vector sum, const Output& output, std::int64_t channel, auto access) {
+  static HWY_INLINE void store(Vector sum, const Output& output, std::int64_t channel,
+                               auto access) {
     access.store(sum * output.factor, floats, output.pixel, channel);
   }
 };
@@ -112,7 +116,8 @@ struct ByteAverage {
   static HWY_INLINE State add(State sums, const Input& tap, std::int64_t channel, auto access) {
     return sums + start(tap, channel, access);
   }
-  static HWY_INLINE void store(State sums, const Output& output, std::int64_t channel, auto access) {
+  static HWY_INLINE void store(State sums, const Output& output, std::int64_t channel,
+                               auto access) {
     const auto divided = [&](IntVector half) KEIRIN_VECTOR_LAMBDA {
       return hn::NearestInt(hn::ConvertTo(floats, half) * output.factor);
     };
@@ -169,7 +174,8 @@ struct LabelledMax : PlainRule<T> {
     const IntVector label = hn::Max(hn::BitCast(ints, best.label), hn::BitCast(ints, challenger));
     return {hn::IfThenElse(stays, best.value, next.value), hn::BitCast(floats, label)};
   }
-  static HWY_INLINE void store(State best, const Output& output, std::int64_t channel, auto access) {
+  static HWY_INLINE void store(State best, const Output& output, std::int64_t channel,
+                               auto access) {
     access.store(best.value, tag, output.pixel, channel);
     access.store(best.label, floats, output.labels, channel);
   }
