@@ -61,6 +61,9 @@ class Depthwise {
         std::min(ceil_div(conv.groups, block_),
                  std::max(fewest, std::min<std::int64_t>(tasks, threads_) / line_blocks_));
     pitch_ = round_up(ceil_div(conv.groups, channel_blocks_), block_);
+    // Fetching ahead costs a smaller image more instructions than it saves waiting.
+    const bool large = conv.problem[Role::x].bytes() > 4 * request.device.l2_bytes * threads_;
+    if (large && in_place && channel_blocks_ == 1) distant_lines_ = conv.axes[1].stride;
     x_.reserve(pitch_, scratch_);
     lines_at_ = scratch_.reserve(conv.axes[0].taps * conv.axes[1].taps * sizeof(TapLine));
     epilogue_at_ = scratch_.reserve_floats(ProductEpilogue::scratch_floats(pitch_));
@@ -120,7 +123,8 @@ class Depthwise {
                          .pixel_pitch = x_.pitch(),
                          .block_pitch = block_ * shape_.taps(),
                          .epilogue = epilogue.at(line * width, 0),
-                         .result = {result.row(direct ? line * width : 0), result.pitch}});
+                         .result = {result.row(direct ? line * width : 0), result.pitch},
+                         .distant_lines = std::min(count, distant_lines_)});
       if (direct) continue;
       epilogue_.finish(arguments, {line * width, width, channels.begin, channels.size()}, result);
     }
@@ -136,6 +140,7 @@ class Depthwise {
   LineRing x_;
   Scratch scratch_;
   int threads_ = 1;
+  std::size_t distant_lines_ = 0;
   std::int64_t line_blocks_ = 1;
   std::int64_t channel_blocks_ = 1;
   std::int64_t pitch_ = 0;

@@ -47,6 +47,14 @@ HWY_NOINLINE void fixed_tiles(const DepthwiseLine& shared, Range pixels) {
       Vector sums[Height][Width];
       KEIRIN_FOR_TILE (r, v) sums[r][v] = splat(0);
       const std::int64_t corner = opaque(left * line.pixel_pitch + channel);
+      for (const TapLine& row : line.lines.last(line.distant_lines)) {
+        // In the order of memory, which the tiles' own loads are not.
+        const float* ahead =
+            row.pixels + (left + 2 * span) * line.pixel_pitch + channel * Height * Stride;
+        KEIRIN_UNROLL
+        for (int at = 0; at < Height * Stride * block_channels; at += cache_line / 4)
+          __builtin_prefetch(ahead + at, 0, 2);
+      }
       for (const TapLine& row : line.lines) {
         KEIRIN_UNROLL
         for (int first = 0; first < Width; first += together) {

@@ -22,7 +22,9 @@ struct DepthwiseLine {
   std::int64_t pixel_pitch = 0;
   std::int64_t block_pitch = 0;  ///< Of the weights.
   TileEpilogue epilogue = {};
-  Block result = {};
+  Block result =
+      {};  /// How many of the last lines are in no near cache, and are fetched ahead of the tiles.
+  std::size_t distant_lines = 0;
 };
 
 struct DepthwiseKernels {

@@ -5,7 +5,6 @@
 // the inputs to the points, multiplies a matrix of tiles by channels with the weights at each
 // point, and interpolates the outputs into the epilogue. The last two go a strip of output channels
 // at a time. The weights are packed as [group][point][panel][depth tap and input channel].
-#include <cstdlib>
 
 #include "engines/cpu/conv/phases.hpp"
 #include "engines/cpu/conv/winograd_tiles.hpp"
@@ -14,17 +13,13 @@
 
 namespace keirin::engines {
 namespace {
-double env(const char* name, double value) {
-  const char* s = getenv(name);
-  return s ? atof(s) : value;
-}
 
 /// With fewer tiles, a task would wait for its weights, which it reads just once.
-#define fewest_tiles ((std::int64_t)env("WT", 36))
+constexpr std::int64_t fewest_tiles = 36;
 constexpr std::int64_t most_tiles = 96;
-#define strip_columns ((std::int64_t)env("WS", 64))
+constexpr std::int64_t strip_columns = 64;
 /// Of the outputs that are interpolated together, in L1.
-#define piece_floats ((std::int64_t)env("WOF", 2048))
+constexpr std::int64_t piece_floats = 4096;
 
 class Winograd {
  public:

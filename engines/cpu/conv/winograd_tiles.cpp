@@ -1,17 +1,11 @@
 #include "engines/cpu/conv/winograd_tiles.hpp"
 
-#include <cstdlib>
-
 namespace keirin::engines {
 namespace {
-double env(const char* name, double value) {
-  const char* s = getenv(name);
-  return s ? atof(s) : value;
-}
 
 /// A few cache lines of each pixel, and so few pixels that the lines of a piece take half of L1.
-#define most_piece_channels ((std::int64_t)env("WCH", 64))
-#define piece_floats ((std::int64_t)env("WPF", 4096))
+constexpr std::int64_t most_piece_channels = 64;
+constexpr std::int64_t piece_floats = 4096;
 
 }  // namespace
 

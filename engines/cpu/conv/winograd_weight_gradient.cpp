@@ -4,24 +4,19 @@
 // A task has a block of output by input channels, and a part of the tiles, which it takes a chunk
 // at a time. Its sums are one matrix for each point. Where the tiles are split into parts, each
 // part's taps go to the workspace, and are added up in order.
-#include <cstdlib>
 
 #include "engines/cpu/conv/winograd_tiles.hpp"
 #include "engines/cpu/gemm/prepared.hpp"
 
 namespace keirin::engines {
 namespace {
-double env(const char* name, double value) {
-  const char* s = getenv(name);
-  return s ? atof(s) : value;
-}
 
 /// Tiles are transformed again for each block, which costs under a tenth of the products at this
 /// many channels a side.
-#define block_channels ((std::int64_t)env("GB", 128))
-#define chunk_tiles ((std::int64_t)env("GT", 64))
+constexpr std::int64_t block_channels = 128;
+constexpr std::int64_t chunk_tiles = 64;
 /// Parts are made, by shape alone, until there are this many tasks.
-#define ample_tasks ((std::int64_t)env("GA", 8))
+constexpr std::int64_t ample_tasks = 8;
 /// Of the output channels whose taps are interpolated together.
 constexpr std::int64_t piece_rows = 12;
 
@@ -116,7 +111,7 @@ class WinogradWeightGradient {
     const PointMatrices dy = dy_.in(scratch);
     const PointMatrices sums = sums_.in(scratch);
     const Range tiles = part_of(form_.tiles(), parts_, part);
-    for_each_piece(tiles, chunk_, 1, [&](Range chunk) {
+    for_each_piece(tiles, chunk_tiles, 1, [&](Range chunk) {
       x_reader_.read(context.arguments, chunk, block.depth_tap,
                      in_all_groups(block.inputs, shape_.inputs), scratch, x);
       dy_reader_.read(context.arguments, chunk, 0, in_all_groups(block.outputs, shape_.outputs),
@@ -174,7 +169,7 @@ class WinogradWeightGradient {
   const TileKernels& kernels_;
   ConvShape shape_;
   WinogradForm form_;
-  std::int64_t chunk_ = chunk_tiles;
+
   int threads_;
   std::int64_t row_blocks_;
   std::int64_t column_blocks_;

@@ -1,31 +1,27 @@
 // A task is a block of the result. It goes through the depth in blocks, and through its columns in
-// strips: a strip of the right factor stays in L1, the task's rows of the left factor in L2.
+// strips. Its rows of the left factor take up to half of L2 and a strip of the right a quarter,
+// while the rows of one tile stay in L1.
 #include "engines/cpu/gemm/blocking.hpp"
 
-#include <cstdlib>
 #include <limits>
 
 namespace keirin::engines {
 namespace {
-double env(const char* name, double value) {
-  const char* s = getenv(name);
-  return s ? atof(s) : value;
-}
 
-/// Long enough that picking up and putting down the partial sums costs a few percent at most.
-#define block_steps ((std::int64_t)env("KC", 1024))
-#define strip_share ((double)env("STRIP", 4))
-#define rows_share ((double)env("ROWS", 0.5))
+/// So that the rows of a tile fit in L1. Shorter blocks lose to picking up the partial sums.
+constexpr std::int64_t block_steps = 1024;
+/// For so few rows that the weights set the pace, and stream best in long runs.
+constexpr std::int64_t long_block_steps = 4096;
+constexpr std::int64_t few_rows = 32;
 /// Setting up a task and claiming it.
 constexpr double task_cycles = 300;
 /// Threads end unevenly, by about this share of a task.
-#define raggedness ((double)env("RAG", 0.1))
+constexpr double raggedness = 0.3;
 
 /// A sum is split when the result alone gives fewer tasks than this, of `efficient_side` squared
 /// each. It depends on the shape alone, so the bits do not depend on the threads.
 constexpr std::int64_t ample_tasks = 16;
 constexpr std::int64_t efficient_side = 64;
-constexpr std::int64_t least_blocks_in_a_part = 2;
 
 /// Steps through counts of blocks, finely at first.
 std::int64_t next_count(std::int64_t count) { return count + std::max<std::int64_t>(1, count / 4); }
@@ -44,7 +40,8 @@ Blocking::Blocking(const ProductShape& shape, const BlockingTerms& terms,
 }
 
 void Blocking::cut_depth(const Request& request) {
-  const std::int64_t limit = terms_.most_steps > 0 ? terms_.most_steps : block_steps;
+  std::int64_t limit = terms_.most_steps;
+  if (limit == 0) limit = shape_.rows <= few_rows ? long_block_steps : block_steps;
   if (shape_.steps() > 0) {
     segment_pieces_ = ceil_div(shape_.segment_steps, limit);
     segment_groups_ =
@@ -54,12 +51,12 @@ void Blocking::cut_depth(const Request& request) {
     const std::int64_t tasks = std::max<std::int64_t>(shape_.batches, 1) *
                                ceil_div(shape_.rows, efficient_side) *
                                ceil_div(shape_.columns, efficient_side);
-    const std::int64_t possible = shape_.steps() / (least_blocks_in_a_part * block_steps);
+    const std::int64_t possible = shape_.steps() / block_steps;
     sum_parts_ = std::max<std::int64_t>(1, std::min(ample_tasks / tasks, possible));
   }
   const std::int64_t panel_bytes =
       std::max<std::int64_t>(1, most_steps()) * kernels_->panel_step_bytes;
-  const std::int64_t fitting = request.device.l1_bytes * strip_share / panel_bytes;
+  const std::int64_t fitting = request.device.l2_bytes / 4 / panel_bytes;
   // A single row of tiles reads each panel once, so there is nothing to keep.
   strip_columns_ = shape_.rows <= tile_rows
                        ? shape_.columns
@@ -69,8 +66,7 @@ void Blocking::cut_depth(const Request& request) {
 void Blocking::cut_result(const Request& request) {
   const auto l2_bytes = static_cast<std::int64_t>(request.device.l2_bytes);
   const std::int64_t row_bytes = std::max(cache_line, most_steps() * left_step_bytes);
-  const std::int64_t most_rows =
-      terms_.most_rows > 0 ? terms_.most_rows : l2_bytes * rows_share / row_bytes;
+  const std::int64_t most_rows = terms_.most_rows > 0 ? terms_.most_rows : l2_bytes / 2 / row_bytes;
   const std::int64_t units = terms_.row_period / terms_.row_unit;
   const std::int64_t panels = ceil_div(shape_.columns, kernels_->panel_columns);
   const std::int64_t others = std::max<std::int64_t>(1, shape_.batches * sum_parts_ * periods());

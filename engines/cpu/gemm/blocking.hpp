@@ -76,7 +76,7 @@ class Blocking {
   std::int64_t most_rows() const { return rows_in(row_blocks_); }
   std::int64_t most_columns() const { return columns_in(column_blocks_); }
   std::int64_t most_steps() const;
-  /// The columns whose panels stay in L1 together while a task's rows go by.
+  /// The columns whose panels stay in L2 together while a task's rows go by.
   std::int64_t strip_columns() const { return strip_columns_; }
 
  private:

@@ -79,7 +79,7 @@ class Contraction {
 
     for (std::int64_t index = task.depth_blocks.begin; index < task.depth_blocks.end; ++index) {
       const DepthBlock block = blocking_.depth_block(index);
-      const Panels panels = right_->panels(task, block);
+      const RightBlock panels = right_->panels(task, block);
       const bool last = index + 1 == task.depth_blocks.end;
       Product product{.rows = whole.rows,
                       .steps = block.steps.size(),
@@ -123,19 +123,22 @@ class Contraction {
            column / kernels_.panel_columns * panels.stride;
   }
 
-  /// The strip at this column or, after the last one, the first of the next depth block.
-  std::span<const std::byte> upcoming(const Panels& panels, const DepthBlock& block,
+  /// What will be read after a strip: the one at this column or, after the task's last, the next
+  /// depth block.
+  std::span<const std::byte> upcoming(const RightBlock& right, const DepthBlock& block,
                                       std::int64_t column, std::int64_t columns) const {
-    if (panels.step != kernels_.panel_step_bytes) {
-      // Rows in place: the next block of them, if this task reads most of each.
-      const std::int64_t bytes = block.size() * panels.step;
-      if (column < columns || panels.step > 2 * columns * 4) return {};
-      return {panel_at(panels, 0) + bytes, static_cast<std::size_t>(bytes)};
-    }
-    const std::int64_t panel_bytes = block.size() * panels.step;
-    const bool wraps = column >= columns && panels.stride > panel_bytes;
-    return {wraps ? panel_at(panels, 0) + panel_bytes : panel_at(panels, column),
-            static_cast<std::size_t>(strip_columns_ / kernels_.panel_columns * panel_bytes)};
+    const std::int64_t block_bytes = block.size() * right.step;
+    const bool packed = right.step == kernels_.panel_step_bytes;
+    // Of rows in place, the next ones are worth fetching whole only if the task reads most of each.
+    if (!packed && (column < columns || right.step > 2 * columns * 4)) return {};
+    const bool goes_deeper = column >= columns && block.index + 1 < blocking_.depth_blocks();
+    const std::byte* const next =
+        goes_deeper ? panel_at(right, 0) + block_bytes : panel_at(right, column);
+    const std::int64_t panels =
+        right.stride == block_bytes ? strip_columns_ / kernels_.panel_columns : 1;
+    const std::int64_t bytes = std::min(panels * block_bytes, right.end - next);
+    if (right.end == nullptr || bytes <= 0 || !(packed || goes_deeper)) return {};
+    return {next, static_cast<std::size_t>(bytes)};
   }
 
   /// Adds the parts of split sums into the first, in order, and finishes that.

@@ -34,9 +34,14 @@ class LeftFactor : public Factor {
   virtual std::uint8_t zero_byte(const Arguments& /*arguments*/) const { return 0; }
 };
 
+struct RightBlock : Panels {
+  /// Of the memory that the panels lie in, if it is far enough away to be worth fetching ahead.
+  const std::byte* end = nullptr;
+};
+
 class RightFactor : public Factor {
  public:
-  virtual Panels panels(const Task& task, const DepthBlock& block) const = 0;
+  virtual RightBlock panels(const Task& task, const DepthBlock& block) const = 0;
   /// For a factor that is packed whole, before the kernel runs.
   virtual std::optional<Packing> packing() const { return {}; }
   virtual void pack(const Context& /*context*/) const {}

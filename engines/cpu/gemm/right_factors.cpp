@@ -4,14 +4,13 @@
 
 namespace keirin::engines {
 namespace {
-double env(const char* name, double value) {
-  const char* s = getenv(name);
-  return s ? atof(s) : value;
-}
 
 /// For a factor that is not packed whole. Short depth blocks let a task have many rows, over which
 /// fetching the factor is spread.
 constexpr std::int64_t streamed_steps = 256;
+
+/// In floats. A panel of longer rows is spread over many pages.
+constexpr std::int64_t long_row = 256;
 
 class PackedWeights : public RightFactor {
  public:
@@ -41,10 +40,11 @@ class PackedWeights : public RightFactor {
     terms.column_cycles = 0.03 * kernels_.panel_step_bytes / kernels_.panel_columns;
   }
 
-  Panels panels(const Task& task, const DepthBlock& block) const override {
-    return {panel_at(task.context, task.batch, task.columns.begin) +
-                block.first_step * kernels_.panel_step_bytes,
-            kernels_.panel_step_bytes, panel_bytes()};
+  RightBlock panels(const Task& task, const DepthBlock& block) const override {
+    const std::int64_t step = kernels_.panel_step_bytes;
+    return {{panel_at(task.context, task.batch, task.columns.begin) + block.first_step * step, step,
+             panel_bytes()},
+            panel_at(task.context, batches_, 0)};
   }
 
   const std::int32_t* column_sums(const Task& task) const override {
@@ -147,7 +147,7 @@ class ColumnsInPlace : public MatrixColumns {
   void set_terms(BlockingTerms& terms) const override {
     // Long rows are each a stream of their own, and a prefetcher follows only so many. That
     // matters if the products are too few to hide the wait.
-    constexpr std::int64_t long_row = 256;
+
     constexpr std::int64_t streams = 16;
     if (terms.most_steps == 0) terms.most_steps = streamed_steps;
     if (few_rows_ && pitch_ > long_row) terms.most_steps = streams;
@@ -158,15 +158,16 @@ class ColumnsInPlace : public MatrixColumns {
     if (ragged_) MatrixColumns::reserve(blocking, scratch);
   }
 
-  Panels panels(const Task& task, const DepthBlock& block) const override {
+  RightBlock panels(const Task& task, const DepthBlock& block) const override {
     const std::int64_t first =
         source().grid().offset(task.batch * depth() + block.first_step, task.columns.begin);
     // The last vector of a ragged row reaches into what follows, which must be the tensor's.
     const std::int64_t reach =
         (block.size() - 1) * pitch_ + round_up(task.columns.size(), kernels().lanes);
     if (ragged_ && first + reach > span_) return MatrixColumns::panels(task, block);
-    return {task.context.arguments.get<float>(role()) + first, pitch_ * 4,
-            std::int64_t{kernels().panel_columns} * 4};
+    const auto* tensor = task.context.arguments.get<std::byte>(role());
+    return {{tensor + first * 4, pitch_ * 4, std::int64_t{kernels().panel_columns} * 4},
+            tensor + span_ * 4};
   }
 
  private:
@@ -199,7 +200,7 @@ void StreamedFactor::reserve(const Blocking& blocking, Scratch& scratch) {
                                spread_pitch(blocking.most_steps() * kernels_.panel_step_bytes));
 }
 
-Panels StreamedFactor::panels(const Task& task, const DepthBlock& block) const {
+RightBlock StreamedFactor::panels(const Task& task, const DepthBlock& block) const {
   const std::int64_t step = kernels_.panel_step_bytes;
   const std::int64_t stride = spread_pitch(block.size() * step);
   const std::int64_t first = block.first_step * kernels_.step_depth;
@@ -215,7 +216,7 @@ Panels StreamedFactor::panels(const Task& task, const DepthBlock& block) const {
                     stride);
     }
   }
-  return {task.at(panels_at_), step, stride};
+  return {{task.at(panels_at_), step, stride}};
 }
 
 std::unique_ptr<RightFactor> matrix_columns(const Problem& problem, Role role,
@@ -227,7 +228,9 @@ std::unique_ptr<RightFactor> matrix_columns(const Problem& problem, Role role,
   const std::int64_t depth = extent_of(spec.dims, axes.rows);
   const Walk rows(spec, axes.rows);
   const bool few_rows = left_rows <= 2 * tile_rows;
-  const bool packing_pays = left_rows >= env("INR", 1e9) || crowds_cache(rows.stride() * 4);
+  constexpr std::int64_t many_rows = 384;
+  const bool packing_pays =
+      crowds_cache(rows.stride() * 4) || (left_rows >= many_rows && rows.stride() > long_row);
   if (arithmetic == Arithmetic::floats && source.has_float_rows() && rows.linear() &&
       (few_rows || !packing_pays)) {
     return std::make_unique<ColumnsInPlace>(source, role, spec, axes, few_rows, kernels);

@@ -17,7 +17,7 @@ class StreamedFactor : public RightFactor {
  public:
   void set_terms(BlockingTerms& terms) const override;
   void reserve(const Blocking& blocking, Scratch& scratch) override;
-  Panels panels(const Task& task, const DepthBlock& block) const override;
+  RightBlock panels(const Task& task, const DepthBlock& block) const override;
 
  protected:
   /// `by_panels` reads down the columns rather than along the rows, for a transposed matrix.

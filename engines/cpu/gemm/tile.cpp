@@ -25,6 +25,10 @@ constexpr int widest_vectors(int rows) {
   return rows <= tile_rows / 2 ? 2 * panel_vectors : panel_vectors;
 }
 
+/// A last panel of one vector would have too few sums. With two vectors a panel, it joins the panel
+/// before it, in tiles of this many rows by three.
+constexpr int squat_rows = 4;
+
 /// For the tiles that do most of the work. It takes a sixth off their instructions, which counts
 /// when another thread shares the core.
 constexpr int unrolled_steps = 4;
@@ -32,11 +36,11 @@ constexpr int unrolled_steps = 4;
 /// How far fetching `Product::upcoming` has got.
 struct Lookahead {
   const std::byte* next;
-  std::int64_t advance;
+  std::int64_t advance;  // For `unrolled_steps` steps. Rounded down, so as not to pass the end.
 
   HWY_INLINE void fetch(int steps) {
     __builtin_prefetch(next, 0, 2);
-    next += std::min(cache_line, advance * steps);
+    next += std::min(cache_line, advance * steps / unrolled_steps);
   }
 };
 
@@ -91,7 +95,7 @@ HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Heig
     right = opaque(right + panels.step);
   };
   constexpr bool unrolls =
-      HWY_TARGET != HWY_SSE2 && Height > tile_rows / 2 && Width == panel_vectors;
+      HWY_TARGET != HWY_SSE2 && Height > tile_rows / 2 && Width >= panel_vectors;
   for (std::int64_t at : product.left.segments) {
     std::int64_t steps = product.steps;
     for (; unrolls && steps >= unrolled_steps; steps -= unrolled_steps) {
@@ -138,18 +142,20 @@ HWY_NOINLINE void tiles(const Product& product, Range rows, Range columns, Looka
   shared = lookahead;
 }
 
-/// Covers these rows with tiles of one height: the widest first, and what is left of a panel last.
+/// Covers rows by vectors of columns with tiles of one height: the widest first, and what is left
+/// of a panel last.
 template <class Policy, int Height>
-void band(const Product& product, Range rows, Lookahead& lookahead) {
-  const std::int64_t vectors = ceil_div(product.columns, lanes);
-  std::int64_t done = 0;
+void band(const Product& product, Range rows, Range vectors, Lookahead& lookahead) {
   const auto cover = [&](auto width) HWY_ATTR {
-    const std::int64_t end = done + (vectors - done) / width * width;
-    if (end == done) return;
-    tiles<Policy, Height, decltype(width)::value>(product, rows, {done * lanes, end * lanes},
-                                                  lookahead);
-    done = end;
+    const std::int64_t end = vectors.end - vectors.size() % width;
+    if (end == vectors.begin) return;
+    tiles<Policy, Height, decltype(width)::value>(product, rows,
+                                                  {vectors.begin * lanes, end * lanes}, lookahead);
+    vectors.begin = end;
   };
+  if constexpr (panel_vectors == 2 && Height == squat_rows) {
+    if (vectors.size() == 3) return cover(Index<3>());
+  }
   cover(Index<widest_vectors(Height)>());
   unrolled<panel_vectors>([&](auto fewer)
                               HWY_ATTR { cover(Index<panel_vectors - decltype(fewer)::value>()); });
@@ -158,23 +164,34 @@ void band(const Product& product, Range rows, Lookahead& lookahead) {
 /// Tiles differ in height by one at most: a last tile of one or two rows would take nearly as long
 /// as a whole one.
 template <class Policy>
-void multiply(const Product& product) {
-  static constexpr std::array bands = {band<Policy, 1>, band<Policy, 2>, band<Policy, 3>,
-                                       band<Policy, 4>, band<Policy, 5>, band<Policy, 6>};
-  static_assert(bands.size() == tile_rows);
-  if (product.rows == 0) return;
-  const std::int64_t count = ceil_div(product.rows, tile_rows);
+void bands(const Product& product, std::int64_t tallest, Range vectors, Lookahead& lookahead) {
+  static constexpr std::array of_height = {band<Policy, 1>, band<Policy, 2>, band<Policy, 3>,
+                                           band<Policy, 4>, band<Policy, 5>, band<Policy, 6>};
+  static_assert(of_height.size() == tile_rows);
+  const std::int64_t count = ceil_div(product.rows, tallest);
   const std::int64_t height = ceil_div(product.rows, count);
   const std::int64_t tall_rows = (product.rows - count * (height - 1)) * height;
+  of_height[height - 1](product, {0, tall_rows}, vectors, lookahead);
+  if (tall_rows == product.rows) return;
+  of_height[height - 2](product, {tall_rows, product.rows}, vectors, lookahead);
+}
 
+template <class Policy>
+void multiply(const Product& product) {
+  if (product.rows == 0) return;
   Lookahead lookahead{static_cast<const std::byte*>(product.right.data), 0};
-  const std::int64_t steps = count * ceil_div(product.columns, panel_columns) * product.steps *
+  const std::int64_t steps = ceil_div(product.rows, tile_rows) *
+                             ceil_div(product.columns, panel_columns) * product.steps *
                              std::ssize(product.left.segments);
   if (!product.upcoming.empty() && steps > 0) {
-    lookahead = {product.upcoming.data(), ceil_div(std::ssize(product.upcoming), steps)};
+    lookahead = {product.upcoming.data(), std::ssize(product.upcoming) * unrolled_steps / steps};
   }
-  bands[height - 1](product, {0, tall_rows}, lookahead);
-  if (tall_rows < product.rows) bands[height - 2](product, {tall_rows, product.rows}, lookahead);
+  const std::int64_t vectors = ceil_div(product.columns, lanes);
+  const bool ends_squat =
+      panel_vectors == 2 && vectors % 2 == 1 && vectors >= 3 && product.rows > tile_rows;
+  const std::int64_t whole = ends_squat ? vectors - 3 : vectors;
+  if (whole > 0) bands<Policy>(product, tile_rows, {0, whole}, lookahead);
+  if (ends_squat) bands<Policy>(product, squat_rows, {whole, vectors}, lookahead);
 }
 
 template <class Policy>

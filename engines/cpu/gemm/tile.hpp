@@ -76,6 +76,7 @@ struct Product {
   Block result = {};
   TileEpilogue epilogue = {};
   /// What the next product will read, fetched into the cache a little at each step of this one.
+  /// It must exist: fetching from an unmapped page is harmless, but takes a page walk every time.
   std::span<const std::byte> upcoming = {};
 };
 
