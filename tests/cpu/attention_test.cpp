@@ -99,8 +99,8 @@ TEST(CpuAttention, StreamsALongCacheOfEitherLayoutInParts) {
 TEST(CpuAttention, GivesTheSameBitsOverManyBlocksOnAnyNumberOfThreads) {
   Trial trial;
   const Tensor query = trial.input("query", f32, {1, 2, 70, 9}, uniform(-2, 2, 1));
-  const Tensor key = trial.input("key", f32, {1, 1, 300, 9}, uniform(-2, 2, 2));
-  const Tensor value = trial.input("value", f32, {1, 1, 300, 5}, uniform(-1, 1, 3));
+  const Tensor key = trial.input("key", f32, {1, 1, 560, 9}, uniform(-2, 2, 2));
+  const Tensor value = trial.input("value", f32, {1, 1, 560, 5}, uniform(-1, 1, 3));
   const Tensor dy = trial.input("dy", f32, {1, 2, 70, 5}, uniform(-1, 1, 4));
   const AttentionOptions options = {.causal = Causal::bottom_right};
   const AttentionResult result = attention(query, key, value, options);

@@ -15,7 +15,7 @@ status=0
 # oneDNN has no primitive for attention on the CPU.
 for driver in pool conv deconv matmul ip eltwise binary softmax lnorm bnorm gnorm reduction \
   reorder concat resampling; do
-  # Its own reference code takes seconds over each of these matmuls.
+  # Its reference code takes seconds over each 16-bit matmul. Without it, the planner widens them.
   [ $driver = matmul ] && keep=brg_matmul,gemm: || keep=onednn
   output=$("$keirin" bench --plugin=onednn "--global-impl=$keep" --$driver \
     "--batch=$inputs/$driver/test_${driver}_smoke") || status=1

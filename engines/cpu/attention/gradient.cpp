@@ -75,7 +75,9 @@ class Gradient {
         kernels_(&attention_kernels(set)),
         tile_(&tile_kernels(set)),
         threads_(scores_.threads(request)),
-        block_keys_(scores_.block_keys(scores_.features + scores_.value_features, request.device)),
+        // Each key has its gradients in the cache too.
+        block_keys_(
+            scores_.block_keys(2 * (scores_.features + scores_.value_features), request.device)),
         row_parts_(scores_.row_parts(request)),
         pitch_(padded_pitch(block_keys_)) {
     const auto add = [&](Role role, Role left, std::int64_t features) {
@@ -182,7 +184,7 @@ class Gradient {
   }
 
   /// The rows of a strip are the depth of the keys' products, which want more than the forward's.
-  static constexpr std::int64_t strip = 2 * strip_rows;
+  static constexpr std::int64_t strip = 4 * strip_rows;
 
   Scores scores_;
   Grid query_;

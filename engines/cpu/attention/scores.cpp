@@ -37,10 +37,10 @@ Range Scores::visible(Range rows, Range block, std::int64_t length) const {
 }
 
 std::int64_t Scores::block_keys(std::int64_t floats_per_key, const DeviceFacts& device) const {
-  // The packed keys and values take a quarter of L2, and leave the rest to the queries.
+  // The packed keys and values take half of L2, and leave the rest to the queries.
   constexpr std::int64_t unit = 64;   // A whole number of panels on every target.
-  constexpr std::int64_t most = 256;  // More would push a strip's scores out of L1.
-  const auto fit = static_cast<std::int64_t>(device.l2_bytes / 4 / sizeof(float)) /
+  constexpr std::int64_t most = 512;  // More would push a strip's scores out of L1.
+  const auto fit = static_cast<std::int64_t>(device.l2_bytes / 2 / sizeof(float)) /
                    std::max<std::int64_t>(1, floats_per_key);
   return std::clamp(std::min(fit / unit * unit, round_up(keys, unit)), unit, most);
 }
@@ -57,7 +57,7 @@ std::int64_t Scores::row_parts(const Request& request) const {
   constexpr std::int64_t ample_rows = 384;
   const std::int64_t for_threads = ceil_div(tasks(request), std::max<std::int64_t>(1, key_heads));
   return std::max({std::int64_t{1}, ceil_div(group_rows, ample_rows),
-                   std::min(for_threads, group_rows / strip_rows)});
+                   std::min(for_threads, group_rows / (2 * strip_rows))});
 }
 
 Range Scores::rows(std::int64_t head, std::int64_t parts, std::int64_t part) const {

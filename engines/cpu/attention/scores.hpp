@@ -66,6 +66,6 @@ constexpr std::int64_t padded_pitch(std::int64_t columns) {
 }
 
 /// The rows that go through both products together, so that their scores stay in L1.
-inline constexpr std::int64_t strip_rows = 24;
+inline constexpr std::int64_t strip_rows = 12;
 
 }  // namespace keirin::engines
