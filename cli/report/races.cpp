@@ -12,6 +12,8 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr int format_version = 1;
+/// Some 3,000 years on. A later one is in milliseconds, and no new race would ever replace it.
+constexpr std::int64_t latest_time = 100'000'000'000;
 
 /// The fields of one JSON object. nlohmann would turn -1 or 2.5 into any kind of number.
 class Fields {
@@ -19,6 +21,10 @@ class Fields {
   Fields(const Json& object, std::string place) : object_(object), place_(std::move(place)) {}
 
   std::string text(const char* name) const { return get(name, "text", &Json::is_string); }
+  std::string word(const char* name) const {
+    if (text(name).empty()) reject(name, "text that is not empty");
+    return text(name);
+  }
   bool flag(const char* name) const { return get(name, "true or false", &Json::is_boolean); }
   const Json& list(const char* name) const { return get(name, "a list", &Json::is_array); }
 
@@ -56,7 +62,7 @@ class Fields {
 Measurement read_measurement(const Fields& fields) {
   const std::optional<Verdict> verdict = verdict_named(fields.text("verdict"));
   if (!verdict) fields.reject("verdict", "won, lost, dropped, disqualified or skipped");
-  return {fields.text("tag"),
+  return {fields.word("tag"),
           fields.text("version"),
           fields.whole("threads", 1),
           *verdict,
@@ -68,12 +74,13 @@ Measurement read_measurement(const Fields& fields) {
 
 Race read_race(const Json& object, const std::string& place) {
   const Fields fields(object, place);
-  Race race{fields.text("problem"), fields.text("device"), fields.whole("threads", 1),
+  Race race{fields.word("problem"), fields.word("device"), fields.whole("threads", 1),
             fields.flag("cold_cache"), fields.whole<std::int64_t>("time")};
   for (const Json& each : fields.list("measurements")) {
     race.measurements.push_back(read_measurement(
         {each, fmt::format("{}measurements[{}].", place, race.measurements.size())}));
   }
+  if (race.time > latest_time) fields.reject("time", "in seconds since 1970");
   if (race.measurements.empty()) fields.reject("measurements", "a list of one or more");
   return race;
 }

@@ -40,6 +40,12 @@ bool saturates(const Problem& problem, const Implementation& implementation) {
          std::ranges::find(without_vnni, dnnl_get_effective_cpu_isa()) != without_vnni.end();
 }
 
+/// oneDNN's plain loops take seconds over a large sum of products, so they must not be raced.
+bool is_plain_loops(const Problem& problem, const Implementation& implementation) {
+  const bool sums_products = problem.has(Role::w) || problem.kind() == OpKind::conv_weight_gradient;
+  return sums_products && name_of(implementation).find("ref") != std::string::npos;
+}
+
 }  // namespace
 
 std::string name_of(const Implementation& implementation) {
@@ -57,6 +63,7 @@ std::vector<Note> notes_of(const Problem& problem, const Implementation& impleme
   if (numerics.math != MathMode::strict || numerics.accumulation != Accumulation::strict) {
     notes.push_back(Note::reduced_precision);
   }
+  if (is_plain_loops(problem, implementation)) notes.push_back(Note::reference);
   if (drops_nan(problem)) notes.push_back(Note::drops_nan);
   if (saturates(problem, implementation)) notes.push_back(Note::saturates);
   return notes;

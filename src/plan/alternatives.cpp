@@ -205,6 +205,17 @@ Alternative make_alternative(Program& program, const Step& piece, Changes change
   return alternative;
 }
 
+Problem with_canonical_layouts(Problem piece) {
+  for (Operand& operand : piece.operands) {
+    if (operand.access == Access::overwritten) operand.access = Access::read;
+    if (is_canonical(piece, operand)) continue;
+    TensorSpec dense = stays_broadcast(operand.role) ? without_repeats(operand.spec) : operand.spec;
+    dense.strides = canonical_layout(piece.kind(), operand.role).strides_for(dense.dims);
+    operand.spec = broadcast_to(dense, operand.spec.dims);
+  }
+  return piece;
+}
+
 bool loses_exactness(const Problem& piece, Changes changes) {
   return (changes & widen_operands) != 0 && is_integer(piece[Role::x].type) && piece.has(Role::w) &&
          is_integer(piece[Role::w].type);

@@ -25,6 +25,8 @@ struct Alternative {
 Changes possible_changes(const Step& piece);
 /// Adds the temporaries that it needs to the program. They cost nothing if it goes unused.
 Alternative make_alternative(Program& program, const Step& piece, Changes changes);
+/// The problem that layout copies make of the piece, at a fraction of an alternative's cost.
+Problem with_canonical_layouts(Problem piece);
 /// Whether the changes put sums in f32 in the place of exact ones.
 bool loses_exactness(const Problem& piece, Changes changes);
 std::string_view changes_text(Changes changes);

@@ -32,9 +32,8 @@ std::optional<Offer> Offers::next() {
       tier_ = static_cast<Tier>(static_cast<int>(tier_) + 1);
       continue;
     }
-    const bool may_be_outranked =
-        opened_.front().ranking.highest_refused() > best->ranking.front()->rule->priority;
-    if (may_be_outranked && open_another(split_epilogue)) continue;
+    if (copies_could_beat(best->ranking.front()->rule->priority) && open_another(split_epilogue))
+      continue;
     if (is_needless(*best)) {
       best->ranking.pass_over();
     } else if (std::optional<Candidate> candidate = best->ranking.next()) {
@@ -55,6 +54,20 @@ Offers::Opened* Offers::best_opened() {
     }
   }
   return best;
+}
+
+/// The cheapest tests come first, since the usual plan gets here.
+bool Offers::copies_could_beat(int priority) {
+  if (next_changes_ >= split_epilogue || opened_[0].ranking.highest_refused() <= priority)
+    return false;
+  if (!priority_with_copies_) {
+    priority_with_copies_ = std::numeric_limits<int>::min();
+    if ((possible_changes(step_) & (copy_inputs | copy_outputs)) == 0) return false;
+    const Ranking ranking(selection_,
+                          {std::make_shared<Problem>(with_canonical_layouts(step_.problem))});
+    if (!ranking.empty()) priority_with_copies_ = ranking.front()->rule->priority;
+  }
+  return *priority_with_copies_ > priority;
 }
 
 /// Widening is a last resort: for an engine that takes the operands in no other way, and where it

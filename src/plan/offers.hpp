@@ -32,6 +32,7 @@ class Offers {
   Opened* best_opened();
   /// With changes below `end`.
   bool open_another(Changes end);
+  bool copies_could_beat(int priority);
   bool is_needless(const Opened& opened) const;
   bool has_engines_for_other_steps(const Alternative& alternative) const;
   bool is_wanted(const Offer& offer);
@@ -45,6 +46,7 @@ class Offers {
 
   Changes next_changes_ = 0;
   std::vector<Opened> opened_;
+  std::optional<int> priority_with_copies_;  ///< The highest, once it has been wanted.
   Tier tier_ = Tier::preferred;
   std::vector<Offer> seen_;
 };

@@ -23,7 +23,7 @@ constexpr int most_rounds = 12;
 /// No further round starts once the runs have taken this long, if there have been enough.
 constexpr double race_seconds = 0.15;
 /// How many times slower than the leader a clear loser is, after one round, two, and so on.
-constexpr std::array clear_loss = {3.0, 1.6, 1.4, 1.25, 1.15};
+constexpr std::array clear_loss = {5.0, 1.6, 1.4, 1.25, 1.15};
 
 /// A gain below this is noise.
 constexpr double sure_gain = 0.03;
@@ -44,6 +44,10 @@ struct Lane {
   std::vector<double> turns = {};  ///< Ascending.
   bool is_out = false;
 };
+
+const std::string& plugin_of(const Lane& lane) {
+  return CandidateData::of(lane.entrant->candidate).source->plugin;
+}
 
 class Racing {
  public:
@@ -104,6 +108,8 @@ class Racing {
 
   void prepare(int lane) {
     if (!may_go_on(0, lane)) return;
+    // Its threads may be spinning when the first turn starts, after packing or an earlier race.
+    if (!plugin_of(lanes_[lane]).empty()) last_plugin_ = plugin_of(lanes_[lane]);
     attempt(lane, "failed to build: ", [&] {
       lanes_[lane].runnable = lanes_[lane].entrant->prepare(rig_);
     });
@@ -114,7 +120,9 @@ class Racing {
     for (int round = 1; round <= most_rounds && !is_stopped_; ++round) {
       int running = 0;
       for (int lane = 0; lane < lanes(); ++lane) {
-        if (!lanes_[lane].is_out && !is_clear_loser(lane)) running += take_turn(round, lane);
+        // One disturbed turn must not cost the heuristic's choice the race.
+        const bool stays = (lane == 0 && round <= fewest_rounds) || !is_clear_loser(lane);
+        if (!lanes_[lane].is_out && stays) running += take_turn(round, lane);
       }
       if (round == 1) try_fewer_threads();
       if (round >= fewest_rounds && (running <= 1 || spent_ >= race_seconds)) return;
@@ -149,7 +157,7 @@ class Racing {
   }
 
   double best_sample(Lane& lane, int threads) {
-    const std::string& plugin = CandidateData::of(lane.entrant->candidate).source->plugin;
+    const std::string& plugin = plugin_of(lane);
     const bool follows_plugin = !last_plugin_.empty() && last_plugin_ != plugin;
     const double end = spent_ + (follows_plugin ? turn_seconds_after_plugin : turn_seconds);
     last_plugin_ = plugin;

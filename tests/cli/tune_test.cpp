@@ -95,9 +95,8 @@ TEST_F(Tune, AMistakeInAnImportIsNamedAndNothingIsAdded) {
 
 TEST_F(Tune, TheCheckPassesTheBuiltInEnginesOnEveryDriver) {
   for (const auto& file : std::filesystem::directory_iterator(SOURCE_FOLDER "/tests/cli/batches")) {
-    // The deadline cuts each race short, but its leader is still checked.
     const Invocation run =
-        invoke("explain --effort=measure --deadline=0.01 --" + file.path().filename().string(),
+        invoke("explain --effort=measure --shard=0/23 --" + file.path().filename().string(),
                {"--batch=" + file.path().string()});
     EXPECT_EQ(run.exit, 0) << run.errors;
     EXPECT_THAT(run.after("disqualified"), testing::IsEmpty()) << file.path();

@@ -38,7 +38,7 @@ std::vector<std::string> verdicts_of(const Explanation::Step& step) {
 float* result_of(const Context& context) { return context.arguments.get<float>(Role::result); }
 
 TEST_F(Racing, TheFastestWinsAndAClearLoserLeavesEarly) {
-  const Runtime runtime = runtime_of({runner("first", 11), runner("fast", 10), runner("slow", 50)});
+  const Runtime runtime = runtime_of({runner("first", 11), runner("fast", 10), runner("slow", 60)});
   EXPECT_EQ(chosen(runtime, heuristic), "test.first");
   EXPECT_THAT(runs, IsEmpty());
   const Explanation explanation = runtime.explain(softmax_graph(), at(measure));
@@ -61,6 +61,12 @@ TEST_F(Racing, TheHeuristicsChoiceStandsAgainstASmallGainOrOneLuckyRun) {
   EXPECT_EQ(chosen(runtime_of({runner("a", 10), runner("b", 9.8)}), measure), "test.a");
   const Engine steady = runner("steady", 10);
   EXPECT_EQ(chosen(runtime_of({steady, runner("lucky", 8, usually_slow)}), measure), "test.steady");
+}
+
+TEST_F(Racing, OneDisturbedTurnDoesNotCostTheHeuristicsChoiceTheRace) {
+  const auto at_first = [&](const Context&) { track->now += runs.size() == 1 ? 1 : 0; };
+  const Engine disturbed = runner("disturbed", 10, at_first);
+  EXPECT_EQ(chosen(runtime_of({disturbed, runner("slower", 12)}), measure), "test.disturbed");
 }
 
 TEST_F(Racing, ANearTieGoesToTheSmallerWorkspace) {
