@@ -1,5 +1,4 @@
 // The host as a Device.
-#include <unistd.h>
 
 #include <chrono>
 #include <cstdlib>
@@ -59,14 +58,19 @@ DeviceFacts host_facts(const std::string& cap) {
                        .l1_bytes = std::size_t{32} << 10,
                        .l2_bytes = std::size_t{512} << 10,
                        .l3_bytes = std::size_t{8} << 20};
-#ifdef _SC_LEVEL1_DCACHE_SIZE
-  const auto ask = [](int name, std::size_t& bytes) {
-    if (const long told = sysconf(name); told > 0) bytes = told;
-  };
-  ask(_SC_LEVEL1_DCACHE_SIZE, facts.l1_bytes);
-  ask(_SC_LEVEL2_CACHE_SIZE, facts.l2_bytes);
-  ask(_SC_LEVEL3_CACHE_SIZE, facts.l3_bytes);
-#endif
+  // Not from sysconf, which on AMD gives the L3 of the whole socket, and on Arm nothing.
+  const std::array sizes = {&facts.l1_bytes, &facts.l2_bytes, &facts.l3_bytes};
+  for (int index = 0; index <= std::ssize(sizes); ++index) {
+    const std::string cache = "/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index);
+    std::string type;
+    std::size_t level = 0;
+    std::size_t kibibytes = 0;
+    std::ifstream(cache + "/type") >> type;
+    std::ifstream(cache + "/level") >> level;
+    std::ifstream(cache + "/size") >> kibibytes;
+    if (type != "Instruction" && level - 1 < sizes.size() && kibibytes > 0)
+      *sizes[level - 1] = kibibytes << 10;
+  }
   return facts;
 }
 

@@ -84,6 +84,14 @@ bool ConvShape::is_pointwise() const {
   });
 }
 
+ConvShape ConvShape::with_groups_merged(std::int64_t count) const {
+  ConvShape merged = *this;
+  merged.groups /= count;
+  merged.inputs *= count;
+  merged.outputs *= count;
+  return merged;
+}
+
 Convolution::Convolution(const Problem& original) : ConvShape(original), problem(original) {
   const bool transposed = problem.kind() == OpKind::conv_data_gradient;
   for (Operand& operand : problem.operands) {

@@ -51,6 +51,9 @@ struct ConvShape {
   /// Whether each output reads just one pixel, which is inside the input.
   bool is_pointwise() const;
 
+  /// The shape in which so many neighbouring groups count as one.
+  ConvShape with_groups_merged(std::int64_t count) const;
+
   std::int64_t batch;
   std::int64_t groups;
   std::int64_t inputs;   ///< Channels in a group.

@@ -21,12 +21,27 @@ constexpr std::int64_t strip_columns = 64;
 /// Of the outputs that are interpolated together, in L1.
 constexpr std::int64_t piece_floats = 4096;
 
+/// The images of a convolution with its groups merged. w keeps its shape.
+Convolution merge_groups(Convolution conv, std::int64_t count) {
+  static_cast<ConvShape&>(conv) = conv.with_groups_merged(count);
+  for (Operand& operand : conv.problem.operands) {
+    if (operand.role != Role::result && operand.role != Role::extra) continue;
+    TensorSpec& spec = operand.spec;
+
+    spec.dims[group_axis] /= count;
+    spec.strides[group_axis] *= count;
+    spec.dims[channel_axis] *= count;
+  }
+  return conv;
+}
+
 class Winograd {
  public:
-  Winograd(const Convolution& conv, int tile, const Request& request)
+  Winograd(const Convolution& conv, std::int64_t merged, int tile, const Request& request)
       : set_(instruction_set_of(request.device)),
         kernels_(tile_kernels(set_)),
         shape_(conv),
+        merged_(merged),
         form_(conv, tile),
         depth_(conv.axes[0].taps * conv.inputs),
         blocking_({conv.groups, form_.tiles(), conv.outputs, 1, form_.points() * depth_},
@@ -55,9 +70,9 @@ class Winograd {
   std::size_t workspace() const { return scratch_.workspace(blocking_.threads()); }
 
   std::optional<Packing> packing() const {
-    return Packing{
-        "winograd:" + std::to_string(form_.points()) + ':' + std::to_string(kernels_.panel_columns),
-        shape_.groups * form_.points() * point_floats() * sizeof(float), weight_roles_};
+    return Packing{"winograd:" + std::to_string(form_.points()) + ':' +
+                       std::to_string(kernels_.panel_columns) + ':' + std::to_string(merged_),
+                   shape_.groups * form_.points() * point_floats() * sizeof(float), weight_roles_};
   }
 
   void pack(const Context& context) const {
@@ -118,14 +133,22 @@ class Winograd {
     alignas(cache_line) std::array<float, 6 * 5 * area> halfway;
     const auto& [height, width] = std::pair(form_.height, form_.width);
     const std::int64_t plane_taps = height.taps * width.taps;
-    const std::int64_t plane = group * shape_.axes[0].taps + rect.row / shape_.inputs;
-    if (rect.columns < pack_side) std::fill_n(taps.data(), plane_taps * area, 0.0F);
-    for (std::int64_t tap = 0; tap < plane_taps; ++tap) {
-      const std::int64_t row =
-          (plane * plane_taps + tap) * shape_.inputs + rect.row % shape_.inputs;
-      weights_.load(context.arguments, {row, rect.rows, rect.column, rect.columns},
-                    {&taps[tap * area], pack_side});
-    }
+    if (rect.columns < pack_side || merged_ > 1) std::fill_n(taps.data(), plane_taps * area, 0.0F);
+    const std::int64_t inputs = shape_.inputs / merged_;
+    const std::int64_t outputs = shape_.outputs / merged_;
+    // Merged groups have all their inputs in one block, with each one's weights on its diagonal.
+    for_each_run({rect.column, rect.column + rect.columns}, outputs, [&](auto part, Range columns) {
+      const std::int64_t plane =
+          (group * merged_ + part) * shape_.axes[0].taps + rect.row / shape_.inputs;
+      float* const corner =
+          &taps[part * inputs * pack_side + part * outputs + columns.begin - rect.column];
+      for (std::int64_t tap = 0; tap < plane_taps; ++tap) {
+        weights_.load(context.arguments,
+                      {(plane * plane_taps + tap) * inputs + rect.row % shape_.inputs,
+                       rect.rows / merged_, columns.begin, columns.size()},
+                      {corner + tap * area, pack_side});
+      }
+    });
     winograd_passes(set_, height.points(), height.taps)
         .evaluate({taps.data(), width.taps * area, area, halfway.data(), width.taps * area, area,
                    width.taps, rect.rows * pack_side});
@@ -202,6 +225,7 @@ class Winograd {
   InstructionSet set_;
   const TileKernels& kernels_;
   ConvShape shape_;
+  std::int64_t merged_;
   WinogradForm form_;
   std::int64_t depth_;
   Blocking blocking_;
@@ -225,7 +249,8 @@ class Winograd {
 
 Config config_with(const Request& request, int tile) {
   return by_phases(Convolution(request.problem), [&](const Convolution& phase) {
-    return prepared<Winograd>(phase, tile, request);
+    const std::int64_t merged = groups_to_merge(phase, request);
+    return prepared<Winograd>(merge_groups(phase, merged), merged, tile, request);
   });
 }
 

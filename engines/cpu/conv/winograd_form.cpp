@@ -35,10 +35,17 @@ double product_cycles(const Request& request, const ConvShape& shape, double row
 }
 
 double direct_cycles(const Request& request, const ConvShape& shape) {
-  return product_cycles(request, shape, shape.pixels(), shape.taps() * shape.inputs);
+  // A tile of one vector has too few sums to keep the multipliers busy, and little work to spread
+  // the copying of a pixel over.
+  constexpr double narrow_slowdown = 2;
+  const bool narrow = shape.outputs <= instruction_set_of(request.device).lanes();
+  return product_cycles(request, shape, shape.pixels(), shape.taps() * shape.inputs) *
+         (narrow ? narrow_slowdown : 1);
 }
 
-double winograd_cycles(const Request& request, const ConvShape& shape, int tile) {
+double winograd_cycles(const Request& request, const ConvShape& original, int tile) {
+  const std::int64_t merged = groups_to_merge(original, request);
+  const ConvShape shape = original.with_groups_merged(merged);
   const Problem& problem = request.problem;
   const WinogradForm form(shape, tile);
   const int lanes = instruction_set_of(request.device).lanes();
@@ -51,8 +58,9 @@ double winograd_cycles(const Request& request, const ConvShape& shape, int tile)
   if (w < 0 || problem.operands[w].access != Access::constant) {
     cycles += depth * ceil_div(shape.outputs, lanes);
   }
-  return cycles * form.points() * transform_cycles +
-         product_cycles(request, shape, form.tiles(), form.points() * depth);
+  return (cycles * form.points() * transform_cycles +
+          product_cycles(request, shape, form.tiles(), form.points() * depth)) /
+         merged;
 }
 
 /// The tile sizes that fit, the fastest first.
@@ -84,6 +92,14 @@ WinogradForm::WinogradForm(const ConvShape& shape, int tile)
     : height(cut(shape.axes[1], tile)),
       width(cut(shape.axes[2], tile)),
       planes(shape.batch * shape.axes[0].output) {}
+
+std::int64_t groups_to_merge(const ConvShape& shape, const Request& request) {
+  const Problem& problem = request.problem;
+  if (!problem.has(Role::w) || problem.has(Role::w_scale) || problem.has(Role::x_scale)) return 1;
+  std::int64_t count = std::max<std::int64_t>(1, max_lanes / std::max(shape.inputs, shape.outputs));
+  while (shape.groups % count != 0) --count;
+  return count;
+}
 
 Engine winograd_engine(std::string name, std::vector<OpKind> ops,
                        Config (*config_with)(const Request&, int)) {

@@ -25,6 +25,10 @@ struct WinogradForm {
   std::int64_t planes;  ///< Of the output, over the batch and the depth.
 };
 
+/// How many narrow groups a convolution or data gradient takes as one, with zeros between their
+/// weights. The transforms then fill their vectors, which saves more than the zeros cost.
+std::int64_t groups_to_merge(const ConvShape& shape, const Request& request);
+
 /// An engine that offers each form that fits, the fastest by estimate first, and that outranks
 /// the direct algorithm where the estimate says that it is faster.
 Engine winograd_engine(std::string name, std::vector<OpKind> ops,

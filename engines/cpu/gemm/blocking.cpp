@@ -68,7 +68,8 @@ void Blocking::cut_result(const Request& request) {
   const std::int64_t row_bytes = std::max(cache_line, most_steps() * left_step_bytes);
   const std::int64_t most_rows = terms_.most_rows > 0 ? terms_.most_rows : l2_bytes / 2 / row_bytes;
   const std::int64_t units = terms_.row_period / terms_.row_unit;
-  const std::int64_t panels = ceil_div(shape_.columns, kernels_->panel_columns);
+  // Part of a panel is no task of its own, since its tiles would be narrow.
+  const std::int64_t panels = std::max<std::int64_t>(1, shape_.columns / kernels_->panel_columns);
   const std::int64_t others = std::max<std::int64_t>(1, shape_.batches * sum_parts_ * periods());
   const std::int64_t fewest_row_blocks =
       ceil_div(units, std::max<std::int64_t>(1, most_rows / terms_.row_unit));

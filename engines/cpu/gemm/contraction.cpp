@@ -5,6 +5,12 @@
 namespace keirin::engines {
 namespace {
 
+bool has_whole_lines(Block block, std::int64_t columns) {
+  return (reinterpret_cast<std::uintptr_t>(block.data) | block.pitch * 4 | columns * 4) %
+             cache_line ==
+         0;
+}
+
 class Contraction {
  public:
   Contraction(ContractionParts parts, const Request& request)
@@ -13,7 +19,8 @@ class Contraction {
         right_(std::move(parts.right)),
         blocking_(parts.shape, terms(), kernels_, request),
         epilogue_(parts.problem, parts.result_axes, instruction_set_of(request.device),
-                  kernels_.sums_integers) {
+                  kernels_.sums_integers),
+        outgrows_caches_(parts.problem[Role::result].bytes() > request.device.l3_bytes / 2) {
     left_->reserve(blocking_, scratch_);
     right_->reserve(blocking_, scratch_);
     epilogue_at_ =
@@ -23,6 +30,8 @@ class Contraction {
     const std::int64_t strip = std::min(blocking_.strip_columns(), blocking_.most_columns());
     const std::int64_t held = blocking_.depth_blocks() > 1 ? blocking_.most_columns() : strip;
     strip_columns_ = round_up(strip, kernels_.panel_columns);
+    right_stays_ = parts.shape.batches == 1 && parts.shape.rows > tile_rows &&
+                   blocking_.depth_blocks() == 1 && strip >= parts.shape.columns;
     if (blocking_.depth_blocks() > 1 || !epilogue_.ends_in_registers()) {
       sums_at_ = scratch_.reserve_floats(blocking_.most_rows() * round_up(held, strip_columns_));
     }
@@ -99,8 +108,12 @@ class Contraction {
         product.result = direct ? epilogue_.result(arguments, strip) : sums;
         product.epilogue =
             finishing ? epilogue.at(0, column) : TileEpilogue{.keeps_integers = true};
+        product.epilogue.streams =
+            direct && outgrows_caches_ && has_whole_lines(product.result, strip.columns);
         product.right.data = panel_at(panels, column);
-        product.upcoming = upcoming(panels, block, column + strip_columns_, whole.columns);
+        product.upcoming = right_stays_
+                               ? left_->upcoming(task, product.left)
+                               : upcoming(panels, block, column + strip_columns_, whole.columns);
 
         kernels_.multiply(product);
         if (finishing && !direct) epilogue_.finish(arguments, strip, sums);
@@ -168,6 +181,9 @@ class Contraction {
   std::unique_ptr<RightFactor> right_;
   Blocking blocking_;
   ProductEpilogue epilogue_;
+  bool outgrows_caches_;
+  bool right_stays_ =
+      false;  // In L2, from task to task, so that it is the left that is waited for.
   Scratch scratch_;
 
   std::int64_t strip_columns_ = 0;

@@ -30,6 +30,10 @@ class LeftFactor : public Factor {
  public:
   /// A task asks for its depth blocks in order.
   virtual Rows rows(const Task& task, const DepthBlock& block) const = 0;
+  /// If the rows are read where they lie, one after the other: as many, from a little further on.
+  virtual std::span<const std::byte> upcoming(const Task& /*task*/, const Rows& /*rows*/) const {
+    return {};
+  }
   /// For byte quads: what stands for zero in the rows.
   virtual std::uint8_t zero_byte(const Arguments& /*arguments*/) const { return 0; }
 };

@@ -21,6 +21,7 @@ class MatrixRows : public LeftFactor {
         source_(problem, role, axes.stacked(), set, arithmetic),
         rows_(extent_of(problem[role].dims, axes.rows)),
         depth_(extent_of(problem[role].dims, axes.columns)),
+        bytes_(problem[role].bytes()),
         in_place_(source_.is_ready() && is_adjacent(source_.grid().columns()) &&
                   depth_ % source_.step_depth() == 0) {}
 
@@ -50,6 +51,14 @@ class MatrixRows : public LeftFactor {
     return {task.at(scratch_at_), pitch_};
   }
 
+  std::span<const std::byte> upcoming(const Task& task, const Rows& rows) const override {
+    if (!in_place_ || rows.pitch != source_.steps_for(depth_) * left_step_bytes) return {};
+    const std::byte* next = static_cast<const std::byte*>(rows.data) + 3 * tile_rows * rows.pitch;
+    const std::int64_t left = task.context.arguments.get<std::byte>(role_) + bytes_ - next;
+    return {next, static_cast<std::size_t>(
+                      std::clamp<std::int64_t>(left, 0, task.rows.size() * rows.pitch))};
+  }
+
  private:
   Rows rows_in_place(const Task& task, const DepthBlock& block, std::int64_t first_row) const {
     const Walk& walk = source_.grid().rows();
@@ -72,6 +81,7 @@ class MatrixRows : public LeftFactor {
   LeftSource source_;
   std::int64_t rows_;
   std::int64_t depth_;
+  std::int64_t bytes_;
   bool in_place_;
   std::int64_t pitch_ = 0;  // Of the scratch, which holds the rows or else their offsets.
   std::int64_t scratch_at_ = 0;

@@ -4,6 +4,7 @@
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engines/cpu/gemm/tile.cpp"
+#include <hwy/cache_control.h>
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
@@ -192,6 +193,7 @@ void multiply(const Product& product) {
   const std::int64_t whole = ends_squat ? vectors - 3 : vectors;
   if (whole > 0) bands<Policy>(product, tile_rows, {0, whole}, lookahead);
   if (ends_squat) bands<Policy>(product, squat_rows, {whole, vectors}, lookahead);
+  if (product.epilogue.streams) hwy::FlushStream();
 }
 
 template <class Policy>

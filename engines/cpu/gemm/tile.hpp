@@ -55,6 +55,9 @@ struct TileEpilogue {
   /// Leaves integer sums as s32 bits, to be continued or stored exactly. Nothing else may be set.
   bool keeps_integers = false;
 
+  /// Stores past the caches, for a result that they cannot hold. Its rows are whole cache lines.
+  bool streams = false;
+
   /// The same, for a block that starts at this row and column.
   TileEpilogue at(std::int64_t row, std::int64_t column) const {
     TileEpilogue moved = *this;
