@@ -193,6 +193,34 @@ TEST(Matmul, WhatTheOutputHeldBeforeDoesNotMatter) {
   expect_all_equal(trial, trial.output("y", matmul(x, w)), -18);
 }
 
+TEST(Matmul, AWeightAtItsZeroPointSilencesAnOutlier) {
+  for (const std::int64_t rows : {1, 3, 20}) {
+    Trial trial;
+    const auto x = trial.input("x", f32, {rows, 64},
+                               [](std::int64_t at) { return at % 64 == 5 ? 1.1e30 : 1; });
+    const auto w =
+        trial.constant("w", u4, {64, 19}, [](std::int64_t at) { return at / 19 == 5 ? 7 : 9; });
+    const Quantization quantization{trial.constant("scale", bf16, {2, 19}, all_equal(0.25)),
+                                    trial.constant("zero", u4, {2, 19}, all_equal(7))};
+    expect_all_equal(trial, trial.output("y", matmul(x, dequantize(w, quantization))), 63 * 0.5);
+  }
+}
+
+TEST(Matmul, ASplitSumHasTheSameBitsOnAnyThreads) {
+  Trial trial;
+  trial.numerics.deterministic = true;
+  const auto x = trial.input("x", f32, {4, 16384}, uniform(-1, 1));
+  const auto w = trial.constant("w", s4, {16384, 21}, uniform(-8, 7, 2));
+  const auto scale = trial.constant("scale", f32, {128, 21}, uniform(0.01, 0.1, 3));
+  trial.output("y", matmul(x, dequantize(w, {scale})));
+  const std::vector<Outcome> alone = trial.run_every_candidate(1);
+  const std::vector<Outcome> shared = trial.run_every_candidate(7);
+  ASSERT_EQ(alone.size(), shared.size());
+  for (std::size_t index = 0; index < alone.size(); ++index) {
+    EXPECT_EQ(alone[index].outputs, shared[index].outputs) << alone[index].tag;
+  }
+}
+
 TEST(Matmul, AnUnusualEpilogueStaysFusedAndOffTheReference) {
   Trial trial;
   const auto x = trial.input("x", s8, {6, 200, 16}, uniform(-4, 4));

@@ -160,13 +160,26 @@ class Operations {
   Tensor product() {
     Dims batch;
     for (int axes = dice_.pick({0, 0, 1, 2}); axes > 0; --axes) batch.push_back(narrow());
-    const std::int64_t depth = dice_.one_in(8) ? dice_.between(200, 700) : wide();
-    const std::int64_t columns = dice_.one_in(8) ? dice_.between(70, 200) : wide();
-    const std::int64_t rows = dice_.one_in(5) ? 1 : wide();
     const Dims x_batch = dice_.one_in(3) ? tensors_.broadcast_from(batch) : batch;
+    const Dims w_batch = tensors_.broadcast_from(batch);
+    std::int64_t depth = dice_.one_in(8) ? dice_.between(200, 700) : wide();
+    std::int64_t columns = dice_.one_in(8) ? dice_.between(70, 200) : wide();
+    std::int64_t rows = dice_.one_in(5) ? 1 : wide();
+    if (dice_.one_in(12)) {  // So deep, for its size, that the sums are split.
+      depth = dice_.between(8200, 13000);
+      columns = dice_.between(1, 20);
+      rows = narrow();
+    }
+    if (dice_.one_in(3)) {
+      const std::int64_t group = dice_.pick({8, 16, 32, 32, 64, 96, 128, 256});
+      const std::int64_t groups = depth / group + dice_.between(1, 3);
+      const Dims w = joined(w_batch, {groups * group, columns});
+      const Dims entries = joined(w_batch, {dice_.one_in(4) ? 1 : groups, columns});
+      const Tensor x = tensors_.floats(joined(x_batch, {rows, groups * group}));
+      return matmul(x, tensors_.quantized(dice_.pick({s8, u8, s4, u4}), w, entries));
+    }
     const auto [x, w] =
-        factors(joined(x_batch, {rows, depth}),
-                joined(tensors_.broadcast_from(batch), {depth, columns}), {columns});
+        factors(joined(x_batch, {rows, depth}), joined(w_batch, {depth, columns}), {columns});
     return matmul(x, w);
   }
 

@@ -1,0 +1,44 @@
+// Integer weights with their scales and zero points, packed into strips.
+#pragma once
+
+#include "engines/cpu/matmul/matrices.hpp"
+#include "engines/cpu/matmul/strip_kernels.hpp"
+
+namespace keirin::engines {
+
+class QuantizedWeights {
+ public:
+  /// The groups of a strip are the longest that divide this, the depth and the problem's own.
+  static constexpr std::int64_t longest_group = 256;
+  static std::int64_t group_depth(const Problem& matmul);
+
+  QuantizedWeights(const Matrices& matrices, InstructionSet set);
+
+  const Packing& packing() const { return packing_; }
+  void pack(const Context& context) const;
+
+  const StripKernels& kernels() const { return kernels_; }
+  std::int64_t strip_columns() const { return strip_vectors * set_.lanes(); }
+  /// The strip that starts at this column, over a depth that is whole groups.
+  Strip strip(const Context& context, std::int64_t batch, Range depth, std::int64_t column) const;
+
+ private:
+  std::byte* group_at(const Context& context, std::int64_t batch, std::int64_t step,
+                      std::int64_t column) const;
+  void pack_group(const Context& context, std::int64_t batch, std::int64_t step,
+                  Range columns) const;
+
+  InstructionSet set_;
+  SlotGrid values_;
+  std::optional<SlotGrid> scale_;
+  std::optional<SlotGrid> zero_point_;
+  const StripKernels& kernels_;
+  std::int64_t batches_;
+  std::int64_t depth_;
+  std::int64_t columns_;
+  std::int64_t strips_;  ///< Of each matrix.
+  StripFormat format_;
+  Packing packing_;
+};
+
+}  // namespace keirin::engines

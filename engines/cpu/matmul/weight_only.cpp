@@ -1,0 +1,148 @@
+// Matmul of floats with constant 4-bit or 8-bit weights, which stay that narrow in memory. A few
+// rows decode them in registers. More rows share a block of floats, unpacked for the tile. Both
+// read one packing, so a model's prompt and its later steps need one copy of the weights.
+#include <keirin/needs.hpp>
+#include <numeric>
+
+#include "engines/cpu/gemm/left_factors.hpp"
+#include "engines/cpu/gemm/prepared.hpp"
+#include "engines/cpu/gemm/quantization.hpp"
+#include "engines/cpu/matmul/quantized_weights.hpp"
+#include "engines/cpu/matmul/thin_product.hpp"
+
+namespace keirin::engines {
+namespace {
+
+/// Decoding again for each tile of rows costs more than unpacking once, beyond this.
+constexpr std::int64_t most_decoded_rows = 8;
+/// A group is whole words.
+constexpr std::int64_t shortest_group = 8;
+/// Picking up and putting down the sums takes too much of a shorter run of the depth.
+constexpr std::int64_t shortest_block = 32;
+/// Long, since a strip streams best from end to end.
+constexpr std::int64_t most_decoded_depth = 16384;
+
+static_assert(ThinProduct::depth_unit % QuantizedWeights::longest_group == 0);
+
+class DecodedProduct : public ThinProduct {
+ public:
+  DecodedProduct(const Matrices& matrices, InstructionSet set, const Request& request)
+      : ThinProduct(matrices, Role::x, {strip_vectors * set.lanes(), most_decoded_depth}, request),
+        weights_(matrices, set) {}
+
+  std::optional<Packing> packing() const { return weights_.packing(); }
+  void pack(const Context& context) const { weights_.pack(context); }
+
+ private:
+  void add_products(const Context& context, const Piece& piece) const override {
+    for (std::int64_t at = 0; at < piece.columns.size(); at += weights_.strip_columns()) {
+      const Strip strip =
+          weights_.strip(context, piece.batch, piece.depth, piece.columns.begin + at);
+      weights_.kernels().multiply(piece.left, rows(), strip,
+                                  {piece.sums.data + at, piece.sums.pitch});
+    }
+  }
+
+  QuantizedWeights weights_;
+};
+
+class UnpackedPanels : public RightFactor {
+ public:
+  UnpackedPanels(const Matrices& matrices, InstructionSet set)
+      : weights_(matrices, set),
+        panel_columns_(tile_kernels(set).panel_columns),
+        block_depth_(std::gcd(matrices.depth, QuantizedWeights::longest_group)),
+        panel_bytes_(spread_pitch(block_depth_ * panel_columns_ * 4)) {}
+
+  std::optional<Packing> packing() const override { return weights_.packing(); }
+  void pack(const Context& context) const override { weights_.pack(context); }
+
+  void set_terms(BlockingTerms& terms) const override {
+    terms.packs_columns = true;
+    terms.column_cycles = 0.25;
+    terms.most_steps = block_depth_;  // It divides the depth, so every block is whole groups.
+  }
+
+  void reserve(const Blocking& blocking, Scratch& scratch) override {
+    panels_at_ = scratch.reserve(blocking.most_columns() / panel_columns_ * panel_bytes_);
+  }
+
+  Panels panels(const Task& task, const DepthBlock& block) const override {
+    for (std::int64_t at = 0; at < task.columns.size(); at += weights_.strip_columns()) {
+      float* const panel = task.at<float>(panels_at_ + at / panel_columns_ * panel_bytes_);
+      weights_.kernels().unpack(
+          weights_.strip(task.context, task.batch, block.steps, task.columns.begin + at),
+          {panel + at % panel_columns_, panel_columns_});
+    }
+    return {task.at(panels_at_), panel_columns_ * 4, panel_bytes_};
+  }
+
+ private:
+  QuantizedWeights weights_;
+  std::int64_t panel_columns_;
+  std::int64_t block_depth_;
+  std::int64_t panel_bytes_;
+  std::int64_t panels_at_ = 0;
+};
+
+std::vector<Config> configs(const Request& request) {
+  const Matrices matrices(request.problem);
+  const InstructionSet set = instruction_set_of(request.device);
+  if (matrices.rows <= most_decoded_rows) return {prepared<DecodedProduct>(matrices, set, request)};
+  return {contraction(
+      {.problem = matrices.problem,
+       .result_axes = matrices.result_axes,
+       .shape = {matrices.batches, matrices.rows, matrices.columns, 1, matrices.depth},
+       .arithmetic = Arithmetic::floats,
+       .left = matrix_rows(matrices.problem, Role::x, matrices.x_axes, set, Arithmetic::floats),
+       .right = std::make_unique<UnpackedPanels>(matrices, set)},
+      request)};
+}
+
+Need whole_words() {
+  const auto group = [](const Request& request) {
+    return QuantizedWeights::group_depth(request.problem);
+  };
+  return {"a depth and groups that are multiples of " + std::to_string(shortest_group),
+          [=](const Request& request) { return group(request) >= shortest_group; },
+          [=](const Request& request) { return "multiples of " + std::to_string(group(request)); }};
+}
+
+Need constant_weights() {
+  return {"constant weights, with any zero points and grouped scales",
+          [](const Request& request) { return Matrices(request.problem).has_constant_weights(); }};
+}
+
+/// The tile has no narrow form for these, and dequantises them on every run.
+bool has_grouped_scales(const Request& request) {
+  const Matrices matrices(request.problem);
+  return matrices.problem.has(Role::w_scale) &&
+         (matrices.rows <= most_decoded_rows || matrices.depth % shortest_block == 0);
+}
+
+/// Otherwise the tile's narrow forms win: they are larger, but take less work to widen.
+bool is_bound_by_reading(const Request& request) {
+  const std::int64_t rows = Matrices(request.problem).rows;
+  const bool cached = request.problem[Role::w].bytes() <= request.device.l3_bytes;
+  return QuantizedWeights::group_depth(request.problem) >= shortest_block &&
+         rows <= (cached ? 1 : most_decoded_rows / 2);
+}
+
+}  // namespace
+
+Engine cpu_matmul_weight_only() {
+  return {
+      .name = "cpu.matmul.weight_only",
+      .ops = {OpKind::matmul},
+      .in_place = {Role::extra},
+      .needs = {needs::type(Role::w, {s8, u8, s4, u4}), needs::type(Role::x, {f32, bf16, f16}),
+                needs::type(Role::w_zero_point, {s32, s8, u8, s4, u4}), needs::single_precision(),
+                room_for_scales(), constant_weights(), whole_words()},
+      .priority = {{"grouped scales", has_grouped_scales, 70},
+                   {"one row, or a few against uncached weights", is_bound_by_reading, 70},
+                   {.priority = 40}},
+      .configs = configs,
+      .build = take_prepared};
+}
+
+}  // namespace keirin::engines
