@@ -39,10 +39,16 @@ set_target_properties(keirin PROPERTIES VERSION ${PROJECT_VERSION}
                                         SOVERSION ${PROJECT_VERSION_MAJOR})
 
 # Highway compiles vector code for the compiler's baseline and for these targets, and no others.
-set(baselines "HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128|HWY_SCALAR")
+set(baselines "HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128")
 set(targets "HWY_AVX2$<$<BOOL:${KEIRIN_WITH_AVX512}>:|HWY_AVX3>")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|aarch64|arm64")
+  set(highway_definitions "HWY_DISABLED_TARGETS=(~(${baselines}|HWY_SCALAR|${targets}))")
+else()
+  # The kernels need four lanes. With an older GCC, Highway would fall back to one.
+  set(highway_definitions "HWY_DISABLED_TARGETS=(~(${baselines}|${targets}))" HWY_BROKEN_EMU128=0)
+endif()
 set_source_files_properties(${engine_sources} PROPERTIES
-  COMPILE_DEFINITIONS "HWY_DISABLED_TARGETS=(~(${baselines}|${targets}))"
+  COMPILE_DEFINITIONS "${highway_definitions}"
   COMPILE_OPTIONS -ffp-contract=off)
 
 if(dnnl_FOUND AND DNNL_CPU_RUNTIME STREQUAL "OMP")

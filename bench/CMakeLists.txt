@@ -1,4 +1,4 @@
 add_executable(keirin_peaks EXCLUDE_FROM_ALL peaks.cpp)
 target_include_directories(keirin_peaks PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(keirin_peaks PRIVATE keirin hwy::hwy fmt::fmt Threads::Threads)
-target_compile_definitions(keirin_peaks PRIVATE "HWY_DISABLED_TARGETS=(~(${baselines}|${targets}))")
+target_compile_definitions(keirin_peaks PRIVATE ${highway_definitions})

@@ -53,9 +53,7 @@ def peaks_of(probes: Iterable[str], results: Iterable[Timings]) -> Peaks:
         for source, speed in direct_rates(timings):
             shown[source] = max(shown.get(source, 0), speed)
     # Any narrower type can be computed in f32.
-    return Peaks(
-        {source: max(best, shown["f32"]) for source, best in shown.items()}, reading
-    )
+    return Peaks({source: max(best, shown["f32"]) for source, best in shown.items()}, reading)
 
 
 @dataclass(frozen=True)
@@ -75,9 +73,7 @@ def ratios_of(problems: list[Problem]) -> Ratios | None:
         return None
     theirs = sum(problem.weight * seconds for problem, seconds in timed)
     ours = sum(problem.weight * problem.ours.seconds for problem, _ in timed)
-    each = [
-        (seconds / problem.ours.seconds, problem.name) for problem, seconds in timed
-    ]
+    each = [(seconds / problem.ours.seconds, problem.name) for problem, seconds in timed]
     return Ratios(theirs / ours, geometric_mean(ratio for ratio, _ in each), *min(each))
 
 

@@ -62,9 +62,7 @@ def table_of(rows: list[Row]) -> str:
     for heading, *cells in zip(HEADINGS, *map(cells_of, rows)):
         if any(cells):
             width = max(map(len, [heading, *cells]))
-            columns.append(
-                [cell.ljust(width) for cell in [heading, "-" * width, *cells]]
-            )
+            columns.append([cell.ljust(width) for cell in [heading, "-" * width, *cells]])
     return "\n".join(f"| {' | '.join(line)} |" for line in zip(*columns))
 
 
@@ -74,8 +72,7 @@ def peaks_text(peaks: Peaks, machine: Machine) -> str:
         f"{rate / 1e9:.0f} in {source}" for source, rate in peaks.arithmetic.items()
     )
     reading = ", ".join(
-        f"{peaks.bandwidth(size * 2**20) / 1e9:.0f} from {size:g} MiB"
-        for size in SHOWN_MEBIBYTES
+        f"{peaks.bandwidth(size * 2**20) / 1e9:.0f} from {size:g} MiB" for size in SHOWN_MEBIBYTES
     )
     return (
         f"- Threads: {machine.threads}\n"

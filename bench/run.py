@@ -85,9 +85,7 @@ def main() -> None:
     suites = [suite for suite in listed if re.search(options.only, suite.name)]
     if not suites:
         raise BenchError(f'no suite of {options.suites} matches "{options.only}"')
-    program = Program(
-        options.bin / "keirin", (f"--max-ms-per-prb={options.ms}", *others)
-    )
+    program = Program(options.bin / "keirin", (f"--max-ms-per-prb={options.ms}", *others))
     machine = program.machine()
 
     # Noise comes and goes over minutes, so the peaks get a chance at each end.
@@ -99,9 +97,7 @@ def main() -> None:
     report = f"{peaks_text(peaks, machine)}\n\n{table_of(rows)}"
     print(f"{title_of(machine)}\n\n{report}")
     if failed := len(suites) - len(results):
-        raise BenchError(
-            f"{failed} of {len(suites)} suites failed, so nothing is written"
-        )
+        raise BenchError(f"{failed} of {len(suites)} suites failed, so nothing is written")
     if suites == read_suites(OWN_SUITES) and not options.no_write:
         write_page(machine, rows, report)
 

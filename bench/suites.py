@@ -170,12 +170,8 @@ class Program:
         """
 
         def steps(variant: Suite) -> list[int]:
-            entries = self.entries(
-                variant, "--mode=I", f"--plugin={PEER}", f"--global-impl={PEER}"
-            )
-            return [
-                len(each["ours"]["steps"]) if each["ours"] else 0 for each in entries
-            ]
+            entries = self.entries(variant, "--mode=I", f"--plugin={PEER}", f"--global-impl={PEER}")
+            return [len(each["ours"]["steps"]) if each["ours"] else 0 for each in entries]
 
         pairs = zip(steps(suite), steps(suite.in_types("f32")))
         return any(0 < narrow <= wide for narrow, wide in pairs)

@@ -75,9 +75,7 @@ class Figures(unittest.TestCase):
         self.assertIn("against our f32", narrow.notes[0])
         self.assertEqual(row(close, target=1, types="u8").verdict, "0.85x met")
         vnni = replace(AVX2, instruction_set="avx2_vnni")
-        self.assertEqual(
-            row(close, machine=vnni, target=1, types="u8").verdict, "1x missed"
-        )
+        self.assertEqual(row(close, machine=vnni, target=1, types="u8").verdict, "1x missed")
 
 
 class Page(unittest.TestCase):
