@@ -67,14 +67,14 @@ class UnpackedPanels : public RightFactor {
     panels_at_ = scratch.reserve(blocking.most_columns() / panel_columns_ * panel_bytes_);
   }
 
-  Panels panels(const Task& task, const DepthBlock& block) const override {
+  RightBlock panels(const Task& task, const DepthBlock& block) const override {
     for (std::int64_t at = 0; at < task.columns.size(); at += weights_.strip_columns()) {
       float* const panel = task.at<float>(panels_at_ + at / panel_columns_ * panel_bytes_);
       weights_.kernels().unpack(
           weights_.strip(task.context, task.batch, block.steps, task.columns.begin + at),
           {panel + at % panel_columns_, panel_columns_});
     }
-    return {task.at(panels_at_), panel_columns_ * 4, panel_bytes_};
+    return {{task.at(panels_at_), panel_columns_ * 4, panel_bytes_}};
   }
 
  private:
