@@ -39,12 +39,14 @@ class Winograd {
  public:
   Winograd(const Convolution& conv, std::int64_t merged, int tile, const Request& request)
       : set_(instruction_set_of(request.device)),
-        kernels_(tile_kernels(set_)),
+        integers_(is_integer(conv.problem[Role::x].type)),
+        kernels_(tile_kernels(set_, integers_ ? Arithmetic::s16_pairs : Arithmetic::floats)),
         shape_(conv),
         merged_(merged),
         form_(conv, tile),
-        depth_(conv.axes[0].taps * conv.inputs),
-        blocking_({conv.groups, form_.tiles(), conv.outputs, 1, form_.points() * depth_},
+        tap_steps_(ceil_div(conv.inputs, kernels_.step_depth)),
+        steps_(conv.axes[0].taps * tap_steps_),
+        blocking_({conv.groups, form_.tiles(), conv.outputs, 1, form_.points() * steps_},
                   terms(request), kernels_, request),
         reader_(conv, Role::x, form_, set_, scratch_),
         weights_(conv.problem, Role::w, {{0, 3, 4, 5, 2}, {1}}, set_),
@@ -60,17 +62,17 @@ class Winograd {
                                             piece_tiles_ * strip_)),
         line_at_(scratch_.reserve_floats(form_.width.outputs * piece_tiles_ * strip_)),
         epilogue_at_(scratch_.reserve_floats(ProductEpilogue::scratch_floats(strip_))),
-        along_height_(
-            winograd_passes(set_, form_.height.points(), form_.height.outputs).interpolate),
-        along_width_(winograd_passes(set_, form_.width.points(), form_.width.outputs).interpolate) {
+        along_height_(interpolation(form_.height, false)),
+        along_width_(interpolation(form_.width, true)) {
     for (std::int64_t tap = 0; tap < conv.axes[0].taps; ++tap)
-      segments_.push_back(tap * tap_pitch_ * 4);
+      segments_.push_back(tap * tap_pitch_ * left_step_bytes / kernels_.step_depth);
   }
 
   std::size_t workspace() const { return scratch_.workspace(blocking_.threads()); }
 
   std::optional<Packing> packing() const {
-    return Packing{"winograd:" + std::to_string(form_.points()) + ':' +
+    return Packing{(integers_ ? "integer winograd:" : "winograd:") +
+                       std::to_string(form_.points()) + ':' +
                        std::to_string(kernels_.panel_columns) + ':' + std::to_string(merged_),
                    shape_.groups * form_.points() * point_floats() * sizeof(float), weight_roles_};
   }
@@ -80,7 +82,7 @@ class Winograd {
     const std::int64_t strips = ceil_div(shape_.outputs, columns);
     context.parallel_for(shape_.groups * strips, [&](std::int64_t index, int /*worker*/) {
       const Range outputs = part_of(shape_.outputs, strips, index % strips, columns);
-      for (std::int64_t row = 0; row < depth_;) {
+      for (std::int64_t row = 0; row < shape_.axes[0].taps * shape_.inputs;) {
         const std::int64_t rows = std::min(pack_side, shape_.inputs - row % shape_.inputs);
         pack_block(context, index / strips, {row, rows, outputs.begin, outputs.size()});
         row += rows;
@@ -97,6 +99,7 @@ class Winograd {
       for (std::int64_t tap = 0; tap < shape_.axes[0].taps; ++tap, inputs.data += tap_pitch_) {
         reader_.read(context.arguments, task.rows, tap, channels, task.scratch, inputs);
       }
+      if (integers_) narrow_inputs(task);
       for_each_piece(task.columns, strip_, kernels_.panel_columns, [&](Range columns) {
         multiply(task, columns);
         interpolate(task, columns);
@@ -107,8 +110,13 @@ class Winograd {
  private:
   static constexpr std::int64_t pack_side = 16;
 
+  TransformKernel interpolation(const WinogradAxis& axis, bool second_pass) const {
+    if (integers_) return integer_interpolation(set_, second_pass);
+    return winograd_passes(set_, axis.points(), axis.outputs).interpolate;
+  }
+
   BlockingTerms terms(const Request& request) const {
-    const std::int64_t tile_bytes = form_.points() * (depth_ + strip_columns) * 4;
+    const std::int64_t tile_bytes = form_.points() * (steps_ + strip_columns) * 4;
     const std::int64_t fitting = static_cast<std::int64_t>(request.device.l2_bytes) / tile_bytes;
     return {.most_rows = std::clamp(fitting, fewest_tiles, most_tiles),
             .row_cycles = 4.0 / kernels_.lanes,
@@ -116,14 +124,14 @@ class Winograd {
   }
 
   std::int64_t point_floats() const {
-    return round_up(shape_.outputs, kernels_.panel_columns) * depth_;
+    return round_up(shape_.outputs, kernels_.panel_columns) * steps_;
   }
 
   float* weights_at(const Context& context, std::int64_t group, std::int64_t point,
                     std::int64_t column) const {
     const std::int64_t in_panel = column % kernels_.panel_columns;
     return static_cast<float*>(context.packed) + (group * form_.points() + point) * point_floats() +
-           (column - in_panel) * depth_ + in_panel;
+           (column - in_panel) * steps_ + in_panel;
   }
 
   /// Evaluates the weights of a block of input and output channels at the points.
@@ -133,7 +141,7 @@ class Winograd {
     alignas(cache_line) std::array<float, 6 * 5 * area> halfway;
     const auto& [height, width] = std::pair(form_.height, form_.width);
     const std::int64_t plane_taps = height.taps * width.taps;
-    if (rect.columns < pack_side || merged_ > 1) std::fill_n(taps.data(), plane_taps * area, 0.0F);
+    std::fill_n(taps.data(), plane_taps * area, 0.0F);
     const std::int64_t inputs = shape_.inputs / merged_;
     const std::int64_t outputs = shape_.outputs / merged_;
     // Merged groups have all their inputs in one block, with each one's weights on its diagonal.
@@ -149,15 +157,31 @@ class Winograd {
                       {corner + tap * area, pack_side});
       }
     });
+    for (std::int64_t at = 0; integers_ && at < plane_taps * area; ++at)
+      taps[at] *= integer_weight_factor;
     winograd_passes(set_, height.points(), height.taps)
         .evaluate({taps.data(), width.taps * area, area, halfway.data(), width.taps * area, area,
                    width.taps, rect.rows * pack_side});
     const TransformKernel along_width = winograd_passes(set_, width.points(), width.taps).evaluate;
-    for (int point = 0; point < height.points(); ++point) {
-      float* const to = weights_at(context, group, point * width.points(), rect.column);
-      along_width({&halfway[point * width.taps * area], area, pack_side,
-                   to + rect.row * kernels_.panel_columns, point_floats(), kernels_.panel_columns,
-                   rect.rows, rect.columns});
+    const std::int64_t step =
+        rect.row / shape_.inputs * tap_steps_ + rect.row % shape_.inputs / kernels_.step_depth;
+    for (int row = 0; row < height.points(); ++row) {
+      along_width({&halfway[row * width.taps * area], area, 0, taps.data(), area, 0, 1,
+                   rect.rows * pack_side});
+      for (int column = 0; column < width.points(); ++column) {
+        float* const panel = weights_at(context, group, row * width.points() + column, rect.column);
+        kernels_.pack({&taps[column * area], pack_side}, rect.rows, rect.columns,
+                      panel + step * kernels_.panel_columns, 0);
+      }
+    }
+  }
+
+  /// To 16 bits, each row within its own place.
+  void narrow_inputs(const Task& task) const {
+    const PointMatrices inputs = inputs_.in(task.scratch);
+    for (int point = 0; point < form_.points(); ++point) {
+      kernels_.narrow({inputs.at(point), inputs.tile_pitch}, task.rows.size(), inputs.tile_pitch, 0,
+                      {reinterpret_cast<std::byte*>(inputs.at(point)), inputs.tile_pitch * 4});
     }
   }
 
@@ -168,16 +192,17 @@ class Winograd {
     const float* weights = weights_at(task.context, task.batch, 0, columns.begin);
     Product product{.rows = task.rows.size(),
                     .columns = round_up(columns.size(), kernels_.lanes),
-                    .steps = shape_.inputs,
+                    .steps = tap_steps_,
                     .left = {.pitch = inputs.tile_pitch * 4, .segments = segments_},
-                    .right = {.step = step, .stride = depth_ * step}};
+                    .right = {.step = step, .stride = steps_ * step},
+                    .epilogue = {.keeps_integers = true}};
     for (int point = 0; point < form_.points(); ++point) {
       product.left.data = inputs.at(point);
       product.right.data = std::exchange(weights, weights + point_floats());
       product.result = {products.at(point), products.tile_pitch};
       product.upcoming = {};
       if (point + 1 < form_.points()) {
-        product.upcoming = std::as_bytes(std::span(weights, columns.size() * depth_));
+        product.upcoming = std::as_bytes(std::span(weights, columns.size() * steps_));
       }
       kernels_.multiply(product);
     }
@@ -223,11 +248,13 @@ class Winograd {
   }
 
   InstructionSet set_;
+  bool integers_;
   const TileKernels& kernels_;
   ConvShape shape_;
   std::int64_t merged_;
   WinogradForm form_;
-  std::int64_t depth_;
+  std::int64_t tap_steps_;
+  std::int64_t steps_;
   Blocking blocking_;
   Scratch scratch_;
   TileReader reader_;

@@ -19,6 +19,26 @@ bool fits(const ConvShape& shape, int tile) {
   return taps > 1 && height % 2 == 1 && width % 2 == 1 && tile + taps - 1 <= most_points;
 }
 
+bool has_integers(const Request& request) { return is_integer(request.problem[Role::x].type); }
+
+/// F(2x2, 3x3) only adds and halves, so it is exact on 8-bit integers: its factors fit in 16 bits
+/// and, up to this depth, its sums in 32. They reach the epilogue as floats.
+bool is_exact(const Request& request) {
+  constexpr std::int64_t most_depth = 1200;
+  const Problem& problem = request.problem;
+  const auto is_byte = [&](Role role) {
+    return is_integer(problem[role].type) && bits_of(problem[role].type) == 8;
+  };
+  const ConvShape shape(problem);
+  return problem.kind() == OpKind::conv && is_byte(Role::x) && problem[Role::w].type == s8 &&
+         shape.axes[1].taps == 3 && shape.axes[2].taps == 3 &&
+         shape.axes[0].taps * shape.inputs <= most_depth && !problem.has(Role::w_zero_point) &&
+         (!problem.has(Role::x_zero_point) || is_byte(Role::x_zero_point)) &&
+         (!problem.has(Role::x_scale) || problem[Role::x_scale].elements() == 1) &&
+         (!problem.has(Role::w_scale) || Convolution(problem).problem.slot(Role::w_scale) < 0) &&
+         (problem[Role::result].type != s32 || !problem.epilogue.empty());
+}
+
 /// For one group, on one core. A product cannot run faster than its weights arrive, and with few
 /// rows that binds.
 double product_cycles(const Request& request, const ConvShape& shape, double rows, double depth) {
@@ -50,7 +70,8 @@ double winograd_cycles(const Request& request, const ConvShape& original, int ti
   const WinogradForm form(shape, tile);
   const int lanes = instruction_set_of(request.device).lanes();
   const std::int64_t depth = shape.axes[0].taps * shape.inputs;
-  constexpr double transform_cycles = 4.5;  // For a vector at a point, through both passes.
+  const double transform_cycles =
+      has_integers(request) ? 9 : 4.5;  // For a vector at a point, through both passes.
   const double vectors =
       shape.axes[0].taps * ceil_div(shape.inputs, lanes) + ceil_div(shape.outputs, lanes);
   double cycles = form.tiles() * vectors;
@@ -66,7 +87,8 @@ double winograd_cycles(const Request& request, const ConvShape& original, int ti
 /// The tile sizes that fit, the fastest first.
 std::vector<int> winograd_forms(const Request& request, const ConvShape& shape) {
   std::vector<int> tiles(tile_sizes.begin(), tile_sizes.end());
-  std::erase_if(tiles, [&](int tile) { return !fits(shape, tile); });
+  std::erase_if(
+      tiles, [&](int tile) { return !fits(shape, tile) || (has_integers(request) && tile != 2); });
   std::stable_sort(tiles.begin(), tiles.end(), [&](int a, int b) {
     return winograd_cycles(request, shape, a) < winograd_cycles(request, shape, b);
   });
@@ -75,8 +97,9 @@ std::vector<int> winograd_forms(const Request& request, const ConvShape& shape) 
 
 bool pays(const Request& request) {
   const ConvShape shape(request.problem);
-  const bool has_dot_product =
-      request.problem[Role::x].type == bf16 && instruction_set_of(request.device).bf16_dot;
+  const InstructionSet set = instruction_set_of(request.device);
+  if (has_integers(request) && set.int8_dot) return false;
+  const bool has_dot_product = request.problem[Role::x].type == bf16 && set.bf16_dot;
   return winograd_cycles(request, shape, winograd_forms(request, shape).front()) <
          direct_cycles(request, shape) / (has_dot_product ? 2 : 1);
 }
@@ -110,6 +133,9 @@ Engine winograd_engine(std::string name, std::vector<OpKind> ops,
         const ConvShape shape(request.problem);
         return std::to_string(shape.axes[1].taps) + 'x' + std::to_string(shape.axes[2].taps);
       }};
+  const Need types = {"floats, or 8-bit integers on which it is exact", [](const Request& request) {
+                        return !has_integers(request) || is_exact(request);
+                      }};
   const Need terms = {"at least one pixel and one channel", [](const Request& request) {
                         const ConvShape shape(request.problem);
                         return shape.pixels() > 0 && shape.inputs > 0 && shape.outputs > 0;
@@ -127,8 +153,7 @@ Engine winograd_engine(std::string name, std::vector<OpKind> ops,
       .ops = std::move(ops),
       .notes = {Note::winograd},
       .in_place = {Role::extra},
-      .needs = conv_needs({window, needs::unstrided(), needs::undilated(),
-                           needs::type(Role::x, {f32, bf16, f16}), terms}),
+      .needs = conv_needs({window, needs::unstrided(), needs::undilated(), types, terms}),
       .priority = {{"it is estimated to beat the direct algorithm", pays, 60}, {.priority = 20}},
       .configs = configs,
       .build = take_prepared};

@@ -143,6 +143,23 @@ struct Interpolation {
   }
 };
 
+template <bool SecondPass>
+struct IntegerInterpolation {
+  static constexpr int inputs = 4;
+  static constexpr int outputs = 2;
+
+  static HWY_INLINE void apply(const Vector* in, Vector* out) {
+    static_assert(integer_weight_factor == 1 << 2);
+    const auto sum = [in](int point) KEIRIN_VECTOR_LAMBDA { return hn::BitCast(ints, in[point]); };
+    const auto finish = [](IntVector total) KEIRIN_VECTOR_LAMBDA {
+      return SecondPass ? hn::ConvertTo(floats, hn::ShiftRight<2>(total))
+                        : hn::BitCast(floats, total);
+    };
+    out[0] = finish(sum(0) + sum(1) + sum(2));
+    out[1] = finish(sum(1) - sum(2) + sum(3));
+  }
+};
+
 /// For an axis with one tap.
 struct Identity {
   static constexpr int inputs = 1;
@@ -198,6 +215,9 @@ constexpr std::array pass_table = {
     entry<8, 5>,
     entry<8, 7>};
 
+constexpr std::array integer_passes = {transform<IntegerInterpolation<false>>,
+                                       transform<IntegerInterpolation<true>>};
+
 const WinogradPasses& find_passes(int points, int count) {
   return std::find_if(
              pass_table.begin(), pass_table.end(),
@@ -211,6 +231,10 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace keirin::engines {
+
+TransformKernel integer_interpolation(InstructionSet set, bool second_pass) {
+  return (*KEIRIN_DISPATCH(set, integer_passes))[second_pass ? 1 : 0];
+}
 
 const WinogradPasses& winograd_passes(InstructionSet set, int points, int count) {
   return KEIRIN_DISPATCH(set, find_passes)(points, count);

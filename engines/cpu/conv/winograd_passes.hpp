@@ -30,6 +30,11 @@ struct WinogradPasses {
   TransformKernel interpolate;  ///< From the points to `count` values.
 };
 
+/// The interpolation of F(2x2, 3x3) on s32 sums, from weights that were multiplied by this to keep
+/// them whole. The second pass divides again, and gives floats.
+inline constexpr int integer_weight_factor = 4;
+TransformKernel integer_interpolation(InstructionSet set, bool second_pass);
+
 /// For 1, 4, 6 or 8 points, and a count of taps or outputs that `winograd_forms` uses with them.
 const WinogradPasses& winograd_passes(InstructionSet set, int points, int count);
 

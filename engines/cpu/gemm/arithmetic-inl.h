@@ -20,17 +20,15 @@ namespace keirin::engines::HWY_NAMESPACE {
 using Floats = hn::DFromV<Vector>;
 using Ints = hn::DFromV<IntVector>;
 
-/// Stores the first `count` floats, which are exact in T, as T.
+/// Floats that are exact in T, as T.
 template <class T>
-HWY_INLINE void store_as(Vector values, void* to, std::size_t count = lanes) {
-  const hn::Rebind<T, Floats> narrow;
+HWY_INLINE auto narrowed_to(Vector values) {
   if constexpr (std::is_same_v<T, float>) {
-    hn::StoreN(values, narrow, static_cast<T*>(to), count);
+    return values;
   } else if constexpr (std::is_integral_v<T>) {
-    hn::StoreN(hn::DemoteTo(narrow, hn::ConvertInRangeTo(ints, values)), narrow,
-               static_cast<T*>(to), count);
+    return hn::DemoteTo(hn::Rebind<T, Floats>(), hn::ConvertInRangeTo(ints, values));
   } else {
-    hn::StoreN(hn::DemoteTo(narrow, values), narrow, static_cast<T*>(to), count);
+    return hn::DemoteTo(hn::Rebind<T, Floats>(), values);
   }
 }
 
@@ -42,7 +40,7 @@ struct Widening {
   static constexpr int step_depth = 1;
   static constexpr int vector_bytes = lanes * sizeof(Stored);
 
-  static HWY_INLINE void pack(const Vector* rows, std::byte* to) { store_as<Stored>(rows[0], to); }
+  static HWY_INLINE void pack(const Vector* rows, std::byte* to) { hn::StoreU(narrowed_to<Stored>(rows[0]), hn::Rebind<Stored, Floats>(), reinterpret_cast<Stored*>(to)); }
   static HWY_INLINE Vector load(const std::byte* from) {
     const hn::Rebind<Stored, Floats> narrow;
     const auto stored = hn::LoadU(narrow, reinterpret_cast<const Stored*>(from));

@@ -51,7 +51,7 @@ void Blocking::cut_depth(const Request& request) {
     const std::int64_t tasks = std::max<std::int64_t>(shape_.batches, 1) *
                                ceil_div(shape_.rows, efficient_side) *
                                ceil_div(shape_.columns, efficient_side);
-    const std::int64_t possible = shape_.steps() / block_steps;
+    const std::int64_t possible = std::min(depth_blocks(), shape_.steps() / block_steps);
     sum_parts_ = std::max<std::int64_t>(1, std::min(ample_tasks / tasks, possible));
   }
   const std::int64_t panel_bytes =

@@ -55,10 +55,10 @@ HWY_INLINE void finish_tile(Vector (&values)[Height][Width], const TileEpilogue&
     KEIRIN_FOR_TILE (r, v) values[r][v] = at_most(at_least(values[r][v], low), high);
   }
   RowWalk<float> to(result, row, column);
-if (Width * lanes * 4 % 64 == 0 && epilogue.streams) {
-  KEIRIN_FOR_TILE(r, v) hn::Stream(values[r][v], floats, to.at(r, v));
-  return;
-}
+  if (Width * lanes * 4 % 64 == 0 && epilogue.streams) {
+    KEIRIN_FOR_TILE (r, v) hn::Stream(values[r][v], floats, to.at(r, v));
+    return;
+  }
   KEIRIN_FOR_TILE (r, v) access.store(values[r][v], to.at(r, v));
 }
 

@@ -81,8 +81,7 @@ HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Heig
   const Panels panels = product.right;
   const auto* right =
       static_cast<const std::byte*>(panels.data) + column / panel_columns * panels.stride;
-  const std::int64_t left_step = product.left.step;
-  const auto step = [&](std::int64_t& at) KEIRIN_VECTOR_LAMBDA {
+  const auto step = [&](std::int64_t at) KEIRIN_VECTOR_LAMBDA {
     decltype(Policy::load(right)) factors[Width];
     KEIRIN_UNROLL
     for (int v = 0; v < Width; ++v) {
@@ -92,19 +91,27 @@ HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Heig
     KEIRIN_FOR_TILE (r, v) {
       sums[r][v] = Policy::multiply_add(Policy::broadcast(left[r] + at), factors[v], sums[r][v]);
     }
-    at = opaque(at + left_step);
     right = opaque(right + panels.step);
   };
   constexpr bool unrolls =
       HWY_TARGET != HWY_SSE2 && Height > tile_rows / 2 && Width >= panel_vectors;
+  const std::int64_t left_step = product.left.step;
   for (std::int64_t at : product.left.segments) {
     std::int64_t steps = product.steps;
-    for (; unrolls && steps >= unrolled_steps; steps -= unrolled_steps) {
+    for (; unrolls && left_step == left_step_bytes && steps >= unrolled_steps;
+         steps -= unrolled_steps) {
       lookahead.fetch(unrolled_steps);
       KEIRIN_UNROLL
-      for (int next = 0; next < unrolled_steps; ++next) step(at);
+      for (int next = 0; next < unrolled_steps; ++next) step(at + next * left_step_bytes);
+      at = opaque(at + unrolled_steps * left_step_bytes);
     }
-    for (; steps > 0; --steps) {
+    for (; unrolls && std::is_same_v<Policy, Widening<float>> && steps >= unrolled_steps;
+         steps -= unrolled_steps) {
+      lookahead.fetch(unrolled_steps);
+      KEIRIN_UNROLL
+      for (int next = 0; next < unrolled_steps; ++next, at = opaque(at + left_step)) step(at);
+    }
+    for (; steps > 0; --steps, at += left_step) {
       lookahead.fetch(1);
       step(at);
     }
@@ -226,13 +233,26 @@ void pack(ConstBlock values, std::int64_t depth, std::int64_t columns, void* pan
 template <class T>
 void narrow(ConstBlock values, std::int64_t rows, std::int64_t columns, float offset,
             LeftBlock to) {
+  const hn::Rebind<T, Floats> tag;
   for (std::int64_t row = 0; row < rows; ++row) {
     const float* from = values.row(row);
     T* const narrowed = reinterpret_cast<T*>(to.row(row));
-    for_each_vector(columns, [&](std::int64_t at, auto access) KEIRIN_VECTOR_LAMBDA {
-      store_as<T>(access.load(from + at) + splat(offset), narrowed + at,
-                  std::is_same_v<decltype(access), Whole> ? lanes : columns - at);
-    });
+    const auto shifted = [&](std::int64_t at, auto access) KEIRIN_VECTOR_LAMBDA {
+      return access.load(from + at) + splat(offset);
+    };
+    std::int64_t at = 0;
+    if constexpr (std::is_same_v<T, std::int16_t>) {
+      const hn::Repartition<T, Ints> halves;
+      for (; at + 2 * lanes <= columns; at += 2 * lanes) {
+        const IntVector low = hn::ConvertInRangeTo(ints, shifted(at, Whole{}));
+        const IntVector high = hn::ConvertInRangeTo(ints, shifted(at + lanes, Whole{}));
+        hn::StoreU(hn::OrderedDemote2To(halves, low, high), halves, narrowed + at);
+      }
+    }
+    for (; at + lanes <= columns; at += lanes)
+      hn::StoreU(narrowed_to<T>(shifted(at, Whole{})), tag, narrowed + at);
+    if (at < columns)
+      hn::StoreN(narrowed_to<T>(shifted(at, Part{columns - at})), tag, narrowed + at, columns - at);
   }
 }
 
