@@ -36,6 +36,15 @@ HWY_INLINE Vector mish_gate(Vector x) {
   return numerator / (numerator + splat(2));
 }
 
+/// The derivative of a gated function is a sum that cancels where `factor * x` is at `root`. Within
+/// an eighth of it, a polynomial in the distance takes over, and keeps the relative error small.
+HWY_INLINE Vector near_root(Vector x, float factor, double root, Vector sum, auto... coefficients) {
+  const float rounded = static_cast<float>(root);
+  const Vector distance = linear(x, factor, -rounded) - splat(static_cast<float>(root - rounded));
+  return hn::IfThenElse(hn::Abs(distance) < splat(0.125F),
+                        distance * math::polynomial(distance, coefficients...), sum);
+}
+
 template <Function function>
 HWY_INLINE Vector value(Vector x, float alpha, float beta) {
   const Vector zero = splat(0);
@@ -123,24 +132,33 @@ HWY_INLINE Vector derivative(Vector x, float alpha, float beta) {
       return math::logistic(x * splat(alpha));
     case Function::swish: {
       const Vector scaled = x * splat(alpha);
-      return hn::MulAdd(scaled, math::logistic_slope(scaled), math::logistic(scaled));
+      const Vector sum = hn::MulAdd(scaled, math::logistic_slope(scaled), math::logistic(scaled));
+      return near_root(x, alpha, -1.27846454276107, sum, 0.217811912F, 0.146648809F, 0.0187717583F,
+                       -0.0152232721F);
     }
     case Function::mish: {
       const Vector e = math::exp_no_overflow(at_most(x, splat(20)));
       const Vector denominator = hn::MulAdd(e, e + splat(2), splat(2));
       const Vector slope = splat(4) * e * (e + one) / denominator / denominator;
-      return hn::MulAdd(x, hn::IfThenElseZero(x < splat(20), slope), mish_gate(x));
+      const Vector sum = hn::MulAdd(x, hn::IfThenElseZero(x < splat(20), slope), mish_gate(x));
+      return near_root(x, 1, -1.1924312145155, sum, 0.266948402F, 0.20473142F, 0.0416608416F,
+                       -0.0203304403F);
     }
     case Function::gelu_erf: {
       const Vector density = splat(0.39894228F) * math::exp_no_overflow(x * x * splat(-0.5F));
-      return hn::MulAdd(x, density, math::normal_cdf(x));
+      const Vector sum = hn::MulAdd(x, density, math::normal_cdf(x));
+      return near_root(x, 1, -0.751791524693564, sum, 0.431494445F, 0.388284445F, -0.0184294526F,
+                       -0.113711111F);
     }
     case Function::gelu_tanh: {
       // The slope is 0 long before this bound, and must not meet an infinite square.
       const Vector square = at_most(x * x, splat(1e4F));
       const Vector inner = x * linear(square, gelu_third, gelu_first);
-      return hn::MulAdd(x * math::logistic_slope(inner), linear(square, 3 * gelu_third, gelu_first),
-                        math::logistic(inner));
+      const Vector sum =
+          hn::MulAdd(x * math::logistic_slope(inner), linear(square, 3 * gelu_third, gelu_first),
+                     math::logistic(inner));
+      return near_root(x, 1, -0.752461422071016, sum, 0.43040061F, 0.387517899F, -0.0160413478F,
+                       -0.113644063F);
     }
     case Function::hardsigmoid: {
       const Vector gate = linear(x, alpha, beta);
