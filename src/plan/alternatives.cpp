@@ -25,13 +25,17 @@ bool is_quantized(const Problem& problem, Role role) {
          problem.has(quantization_role(role, Role::x_zero_point));
 }
 
+/// f32 could not hold the exact sums of such a contraction, so its factors widen only to s8.
+bool sums_plain_integers(const Problem& problem) {
+  return std::ranges::all_of(std::array{Role::x, Role::w}, [&](Role factor) {
+    return problem.has(factor) && is_integer(problem[factor].type) &&
+           !is_quantized(problem, factor);
+  });
+}
+
 bool can_widen(const Problem& problem, Role role) {
   if (!is_contraction(problem.kind()) || (role != Role::x && role != Role::w)) return false;
-  const auto is_plain_integer = [&](Role factor) {
-    return is_integer(problem[factor].type) && !is_quantized(problem, factor);
-  };
-  // f32 could not hold their exact sums.
-  if (is_plain_integer(Role::x) && is_plain_integer(Role::w)) return false;
+  if (sums_plain_integers(problem)) return bits_of(problem[role].type) < bits_of(s8);
   return is_quantized(problem, role) || bits_of(problem[role].type) < bits_of(f32);
 }
 
@@ -123,7 +127,8 @@ class Adapter {
     const bool folded = std::ranges::all_of(step.problem.operands, [](const Operand& operand) {
       return operand.access == Access::constant;
     });
-    const View result = temporary(f32, piece_.view(slot).spec.dims, layout, folded);
+    const Type type = sums_plain_integers(problem_) ? s8 : f32;
+    const View result = temporary(type, piece_.view(slot).spec.dims, layout, folded);
     Program::write(step, Role::result, result);
     alternative_.steps.push_back(std::move(step));
     return result;
@@ -218,7 +223,7 @@ Problem with_canonical_layouts(Problem piece) {
 
 bool loses_exactness(const Problem& piece, Changes changes) {
   return (changes & widen_operands) != 0 && is_integer(piece[Role::x].type) && piece.has(Role::w) &&
-         is_integer(piece[Role::w].type);
+         is_integer(piece[Role::w].type) && !sums_plain_integers(piece);
 }
 
 std::string_view changes_text(Changes changes) {
