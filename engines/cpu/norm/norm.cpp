@@ -48,14 +48,27 @@ class NormSweep final : public StatisticsSweep {
   std::optional<SlotGrid> shift_;
 };
 
+/// Groups without channels have no lines to sweep, but they do have statistics, which are NaN.
+Kernel statistics_of_nothing(const Problem& problem) {
+  return {.run = [problem](const Context& context) {
+    for (const auto& [role, spec, access] : problem.operands) {
+      for (std::int64_t i = 0; access == Access::written && i < spec.elements(); ++i) {
+        write_element(spec.type, context.arguments.get(role), spec.offset_of(i),
+                      std::numeric_limits<double>::quiet_NaN());
+      }
+    }
+  }};
+}
+
 }  // namespace
 
 Engine norm_sweep() {
   Engine engine = sweep_engine<NormSweep>("cpu.norm", OpKind::norm, {Role::x, Role::extra});
-  engine.needs.push_back({"a channel in each group", [](const Request& request) {
-                            return request.problem.as<Norm>().groups == 1 ||
-                                   request.problem[Role::x].dims[1] > 0;
-                          }});
+  engine.build = [build = engine.build](const Request& request, const Config& config) {
+    const Problem& problem = request.problem;
+    const bool has_lines = problem.as<Norm>().groups == 1 || problem[Role::x].dims[1] > 0;
+    return has_lines ? build(request, config) : statistics_of_nothing(problem);
+  };
   return engine;
 }
 
