@@ -1,0 +1,168 @@
+// Convolution and matmul at sizes that the random problems do not reach: several blocks in each
+// direction, split sums, and many threads.
+#include <gmock/gmock.h>
+
+#include <cmath>
+
+#include "tests/support/trial.hpp"
+
+namespace keirin::test {
+namespace {
+
+using testing::HasSubstr;
+
+/// Runs the tasks one after the other, under every worker number in turn, and counts them.
+class CountingPool : public ThreadPool {
+ public:
+  explicit CountingPool(int threads) : threads_(threads) {}
+
+  int threads() const override { return threads_; }
+  void run(std::int64_t tasks, int workers, LoopBody body) override {
+    most_tasks = std::max(most_tasks, tasks);
+    for (std::int64_t task = 0; task < tasks; ++task) body(task, static_cast<int>(task % workers));
+  }
+
+  std::int64_t most_tasks = 0;
+
+ private:
+  int threads_;
+};
+
+struct Layer {
+  std::int64_t inputs;
+  std::int64_t outputs;
+  std::int64_t side;
+  std::int64_t taps;
+  std::int64_t stride = 1;
+  std::int64_t groups = 1;
+};
+
+Tensor add_layer(Trial& trial, const Layer& layer, const Layout& layout = channels_last) {
+  const Tensor x =
+      trial.input("x", f32, {1, layer.inputs, layer.side, layer.side}, uniform(-1, 1), layout);
+  const Tensor w =
+      trial.constant("w", f32, {layer.outputs, layer.inputs / layer.groups, layer.taps, layer.taps},
+                     uniform(-1, 1, 2));
+  return trial.output("y", conv(x, w,
+                                {.stride = {layer.stride, layer.stride},
+                                 .padding = {layer.taps / 2, layer.taps / 2},
+                                 .groups = layer.groups}));
+}
+
+/// For an output without an epilogue. Winograd is held to its documented bound.
+void expect_every_candidate_right(const Trial& trial, Uid output, int threads) {
+  const std::vector<Outcome> outcomes = trial.run_every_candidate(threads);
+  const Expectations strict = trial.expectations(outcomes.front().plan);
+  double largest = 0;
+  for (const Expected& element : strict.at(output))
+    largest = std::max(largest, std::abs(element.value));
+  Expectations winograd = strict;
+  for (Expected& element : winograd.at(output)) element.tolerance += 2e-5 * largest;
+  for (const Outcome& outcome : outcomes) {
+    const bool is_winograd = std::ranges::count(outcome.plan.steps()[0].notes, Note::winograd) > 0;
+    EXPECT_EQ(faults_of(outcome, is_winograd ? winograd : strict), "") << threads << " threads";
+  }
+}
+
+TEST(CpuContraction, IsRightOnAnyNumberOfThreads) {
+  for (const int threads : {1, 3, 7, 64}) {
+    for (const Layer& layer : {Layer{40, 72, 14, 3}, Layer{24, 40, 23, 1},
+                               Layer{32, 32, 17, 3, 1, 8}, Layer{72, 72, 19, 5, 2, 72}}) {
+      Trial trial;
+      const Tensor y = add_layer(trial, layer, threads % 2 == 0 ? channels_first : channels_last);
+      expect_every_candidate_right(trial, y, threads);
+    }
+  }
+}
+
+TEST(CpuContraction, CarriesSumsAcrossDepthBlocksAndParts) {
+  for (const Dims& sizes : {Dims{3, 9000, 10}, Dims{50, 2500, 37}}) {
+    Trial trial;
+    const Tensor x = trial.input("x", f32, {sizes[0], sizes[1]}, uniform(-1, 1));
+    const Tensor w = trial.constant("w", f32, {sizes[1], sizes[2]}, uniform(-1, 1, 2));
+    const Tensor old = trial.input("old", f32, {sizes[0], sizes[2]}, uniform(-1, 1, 3));
+    trial.output("y", relu(matmul(x, w) + old), row_major, {.alias = old});
+    EXPECT_EQ(trial.faults_of_every_candidate(3), "");
+  }
+}
+
+TEST(CpuContraction, GivesWeightGradientsOverManyBlocksAndTiles) {
+  for (const Layer& layer : {Layer{136, 140, 5, 3}, Layer{9, 20, 70, 3}}) {
+    Trial trial;
+    const Tensor x = trial.input("x", f32, {1, layer.inputs, layer.side, layer.side},
+                                 uniform(-1, 1), channels_last);
+    const Tensor dy = trial.input("dy", f32, {1, layer.outputs, layer.side, layer.side},
+                                  uniform(-1, 1, 2), channels_last);
+    const Tensor dw = trial.output(
+        "dw",
+        conv_weight_gradient(x, dy, {layer.outputs, layer.inputs, 3, 3}, {.padding = {1, 1}}));
+    expect_every_candidate_right(trial, dw, 3);
+  }
+}
+
+TEST(CpuContraction, IntegerSumsAreExactAtTheirLargestInEveryAlgorithm) {
+  constexpr std::int64_t channels = 1200;
+  Trial trial;
+  const Tensor x = trial.input("x", u8, {1, channels, 4, 4}, all_equal(255), channels_last);
+  const Tensor zero = trial.constant("zero", s8, {1}, all_equal(-128));
+  const Tensor w = trial.constant("w", s8, {2, channels, 3, 3}, all_equal(-128));
+  const Tensor y = trial.output("y", conv(dequantize(x, {.zero_point = zero}), w));
+  std::string tags;
+  for (const Outcome& outcome : trial.run_every_candidate()) {
+    EXPECT_THAT(outcome[y], testing::Each(383.0 * -128 * 9 * channels)) << outcome.tag;
+    tags += outcome.tag;
+  }
+  EXPECT_THAT(tags, HasSubstr("winograd"));
+}
+
+TEST(CpuContraction, PadsWithTheZeroPointInEveryArithmetic) {
+  for (const Type type : {u8, s8}) {
+    Trial trial;
+    const Tensor x = trial.input("x", type, {2, 19, 6, 7},
+                                 uniform(lowest_of(type), highest_of(type)), channels_last);
+    const Tensor zero = trial.input("zero", type, {1}, all_equal(37));
+    const Tensor w = trial.constant("w", s8, {21, 19, 3, 3}, uniform(-128, 127, 2));
+    const Tensor y =
+        trial.output("y", conv(dequantize(x, {.zero_point = zero}), w, {.padding = {1, 1}}));
+    const std::vector<double> expected = trial.run_reference()[y];
+    std::string tags;
+    for (const Outcome& outcome : trial.run_every_candidate()) {
+      EXPECT_EQ(outcome[y], expected) << outcome.tag;
+      tags += outcome.tag;
+    }
+    EXPECT_THAT(tags, HasSubstr("byte_quads"));
+  }
+}
+
+TEST(CpuContraction, SplitsOneImageFinelyEnoughForSixtyFourThreads) {
+  constexpr int threads = 64;
+  for (const Layer& layer :
+       {Layer{3, 64, 224, 7, 2}, Layer{64, 64, 56, 3}, Layer{256, 64, 56, 1},
+        Layer{256, 256, 14, 3}, Layer{512, 512, 14, 3, 2}, Layer{2048, 512, 7, 1},
+        Layer{512, 512, 7, 3}, Layer{128, 128, 56, 3, 1, 128}}) {
+    const auto pool = std::make_shared<CountingPool>(threads);
+    Trial trial;
+    add_layer(trial, layer);
+    const Plan plan = Runtime({.pool = pool}).plan(trial.graph);
+    pool->most_tasks = 0;
+    trial.run(plan);
+    // A few idle threads can be better than a second round of tasks for some.
+    EXPECT_GE(pool->most_tasks, threads * 3 / 4) << plan.steps()[0].problem.text();
+  }
+}
+
+TEST(CpuContraction, WorkspaceDoesNotGrowWithTheBatchOrTheImage) {
+  for (const std::int64_t stride : {1, 2}) {
+    for (const Dims& dims : {Dims{1, 64, 56, 56}, Dims{100, 64, 56, 56}, Dims{1, 64, 2000, 2000}}) {
+      Graph graph;
+      const Tensor w = graph.constant("w", f32, {64, 64, 3, 3},
+                                      std::vector<float>(std::size_t{64} * 64 * 9).data());
+      graph.output("y", conv(graph.input("x", f32, dims), w,
+                             {.stride = {stride, stride}, .padding = {1, 1}}));
+      EXPECT_LT(shared_runtime().plan(graph).workspace_bytes(), std::size_t{3} << 20);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace keirin::test
