@@ -39,9 +39,9 @@ struct Lookahead {
   const std::byte* next;
   std::int64_t advance;  // For `unrolled_steps` steps. Rounded down, so as not to pass the end.
 
-  HWY_INLINE void fetch(int steps) {
+  HWY_INLINE void fetch() {
     __builtin_prefetch(next, 0, 2);
-    next += std::min(cache_line, advance * steps / unrolled_steps);
+    next = opaque(next + advance);
   }
 };
 
@@ -95,24 +95,29 @@ HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Heig
   };
   constexpr bool unrolls =
       HWY_TARGET != HWY_SSE2 && Height > tile_rows / 2 && Width >= panel_vectors;
+  // The counters are opaque, or working out their final values would take as long as a short sum.
   const std::int64_t left_step = product.left.step;
   for (std::int64_t at : product.left.segments) {
     std::int64_t steps = product.steps;
-    for (; unrolls && left_step == left_step_bytes && steps >= unrolled_steps;
-         steps -= unrolled_steps) {
-      lookahead.fetch(unrolled_steps);
-      KEIRIN_UNROLL
-      for (int next = 0; next < unrolled_steps; ++next) step(at + next * left_step_bytes);
-      at = opaque(at + unrolled_steps * left_step_bytes);
+    // A left step that is fixed goes into the addresses. Any other is added as it comes.
+    const auto unrolled_run = [&](std::int64_t fixed) KEIRIN_VECTOR_LAMBDA {
+      for (; steps >= unrolled_steps; steps = opaque(steps - unrolled_steps)) {
+        lookahead.fetch();
+        KEIRIN_UNROLL
+        for (int next = 0; next < unrolled_steps; ++next) {
+          step(at + next * fixed);
+          if (fixed == 0) at = opaque(at + left_step);
+        }
+        at = opaque(at + unrolled_steps * fixed);
+      }
+    };
+    if (unrolls && HWY_LIKELY(left_step == left_step_bytes)) {
+      unrolled_run(left_step_bytes);
+    } else if (unrolls && std::is_same_v<Policy, Widening<float>>) {
+      unrolled_run(0);
     }
-    for (; unrolls && std::is_same_v<Policy, Widening<float>> && steps >= unrolled_steps;
-         steps -= unrolled_steps) {
-      lookahead.fetch(unrolled_steps);
-      KEIRIN_UNROLL
-      for (int next = 0; next < unrolled_steps; ++next, at = opaque(at + left_step)) step(at);
-    }
-    for (; steps > 0; --steps, at += left_step) {
-      lookahead.fetch(1);
+    for (; steps > 0; steps = opaque(steps - 1), at = opaque(at + left_step)) {
+      if (!unrolls && steps % unrolled_steps == 0) lookahead.fetch();
       step(at);
     }
   }
@@ -192,7 +197,8 @@ void multiply(const Product& product) {
                              ceil_div(product.columns, panel_columns) * product.steps *
                              std::ssize(product.left.segments);
   if (!product.upcoming.empty() && steps > 0) {
-    lookahead = {product.upcoming.data(), std::ssize(product.upcoming) * unrolled_steps / steps};
+    lookahead = {product.upcoming.data(),
+                 std::min(cache_line, std::ssize(product.upcoming) * unrolled_steps / steps)};
   }
   const std::int64_t vectors = ceil_div(product.columns, lanes);
   const bool ends_squat =
