@@ -26,9 +26,8 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 template <class Number>
 bool read_whole(std::string_view text, Number& number) {
-  const char* end = text.data() + text.size();
-  const std::from_chars_result result = std::from_chars(text.data(), end, number);
-  return result.ec == std::errc() && result.ptr == end;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  return error == std::errc() && end == text.data() + text.size();
 }
 
 }  // namespace

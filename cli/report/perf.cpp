@@ -101,7 +101,7 @@ std::string perf_line(const std::string& perf_template, const Outcome& outcome) 
 std::string csv_field(std::string_view text) {
   // benchdnn's names bring their own quotes.
   const bool quoted = text.size() >= 2 && text.starts_with('"') && text.ends_with('"');
-  const std::string field(quoted ? text.substr(1, text.size() - 2) : text);
+  std::string field(quoted ? text.substr(1, text.size() - 2) : text);
   if (!quoted && !field.starts_with('"') && field.find(',') == std::string::npos) return field;
   return '"' + join(split(field, '"'), "\"\"") + '"';
 }

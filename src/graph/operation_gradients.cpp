@@ -143,6 +143,7 @@ void rule(const Attention& attention, Backward& step) {
   step.refuse(Role::mask, "attention");
   Once gradients(step.builder, [&] {
     std::vector<Input> inputs;
+    inputs.reserve(step.node.inputs.size() + 3);
     for (const Edge& edge : step.node.inputs) inputs.push_back({edge.role, step[edge.role]});
     inputs.insert(
         inputs.end(),

@@ -135,9 +135,9 @@ bool read(std::string_view text, Value& value) {
 }
 
 bool read_each(const std::vector<std::string_view>& words, auto& values) {
+  if (std::ssize(words) > std::ssize(values)) return false;
   auto* next = values.begin();
-  return std::ranges::all_of(
-      words, [&](std::string_view word) { return next != values.end() && read(word, *next++); });
+  return std::ranges::all_of(words, [&](std::string_view word) { return read(word, *next++); });
 }
 
 bool read(std::string_view text, StepArguments& values) {

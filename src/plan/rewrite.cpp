@@ -31,7 +31,8 @@ std::optional<Dims> reshaped_scale(const Dims& scale, const Dims& from, const Di
       if (left % taken != 0 || runs.back().length % taken != 0) return std::nullopt;
       if (changes) result[axis] = taken;
       left /= taken;
-      if ((runs.back().length /= taken) == 1) runs.pop_back();
+      runs.back().length /= taken;
+      if (runs.back().length == 1) runs.pop_back();
     }
     if (left != 1) return std::nullopt;
   }

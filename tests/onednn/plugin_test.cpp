@@ -122,9 +122,9 @@ TEST(OneDnn, RunsOnePlanFromSeveralThreadsAtOnce) {
   const Tensor y = trial.output("y", small_convolution(trial));
   const Plan plan = runtime().plan(trial.graph, only_onednn);
   const Outcome alone = trial.run(plan);
-  std::vector<std::jthread> threads;
-  for (int thread = 0; thread < 3; ++thread) {
-    threads.emplace_back([&] {
+  std::array<std::jthread, 3> threads;
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
       for (int run = 0; run < 10; ++run) EXPECT_EQ(trial.run(plan)[y], alone[y]);
     });
   }

@@ -162,9 +162,9 @@ TEST_F(Storing, AShippedStoreIsReadUnderTheUsersOwnAndNeverWritten) {
 
 TEST_F(Storing, FourProcessesWriteAtOnceAndLoseNothing) {
   constexpr int each = 10;
-  std::vector<pid_t> children;
-  for (int child = 0; child < 4; ++child) {
-    children.push_back(spawn_tuner(1 + child * each, 1 + (child + 1) * each));
+  std::array<pid_t, 4> children{};
+  for (int child = 0; child < std::ssize(children); ++child) {
+    children[child] = spawn_tuner(1 + child * each, 1 + (child + 1) * each);
   }
   for (const pid_t child : children) {
     int status = -1;
