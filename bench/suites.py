@@ -162,26 +162,13 @@ class Program:
         report = self.report(*listing)
         return Machine(report["device"], report["instruction_set"], report["threads"])
 
-    def peer_has_type(self, suite: Suite) -> bool:
-        """Tell whether the peer computes in a suite's type, without running anything.
-
-        If it cannot, the planner converts around its f32 kernels, which takes more
-        steps than f32 does. Timing that plan would say nothing about the peer.
-        """
-
-        def steps(variant: Suite) -> list[int]:
-            entries = self.entries(variant, "--mode=I", f"--plugin={PEER}", f"--global-impl={PEER}")
-            return [len(each["ours"]["steps"]) if each["ours"] else 0 for each in entries]
-
-        pairs = zip(steps(suite), steps(suite.in_types("f32")))
-        return any(0 < narrow <= wide for narrow, wide in pairs)
-
     def time(self, suite: Suite) -> Timings:
         """Check and time a suite beside the peer, or else beside our own f32."""
-        if suite.source_type not in ("bf16", "f16") or self.peer_has_type(suite):
-            entries = self.entries(suite, "--mode=P", f"--versus={PEER}")
-            return Timings(suite, [problem_of(entry) for entry in entries])
-        self.entries(suite, "--mode=C")
+        entries = self.entries(suite, "--mode=P", f"--versus={PEER}")
+        problems = [problem_of(entry) for entry in entries]
+        peer_ran = any(problem.peer for problem in problems)
+        if peer_ran or suite.source_type not in ("bf16", "f16"):
+            return Timings(suite, problems)
         # The twins run next to each other, so that they meet the same noise.
         twins = suite.in_types(suite.types, "f32")
         timed = [problem_of(entry) for entry in self.entries(twins, "--mode=P")]

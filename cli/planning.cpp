@@ -22,6 +22,13 @@ const PlanStep& principal_step(const Plan& plan) {
   });
 }
 
+bool reads(const Problem& problem, Type type) {
+  return std::ranges::any_of(problem.operands, [&](const Operand& operand) {
+    return operand.spec.type == type && operand.access != Access::written &&
+           operand.role != Role::extra;
+  });
+}
+
 }  // namespace
 
 Result<Plan> plan_twice(const Runtime& runtime, const Graph& graph, const PlanOptions& options,
@@ -65,6 +72,22 @@ Plan plan_principal(const Runtime& runtime, const Graph& graph, PlanOptions opti
 }
 
 bool fell_back(const Plan& plan) { return std::ranges::any_of(plan.steps(), is_fallback); }
+
+std::string_view obstacle_of(const Plan& peer, const Plan& ours, Type source) {
+  if (peer.steps().empty()) return {};
+  const PlanStep& step = principal_step(peer);
+  const auto weights_of = [&](const Problem& problem) {
+    return problem.has(Role::w) ? problem[Role::w].type : source;
+  };
+  const Type weights = weights_of(step.problem);
+  const bool widened = bits_of(weights) > bits_of(weights_of(principal_step(ours).problem));
+  if (widened || !reads(step.problem, source)) return cannot_run;
+  // A plugin may call its code a reference without the note, which would keep it out of races.
+  const bool is_reference = std::ranges::count(step.notes, Note::reference) > 0 ||
+                            step.tag.find("impl=ref") != std::string::npos;
+  const bool usual_types = is_integer(source) || std::min(bits_of(source), bits_of(weights)) >= 32;
+  return is_reference && !usual_types ? "only reference code" : "";
+}
 
 /// A step that fell back lends the plan its name, so that it shows.
 void describe(const Plan& plan, Side& side) {

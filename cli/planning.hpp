@@ -20,4 +20,9 @@ Plan plan_principal(const Runtime& runtime, const Graph& graph, PlanOptions opti
 bool fell_back(const Plan& plan);
 void describe(const Plan& plan, Side& side);
 
+inline constexpr std::string_view cannot_run = "cannot run it";
+/// Why timing the peer's plan would say nothing about the peer, or else nothing: it does not read
+/// the `source` type or the weights as they are, or has only reference code for narrow types.
+std::string_view obstacle_of(const Plan& peer, const Plan& ours, Type source);
+
 }  // namespace keirin::cli

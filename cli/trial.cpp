@@ -83,7 +83,20 @@ void Trial::prepare() {
   const Stopwatch stopwatch(phases.plan);
   options_ = session_.plan_options(given, setup_);
   options_.hint = session_.hint(given, setup_);
-  plan_ = plan_principal(session_.runtime(), setup_.graph, options_, outcome_.ours);
+  do {
+    plan_ = plan_principal(session_.runtime(), setup_.graph, options_, outcome_.ours);
+  } while (!setup_.for_saturating_kernels && refill_for(*plan_));
+}
+
+/// Gives easier fills to a plan that may saturate, and to no other. Constants are among them, so if
+/// this returns true, the graph must be planned again.
+bool Trial::refill_for(const Plan& plan) {
+  const bool saturates = std::ranges::any_of(plan.steps(), [](const PlanStep& step) {
+    return std::ranges::count(step.notes, Note::saturates) > 0;
+  });
+  if (saturates == setup_.for_saturating_kernels) return false;
+  setup_ = translate(outcome_.given, saturates);
+  return true;
 }
 
 void Trial::run(const std::function<void(const Outcome&)>& report) {
@@ -114,9 +127,9 @@ void Trial::run_candidate(const Candidate& candidate, Outcome& outcome) {
   PlanOptions options = options_;
   options.hint.reset();
   options.filter.keep.clear();
-  const Plan plan = timed(outcome.ours.plan_seconds, [&] {
-    return session_.runtime().plan(setup_.graph, candidate, options);
-  });
+  const auto make_plan = [&] { return session_.runtime().plan(setup_.graph, candidate, options); };
+  Plan plan = timed(outcome.ours.plan_seconds, make_plan);
+  if (refill_for(plan)) plan = make_plan();
   outcome.phases.plan = outcome.ours.plan_seconds;
   describe(plan, outcome.ours);
   execute(plan, outcome);
@@ -165,9 +178,11 @@ std::vector<Plan> Trial::contestants(const Plan& ours, Outcome& outcome) const {
   options.hint = ours;
   const Result<Plan> peer =
       plan_twice(session_.runtime(), setup_.graph, options, outcome.peer.emplace());
-  if (peer) return {ours, *peer};
-  outcome.detail = peer.error().what();
-  return {ours};
+  if (!peer) outcome.detail = peer.error().what();
+  outcome.peer->obstacle =
+      peer ? obstacle_of(*peer, ours, ours.spec(setup_.inputs[0].uid).type) : cannot_run;
+  if (!outcome.peer->obstacle.empty()) return {ours};
+  return {ours, *peer};
 }
 
 /// A copy has constants of its own, and so packed weights of its own, on the same candidates.

@@ -19,6 +19,7 @@ class Trial {
 
  private:
   void prepare();
+  bool refill_for(const Plan& plan);
   void run_candidate(const Candidate& candidate, Outcome& outcome);
   void execute(const Plan& plan, Outcome& outcome);
   Rig make_rig(const Setup& setup, const Plan& plan);

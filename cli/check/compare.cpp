@@ -66,6 +66,28 @@ std::string describe_mismatch(std::string_view name, const TensorSpec& spec, std
                      got, difference, difference / (expected == 0 ? 1 : std::abs(expected)));
 }
 
+/// benchdnn's fallback for an output that fails element by element.
+class NormOfErrors {
+ public:
+  explicit NormOfErrors(const Strictness& strictness) : strictness_(strictness) {}
+
+  void add(double got, double expected) {
+    if (!std::isfinite(got - expected)) return;
+    const Strictness plain = {strictness_.relative, strictness_.absolute};
+    needed_ |= !agrees(f32, got, expected, allowance_for({expected}, plain, 0));
+    squared_errors_ += (got - expected) * (got - expected);
+    squared_values_ += expected * expected;
+  }
+
+  double share() const { return needed_ ? std::sqrt(squared_errors_ / squared_values_) : 0; }
+
+ private:
+  Strictness strictness_;
+  bool needed_ = false;
+  double squared_errors_ = 0;
+  double squared_values_ = 0;
+};
+
 /// Ascending: a quarter from each end, where kernels have their borders and their tails, and the
 /// others one from each equal part of what lies between.
 std::vector<std::int64_t> choose_indices(std::int64_t size, std::int64_t count, Random& random) {
@@ -116,18 +138,25 @@ void compare(std::string_view name, const TensorSpec& spec, const std::byte* dat
   const double largest = strictness.of_largest > 0 ? largest_finite(sample.expected) : 0;
   const bool row_major_order = spec.has_layout(row_major);
   const std::int64_t count = std::ssize(sample.positions);
+  const std::int64_t earlier_errors = comparison.errors;
   std::int64_t zeros = 0;
+  NormOfErrors norm(strictness);
   for (std::int64_t i = 0; i < count; ++i) {
     const std::int64_t position = sample.positions[i];
     const Expected& expected = sample.expected[i];
     const double got =
         read_element(spec.type, data, row_major_order ? position : spec.offset_of(position));
     zeros += got == 0;
+    if (strictness.of_norm > 0 && spec.type == f32) norm.add(got, expected.value);
     if (got == expected.value) continue;
     if (agrees(spec.type, got, expected.value, allowance_for(expected, strictness, largest))) {
       continue;
     }
     comparison.complain(describe_mismatch(name, spec, position, expected.value, got));
+  }
+  if (comparison.errors == earlier_errors && norm.share() > strictness.of_norm) {
+    comparison.complain(
+        fmt::format("[{}] the errors' L2 norm is {:g} of the values'", name, norm.share()));
   }
   comparison.total += count;
   comparison.too_many_zeros |=

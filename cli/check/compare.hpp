@@ -17,6 +17,9 @@ struct Strictness {
   double absolute = 0;
   double of_largest = 0;    ///< Times the largest expected value, for sums that cancel.
   double of_tolerance = 0;  ///< Times `Expected::tolerance`, where no fill can make a result exact.
+  /// If not 0, an f32 output that needs more than `relative` and `absolute` anywhere must also have
+  /// errors whose L2 norm is within this share of the expected values'.
+  double of_norm = 0;
   double most_zeros = 0.3;  ///< An output with a larger share of zeros shows too little.
 };
 

@@ -29,6 +29,7 @@ Strictness strictness_under(const Plan& plan, Strictness strictness) {
     if (std::ranges::count(step.notes, Note::winograd) == 0) continue;
     strictness.of_largest = std::max(strictness.of_largest, winograd_error);
     strictness.of_tolerance = winograd_growth;
+    strictness.of_norm = winograd_error;
   }
   return strictness;
 }

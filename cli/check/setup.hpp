@@ -32,6 +32,7 @@ struct Setup {
   std::unique_ptr<Setup> forward = {};  ///< Of a backward problem.
   double operations = 0;                ///< As benchdnn counts them.
   Numerics numerics = {};
+  bool for_saturating_kernels = false;  ///< Whether the fills spare those with `Note::saturates`.
   std::size_t constant_bytes = 0;
   std::int64_t constant_elements = 0;
   double fill_seconds = 0;  ///< Spent on the constants.

@@ -37,6 +37,15 @@ bool is_short(double factor) {
   return std::fmod(std::frexp(factor, &exponent), 1.0 / 8) == 0;
 }
 
+bool is_arithmetic(Function function) {
+  using enum Function;
+  return function == add || function == sub || function == mul || function == div;
+}
+
+bool is_comparison(Function function) {
+  return function >= Function::eq && function <= Function::ge;
+}
+
 /// Whether the post-op gives an exact result from exact arguments of a few bits.
 bool keeps_exact(const Formula& formula) {
   using enum Function;
@@ -46,8 +55,11 @@ bool keeps_exact(const Formula& formula) {
   return std::ranges::count(rounding, formula.function) == 0 && is_short(formula.alpha);
 }
 
-bool is_comparison(Function function) {
-  return function >= Function::eq && function <= Function::ge;
+/// Whether one rounding of its argument can take a post-op's result beyond any allowance.
+bool magnifies_rounding(const PostOp& post_op) {
+  const Function function = post_op.formula.function;
+  return post_op.kind == PostOp::Kind::sum || is_comparison(function) ||
+         function == Function::round || function == Function::exp;
 }
 
 /// Whether negative values become zero.
@@ -62,12 +74,33 @@ bool rectifies(const Formula& formula) {
          std::ranges::count(vanishing, formula.function) > 0;
 }
 
+/// Whether every value becomes zero.
+bool erases(const Formula& formula) {
+  using enum Function;
+  constexpr std::array vanishing = {linear, clip, clip_open, hardsigmoid, hardswish, pow};
+  return formula.alpha == 0 && formula.beta == 0 &&
+         std::ranges::count(vanishing, formula.function) > 0;
+}
+
+/// Whether results lie within 1 of zero or are NaN for half of all arguments or more, so that an
+/// integer keeps little of them.
+bool shrinks(const Formula& formula) {
+  using enum Function;
+  constexpr std::array small = {tanh, logistic, clip, clip_open, hardsigmoid, sqrt, log, pow};
+  return std::ranges::count(small, formula.function) > 0;
+}
+
 void widen(Strictness& strictness, const Strictness& allowance) {
   strictness.relative = std::max(strictness.relative, allowance.relative);
   strictness.absolute = std::max(strictness.absolute, allowance.absolute);
 }
 
 }  // namespace
+
+double centre_of(const Quantizer& zero_point) {
+  if (zero_point.single()) return zero_point.value;
+  return lowest_of(type_of(zero_point.type)) < 0 ? 0 : 4;
+}
 
 Dims masked(Dims dims, std::int64_t mask) {
   for (int axis = 0; axis < dims.size(); ++axis) {
@@ -103,7 +136,8 @@ OptionalTensor Translator::quantizer_tensor(const std::string& argument, Quantiz
   }
   const bool scale = kind == Quantizer::Kind::scale;
   const Storage storage = {type_of(found->type), counts};
-  const Fill many = scale ? powers_of_two(-4, -2) : between(-2, 2);
+  const double centre = centre_of(*found);
+  const Fill many = scale ? powers_of_two(-4, -2) : between(centre - 2, centre + 2);
   const Fill fill = found->single() ? always(found->value) : many;
   const std::string name = argument + (scale ? "_scale" : "_zero_point");
   return argument == "wei" && constant_weights_ ? constant(name, storage, fill)
@@ -149,37 +183,44 @@ Tensor Translator::apply(const PostOp& post_op, const Tensor& value,
   }
   const bool slope = formula.function == Function::prelu;
   // Never zero, so that a single value cannot wipe out the result.
-  const Fill fill = slope ? away_from_zero(f32, 0.5, 2, 0.5)
-                          : away_from_zero(type_of(post_op.operand.type), 1, 16);
+  Fill fill = slope ? away_from_zero(f32, 0.5, 2, 0.5)
+                    : away_from_zero(type_of(post_op.operand.type), 1, 16);
+  // Nor, by being far below zero, an unsigned one.
+  if (formula.function == Function::add && lowest_of(destination.type) == 0) {
+    fill = mixture(always(-1), 0.25, between(1, 16));
+  }
   const Tensor operand =
       post_operand(post_op.operand, dims, slope ? 1 : operand_channel_axis, fill);
   if (post_op.kind == PostOp::Kind::binary) return pointwise(formula, {value, operand});
   return select(post_operand(post_op.condition, dims, 1, between(0, 1)), value, operand);
 }
 
-/// benchdnn's allowances assume that each step starts from an exact value. Where one does not, the
-/// reference engine's bound follows the error through the later steps.
+/// benchdnn's reference is in f32, so it shares a kernel's roundings, and ours does not. Where no
+/// fill can avoid one that matters, the reference engine's bound on it is allowed.
 void Translator::allow_for_attributes(Destination& destination) const {
   Strictness& strictness = destination.strictness;
-  bool exact = strictness.relative == 0 && strictness.absolute == 0 && strictness.of_largest == 0;
+  bool exact = strictness.relative == 0;
   bool bounded = false;
   bool rectified = lowest_of(destination.type) == 0;
   for (const Quantizer& scale : read_quantizers(given["attr-scales"], Quantizer::Kind::scale)) {
-    bounded |= !exact || !is_short(scale.argument == "dst" ? 1 / scale.value : scale.value);
+    bounded |= !is_short(scale.argument == "dst" ? 1 / scale.value : scale.value);
   }
   for (const PostOp& post_op : post_ops) {
     const Formula& formula = post_op.formula;
-    bounded |= !exact || (post_op.kind == PostOp::Kind::sum && !keeps_exact(formula));
+    bounded |= !exact && magnifies_rounding(post_op);
+    bounded |= post_op.kind == PostOp::Kind::sum && !is_short(formula.alpha);
     exact &= keeps_exact(formula);
     rectified |= rectifies(formula);
-    if (is_comparison(formula.function)) strictness.most_zeros = 1;
+    if (is_comparison(formula.function) || erases(formula) ||
+        (is_integer(destination.type) && shrinks(formula))) {
+      strictness.most_zeros = 1;
+    }
     if (post_op.kind == PostOp::Kind::eltwise) widen(strictness, after_eltwise);
-    if (post_op.kind == PostOp::Kind::binary) widen(strictness, after_arithmetic);
+    if (post_op.kind == PostOp::Kind::binary && is_arithmetic(formula.function)) {
+      widen(strictness, after_arithmetic);
+    }
   }
-  if (quantizer("dst", Quantizer::Kind::scale)) {
-    widen(strictness, after_scale);
-    bounded |= !exact;
-  }
+  if (quantizer("dst", Quantizer::Kind::scale)) widen(strictness, after_scale);
   if (bounded) strictness.of_tolerance = 1;
   if (rectified) strictness.most_zeros = (1 + strictness.most_zeros) / 2;
 }

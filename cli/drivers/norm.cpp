@@ -1,6 +1,8 @@
 // --bnorm, --gnorm and --lnorm, which differ in the elements that share their statistics.
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "cli/batch/tags.hpp"
 #include "cli/drivers/drivers.hpp"
 #include "cli/drivers/translator.hpp"
@@ -11,8 +13,11 @@ namespace {
 // benchdnn's thresholds.
 constexpr double data_error = 5e-7;
 constexpr double parameter_gradient_error = 5e-6;
-/// A result can be the difference of a shift and a product of this size.
+/// A shift may cancel the product that it is added to, which is at least 1/32, and then no f32
+/// result has a small relative error. Narrow types would not show a shift that is too small for
+/// that.
 constexpr double largest_shift = 2;
+constexpr double largest_harmless_shift = 1.0 / 256;
 
 /// In logical order, a tensor is `sets` runs of `run` elements, `repeats` times over. The runs that
 /// have the same place in each repeat share their statistics.
@@ -26,8 +31,7 @@ double centre_of(Type type) { return lowest_of(type) < 0 ? 0 : 24; }
 
 /// A set's members pair off around its mean, and an odd one is the mean itself. So the mean is
 /// exact, and so is the sum of squares in any order.
-Fill paired_fill(Type type, const Sets& shape) {
-  const double step = is_integer(type) ? 1 : 0.25;
+Fill paired_fill(Type type, const Sets& shape, double step) {
   const double offset = centre_of(type);
   return {.at = [=](std::int64_t position) {
     const std::int64_t run = position / shape.run;
@@ -52,6 +56,12 @@ struct NormTranslator {
 
   bool has(char flag) const { return translator.given["flags"].find(flag) != std::string::npos; }
   double members() const { return static_cast<double>(sets.repeats) * sets.run; }
+  bool is_narrow() const { return bits_of(destination.type) < bits_of(f32); }
+
+  Fill shift_fill(Type type) const {
+    const double limit = is_narrow() ? largest_shift : largest_harmless_shift;
+    return around_zero(type, limit, limit / 8);
+  }
 
   Storage destination_storage() const {
     const bool two_types = !translator.given.field("dt", 1).empty();
@@ -70,8 +80,7 @@ struct NormTranslator {
           translator.input("scale", parameters, away_from_zero(parameters.type, 0.5, 2, 0.5));
     }
     if (has('H') && !translator.backward()) {
-      options.shift =
-          translator.input("shift", parameters, between(-largest_shift, largest_shift, 0.125));
+      options.shift = translator.input("shift", parameters, shift_fill(parameters.type));
     }
     if (!has('G') && !translator.backward()) return options;
     const double centre = centre_of(source.type);
@@ -86,11 +95,12 @@ struct NormTranslator {
     const NormResult result = norm(x, kind, options());
     Tensor y = translator.scaled(result.y, "src");
     if (has('A')) {
-      y = y + translator.input("src_add", source, around_zero(source.type, largest_shift, 0.25));
+      y = y + translator.input("src_add", source, shift_fill(source.type));
     }
     const bool rectified = has('R') || has('A');
+    const double shifts = is_narrow() ? largest_shift * (has('H') + has('A')) : 0;
     const Strictness strictness = {.relative = data_error,
-                                   .absolute = data_error * largest_shift * (has('H') + has('A')),
+                                   .absolute = data_error * shifts,
                                    .most_zeros = members() == 1 ? 1
                                                  : rectified    ? 0.8
                                                                 : 0.5};
@@ -115,8 +125,8 @@ struct NormTranslator {
     }
     const NormGradients gradients = norm_gradient(x, dy, kind, options(), has('G'));
     const Strictness of_data = {.relative = data_error,
-                                .absolute = has('G') ? 0 : data_error,
                                 .of_largest = data_error,
+                                .of_norm = data_error,
                                 .most_zeros = members() <= 2 ? 1 : 0.8};
     translator.output(gradients.dx, {"diff_src", source.type, source.layout, of_data, 4, incoming});
     if (has('A')) {
@@ -125,19 +135,34 @@ struct NormTranslator {
     if (translator.direction() == "BWD_D") return;
     const double terms =
         static_cast<double>(dims.product()) / std::max<std::int64_t>(parameters.dims[0], 1);
+    // A rectifier can silence all of a short sum.
+    const double most_zeros = has('R') || has('A') ? 0.8 : 0.3;
     const Strictness of_sums = {.relative = parameter_gradient_error,
-                                .of_largest = parameter_gradient_error};
+                                .of_largest = parameter_gradient_error,
+                                .of_norm = parameter_gradient_error,
+                                .most_zeros = most_zeros};
     if (has('C')) {
       translator.output(gradients.dscale,
                         {"diff_scale", parameters.type, row_major, of_sums, terms});
     }
     if (has('H')) {
-      translator.output(gradients.dshift, {"diff_shift", parameters.type, row_major, {}, terms});
+      translator.output(
+          gradients.dshift,
+          {"diff_shift", parameters.type, row_major, {.most_zeros = most_zeros}, terms});
     }
   }
 
+  /// The gradient of a lone pair cancels but for epsilon's share of the variance, so its values lie
+  /// close enough for that share to be most of it.
+  double step() const {
+    if (is_integer(source.type)) return 1;
+    const double epsilon = translator.descriptor.epsilon;
+    const bool cancels = members() <= 2 && translator.given["dir"].starts_with("BWD") && !has('G');
+    return cancels && epsilon > 0 ? std::exp2(std::ilogb(std::sqrt(epsilon)) - 5) : 0.25;
+  }
+
   void translate() const {
-    const Tensor x = translator.input("src", source, paired_fill(source.type, sets));
+    const Tensor x = translator.input("src", source, paired_fill(source.type, sets, step()));
     translator.backward() ? backward(x) : forward(x);
   }
 };

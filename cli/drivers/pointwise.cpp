@@ -13,16 +13,9 @@ bool is_among(Function function, std::initializer_list<Function> functions) {
 
 Strictness eltwise_strictness(Function function, Type type, bool backward) {
   const bool hard = is_among(function, {tanh, elu, swish, mish, log, soft_relu, gelu_tanh});
-  constexpr double threshold = 4e-6;
-  // Where the usual formula is a difference of terms near 1, benchdnn takes the error as absolute.
-  const bool cancels = is_among(function, {gelu_erf, gelu_tanh, linear, hardsigmoid, hardswish,
-                                           mish, soft_relu, log}) ||
-                       (backward && is_among(function, {tanh, logistic, swish, elu}));
   const bool mostly_flat = is_among(function, {clip, clip_open, hardsigmoid, hardswish}) ||
                            (backward && bits_of(type) <= 8);
-  return {.relative = hard ? 10 * threshold : threshold,
-          .absolute = cancels ? threshold : 0,
-          .most_zeros = mostly_flat ? 0.99 : 0.65};
+  return {.relative = hard ? 4e-5 : 4e-6, .most_zeros = mostly_flat ? 0.99 : 0.65};
 }
 
 /// Mostly near zero, where functions bend, with some values far out in their tails.

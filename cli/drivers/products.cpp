@@ -26,7 +26,7 @@ struct Range {
 /// As nearly centred on the zero point as the type allows, so that sums come out with both signs.
 Range range_of(const Translator& translator, std::string_view argument, Type type, bool wide) {
   const auto quantizer = translator.quantizer(argument, Quantizer::Kind::zero_point);
-  const double zero_point = quantizer ? quantizer->value : 0;
+  const double zero_point = quantizer ? centre_of(*quantizer) : 0;
   const double width = wide ? 64 : 8;
   const double low = std::clamp(zero_point - width / 2, lowest_of(type), highest_of(type) - width);
   return {low, low + width, zero_point};
@@ -137,9 +137,11 @@ Factors exact_factors(const Translator& translator, Type first, Type second, Typ
   // A sum grows with its terms by their mean, and with the root of their number by their spread.
   const double by_mean = wanted / std::abs(x.mean() * w.mean());
   const double by_spread = wanted * wanted / (x.mean_square() * w.mean_square());
-  const double kept = std::max(std::min(by_mean, by_spread), fewest_terms);
-  // oneDNN halves the weights of s8 by s8 on CPUs without VNNI, which is exact only for even ones.
-  const bool even = first == s8 && second == s8 && translator.given.changed("plugin");
+  // Without zeros, a first factor that is off centre would give all sums of a column one sign.
+  const double by_sign = x.mean() == 0 ? terms : terms / 4;
+  const double kept = std::max(std::min({by_mean, by_spread, by_sign}), fewest_terms);
+  // Kernels that saturate halve the weights of s8 by s8 to make room, which is exact for even ones.
+  const bool even = first == s8 && second == s8 && translator.setup.for_saturating_kernels;
   return {mixture(between(x.low, x.high), kept / terms, always(x.zero_point)),
           between(w.low, w.high, even ? 2 : 1)};
 }

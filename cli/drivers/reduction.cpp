@@ -65,8 +65,7 @@ void translate_reduction(Translator& translator) {
   if (norm) {
     options.power = translator.given.real("p");
     require(!is_integer(from) && options.power >= 1, "a norm is of floats, with p of 1 or more");
-    strictness = {.relative = 5 * f32_epsilon,
-                  .of_tolerance = options.power == 1 || options.power == 2 ? 0.0 : 1.0};
+    strictness.relative = 5 * f32_epsilon;
   }
   const Tensor x = translator.input("src", {from, dims, translator.layout("stag", dims)},
                                     fill_for(options.mode, from, to, std::max(terms, 1.0)));

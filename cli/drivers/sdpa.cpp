@@ -52,7 +52,7 @@ struct AttentionTranslator {
     const double factor = translator.backward() ? 4 : 1;
     const Strictness strictness = {.absolute = factor * f32_epsilon,
                                    .of_largest = factor * std::max(error, epsilon_of(value.type())),
-                                   .most_zeros = 0.9};
+                                   .most_zeros = translator.backward() ? 0.7 : 0.9};
     translator.output(
         result, {name, storage(part).type, storage(part).layout, strictness, length * head_sizes});
   }

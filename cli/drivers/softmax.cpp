@@ -28,9 +28,8 @@ void translate_softmax(Translator& translator) {
   Storage destination = {translator.type("ddt"), dims, translator.layout("dtag", dims)};
   if (destination.layout.kind == Layout::Kind::open) destination.layout = source.layout;
 
-  // Under a lone peak the logarithm is near 0, so it gets the error that it may have at ln 2.
   Strictness strictness = {.relative = (logarithmic ? 50 : 10) * f32_epsilon,
-                           .absolute = (logarithmic ? 35 : 1) * f32_epsilon};
+                           .absolute = f32_epsilon};
   // Narrow types keep only a row's peaks, and unsigned ones nothing of a logarithm.
   const bool erased = length == 1 || (logarithmic && lowest_of(destination.type) == 0);
   strictness.most_zeros = erased ? 1 : std::max(0.3, 1 - 1 / (16 * length));

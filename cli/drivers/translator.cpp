@@ -65,9 +65,10 @@ Layout plain_layout(std::string_view tag, int rank) {
   return layout_of(tag, rank);
 }
 
-Setup translate(const Case& given) {
+Setup translate(const Case& given, bool for_saturating_kernels) {
   require_known_features(given);
   Translator translator(given, false);
+  translator.setup.for_saturating_kernels = for_saturating_kernels;
   if (most_elements(translator.descriptor) > 0x1p62) {
     throw UsageError("the problem's sizes overflow 64 bits");
   }

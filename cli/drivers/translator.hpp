@@ -12,7 +12,7 @@
 namespace keirin::cli {
 
 /// Throws Skip, UsageError if the options do not fit the descriptor, or the library's Error.
-Setup translate(const Case& given);
+Setup translate(const Case& given, bool for_saturating_kernels = false);
 
 /// A tensor in memory.
 struct Storage {
@@ -73,7 +73,7 @@ class Translator {
   void finish(Tensor value, Destination destination);
 
  private:
-  friend Setup translate(const Case& given);
+  friend Setup translate(const Case& given, bool for_saturating_kernels);
 
   Tensor constant(const std::string& name, const Storage& storage, const Fill& fill);
   OptionalTensor quantizer_tensor(const std::string& argument, Quantizer::Kind kind,
@@ -93,6 +93,8 @@ Type type_of(std::string_view name);
 Layout plain_layout(std::string_view tag, int rank);
 /// Without a scale and a zero point, the tensor itself.
 Tensor dequantized(const Tensor& tensor, const Quantization& quantization);
+/// The zero point's value, or if it has many, the middle of those that it is filled with.
+double centre_of(const Quantizer& zero_point);
 /// `dims`, with 1 wherever the mask's bit is clear.
 Dims masked(Dims dims, std::int64_t mask);
 

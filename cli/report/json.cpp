@@ -40,7 +40,10 @@ Json json_of(const Outcome& outcome) {
   json["operations"] = outcome.operations;
   json["bytes"] = outcome.input_bytes + outcome.output_bytes;
   json["ours"] = json_of(outcome.ours);
-  if (outcome.peer) json["peer"] = json_of(*outcome.peer);
+  if (outcome.peer) {
+    json["peer"] = outcome.peer->obstacle.empty() ? json_of(*outcome.peer) : nullptr;
+    json["peer_obstacle"] = outcome.peer->obstacle;
+  }
   if (const std::optional<double> ratio = outcome.ratio()) json["ratio"] = *ratio;
   return json;
 }

@@ -36,6 +36,7 @@ struct Side {
   double cached_plan_seconds = 0;
   std::size_t workspace_bytes = 0;
   Timing timing = {};
+  std::string_view obstacle = {};  ///< Why the peer is not timed, if it is not.
 };
 
 struct Outcome {

@@ -52,9 +52,10 @@ Words row_of(const Outcome& outcome, const std::string& label) {
   Words row = {label, outcome.ours.tag, spell_time(outcome.ours.timing.fastest),
                spell_rate(outcome)};
   if (const std::optional<double> ratio = outcome.ratio()) {
-    row.insert(row.end(), {spell_time(outcome.peer->timing.fastest), spell_ratio(*ratio)});
+    row.insert(row.end(),
+               {spell_time(outcome.peer->timing.fastest), spell_ratio(*ratio), outcome.peer->tag});
   } else if (outcome.peer) {
-    row.emplace_back("cannot run it");
+    row.emplace_back(outcome.peer->obstacle);
   }
   return row;
 }
@@ -81,7 +82,8 @@ std::string versus_table(const std::vector<Outcome>& outcomes) {
   const Words common = common_options_of(outcomes);
   std::vector<Words> rows = {{"problem", "candidate", "time (us)", "rate"}};
   if (std::ranges::any_of(outcomes, [](const Outcome& each) { return each.peer.has_value(); })) {
-    rows[0].insert(rows[0].end(), {outcomes.back().given["versus"] + " (us)", "ratio"});
+    rows[0].insert(rows[0].end(),
+                   {outcomes.back().given["versus"] + " (us)", "ratio", "its candidate"});
   }
   for (const Outcome& outcome : outcomes) {
     rows.push_back(row_of(outcome, label_of(outcome, common)));
@@ -96,7 +98,7 @@ std::string versus_table(const std::vector<Outcome>& outcomes) {
     rows.push_back({"worst", label_of(*totals.worst, common), "", "", "",
                     spell_ratio(totals.worst->ratio().value_or(0))});
   }
-  return tabulate(rows, "llrrrr");
+  return tabulate(rows, "llrrrrl");
 }
 
 }  // namespace keirin::cli

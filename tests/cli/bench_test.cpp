@@ -218,6 +218,20 @@ TEST_F(Versus, TotalsTheProblemsThatBothSidesRanByTheirWeights) {
   EXPECT_NEAR(json["versus"]["worst_ratio"], std::min(ratios[0], ratios[1]), 1e-9);
 }
 
+TEST_F(Versus, LeavesOutAPeerThatRunsAProblemOnlyAfterConvertingIt) {
+  const Invocation run = invoke("bench --mode=S --versus=faulty.only_f32 --matmul",
+                                {"--plugin=" FAULTY_ENGINES, "--dt=f32,bf16", "20x9:9x30"});
+  EXPECT_THAT(run.output, AllOf(ContainsRegex("--dt=bf16[^\n]*cannot run it"),
+                                ContainsRegex("x  faulty.only_f32"), HasSubstr("1 of 2 problems")));
+}
+
+TEST_F(Versus, LeavesOutReferenceCodeForNarrowFloatsOnly) {
+  const Invocation run =
+      invoke("bench --mode=S --versus=reference --matmul --dt=f32,bf16,u8:s8:s32 20x9:9x30");
+  EXPECT_THAT(run.output, AllOf(ContainsRegex("--dt=bf16[^\n]*only reference code"),
+                                HasSubstr("2 of 3 problems")));
+}
+
 TEST_F(Versus, TimesOurSideAloneIfThePeerIsNotToBeHad) {
   const Invocation run = invoke("bench --mode=S --versus=absent --softmax 4x9 8x9");
   EXPECT_THAT(split(run.errors, '\n'), ElementsAre(HasSubstr("timing our side alone"), ""));

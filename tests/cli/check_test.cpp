@@ -109,6 +109,15 @@ TEST(Check, OfRepeatabilityCatchesDifferentBits) {
               HasSubstr("two runs gave different bits"));
 }
 
+TEST(Check, GivesEvenWeightsOnlyToACandidateThatSaturates) {
+  const std::string problem = "--matmul --dt=s8:s8:s32 --wtag=ab 9x40:40x11";
+  EXPECT_THAT(on_faulty("saturating", problem).output, HasSubstr("0:PASSED"));
+  EXPECT_THAT(on_faulty("even_weights", problem).output, HasSubstr("0:FAILED"));
+  EXPECT_THAT(on_faulty("saturating,faulty.even_weights", "--all-candidates " + problem).output,
+              testing::AllOf(testing::ContainsRegex("PASSED[^\n]*--impl=faulty.saturating"),
+                             testing::ContainsRegex("FAILED[^\n]*--impl=faulty.even_weights")));
+}
+
 TEST(Check, GoesOnAfterAKernelThrows) {
   const Invocation run = on_faulty("throws", "--reorder 7x30 2x2");
   EXPECT_THAT(run.output, HasSubstr("the kernel gave up\n1:FAILED"));
@@ -140,6 +149,18 @@ TEST(Check, AllowsOnlyWhatRoundsFromWithinTheAllowance) {
   EXPECT_EQ(errors(f32, NAN, 1, 1e-5), 1);
   EXPECT_EQ(errors(f32, 1, NAN, 1e-5), 1);
   EXPECT_EQ(errors(f32, NAN, NAN, 0), 0);
+}
+
+TEST(Check, BoundsTheNormOfErrorsThatAreSmallOnlyBesideTheLargestValue) {
+  const auto errors = [](const std::array<float, 3>& got) {
+    Comparison comparison;
+    compare("DST", {f32, {3}, {1}}, std::as_bytes(std::span(got)).data(),
+            {{0, 1, 2}, {{100}, {1}, {1}}}, {.relative = 0.01, .of_largest = 0.01, .of_norm = 0.01},
+            comparison);
+    return comparison.errors;
+  };
+  EXPECT_EQ(errors({100, 1.9, 1}), 0);
+  EXPECT_EQ(errors({100, 1.9, 1.9}), 1);
 }
 
 TEST(Check, ChoosesDistinctPositionsWithEveryCorner) {

@@ -60,6 +60,17 @@ void leave_one_unwritten(const Problem& problem, const Context& context,
   std::ranges::copy(before, element);
 }
 
+void no_fault(const Problem& /*problem*/, const Context& /*context*/,
+              const std::function<void()>& run) {
+  run();
+}
+
+void demand_even_weights(const Problem& problem, const Context& context,
+                         const std::function<void()>& run) {
+  const std::span weights(context.arguments.get<std::int8_t>(Role::w), problem[Role::w].bytes());
+  if (std::ranges::all_of(weights, [](int weight) { return weight % 2 == 0; })) run();
+}
+
 }  // namespace
 
 KEIRIN_PLUGIN(engines) {
@@ -68,7 +79,7 @@ KEIRIN_PLUGIN(engines) {
     return ++*runs;
   };
   engines = {
-      faulty("none", [](const Problem&, const Context&, const auto& run) { run(); }),
+      faulty("none", no_fault),
       faulty("one_element", spoiling(0.6, slightly)),
       faulty("last_element", spoiling(1, slightly)),
       faulty("unrepeatable", spoiling(0, differently)),
@@ -92,4 +103,13 @@ KEIRIN_PLUGIN(engines) {
              })),
   };
   engines.back().configs = [](const Request&) { return std::vector<Config>{{.workspace = 64}}; };
+
+  engines.push_back(faulty("only_f32", no_fault));
+  engines.back().needs.push_back({"f32 factors", [](const Request& request) {
+                                    return !request.problem.has(Role::w) ||
+                                           request.problem[Role::x].type == f32;
+                                  }});
+  engines.push_back(faulty("even_weights", demand_even_weights));
+  engines.push_back(faulty("saturating", demand_even_weights));
+  engines.back().notes = {Note::saturates};
 }
