@@ -169,6 +169,15 @@ TEST(Convolution, ATransposedOneWithAHugeWindowAndStrideNeedsNoHugeWorkspace) {
   EXPECT_TRUE(trial.run(plan)[y] == sums);
 }
 
+TEST(Convolution, ATransposedOneOfFourBitIntegersIsExactAndOffTheReference) {
+  Trial trial;
+  const auto x = trial.input("x", s8, {1, 3, 5}, all_equal(100));
+  const auto w = trial.input("w", s4, {3, 7, 1}, all_equal(-7));
+  const auto y = trial.output("y", conv_transposed(x, w));
+  EXPECT_FALSE(plan_of(trial).uses_reference());
+  expect_all_equal(trial, y, -2100);
+}
+
 // Matmul ----------------------------------------------------------------------------------------
 // A trial fills the gaps between rows, and every output, with NaN beforehand.
 
@@ -266,6 +275,18 @@ TEST(Norm, EqualValuesGiveZeros) {
   Trial trial;
   const auto x = trial.input("x", f32, {1, 256}, all_equal(1234));
   expect_all_equal(trial, trial.output("y", layer_norm(x)), 0);
+}
+
+TEST(Norm, GroupsWithoutChannelsHaveNaNStatisticsAndStayOffTheReference) {
+  Trial trial;
+  const auto x = trial.input("x", f32, {2, 0, 3}, all_equal(1));
+  const NormResult result = norm(x, {NormKind::Family::group, 2}, {});
+  trial.output("y", result.y);
+  const auto mean = trial.output("mean", *result.mean);
+  const auto variance = trial.output("variance", result.variance);
+  EXPECT_FALSE(plan_of(trial).uses_reference());
+  expect_everywhere(trial, mean, {nan, nan, nan, nan});
+  expect_everywhere(trial, variance, {nan, nan, nan, nan});
 }
 
 // Caches ----------------------------------------------------------------------------------------
