@@ -198,7 +198,7 @@ using Versus = WithFiles;
 TEST_F(Versus, TotalsTheProblemsThatBothSidesRanByTheirWeights) {
   const Invocation run =
       invoke("bench --mode=P --fix-times-per-prb=3 --versus=cpu --softmax",
-             {"--json=" + path("out"), "--plugin=" FAULTY_ENGINES, "--impl=faulty.none",
+             {"--json=" + path("out"), ("--plugin=" FAULTY_ENGINES), "--impl=faulty.none",
               "4x9n\"a\\\xFF*3\"", "8x20", "--sdt=f64", "2x3"});
   ASSERT_EQ(run.exit, 0) << run.output << run.errors;
   EXPECT_THAT(run.output,
