@@ -133,7 +133,8 @@ void print_peaks(Device& device, int threads) {
 
 int main(int count, char** arguments) {
   const std::shared_ptr<keirin::Device> device = keirin::cpu();
-  const int threads = count > 1 ? std::atoi(arguments[1]) : device->facts().cores;
+  int threads = device->facts().cores;
+  if (count > 1) threads = static_cast<int>(std::strtol(arguments[1], nullptr, 10));
   if (count > 2 || threads < 1) {
     fmt::print(stderr, "usage: keirin_peaks [THREADS], with at least 1 thread\n");
     return 2;

@@ -151,7 +151,7 @@ class Operations {
     Dims per_output = Dims::filled(w.size(), 1);
     per_output[forward ? 0 : 1] = w[forward ? 0 : 1];
     const auto [images, weights] = factors(forward ? x : y, w, per_output);
-    const Tensor result =
+    Tensor result =
         forward ? conv(images, weights, options) : conv_transposed(images, weights, options, size);
     if (dice_.one_in(2)) return result;
     return result + tensors_.dense(f32, joined({result.dims()[1]}, Dims::filled(size.size(), 1)));

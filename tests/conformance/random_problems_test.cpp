@@ -153,8 +153,10 @@ void check(Problem problem, std::uint64_t seed, Dice& dice) {
   under_test = fmt::format("seed {}, {} threads: {}\n", seed, threads, problem.text());
   SCOPED_TRACE(under_test);
   std::vector<Values> values;
-  for (const Operand& operand : problem.operands)
+  values.reserve(problem.operands.size());
+  for (const Operand& operand : problem.operands) {
     values.push_back(values_for(problem, operand, dice.bits()));
+  }
   Trial trial(problem, values);
   trial.skew = dice.pick({0, 1, 3});
   expect_round_trips(problem, trial);
