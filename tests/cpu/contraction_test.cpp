@@ -100,6 +100,37 @@ TEST(CpuContraction, GivesWeightGradientsOverManyBlocksAndTiles) {
   }
 }
 
+TEST(CpuContraction, TransposesWindowsThatTileTheResultInOneProduct) {
+  for (const auto& [window, groups] : {std::pair{Dims{4, 3}, 2}, {Dims{2, 3, 2}, 1}, {Dims{5}, 1}}) {
+    Dims x_dims = {2, 10};
+    Dims w_dims = {10, 3};
+    for (const std::int64_t taps : window) {
+      x_dims.push_back(taps + 1);
+      w_dims.push_back(taps);
+    }
+    Trial trial;
+    const Tensor x = trial.input("x", f32, x_dims, uniform(-1, 1), channels_last);
+    const Tensor w = trial.constant("w", f32, w_dims, uniform(-1, 1, 2));
+    const Tensor bias = trial.constant("bias", f32, {3 * groups}, uniform(-1, 1, 3));
+    const Tensor y = conv_transposed(x, w, {.stride = window, .groups = groups, .bias = bias});
+    trial.output("y", y + trial.input("residual", f32, y.dims(), uniform(-1, 1, 4)));
+    EXPECT_THAT(shared_runtime().plan(trial.graph).steps()[0].tag, HasSubstr("patches"));
+    EXPECT_EQ(trial.faults_of_every_candidate(3), "");
+  }
+}
+
+TEST(CpuContraction, CopiesOnlyWhatWidelyDilatedTapsRead) {
+  for (const std::int64_t groups : {1, 16}) {
+    Trial trial;
+    const Tensor x = trial.input("x", f32, {1, 16, 9, 40}, uniform(-1, 1));
+    const Tensor w = trial.constant("w", f32, {16, 16 / groups, 3, 3}, uniform(-1, 1, 2));
+    const Dims far = {10'000'000, 20'000'000};
+    trial.output("y", conv(x, w, {.stride = {1, 2}, .dilation = far, .padding = far, .groups = groups}));
+    ASSERT_LT(shared_runtime().plan(trial.graph).workspace_bytes(), std::size_t{1} << 20);
+    EXPECT_EQ(trial.faults_of_every_candidate(), "");
+  }
+}
+
 TEST(CpuContraction, IntegerSumsAreExactAtTheirLargestInEveryAlgorithm) {
   constexpr std::int64_t channels = 1200;
   Trial trial;

@@ -111,8 +111,8 @@ Problem Convolution::with_strides_in_x() const {
   Problem cut = problem;
   TensorSpec& x = cut.operands[cut.slot(Role::x)].spec;
   for (int axis = 0; axis < spatial_axes; ++axis) {
-    x.dims[first_spatial_axis + axis] = axes[axis].output;
-    x.strides[first_spatial_axis + axis] *= axes[axis].stride;
+    x.dims[depth_axis + axis] = axes[axis].output;
+    x.strides[depth_axis + axis] *= axes[axis].stride;
   }
   return cut;
 }

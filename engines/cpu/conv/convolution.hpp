@@ -12,11 +12,14 @@ namespace keirin::engines {
 inline constexpr int batch_axis = 0;
 inline constexpr int group_axis = 1;
 inline constexpr int channel_axis = 2;
-inline constexpr int first_spatial_axis = 3;
+inline constexpr int depth_axis = 3;
+inline constexpr int height_axis = 4;
+inline constexpr int width_axis = 5;
 inline constexpr int spatial_axes = 3;
 
 /// An image as one matrix for each group, of pixels by channels.
-inline const BatchAxes pixels_by_channels = {{group_axis}, {batch_axis, 3, 4, 5}, {channel_axis}};
+inline const BatchAxes pixels_by_channels = {
+    {group_axis}, {batch_axis, depth_axis, height_axis, width_axis}, {channel_axis}};
 
 struct SpatialAxis {
   std::int64_t input = 1;

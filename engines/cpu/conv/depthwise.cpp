@@ -1,5 +1,5 @@
 // Depthwise convolution and its gradients, a line of the output at a time, with the groups in the
-// lanes of a vector. Padding is never stored: its taps are skipped.
+// lanes of a vector. No padded copy of the input is made.
 #include "engines/cpu/conv/depthwise_kernels.hpp"
 #include "engines/cpu/conv/line_ring.hpp"
 #include "engines/cpu/conv/phases.hpp"
@@ -46,7 +46,7 @@ class Depthwise {
         kernels_(depthwise_kernels(set_)),
         shape_(conv),
         block_(depthwise_block_vectors * set_.lanes()),
-        weights_(conv.problem, Role::w, {{3, 4, 5}, {0}}, set_),
+        weights_(conv.problem, Role::w, {{depth_axis, height_axis, width_axis}, {0}}, set_),
         weight_roles_(weight_roles(conv.problem)),
         epilogue_(conv.problem, {{}, pixels_by_channels.rows, {group_axis}}, set_),
         x_(conv, Role::x, set_) {
@@ -159,7 +159,8 @@ class DepthwiseWeightGradient {
         pitch_(std::min(loaded_channels, round_up(ceil_div(conv.groups, threads_), max_lanes))),
         x_(conv, Role::x, instruction_set_of(request.device)),
         dy_(conv, Role::dy, instruction_set_of(request.device)),
-        epilogue_(conv.problem, {{3, 4, 5}, {0}}, instruction_set_of(request.device)),
+        epilogue_(conv.problem, {{depth_axis, height_axis, width_axis}, {0}},
+                  instruction_set_of(request.device)),
         sums_at_(scratch_.reserve_floats(conv.taps() * pitch_)) {
     x_.reserve(pitch_, scratch_);
     dy_.reserve(pitch_, scratch_);

@@ -22,8 +22,8 @@ struct DepthwiseLine {
   std::int64_t pixel_pitch = 0;
   std::int64_t block_pitch = 0;  ///< Of the weights.
   TileEpilogue epilogue = {};
-  Block result =
-      {};  /// How many of the last lines are in no near cache, and are fetched ahead of the tiles.
+  Block result = {};
+  /// How many of the last lines are in no near cache, and are fetched ahead of the tiles.
   std::size_t distant_lines = 0;
 };
 

@@ -20,16 +20,18 @@ class LineRing {
   LineRing(const Convolution& conv, Role role, InstructionSet set)
       : image_(conv.problem, role, set),
         planes_(role == Role::x ? conv.axes[0].taps : 1),
-        lines_(role == Role::x ? std::max<std::int64_t>(0, conv.axes[1].span(1)) : 1) {}
+        lines_(role == Role::x
+                   ? std::clamp<std::int64_t>(conv.axes[1].span(1), 0, conv.axes[1].input)
+                   : 1) {}
 
   bool is_in_place() const { return image_.has_float_pixels(); }
   std::int64_t pitch() const { return pitch_; }  ///< Of pixels.
 
   void reserve(std::int64_t channels, Scratch& scratch) {
-    pitch_ = is_in_place() ? image_.spec().strides[5] : channels;
+    pitch_ = is_in_place() ? image_.spec().strides[width_axis] : channels;
     if (is_in_place()) return;
     held_at_ = scratch.reserve(planes_ * lines_ * sizeof(std::int64_t));
-    lines_at_ = scratch.reserve_floats(planes_ * lines_ * image_.spec().dims[5] * pitch_);
+    lines_at_ = scratch.reserve_floats(planes_ * lines_ * image_.spec().dims[width_axis] * pitch_);
   }
 
   Reader begin(const Arguments& arguments, Range channels, std::byte* scratch) const {
@@ -41,11 +43,12 @@ class LineRing {
   /// The line is inside the image. Its width is ignored.
   const float* line(const Reader& reader, Line line, std::int64_t depth_tap) const {
     const Dims& dims = image_.spec().dims;
-    line.width = {0, dims[5]};
+    line.width = {0, dims[width_axis]};
     if (is_in_place()) return image_.at(reader.arguments, line, reader.channels.begin);
     const std::int64_t place = depth_tap * lines_ + line.height % lines_;
-    const std::int64_t number = (line.batch * dims[3] + line.depth) * dims[4] + line.height;
-    float* const pixels = reader.lines + place * dims[5] * pitch_;
+    const std::int64_t number =
+        (line.batch * dims[depth_axis] + line.depth) * dims[height_axis] + line.height;
+    float* const pixels = reader.lines + place * dims[width_axis] * pitch_;
     if (std::exchange(reader.held[place], number) != number) {
       image_.load(reader.arguments, line, reader.channels, pixels, pitch_ * 4);
     }

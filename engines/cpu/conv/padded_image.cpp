@@ -13,16 +13,17 @@ PaddedImage::PaddedImage(const Problem& problem, Role role, InstructionSet set,
 
 Range PaddedImage::inside(const Line& line) const {
   const Dims& dims = spec_.dims;
-  const bool exists =
-      line.depth >= 0 && line.depth < dims[3] && line.height >= 0 && line.height < dims[4];
-  return overlap(line.width, {0, exists ? dims[5] : 0});
+  const bool exists = line.depth >= 0 && line.depth < dims[depth_axis] && line.height >= 0 &&
+                      line.height < dims[height_axis];
+  return overlap(line.width, {0, exists ? dims[width_axis] : 0});
 }
 
 const float* PaddedImage::at(const Arguments& arguments, const Line& line,
                              std::int64_t channel) const {
   const Dims& strides = spec_.strides;
-  return arguments.get<float>(role_) + line.batch * strides[batch_axis] + line.depth * strides[3] +
-         line.height * strides[4] + line.width.begin * strides[5] + channel;
+  return arguments.get<float>(role_) + line.batch * strides[batch_axis] +
+         line.depth * strides[depth_axis] + line.height * strides[height_axis] +
+         line.width.begin * strides[width_axis] + channel;
 }
 
 void PaddedImage::load(const Arguments& arguments, const Line& line, Range channels, void* pixels,
@@ -35,7 +36,9 @@ void PaddedImage::load(const Arguments& arguments, const Line& line, Range chann
   std::memset(pixels, zero, (width.begin - line.width.begin) * pitch);
   std::memset(pixel(width.end), zero, (line.width.end - width.end) * pitch);
   const Dims& dims = spec_.dims;
-  const std::int64_t row = ((line.batch * dims[3] + line.depth) * dims[4] + line.height) * dims[5];
+  const std::int64_t row =
+      ((line.batch * dims[depth_axis] + line.depth) * dims[height_axis] + line.height) *
+      dims[width_axis];
   source_.load(arguments, {row + width.begin, width.size(), channels.begin, channels.size()},
                {pixel(width.begin), pitch});
 }

@@ -32,10 +32,10 @@ void take_remainder(Phase& phase, int spatial_axis, std::int64_t remainder) {
   for (std::size_t slot = 0; slot < operands.size(); ++slot) {
     const auto slice = [&](std::int64_t first, std::int64_t step, std::int64_t count) {
       TensorSpec& spec = operands[slot].spec;
-      std::int64_t& stride = spec.strides[first_spatial_axis + spatial_axis];
+      std::int64_t& stride = spec.strides[depth_axis + spatial_axis];
       phase.offsets[slot] += first * stride * (bits_of(spec.type) / 8);
       stride *= step;
-      spec.dims[first_spatial_axis + spatial_axis] = count;
+      spec.dims[depth_axis + spatial_axis] = count;
     };
     const Role role = operands[slot].role;
     if (role == Role::w) slice(std::max<std::int64_t>(last_tap, 0), -tap_step, taps);

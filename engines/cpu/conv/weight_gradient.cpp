@@ -17,8 +17,8 @@ class WindowColumns : public StreamedFactor {
         x_(conv.problem[Role::x]),
         line_({x_.type,
                {conv.axes[2].output, conv.axes[2].taps, conv.inputs},
-               {x_.strides[5] * conv.axes[2].stride, x_.strides[5] * conv.axes[2].dilation,
-                x_.strides[channel_axis]}},
+               {x_.strides[width_axis] * conv.axes[2].stride,
+                x_.strides[width_axis] * conv.axes[2].dilation, x_.strides[channel_axis]}},
               {{0}, {1, 2}}, set) {}
 
  private:
@@ -48,8 +48,9 @@ class WindowColumns : public StreamedFactor {
     const std::int64_t h = height.input_at(line % height.output, tap_row % height.taps);
     const bool exists = d >= 0 && d < depth.input && h >= 0 && h < height.input;
     const std::int64_t corner = line / height.output / depth.output * x_.strides[batch_axis] +
-                                task.batch * x_.strides[group_axis] + d * x_.strides[3] +
-                                h * x_.strides[4] - width.padding * x_.strides[5];
+                                task.batch * x_.strides[group_axis] + d * x_.strides[depth_axis] +
+                                h * x_.strides[height_axis] -
+                                width.padding * x_.strides[width_axis];
     const auto copy = [&](Range some_pixels, Range some_columns) {
       if (some_pixels.size() == 0 || some_columns.size() == 0) return;
       line_.load(task.context.arguments.get<std::byte>(Role::x) + corner * (bits_of(x_.type) / 8),
@@ -81,7 +82,7 @@ std::vector<Config> configs(const Request& request) {
   const Arithmetic floats = Arithmetic::floats;
   return {contraction(
       {.problem = conv.problem,
-       .result_axes = {{0}, {1}, {3, 4, 5, 2}},
+       .result_axes = {{0}, {1}, {depth_axis, height_axis, width_axis, 2}},
        .shape = {conv.groups, conv.outputs, conv.taps() * conv.inputs, 1, conv.pixels()},
        .arithmetic = floats,
        .left = matrix_rows(conv.problem, Role::dy, channels_by_pixels, set, floats),

@@ -4,12 +4,11 @@
 // A task takes a block of tiles through all three stages while they are in its cache: it spreads
 // the inputs to the points, multiplies a matrix of tiles by channels with the weights at each
 // point, and interpolates the outputs into the epilogue. The last two go a strip of output channels
-// at a time. The weights are packed as [group][point][panel][depth tap and input channel].
-
+// at a time.
 #include "engines/cpu/conv/phases.hpp"
 #include "engines/cpu/conv/winograd_tiles.hpp"
+#include "engines/cpu/conv/winograd_weights.hpp"
 #include "engines/cpu/gemm/prepared.hpp"
-#include "engines/cpu/gemm/quantization.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -27,7 +26,6 @@ Convolution merge_groups(Convolution conv, std::int64_t count) {
   for (Operand& operand : conv.problem.operands) {
     if (operand.role != Role::result && operand.role != Role::extra) continue;
     TensorSpec& spec = operand.spec;
-
     spec.dims[group_axis] /= count;
     spec.strides[group_axis] *= count;
     spec.dims[channel_axis] *= count;
@@ -42,15 +40,12 @@ class Winograd {
         integers_(is_integer(conv.problem[Role::x].type)),
         kernels_(tile_kernels(set_, integers_ ? Arithmetic::s16_pairs : Arithmetic::floats)),
         shape_(conv),
-        merged_(merged),
+
         form_(conv, tile),
-        tap_steps_(ceil_div(conv.inputs, kernels_.step_depth)),
-        steps_(conv.axes[0].taps * tap_steps_),
-        blocking_({conv.groups, form_.tiles(), conv.outputs, 1, form_.points() * steps_},
+        weights_(conv, merged, form_, set_, kernels_),
+        blocking_({conv.groups, form_.tiles(), conv.outputs, 1, form_.points() * weights_.steps()},
                   terms(request), kernels_, request),
         reader_(conv, Role::x, form_, set_, scratch_),
-        weights_(conv.problem, Role::w, {{0, 3, 4, 5, 2}, {1}}, set_),
-        weight_roles_(weight_roles(conv.problem)),
         epilogue_(conv.problem, pixels_by_channels, set_),
         tap_pitch_(round_up(conv.inputs, kernels_.lanes)),
         strip_(std::min(strip_columns, round_up(conv.outputs, kernels_.panel_columns))),
@@ -70,25 +65,8 @@ class Winograd {
 
   std::size_t workspace() const { return scratch_.workspace(blocking_.threads()); }
 
-  std::optional<Packing> packing() const {
-    return Packing{(integers_ ? "integer winograd:" : "winograd:") +
-                       std::to_string(form_.points()) + ':' +
-                       std::to_string(kernels_.panel_columns) + ':' + std::to_string(merged_),
-                   shape_.groups * form_.points() * point_floats() * sizeof(float), weight_roles_};
-  }
-
-  void pack(const Context& context) const {
-    const std::int64_t columns = std::min<std::int64_t>(pack_side, kernels_.panel_columns);
-    const std::int64_t strips = ceil_div(shape_.outputs, columns);
-    context.parallel_for(shape_.groups * strips, [&](std::int64_t index, int /*worker*/) {
-      const Range outputs = part_of(shape_.outputs, strips, index % strips, columns);
-      for (std::int64_t row = 0; row < shape_.axes[0].taps * shape_.inputs;) {
-        const std::int64_t rows = std::min(pack_side, shape_.inputs - row % shape_.inputs);
-        pack_block(context, index / strips, {row, rows, outputs.begin, outputs.size()});
-        row += rows;
-      }
-    });
-  }
+  std::optional<Packing> packing() const { return weights_.packing(); }
+  void pack(const Context& context) const { weights_.pack(context); }
 
   void run(Context context) const {
     context.threads = std::min(context.threads, blocking_.threads());
@@ -108,72 +86,17 @@ class Winograd {
   }
 
  private:
-  static constexpr std::int64_t pack_side = 16;
-
   TransformKernel interpolation(const WinogradAxis& axis, bool second_pass) const {
     if (integers_) return integer_interpolation(set_, second_pass);
     return winograd_passes(set_, axis.points(), axis.outputs).interpolate;
   }
 
   BlockingTerms terms(const Request& request) const {
-    const std::int64_t tile_bytes = form_.points() * (steps_ + strip_columns) * 4;
+    const std::int64_t tile_bytes = form_.points() * (weights_.steps() + strip_columns) * 4;
     const std::int64_t fitting = static_cast<std::int64_t>(request.device.l2_bytes) / tile_bytes;
     return {.most_rows = std::clamp(fitting, fewest_tiles, most_tiles),
             .row_cycles = 4.0 / kernels_.lanes,
-            .column_cycles = 0.2};
-  }
-
-  std::int64_t point_floats() const {
-    return round_up(shape_.outputs, kernels_.panel_columns) * steps_;
-  }
-
-  float* weights_at(const Context& context, std::int64_t group, std::int64_t point,
-                    std::int64_t column) const {
-    const std::int64_t in_panel = column % kernels_.panel_columns;
-    return static_cast<float*>(context.packed) + (group * form_.points() + point) * point_floats() +
-           (column - in_panel) * steps_ + in_panel;
-  }
-
-  /// Evaluates the weights of a block of input and output channels at the points.
-  void pack_block(const Context& context, std::int64_t group, const Rect& rect) const {
-    constexpr std::int64_t area = pack_side * pack_side;
-    alignas(cache_line) std::array<float, 5 * 5 * area> taps;
-    alignas(cache_line) std::array<float, 6 * 5 * area> halfway;
-    const auto& [height, width] = std::pair(form_.height, form_.width);
-    const std::int64_t plane_taps = height.taps * width.taps;
-    std::fill_n(taps.data(), plane_taps * area, 0.0F);
-    const std::int64_t inputs = shape_.inputs / merged_;
-    const std::int64_t outputs = shape_.outputs / merged_;
-    // Merged groups have all their inputs in one block, with each one's weights on its diagonal.
-    for_each_run({rect.column, rect.column + rect.columns}, outputs, [&](auto part, Range columns) {
-      const std::int64_t plane =
-          (group * merged_ + part) * shape_.axes[0].taps + rect.row / shape_.inputs;
-      float* const corner =
-          &taps[part * inputs * pack_side + part * outputs + columns.begin - rect.column];
-      for (std::int64_t tap = 0; tap < plane_taps; ++tap) {
-        weights_.load(context.arguments,
-                      {(plane * plane_taps + tap) * inputs + rect.row % shape_.inputs,
-                       rect.rows / merged_, columns.begin, columns.size()},
-                      {corner + tap * area, pack_side});
-      }
-    });
-    for (std::int64_t at = 0; integers_ && at < plane_taps * area; ++at)
-      taps[at] *= integer_weight_factor;
-    winograd_passes(set_, height.points(), height.taps)
-        .evaluate({taps.data(), width.taps * area, area, halfway.data(), width.taps * area, area,
-                   width.taps, rect.rows * pack_side});
-    const TransformKernel along_width = winograd_passes(set_, width.points(), width.taps).evaluate;
-    const std::int64_t step =
-        rect.row / shape_.inputs * tap_steps_ + rect.row % shape_.inputs / kernels_.step_depth;
-    for (int row = 0; row < height.points(); ++row) {
-      along_width({&halfway[row * width.taps * area], area, 0, taps.data(), area, 0, 1,
-                   rect.rows * pack_side});
-      for (int column = 0; column < width.points(); ++column) {
-        float* const panel = weights_at(context, group, row * width.points() + column, rect.column);
-        kernels_.pack({&taps[column * area], pack_side}, rect.rows, rect.columns,
-                      panel + step * kernels_.panel_columns, 0);
-      }
-    }
+            .column_cycles = 2 * fetching_cycles};
   }
 
   /// To 16 bits, each row within its own place.
@@ -189,20 +112,20 @@ class Winograd {
     const PointMatrices inputs = inputs_.in(task.scratch);
     const PointMatrices products = products_.in(task.scratch);
     const std::int64_t step = kernels_.panel_step_bytes;
-    const float* weights = weights_at(task.context, task.batch, 0, columns.begin);
+    const float* weights = weights_.at(task.context, task.batch, 0, columns.begin);
     Product product{.rows = task.rows.size(),
                     .columns = round_up(columns.size(), kernels_.lanes),
-                    .steps = tap_steps_,
+                    .steps = weights_.tap_steps(),
                     .left = {.pitch = inputs.tile_pitch * 4, .segments = segments_},
-                    .right = {.step = step, .stride = steps_ * step},
+                    .right = {.step = step, .stride = weights_.steps() * step},
                     .epilogue = {.keeps_integers = true}};
     for (int point = 0; point < form_.points(); ++point) {
       product.left.data = inputs.at(point);
-      product.right.data = std::exchange(weights, weights + point_floats());
+      product.right.data = std::exchange(weights, weights + weights_.point_pitch());
       product.result = {products.at(point), products.tile_pitch};
       product.upcoming = {};
       if (point + 1 < form_.points()) {
-        product.upcoming = std::as_bytes(std::span(weights, columns.size() * steps_));
+        product.upcoming = std::as_bytes(std::span(weights, columns.size() * weights_.steps()));
       }
       kernels_.multiply(product);
     }
@@ -251,15 +174,13 @@ class Winograd {
   bool integers_;
   const TileKernels& kernels_;
   ConvShape shape_;
-  std::int64_t merged_;
+
   WinogradForm form_;
-  std::int64_t tap_steps_;
-  std::int64_t steps_;
+  WinogradWeights weights_;
   Blocking blocking_;
   Scratch scratch_;
   TileReader reader_;
-  Source weights_;
-  std::vector<Role> weight_roles_;
+
   ProductEpilogue epilogue_;
   std::int64_t tap_pitch_;
   std::int64_t strip_;

@@ -35,7 +35,7 @@ struct WinogradPasses {
 inline constexpr int integer_weight_factor = 4;
 TransformKernel integer_interpolation(InstructionSet set, bool second_pass);
 
-/// For 1, 4, 6 or 8 points, and a count of taps or outputs that `winograd_forms` uses with them.
+/// For 1, 4, 6 or 8 points, and a count of taps or outputs that a WinogradForm has with them.
 const WinogradPasses& winograd_passes(InstructionSet set, int points, int count);
 
 }  // namespace keirin::engines

@@ -62,7 +62,7 @@ void TileReader::read_piece(const Arguments& arguments, Line line, std::int64_t 
   const Range inside = image_.inside(line);
   const bool in_place = image_.has_float_pixels() && pitch == channels.size() &&
                         inside.size() > 0 &&
-                        line.height + windows_[1].taps <= image_.spec().dims[4];
+                        line.height + windows_[1].taps <= image_.spec().dims[height_axis];
   if (in_place) {
     const auto pixel = [&](std::int64_t at) { return halfway + (at - width.begin) * pitch; };
     for (int point = 0; point < form_.height.points() && inside.size() < width.size(); ++point) {
@@ -72,8 +72,9 @@ void TileReader::read_piece(const Arguments& arguments, Line line, std::int64_t 
     }
     line.width = inside;
     const Dims& strides = image_.spec().strides;
-    along_height_({image_.at(arguments, line, channels.begin), strides[4], strides[5],
-                   pixel(inside.begin), line_pitch_, pitch, inside.size(), pitch});
+    along_height_({image_.at(arguments, line, channels.begin), strides[height_axis],
+                   strides[width_axis], pixel(inside.begin), line_pitch_, pitch, inside.size(),
+                   pitch});
   } else {
     for (std::int64_t tap = 0; tap < windows_[1].taps; ++tap, ++line.height) {
       image_.load(arguments, line, channels, lines + tap * line_pitch_, pitch * 4);

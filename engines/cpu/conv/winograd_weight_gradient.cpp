@@ -44,7 +44,7 @@ class WinogradWeightGradient {
         halfway_at_(scratch_.reserve_floats(form_.height.taps * form_.width.points() * piece_rows *
                                             pitch_)),
         taps_at_(scratch_.reserve_floats(plane_taps() * piece_rows * pitch_)),
-        epilogue_(conv.problem, {{0, 3, 4, 5, 1}, {2}}, set_) {}
+        epilogue_(conv.problem, {{0, depth_axis, height_axis, width_axis, 1}, {2}}, set_) {}
 
   std::size_t workspace() const {
     return scratch_.workspace(threads_) +

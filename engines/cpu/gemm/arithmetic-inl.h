@@ -40,7 +40,10 @@ struct Widening {
   static constexpr int step_depth = 1;
   static constexpr int vector_bytes = lanes * sizeof(Stored);
 
-  static HWY_INLINE void pack(const Vector* rows, std::byte* to) { hn::StoreU(narrowed_to<Stored>(rows[0]), hn::Rebind<Stored, Floats>(), reinterpret_cast<Stored*>(to)); }
+  static HWY_INLINE void pack(const Vector* rows, std::byte* to) {
+    hn::StoreU(narrowed_to<Stored>(rows[0]), hn::Rebind<Stored, Floats>(),
+               reinterpret_cast<Stored*>(to));
+  }
   static HWY_INLINE Vector load(const std::byte* from) {
     const hn::Rebind<Stored, Floats> narrow;
     const auto stored = hn::LoadU(narrow, reinterpret_cast<const Stored*>(from));

@@ -21,8 +21,6 @@ constexpr double raggedness = 0.3;
 /// A sum is split when the result alone gives fewer tasks than this, of `efficient_side` squared
 /// each. It depends on the shape alone, so the bits do not depend on the threads.
 constexpr std::int64_t ample_tasks = 16;
-/// Factors that are not packed are fetched again for each block of the result, but not for a part.
-constexpr std::int64_t ample_streamed_tasks = 64;
 constexpr std::int64_t efficient_side = 64;
 
 /// Steps through counts of blocks, finely at first.
@@ -54,9 +52,7 @@ void Blocking::cut_depth(const Request& request) {
                                ceil_div(shape_.rows, efficient_side) *
                                ceil_div(shape_.columns, efficient_side);
     const std::int64_t possible = std::min(depth_blocks(), shape_.steps() / block_steps);
-    sum_parts_ = std::max<std::int64_t>(
-        1,
-        std::min((terms_.most_steps > 0 ? ample_streamed_tasks : ample_tasks) / tasks, possible));
+    sum_parts_ = std::max<std::int64_t>(1, std::min(ample_tasks / tasks, possible));
   }
   const std::int64_t panel_bytes =
       std::max<std::int64_t>(1, most_steps()) * kernels_->panel_step_bytes;

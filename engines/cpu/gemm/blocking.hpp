@@ -25,6 +25,13 @@ struct ProductShape {
   std::int64_t steps() const { return segments * segment_steps; }
 };
 
+// Rough costs of getting at one float of a factor, in cycles. Only their ratios to a multiply-add
+// matter, and only to choose between cutting the rows and cutting the columns.
+inline constexpr double fetching_cycles = 0.1;  ///< From a farther cache, behind the products.
+inline constexpr double copying_cycles = 0.25;
+inline constexpr double transposing_cycles = 0.6;
+inline constexpr double waiting_cycles = 1;  ///< For memory, with no products to hide that.
+
 /// What the factors ask of a blocking, and what getting at them costs.
 struct BlockingTerms {
   /// A block of rows is a multiple of the unit, and lies within one period (0: all the rows).

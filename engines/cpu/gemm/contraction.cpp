@@ -6,9 +6,9 @@ namespace keirin::engines {
 namespace {
 
 bool has_whole_lines(Block block, std::int64_t columns) {
-  return (reinterpret_cast<std::uintptr_t>(block.data) | block.pitch * 4 | columns * 4) %
-             cache_line ==
-         0;
+  const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(block.data) |
+                              block.pitch * sizeof(float) | columns * sizeof(float);
+  return bits % cache_line == 0;
 }
 
 class Contraction {
@@ -77,48 +77,63 @@ class Contraction {
     return {parts + part * part_floats() + rect.row * pitch + rect.column, pitch};
   }
 
+  /// What a task's first depth block starts from, and what its last ends with.
+  struct Ends {
+    const float* start;
+    TileEpilogue epilogue;
+  };
+
   void multiply(const Task& task) const {
-    const Arguments& arguments = task.context.arguments;
     const Rect whole = rect_of(task);
-    const bool split = blocking_.sum_parts() > 1;
-    const TileEpilogue epilogue =
-        split ? TileEpilogue{} : epilogue_.prepare(arguments, whole, task.at<float>(epilogue_at_));
-
-    float* const start = starting_sums(task);
-
+    Ends ends{starting_sums(task), {}};
+    if (blocking_.sum_parts() == 1) {
+      ends.epilogue =
+          epilogue_.prepare(task.context.arguments, whole, task.at<float>(epilogue_at_));
+    }
     for (std::int64_t index = task.depth_blocks.begin; index < task.depth_blocks.end; ++index) {
       const DepthBlock block = blocking_.depth_block(index);
-      const RightBlock panels = right_->panels(task, block);
-      const bool last = index + 1 == task.depth_blocks.end;
+      const RightBlock right = right_->panels(task, block);
       Product product{.rows = whole.rows,
                       .steps = block.steps.size(),
                       .left = left_->rows(task, block),
-                      .right = panels};
+                      .right = right};
       for (std::int64_t column = 0; column < whole.columns; column += strip_columns_) {
-        const Rect strip{whole.row, whole.rows, whole.column + column,
-                         std::min(strip_columns_, whole.columns - column)};
-        const std::int64_t held_at = blocking_.depth_blocks() > 1 ? column * whole.rows : 0;
-        const Block sums = split ? part_at(task.context, task.part, strip)
-                                 : Block{task.at<float>(sums_at_) + held_at, strip_columns_};
-        const bool finishing = last && !split;
-        const bool direct = finishing && epilogue_.ends_in_registers();
-        product.columns = finishing ? strip.columns : round_up(strip.columns, kernels_.lanes);
-        product.initial =
-            index > task.depth_blocks.begin ? sums : Block{start ? start + column : nullptr};
-        product.result = direct ? epilogue_.result(arguments, strip) : sums;
-        product.epilogue =
-            finishing ? epilogue.at(0, column) : TileEpilogue{.keeps_integers = true};
-        product.epilogue.streams =
-            direct && outgrows_caches_ && has_whole_lines(product.result, strip.columns);
-        product.right.data = panel_at(panels, column);
+        product.right.data = panel_at(right, column);
         product.upcoming = right_stays_
                                ? left_->upcoming(task, product.left)
-                               : upcoming(panels, block, column + strip_columns_, whole.columns);
-
-        kernels_.multiply(product);
-        if (finishing && !direct) epilogue_.finish(arguments, strip, sums);
+                               : upcoming(right, block, column + strip_columns_, whole.columns);
+        multiply_strip(task, block, column, ends, product);
       }
     }
+  }
+
+  /// Completes a product that has its factors with where its sums come from and go, and runs it.
+  void multiply_strip(const Task& task, const DepthBlock& block, std::int64_t column,
+                      const Ends& ends, Product& product) const {
+    Rect strip = rect_of(task);
+    strip.column += column;
+    strip.columns = std::min(strip_columns_, strip.columns - column);
+    const bool split = blocking_.sum_parts() > 1;
+    const std::int64_t held_at = blocking_.depth_blocks() > 1 ? column * strip.rows : 0;
+    const Block sums = split ? part_at(task.context, task.part, strip)
+                             : Block{task.at<float>(sums_at_) + held_at, strip_columns_};
+    product.initial = sums;
+    if (block.index == task.depth_blocks.begin)
+      product.initial = {ends.start ? ends.start + column : nullptr, 0};
+    product.result = sums;
+    if (split || block.index + 1 < task.depth_blocks.end) {
+      product.columns = round_up(strip.columns, kernels_.lanes);
+      product.epilogue = {.keeps_integers = true};
+      return kernels_.multiply(product);
+    }
+    product.columns = strip.columns;
+    product.epilogue = ends.epilogue.at(0, column);
+    if (epilogue_.ends_in_registers()) {
+      product.result = epilogue_.result(task.context.arguments, strip);
+      product.epilogue.streams = outgrows_caches_ && has_whole_lines(product.result, strip.columns);
+    }
+    kernels_.multiply(product);
+    if (!epilogue_.ends_in_registers()) epilogue_.finish(task.context.arguments, strip, sums);
   }
 
   /// What takes the left factor's zero out of each column's sum, as s32 bits, or null for nothing.
@@ -140,17 +155,16 @@ class Contraction {
   /// depth block.
   std::span<const std::byte> upcoming(const RightBlock& right, const DepthBlock& block,
                                       std::int64_t column, std::int64_t columns) const {
+    if (right.end == nullptr)
+      return column >= columns ? right.next_rows : std::span<const std::byte>();
     const std::int64_t block_bytes = block.size() * right.step;
-    const bool packed = right.step == kernels_.panel_step_bytes;
-    // Of rows in place, the next ones are worth fetching whole only if the task reads most of each.
-    if (!packed && (column < columns || right.step > 2 * columns * 4)) return {};
     const bool goes_deeper = column >= columns && block.index + 1 < blocking_.depth_blocks();
     const std::byte* const next =
         goes_deeper ? panel_at(right, 0) + block_bytes : panel_at(right, column);
     const std::int64_t panels =
         right.stride == block_bytes ? strip_columns_ / kernels_.panel_columns : 1;
     const std::int64_t bytes = std::min(panels * block_bytes, right.end - next);
-    if (right.end == nullptr || bytes <= 0 || !(packed || goes_deeper)) return {};
+    if (bytes <= 0) return {};
     return {next, static_cast<std::size_t>(bytes)};
   }
 
@@ -182,10 +196,9 @@ class Contraction {
   Blocking blocking_;
   ProductEpilogue epilogue_;
   bool outgrows_caches_;
-  bool right_stays_ =
-      false;  // In L2, from task to task, so that it is the left that is waited for.
+  /// In L2, from task to task, so that it is the left that is waited for.
+  bool right_stays_ = false;
   Scratch scratch_;
-
   std::int64_t strip_columns_ = 0;
   std::int64_t epilogue_at_ = 0;
   std::int64_t start_at_ = 0;

@@ -39,8 +39,10 @@ class LeftFactor : public Factor {
 };
 
 struct RightBlock : Panels {
-  /// Of the memory that the panels lie in, if it is far enough away to be worth fetching ahead.
+  /// Of a factor that is packed whole.
   const std::byte* end = nullptr;
+  /// The rows of the next depth block, of a factor that is not packed whole.
+  std::span<const std::byte> next_rows = {};
 };
 
 class RightFactor : public Factor {

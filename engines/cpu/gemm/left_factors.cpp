@@ -27,7 +27,7 @@ class MatrixRows : public LeftFactor {
 
   void set_terms(BlockingTerms& terms) const override {
     // Even in place, rows must come from a farther cache once for each task.
-    terms.row_cycles = in_place_ ? 0.1 : source_.step_cycles();
+    terms.row_cycles = in_place_ ? fetching_cycles : source_.step_cycles();
   }
 
   std::uint8_t zero_byte(const Arguments& arguments) const override {
@@ -35,10 +35,12 @@ class MatrixRows : public LeftFactor {
   }
 
   void reserve(const Blocking& blocking, Scratch& scratch) override {
-    pitch_ =
-        in_place_ ? sizeof(std::int64_t) : spread_pitch(blocking.most_steps() * left_step_bytes);
-    if (in_place_ && source_.grid().rows().linear()) return;
-    scratch_at_ = scratch.reserve(blocking.most_rows() * pitch_);
+    if (!in_place_) {
+      pitch_ = spread_pitch(blocking.most_steps() * left_step_bytes);
+      scratch_at_ = scratch.reserve(blocking.most_rows() * pitch_);
+    } else if (!source_.grid().rows().linear()) {
+      scratch_at_ = scratch.reserve(blocking.most_rows() * sizeof(std::int64_t));
+    }
   }
 
   Rows rows(const Task& task, const DepthBlock& block) const override {
@@ -83,8 +85,8 @@ class MatrixRows : public LeftFactor {
   std::int64_t depth_;
   std::int64_t bytes_;
   bool in_place_;
-  std::int64_t pitch_ = 0;  // Of the scratch, which holds the rows or else their offsets.
-  std::int64_t scratch_at_ = 0;
+  std::int64_t pitch_ = 0;
+  std::int64_t scratch_at_ = 0;  // Of the copied rows, or else of their offsets.
 };
 
 /// A matrix of floats whose columns are adjacent in memory. The tile can step across rows as well
@@ -96,7 +98,7 @@ class TransposedRows : public LeftFactor {
         depth_(extent_of(problem[role].dims, axes.columns)) {}
 
   void set_terms(BlockingTerms& terms) const override {
-    terms.row_cycles = 0.25;
+    terms.row_cycles = waiting_cycles;
     terms.most_steps = steps_in_l1;
   }
 
@@ -115,7 +117,7 @@ class TransposedRows : public LeftFactor {
 
  private:
   /// Each step takes a cache line of either factor, and the next tile reads the same lines.
-  static constexpr std::int64_t steps_in_l1 = 128;
+  static constexpr std::int64_t steps_in_l1 = 160;
 
   Source source_;
   std::int64_t depth_;
@@ -139,8 +141,8 @@ LeftSource::LeftSource(const Problem& problem, Role role, const GridAxes& axes, 
 }
 
 double LeftSource::step_cycles() const {
-  if (has_byte_rows_) return 0.25;
-  const double element_cycles = is_adjacent(grid().columns()) ? 0.25 : 0.6;
+  if (has_byte_rows_) return copying_cycles;
+  const double element_cycles = is_adjacent(grid().columns()) ? copying_cycles : transposing_cycles;
   return element_cycles * static_cast<double>(step_depth());
 }
 
@@ -167,7 +169,8 @@ void LeftSource::load(const Arguments& arguments, const Rect& rect, LeftBlock bl
       std::memset(block.row(row) + last_step, 0, left_step_bytes);
     }
   }
-  has_byte_rows_ ? load_bytes(arguments, rect, block) : load_through_floats(arguments, rect, block);
+  if (has_byte_rows_) return load_bytes(arguments, rect, block);
+  load_through_floats(arguments, rect, block);
 }
 
 void LeftSource::load_bytes(const Arguments& arguments, const Rect& rect, LeftBlock block) const {
@@ -194,8 +197,11 @@ void LeftSource::load_through_floats(const Arguments& arguments, const Rect& rec
       const Rect piece{rect.row + row, std::min(piece_rows, rect.rows - row), rect.column + column,
                        std::min(piece_columns, rect.columns - column)};
       const Block loaded{floats.data(), piece.columns};
-      quads_ ? grid().load(arguments.get(Role::x), piece, loaded)
-             : source_.load(arguments, piece, loaded);
+      if (quads_) {
+        grid().load(arguments.get(Role::x), piece, loaded);
+      } else {
+        source_.load(arguments, piece, loaded);
+      }
       kernels_->narrow(loaded, piece.rows, piece.columns, offset,
                        {block.row(row) + column * left_step_bytes / step_depth(), block.pitch});
     }

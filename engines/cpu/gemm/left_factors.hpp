@@ -6,7 +6,7 @@
 
 namespace keirin::engines {
 
-/// A Source that loads in the left factor's type.
+/// A Source that loads in the left factor's type. Only x is ever loaded as integers.
 class LeftSource {
  public:
   LeftSource(const Problem& problem, Role role, const GridAxes& axes, InstructionSet set,

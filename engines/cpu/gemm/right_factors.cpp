@@ -37,7 +37,8 @@ class PackedWeights : public RightFactor {
 
   void set_terms(BlockingTerms& terms) const override {
     // They are fetched while the tiles work, but that is not quite free.
-    terms.column_cycles = 0.03 * kernels_.panel_step_bytes / kernels_.panel_columns;
+    terms.column_cycles =
+        fetching_cycles * kernels_.panel_step_bytes / kernels_.panel_columns / sizeof(float);
   }
 
   RightBlock panels(const Task& task, const DepthBlock& block) const override {
@@ -108,22 +109,44 @@ class PackedWeights : public RightFactor {
 
 class MatrixColumns : public StreamedFactor {
  public:
-  MatrixColumns(const Source& source, Role role, std::int64_t depth, const TileKernels& kernels)
-      : StreamedFactor(kernels, depth, source.grid().columns().stride() != 1),
+  MatrixColumns(const Source& source, Role role, const TensorSpec& spec, const BatchAxes& axes,
+                const TileKernels& kernels)
+      : StreamedFactor(kernels, extent_of(spec.dims, axes.rows),
+                       source.grid().columns().stride() != 1),
         source_(source),
-        role_(role) {}
+        role_(role),
+        pitch_(Walk(spec, axes.rows).stride()),
+        span_(spec.bytes() / sizeof(float)) {}
+
+  RightBlock panels(const Task& task, const DepthBlock& block) const override {
+    RightBlock packed = StreamedFactor::panels(task, block);
+    if (source_.has_float_rows() && kernels().step_depth == 1)
+      packed.next_rows = rows_after(task, block);
+    return packed;
+  }
 
  protected:
-  const Source& source() const { return source_; }
-  Role role() const { return role_; }
+  const float* tensor(const Task& task) const { return task.context.arguments.get<float>(role_); }
+  std::int64_t pitch() const { return pitch_; }
+  std::int64_t span() const { return span_; }
+  std::int64_t offset_of(const Task& task, const DepthBlock& block) const {
+    return source_.grid().offset(task.batch * depth() + block.first_step, task.columns.begin);
+  }
+
+  /// They are worth fetching whole only if the task reads most of each.
+  std::span<const std::byte> rows_after(const Task& task, const DepthBlock& block) const {
+    const std::int64_t count = block.size() * pitch_;
+    const std::int64_t first = offset_of(task, block) + count;
+    if (pitch_ > 2 * task.columns.size() || first + count > span_) return {};
+    return std::as_bytes(std::span(tensor(task) + first, count));
+  }
 
  private:
   ConstBlock floats(const Task& task, const Rect& piece, Block room) const override {
     const Rect rect{task.batch * depth() + piece.row, piece.rows, piece.column, piece.columns};
     const Grid& grid = source_.grid();
     if (source_.has_float_rows() && grid.rows().run(rect.row) >= rect.rows) {
-      return {task.context.arguments.get<float>(role_) + grid.offset(rect.row, rect.column),
-              grid.rows().stride()};
+      return {tensor(task) + grid.offset(rect.row, rect.column), grid.rows().stride()};
     }
     source_.load(task.context.arguments, rect, room);
     return room;
@@ -131,6 +154,8 @@ class MatrixColumns : public StreamedFactor {
 
   Source source_;
   Role role_;
+  std::int64_t pitch_;
+  std::int64_t span_;  // In floats, to the end of the tensor.
 };
 
 /// Rows of floats that are read where they lie, so that fetching them overlaps the products.
@@ -138,20 +163,17 @@ class ColumnsInPlace : public MatrixColumns {
  public:
   ColumnsInPlace(const Source& source, Role role, const TensorSpec& spec, const BatchAxes& axes,
                  bool few_rows, const TileKernels& kernels)
-      : MatrixColumns(source, role, extent_of(spec.dims, axes.rows), kernels),
-        pitch_(Walk(spec, axes.rows).stride()),
-        span_(spec.bytes() / sizeof(float)),
+      : MatrixColumns(source, role, spec, axes, kernels),
         ragged_(extent_of(spec.dims, axes.columns) % kernels.lanes != 0),
         few_rows_(few_rows) {}
 
   void set_terms(BlockingTerms& terms) const override {
     // Long rows are each a stream of their own, and a prefetcher follows only so many. That
     // matters if the products are too few to hide the wait.
-
     constexpr std::int64_t streams = 16;
     if (terms.most_steps == 0) terms.most_steps = streamed_steps;
-    if (few_rows_ && pitch_ > long_row) terms.most_steps = streams;
-    terms.column_cycles = 0.2;
+    if (few_rows_ && pitch() > long_row) terms.most_steps = streams;
+    terms.column_cycles = copying_cycles;
   }
 
   void reserve(const Blocking& blocking, Scratch& scratch) override {
@@ -159,20 +181,17 @@ class ColumnsInPlace : public MatrixColumns {
   }
 
   RightBlock panels(const Task& task, const DepthBlock& block) const override {
-    const std::int64_t first =
-        source().grid().offset(task.batch * depth() + block.first_step, task.columns.begin);
+    const std::int64_t first = offset_of(task, block);
     // The last vector of a ragged row reaches into what follows, which must be the tensor's.
     const std::int64_t reach =
-        (block.size() - 1) * pitch_ + round_up(task.columns.size(), kernels().lanes);
-    if (ragged_ && first + reach > span_) return MatrixColumns::panels(task, block);
-    const auto* tensor = task.context.arguments.get<std::byte>(role());
-    return {{tensor + first * 4, pitch_ * 4, std::int64_t{kernels().panel_columns} * 4},
-            tensor + span_ * 4};
+        (block.size() - 1) * pitch() + round_up(task.columns.size(), kernels().lanes);
+    if (ragged_ && first + reach > span()) return MatrixColumns::panels(task, block);
+    return {{tensor(task) + first, pitch() * 4, std::int64_t{kernels().panel_columns} * 4},
+            nullptr,
+            rows_after(task, block)};
   }
 
  private:
-  std::int64_t pitch_;
-  std::int64_t span_;
   bool ragged_;
   bool few_rows_;
 };
@@ -187,7 +206,8 @@ std::unique_ptr<RightFactor> packed_weights(const Problem& problem, const BatchA
 
 void StreamedFactor::set_terms(BlockingTerms& terms) const {
   terms.packs_columns = true;
-  terms.column_cycles = (by_panels_ ? 0.7 : 0.35) * kernels_.step_depth;
+  terms.column_cycles =
+      (fetching_cycles + (by_panels_ ? transposing_cycles : copying_cycles)) * kernels_.step_depth;
   if (terms.most_steps == 0) terms.most_steps = streamed_steps;
 }
 
@@ -225,7 +245,7 @@ std::unique_ptr<RightFactor> matrix_columns(const Problem& problem, Role role,
   const TensorSpec& spec = problem[role];
   const TileKernels& kernels = tile_kernels(set, arithmetic);
   const Source source(problem, role, axes.stacked(), set);
-  const std::int64_t depth = extent_of(spec.dims, axes.rows);
+
   const Walk rows(spec, axes.rows);
   const bool few_rows = left_rows <= 2 * tile_rows;
   constexpr std::int64_t many_rows = 384;
@@ -235,7 +255,7 @@ std::unique_ptr<RightFactor> matrix_columns(const Problem& problem, Role role,
       (few_rows || !packing_pays)) {
     return std::make_unique<ColumnsInPlace>(source, role, spec, axes, few_rows, kernels);
   }
-  return std::make_unique<MatrixColumns>(source, role, depth, kernels);
+  return std::make_unique<MatrixColumns>(source, role, spec, axes, kernels);
 }
 
 }  // namespace keirin::engines

@@ -6,8 +6,8 @@
 
 namespace keirin::engines {
 
-/// The weights, packed whole as [batch][panel][step]. The last `part_depth` rows of each matrix
-/// end on a whole step, as do those before them, and so on: a part is one tap of a convolution.
+/// The weights, packed whole as [batch][panel][step]. Rows come in parts of `part_depth`, one
+/// for each tap of a convolution, and each part is padded to whole steps.
 std::unique_ptr<RightFactor> packed_weights(const Problem& problem, const BatchAxes& axes,
                                             std::int64_t part_depth, InstructionSet set,
                                             Arithmetic arithmetic);

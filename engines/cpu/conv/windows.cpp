@@ -1,0 +1,194 @@
+// A task copies the box of the input that its pixels read to scratch, channels-last and with the
+// padding filled in, where it stays in L2. Each pixel's window is then a few segments at fixed
+// distances from its corner. The copy also widens, transposes and takes off zero points.
+#include "engines/cpu/conv/windows.hpp"
+
+#include "engines/cpu/conv/padded_image.hpp"
+
+namespace keirin::engines {
+namespace {
+
+/// Batch, depth, height and width.
+using Box = std::array<std::int64_t, 1 + spatial_axes>;
+
+/// How one axis lies in the copy: as in the input or, where strides and dilation would leave most
+/// of that unread, as one run for each tap.
+class CopiedAxis {
+ public:
+  CopiedAxis() = default;
+  /// For at most so many outputs. A run skips the inputs between strides only if `may_skip`.
+  CopiedAxis(const SpatialAxis& axis, std::int64_t outputs, std::int64_t pitch, bool may_skip)
+      : axis_(axis),
+        outputs_(outputs),
+        pitch_(pitch),
+        skip_(may_skip ? axis.stride : 1),
+        by_tap_(true) {
+    if (bytes() < axis.span(outputs) * pitch) return;
+    by_tap_ = false;
+    skip_ = 1;
+  }
+
+  std::int64_t outputs() const { return outputs_; }
+  // Distances are in bytes.
+  std::int64_t pitch() const { return pitch_; }
+  std::int64_t bytes() const { return runs() * run_length(outputs_) * pitch_; }
+  std::int64_t output_bytes() const { return axis_.stride / skip_ * pitch_; }
+  std::int64_t tap_bytes() const {
+    return (by_tap_ ? run_length(outputs_) : axis_.dilation) * pitch_;
+  }
+
+  /// Calls `visit(offset in the copy, first input, length)` for each run that these outputs read.
+  void for_each_run(Range outputs, const auto& visit) const {
+    for (std::int64_t tap = 0; tap < runs(); ++tap) {
+      visit(tap * tap_bytes(), axis_.input_at(outputs.begin, tap), run_length(outputs.size()));
+    }
+  }
+
+  /// Calls `visit(offset in the copy, input)` for each of their inputs.
+  void for_each_input(Range outputs, const auto& visit) const {
+    for_each_run(outputs, [&](std::int64_t offset, std::int64_t first, std::int64_t length) {
+      for (std::int64_t at = 0; at < length; ++at) visit(offset + at * pitch_, first + at * skip_);
+    });
+  }
+
+ private:
+  std::int64_t runs() const { return by_tap_ ? axis_.taps : 1; }
+  std::int64_t run_length(std::int64_t outputs) const {
+    return by_tap_ ? (outputs - 1) * (axis_.stride / skip_) + 1 : axis_.span(outputs);
+  }
+
+  SpatialAxis axis_;
+  std::int64_t outputs_ = 1;
+  std::int64_t pitch_ = 0;
+  std::int64_t skip_ = 1;
+  bool by_tap_ = false;
+};
+
+class Windows : public LeftFactor {
+ public:
+  Windows(const Convolution& conv, const Request& request, Arithmetic arithmetic)
+      : image_(conv.problem, Role::x, instruction_set_of(request.device), arithmetic),
+        shape_(conv),
+        extents_{conv.batch, conv.axes[0].output, conv.axes[1].output, conv.axes[2].output},
+        pixel_steps_(image_.source().steps_for(conv.inputs)),
+        merged_taps_(conv.axes[2].dilation == 1 ? std::max<std::int64_t>(1, conv.axes[2].taps) : 1),
+        threads_(request.threads),
+        l2_bytes_(request.device.l2_bytes) {}
+
+  ProductShape product_shape() const {
+    return {shape_.groups, shape_.pixels(), shape_.outputs, shape_.taps() / merged_taps_,
+            merged_taps_ * pixel_steps_};
+  }
+
+  void set_terms(BlockingTerms& terms) const override {
+    // Enough rows to pay for fetching the weights, and no more than keep the copy in L2.
+    constexpr std::int64_t fewest_rows = 128;
+    constexpr std::int64_t most_rows = 512;
+    const std::int64_t read = shape_.axes[1].stride * shape_.axes[2].stride * shape_.axes[0].taps;
+    const std::int64_t row_bytes = std::max<std::int64_t>(1, read * pixel_steps_ * left_step_bytes);
+    terms.most_rows = std::clamp(l2_bytes_ / 2 / row_bytes, fewest_rows, most_rows);
+    terms.row_cycles =
+        image_.source().step_cycles() * 2 * read / std::max<std::int64_t>(1, shape_.taps());
+    terms.may_split_sums = false;
+    if (shape_.pixels() == 0) return;
+
+    // A task's pixels are a box: whole lines, planes or images if those are small and many.
+    const std::int64_t column_tasks = shape_.groups * ceil_div(shape_.outputs, 4 * max_lanes);
+    int axis = spatial_axes;
+    terms.row_period = extents_[axis];
+    while (axis > 0 && terms.row_period <= terms.most_rows &&
+           shape_.pixels() / terms.row_period * column_tasks >= threads_) {
+      terms.row_unit = terms.row_period;
+      terms.row_period *= extents_[--axis];
+    }
+  }
+
+  void reserve(const Blocking& blocking, Scratch& scratch) override {
+    if (shape_.pixels() == 0 || blocking.shape().steps() == 0) return;
+    const Box last = box_at(blocking.most_rows() - 1);
+    std::int64_t pitch = pixel_steps_ * left_step_bytes;
+    for (int axis = spatial_axes - 1; axis >= 0; --axis) {
+      // Lines are loaded whole, so the width skips nothing.
+      axes_[axis] = {shape_.axes[axis], last[1 + axis] + 1, pitch, axis < spatial_axes - 1};
+      pitch = axes_[axis].bytes();
+    }
+    image_bytes_ = pitch;
+    copy_at_ = scratch.reserve((last[0] + 1) * image_bytes_);
+
+    const auto repeat = [](std::vector<std::int64_t>& offsets, std::int64_t count,
+                           std::int64_t step) {
+      const std::size_t size = offsets.size();
+      offsets.resize(size * count);
+      for (std::size_t at = size; at < offsets.size(); ++at)
+        offsets[at] = offsets[at - size] + step;
+    };
+    for (int axis = spatial_axes - 1; axis >= 0; --axis) {
+      const std::int64_t merged = axis == spatial_axes - 1 ? merged_taps_ : 1;
+      repeat(corners_, axes_[axis].outputs(), axes_[axis].output_bytes());
+      repeat(segments_, shape_.axes[axis].taps / merged, axes_[axis].tap_bytes());
+    }
+    repeat(corners_, last[0] + 1, image_bytes_);
+  }
+
+  std::uint8_t zero_byte(const Arguments& arguments) const override {
+    return image_.source().zero_byte(arguments);
+  }
+
+  Rows rows(const Task& task, const DepthBlock& block) const override {
+    if (block.size() == 0) return {.segments = {}};
+    if (block.index == 0) copy_box(task);
+    return {.data = task.at(copy_at_) + block.steps.begin * left_step_bytes,
+            .offsets = corners_.data(),
+            .segments = std::span(segments_).subspan(block.segments.begin, block.segments.size())};
+  }
+
+ private:
+  Box box_at(std::int64_t pixel) const {
+    Box box{};
+    for (int axis = spatial_axes; axis >= 0; --axis) {
+      box[axis] = std::exchange(pixel, pixel / extents_[axis]) % extents_[axis];
+    }
+    return box;
+  }
+
+  void copy_box(const Task& task) const {
+    const Box first = box_at(task.rows.begin);
+    const Box last = box_at(task.rows.end - 1);
+    const auto outputs = [&](int axis) { return Range{first[1 + axis], last[1 + axis] + 1}; };
+    const Range channels{task.batch * shape_.inputs, (task.batch + 1) * shape_.inputs};
+    for (std::int64_t batch = first[0]; batch <= last[0]; ++batch) {
+      std::byte* const copy = task.at(copy_at_) + (batch - first[0]) * image_bytes_;
+      axes_[0].for_each_input(outputs(0), [&](auto plane, auto depth) {
+        axes_[1].for_each_input(outputs(1), [&](auto line, auto height) {
+          axes_[2].for_each_run(outputs(2), [&](auto run, auto left, auto length) {
+            image_.load(task.context.arguments, {batch, depth, height, {left, left + length}},
+                        channels, copy + plane + line + run, axes_[2].pitch());
+          });
+        });
+      });
+    }
+  }
+
+  PaddedImage image_;
+  ConvShape shape_;
+  Box extents_;
+  std::int64_t pixel_steps_;
+  std::int64_t merged_taps_;  // Adjacent along the width, and so one segment.
+  std::int64_t threads_;
+  std::int64_t l2_bytes_;
+  std::array<CopiedAxis, spatial_axes> axes_;
+  std::int64_t image_bytes_ = 0;
+  std::int64_t copy_at_ = 0;
+  std::vector<std::int64_t> corners_ = {0};
+  std::vector<std::int64_t> segments_ = {0};
+};
+
+}  // namespace
+
+void use_windows(ContractionParts& parts, const Convolution& conv, const Request& request) {
+  auto windows = std::make_unique<Windows>(conv, request, parts.arithmetic);
+  parts.shape = windows->product_shape();
+  parts.left = std::move(windows);
+}
+
+}  // namespace keirin::engines

@@ -1,0 +1,49 @@
+// A convolution's weights at Winograd's points, packed as [group][point][panel][step]. The steps go
+// over the depth taps and the input channels.
+#pragma once
+
+#include "engines/cpu/conv/winograd_form.hpp"
+#include "engines/cpu/simd/source.hpp"
+
+namespace keirin::engines {
+
+class WinogradWeights {
+ public:
+  /// Each group of `conv` is `merged` groups of its w. The kernels are those that will multiply.
+  WinogradWeights(const Convolution& conv, std::int64_t merged, const WinogradForm& form,
+                  InstructionSet set, const TileKernels& kernels);
+
+  Packing packing() const;
+  void pack(const Context& context) const;
+
+  std::int64_t tap_steps() const { return ceil_div(shape_.inputs, kernels_.step_depth); }
+  std::int64_t steps() const { return shape_.axes[0].taps * tap_steps(); }
+  /// Where a column's first step is. A step takes as much room as a float.
+  float* at(const Context& context, std::int64_t group, std::int64_t point,
+            std::int64_t column) const;
+  std::int64_t point_pitch() const {
+    return round_up(shape_.outputs, kernels_.panel_columns) * steps();
+  }
+
+ private:
+  /// Channels that are transformed together.
+  struct Block {
+    std::int64_t group;
+    std::int64_t depth_tap;
+    Range inputs;
+    Range outputs;
+  };
+
+  void load(const Arguments& arguments, const Block& block, float* taps) const;
+  void pack(const Context& context, const Block& block) const;
+
+  ConvShape shape_;
+  std::int64_t merged_;
+  WinogradForm form_;
+  InstructionSet set_;
+  const TileKernels& kernels_;
+  Source source_;
+  std::vector<Role> roles_;
+};
+
+}  // namespace keirin::engines
