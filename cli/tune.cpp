@@ -91,13 +91,13 @@ class Tally {
     ++(finding.has_failed        ? failed_
        : finding.winners.empty() ? skipped_
        : finding.has_raced       ? raced_
-                                 : stored_);
+                                 : known_);
     return fmt::format("{}  {}: {}", finding.gain.columns(), name, remark);
   }
 
   std::string summary(double seconds) const {
-    return fmt::format("{}  weighted total\nraced:{} stored:{} skipped:{} failed:{} in {:.1f} s",
-                       total_.columns(), raced_, stored_, skipped_, failed_, seconds);
+    return fmt::format("{}  weighted total\nraced:{} known:{} skipped:{} failed:{} in {:.1f} s",
+                       total_.columns(), raced_, known_, skipped_, failed_, seconds);
   }
 
   Exit exit() const { return failed_ > 0 ? Exit::failure : Exit::success; }
@@ -105,7 +105,7 @@ class Tally {
  private:
   Gain total_;
   int raced_ = 0;
-  int stored_ = 0;
+  int known_ = 0;
   int skipped_ = 0;
   int failed_ = 0;
 };

@@ -170,6 +170,8 @@ const Driver& take_driver(std::vector<Token>& tokens, const std::vector<Driver>&
   if (token == tokens.end()) throw UsageError("name a driver: " + join(switches, ", "));
   const std::size_t position = std::ranges::find(switches, token->text) - switches.begin();
   if (position == switches.size()) {
+    if (token->text.starts_with("--batch="))
+      throw UsageError("name a driver before --batch: " + join(switches, ", "));
     switches.insert(switches.end(), globals.begin(), globals.end());
     blaming(*token,
             [&] { reject_name("driver or global option", parts_of(token->text).first, switches); });
@@ -198,7 +200,16 @@ Batch read_batch(const Words& arguments, const std::vector<Driver>& drivers) {
   std::vector<Token> tokens = tokens_of(arguments);
   const Driver& driver = take_driver(tokens, drivers);
   Reader reader(driver);
-  for (const Token& token : include_batches(tokens, driver.name)) reader.read(token);
+  const Words switches = dashed_names(drivers);
+  for (const Token& token : include_batches(tokens, driver.name)) {
+    if (std::ranges::count(switches, token.text) > 0) {
+      blaming(token, [&] {
+        throw UsageError("a run has one driver, and this one's is --" + driver.name,
+                         Exit::bad_option);
+      });
+    }
+    reader.read(token);
+  }
   return reader.finish();
 }
 

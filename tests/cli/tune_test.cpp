@@ -21,8 +21,8 @@ TEST_F(Tune, ReportsTheGainAndLeavesNothingForASecondRunToRace) {
   const Invocation first = on("store", "tune", problems);
   EXPECT_EQ(first.exit, 0);
   EXPECT_THAT(first.output, ContainsRegex("[0-9]x  small\\*3: cpu\\.matmul"));
-  EXPECT_THAT(first.output, HasSubstr("x  weighted total\nraced:3 stored:0 skipped:0 failed:0"));
-  EXPECT_THAT(on("store", "tune", problems).output, HasSubstr("raced:0 stored:3"));
+  EXPECT_THAT(first.output, HasSubstr("x  weighted total\nraced:3 known:0 skipped:0 failed:0"));
+  EXPECT_THAT(on("store", "tune", problems).output, HasSubstr("raced:0 known:3"));
   EXPECT_THAT(on("store", "explain", problems).output, HasSubstr("earlier race"));
   EXPECT_THAT(on("store", "bench --effort=exhaustive", problems).output, HasSubstr("passed:3"));
 }
@@ -39,7 +39,7 @@ TEST_F(Tune, BenchUsesNoStoreUnlessItIsGivenOne) {
 
 TEST_F(Tune, ADeadlineOfZeroRacesNothing) {
   EXPECT_THAT(on("store", "tune --deadline=0", problems).output,
-              HasSubstr("raced:0 stored:0 skipped:3"));
+              HasSubstr("raced:0 known:0 skipped:3"));
   EXPECT_EQ(on("store", "bench --effort=measure --deadline=0", problems).exit, 0);
   EXPECT_THAT(on("store", "tune --deadline=-1", problems).errors, HasSubstr("seconds"));
   EXPECT_THAT(on("store", "tune --effort=mesure", problems).errors, HasSubstr("\"measure\""));
@@ -53,7 +53,7 @@ TEST_F(Tune, ShardsSplitAListAndTheirStoresMerge) {
   const Words files = {path("1.json"), path("2.json")};
   EXPECT_EQ(on("all", "store import", files).output, "added:3 known:0\n");
   EXPECT_EQ(on("all", "store import", files).output, "added:0 known:3\n");
-  EXPECT_THAT(on("all", "tune", problems).output, HasSubstr("raced:0 stored:3"));
+  EXPECT_THAT(on("all", "tune", problems).output, HasSubstr("raced:0 known:3"));
   EXPECT_THAT(on("all", "tune --shard=3/2", problems).errors, HasSubstr("--shard=3/2"));
 }
 
