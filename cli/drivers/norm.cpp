@@ -14,8 +14,8 @@ namespace {
 constexpr double data_error = 5e-7;
 constexpr double parameter_gradient_error = 5e-6;
 /// A shift may cancel the product that it is added to, which is at least 1/32, and then no f32
-/// result has a small relative error. Narrow types would not show a shift that is too small for
-/// that.
+/// result has a small relative error. So it is kept small, unless the output is too narrow to show
+/// it.
 constexpr double largest_shift = 2;
 constexpr double largest_harmless_shift = 1.0 / 256;
 
@@ -56,7 +56,7 @@ struct NormTranslator {
 
   bool has(char flag) const { return translator.given["flags"].find(flag) != std::string::npos; }
   double members() const { return static_cast<double>(sets.repeats) * sets.run; }
-  bool is_narrow() const { return bits_of(destination.type) < bits_of(f32); }
+  bool is_narrow() const { return bits_of(destination.type) <= 8; }
 
   Fill shift_fill(Type type) const {
     const double limit = is_narrow() ? largest_shift : largest_harmless_shift;
