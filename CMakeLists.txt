@@ -23,16 +23,19 @@ include(cmake/dependencies.cmake)
 
 add_compile_options(-Wall -Wextra -Wno-psabi $<$<BOOL:${KEIRIN_WARNINGS_AS_ERRORS}>:-Werror>)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-file(GLOB_RECURSE engine_sources CONFIGURE_DEPENDS engines/reference/*.cpp engines/cpu/*.cpp)
-add_library(keirin SHARED ${sources} ${engine_sources} engines/registry.cpp)
+# What nearly every file includes. Parsing it once for each target shortens a clean build.
+set(precompiled_headers <cmath> <map> <fmt/format.h> <keirin/engine.hpp>)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp engines/reference/*.cpp engines/cpu/*.cpp)
+add_library(keirin SHARED ${sources} engines/registry.cpp)
 add_library(keirin::keirin ALIAS keirin)
 target_compile_features(keirin PUBLIC cxx_std_20)
 target_include_directories(keirin PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
                                   PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(keirin PRIVATE hwy::hwy fmt::fmt nlohmann_json::nlohmann_json
                                      SQLite::SQLite3 Threads::Threads ${CMAKE_DL_LIBS})
-target_compile_options(keirin PRIVATE -fno-semantic-interposition -fno-math-errno)
+target_compile_options(keirin PRIVATE -fno-semantic-interposition -fno-math-errno -ffp-contract=off)
+target_precompile_headers(keirin PRIVATE ${precompiled_headers})
 target_link_options(keirin PRIVATE LINKER:-Bsymbolic-functions)
 target_compile_definitions(keirin PRIVATE KEIRIN_VERSION="${PROJECT_VERSION}")
 set_target_properties(keirin PROPERTIES VERSION ${PROJECT_VERSION}
@@ -41,15 +44,9 @@ set_target_properties(keirin PROPERTIES VERSION ${PROJECT_VERSION}
 # Highway compiles vector code for the compiler's baseline and for these targets, and no others.
 set(baselines "HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128")
 set(targets "HWY_AVX2$<$<BOOL:${KEIRIN_WITH_AVX512}>:|HWY_AVX3>")
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|aarch64|arm64")
-  set(highway_definitions "HWY_DISABLED_TARGETS=(~(${baselines}|HWY_SCALAR|${targets}))")
-else()
-  # The kernels need four lanes. With an older GCC, Highway would fall back to one.
-  set(highway_definitions "HWY_DISABLED_TARGETS=(~(${baselines}|${targets}))" HWY_BROKEN_EMU128=0)
-endif()
-set_source_files_properties(${engine_sources} PROPERTIES
-  COMPILE_DEFINITIONS "${highway_definitions}"
-  COMPILE_OPTIONS -ffp-contract=off)
+# The kernels need four lanes, and Highway would otherwise fall back to one with an older GCC.
+set(highway_definitions "HWY_DISABLED_TARGETS=(~(${baselines}|${targets}))" HWY_BROKEN_EMU128=0)
+target_compile_definitions(keirin PRIVATE ${highway_definitions})
 
 if(dnnl_FOUND AND DNNL_CPU_RUNTIME STREQUAL "OMP")
   add_subdirectory(engines/onednn)

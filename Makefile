@@ -9,6 +9,8 @@ LIBRARIES := .deps/env/conda-meta/history
 LINTERS := .deps/linters/conda-meta/history
 LINT := .deps/linters/bin
 export PATH := $(PATH):$(CURDIR)/.deps/env/bin
+# Lets ccache cache what is compiled with a precompiled header.
+export CCACHE_SLOPPINESS ?= pch_defines,time_macros
 
 files = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
 CXX_FILES = $(call files,'*.cpp' '*.hpp' '*.h')

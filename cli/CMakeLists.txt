@@ -7,8 +7,11 @@ target_link_libraries(keirin_commands PUBLIC keirin
                                       PRIVATE fmt::fmt nlohmann_json::nlohmann_json Threads::Threads)
 
 # Only the loops over elements gain from the optimiser. The rest builds much sooner without it.
-list(FILTER sources EXCLUDE REGEX "/cli/(check|time)/|/(case|norm)\\.cpp$")
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -Og)
+target_compile_options(keirin_commands PRIVATE -Og)
+target_precompile_headers(keirin_commands PRIVATE ${precompiled_headers})
+list(FILTER sources INCLUDE REGEX "/cli/(check|time)/|/(case|norm)\\.cpp$")
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>
+                                                  SKIP_PRECOMPILE_HEADERS ON)
 
 add_executable(keirin_cli main.cpp)
 target_link_libraries(keirin_cli PRIVATE keirin_commands)

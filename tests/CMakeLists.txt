@@ -14,8 +14,14 @@ function(keirin_add_tests folder)
   target_compile_options(${folder}_tests PRIVATE -O0)
   set_target_properties(${folder}_tests PROPERTIES
                         RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+  if(folder STREQUAL "core")
+    target_precompile_headers(core_tests PRIVATE ${precompiled_headers} <gmock/gmock.h>)
+  else()
+    target_precompile_headers(${folder}_tests REUSE_FROM core_tests)
+  endif()
   add_test(NAME ${folder} COMMAND ${folder}_tests)
 endfunction()
+keirin_add_tests(core)
 keirin_add_tests(cpu)
 
 keirin_add_tests(plan)
@@ -46,7 +52,6 @@ add_test(NAME installed_package
                  "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}" "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}")
 
 keirin_add_tests(tune SQLite::SQLite3)
-keirin_add_tests(core)
 keirin_add_tests(graph)
 keirin_add_tests(reference)
 keirin_add_tests(conformance)
