@@ -1,6 +1,7 @@
 // The one exception type, and the same error as a value.
 #pragma once
 
+#include <cstdint>
 #include <exception>
 #include <string>
 #include <utility>
@@ -12,7 +13,7 @@
 
 namespace KEIRIN_API keirin {
 
-enum class ErrorCode {
+enum class ErrorCode : std::uint8_t {
   invalid_argument,  ///< The caller's graph, options or buffers are wrong.
   unsupported,       ///< No engine is left for a problem; `Error::refusals` says why.
   out_of_memory,

@@ -9,11 +9,14 @@
 #include "engines/cpu/gemm/tile.hpp"
 #include "engines/cpu/simd/unroll-inl.h"
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names to declare.
+// clang-format off
 /// A statement for each row `r` and vector `v` of a tile of Height by Width, unrolled.
-#define KEIRIN_FOR_TILE(r, v)                        \
-  KEIRIN_UNROLL                                      \
-  for (int r = 0; (r) < Height; ++(r)) KEIRIN_UNROLL \
-  for (int v = 0; (v) < Width; ++(v))
+#define KEIRIN_FOR_TILE(r, v)                    \
+  KEIRIN_UNROLL for (int r = 0; r < Height; ++r) \
+    KEIRIN_UNROLL for (int v = 0; v < Width; ++v)
+// clang-format on
+// NOLINTEND(bugprone-macro-parentheses)
 
 HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {

@@ -49,7 +49,7 @@ class ProductEpilogue {
   /// Takes the leading steps, and returns the problem that is left.
   Problem take_leading_steps(Problem problem, const BatchAxes& axes, InstructionSet set,
                              bool sums_integers);
-  bool take(const Problem& problem, int step, const BatchAxes& axes, InstructionSet set);
+  bool take(const Problem& problem, int index, const BatchAxes& axes, InstructionSet set);
 
   std::vector<Extra> scales_;
   std::optional<Extra> bias_;

@@ -138,7 +138,7 @@ class Sweep {
 /// The engine of a class that is made from a problem and an instruction set, and has
 /// `workspace(threads)` and `run(context)`.
 template <class Algorithm>
-Engine sweep_engine(std::string name, OpKind op, std::vector<Role> in_place) {
+Engine sweep_engine(const std::string& name, OpKind op, const std::vector<Role>& in_place) {
   using Handle = std::shared_ptr<const Algorithm>;
   const auto configs = [](const Request& request) -> Result<std::vector<Config>> {
     const Handle algorithm =
@@ -151,9 +151,9 @@ Engine sweep_engine(std::string name, OpKind op, std::vector<Role> in_place) {
       algorithm->run(context);
     }};
   };
-  return {.name = std::move(name),
+  return {.name = name,
           .ops = {op},
-          .in_place = std::move(in_place),
+          .in_place = in_place,
           .needs = {needs::single_precision()},
           .priority = {{.priority = 50}},
           .configs = configs,
