@@ -174,7 +174,7 @@ std::string spell_key(const Descriptor& descriptor, const std::string& key, bool
 
 }  // namespace
 
-Dims Descriptor::along(std::int64_t Axis::*field, Dims leading) const {
+Dims Descriptor::along(std::int64_t Axis::* field, Dims leading) const {
   for (const Axis& axis : axes) leading.push_back(axis.*field);
   return leading;
 }

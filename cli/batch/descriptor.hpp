@@ -49,7 +49,7 @@ struct Descriptor {
   std::vector<Axis> axes = {};
 
   /// `leading`, followed by one field of each axis.
-  Dims along(std::int64_t Axis::*field, Dims leading = {}) const;
+  Dims along(std::int64_t Axis::* field, Dims leading = {}) const;
   Dims dilation() const;
   /// How often the layer occurs in its model: the N of a name that ends in `*N`, or 1.
   std::int64_t weight() const;

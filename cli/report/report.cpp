@@ -13,7 +13,7 @@ constexpr std::size_t most_repeated_failures = 10;
 
 struct PhaseName {
   std::string_view name;
-  double Phases::*seconds;
+  double Phases::* seconds;
   std::string_view modes;  ///< That have this phase.
 };
 

@@ -87,9 +87,8 @@ Translation resampling_gradient(const Problem& problem) {
   const dnnl_alg_kind_t algorithm = algorithm_of(problem.as<ResampleGradient>().mode);
   const auto dx = translation.bind(DNNL_ARG_DIFF_SRC, Role::result);
   const auto dy = translation.bind(DNNL_ARG_DIFF_DST, Role::dy);
-  translation.hint =
-      KEIRIN_DESCRIBE(dnnl_resampling_forward_primitive_desc_create, dnnl_forward_training,
-                      algorithm, nullptr, dx, dy, nullptr);
+  translation.hint = KEIRIN_DESCRIBE(dnnl_resampling_forward_primitive_desc_create,
+                                     dnnl_forward_training, algorithm, nullptr, dx, dy, nullptr);
   translation.implementation =
       KEIRIN_DESCRIBE(dnnl_resampling_backward_primitive_desc_create, algorithm, nullptr, dx, dy,
                       translation.hint.get(), translation.fuse());

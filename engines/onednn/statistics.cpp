@@ -81,7 +81,8 @@ class NormTranslation {
                              dy, x, norm_.epsilon, flags_, translation_.hint.get(), attributes);
     }
     return KEIRIN_DESCRIBE(dnnl_group_normalization_backward_primitive_desc_create, direction, dx,
-                           dy, x, norm_.groups, norm_.epsilon, flags_, translation_.hint.get(), attributes);
+                           dy, x, norm_.groups, norm_.epsilon, flags_, translation_.hint.get(),
+                           attributes);
   }
 
  private:

@@ -34,9 +34,7 @@ template <class T>
 struct Listing;
 
 template <class T>
-concept Record = requires(T& value) {
-  Listing<std::remove_const_t<T>>::fields(value);
-};
+concept Record = requires(T& value) { Listing<std::remove_const_t<T>>::fields(value); };
 
 template <Record T>
 auto fields_of(T& value) {

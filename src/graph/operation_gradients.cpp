@@ -104,9 +104,8 @@ void rule(const Pool& pool, Backward& step) {
 
 void rule(const PoolGradient& gradient, Backward& step) {
   if (gradient.forward.mode == PoolMode::max) step.refuse(Role::dy, "the gradient of max pooling");
-  step.give(Role::dy, [&] {
-    return step.builder.add_operation(gradient.forward, {{Role::x, step.dy}});
-  });
+  step.give(Role::dy,
+            [&] { return step.builder.add_operation(gradient.forward, {{Role::x, step.dy}}); });
 }
 
 void rule(const Resample& forward, Backward& step) {

@@ -49,8 +49,7 @@ void for_each_leaf(T& record, const Visit& visit) {
     };
     [&]<std::size_t... indices>(std::index_sequence<indices...>) {
       (visit_field(std::integral_constant<std::size_t, indices>()), ...);
-    }
-    (std::make_index_sequence<names.size()>());
+    }(std::make_index_sequence<names.size()>());
   }
 }
 

@@ -32,7 +32,7 @@ Need of_role(Role role, const std::string& condition, const Holds& holds,
 }
 
 template <class Holds>
-Need of_window(std::string name, Dims Window::*field, const Holds& holds) {
+Need of_window(std::string name, Dims Window::* field, const Holds& holds) {
   return {std::move(name),
           [=](const Request& request) {
             const Window* window = window_of(request.problem);

@@ -101,7 +101,8 @@ TEST(CpuContraction, GivesWeightGradientsOverManyBlocksAndTiles) {
 }
 
 TEST(CpuContraction, TransposesWindowsThatTileTheResultInOneProduct) {
-  for (const auto& [window, groups] : {std::pair{Dims{4, 3}, 2}, {Dims{2, 3, 2}, 1}, {Dims{5}, 1}}) {
+  for (const auto& [window, groups] :
+       {std::pair{Dims{4, 3}, 2}, {Dims{2, 3, 2}, 1}, {Dims{5}, 1}}) {
     Dims x_dims = {2, 10};
     Dims w_dims = {10, 3};
     for (const std::int64_t taps : window) {
@@ -125,7 +126,8 @@ TEST(CpuContraction, CopiesOnlyWhatWidelyDilatedTapsRead) {
     const Tensor x = trial.input("x", f32, {1, 16, 9, 40}, uniform(-1, 1));
     const Tensor w = trial.constant("w", f32, {16, 16 / groups, 3, 3}, uniform(-1, 1, 2));
     const Dims far = {10'000'000, 20'000'000};
-    trial.output("y", conv(x, w, {.stride = {1, 2}, .dilation = far, .padding = far, .groups = groups}));
+    trial.output("y",
+                 conv(x, w, {.stride = {1, 2}, .dilation = far, .padding = far, .groups = groups}));
     ASSERT_LT(shared_runtime().plan(trial.graph).workspace_bytes(), std::size_t{1} << 20);
     EXPECT_EQ(trial.faults_of_every_candidate(), "");
   }

@@ -87,9 +87,8 @@ TEST(Gradients, OfConvolutionAndOfItsGradients) {
     with_bias.bias = t[2];
     return conv(t[0], t[1], with_bias);
   });
-  expect_true_gradients({y, w}, [&](const Tensors& t) {
-    return conv_transposed(t[0], t[1], options, {5, 4});
-  });
+  expect_true_gradients(
+      {y, w}, [&](const Tensors& t) { return conv_transposed(t[0], t[1], options, {5, 4}); });
   expect_true_gradients(
       {x, y}, [&](const Tensors& t) { return conv_weight_gradient(t[0], t[1], w, options); });
 }
@@ -107,17 +106,14 @@ TEST(Gradients, OfPoolingAndResampling) {
         .mode = mode, .window = {3, 2}, .stride = {2, 2}, .padding = {1, 0}, .ceil_mode = true};
     expect_true_gradients({{1, 2, 6, 5}}, [&](const Tensors& t) { return pool(t[0], options); });
     if (mode == max) continue;
-    expect_true_gradients({{1, 2, 4, 3}}, [&](const Tensors& t) {
-      return pool_gradient(t[0], {6, 5}, options);
-    });
+    expect_true_gradients({{1, 2, 4, 3}},
+                          [&](const Tensors& t) { return pool_gradient(t[0], {6, 5}, options); });
   }
   for (const ResampleMode mode : {ResampleMode::nearest, ResampleMode::linear}) {
-    expect_true_gradients({{1, 2, 3, 5}}, [&](const Tensors& t) {
-      return resample(t[0], {7, 2}, mode);
-    });
-    expect_true_gradients({{1, 2, 3, 5}}, [&](const Tensors& t) {
-      return resample_gradient(t[0], {7, 2}, mode);
-    });
+    expect_true_gradients({{1, 2, 3, 5}},
+                          [&](const Tensors& t) { return resample(t[0], {7, 2}, mode); });
+    expect_true_gradients({{1, 2, 3, 5}},
+                          [&](const Tensors& t) { return resample_gradient(t[0], {7, 2}, mode); });
   }
 }
 
@@ -127,9 +123,8 @@ TEST(Gradients, OfSoftmaxAndReductions) {
   }
   using enum ReduceMode;
   for (const ReduceMode mode : {sum, product, min, max, mean, power_sum}) {
-    expect_true_gradients({{2, 3, 2}}, [&](const Tensors& t) {
-      return reduce(t[0], {mode, {0, 2}, 2.5});
-    });
+    expect_true_gradients({{2, 3, 2}},
+                          [&](const Tensors& t) { return reduce(t[0], {mode, {0, 2}, 2.5}); });
   }
 }
 
@@ -144,13 +139,11 @@ TEST(Gradients, OfAProductAreRightAtZeros) {
 TEST(Gradients, OfEveryNormWithItsScaleAndShift) {
   using enum NormKind::Family;
   for (const NormKind kind : {NormKind{layer}, {rms}, {batch}, {group, 2}}) {
-    expect_true_gradients({{2, 4, 4}, {4}, {4}}, [&](const Tensors& t) {
-      return norm(t[0], kind, {t[1], t[2]}).y;
-    });
+    expect_true_gradients({{2, 4, 4}, {4}, {4}},
+                          [&](const Tensors& t) { return norm(t[0], kind, {t[1], t[2]}).y; });
   }
-  expect_true_gradients({{2, 3, 4}, {3, 4}}, [](const Tensors& t) {
-    return norm(t[0], {layer, 2}, {.shift = t[1]}).y;
-  });
+  expect_true_gradients({{2, 3, 4}, {3, 4}},
+                        [](const Tensors& t) { return norm(t[0], {layer, 2}, {.shift = t[1]}).y; });
   expect_true_gradients({{2, 5}}, [](const Tensors& t) { return layer_norm(t[0]); });
 }
 

@@ -41,8 +41,7 @@ class Planner : public testing::Test {
                        layout);
   }
   Tensor counting(const Dims& dims, Type type = f32, const Layout& layout = row_major) {
-    return trial.input(
-        "counting", type, dims, [](std::int64_t at) { return at + 1.0; }, layout);
+    return trial.input("counting", type, dims, [](std::int64_t at) { return at + 1.0; }, layout);
   }
   Plan plan() const { return tolerant_runtime().plan(trial.graph); }
   std::vector<double> values_of(const Tensor& output) const { return trial.run(plan())[output]; }

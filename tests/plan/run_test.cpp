@@ -93,9 +93,7 @@ TEST_F(Running, HoldsTheCallerToADeclaredAlignment) {
   alignas(16) const float data[5] = {};
   const Plan plan = shared_runtime().plan(graph);
   plan.run({{input, data}, {output, y}});
-  EXPECT_THAT(error_of([&] {
-                plan.run({{input, data + 1}, {output, y}});
-              }).what(),
+  EXPECT_THAT(error_of([&] { plan.run({{input, data + 1}, {output, y}}); }).what(),
               HasSubstr("not aligned to 16 bytes"));
 }
 

@@ -113,10 +113,9 @@ class Depthwise {
     const std::int64_t width = shape_.axes[2].output;
     for (std::int64_t line = lines.begin; line < lines.end; ++line) {
       std::size_t count = 0;
-      for_each_input_line(shape_, x_, reader, output_line(shape_, line),
-                          [&](auto tap, auto pixels) {
-                            inputs[count++] = {pixels, weights + tap * block_};
-                          });
+      for_each_input_line(
+          shape_, x_, reader, output_line(shape_, line),
+          [&](auto tap, auto pixels) { inputs[count++] = {pixels, weights + tap * block_}; });
       kernels_.convolve({.width = shape_.axes[2],
                          .channels = channels.size(),
                          .lines = {inputs, count},

@@ -84,7 +84,7 @@ class Phases {
     packing_.reads = config.packing->reads;
   }
 
-  void for_each(const Context& whole, std::function<void(const Context&)> Kernel::*stage) const {
+  void for_each(const Context& whole, std::function<void(const Context&)> Kernel::* stage) const {
     std::array<void*, most_operands> buffers{};
     Context context = whole;
     context.arguments.buffers = std::span(buffers).first(whole.arguments.buffers.size());

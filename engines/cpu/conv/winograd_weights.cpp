@@ -45,9 +45,8 @@ void WinogradWeights::pack(const Context& context) const {
   context.parallel_for(shape_.groups * strips, [&](std::int64_t index, int /*worker*/) {
     const Range outputs = part_of(shape_.outputs, strips, index % strips, columns);
     for (std::int64_t tap = 0; tap < shape_.axes[0].taps; ++tap) {
-      for_each_piece({0, shape_.inputs}, side, side, [&](Range inputs) {
-        pack(context, {index / strips, tap, inputs, outputs});
-      });
+      for_each_piece({0, shape_.inputs}, side, side,
+                     [&](Range inputs) { pack(context, {index / strips, tap, inputs, outputs}); });
     }
   });
 }

@@ -44,9 +44,7 @@ HWY_INLINE Input moved_by(const Input& tap, std::int64_t pixel, std::int64_t lab
 }
 
 template <class Rule>
-constexpr bool can_resume = requires(Output output) {
-  Rule::resume(output, 0, AllLanes());
-};
+constexpr bool can_resume = requires(Output output) { Rule::resume(output, 0, AllLanes()); };
 
 template <class Rule>
 HWY_INLINE auto begin(bool resumes, const Input& tap, const Output& output, std::int64_t channel,
@@ -106,8 +104,8 @@ constexpr FoldKernels table_of(Type output, std::integer_sequence<int, fewer...>
 
 /// Loops for more than a few taps are compiled only for the rules that take whole windows.
 template <class Rule, Type output = f32, int most_taps = resumed_group_taps>
-constexpr FoldKernels kernels = table_of<Rule>(output,
-                                               std::make_integer_sequence<int, most_taps>());
+constexpr FoldKernels kernels =
+    table_of<Rule>(output, std::make_integer_sequence<int, most_taps>());
 
 template <class T, Type type>
 const FoldKernels* labelled_max(Labels labels) {
