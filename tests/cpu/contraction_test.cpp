@@ -120,6 +120,15 @@ TEST(CpuContraction, TransposesWindowsThatTileTheResultInOneProduct) {
   }
 }
 
+TEST(CpuContraction, TakesAHeadOfFewChannelsAsDotProducts) {
+  for (const Layer& layer : {Layer{37, 3, 21, 1}, Layer{64, 1, 9, 1, 2}, Layer{32, 4, 1, 1}}) {
+    Trial trial;
+    const Tensor y = add_layer(trial, layer);
+    EXPECT_EQ(shared_runtime().plan(trial.graph).steps()[0].tag, "cpu.conv.dots");
+    expect_every_candidate_right(trial, y, 3);
+  }
+}
+
 TEST(CpuContraction, CopiesOnlyWhatWidelyDilatedTapsRead) {
   for (const std::int64_t groups : {1, 16}) {
     Trial trial;

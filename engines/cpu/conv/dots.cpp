@@ -1,0 +1,59 @@
+// A 1x1 convolution into very few channels, such as a segmentation head, would leave most lanes of
+// the tile idle. It is a matmul of pixels by channels, which the engine for dot products takes.
+#include <keirin/needs.hpp>
+
+#include "engines/cpu/conv/convolution.hpp"
+
+namespace keirin::engines {
+
+Engine cpu_matmul_dots();
+
+namespace {
+
+/// With more, the tile is as fast.
+constexpr std::int64_t most_outputs = 4;
+/// Shorter sums do not repay adding up the lanes of a vector.
+constexpr std::int64_t least_inputs_for_each_output = 8;
+
+Problem as_matmul(const Problem& conv) {
+  const Dims image_axes = {batch_axis, depth_axis, height_axis, width_axis, channel_axis};
+  const Dims weight_axes = {depth_axis, height_axis, width_axis, 2, 1};
+  Problem matmul = Convolution(conv).with_strides_in_x();
+  matmul.operation = Matmul{};
+  for (Operand& operand : matmul.operands) {
+    TensorSpec permuted{operand.spec.type};
+    for (const std::int64_t axis : operand.role == Role::w ? weight_axes : image_axes) {
+      permuted.dims.push_back(operand.spec.dims[axis]);
+      permuted.strides.push_back(operand.spec.strides[axis]);
+    }
+    operand.spec = permuted;
+  }
+  return matmul;
+}
+
+bool has_few_outputs(const Request& request) {
+  const ConvShape shape(request.problem);
+  return shape.is_pointwise() && shape.groups == 1 && shape.outputs <= most_outputs &&
+         shape.inputs >= least_inputs_for_each_output * shape.outputs;
+}
+
+}  // namespace
+
+Engine cpu_conv_dots() {
+  Engine engine = cpu_matmul_dots();
+  engine.name = "cpu.conv.dots";
+  engine.ops = {OpKind::conv};
+  engine.needs = {
+      {"a 1x1 window from many channels into at most 4, without groups", has_few_outputs},
+      needs::single_precision(),
+      needs::type(Role::x, {f32, bf16, f16}),
+      needs::unquantized(),
+      needs::unit_stride(Role::x, 1)};
+  engine.priority = {{.priority = 60}};
+  engine.configs = [of_matmul = engine.configs](const Request& request) {
+    return of_matmul({as_matmul(request.problem), request.device, request.threads});
+  };
+  return engine;
+}
+
+}  // namespace keirin::engines
