@@ -141,7 +141,7 @@ TEST(Mistakes, NameTheirTokenAndTheNearestValidName) {
       {"bench --poool ic1", 1,
        "argument 1: --poool: unknown driver or global option \"--poool\"; did you mean "
        "\"--pool\"?"},
-      {"bench --pool --conv", 2, "unknown pool option \"--conv\""},
+      {"bench --pool --conv", 2, "--conv: a run has one driver"},
       {"bench --pool --tags=axb", 2,
        "argument 2: --tags=axb: unknown pool option \"--tags\"; did you mean \"--tag\"?"},
       {"bench --pool -x", 2, "unknown pool option \"-x\""},
