@@ -47,9 +47,10 @@ Engine cpu_conv_dots() {
       {"a 1x1 window from many channels into at most 4, without groups", has_few_outputs},
       needs::single_precision(),
       needs::type(Role::x, {f32, bf16, f16}),
-      needs::unquantized(),
-      needs::unit_stride(Role::x, 1)};
-  engine.priority = {{.priority = 60}};
+      needs::unquantized()};
+  // Not a need, or the planner would copy a whole channels-first image to meet it.
+  engine.priority = {{"adjacent channels", needs::unit_stride(Role::x, 1).holds, 60},
+                     {.priority = 30}};
   engine.configs = [of_matmul = engine.configs](const Request& request) {
     return of_matmul({as_matmul(request.problem), request.device, request.threads});
   };
