@@ -63,9 +63,11 @@ bool Offers::copies_could_beat(int priority) {
   if (!priority_with_copies_) {
     priority_with_copies_ = std::numeric_limits<int>::min();
     if ((possible_changes(step_) & (copy_inputs | copy_outputs)) == 0) return false;
-    const Ranking ranking(selection_,
-                          {std::make_shared<Problem>(with_canonical_layouts(step_.problem))});
-    if (!ranking.empty()) priority_with_copies_ = ranking.front()->rule->priority;
+    Ranking ranking(selection_, {std::make_shared<Problem>(with_canonical_layouts(step_.problem))});
+    // An engine that takes the piece as it is has priced its layouts already.
+    while (ranking.front() != nullptr && opened_[0].ranking.has(*ranking.front()))
+      ranking.pass_over();
+    if (ranking.front() != nullptr) priority_with_copies_ = ranking.front()->rule->priority;
   }
   return *priority_with_copies_ > priority;
 }

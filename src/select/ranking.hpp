@@ -64,6 +64,10 @@ class Ranking {
 
   /// Whether every engine refused.
   bool empty() const { return engines_.empty(); }
+  /// Whether this engine accepted the problem.
+  bool has(const RankedEngine& engine) const {
+    return std::ranges::count(engines_, engine.source, &RankedEngine::source) > 0;
+  }
   /// The best engine that may have candidates left, or null.
   const RankedEngine* front() const {
     return front_ < engines_.size() ? &engines_[front_] : nullptr;

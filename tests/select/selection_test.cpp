@@ -120,6 +120,18 @@ TEST(Ranking, AHigherPriorityWinsEvenIfItNeedsLayoutCopies) {
               ElementsAre("test.high", "test.middle", "test.low", "reference"));
 }
 
+TEST(Ranking, MakesNoCopiesJustToRaiseAnEnginesOwnPriority) {
+  Engine flexible = stand_in("test.flexible", {OpKind::conv});
+  flexible.priority = {{"channels-last", needs::layout(Role::x, channels_last).holds, 900},
+                       {.priority = 100}};
+  const Runtime runtime =
+      runtime_with({flexible, stand_in("test.middle", {OpKind::conv}, {}, 500),
+                    stand_in("test.never", {OpKind::conv}, {needs::unstrided()}, 1000)});
+  const Plan plan = runtime.plan(strided_conv(row_major));
+  ASSERT_EQ(plan.steps().size(), 1U);
+  EXPECT_EQ(plan.steps()[0].tag, "test.middle");
+}
+
 /// Its tag tells the type that it was given.
 Engine matmul_engine(const std::string& name, std::vector<Need> needs, int priority) {
   Engine engine = stand_in(name, {OpKind::matmul}, std::move(needs), priority);
