@@ -67,7 +67,7 @@ class MatrixRows : public LeftFactor {
     const std::int64_t element_bytes = left_step_bytes / source_.step_depth();
     const std::byte* data =
         task.context.arguments.get<std::byte>(role_) + block.steps.begin * left_step_bytes;
-    if (walk.linear() || walk.run(first_row) >= task.rows.size()) {
+    if (walk.even(first_row, task.rows.size())) {
       return {data + walk.offset(first_row) * element_bytes, walk.stride() * element_bytes};
     }
     auto* const offsets = task.at<std::int64_t>(scratch_at_);

@@ -44,12 +44,6 @@ GridAxes BatchAxes::stacked() const {
   return axes;
 }
 
-std::int64_t extent_of(const Dims& dims, const Dims& axes) {
-  std::int64_t extent = 1;
-  for (const std::int64_t axis : axes) extent *= dims[axis];
-  return extent;
-}
-
 ProductEpilogue::ProductEpilogue(const Problem& problem, const BatchAxes& axes, InstructionSet set,
                                  bool sums_integers)
     : rest_(take_leading_steps(problem, axes, set, sums_integers), axes.stacked(), set) {

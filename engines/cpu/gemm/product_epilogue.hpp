@@ -18,8 +18,6 @@ struct BatchAxes {
   GridAxes stacked() const;
 };
 
-std::int64_t extent_of(const Dims& dims, const Dims& axes);
-
 class ProductEpilogue {
  public:
   ProductEpilogue(const Problem& problem, const BatchAxes& axes, InstructionSet set,

@@ -28,12 +28,6 @@ constexpr std::int64_t state_bytes_per_line =
     sizeof(LineState::totals) / sizeof(double*) * sizeof(double) +
     sizeof(LineState::values) / sizeof(float*) * sizeof(float);
 
-std::int64_t extent_of(const Dims& dims, const Dims& axes) {
-  std::int64_t extent = 1;
-  for (const std::int64_t axis : axes) extent *= dims[axis];
-  return extent;
-}
-
 LineState from_line(LineState state, std::int64_t line) {
   for (double*& totals : state.totals) totals += line;
   for (float*& values : state.values) values += line;
