@@ -24,6 +24,7 @@ Element define(const Reduce& reduce, const Inputs& inputs, Role output);
 Element define(const Resample& resample, const Inputs& inputs, Role output);
 Element define(const ResampleGradient& gradient, const Inputs& inputs, Role output);
 Element define(const Concat& concat, const Inputs& inputs, Role output);
+Element define(const Gather& gather, const Inputs& inputs, Role output);
 Element define(const Attention& attention, const Inputs& inputs, Role output);
 Element define(const AttentionGradient& gradient, const Inputs& inputs, Role output);
 

@@ -62,6 +62,12 @@ double value_of(const Formula& formula, const Point& point) {
       return x * clamped(alpha * x + beta, 0, 1);
     case Function::round:
       return std::rint(x);
+    case Function::floor:
+      return std::floor(x);
+    case Function::sin:
+      return std::sin(x);
+    case Function::cos:
+      return std::cos(x);
     case Function::erf:
       return std::erf(x);
     case Function::add:
@@ -88,6 +94,8 @@ double value_of(const Formula& formula, const Point& point) {
       return x > y;
     case Function::ge:
       return x >= y;
+    case Function::power:
+      return std::pow(x, y);
     case Function::prelu:
       return x > 0 ? x : x * y;
     case Function::select:
@@ -155,7 +163,12 @@ double derivative_of(const Formula& formula, double x) {
     case Function::hardswish:
       return line <= 0 ? 0 : line >= 1 ? 1 : line + alpha * x;
     case Function::round:
+    case Function::floor:
       return 0;
+    case Function::sin:
+      return std::cos(x);
+    case Function::cos:
+      return -std::sin(x);
     case Function::erf:
       return 2 * std::numbers::inv_sqrtpi * std::exp(-x * x);
     default:
@@ -198,10 +211,13 @@ double own_error(const Formula& formula, double x, double value) {
       return arithmetic(0);
     case Function::exp:
     case Function::log:
+    case Function::power:
       return approximation(0);
     case Function::tanh:
     case Function::logistic:
       return approximation(is_derivative ? 1 : 0);
+    case Function::sin:
+    case Function::cos:
     case Function::erf:
       return approximation(1);
     case Function::elu:

@@ -11,6 +11,8 @@
 
 namespace KEIRIN_API keirin {
 
+struct Engine;
+
 struct DeviceFacts {
   std::string kind = {};             ///< "cpu" or "cuda". Engines name the kind that they run on.
   std::string model = {};            ///< For example "AMD EPYC 7763".
@@ -43,6 +45,8 @@ class Device {
   /// The seconds that the device takes over what `work` submits to the default stream. The work
   /// is done when this returns.
   virtual double time(const std::function<void()>& work) = 0;
+  /// Those that come with the device. A runtime adds them to its own.
+  virtual std::vector<Engine> engines() const;
 };
 
 /// The host. Kernels use no instruction set beyond `cap`, which is by default the environment's
@@ -51,6 +55,13 @@ std::shared_ptr<Device> cpu(const std::string& cap = {});
 
 /// The instruction sets that this build can run on this host, best first.
 std::vector<std::string> cpu_instruction_sets();
+
+/// An NVIDIA GPU. The error says what is missing: the plugin, the driver or a library.
+std::shared_ptr<Device> cuda(int index = 0);
+
+/// A GPU that is not at hand, for which graphs can be explained but not run. `profile` is "h100",
+/// or the path of a saved device profile.
+std::shared_ptr<Device> cuda_profile(const std::string& profile);
 
 /// A borrowed loop body, called as `body(task, worker)`.
 class LoopBody {

@@ -164,15 +164,37 @@ Tensor dequantize(const Tensor& x, const Quantization& quantization);
 /// x / scale + zero point, converted to `type`.
 Tensor quantize(const Tensor& x, Type type, const Quantization& quantization);
 
-// Rearranging: all but concat cost nothing where strides can express them -----------------------
+// Rearranging: the views cost nothing where strides can express them ----------------------------
 
 Tensor concat(const std::vector<Tensor>& parts, int axis);
+/// x's slices along `axis`, whose place the axes of `indices` take. See `Gather` for the indices.
+Tensor gather(const Tensor& x, const Tensor& indices, int axis = 0);
+
+enum class PadMode : std::uint8_t {
+  constant,
+  edge,     ///< Repeats the outermost element.
+  reflect,  ///< Mirrors about the outermost element.
+  wrap,
+};
+
+/// Each list has one entry for each axis. A negative one crops.
+struct PadOptions {
+  Dims before = {};
+  Dims after = {};  ///< As `before`.
+  PadMode mode = PadMode::constant;
+  double value = 0;
+};
+
+Tensor pad(const Tensor& x, const PadOptions& options);
+
 Tensor reshape(const Tensor& x, const Dims& dims);
 /// Axis i of the result is axis `axes[i]` of x.
 Tensor transpose(const Tensor& x, const Dims& axes);
 /// Elements `begin` up to but not including `end`, every `step`th.
 Tensor slice(const Tensor& x, int axis, std::int64_t begin, std::int64_t end,
              std::int64_t step = 1);
+/// Consecutive slices of these sizes, which add up to the axis.
+std::vector<Tensor> split(const Tensor& x, int axis, const std::vector<std::int64_t>& sizes);
 Tensor broadcast(const Tensor& x, const Dims& dims);
 
 }  // namespace keirin

@@ -170,6 +170,13 @@ struct Concat {
   int axis = 0;
 };
 
+/// x, indices -> result: x's slices along `axis`, in the order of the indices. Those are s32 or
+/// s64, and of rank 1. A negative one counts from the end. One outside the axis is an error when
+/// the plan runs; a device that runs asynchronously cannot report it, and gives zeros.
+struct Gather {
+  int axis = 0;
+};
+
 enum class Causal : std::uint8_t {
   none,
   top_left,      ///< Query q sees keys 0..q.
@@ -192,9 +199,10 @@ struct AttentionGradient {
   Attention forward = {};
 };
 
-using Operation = std::variant<Pointwise, Conv, ConvDataGradient, ConvWeightGradient, Matmul, Pool,
-                               PoolGradient, Softmax, SoftmaxGradient, Norm, NormGradient, Reduce,
-                               Resample, ResampleGradient, Concat, Attention, AttentionGradient>;
+using Operation =
+    std::variant<Pointwise, Conv, ConvDataGradient, ConvWeightGradient, Matmul, Pool, PoolGradient,
+                 Softmax, SoftmaxGradient, Norm, NormGradient, Reduce, Resample, ResampleGradient,
+                 Concat, Gather, Attention, AttentionGradient>;
 
 /// In the order of `Operation`'s alternatives.
 enum class OpKind : std::uint8_t {
@@ -213,6 +221,7 @@ enum class OpKind : std::uint8_t {
   resample,
   resample_gradient,
   concat,
+  gather,
   attention,
   attention_gradient,
 };
@@ -240,6 +249,9 @@ enum class Function : std::uint8_t {
   hardsigmoid,
   hardswish,
   round,
+  floor,
+  sin,
+  cos,
   erf,
   // Of two. Comparisons give 1 or 0.
   add,
@@ -254,6 +266,7 @@ enum class Function : std::uint8_t {
   le,
   gt,
   ge,
+  power,  ///< a ^ b
   prelu,  ///< a > 0 ? a : a * b
   // Of three.
   select,  ///< a != 0 ? b : c

@@ -1,6 +1,7 @@
 // A Plan: kernels in order, ready to run on the caller's buffers.
 #pragma once
 
+#include <iosfwd>
 #include <keirin/engine.hpp>
 #include <keirin/graph.hpp>
 
@@ -31,6 +32,15 @@ struct PlanStep {
   int threads = 1;           ///< The plan's, unless a race found fewer to be faster.
 };
 
+/// What each step took in one run of a plan.
+struct Profile {
+  std::vector<PlanStep> steps;
+  std::vector<double> seconds;  ///< One for each step.
+
+  /// JSON that chrome://tracing and Perfetto open.
+  std::string chrome_trace() const;
+};
+
 /// Immutable, cheap to copy and safe to run from many threads. It outlives its Graph and Runtime.
 class Plan {
  public:
@@ -45,6 +55,9 @@ class Plan {
   [[nodiscard]] std::optional<Error> try_run(std::span<const Binding> bindings,
                                              const RunOptions& options = {}) const noexcept;
 
+  /// Runs the plan on the default stream, and waits for each step in turn to time it.
+  Profile profile(std::span<const Binding> bindings, const RunOptions& options = {}) const;
+
   std::size_t workspace_bytes() const;
   /// How an input or output must lie in memory, open layouts included.
   const TensorSpec& spec(Uid uid) const;
@@ -56,5 +69,9 @@ class Plan {
   friend struct detail::PlanData;
   std::shared_ptr<const detail::PlanData> data_;
 };
+
+/// A line for each step: what was fused, the layouts and the candidate; a profile adds the times.
+std::ostream& operator<<(std::ostream& stream, const Plan& plan);
+std::ostream& operator<<(std::ostream& stream, const Profile& profile);
 
 }  // namespace keirin

@@ -78,6 +78,7 @@ KEIRIN_FIELDS(Reduce, mode, axes, power);
 KEIRIN_FIELDS(Resample, mode, size);
 KEIRIN_FIELDS(ResampleGradient, mode, input_size);
 KEIRIN_FIELDS(Concat, axis);
+KEIRIN_FIELDS(Gather, axis);
 KEIRIN_FIELDS(Attention, scale, causal);
 KEIRIN_FIELDS(AttentionGradient, forward);
 KEIRIN_FIELDS(Formula, function, alpha, beta, form);
@@ -98,10 +99,11 @@ KEIRIN_NAMES(Role, result, x, w, y, dy, x_scale, x_zero_point, w_scale, w_zero_p
              log_sum_exp, dkey, dvalue, extra);
 KEIRIN_NAMES(OpKind, pointwise, conv, conv_data_gradient, conv_weight_gradient, matmul, pool,
              pool_gradient, softmax, softmax_gradient, norm, norm_gradient, reduce, resample,
-             resample_gradient, concat, attention, attention_gradient);
+             resample_gradient, concat, gather, attention, attention_gradient);
 KEIRIN_NAMES(Function, relu, elu, tanh, logistic, exp, sqrt, log, square, abs, linear, pow, clip,
              clip_open, soft_relu, swish, mish, gelu_erf, gelu_tanh, hardsigmoid, hardswish, round,
-             erf, add, sub, mul, div, min, max, eq, ne, lt, le, gt, ge, prelu, select);
+             floor, sin, cos, erf, add, sub, mul, div, min, max, eq, ne, lt, le, gt, ge, power,
+             prelu, select);
 KEIRIN_NAMES(PoolMode, max, average, average_padded, average_window);
 KEIRIN_NAMES(SoftmaxForm, plain, log, inf_as_zero);
 KEIRIN_NAMES(ReduceMode, sum, product, min, max, mean, power_sum);

@@ -48,6 +48,9 @@ void rule(const Formula& formula, Backward& step) {
       step.give(0, [&] { return where(pointwise({first_wins}, {a, b}), true); });
       return step.give(1, [&] { return where(pointwise({first_wins}, {a, b}), false); });
     }
+    case Function::power:
+      step.give(0, [&] { return dy * b * pointwise({Function::power}, {a, linear(b, 1, -1)}); });
+      return step.give(1, [&] { return dy * step.y * pointwise({Function::log}, {a}); });
     case Function::prelu:
       step.give(0, [&] { return select(positive(), dy, dy * b); });
       return step.give(1, [&] { return where(positive(), false) * a; });

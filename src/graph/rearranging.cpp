@@ -1,4 +1,4 @@
-// Concat, and the views: reshape, transpose, slice and broadcast.
+// Concat, gather, and the views: reshape, transpose, slice and broadcast.
 #include "src/graph/shape_rules.hpp"
 
 namespace keirin {
@@ -25,6 +25,25 @@ Outputs outputs_of(const Concat& concat, Call& call) {
   dims[axis] = length;
   const bool one_type = std::ranges::count(types, types[0]) == std::ssize(types);
   return {{Role::result, one_type ? types[0] : widest_float(types), dims}};
+}
+
+Outputs outputs_of(const Gather& gather, Call& call) {
+  const Builder& builder = call.builder;
+  const Tensor x = call[Role::x];
+  const Tensor indices = call[Role::indices];
+  const int axis = gather.axis;
+  if (builder.axis_of(x, axis) != axis) builder.fail("axis {} is negative", axis);
+  if (indices.type() != s32 && indices.type() != s64) {
+    builder.fail("indices {} are {}, not s32 or s64", builder.describe(indices),
+                 name_of(indices.type()));
+  }
+  builder.expect_dims("indices", indices, {indices.dims().product()});
+  Dims dims = x.dims();
+  if (dims[axis] == 0 && indices.dims()[0] != 0) {
+    builder.fail("axis {} of {} has nothing to gather", axis, builder.describe(x));
+  }
+  dims[axis] = indices.dims()[0];
+  return {{Role::result, x.type(), dims}};
 }
 
 Tensor Builder::reshape(const Tensor& x, const Dims& dims) {
@@ -64,6 +83,24 @@ Tensor concat(const std::vector<Tensor>& parts, int axis) {
   return builder.add_operation(Concat{builder.axis_of(parts[0], axis)}, inputs);
 }
 
+Tensor gather(const Tensor& x, const Tensor& indices, int axis) {
+  Builder builder("gather", x);
+  axis = builder.axis_of(x, axis);
+  if (x.rank() - 1 + indices.rank() > max_rank) {
+    builder.fail("{} and {} would give more than {} axes", builder.describe(x),
+                 builder.describe(indices), max_rank);
+  }
+  Dims dims;
+  for (int position = 0; position < x.rank(); ++position) {
+    for (const std::int64_t size : position == axis ? indices.dims() : Dims{x.dims()[position]}) {
+      dims.push_back(size);
+    }
+  }
+  const Tensor list = builder.reshape(indices, {indices.dims().product()});
+  return builder.reshape(builder.add_operation(Gather{axis}, {{Role::x, x}, {Role::indices, list}}),
+                         dims);
+}
+
 Tensor reshape(const Tensor& x, const Dims& dims) { return Builder("reshape", x).reshape(x, dims); }
 
 Tensor transpose(const Tensor& x, const Dims& axes) {
@@ -94,6 +131,22 @@ Tensor slice(const Tensor& x, int axis, std::int64_t begin, std::int64_t end, st
   dims[axis] = begin == end ? 0 : (end - begin - 1) / step + 1;
   // A step that is never taken could overflow a stride.
   return builder.add_node(detail::Slice{axis, begin, dims[axis] > 1 ? step : 1}, x, x.type(), dims);
+}
+
+std::vector<Tensor> split(const Tensor& x, int axis, const std::vector<std::int64_t>& sizes) {
+  const Builder builder("split", x);
+  const std::int64_t length = x.dims()[builder.axis_of(x, axis)];
+  std::vector<Tensor> parts;
+  std::int64_t begin = 0;
+  for (const std::int64_t size : sizes) {
+    if (size < 0 || size > length - begin) break;
+    parts.push_back(slice(x, axis, begin, begin + size));
+    begin += size;
+  }
+  if (parts.size() != sizes.size() || begin != length) {
+    builder.fail("the sizes do not add up to axis {} of {}", axis, builder.describe(x));
+  }
+  return parts;
 }
 
 Tensor broadcast(const Tensor& x, const Dims& dims) {

@@ -43,6 +43,7 @@ Outputs outputs_of(const Reduce& reduce, Call& call);
 Outputs outputs_of(const Resample& resample, Call& call);
 Outputs outputs_of(const ResampleGradient& gradient, Call& call);
 Outputs outputs_of(const Concat& concat, Call& call);
+Outputs outputs_of(const Gather& gather, Call& call);
 Outputs outputs_of(const Attention& attention, Call& call);
 Outputs outputs_of(const AttentionGradient& gradient, Call& call);
 

@@ -197,6 +197,8 @@ auto guarded(const Work& work) {
 using detail::guarded;
 using detail::Planning;
 
+std::vector<Engine> Device::engines() const { return {}; }
+
 Runtime::Runtime(RuntimeOptions options) {
   detail::check_threads(options.threads);
   if (!options.device) options.device = cpu();
@@ -214,6 +216,7 @@ Runtime::Runtime(RuntimeOptions options) {
                                       detail::BlueprintCache(options.cache_bytes),
                                       detail::Archive(options.store, options.shipped_stores, log)});
   data_->registry.add(engines::built_in());
+  data_->registry.add(options.device->engines());
   const char* const plugins = std::getenv("KEIRIN_PLUGINS");
   std::istringstream names(plugins != nullptr ? plugins : "");
   for (std::string name; std::getline(names, name, ':');) {

@@ -25,6 +25,15 @@ HWY_INLINE Vector linear(Vector x, float factor, float offset) {
   return hn::MulAdd(x, splat(factor), splat(offset));
 }
 
+/// For functions that networks apply to few elements, but to arguments of any size.
+HWY_INLINE Vector by_lane(auto function, auto... arguments) {
+  float results[lanes];
+  for (int lane = 0; lane < lanes; ++lane) {
+    results[lane] = function(hn::ExtractLane(arguments, lane)...);
+  }
+  return hn::LoadU(floats, results);
+}
+
 /// gelu_tanh(x) is x * logistic(x * (first + third * x^2)).
 inline constexpr float gelu_first = 1.5957691216F;
 inline constexpr float gelu_third = 1.5957691216F * 0.044715F;
@@ -92,6 +101,12 @@ HWY_INLINE Vector value(Vector x, float alpha, float beta) {
       return x * clip(linear(x, alpha, beta), 0, 1);
     case Function::round:
       return hn::Round(x);
+    case Function::floor:
+      return hn::Floor(x);
+    case Function::sin:
+      return by_lane([](float angle) { return std::sin(angle); }, x);
+    case Function::cos:
+      return by_lane([](float angle) { return std::cos(angle); }, x);
     default:
       return math::erf(x);
   }
@@ -170,7 +185,12 @@ HWY_INLINE Vector derivative(Vector x, float alpha, float beta) {
                             hn::IfThenZeroElse(gate <= zero, linear(x, 2 * alpha, beta)));
     }
     case Function::round:
+    case Function::floor:
       return zero;
+    case Function::sin:
+      return value<Function::cos>(x, alpha, beta);
+    case Function::cos:
+      return hn::Neg(value<Function::sin>(x, alpha, beta));
     default:
       return splat(1.12837917F) * math::exp_no_overflow(hn::Neg(x * x));
   }
@@ -231,6 +251,8 @@ HWY_INLINE Vector binary(Vector a, Vector b) {
       return one_if(a > b);
     case Function::ge:
       return one_if(a >= b);
+    case Function::power:
+      return by_lane([](float base, float exponent) { return std::pow(base, exponent); }, a, b);
     default:
       return hn::IfThenElse(a > splat(0), a, a * b);
   }
