@@ -52,6 +52,7 @@ add_test(NAME installed_package
                  "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}" "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}")
 
 keirin_add_tests(tune SQLite::SQLite3)
+keirin_add_tests(stress)
 keirin_add_tests(graph)
 keirin_add_tests(reference)
 keirin_add_tests(conformance)

@@ -1,0 +1,181 @@
+// Many threads that plan, tune, run, add engines and evict at once, on shared runtimes, plans,
+// constants and one store. Every result is compared with one worked out here. The thread
+// sanitizer has the most to say about these tests.
+#include <fmt/format.h>
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <barrier>
+#include <filesystem>
+#include <thread>
+
+#include "tests/support/engines.hpp"
+
+namespace keirin::test {
+namespace {
+
+constexpr int depth = 48;
+constexpr int columns = 40;
+constexpr int shapes = 6;
+/// Room for about two plans, so that most new ones evict another.
+constexpr std::size_t small_cache = 12'000;
+
+/// Small integers, whose sums are exact in any order.
+std::vector<float> integers(int count, int seed) {
+  std::vector<float> values(count);
+  for (int index = 0; index < count; ++index) values[index] = (index * seed + index / 7) % 9 - 4;
+  return values;
+}
+
+/// relu(x * 2w) for several numbers of rows. The doubling is folded, and the product packs it.
+class Layer {
+ public:
+  /// The largest are worth several threads.
+  static int rows_of(int shape) { return 1 + 16 * shape * shape; }
+
+  Layer() {
+    for (std::size_t position = 0; position < right_.size(); ++position) {
+      for (int term = 0; term < depth; ++term) {
+        right_[position] +=
+            x_[position / columns * depth + term] * 2 * w_[term * columns + position % columns];
+      }
+      right_[position] = std::max(right_[position], 0.0F);
+    }
+  }
+
+  Graph graph(int shape) const {
+    Graph graph;
+    const Tensor x = graph.input("x", f32, {rows_of(shape), depth}, row_major, {.uid = x_uid});
+    const Tensor w = graph.constant("w", f32, {depth, columns}, weights_);
+    graph.output("y", relu(matmul(x, linear(w, 2))), row_major, {.uid = y_uid});
+    return graph;
+  }
+
+  void check(const Plan& plan) const {
+    std::vector<float> y(plan.spec(y_uid).elements());
+    plan.run({{x_uid, x_.data()}, {y_uid, y.data()}});
+    EXPECT_TRUE(std::equal(y.begin(), y.end(), right_.begin())) << plan.steps().back().tag;
+  }
+
+ private:
+  std::vector<float> x_ = integers(rows_of(shapes - 1) * depth, 5);
+  std::vector<float> w_ = integers(depth * columns, 11);
+  Constant weights_ = Constant::copy(w_.data(), w_.size() * sizeof(float));
+  std::vector<float> right_ = std::vector<float>(rows_of(shapes - 1) * columns);
+};
+
+using Job = std::function<void(int round)>;
+
+/// Gives each job two threads, which start each round together.
+void run_together(int rounds, const std::vector<Job>& jobs) {
+  std::barrier start(2 * std::ssize(jobs));
+  std::vector<std::jthread> threads;
+  threads.reserve(2 * jobs.size());
+  for (std::size_t index = 0; index < 2 * jobs.size(); ++index) {
+    threads.emplace_back([&, index] {
+      for (int round = 0; round < rounds; ++round) {
+        start.arrive_and_wait();
+        EXPECT_NO_THROW(jobs[index / 2](round));
+      }
+    });
+  }
+}
+
+class ManyThreads : public testing::Test {
+ protected:
+  ~ManyThreads() override { std::filesystem::remove(path); }
+
+  Runtime new_runtime(const std::string& store = {}) const {
+    const auto log = [](LogLevel level, std::string_view line) {
+      EXPECT_NE(level, LogLevel::warning) << line;
+    };
+    return Runtime({.threads = 3, .cache_bytes = small_cache, .log = log, .store = store});
+  }
+
+  Job planning(const Runtime& runtime, Effort effort = Effort::heuristic) const {
+    return [&, effort](int round) {
+      layer.check(runtime.plan(layer.graph(round % shapes), {.effort = effort}));
+    };
+  }
+
+  /// An engine that refuses everything still empties the cache when it comes.
+  Job adding_engines(Runtime& runtime) {
+    return [&](int /*round*/) {
+      const std::string name = fmt::format("test.idle{}", engines_added++);
+      runtime.add_engine({.name = name,
+                          .ops = {OpKind::matmul},
+                          .needs = {needs::types({f64})},
+                          .build = [](const Request&, const Config&) { return Kernel{}; }});
+      runtime.add_priority_rule(name, {.priority = 1});
+    };
+  }
+
+  const Layer layer;
+  const std::string path = fmt::format("{}keirin-stress-{}.sqlite", testing::TempDir(), getpid());
+  std::atomic<int> engines_added = 0;
+};
+
+TEST_F(ManyThreads, PlanRunListAndEvictOnOneRuntime) {
+  Runtime runtime = new_runtime();
+  const std::size_t engines = runtime.engines().size();
+  const Graph shared_graph = layer.graph(shapes - 1);
+  std::optional<Plan> shared_plan = runtime.plan(shared_graph);
+  const Job every_shape = [&](int round) {
+    for (int shape = 0; shape < shapes; ++shape) planning(runtime)(round + shape);
+  };
+  const Job every_candidate = [&](int /*round*/) {
+    const Graph graph = layer.graph(1);
+    for (const Candidate& candidate : runtime.candidates(graph, {.exclude = {Note::reference}})) {
+      layer.check(runtime.plan(graph, candidate));
+    }
+  };
+  run_together(40,
+               {every_shape, every_candidate, planning(runtime), adding_engines(runtime),
+                [&](int /*round*/) { layer.check(*shared_plan); },
+                [&](int /*round*/) { layer.check(runtime.plan(shared_graph)); },
+                [&](int /*round*/) { EXPECT_EQ(runtime.explain(shared_graph).steps.size(), 1U); },
+                [&](int /*round*/) { EXPECT_LE(runtime.cache_statistics().bytes, small_cache); }});
+  EXPECT_EQ(runtime.engines().size(), engines + engines_added);
+  shared_plan.reset();
+  EXPECT_EQ(runtime.cache_statistics().packed_bytes, 0U);
+}
+
+TEST_F(ManyThreads, TuneOnTwoRuntimesWhileOthersReadAndPruneTheirStore) {
+  Runtime first = new_runtime(path);
+  const Runtime second = new_runtime(path);
+  Store store(path);
+  const Job reading = [&](int /*round*/) {
+    for (const Race& race : store.races()) {
+      EXPECT_EQ(std::ranges::count(race.measurements, Verdict::won, &Measurement::verdict), 1);
+    }
+  };
+  const Job pruning = [&](int round) {
+    if (round == 1) Store(path).prune([](const Race& /*race*/) { return true; });
+  };
+  run_together(
+      shapes, {planning(first, Effort::measure), planning(second, Effort::measure), planning(first),
+               planning(second), adding_engines(first), reading, pruning});
+  EXPECT_GE(store.races().size(), shapes - 2U);
+}
+
+TEST_F(ManyThreads, MakeAndDropRuntimesWhileTheirPlansRunElsewhere) {
+  std::mutex mutex;
+  Plan latest = new_runtime().plan(layer.graph(0));
+  const Job replacing = [&](int round) {
+    Plan plan = new_runtime().plan(layer.graph(round % shapes));
+    layer.check(plan);
+    const std::lock_guard lock(mutex);
+    std::swap(plan, latest);
+  };
+  const Job running = [&](int /*round*/) {
+    std::unique_lock lock(mutex);
+    const Plan plan = latest;
+    lock.unlock();
+    layer.check(plan);
+  };
+  run_together(30, {replacing, running, running});
+}
+
+}  // namespace
+}  // namespace keirin::test
