@@ -1,6 +1,7 @@
 // A problem's operands by role, and its identity: the key, from which equality and hash follow.
 #include "src/core/fail.hpp"
 #include "src/graph/fields.hpp"
+#include "src/graph/padding.hpp"
 
 namespace keirin {
 namespace detail {
@@ -45,7 +46,8 @@ struct KeyWriter {
   void write(const TensorData& tensor) {
     [[maybe_unused]] const auto& [kind, uid, name, type, dims, layout, alignment, producer, source,
                                   alias, constant, from_channels_last] = tensor;
-    write_all(kind, type, dims, layout, alignment, producer, source, alias);
+    write_all(kind, type, dims, layout, alignment, producer, source, alias,
+              is_padding_zero(tensor));
   }
 };
 

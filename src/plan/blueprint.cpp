@@ -85,6 +85,7 @@ class Assembler {
   }
 
   void add_call(KernelCall call, bool folded) {
+    call.step = static_cast<int>(blueprint_.steps.size()) - 1;
     if (!folded) return blueprint_.calls.push_back(std::move(call));
     std::string key = key_of(call);
     blueprint_.folds.push_back({std::move(call), 0, std::move(key)});

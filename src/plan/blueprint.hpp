@@ -16,6 +16,7 @@ struct KernelCall {
   /// One for each operand, then the packed weights, then the kernel's workspace. What the call
   /// does not get has no buffer.
   std::vector<Place> places = {};
+  int step = 0;  ///< Of the blueprint, unless the call is folded.
 
   const Problem& problem() const { return built->step().problem; }
   std::size_t packed_slot() const { return places.size() - 2; }

@@ -51,8 +51,8 @@ std::byte* aligned_workspace(std::span<std::byte> workspace, std::size_t bytes) 
 }
 
 /// `arguments` is room for the addresses of any one call.
-void call_kernels(const PlanData& plan, std::byte* const* bases, void** arguments,
-                  Context context) {
+void call_kernels(const PlanData& plan, std::byte* const* bases, void** arguments, Context context,
+                  const auto& perform) {
   const Address* address = plan.addresses.data();
   const int threads = context.threads;
   for (const KernelCall& call : plan.blueprint->calls) {
@@ -60,8 +60,36 @@ void call_kernels(const PlanData& plan, std::byte* const* bases, void** argument
     for (std::size_t slot = 0; slot < call.places.size(); ++slot, ++address) {
       arguments[slot] = address->base < 0 ? address->fixed : bases[address->base] + address->offset;
     }
-    call(arguments, context);
+    perform(call.step, [&] { call(arguments, context); });
   }
+}
+
+/// Each call of a kernel is handed to `perform(step, work)`.
+void run(const PlanData& plan, std::span<const Binding> bindings, const RunOptions& options,
+         std::size_t workspace_bytes, const auto& perform) try {
+  const std::size_t ports = plan.ports.size();
+  auto* const bases = static_cast<std::byte**>(alloca((ports + 1) * sizeof(std::byte*)));
+  auto* const outputs = static_cast<std::size_t*>(alloca((ports + 1) * sizeof(std::size_t)));
+  auto* const arguments = static_cast<void**>(alloca((plan.most_places + 1) * sizeof(void*)));
+  bind_ports(plan, bindings, bases);
+  check_sharing(plan, bases, outputs);
+  if (options.threads < 0) fail("run: threads must not be negative, got {}", options.threads);
+
+  const Blueprint& blueprint = *plan.blueprint;
+  WorkspaceLender::Loan loan;
+  if (options.workspace.data() != nullptr || workspace_bytes == 0) {
+    bases[ports] = aligned_workspace(options.workspace, workspace_bytes);
+  } else {
+    loan = plan.resources->workspaces.borrow(blueprint.workspace_bytes, options.stream);
+    bases[ports] = static_cast<std::byte*>(loan->memory.get());
+  }
+  const int threads =
+      options.threads == 0 ? blueprint.threads : std::min(options.threads, blueprint.threads);
+  call_kernels(plan, bases, arguments,
+               {.pool = plan.resources->pool.get(), .threads = threads, .stream = options.stream},
+               perform);
+} catch (...) {
+  throw caught_error(ErrorCode::device);
 }
 
 }  // namespace
@@ -98,31 +126,18 @@ void bind_ports(const PlanData& plan, std::span<const Binding> bindings, std::by
 
 }  // namespace detail
 
-void Plan::run(std::span<const Binding> bindings, const RunOptions& options) const try {
-  const detail::PlanData& plan = *data_;
-  const std::size_t ports = plan.ports.size();
-  auto* const bases = static_cast<std::byte**>(alloca((ports + 1) * sizeof(std::byte*)));
-  auto* const outputs = static_cast<std::size_t*>(alloca((ports + 1) * sizeof(std::size_t)));
-  auto* const arguments = static_cast<void**>(alloca((plan.most_places + 1) * sizeof(void*)));
-  detail::bind_ports(plan, bindings, bases);
-  detail::check_sharing(plan, bases, outputs);
-  if (options.threads < 0) fail("run: threads must not be negative, got {}", options.threads);
+void Plan::run(std::span<const Binding> bindings, const RunOptions& options) const {
+  detail::run(*data_, bindings, options, workspace_bytes(),
+              [](int /*step*/, const auto& work) { work(); });
+}
 
-  const detail::Blueprint& blueprint = *plan.blueprint;
-  detail::WorkspaceLender::Loan loan;
-  if (options.workspace.data() != nullptr || blueprint.workspace_bytes == 0) {
-    bases[ports] = detail::aligned_workspace(options.workspace, workspace_bytes());
-  } else {
-    loan = plan.resources->workspaces.borrow(blueprint.workspace_bytes, options.stream);
-    bases[ports] = static_cast<std::byte*>(loan->memory.get());
-  }
-  const int threads =
-      options.threads == 0 ? blueprint.threads : std::min(options.threads, blueprint.threads);
-  detail::call_kernels(
-      plan, bases, arguments,
-      {.pool = plan.resources->pool.get(), .threads = threads, .stream = options.stream});
-} catch (...) {
-  throw detail::caught_error(ErrorCode::device);
+Profile Plan::profile(std::span<const Binding> bindings, const RunOptions& options) const {
+  Profile profile{data_->blueprint->steps, std::vector<double>(steps().size())};
+  detail::run(*data_, bindings, {options.workspace, options.threads}, workspace_bytes(),
+              [&](int step, const auto& work) {
+                profile.seconds[step] += data_->resources->device->time(work);
+              });
+  return profile;
 }
 
 std::optional<Error> Plan::try_run(std::span<const Binding> bindings,

@@ -2,40 +2,21 @@
 #include <fmt/ranges.h>
 
 #include <ostream>
+#include <unordered_map>
 
 #include "src/select/candidate.hpp"
 #include "src/select/summary.hpp"
+#include "src/select/table.hpp"
 
 namespace keirin {
 namespace {
 
-using Row = std::vector<std::string>;
+using detail::bytes_text;
+using detail::print_table;
+using detail::Row;
 
-/// The last cell of a row runs on, and does not widen its column.
-void print_table(std::ostream& stream, const std::vector<Row>& rows) {
-  std::vector<std::size_t> widths;
-  for (const Row& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (std::size_t column = 0; column + 1 < row.size(); ++column) {
-      widths[column] = std::max(widths[column], row[column].size());
-    }
-  }
-  for (const Row& row : rows) {
-    std::string line;
-    for (std::size_t column = 0; column < row.size(); ++column) {
-      line += fmt::format("  {:{}}", row[column], widths[column]);
-    }
-    stream << line.substr(0, line.find_last_not_of(' ') + 1) << '\n';
-  }
-}
-
-std::string bytes_text(std::size_t bytes) {
-  constexpr std::size_t kibibyte = 1024;
-  if (bytes < kibibyte) return fmt::format("{} B", bytes);
-  const double kibibytes = static_cast<double>(bytes) / kibibyte;
-  return kibibytes < kibibyte ? fmt::format("{:.0f} KiB", kibibytes)
-                              : fmt::format("{:.1f} MiB", kibibytes / kibibyte);
-}
+/// One layer with its layout copies has no more steps than this, and reads well as it is.
+constexpr std::size_t most_steps_without_overview = 4;
 
 std::vector<Row> operand_rows(const Problem& problem) {
   std::vector<Row> rows;
@@ -74,21 +55,20 @@ std::vector<Row> candidate_rows(const Explanation::Step& step) {
   return rows;
 }
 
-std::string seconds_text(double seconds) {
-  return seconds < 1e-3 ? fmt::format("{:.2f} us", seconds * 1e6)
-                        : fmt::format("{:.3f} ms", seconds * 1e3);
+/// Empty if no engine is left.
+std::string chosen_tag(const Explanation::Step& step) {
+  const auto chosen = std::ranges::find_if(step.ranking, &Explanation::Ranked::chosen);
+  return chosen == step.ranking.end() ? "" : chosen->candidate.tag();
 }
 
 std::vector<Row> race_rows(const Explanation::Step& step) {
-  const auto chosen = std::ranges::find_if(step.ranking, &Explanation::Ranked::chosen);
   std::vector<Row> rows = {{"    ", step.race_is_stored ? "earlier race" : "race", "threads",
                             "      time", "spread", "workspace", "verdict"}};
   for (const Measurement& each : step.race->measurements) {
-    const bool is_chosen = chosen != step.ranking.end() && chosen->candidate.tag() == each.tag &&
-                           step.threads == each.threads;
+    const bool is_chosen = chosen_tag(step) == each.tag && step.threads == each.threads;
     const bool has_time = each.seconds > 0;
     rows.push_back({is_chosen ? "*" : "", each.tag, fmt::format("{:7}", each.threads),
-                    has_time ? fmt::format("{:>10}", seconds_text(each.seconds)) : "",
+                    has_time ? fmt::format("{:>10}", detail::seconds_text(each.seconds)) : "",
                     has_time ? fmt::format("{:5.1f}%", 100 * each.spread) : "",
                     fmt::format("{:>9}", bytes_text(each.workspace_bytes)),
                     fmt::format("{}{}{}", name_of(each.verdict), each.reason.empty() ? "" : ": ",
@@ -97,21 +77,50 @@ std::vector<Row> race_rows(const Explanation::Step& step) {
   return rows;
 }
 
+std::vector<Row> overview_rows(const Explanation& explanation) {
+  std::vector<Row> rows = {detail::step_headings()};
+  for (const Explanation::Step& step : explanation.steps) {
+    const std::string tag = chosen_tag(step);
+    rows.push_back(detail::step_row(rows.size(), step.problem, step.layout_copy,
+                                    tag.empty() ? "no engine is left" : tag));
+  }
+  return rows;
+}
+
+/// The numbers of the steps, from 1, with those together that do one problem in one way.
+std::vector<std::vector<std::size_t>> numbers_of_equal_steps(const Explanation& explanation) {
+  std::vector<std::vector<std::size_t>> groups;
+  std::unordered_map<std::string, std::size_t> group_of;
+  std::size_t number = 0;
+  for (const Explanation::Step& step : explanation.steps) {
+    const std::string key =
+        fmt::format("{} {} {}", step.problem.text(), step.layout_copy, chosen_tag(step));
+    const auto [entry, is_new] = group_of.emplace(key, groups.size());
+    if (is_new) groups.emplace_back();
+    groups[entry->second].push_back(++number);
+  }
+  return groups;
+}
+
+void print_details(std::ostream& stream, const Explanation::Step& step) {
+  print_table(stream, operand_rows(step.problem));
+  print_table(stream << '\n', candidate_rows(step));
+  if (step.race) print_table(stream << '\n', race_rows(step));
+  if (chosen_tag(step).empty()) stream << "  No engine is left for this step.\n";
+}
+
 }  // namespace
 
 std::ostream& operator<<(std::ostream& stream, const Explanation& explanation) {
-  int number = 0;
-  for (const Explanation::Step& step : explanation.steps) {
-    if (++number > 1) stream << '\n';
-    stream << fmt::format("step {} of {}: {}\n", number, explanation.steps.size(),
-                          step.layout_copy ? "layout copy" : detail::operation_text(step.problem));
-    print_table(stream, operand_rows(step.problem));
-    stream << '\n';
-    print_table(stream, candidate_rows(step));
-    if (step.race) print_table(stream << '\n', race_rows(step));
-    if (std::ranges::none_of(step.ranking, &Explanation::Ranked::chosen)) {
-      stream << "  No engine is left for this step.\n";
-    }
+  const bool has_overview = explanation.steps.size() > most_steps_without_overview;
+  if (has_overview) print_table(stream, overview_rows(explanation));
+  for (const std::vector<std::size_t>& numbers : numbers_of_equal_steps(explanation)) {
+    const Explanation::Step& step = explanation.steps[numbers.front() - 1];
+    if (has_overview || numbers.front() > 1) stream << '\n';
+    stream << fmt::format("{} {} of {}: {}\n", numbers.size() == 1 ? "step" : "steps",
+                          fmt::join(numbers, ", "), explanation.steps.size(),
+                          detail::step_text(step.problem, step.layout_copy));
+    print_details(stream, step);
   }
   return stream;
 }

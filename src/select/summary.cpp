@@ -16,6 +16,13 @@ std::string shape_text(const TensorSpec& spec) {
   return fmt::format("{} {}", name_of(spec.type), to_string(spec.dims));
 }
 
+/// As in "f32 1x64x56x56 channels-last". Strides would be too long for a line of a table.
+std::string brief_text(const TensorSpec& spec) {
+  std::string layout = layout_text(spec);
+  if (layout.starts_with("strides")) layout = "strided";
+  return fmt::format("{} {} {}", name_of(spec.type), size_text(spec.dims), layout);
+}
+
 }  // namespace
 
 const Window* window_of(const Problem& problem) {
@@ -77,6 +84,20 @@ std::string operation_text(const Problem& problem) {
 std::string summary_of(const Problem& problem) {
   return fmt::format("{} ({} -> {})", operation_text(problem),
                      shape_text(problem.operands.front().spec), shape_text(problem[Role::result]));
+}
+
+std::string step_text(const Problem& problem, bool layout_copy) {
+  return layout_copy ? "layout copy" : operation_text(problem);
+}
+
+std::vector<std::string> step_headings() {
+  return {"step", "first input", "result", "candidate", "operation"};
+}
+
+std::vector<std::string> step_row(std::size_t number, const Problem& problem, bool layout_copy,
+                                  const std::string& tag) {
+  return {fmt::format("{:4}", number), brief_text(problem.operands.front().spec),
+          brief_text(problem[Role::result]), tag, step_text(problem, layout_copy)};
 }
 
 }  // namespace keirin::detail

@@ -21,4 +21,11 @@ std::string operation_text(const Problem& problem);
 /// The operation, and the types and dimensions of its first input and its result.
 std::string summary_of(const Problem& problem);
 
+/// The operation, or "layout copy" for one that the planner added.
+std::string step_text(const Problem& problem, bool layout_copy);
+/// The cells of a table with a line for each step of a plan.
+std::vector<std::string> step_headings();
+std::vector<std::string> step_row(std::size_t number, const Problem& problem, bool layout_copy,
+                                  const std::string& tag);
+
 }  // namespace keirin::detail
