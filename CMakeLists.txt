@@ -3,6 +3,7 @@ project(keirin VERSION 0.1.0 LANGUAGES CXX)
 
 option(KEIRIN_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(KEIRIN_WITH_ONEDNN "Build the oneDNN plugin, if oneDNN is to be had" ON)
+option(KEIRIN_WITH_CUDA "Build the CUDA plugin, if nvcc and cuDNN's headers are found" ON)
 option(KEIRIN_WITH_AVX512 "Compile the AVX-512 kernels too" ON)
 option(KEIRIN_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 
@@ -21,7 +22,8 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 include(cmake/dependencies.cmake)
 
-add_compile_options(-Wall -Wextra -Wno-psabi $<$<BOOL:${KEIRIN_WARNINGS_AS_ERRORS}>:-Werror>)
+set(warnings -Wall -Wextra -Wno-psabi $<$<BOOL:${KEIRIN_WARNINGS_AS_ERRORS}>:-Werror>)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
 
 # What nearly every file includes. Parsing it once for each target shortens a clean build.
 set(precompiled_headers <cmath> <map> <fmt/format.h> <keirin/engine.hpp>)
@@ -50,6 +52,9 @@ target_compile_definitions(keirin PRIVATE ${highway_definitions})
 
 if(dnnl_FOUND AND DNNL_CPU_RUNTIME STREQUAL "OMP")
   add_subdirectory(engines/onednn)
+endif()
+if(KEIRIN_WITH_CUDA)
+  include(engines/cuda/toolkit.cmake)
 endif()
 add_subdirectory(cli)
 add_subdirectory(bench)

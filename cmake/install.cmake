@@ -4,9 +4,11 @@ include(GNUInstallDirs)
 
 # Plugins go beside the library, which is where it looks for them.
 set(installed keirin_cli)
-if(TARGET keirin_onednn)
-  list(APPEND installed keirin_onednn)
-endif()
+foreach(plugin keirin_onednn keirin_cuda)
+  if(TARGET ${plugin})
+    list(APPEND installed ${plugin})
+  endif()
+endforeach()
 file(RELATIVE_PATH library_from_program
      "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
 set(search_path "$ORIGIN" "$ORIGIN/${library_from_program}")

@@ -1,9 +1,8 @@
 #include "src/select/registry.hpp"
 
-#include <dlfcn.h>
-
 #include "src/core/fail.hpp"
 #include "src/select/candidate.hpp"
+#include "src/select/plugin.hpp"
 
 namespace keirin::detail {
 namespace {
@@ -17,26 +16,6 @@ void validate(const Engine& engine) {
   for (const Need& need : engine.needs) {
     if (!need.holds) fail("engine \"{}\" has no test for its need \"{}\"", engine.name, need.name);
   }
-}
-
-/// The plugins that come with the library lie beside it.
-std::string path_of_plugin(const std::string& name) {
-  if (name.find_first_of("/.") != std::string::npos) {
-    return name.find('/') == std::string::npos ? "./" + name : name;
-  }
-  Dl_info library{};
-  dladdr(reinterpret_cast<void*>(&path_of_plugin), &library);
-  const std::string_view own_path = library.dli_fname;
-  return fmt::format("{}libkeirin_{}.so", own_path.substr(0, own_path.rfind('/') + 1), name);
-}
-
-template <class Signature>
-Signature* entry_point(void* library, const char* symbol, const std::string& name) {
-  void* const address = dlsym(library, symbol);
-  if (address == nullptr) {
-    fail(ErrorCode::plugin, "\"{}\" is not a Keirin plugin: it has no {}", name, symbol);
-  }
-  return reinterpret_cast<Signature*>(address);
 }
 
 }  // namespace
@@ -88,18 +67,10 @@ void Registry::add_priority_rule(const std::string& engine, PriorityRule rule) {
 
 bool Registry::load_plugin(const std::string& name) {
   const std::lock_guard lock(plugins_mutex_);
-  // It is never closed, since its kernels may outlive the runtime.
-  void* const library = dlopen(path_of_plugin(name).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (library == nullptr) fail(ErrorCode::plugin, "cannot load plugin \"{}\": {}", name, dlerror());
-  if (std::ranges::count(plugins_, library) != 0) return false;
-
-  const int interface = entry_point<int()>(library, "keirin_plugin_interface", name)();
-  if (interface != plugin_interface_version) {
-    fail(ErrorCode::plugin, "plugin \"{}\" was built for interface version {}, but this is {}",
-         name, interface, plugin_interface_version);
-  }
   auto* const append =
-      entry_point<void(std::vector<Engine>&)>(library, "keirin_plugin_engines", name);
+      Plugin(name).entry_point<void(std::vector<Engine>&)>("keirin_plugin_engines");
+  void* const identity = reinterpret_cast<void*>(append);
+  if (std::ranges::count(plugins_, identity) != 0) return false;
   try {
     std::vector<Engine> engines;
     append(engines);
@@ -107,7 +78,7 @@ bool Registry::load_plugin(const std::string& name) {
   } catch (const std::exception& exception) {
     fail(ErrorCode::plugin, "cannot load plugin \"{}\": {}", name, exception.what());
   }
-  plugins_.push_back(library);
+  plugins_.push_back(identity);
   return true;
 }
 

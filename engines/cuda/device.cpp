@@ -1,0 +1,153 @@
+// An NVIDIA GPU as a Device, at hand or known only by its profile, and the plugin's entry points.
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <keirin/engine.hpp>
+
+#include "engines/cuda/current_gpu.hpp"
+#include "engines/cuda/profile.hpp"
+
+namespace keirin::cuda_plugin {
+namespace {
+
+[[noreturn]] void fail(const std::string& message) {
+  throw Error(ErrorCode::device, "cuda: " + message);
+}
+
+CurrentGpu make_current(const DeviceProfile& gpu) {
+  if (!gpu.index)
+    fail("a device profile can explain a graph, but not run it or hold its constants");
+  return CurrentGpu(*gpu.index);
+}
+
+/// Engines act on the current GPU, so this makes theirs current around all that they do.
+Engine bound_to(const std::shared_ptr<const DeviceProfile>& gpu, Engine engine) {
+  const auto on_gpu = [gpu]<class Function>(const Function& function) -> Function {
+    if (!function) return {};
+    return [gpu, function](const auto&... arguments) {
+      const CurrentGpu current = make_current(*gpu);
+      return function(arguments...);
+    };
+  };
+  if (gpu->index) {
+    engine.configs = on_gpu(engine.configs);
+    engine.build = on_gpu(engine.build);
+  }
+  engine.build = [on_gpu, build = engine.build](const Request& request, const Config& config) {
+    const Kernel kernel = build(request, config);
+    return Kernel{on_gpu(kernel.run), on_gpu(kernel.pack)};
+  };
+  return engine;
+}
+
+using Event = std::unique_ptr<CUevent_st, decltype(&cudaEventDestroy)>;
+
+Event new_event() {
+  cudaEvent_t event = nullptr;
+  KEIRIN_CUDA(cudaEventCreate(&event));
+  return {event, cudaEventDestroy};
+}
+
+class Gpu final : public Device {
+ public:
+  explicit Gpu(DeviceProfile profile)
+      : profile_(std::make_shared<const DeviceProfile>(std::move(profile))) {}
+
+  const DeviceFacts& facts() const override { return profile_->facts; }
+
+  std::shared_ptr<void> allocate(std::size_t bytes) override {
+    const CurrentGpu current = make_current(*profile_);
+    void* memory = nullptr;
+    KEIRIN_CUDA(cudaMalloc(&memory, std::max<std::size_t>(bytes, 1)));
+    return {memory, cudaFree};  // Which waits for the kernels that may still use the memory.
+  }
+
+  void upload(void* destination, const void* source, std::size_t bytes) override {
+    copy(destination, source, bytes, cudaMemcpyHostToDevice);
+  }
+  void download(void* destination, const void* source, std::size_t bytes) override {
+    copy(destination, source, bytes, cudaMemcpyDeviceToHost);
+  }
+
+  double time(const std::function<void()>& work) override {
+    const CurrentGpu current = make_current(*profile_);
+    const Event start = new_event();
+    const Event stop = new_event();
+    KEIRIN_CUDA(cudaEventRecord(start.get(), nullptr));
+    work();
+    KEIRIN_CUDA(cudaEventRecord(stop.get(), nullptr));
+    KEIRIN_CUDA(cudaEventSynchronize(stop.get()));
+    float milliseconds = 0;
+    KEIRIN_CUDA(cudaEventElapsedTime(&milliseconds, start.get(), stop.get()));
+    return milliseconds * 1e-3;
+  }
+
+  std::vector<Engine> engines() const override {
+    std::vector<Engine> engines;
+    for (Engine& engine : engines) engine = bound_to(profile_, std::move(engine));
+    return engines;
+  }
+
+ private:
+  void copy(void* destination, const void* source, std::size_t bytes, cudaMemcpyKind kind) const {
+    if (bytes == 0) return;
+    const CurrentGpu current = make_current(*profile_);
+    KEIRIN_CUDA(cudaMemcpy(destination, source, bytes, kind));
+    // A copy from pageable memory returns once it is staged, and other streams would not wait.
+    KEIRIN_CUDA(cudaStreamSynchronize(nullptr));
+  }
+
+  std::shared_ptr<const DeviceProfile> profile_;
+};
+
+void require_gpu(int index) {
+  int count = 0;
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  int driver = 0;
+  cudaDriverGetVersion(&driver);
+  if (status == cudaErrorStubLibrary || (status == cudaErrorInsufficientDriver && driver == 0)) {
+    fail("the NVIDIA driver (libcuda.so.1) is missing");
+  }
+  if (status != cudaErrorNoDevice)
+    check(status, {"cudaGetDeviceCount(&count)", __FILE__, __LINE__});
+  if (index < 0 || index >= count) {
+    fail(fmt::format("GPU {} is missing: the driver shows {}", index, count));
+  }
+}
+
+DeviceProfile open_gpu(int index) {
+  require_gpu(index);
+  const CurrentGpu current(index);
+  DeviceProfile profile = profile_of_gpu(index);
+  if (const char* const path = std::getenv("KEIRIN_SAVE_DEVICE_PROFILE")) {
+    if (!(std::ofstream(path) << profile.json << '\n' << std::flush)) {
+      fail(fmt::format("cannot save the device profile as \"{}\"", path));
+    }
+  }
+  return profile;
+}
+
+/// cuDNN lists the engines that it compiles at run time only if some driver loads. Where there is
+/// none, the toolkit's stub will do.
+void stand_in_for_driver() {
+  if (dlopen("libcuda.so.1", RTLD_NOW) == nullptr) dlopen(KEIRIN_STUB_DRIVER, RTLD_NOW);
+}
+
+}  // namespace
+}  // namespace keirin::cuda_plugin
+
+extern "C" KEIRIN_API int keirin_plugin_interface() { return keirin::plugin_interface_version; }
+
+extern "C" KEIRIN_API void keirin_cuda(const int& index, std::shared_ptr<keirin::Device>& device) {
+  using namespace keirin::cuda_plugin;
+  device = std::make_shared<Gpu>(open_gpu(index));
+}
+
+extern "C" KEIRIN_API void keirin_cuda_profile(const std::string& name,
+                                               std::shared_ptr<keirin::Device>& device) {
+  using namespace keirin::cuda_plugin;
+  stand_in_for_driver();
+  device = std::make_shared<Gpu>(saved_profile(name));
+}
