@@ -4,6 +4,7 @@ project(keirin VERSION 0.1.0 LANGUAGES CXX)
 option(KEIRIN_BUILD_TESTS "Build the tests and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(KEIRIN_WITH_ONEDNN "Build the oneDNN plugin, if oneDNN is to be had" ON)
 option(KEIRIN_WITH_CUDA "Build the CUDA plugin, if nvcc and cuDNN's headers are found" ON)
+option(KEIRIN_WITH_PYTHON "Build the Python package, if nanobind is to be had" ${PROJECT_IS_TOP_LEVEL})
 option(KEIRIN_WITH_AVX512 "Compile the AVX-512 kernels too" ON)
 option(KEIRIN_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 
@@ -58,6 +59,9 @@ if(KEIRIN_WITH_CUDA)
 endif()
 add_subdirectory(cli)
 add_subdirectory(bench)
+if(nanobind_FOUND)
+  add_subdirectory(python)
+endif()
 
 include(cmake/install.cmake)
 

@@ -69,6 +69,16 @@ endif()
 if(KEIRIN_WITH_ONEDNN)
   keirin_find(dnnl 3.13)
 endif()
+if(KEIRIN_WITH_PYTHON)
+  find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
+  if(Python_FOUND)
+    find_package(nanobind 3.1 CONFIG QUIET HINTS "${Python_SITELIB}/nanobind/cmake")
+  endif()
+  if(NOT nanobind_FOUND)
+    message(STATUS "Leaving out the Python package: it needs Python 3.10 with its headers, and "
+                   "nanobind 3.1. Name such a Python with -DPython_EXECUTABLE.")
+  endif()
+endif()
 
 # conda-forge's libraries need the C++ runtime beside them, which may be newer than the compiler's.
 if(EXISTS "${KEIRIN_ENVIRONMENT}/lib/libstdc++.so")

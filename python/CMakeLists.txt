@@ -1,0 +1,18 @@
+# The Python package. build/python/keirin holds the extension module and links to the sources.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+nanobind_add_module(keirin_python NB_DOMAIN keirin NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+target_include_directories(keirin_python PRIVATE "${PROJECT_SOURCE_DIR}")
+target_link_libraries(keirin_python PRIVATE keirin)
+# The bindings only pass calls on, and build much sooner without the optimiser.
+target_compile_options(keirin_python PRIVATE -Og)
+target_precompile_headers(keirin_python PRIVATE bindings.hpp)
+
+set(package "${CMAKE_CURRENT_BINARY_DIR}/keirin")
+set_target_properties(keirin_python PROPERTIES OUTPUT_NAME _core
+                                               LIBRARY_OUTPUT_DIRECTORY "${package}")
+file(MAKE_DIRECTORY "${package}")
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}/keirin" keirin/*)
+list(REMOVE_ITEM entries __pycache__)
+foreach(entry ${entries})
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/keirin/${entry}" "${package}/${entry}" SYMBOLIC)
+endforeach()

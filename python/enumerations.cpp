@@ -1,0 +1,98 @@
+// The enumerations, with their C++ spelling.
+#include "python/bindings.hpp"
+
+namespace bindings {
+namespace {
+
+/// For one whose values the library can name.
+template <class Enumeration>
+nb::enum_<Enumeration> bind_up_to(Enumeration last, nb::handle scope, const char* name,
+                                  const char* doc) {
+  nb::enum_<Enumeration> type(scope, name, doc);
+  for (int index = 0; index <= static_cast<int>(last); ++index) {
+    const auto value = static_cast<Enumeration>(index);
+    type.value(std::string(name_of(value)).c_str(), value);
+  }
+  return type;
+}
+
+void bind_modes_of_operations(nb::module_& module) {
+  nb::enum_<Form>(module, "Form", "What to compute of a function f of one argument.")
+      .value("value", Form::value, "f(x)")
+      .value("derivative", Form::derivative, "f'(x), from x")
+      .value("derivative_from_result", Form::derivative_from_result, "f'(x), from f(x)");
+  nb::enum_<PoolMode>(module, "PoolMode", "What pooling makes of a window.")
+      .value("max", PoolMode::max)
+      .value("average", PoolMode::average, "Divides by the taps inside the input.")
+      .value("average_padded", PoolMode::average_padded, "Counts the declared padding too.")
+      .value("average_window", PoolMode::average_window, "Divides by all taps.");
+  nb::enum_<SoftmaxForm>(module, "SoftmaxForm", "Which softmax.")
+      .value("plain", SoftmaxForm::plain)
+      .value("log", SoftmaxForm::log)
+      .value("inf_as_zero", SoftmaxForm::inf_as_zero, "A row of -inf gives zeros, not NaN.");
+  nb::enum_<ReduceMode>(module, "ReduceMode", "How a reduction combines elements.")
+      .value("sum", ReduceMode::sum)
+      .value("product", ReduceMode::product)
+      .value("min", ReduceMode::min)
+      .value("max", ReduceMode::max)
+      .value("mean", ReduceMode::mean)
+      .value("power_sum", ReduceMode::power_sum, "The sum of |x| ** power.");
+  nb::enum_<ResampleMode>(module, "ResampleMode", "How resampling interpolates.")
+      .value("nearest", ResampleMode::nearest)
+      .value("linear", ResampleMode::linear);
+  nb::enum_<Causal>(module, "Causal", "Which keys a query of attention sees.")
+      .value("none", Causal::none, "All of them.")
+      .value("top_left", Causal::top_left, "Query q sees keys 0..q.")
+      .value("bottom_right", Causal::bottom_right, "The last query sees every valid key.");
+  nb::enum_<PadMode>(module, "PadMode", "What padding is filled with.")
+      .value("constant", PadMode::constant)
+      .value("edge", PadMode::edge, "Repeats the outermost element.")
+      .value("reflect", PadMode::reflect, "Mirrors about the outermost element.")
+      .value("wrap", PadMode::wrap);
+}
+
+void bind_modes_of_planning(nb::module_& module) {
+  nb::enum_<MathMode>(module, "MathMode", "The narrowest arithmetic allowed on f32 data.")
+      .value("strict", MathMode::strict)
+      .value("tf32", MathMode::tf32)
+      .value("bf16", MathMode::bf16)
+      .value("f16", MathMode::f16)
+      .value("any", MathMode::any);
+  nb::enum_<Accumulation>(module, "Accumulation", "How wide partial sums must be.")
+      .value("strict", Accumulation::strict, "At least f32, and exact s32 for integers.")
+      .value("relaxed", Accumulation::relaxed);
+  nb::enum_<Effort>(module, "Effort", "How hard planning looks for the fastest candidates.")
+      .value("heuristic", Effort::heuristic, "The stored winner, else the first. Times nothing.")
+      .value("measure", Effort::measure, "Races the best few candidates of each engine.")
+      .value("exhaustive", Effort::exhaustive, "Races all candidates.");
+  nb::enum_<LogLevel>(module, "LogLevel", "How much a line of the log matters.")
+      .value("warning", LogLevel::warning)
+      .value("info", LogLevel::info);
+}
+
+}  // namespace
+
+void bind_enumerations(nb::module_& module) {
+  bind_up_to(u4, module, "Type", "The type of a tensor's elements.").export_values();
+  bind_up_to(Role::extra, module, "Role", "The part that a tensor plays in an operation.");
+  bind_up_to(OpKind::attention_gradient, module, "OpKind", "What a problem's operation is.");
+  bind_up_to(Function::select, module, "Function", "A function that `pointwise` applies.");
+  bind_up_to(Note::saturates, module, "Note", "What to know of a candidate's numerics or cost.");
+  bind_up_to(Verdict::skipped, module, "Verdict", "How a candidate fared in a race.");
+  nb::enum_<Access>(module, "Access", "What a kernel does with an operand.")
+      .value("read", Access::read)
+      .value("constant", Access::constant, "Read, and the same on every run.")
+      .value("overwritten", Access::overwritten, "Read, and may be the result's own buffer.")
+      .value("written", Access::written);
+  nb::enum_<ErrorCode>(module, "ErrorCode", "What kind of failure an Error is.")
+      .value("invalid_argument", ErrorCode::invalid_argument)
+      .value("unsupported", ErrorCode::unsupported, "No engine is left for a problem.")
+      .value("out_of_memory", ErrorCode::out_of_memory)
+      .value("device", ErrorCode::device)
+      .value("plugin", ErrorCode::plugin)
+      .value("store", ErrorCode::store);
+  bind_modes_of_operations(module);
+  bind_modes_of_planning(module);
+}
+
+}  // namespace bindings

@@ -1,0 +1,145 @@
+// Graph and Constant.
+#include "python/graph.hpp"
+
+#include <cstring>
+
+#include "python/array.hpp"
+
+namespace bindings {
+namespace {
+
+/// Python's Constant, which knows what its bytes stand for.
+struct TypedConstant {
+  Constant data;
+  TensorSpec spec;
+};
+
+bool runs_backwards(const TensorSpec& spec) {
+  return std::ranges::any_of(spec.strides, [](std::int64_t stride) { return stride < 0; });
+}
+
+TypedConstant gathered(const Array& array) {
+  const TensorSpec& spec = array.spec;
+  const std::int64_t size = bits_of(spec.type) / 8;
+  const auto* const source = static_cast<const std::byte*>(array.memory.data());
+  std::vector<std::byte> bytes(spec.elements() * size);
+  for (std::int64_t position = 0; position < spec.elements(); ++position) {
+    std::memcpy(&bytes[position * size], source + spec.offset_of(position) * size, size);
+  }
+  return {Constant::copy(bytes.data(), bytes.size()),
+          {spec.type, spec.dims, row_major.strides_for(spec.dims)}};
+}
+
+/// Keeps the array's strides, unless it has gaps or runs backwards.
+TypedConstant copied(const Array& array) {
+  const TensorSpec& spec = array.spec;
+  if (runs_backwards(spec) || spec.bytes() > array.memory.nbytes()) return gathered(array);
+  return {Constant::copy(array.memory.data(), spec.bytes()), spec};
+}
+
+TypedConstant borrowed(const Array& array, const std::string& subject) {
+  const void* const data = array.memory.data();
+  if (runs_backwards(array.spec)) {
+    refuse(subject + " cannot borrow negative strides, got " + to_string(array.spec.strides));
+  }
+  if (reinterpret_cast<std::uintptr_t>(data) % array.memory.itemsize() != 0) {
+    refuse(subject + " cannot borrow an array whose elements are not aligned");
+  }
+  return {Constant::borrow(data, array.spec.bytes(), std::make_shared<Array>(array)), array.spec};
+}
+
+TypedConstant constant_from(nb::handle object, bool copy, const std::string& subject) {
+  Array array = array_from(object, subject);
+  check_place(array, std::nullopt, subject);
+  TensorSpec& spec = array.spec;
+  if (spec.elements() == 0 || spec.has_layout(row_major)) {
+    spec.strides = row_major.strides_for(spec.dims);
+  }
+  return copy ? copied(array) : borrowed(array, subject);
+}
+
+TypedConstant packed_constant(nb::handle bytes, Type type, const Dims& dims, bool copy) {
+  const std::string subject = "Constant.packed: the data";
+  const TensorSpec spec{type, dims, row_major.strides_for(dims)};
+  check_fits(array_from(bytes, subject), spec, subject);
+  return {constant_from(bytes, copy, subject).data, spec};
+}
+
+Tensor add_constant(GraphWithPorts& self, const std::string& name, const TypedConstant& constant) {
+  const TensorSpec& spec = constant.spec;
+  const Layout layout = spec.has_layout(row_major) ? row_major : strided(spec.strides);
+  return self.graph.constant(name, spec.type, spec.dims, constant.data, layout);
+}
+
+Tensor add_port(GraphWithPorts& self, const Tensor& tensor, Access access) {
+  self.ports.push_back({tensor.name(), tensor.uid(), access});
+  return tensor;
+}
+
+std::vector<Tensor> gradients(GraphWithPorts& self, const std::vector<Graph::Seed>& seeds,
+                              const std::vector<Tensor>& tensors) {
+  return self.graph.gradients(seeds, tensors);
+}
+
+void bind_constant(nb::module_& module) {
+  nb::class_<TypedConstant>(module, "Constant",
+                            "Immutable data. Graphs that share one share its packed forms too.")
+      .def(
+          "__init__",
+          [](TypedConstant* self, nb::handle array, bool copy) {
+            new (self) TypedConstant(constant_from(array, copy, "Constant: the data"));
+          },
+          "array"_a, "copy"_a = true,
+          "Without `copy` the array is borrowed, and must not change while anything uses it.")
+      .def_static("packed", &packed_constant, "array"_a, "type"_a, "dims"_a, "copy"_a = true,
+                  "Of s4 or u4, from a row of u8 that holds two elements a byte, low half first.")
+      .def_prop_ro("type", [](const TypedConstant& self) { return self.spec.type; })
+      .def_prop_ro("dims", [](const TypedConstant& self) { return self.spec.dims; })
+      .def_prop_ro(
+          "strides", [](const TypedConstant& self) { return self.spec.strides; }, "In elements.");
+}
+
+}  // namespace
+
+void bind_graph(nb::module_& module) {
+  bind_constant(module);
+  nb::class_<Graph::Seed>(module, "Seed", "A tensor of which to take gradients.")
+      .def(nb::init<Tensor, OptionalTensor>(), "of"_a, "gradient"_a = nb::none(),
+           "`gradient` flows into it. By default it is all ones, as for a loss.");
+  nb::class_<GraphWithPorts>(module, "Graph", "Tensors and the operations between them.")
+      .def(nb::init<>())
+      .def(
+          "input",
+          [](GraphWithPorts& self, const std::string& name, Type type, const Dims& dims,
+             const Layout& layout, int alignment) {
+            const Tensor input =
+                self.graph.input(name, type, dims, layout, {.alignment = alignment});
+            return add_port(self, input, Access::read);
+          },
+          "name"_a, "type"_a, "dims"_a, "layout"_a.sig("row_major") = row_major, nb::kw_only(),
+          "alignment"_a = 0, "Adds an input. `alignment` is a promise, in bytes, that runs check.")
+      .def("constant", &add_constant, "name"_a, "data"_a, "Adds a constant.")
+      .def(
+          "constant",
+          [](GraphWithPorts& self, const std::string& name, nb::handle array) {
+            return add_constant(self, name, constant_from(array, true, "constant \"" + name + '"'));
+          },
+          "name"_a, "data"_a, "Adds a copy of an array as a constant.")
+      .def(
+          "output",
+          [](GraphWithPorts& self, const std::string& name, const Tensor& value,
+             const std::optional<Layout>& layout, int alignment, const OptionalTensor& alias) {
+            const Tensor output =
+                self.graph.output(name, value, layout, {.alignment = alignment, .alias = alias});
+            return add_port(self, output, Access::written);
+          },
+          "name"_a, "value"_a, "layout"_a = nb::none(), nb::kw_only(), "alignment"_a = 0,
+          "alias"_a = nb::none(),
+          "Makes `value` an output, and returns the tensor to bind its array to.\n\n"
+          "Without a layout it is channels-last if it is an image computed from channels-last\n"
+          "inputs, else row-major. `alias` is an input that may be bound to the same array.")
+      .def("gradients", &gradients, "seeds"_a, "tensors"_a,
+           "Adds the gradient of the seeds with respect to each of `tensors`, and returns those.");
+}
+
+}  // namespace bindings

@@ -1,0 +1,30 @@
+"""Deep-learning operations, from a graph to a fast plan."""
+
+from collections.abc import Iterable as _Iterable
+from importlib import import_module as _import_module
+
+from . import _core
+from ._core import *  # noqa: F403
+
+__version__ = _core.version()
+
+
+class Error(Exception):
+    """Any failure of the library. `refusals` pairs each engine that was not used with why."""
+
+    def __init__(
+        self,
+        message: str,
+        code: _core.ErrorCode = _core.ErrorCode.invalid_argument,
+        refusals: _Iterable[tuple[str, str]] = (),
+    ) -> None:
+        super().__init__(message)
+        self.code = code
+        self.refusals = list(refusals)
+
+
+def __getattr__(name: str) -> object:
+    """Import `keirin.onnx` on first use, since it alone needs the onnx package."""
+    if name != "onnx":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _import_module("keirin.onnx")

@@ -1,0 +1,1217 @@
+"""Keirin's C++ library. Use it through the package `keirin`."""
+
+from collections.abc import Callable, Mapping, Sequence
+import enum
+import os
+from typing import Any, overload
+
+import numpy.typing
+
+
+def version() -> str:
+    """The library's version."""
+
+class Type(enum.Enum):
+    """The type of a tensor's elements."""
+
+    f32 = 0
+
+    f64 = 1
+
+    bf16 = 2
+
+    f16 = 3
+
+    f8_e5m2 = 4
+
+    f8_e4m3 = 5
+
+    s64 = 6
+
+    s32 = 7
+
+    s8 = 8
+
+    u8 = 9
+
+    s4 = 10
+
+    u4 = 11
+
+f32: Type = Type.f32
+
+f64: Type = Type.f64
+
+bf16: Type = Type.bf16
+
+f16: Type = Type.f16
+
+f8_e5m2: Type = Type.f8_e5m2
+
+f8_e4m3: Type = Type.f8_e4m3
+
+s64: Type = Type.s64
+
+s32: Type = Type.s32
+
+s8: Type = Type.s8
+
+u8: Type = Type.u8
+
+s4: Type = Type.s4
+
+u4: Type = Type.u4
+
+class Role(enum.Enum):
+    """The part that a tensor plays in an operation."""
+
+    result = 0
+
+    x = 1
+
+    w = 2
+
+    y = 3
+
+    dy = 4
+
+    x_scale = 5
+
+    x_zero_point = 6
+
+    w_scale = 7
+
+    w_zero_point = 8
+
+    indices = 9
+
+    scale = 10
+
+    shift = 11
+
+    mean = 12
+
+    variance = 13
+
+    dscale = 14
+
+    dshift = 15
+
+    query = 16
+
+    key = 17
+
+    value = 18
+
+    mask = 19
+
+    key_length = 20
+
+    log_sum_exp = 21
+
+    dkey = 22
+
+    dvalue = 23
+
+    extra = 24
+
+class OpKind(enum.Enum):
+    """What a problem's operation is."""
+
+    pointwise = 0
+
+    conv = 1
+
+    conv_data_gradient = 2
+
+    conv_weight_gradient = 3
+
+    matmul = 4
+
+    pool = 5
+
+    pool_gradient = 6
+
+    softmax = 7
+
+    softmax_gradient = 8
+
+    norm = 9
+
+    norm_gradient = 10
+
+    reduce = 11
+
+    resample = 12
+
+    resample_gradient = 13
+
+    concat = 14
+
+    gather = 15
+
+    attention = 16
+
+    attention_gradient = 17
+
+class Function(enum.Enum):
+    """A function that `pointwise` applies."""
+
+    relu = 0
+
+    elu = 1
+
+    tanh = 2
+
+    logistic = 3
+
+    exp = 4
+
+    sqrt = 5
+
+    log = 6
+
+    square = 7
+
+    abs = 8
+
+    linear = 9
+
+    pow = 10
+
+    clip = 11
+
+    clip_open = 12
+
+    soft_relu = 13
+
+    swish = 14
+
+    mish = 15
+
+    gelu_erf = 16
+
+    gelu_tanh = 17
+
+    hardsigmoid = 18
+
+    hardswish = 19
+
+    round = 20
+
+    floor = 21
+
+    sin = 22
+
+    cos = 23
+
+    erf = 24
+
+    add = 25
+
+    sub = 26
+
+    mul = 27
+
+    div = 28
+
+    min = 29
+
+    max = 30
+
+    eq = 31
+
+    ne = 32
+
+    lt = 33
+
+    le = 34
+
+    gt = 35
+
+    ge = 36
+
+    power = 37
+
+    prelu = 38
+
+    select = 39
+
+class Note(enum.Enum):
+    """What to know of a candidate's numerics or cost."""
+
+    winograd = 0
+
+    tf32 = 1
+
+    nondeterministic = 2
+
+    reduced_precision = 3
+
+    runtime_compiled = 4
+
+    reference = 5
+
+    drops_nan = 6
+
+    saturates = 7
+
+class Verdict(enum.Enum):
+    """How a candidate fared in a race."""
+
+    won = 0
+
+    lost = 1
+
+    dropped = 2
+
+    disqualified = 3
+
+    skipped = 4
+
+class Access(enum.Enum):
+    """What a kernel does with an operand."""
+
+    read = 0
+
+    constant = 1
+    """Read, and the same on every run."""
+
+    overwritten = 2
+    """Read, and may be the result's own buffer."""
+
+    written = 3
+
+class ErrorCode(enum.Enum):
+    """What kind of failure an Error is."""
+
+    invalid_argument = 0
+
+    unsupported = 1
+    """No engine is left for a problem."""
+
+    out_of_memory = 2
+
+    device = 3
+
+    plugin = 4
+
+    store = 5
+
+class Form(enum.Enum):
+    """What to compute of a function f of one argument."""
+
+    value = 0
+    """f(x)"""
+
+    derivative = 1
+    """f'(x), from x"""
+
+    derivative_from_result = 2
+    """f'(x), from f(x)"""
+
+class PoolMode(enum.Enum):
+    """What pooling makes of a window."""
+
+    max = 0
+
+    average = 1
+    """Divides by the taps inside the input."""
+
+    average_padded = 2
+    """Counts the declared padding too."""
+
+    average_window = 3
+    """Divides by all taps."""
+
+class SoftmaxForm(enum.Enum):
+    """Which softmax."""
+
+    plain = 0
+
+    log = 1
+
+    inf_as_zero = 2
+    """A row of -inf gives zeros, not NaN."""
+
+class ReduceMode(enum.Enum):
+    """How a reduction combines elements."""
+
+    sum = 0
+
+    product = 1
+
+    min = 2
+
+    max = 3
+
+    mean = 4
+
+    power_sum = 5
+    """The sum of |x| ** power."""
+
+class ResampleMode(enum.Enum):
+    """How resampling interpolates."""
+
+    nearest = 0
+
+    linear = 1
+
+class Causal(enum.Enum):
+    """Which keys a query of attention sees."""
+
+    none = 0
+    """All of them."""
+
+    top_left = 1
+    """Query q sees keys 0..q."""
+
+    bottom_right = 2
+    """The last query sees every valid key."""
+
+class PadMode(enum.Enum):
+    """What padding is filled with."""
+
+    constant = 0
+
+    edge = 1
+    """Repeats the outermost element."""
+
+    reflect = 2
+    """Mirrors about the outermost element."""
+
+    wrap = 3
+
+class MathMode(enum.Enum):
+    """The narrowest arithmetic allowed on f32 data."""
+
+    strict = 0
+
+    tf32 = 1
+
+    bf16 = 2
+
+    f16 = 3
+
+    any = 4
+
+class Accumulation(enum.Enum):
+    """How wide partial sums must be."""
+
+    strict = 0
+    """At least f32, and exact s32 for integers."""
+
+    relaxed = 1
+
+class Effort(enum.Enum):
+    """How hard planning looks for the fastest candidates."""
+
+    heuristic = 0
+    """The stored winner, else the first. Times nothing."""
+
+    measure = 1
+    """Races the best few candidates of each engine."""
+
+    exhaustive = 2
+    """Races all candidates."""
+
+class LogLevel(enum.Enum):
+    """How much a line of the log matters."""
+
+    warning = 0
+
+    info = 1
+
+class TensorSpec:
+    """A tensor whose layout is settled."""
+
+    @property
+    def type(self) -> Type: ...
+
+    @property
+    def dims(self) -> tuple[int, ...]: ...
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In elements."""
+
+    @property
+    def alignment(self) -> int:
+        """In bytes. 0 is the element's size."""
+
+    def __repr__(self) -> str: ...
+
+class Operand:
+    """A tensor of a problem."""
+
+    @property
+    def role(self) -> Role: ...
+
+    @property
+    def spec(self) -> TensorSpec: ...
+
+    @property
+    def access(self) -> Access: ...
+
+class Numerics:
+    """What a plan may trade for speed."""
+
+    def __init__(self, *, math: MathMode = MathMode.strict, accumulation: Accumulation = Accumulation.strict, deterministic: bool = False) -> None:
+        """
+        A deterministic plan gives the same bits on every run, at every thread count.
+        """
+
+    @property
+    def math(self) -> MathMode: ...
+
+    @property
+    def accumulation(self) -> Accumulation: ...
+
+    @property
+    def deterministic(self) -> bool: ...
+
+class Problem:
+    """One piece of a graph that one kernel can do."""
+
+    @staticmethod
+    def parse(text: str) -> Problem:
+        """Reads what `str` gives of a problem."""
+
+    @property
+    def kind(self) -> OpKind: ...
+
+    @property
+    def operands(self) -> list[Operand]:
+        """In the order in which a kernel gets its arrays."""
+
+    @property
+    def numerics(self) -> Numerics: ...
+
+    def __str__(self) -> str: ...
+
+    def __hash__(self) -> int: ...
+
+    def __eq__(self, other: object, /) -> bool: ...
+
+class Layout:
+    """How a tensor lies in memory. Dimensions are always in logical order."""
+
+    def strides_for(self, dims: Sequence[int]) -> tuple[int, ...]:
+        """In elements."""
+
+    def __repr__(self) -> str: ...
+
+row_major: Layout = ...
+
+channels_first: Layout = ...
+
+channels_last: Layout = ...
+
+any_layout: Layout = ...
+
+def ordered(axes: Sequence[int]) -> Layout:
+    """Dense, with the axes from outermost to innermost."""
+
+def strided(strides: Sequence[int]) -> Layout:
+    """In elements. An input may have zeros."""
+
+class Tensor:
+    """A tensor of a graph. It keeps the graph alive."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def type(self) -> Type: ...
+
+    @property
+    def dims(self) -> tuple[int, ...]: ...
+
+    @property
+    def rank(self) -> int: ...
+
+    def __repr__(self) -> str: ...
+
+    @overload
+    def __add__(self, arg: Tensor, /) -> Tensor: ...
+
+    @overload
+    def __add__(self, arg: float, /) -> Tensor: ...
+
+    @overload
+    def __mul__(self, arg: Tensor, /) -> Tensor: ...
+
+    @overload
+    def __mul__(self, arg: float, /) -> Tensor: ...
+
+    @overload
+    def __sub__(self, arg: Tensor, /) -> Tensor: ...
+
+    @overload
+    def __sub__(self, arg: float, /) -> Tensor: ...
+
+    @overload
+    def __truediv__(self, arg: Tensor, /) -> Tensor: ...
+
+    @overload
+    def __truediv__(self, arg: float, /) -> Tensor: ...
+
+    def __matmul__(self, arg: Tensor, /) -> Tensor: ...
+
+    def __neg__(self) -> Tensor: ...
+
+    def __radd__(self, arg: float, /) -> Tensor: ...
+
+    def __rsub__(self, arg: float, /) -> Tensor: ...
+
+    def __rmul__(self, arg: float, /) -> Tensor: ...
+
+    def __rtruediv__(self, arg: float, /) -> Tensor: ...
+
+    def __pow__(self, arg: float, /) -> Tensor: ...
+
+    __array_ufunc__: None = None
+
+class Constant:
+    """Immutable data. Graphs that share one share its packed forms too."""
+
+    def __init__(self, array: object, copy: bool = True) -> None:
+        """
+        Without `copy` the array is borrowed, and must not change while anything uses it.
+        """
+
+    @staticmethod
+    def packed(array: object, type: Type, dims: Sequence[int], copy: bool = True) -> Constant:
+        """
+        Of s4 or u4, from a row of u8 that holds two elements a byte, low half first.
+        """
+
+    @property
+    def type(self) -> Type: ...
+
+    @property
+    def dims(self) -> tuple[int, ...]: ...
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        """In elements."""
+
+class Seed:
+    """A tensor of which to take gradients."""
+
+    def __init__(self, of: Tensor, gradient: Tensor | None = None) -> None:
+        """`gradient` flows into it. By default it is all ones, as for a loss."""
+
+class Graph:
+    """Tensors and the operations between them."""
+
+    def __init__(self) -> None: ...
+
+    def input(self, name: str, type: Type, dims: Sequence[int], layout: Layout = row_major, *, alignment: int = 0) -> Tensor:
+        """Adds an input. `alignment` is a promise, in bytes, that runs check."""
+
+    @overload
+    def constant(self, name: str, data: Constant) -> Tensor:
+        """Adds a constant."""
+
+    @overload
+    def constant(self, name: str, data: object) -> Tensor:
+        """Adds a copy of an array as a constant."""
+
+    def output(self, name: str, value: Tensor, layout: Layout | None = None, *, alignment: int = 0, alias: Tensor | None = None) -> Tensor:
+        """
+        Makes `value` an output, and returns the tensor to bind its array to.
+
+        Without a layout it is channels-last if it is an image computed from channels-last
+        inputs, else row-major. `alias` is an input that may be bound to the same array.
+        """
+
+    def gradients(self, seeds: Sequence[Seed], tensors: Sequence[Tensor]) -> list[Tensor]:
+        """
+        Adds the gradient of the seeds with respect to each of `tensors`, and returns those.
+        """
+
+def conv(x: Tensor, w: Tensor, *, stride: Sequence[int] = (), dilation: Sequence[int] = (), padding: Sequence[int] = (), padding_end: Sequence[int] = (), groups: int = 1, bias: Tensor | None = None) -> Tensor:
+    """
+    Convolves x with w [outputs, inputs / groups, taps...].
+
+    A list has one entry for each spatial axis. `padding_end` is `padding` by default.
+    """
+
+def conv_transposed(x: Tensor, w: Tensor, size: Sequence[int] = (), *, stride: Sequence[int] = (), dilation: Sequence[int] = (), padding: Sequence[int] = (), padding_end: Sequence[int] = (), groups: int = 1, bias: Tensor | None = None) -> Tensor:
+    """
+    The gradient with respect to a convolution's input, where x is that of its result.
+
+    `size` is the result's spatial dimensions, by default the smallest that fit.
+    """
+
+def conv_weight_gradient(x: Tensor, dy: Tensor, w_dims: Sequence[int], *, stride: Sequence[int] = (), dilation: Sequence[int] = (), padding: Sequence[int] = (), padding_end: Sequence[int] = (), groups: int = 1, bias: Tensor | None = None) -> Tensor:
+    """The gradient with respect to a convolution's weights."""
+
+def matmul(x: Tensor, w: Tensor) -> Tensor:
+    """Of rank 2 or more. Batch dimensions broadcast."""
+
+class PoolResult:
+    """The maxima, and their positions in their windows."""
+
+    @property
+    def y(self) -> Tensor: ...
+
+    @property
+    def indices(self) -> Tensor: ...
+
+def pool(x: Tensor, *, mode: PoolMode = PoolMode.max, window: Sequence[int], stride: Sequence[int] = (), dilation: Sequence[int] = (), padding: Sequence[int] = (), padding_end: Sequence[int] = (), ceil_mode: bool = False) -> Tensor:
+    """By default `stride` is `window`, and `padding_end` is `padding`."""
+
+def max_pool_with_indices(x: Tensor, *, mode: PoolMode = PoolMode.max, window: Sequence[int], stride: Sequence[int] = (), dilation: Sequence[int] = (), padding: Sequence[int] = (), padding_end: Sequence[int] = (), ceil_mode: bool = False) -> PoolResult:
+    """Max pooling that also gives what its gradient needs."""
+
+def pool_gradient(dy: Tensor, size: Sequence[int], indices: Tensor | None = None, *, mode: PoolMode = PoolMode.max, window: Sequence[int], stride: Sequence[int] = (), dilation: Sequence[int] = (), padding: Sequence[int] = (), padding_end: Sequence[int] = (), ceil_mode: bool = False) -> Tensor:
+    """
+    `size` is the forward input's spatial dimensions. Max pooling needs its indices.
+    """
+
+def resample(x: Tensor, size: Sequence[int], mode: ResampleMode) -> Tensor:
+    """Resizes the spatial axes to `size`, with half-pixel centres."""
+
+def resample_gradient(dy: Tensor, size: Sequence[int], mode: ResampleMode) -> Tensor:
+    """`size` is the forward input's spatial dimensions."""
+
+def softmax(x: Tensor, axis: int = -1, form: SoftmaxForm = SoftmaxForm.plain) -> Tensor:
+    """Along one axis."""
+
+def softmax_gradient(y: Tensor, dy: Tensor, axis: int = -1, form: SoftmaxForm = SoftmaxForm.plain) -> Tensor:
+    """From the softmax's result y and its gradient."""
+
+def reduce(x: Tensor, mode: ReduceMode, axes: Sequence[int], power: float = 2.0) -> Tensor:
+    """
+    Keeps the rank, with 1 along the axes. With no axes, each element is reduced alone.
+    """
+
+class NormKind:
+    """Which elements share a norm's statistics."""
+
+    def __init__(self, family: NormKind.Family, count: int = 1) -> None:
+        """`count` is the trailing axes of layer and RMS norm, or the groups."""
+
+    class Family(enum.Enum):
+        layer = 0
+
+        rms = 1
+
+        batch = 2
+
+        group = 3
+
+class NormResult:
+    """A norm's result, and its statistics."""
+
+    @property
+    def y(self) -> Tensor: ...
+
+    @property
+    def mean(self) -> Tensor | None:
+        """RMS norm has none."""
+
+    @property
+    def variance(self) -> Tensor:
+        """Biased. For RMS norm, the mean square."""
+
+class NormGradients:
+    """With respect to a norm's arguments."""
+
+    @property
+    def dx(self) -> Tensor: ...
+
+    @property
+    def dscale(self) -> Tensor: ...
+
+    @property
+    def dshift(self) -> Tensor: ...
+
+def norm(x: Tensor, kind: NormKind, *, scale: Tensor | None = None, shift: Tensor | None = None, epsilon: float = 1e-05, mean: Tensor | None = None, variance: Tensor | None = None) -> NormResult:
+    """Any norm. `mean` and `variance` give the statistics."""
+
+def layer_norm(x: Tensor, *, scale: Tensor | None = None, shift: Tensor | None = None, epsilon: float = 1e-05, mean: Tensor | None = None, variance: Tensor | None = None) -> Tensor:
+    """Layer norm."""
+
+def rms_norm(x: Tensor, *, scale: Tensor | None = None, shift: Tensor | None = None, epsilon: float = 1e-05, mean: Tensor | None = None, variance: Tensor | None = None) -> Tensor:
+    """RMS norm."""
+
+def batch_norm(x: Tensor, *, scale: Tensor | None = None, shift: Tensor | None = None, epsilon: float = 1e-05, mean: Tensor | None = None, variance: Tensor | None = None) -> Tensor:
+    """Batch norm. For inference, give `mean` and `variance`."""
+
+def group_norm(x: Tensor, groups: int, *, scale: Tensor | None = None, shift: Tensor | None = None, epsilon: float = 1e-05, mean: Tensor | None = None, variance: Tensor | None = None) -> Tensor:
+    """Group norm."""
+
+def norm_gradient(x: Tensor, dy: Tensor, kind: NormKind, given_statistics: bool = False, *, scale: Tensor | None = None, shift: Tensor | None = None, epsilon: float = 1e-05, mean: Tensor | None = None, variance: Tensor | None = None) -> NormGradients:
+    """
+    Needs the forward pass's statistics. `given_statistics` says that they were given to it.
+    """
+
+class AttentionResult:
+    """With what the gradient needs."""
+
+    def __init__(self, y: Tensor, log_sum_exp: Tensor) -> None: ...
+
+    @property
+    def y(self) -> Tensor: ...
+
+    @property
+    def log_sum_exp(self) -> Tensor: ...
+
+class AttentionGradients:
+    """With respect to the arguments."""
+
+    @property
+    def dquery(self) -> Tensor: ...
+
+    @property
+    def dkey(self) -> Tensor: ...
+
+    @property
+    def dvalue(self) -> Tensor: ...
+
+def attention(query: Tensor, key: Tensor, value: Tensor, *, scale: float | None = None, causal: Causal = Causal.none, mask: Tensor | None = None, key_length: Tensor | None = None) -> AttentionResult:
+    """
+    Of query [B, H, Sq, D], key [B, Hkv, Sk, D] and value [B, Hkv, Sk, Dv].
+
+    `scale` is 1 / sqrt(D) by default. `mask` is added to the scores. `key_length`, s32 [B]
+    or [1], says how many keys are valid in a run.
+    """
+
+def attention_gradient(query: Tensor, key: Tensor, value: Tensor, forward: AttentionResult, dy: Tensor, *, scale: float | None = None, causal: Causal = Causal.none, mask: Tensor | None = None, key_length: Tensor | None = None) -> AttentionGradients:
+    """From the forward pass's result."""
+
+def pointwise(function: Function, a: Tensor, b: Tensor | None = None, c: Tensor | None = None, *, alpha: float = 0.0, beta: float = 0.0, form: Form = Form.value) -> Tensor:
+    """
+    Applies a function of one to three arguments, which broadcast as in NumPy.
+    """
+
+def relu(x: Tensor) -> Tensor:
+    """max(x, 0)"""
+
+def gelu(x: Tensor) -> Tensor:
+    """The exact form, with erf."""
+
+def linear(x: Tensor, factor: float, offset: float = 0.0) -> Tensor:
+    """factor * x + offset"""
+
+def select(condition: Tensor, yes: Tensor, no: Tensor) -> Tensor:
+    """`yes` where the condition is not 0, else `no`."""
+
+def convert(x: Tensor, type: Type) -> Tensor:
+    """Rounds to nearest even. Integers saturate."""
+
+def dequantize(x: Tensor, scale: Tensor | None = None, zero_point: Tensor | None = None) -> Tensor:
+    """(x - zero_point) * scale, as f32."""
+
+def quantize(x: Tensor, type: Type, scale: Tensor | None = None, zero_point: Tensor | None = None) -> Tensor:
+    """x / scale + zero_point, converted to `type`."""
+
+def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
+    """Joins tensors along an axis."""
+
+def gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+    """x's slices along `axis`, whose place the axes of `indices` take."""
+
+def pad(x: Tensor, before: Sequence[int], after: Sequence[int] = (), mode: PadMode = PadMode.constant, value: float = 0.0) -> Tensor:
+    """
+    A list has one entry for each axis; a negative one crops. `after` is `before` by default.
+    """
+
+def reshape(x: Tensor, dims: Sequence[int]) -> Tensor:
+    """The same elements, in row-major order."""
+
+def transpose(x: Tensor, axes: Sequence[int]) -> Tensor:
+    """Axis i of the result is `axes[i]` of x."""
+
+def slice(x: Tensor, axis: int, begin: int, end: int, step: int = 1) -> Tensor:
+    """Elements `begin` up to but not including `end`, every `step`th."""
+
+def split(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
+    """Consecutive slices of these sizes, which add up to the axis."""
+
+def broadcast(x: Tensor, dims: Sequence[int]) -> Tensor:
+    """Repeats x, as in NumPy."""
+
+class Engine:
+    """One way to solve some problems."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def version(self) -> str: ...
+
+    @property
+    def device(self) -> str:
+        """The kind that it runs on."""
+
+    @property
+    def ops(self) -> list[OpKind]: ...
+
+    @property
+    def notes(self) -> list[Note]: ...
+
+    def __repr__(self) -> str: ...
+
+class Progress:
+    """Where a race stands."""
+
+    @property
+    def problem(self) -> Problem: ...
+
+    @property
+    def piece(self) -> int:
+        """Counted from 0."""
+
+    @property
+    def pieces(self) -> int: ...
+
+    @property
+    def round(self) -> int:
+        """Candidates are built in round 0, and then timed."""
+
+    @property
+    def tag(self) -> str:
+        """Of the candidate that is next."""
+
+class Tuning:
+    """How to race. The limits hold for a whole plan."""
+
+    def __init__(self, *, deadline: float | None = None, memory_limit: int = 2147483648, cold_cache: bool = False, progress: Callable[[Progress], bool | None] | None = None) -> None:
+        """
+        After `deadline` seconds, or when `progress` returns False, the race under way ends
+        with its best so far, and no other starts.
+        """
+
+class Measurement:
+    """How one candidate did in a race."""
+
+    @property
+    def tag(self) -> str: ...
+
+    @property
+    def version(self) -> str:
+        """Of its engine."""
+
+    @property
+    def threads(self) -> int: ...
+
+    @property
+    def verdict(self) -> Verdict: ...
+
+    @property
+    def seconds(self) -> float:
+        """Of a run in its best round. 0 if it has none."""
+
+    @property
+    def spread(self) -> float:
+        """How far its lower quartile lies above, as a share."""
+
+    @property
+    def workspace_bytes(self) -> int: ...
+
+    @property
+    def reason(self) -> str:
+        """Why it was disqualified or skipped."""
+
+class Race:
+    """Candidates for one problem, timed against each other."""
+
+    @property
+    def problem(self) -> str:
+        """As text, which `Problem.parse` reads."""
+
+    @property
+    def device(self) -> str: ...
+
+    @property
+    def threads(self) -> int: ...
+
+    @property
+    def cold_cache(self) -> bool: ...
+
+    @property
+    def time(self) -> int:
+        """When it was run, in seconds since 1970."""
+
+    @property
+    def measurements(self) -> list[Measurement]:
+        """In the heuristic's order."""
+
+class Store:
+    """A file of races, which many processes may use at once."""
+
+    def __init__(self, path: str | os.PathLike, read_only: bool = False) -> None:
+        """A missing file is an empty store, and only `merge` creates one."""
+
+    @staticmethod
+    def default_path() -> str:
+        """KEIRIN_STORE if that is set, else a file in the user's cache folder."""
+
+    def races(self) -> list[Race]:
+        """All of them."""
+
+    def merge(self, races: Sequence[Race]) -> int:
+        """Adds all or none, and returns how many were news."""
+
+    def prune(self, is_unwanted: Callable[[Race], bool]) -> int:
+        """Returns how many it removed."""
+
+class Candidate:
+    """An engine with one knob setting, for one problem."""
+
+    @property
+    def tag(self) -> str:
+        """Stable, as in cpu.conv.winograd[tile=4]."""
+
+    @property
+    def engine(self) -> Engine: ...
+
+    @property
+    def problem(self) -> Problem: ...
+
+    @property
+    def piece(self) -> int:
+        """Which piece of the graph, counted from 0."""
+
+    @property
+    def priority(self) -> int: ...
+
+    @property
+    def notes(self) -> list[Note]: ...
+
+    @property
+    def workspace_bytes(self) -> int: ...
+
+    def __repr__(self) -> str: ...
+
+class Filter:
+    """Narrows the candidates for each piece of a graph."""
+
+    def __init__(self, *, keep: Sequence[str] = (), skip: Sequence[str] = (), deny: Sequence[str] = (), exclude: Sequence[Note] = (), allow: Sequence[Note] = (), workspace_limit: int | None = None, predicate: Callable[[Candidate], bool] | None = None, skip_first: int = 0, limit: int | None = None) -> None:
+        """
+        A tag must contain one of `keep`, if any, and none of `skip`, and not be in `deny`.
+
+        The notes drops_nan and saturates are excluded unless they are in `allow`.
+        A plan made with a predicate is not cached.
+        """
+
+class Explanation:
+    """Why each step got its candidate. It prints as a report."""
+
+    class Ranked:
+        """A candidate in its place."""
+
+        @property
+        def candidate(self) -> Candidate: ...
+
+        @property
+        def rule(self) -> str:
+            """The condition that gave it its priority."""
+
+        @property
+        def chosen(self) -> bool: ...
+
+    class Step:
+        """The choice for one problem."""
+
+        @property
+        def problem(self) -> Problem: ...
+
+        @property
+        def layout_copy(self) -> bool: ...
+
+        @property
+        def ranking(self) -> list[Explanation.Ranked]: ...
+
+        @property
+        def refusals(self) -> list[tuple[str, str]]:
+            """Each engine or tag that was not used, with why."""
+
+        @property
+        def race(self) -> Race | None:
+            """The one that the choice went by, if any."""
+
+        @property
+        def race_is_stored(self) -> bool:
+            """Whether it was run earlier."""
+
+        @property
+        def threads(self) -> int: ...
+
+    @property
+    def steps(self) -> list[Explanation.Step]: ...
+
+    def __str__(self) -> str: ...
+
+class PlanStep:
+    """One kernel of a plan."""
+
+    @property
+    def problem(self) -> Problem: ...
+
+    @property
+    def tag(self) -> str:
+        """Of the candidate that runs it."""
+
+    @property
+    def notes(self) -> list[Note]: ...
+
+    @property
+    def layout_copy(self) -> bool:
+        """Whether the planner added it."""
+
+    @property
+    def threads(self) -> int: ...
+
+    def __repr__(self) -> str: ...
+
+class Profile:
+    """What each step took in one run. It prints as a table."""
+
+    @property
+    def steps(self) -> list[PlanStep]: ...
+
+    @property
+    def seconds(self) -> list[float]:
+        """One for each step."""
+
+    def chrome_trace(self) -> str:
+        """JSON that chrome://tracing and Perfetto open."""
+
+    def __str__(self) -> str: ...
+
+class Plan:
+    """
+    Kernels in order. It is immutable, may run on many threads at once,
+    outlives its graph and runtime, and prints as a line for each step.
+    """
+
+    def run(self, arrays: Mapping[Any, object], *, threads: int = 0, stream: int = 0) -> None:
+        """
+        Runs on an array for each input and output, keyed by tensor or by name.
+
+        `threads` may be fewer than the plan's. `stream` is a CUDA stream's address.
+        """
+
+    def __call__(self, arrays: Mapping[Any, object], *, threads: int = 0) -> dict[str, numpy.typing.NDArray[Any]]:
+        """
+        Runs, and returns by name a new NumPy array for each output that was given none.
+        """
+
+    def profile(self, arrays: Mapping[Any, object], *, threads: int = 0) -> Profile:
+        """Runs once, timing each step. Outputs may be left out."""
+
+    def spec(self, key: Tensor | str) -> TensorSpec:
+        """How an input or output must lie in memory, open layouts included."""
+
+    @property
+    def steps(self) -> list[PlanStep]: ...
+
+    @property
+    def workspace_bytes(self) -> int: ...
+
+    @property
+    def uses_reference(self) -> bool:
+        """Whether a step fell back to the reference engine, which is very slow."""
+
+    def __str__(self) -> str: ...
+
+class Device:
+    """Where plans run."""
+
+    @property
+    def kind(self) -> str:
+        """Either cpu or cuda."""
+
+    @property
+    def model(self) -> str: ...
+
+    @property
+    def instruction_set(self) -> str: ...
+
+    @property
+    def cores(self) -> int:
+        """That this process may use."""
+
+def cpu(cap: str = '') -> Device:
+    """
+    The host. Kernels use no instruction set beyond `cap`, or else KEIRIN_MAX_ISA.
+    """
+
+def cpu_instruction_sets() -> list[str]:
+    """Those that this build can run on this host, best first."""
+
+def cuda(index: int = 0) -> Device:
+    """
+    An NVIDIA GPU. The error says what is missing: the plugin, the driver or a library.
+    """
+
+def cuda_profile(profile: str | os.PathLike) -> Device:
+    """
+    A GPU for which graphs can only be explained: h100, or a saved profile.
+    """
+
+class CacheStatistics:
+    """Of a runtime's plan cache."""
+
+    @property
+    def hits(self) -> int: ...
+
+    @property
+    def misses(self) -> int: ...
+
+    @property
+    def bytes(self) -> int:
+        """Held by the plan cache."""
+
+    @property
+    def packed_bytes(self) -> int:
+        """Of living plans' packed constants."""
+
+class Runtime:
+    """A device, its engines, its threads, the plan cache and the store."""
+
+    def __init__(self, device: Device | None = None, *, threads: int = 0, cache_bytes: int = 16777216, log: Callable[[LogLevel, str], None] | None = None, store: str | os.PathLike | None = None, shipped_stores: Sequence[str | os.PathLike] = ()) -> None:
+        """
+        By default on the CPU, with a thread for each core.
+
+        Races are kept in `store`: by default `Store.default_path()`, and nowhere if it is
+        empty. `shipped_stores` are read as well, but never written.
+        """
+
+    def plan(self, graph: Graph, candidate: Candidate | None = None, *, filter: Filter = ..., numerics: Numerics = ..., threads: int = 0, hint: Plan | None = None, effort: Effort = Effort.heuristic, tuning: Tuning = ..., pin: Sequence[str] = ()) -> Plan:
+        """
+        Makes a plan, in which `candidate` does its piece of the graph. Ctrl-C stops its races.
+
+        Open layouts follow their namesakes in the plan `hint`. A piece that has one of the tags
+        of `pin` among its candidates takes it, whatever priorities and races say.
+        """
+
+    def explain(self, graph: Graph, *, filter: Filter = ..., numerics: Numerics = ..., threads: int = 0, hint: Plan | None = None, effort: Effort = Effort.heuristic, tuning: Tuning = ..., pin: Sequence[str] = ()) -> Explanation:
+        """
+        Every engine's rank or refusal, for each step. It races as `plan` would.
+        """
+
+    def candidates(self, graph: Graph, *, filter: Filter = ..., numerics: Numerics = ...) -> list[Candidate]:
+        """For each piece of the graph in turn, best first."""
+
+    def add_engine(self, engine: Engine) -> None:
+        """Lets it compete for the problems of later plans."""
+
+    def load_plugin(self, name: str | os.PathLike) -> None:
+        """A path, or the name of a plugin that came with the library."""
+
+    def cache_statistics(self) -> CacheStatistics: ...
+
+    @property
+    def engines(self) -> list[Engine]: ...
+
+    @property
+    def device(self) -> Device: ...
+
+    @property
+    def threads(self) -> int: ...

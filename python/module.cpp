@@ -1,0 +1,42 @@
+// The extension module, keirin._core, which keirin/__init__.py re-exports.
+#include "python/bindings.hpp"
+
+namespace bindings {
+namespace {
+
+void raise_in_python(const std::exception_ptr& exception, void* /*payload*/) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const Error& error) {
+    nb::list refusals;
+    for (const auto& [engine, reason] : error.refusals())
+      refusals.append(std::pair(engine, reason));
+    // A message may quote a path, which need not be UTF-8.
+    const nb::object message = nb::steal(PyUnicode_DecodeFSDefault(error.what()));
+    const nb::object type = nb::module_::import_("keirin").attr("Error");
+    PyErr_SetObject(type.ptr(), type(message, error.code(), refusals).ptr());
+  }
+}
+
+}  // namespace
+}  // namespace bindings
+
+NB_MODULE(_core, module) {
+  using namespace bindings;
+  module.doc() = "Keirin's C++ library. Use it through the package `keirin`.";
+  // The collector cannot see callbacks that the library holds, so one that refers to its module's
+  // globals keeps them until the process ends. That is no cause for a report at exit.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(raise_in_python);
+  module.def("version", &version, "The library's version.");
+  bind_enumerations(module);
+  bind_problem(module);
+  bind_tensor(module);
+  bind_graph(module);
+  bind_functions(module);
+  bind_engine(module);
+  bind_tuning(module);
+  bind_candidate(module);
+  bind_plan(module);
+  bind_runtime(module);
+}
