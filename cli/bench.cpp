@@ -42,8 +42,9 @@ std::vector<Trial> prepare_trials(const Session& session, std::span<const Case> 
   for (const Case& given :
        cases.first(std::min<std::size_t>(cases.size(), session.runtime().threads()))) {
     if (!futures.empty() && !(plans_in_parallel(cases[0]) && session.serves(given))) break;
-    futures.push_back(
-        std::async(futures.empty() ? std::launch::deferred : std::launch::async, prepare, given));
+    // With both policies, a case for which no thread is to be had is planned on this one.
+    using enum std::launch;
+    futures.push_back(std::async(futures.empty() ? deferred : async | deferred, prepare, given));
   }
   std::vector<Trial> trials;
   trials.reserve(futures.size());

@@ -41,6 +41,9 @@ Exit run_command(const Words& arguments, Console& console) {
   } catch (const UsageError& error) {
     console.complain(error.what());
     return error.exit();
+  } catch (const std::bad_alloc&) {
+    console.complain("out of memory");
+    return Exit::failure;
   } catch (const std::exception& error) {
     console.complain(error.what());
     return Exit::failure;

@@ -53,6 +53,8 @@ add_test(NAME installed_package
 
 keirin_add_tests(tune SQLite::SQLite3)
 keirin_add_tests(stress)
+keirin_add_tests(process keirin_commands)
+target_sources(process_tests PRIVATE "${PROJECT_SOURCE_DIR}/engines/cpu/cores.cpp")
 keirin_add_tests(graph)
 keirin_add_tests(reference)
 keirin_add_tests(conformance)

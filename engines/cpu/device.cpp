@@ -4,17 +4,14 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
-#include <limits>
 #include <new>
-#include <thread>
 
 #ifdef __linux__
-#include <sched.h>
 #include <sys/mman.h>
 #endif
 
+#include "engines/cpu/cores.hpp"
 #include "engines/cpu/simd/target.hpp"
-#include "engines/cpu/simd/tasks.hpp"
 
 namespace keirin {
 namespace {
@@ -28,33 +25,12 @@ std::string model_name() {
   return "unknown CPU";
 }
 
-/// The cores' worth of time that the control group grants, in either version of its interface.
-std::int64_t core_quota() {
-  std::int64_t quota = 0;
-  std::int64_t period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  if (quota <= 0 || period <= 0) return std::numeric_limits<std::int64_t>::max();
-  return engines::ceil_div(quota, period);
-}
-
-int usable_cores() {
-  std::int64_t cores = std::max(1U, std::thread::hardware_concurrency());
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) cores = CPU_COUNT(&allowed);
-#endif
-  return static_cast<int>(std::min(cores, core_quota()));
-}
-
 DeviceFacts host_facts(const std::string& cap) {
   // Cache sizes that most servers reach, for systems that do not tell.
   DeviceFacts facts = {.kind = "cpu",
                        .model = model_name(),
                        .instruction_set = engines::best_instruction_set(cap),
-                       .cores = usable_cores(),
+                       .cores = engines::usable_cores(),
                        .l1_bytes = std::size_t{32} << 10,
                        .l2_bytes = std::size_t{512} << 10,
                        .l3_bytes = std::size_t{8} << 20};

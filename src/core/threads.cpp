@@ -4,7 +4,6 @@
 #include "src/core/threads.hpp"
 
 #include <hwy/cache_control.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <atomic>
@@ -12,6 +11,8 @@
 #include <condition_variable>
 #include <mutex>
 #include <thread>
+
+#include "src/core/fork.hpp"
 
 namespace keirin::detail {
 namespace {
@@ -22,13 +23,6 @@ constexpr std::chrono::microseconds spin_time{200};
 constexpr int pauses_per_round = 32;
 /// Two cache lines, because processors fetch lines in pairs.
 constexpr std::size_t false_sharing_bytes = 128;
-
-/// How many forks lie between this process and the one that first made a pool.
-int fork_depth() {
-  static std::atomic<int> depth = 0;
-  [[maybe_unused]] static const int registered = pthread_atfork(nullptr, nullptr, [] { ++depth; });
-  return depth.load(std::memory_order_relaxed);
-}
 
 template <class Condition>
 bool spin_until(std::chrono::microseconds limit, const Condition& holds) {

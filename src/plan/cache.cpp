@@ -63,7 +63,7 @@ std::string cache_key(const GraphData& graph, const Selection& selection,
 struct BlueprintCache::Entry {
   std::string key;
   std::size_t bytes = 0;  ///< 0 until it is made.
-  std::mutex making;
+  LongMutex making;
   Shared blueprint;
 };
 
@@ -77,12 +77,11 @@ BlueprintCache::Shared BlueprintCache::find_or_make(std::string key,
     return entry->blueprint;
   }
   try {
-    entry->blueprint = make();
+    settle(*entry, make());
   } catch (...) {
-    settle(*entry);
+    settle(*entry, nullptr);
     throw;
   }
-  settle(*entry);
   return entry->blueprint;
 }
 
@@ -115,8 +114,9 @@ std::shared_ptr<BlueprintCache::Entry> BlueprintCache::find_or_add(std::string k
 }
 
 /// Charges for an entry that has been made, or drops one that could not be.
-void BlueprintCache::settle(Entry& entry) {
+void BlueprintCache::settle(Entry& entry, Shared blueprint) {
   const std::lock_guard lock(mutex_);
+  entry.blueprint = std::move(blueprint);
   ++statistics_.misses;
   const auto found = by_key_.find(entry.key);
   if (found == by_key_.end() || found->second->get() != &entry) return;

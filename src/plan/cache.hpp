@@ -3,9 +3,9 @@
 
 #include <keirin/runtime.hpp>
 #include <list>
-#include <mutex>
 #include <unordered_map>
 
+#include "src/core/fork.hpp"
 #include "src/graph/graph_data.hpp"
 #include "src/plan/blueprint.hpp"
 
@@ -37,11 +37,11 @@ class BlueprintCache {
   using Entries = std::list<std::shared_ptr<Entry>>;
 
   std::shared_ptr<Entry> find_or_add(std::string key);
-  void settle(Entry& entry);
+  void settle(Entry& entry, Shared blueprint);
   void erase(Entries::iterator position);
 
   const std::size_t byte_limit_;
-  mutable std::mutex mutex_;
+  mutable BriefMutex mutex_;
   Entries by_recency_;  ///< The most recent first.
   std::unordered_map<std::string_view, Entries::iterator> by_key_;
   CacheStatistics statistics_;

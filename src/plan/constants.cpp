@@ -10,7 +10,10 @@ template <class Make>
 std::shared_ptr<void> obtain(Derivation& derivation, const Make& make) {
   const std::lock_guard lock(derivation.mutex);
   std::shared_ptr<void> memory = derivation.memory.lock();
-  if (!memory) derivation.memory = memory = make();
+  if (memory) return memory;
+  memory = make();
+  const std::shared_lock no_fork(fork_gate());
+  derivation.memory = memory;
   return memory;
 }
 
@@ -21,14 +24,15 @@ std::byte* offset_by(const std::shared_ptr<void>& memory, std::size_t bytes) {
 }  // namespace
 
 std::shared_ptr<Derivation> Derivations::find_or_add(const std::string& key) {
-  const auto forget = [self = shared_from_this(), key](Derivation* derivation) {
+  // `key = key` is not const, so moving this deleter cannot fail and leave it without `self`.
+  auto forget = [self = shared_from_this(), key = key](Derivation* derivation) {
     delete derivation;
     const std::lock_guard lock(self->mutex_);
     const auto entry = self->by_key_.find(key);
     if (entry != self->by_key_.end() && entry->second.expired()) self->by_key_.erase(entry);
   };
   // Made before the lock is taken, and so dropped after it is released: `forget` takes it too.
-  std::shared_ptr<Derivation> fresh(new Derivation, forget);
+  std::shared_ptr<Derivation> fresh(new Derivation, std::move(forget));
   const std::lock_guard lock(mutex_);
   std::weak_ptr<Derivation>& entry = by_key_[key];
   if (std::shared_ptr<Derivation> known = entry.lock()) return known;

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <unordered_map>
 
+#include "src/core/fork.hpp"
 #include "src/graph/graph_data.hpp"
 #include "src/plan/blueprint.hpp"
 
@@ -15,7 +15,7 @@ namespace keirin::detail {
 /// it.
 struct Derivation {
   std::uint64_t id = 0;  ///< Never reused, so it can stand for the whole recipe in further keys.
-  std::mutex mutex;      ///< Held while making the memory.
+  LongMutex mutex;       ///< Held while making the memory.
   std::weak_ptr<void> memory;
 };
 
@@ -27,7 +27,7 @@ class Derivations : public std::enable_shared_from_this<Derivations> {
   std::size_t bytes() const { return bytes_; }
 
  private:
-  std::mutex mutex_;
+  BriefMutex mutex_;
   std::unordered_map<std::string, std::weak_ptr<Derivation>> by_key_;
   std::uint64_t last_id_ = 0;
   std::atomic<std::size_t> bytes_ = 0;

@@ -199,7 +199,7 @@ using detail::Planning;
 
 std::vector<Engine> Device::engines() const { return {}; }
 
-Runtime::Runtime(RuntimeOptions options) {
+Runtime::Runtime(RuntimeOptions options) try {
   detail::check_threads(options.threads);
   if (!options.device) options.device = cpu();
   if (!options.pool) {
@@ -222,6 +222,8 @@ Runtime::Runtime(RuntimeOptions options) {
   for (std::string name; std::getline(names, name, ':');) {
     if (!name.empty()) load_plugin(name);
   }
+} catch (...) {
+  throw detail::caught_error(ErrorCode::device);
 }
 
 Plan Runtime::plan(const Graph& graph, const PlanOptions& options) const {

@@ -65,7 +65,7 @@ Result<Kernel> build_kernel(const Candidate& candidate, const DeviceFacts& devic
     if (config.packing && !kernel.pack) fail("the kernel has a packing but no pack function");
     return kernel;
   } catch (...) {
-    return caught_error(ErrorCode::unsupported);
+    return caught_refusal();
   }
 }
 

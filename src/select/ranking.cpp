@@ -157,7 +157,7 @@ std::vector<Config> Ranking::configs_of(const Engine& engine) const {
     if (!configs) return none(configs.error().what());
     return configs->empty() ? none("has no config for this problem") : std::move(*configs);
   } catch (...) {
-    return none(caught_error(ErrorCode::unsupported).what());
+    return none(caught_refusal().what());
   }
 }
 

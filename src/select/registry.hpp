@@ -2,7 +2,8 @@
 #pragma once
 
 #include <keirin/engine.hpp>
-#include <mutex>
+
+#include "src/core/fork.hpp"
 
 namespace keirin::detail {
 
@@ -30,9 +31,9 @@ class Registry {
   bool load_plugin(const std::string& name);
 
  private:
-  mutable std::mutex list_mutex_;
+  mutable BriefMutex list_mutex_;
   std::shared_ptr<const EngineList> list_ = std::make_shared<EngineList>();
-  std::mutex plugins_mutex_;
+  BriefMutex plugins_mutex_;
   std::vector<void*> plugins_;
 };
 

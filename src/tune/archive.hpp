@@ -3,8 +3,8 @@
 
 #include <atomic>
 #include <deque>
-#include <mutex>
 
+#include "src/core/fork.hpp"
 #include "src/core/log.hpp"
 
 namespace keirin::detail {
@@ -21,7 +21,7 @@ class Archive {
   /// Changes whenever a race goes into the store.
   int generation() const { return generation_; }
   /// Held during a race, since two at once would spoil each other's times.
-  std::mutex& track() { return track_; }
+  LongMutex& track() { return track_; }
 
   /// The user's own come before shipped ones, and within a store the latest added come first.
   std::vector<Race> stored(const Race& key);
@@ -45,8 +45,8 @@ class Archive {
   std::deque<Source> sources_;  ///< The user's own first.
   std::atomic<bool> has_file_ = false;
   std::atomic<int> generation_ = 0;
-  std::mutex track_;
-  std::mutex unstored_mutex_;
+  LongMutex track_;
+  BriefMutex unstored_mutex_;
   std::deque<Race> unstored_;  ///< The latest first.
 };
 

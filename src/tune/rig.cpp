@@ -12,10 +12,11 @@ constexpr std::byte poison_byte{0xFF};
 /// Small enough for a copy to go through the caches rather than round them.
 constexpr std::size_t block_bytes = 65536;
 
-const Bytes& poison_block() {
-  static const Bytes block(block_bytes, poison_byte);
+constexpr auto poison_block = [] {
+  std::array<std::byte, block_bytes> block{};
+  block.fill(poison_byte);
   return block;
-}
+}();
 
 void for_each_block(std::byte* begin, std::byte* end, const auto& visit) {
   for (std::size_t done = 0, bytes = end - begin; done < bytes; done += block_bytes) {
@@ -25,7 +26,7 @@ void for_each_block(std::byte* begin, std::byte* end, const auto& visit) {
 
 void write_poison(Device& device, std::byte* begin, std::byte* end) {
   for_each_block(begin, end, [&](std::byte* block, std::size_t bytes) {
-    device.upload(block, poison_block().data(), bytes);
+    device.upload(block, poison_block.data(), bytes);
   });
 }
 
@@ -34,7 +35,7 @@ bool holds_poison(Device& device, std::byte* begin, std::byte* end) {
   bool holds = true;
   for_each_block(begin, end, [&](std::byte* block, std::size_t bytes) {
     device.download(copy.data(), block, bytes);
-    holds = holds && std::memcmp(copy.data(), poison_block().data(), bytes) == 0;
+    holds = holds && std::memcmp(copy.data(), poison_block.data(), bytes) == 0;
   });
   return holds;
 }

@@ -4,9 +4,9 @@
 #include <filesystem>
 #include <keirin/tuning.hpp>
 #include <map>
-#include <mutex>
 
 #include "src/core/fail.hpp"
+#include "src/core/fork.hpp"
 #include "src/tune/database.hpp"
 
 namespace keirin {
@@ -129,9 +129,16 @@ bool merge_one(Database& database, const Race& race) {
 struct StoreData {
   std::filesystem::path path;
   bool read_only;
-  std::mutex mutex = {};
+  /// A fork must wait for a transaction, or the child's SQLite would think that it held the locks.
+  BriefMutex mutex = {};
   std::optional<Database> database = {};
   bool is_examined = false;
+  int opened_at_fork_depth = 0;
+
+  ~StoreData() {
+    const std::lock_guard lock(mutex);
+    database.reset();
+  }
 
   /// Calls `work` in a transaction, unless there is no store yet and `mode` is not to create one.
   void transact(Mode mode, const std::function<void(Database&)>& work) {
@@ -139,6 +146,7 @@ struct StoreData {
     if (read_only && mode != Mode::read) {
       fail(ErrorCode::store, "store {}: it was opened only for reading", path.string());
     }
+    if (opened_at_fork_depth != fork_depth()) database.reset();  // It is the parent's connection.
     if (!database && !open(mode)) return;
     if (mode != Mode::read) database->transact(Mode::read, [&] { examine(); });
     database->transact(mode, [&] {
@@ -169,6 +177,7 @@ struct StoreData {
       return false;
     }
     database.emplace(path.string(), read_only ? Mode::read : std::max(mode, Mode::write));
+    opened_at_fork_depth = fork_depth();
     return true;
   }
 

@@ -10,60 +10,14 @@
 #include <filesystem>
 #include <thread>
 
-#include "tests/support/engines.hpp"
+#include "tests/support/layer.hpp"
 
 namespace keirin::test {
 namespace {
 
-constexpr int depth = 48;
-constexpr int columns = 40;
-constexpr int shapes = 6;
+constexpr int shapes = Layer::shapes;
 /// Room for about two plans, so that most new ones evict another.
 constexpr std::size_t small_cache = 12'000;
-
-/// Small integers, whose sums are exact in any order.
-std::vector<float> integers(int count, int seed) {
-  std::vector<float> values(count);
-  for (int index = 0; index < count; ++index) values[index] = (index * seed + index / 7) % 9 - 4;
-  return values;
-}
-
-/// relu(x * 2w) for several numbers of rows. The doubling is folded, and the product packs it.
-class Layer {
- public:
-  /// The largest are worth several threads.
-  static int rows_of(int shape) { return 1 + 16 * shape * shape; }
-
-  Layer() {
-    for (std::size_t position = 0; position < right_.size(); ++position) {
-      for (int term = 0; term < depth; ++term) {
-        right_[position] +=
-            x_[position / columns * depth + term] * 2 * w_[term * columns + position % columns];
-      }
-      right_[position] = std::max(right_[position], 0.0F);
-    }
-  }
-
-  Graph graph(int shape) const {
-    Graph graph;
-    const Tensor x = graph.input("x", f32, {rows_of(shape), depth}, row_major, {.uid = x_uid});
-    const Tensor w = graph.constant("w", f32, {depth, columns}, weights_);
-    graph.output("y", relu(matmul(x, linear(w, 2))), row_major, {.uid = y_uid});
-    return graph;
-  }
-
-  void check(const Plan& plan) const {
-    std::vector<float> y(plan.spec(y_uid).elements());
-    plan.run({{x_uid, x_.data()}, {y_uid, y.data()}});
-    EXPECT_TRUE(std::equal(y.begin(), y.end(), right_.begin())) << plan.steps().back().tag;
-  }
-
- private:
-  std::vector<float> x_ = integers(rows_of(shapes - 1) * depth, 5);
-  std::vector<float> w_ = integers(depth * columns, 11);
-  Constant weights_ = Constant::copy(w_.data(), w_.size() * sizeof(float));
-  std::vector<float> right_ = std::vector<float>(rows_of(shapes - 1) * columns);
-};
 
 using Job = std::function<void(int round)>;
 
@@ -93,9 +47,11 @@ class ManyThreads : public testing::Test {
     return Runtime({.threads = 3, .cache_bytes = small_cache, .log = log, .store = store});
   }
 
+  void check(const Plan& plan) const { EXPECT_TRUE(layer.is_right(plan)) << plan.steps()[0].tag; }
+
   Job planning(const Runtime& runtime, Effort effort = Effort::heuristic) const {
     return [&, effort](int round) {
-      layer.check(runtime.plan(layer.graph(round % shapes), {.effort = effort}));
+      check(runtime.plan(layer.graph(round % shapes), {.effort = effort}));
     };
   }
 
@@ -127,13 +83,13 @@ TEST_F(ManyThreads, PlanRunListAndEvictOnOneRuntime) {
   const Job every_candidate = [&](int /*round*/) {
     const Graph graph = layer.graph(1);
     for (const Candidate& candidate : runtime.candidates(graph, {.exclude = {Note::reference}})) {
-      layer.check(runtime.plan(graph, candidate));
+      check(runtime.plan(graph, candidate));
     }
   };
   run_together(40,
                {every_shape, every_candidate, planning(runtime), adding_engines(runtime),
-                [&](int /*round*/) { layer.check(*shared_plan); },
-                [&](int /*round*/) { layer.check(runtime.plan(shared_graph)); },
+                [&](int /*round*/) { check(*shared_plan); },
+                [&](int /*round*/) { check(runtime.plan(shared_graph)); },
                 [&](int /*round*/) { EXPECT_EQ(runtime.explain(shared_graph).steps.size(), 1U); },
                 [&](int /*round*/) { EXPECT_LE(runtime.cache_statistics().bytes, small_cache); }});
   EXPECT_EQ(runtime.engines().size(), engines + engines_added);
@@ -164,7 +120,7 @@ TEST_F(ManyThreads, MakeAndDropRuntimesWhileTheirPlansRunElsewhere) {
   Plan latest = new_runtime().plan(layer.graph(0));
   const Job replacing = [&](int round) {
     Plan plan = new_runtime().plan(layer.graph(round % shapes));
-    layer.check(plan);
+    check(plan);
     const std::lock_guard lock(mutex);
     std::swap(plan, latest);
   };
@@ -172,7 +128,7 @@ TEST_F(ManyThreads, MakeAndDropRuntimesWhileTheirPlansRunElsewhere) {
     std::unique_lock lock(mutex);
     const Plan plan = latest;
     lock.unlock();
-    layer.check(plan);
+    check(plan);
   };
   run_together(30, {replacing, running, running});
 }

@@ -1,0 +1,63 @@
+#include "engines/cpu/cores.hpp"
+
+#include <algorithm>
+#include <cstdint>
+#include <fstream>
+#include <limits>
+#include <thread>
+
+#ifdef __linux__
+#include <sched.h>
+#endif
+
+namespace keirin::engines {
+namespace {
+
+constexpr std::int64_t unlimited = std::numeric_limits<std::int64_t>::max();
+
+/// The cores' worth of time that one group grants, rounded up.
+std::int64_t quota_of(const std::string& folder) {
+  std::int64_t quota = 0;
+  std::int64_t period = 0;
+  if (!(std::ifstream(folder + "/cpu.max") >> quota >> period)) {
+    std::ifstream(folder + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(folder + "/cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? (quota - 1) / period + 1 : unlimited;
+}
+
+/// A scheduler limits a group above the job's own, and a container sees only the mount's top.
+std::int64_t least_quota(const std::string& mount, std::string group) {
+  std::int64_t least = quota_of(mount);
+  for (; group.size() > 1 && group.starts_with('/'); group.resize(group.rfind('/'))) {
+    least = std::min(least, quota_of(mount + group));
+  }
+  return least;
+}
+
+std::int64_t cores_in_affinity() {
+#ifdef __linux__
+  cpu_set_t allowed;
+  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
+#endif
+  return std::max(1U, std::thread::hardware_concurrency());
+}
+
+}  // namespace
+
+int usable_cores(const std::string& root) {
+  std::int64_t cores = cores_in_affinity();
+  // Each line is NUMBER:CONTROLLERS:GROUP, and version 2 names no controllers.
+  std::ifstream lines(root + "/proc/self/cgroup");
+  for (std::string controllers, group;
+       std::getline(lines.ignore(std::numeric_limits<int>::max(), ':'), controllers, ':') &&
+       std::getline(lines, group);) {
+    const bool is_version_1 = ("," + controllers + ",").find(",cpu,") != std::string::npos;
+    if (!is_version_1 && !controllers.empty()) continue;
+    const char* const mount = is_version_1 ? "/sys/fs/cgroup/cpu" : "/sys/fs/cgroup";
+    cores = std::min(cores, least_quota(root + mount, group));
+  }
+  return static_cast<int>(cores);
+}
+
+}  // namespace keirin::engines
