@@ -19,6 +19,9 @@ Fill fill_for(const Problem& problem, const Operand& operand) {
     case Role::y:
       return between(1.0 / 64, 1, 1.0 / 64);
     case Role::indices:
+      if (const auto* gather = std::get_if<Gather>(&problem.operation)) {
+        return between(0, problem[Role::x].dims[gather->axis] - 1);
+      }
       return between(0, problem.as<PoolGradient>().forward.window.size.product() - 1);
     case Role::key_length:
       return between(1, problem[Role::key].dims[2]);

@@ -18,7 +18,8 @@ class Epilogue {
       : anchor_(std::move(anchor)), steps_(inputs.problem.epilogue) {
     for (int slot = 0; slot < std::ssize(inputs.problem.operands); ++slot) {
       operands_.push_back(inputs.in_slot(slot));
-      in_f32_ = in_f32_ && inputs.problem.operands[slot].spec.type != f64;
+      const Operand& operand = inputs.problem.operands[slot];
+      in_f32_ = in_f32_ && (operand.role == Role::indices || bits_of(operand.spec.type) <= 32);
     }
     for (EpilogueStep& step : steps_) {
       step.formula.alpha = parameter(step.formula.alpha);
@@ -72,7 +73,8 @@ class Epilogue {
     if (jumps_on_a_line) arguments[0] = rounded(centre[0], arguments[0].tolerance);
     const bool exact = std::ranges::all_of(arguments, [](Expected a) { return a.tolerance == 0; });
     const double inherited = exact ? 0 : furthest(formula, arguments, centre, value);
-    return {value, inherited + own_error(formula, centre[0], value)};
+    // The step rounds the result that it gets, which after a jump may be far the larger.
+    return {value, inherited + own_error(formula, centre[0], std::abs(value) + inherited)};
   }
 
   /// How far from `value` the result gets as the arguments from `moved` on go to the ends of their

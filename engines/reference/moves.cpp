@@ -35,7 +35,8 @@ Element define(const Gather& gather, const Inputs& inputs, Role /*output*/) {
     const double index = indices({position});
     if (index < -length || index >= length) {
       throw Error(ErrorCode::invalid_argument,
-                  fmt::format("gather: index {} is outside an axis of {}", index, length));
+                  fmt::format("gather: index {} at position {} is outside an axis of {}", index,
+                              position, length));
     }
     sources.push_back(static_cast<std::int64_t>(index < 0 ? index + length : index));
   }

@@ -41,6 +41,28 @@ Tensor apply_per_group(Builder& builder, Function function, const Tensor& x,
   return builder.reshape(result, x.dims());
 }
 
+bool is_comparison(Function function) {
+  return function >= Function::eq && function <= Function::ge;
+}
+
+/// f32 would round s64, so among integers alone it is computed in f64. Beside a float it is
+/// converted first, so that a mask does not take a network's activations out of single precision.
+Tensor add_formula_of_s64(Builder& builder, const Formula& formula, std::vector<Tensor> arguments) {
+  const bool has_condition = formula.function == Function::select;
+  const std::span values = std::span(arguments).subspan(has_condition ? 1 : 0);
+  const bool in_f64 = std::ranges::count(values, f64, &Tensor::type) != 0 ||
+                      (std::ranges::count(values, s64, &Tensor::type) != 0 &&
+                       std::ranges::all_of(values, is_integer, &Tensor::type));
+  if (in_f64) {
+    const Tensor result = builder.add_formula(formula, arguments, f64);
+    return is_comparison(formula.function) ? convert(result, f32) : result;
+  }
+  for (Tensor& argument : arguments) {
+    if (argument.type() == s64) argument = convert(argument, f32);
+  }
+  return builder.add_formula(formula, arguments);
+}
+
 }  // namespace
 
 bool has_derivative_from_result(Function function) {
@@ -105,7 +127,10 @@ using detail::Builder;
 
 Tensor pointwise(const Formula& formula, const std::vector<Tensor>& arguments) {
   if (arguments.empty()) fail("{}: got no arguments", name_of(formula.function));
-  return Builder(name_of(formula.function), arguments[0]).add_formula(formula, arguments);
+  Builder builder(name_of(formula.function), arguments[0]);
+  return std::ranges::count(arguments, s64, &Tensor::type) != 0
+             ? detail::add_formula_of_s64(builder, formula, arguments)
+             : builder.add_formula(formula, arguments);
 }
 
 Tensor relu(const Tensor& x) { return pointwise({Function::relu}, {x}); }

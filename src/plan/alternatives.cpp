@@ -39,10 +39,19 @@ bool can_widen(const Problem& problem, Role role) {
   return is_quantized(problem, role) || bits_of(problem[role].type) < bits_of(f32);
 }
 
+/// Whether all that the operation gives are elements of inputs of one type.
+bool only_picks(const Problem& problem) {
+  const auto* pool = std::get_if<Pool>(&problem.operation);
+  if (pool != nullptr) return pool->mode == PoolMode::max;
+  return (problem.kind() == OpKind::concat || problem.kind() == OpKind::gather) &&
+         std::ranges::all_of(problem.operands, [&](const Operand& operand) {
+           return operand.role != Role::x || operand.spec.type == problem[Role::x].type;
+         });
+}
+
 /// The type that holds what the operation computes, without rounding it.
 Type type_before_epilogue(const Problem& problem) {
-  const auto* pool = std::get_if<Pool>(&problem.operation);
-  if (pool != nullptr && pool->mode == PoolMode::max) return problem[Role::x].type;
+  if (only_picks(problem)) return problem[Role::x].type;
   const bool is_double = std::ranges::any_of(problem.operands, [](const Operand& operand) {
     return operand.spec.type == f64 && operand.role != Role::extra && operand.role != Role::result;
   });
@@ -54,9 +63,10 @@ bool can_split_epilogue(const Problem& problem) {
   const Type type = problem[Role::result].type;
   if (!problem.epilogue.empty()) return true;
   // A mere conversion can be split off too, unless f32 would round integers on the way.
-  const bool converts_floats_to_double = type == f64 && !is_integer(problem.operands[0].spec.type);
-  return (bits_of(type) < bits_of(f32) || converts_floats_to_double) &&
-         type != type_before_epilogue(problem);
+  const bool is_exact = only_picks(problem) || !is_integer(problem.operands[0].spec.type);
+  const Type before = type_before_epilogue(problem);
+  const bool is_wide = std::max(bits_of(type), bits_of(before)) > bits_of(f32);
+  return type != before && (bits_of(type) < bits_of(f32) || (is_wide && is_exact));
 }
 
 /// Rebuilds a piece operand by operand, and gathers the steps that must go before and after it.

@@ -84,7 +84,7 @@ class Partitioner {
     if (std::holds_alternative<Convert>(node.kind)) {
       // An epilogue cannot round, except to the type that it computes in.
       const Type from = graph_.tensors[node.inputs[0].tensor].type;
-      return value.type == f64 ? result.type == f64 : value.type == f32 && from != f64;
+      return value.type == f64 ? result.type == f64 : value.type == f32 && bits_of(from) <= 32;
     }
     if (value.dims != result.dims) return false;
     if (std::holds_alternative<Formula>(node.kind)) return steps_of(piece) < max_epilogue_steps;

@@ -34,6 +34,8 @@ Interval interval_for(const Problem& problem, const Operand& operand) {
       const auto keys = static_cast<double>(problem[Role::key].dims[2]);
       return {keys, keys};
     }
+    case Role::indices:
+      return {0, static_cast<double>(problem[Role::x].dims[problem.as<Gather>().axis] - 1)};
     case Role::x_zero_point:
     case Role::w_zero_point:
       return {0, 3};
@@ -84,7 +86,7 @@ void fill_input(const Problem& problem, int slot, std::span<std::byte> bytes) {
   const Operand& operand = problem.operands[slot];
   const TensorSpec& spec = operand.spec;
   std::minstd_rand random(slot + 1);
-  if (operand.role == Role::indices) {
+  if (operand.role == Role::indices && problem.kind() == OpKind::pool_gradient) {
     const double no_tap = spec.type == u8 ? highest_of(u8) : -1;
     return for_each_element(spec, [&](std::int64_t position, std::int64_t offset) {
       const std::int64_t tap = tap_inside(problem.as<PoolGradient>(), spec.dims, position, random);

@@ -34,6 +34,8 @@ class Operations {
         return resampling(kind == OpKind::resample);
       case OpKind::concat:
         return concatenation();
+      case OpKind::gather:
+        return gathering();
       case OpKind::attention:
       case OpKind::attention_gradient:
         break;
@@ -272,6 +274,14 @@ class Operations {
       parts.push_back(tensors_.input(dice_.one_in(8) ? tensors_.any_type() : type, dims));
     }
     return concat(parts, axis);
+  }
+
+  Tensor gathering() {
+    Dims dims = shape(dice_.between(1, 4));
+    const int axis = dice_.between(0, dims.size() - 1);
+    dims[axis] = std::max<std::int64_t>(dims[axis], 1);
+    const Tensor x = tensors_.input(tensors_.any_type(), dims);
+    return gather(x, tensors_.input(dice_.pick({s32, s64}), {wide()}), axis);
   }
 
   Tensor attending(bool forward) {

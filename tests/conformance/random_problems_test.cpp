@@ -66,6 +66,10 @@ Values values_for(const Problem& problem, const Operand& operand, std::uint64_t 
         return values(position) < -2 ? -HUGE_VAL : values(position);
       };
     case Role::indices:
+      if (const auto* gather = std::get_if<Gather>(&problem.operation)) {
+        const double length = problem[Role::x].dims[gather->axis];
+        return uniform(-length, length - 1, seed);
+      }
       return operand.access == Access::written ? Values()
                                                : indices_of_a_forward_pass(problem, seed);
     default:

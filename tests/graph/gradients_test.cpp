@@ -59,7 +59,8 @@ TEST(Gradients, OfEveryFunction) {
     const auto function = static_cast<Function>(index);
     SCOPED_TRACE(name_of(function));
     const bool needs_positive = function == Function::sqrt || function == Function::log ||
-                                function == Function::pow || function == Function::div;
+                                function == Function::pow || function == Function::power ||
+                                function == Function::div;
     for (const double alpha : {0.3, -0.7}) {
       // The sum also gives a comparison's arguments a gradient.
       const auto model = [&](const Tensors& t) {
@@ -164,6 +165,13 @@ TEST(Gradients, OfViewsAndConcat) {
   });
 }
 
+TEST(Gradients, OfPaddingWithAConstantOrTheEdge) {
+  for (const PadMode mode : {PadMode::constant, PadMode::edge}) {
+    expect_true_gradients({{3, 2}},
+                          [&](const Tensors& t) { return pad(t[0], {{2, 1}, {-1, 1}, mode, 3}); });
+  }
+}
+
 TEST(Gradients, OfDequantizeSumOverEachGroup) {
   expect_true_gradients({{2, 6}, {2, 3}, {2}}, [](const Tensors& t) {
     return convert(dequantize(t[0], {t[1], t[2]}), f64);
@@ -192,6 +200,7 @@ TEST(Gradients, AreRefusedWhereThereAreNone) {
   EXPECT_REFUSED("integers have no gradient", graph.gradients({{x * count}}, {count}));
   EXPECT_REFUSED("a conversion to integers has no gradient", of(relu(convert(x, s8))));
   EXPECT_REFUSED("softmax_gradient has no gradient for its dy", of(softmax_gradient(other, x)));
+  EXPECT_REFUSED("gather has no gradient for its x", of(gather(x, count)));
   EXPECT_REFUSED("attention has no gradient for its mask",
                  of(attention(other, other, other, {.mask = x}).y));
   EXPECT_REFUSED("saved for a backward pass", of(norm(x, {}).variance));

@@ -164,6 +164,8 @@ TEST_F(Reference, FunctionsHaveTheirTabulatedValues) {
       {{gelu_tanh}, {-0.158808, 1.954598}},
       {{hardsigmoid, 0.3, 0.5}, {0.2, 1}},
       {{hardswish, 0.3, 0.5}, {-0.2, 2}},
+      {{sin}, {-0.841471, 0.909297}},
+      {{cos}, {0.540302, -0.416147}},
       {{erf}, {-0.842701, 0.995322}},
       {{clip, 0, 2, Form::derivative}, {0, 1}},
       {{clip_open, 0, 2, Form::derivative}, {0, 0}}};
@@ -172,6 +174,16 @@ TEST_F(Reference, FunctionsHaveTheirTabulatedValues) {
     expect(pointwise(formula, {x}), values);
   }
   expect(pointwise({round}, {given({2}, {2.5, -3.5})}), {2, -4});
+  expect(pointwise({floor}, {given({2}, {2.5, -3.5})}), {2, -4});
+  expect(pointwise({power}, {given({3}, {-2, 9, -1}), given({3}, {3, 0.5, 0.5})}), {-8, 3, NAN});
+}
+
+TEST_F(Reference, GatherPutsTheIndicesAxesInThePlaceOfOne) {
+  const Tensor x = given({2, 3}, {1, 2, 3, 4, 5, 6});
+  const Tensor columns = gather(x, given({2, 2}, {2, 0, -2, 2}, s64), 1);
+  EXPECT_EQ(columns.dims(), (Dims{2, 2, 2}));
+  expect(columns, {3, 1, 2, 3, 6, 4, 5, 6});
+  expect(gather(x, given({}, {-1}, s32)), {4, 5, 6});
 }
 
 TEST_F(Reference, ReluMinAndMaxPropagateNaN) {

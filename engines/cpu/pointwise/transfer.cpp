@@ -2,7 +2,7 @@
 // by tile: wide tiles when the layouts agree, and square ones when one must be transposed.
 #include "engines/cpu/pointwise/transfer.hpp"
 
-#include <keirin/needs.hpp>
+#include <fmt/format.h>
 
 #include "engines/cpu/simd/elements.hpp"
 #include "engines/cpu/simd/tasks.hpp"
@@ -19,11 +19,6 @@ constexpr std::int64_t long_row = 64;
 
 /// What an element costs to move, and for each step of the epilogue.
 constexpr double cycles_per_element = 0.25;
-
-bool is_copy(const Problem& problem, const Operand& input) {
-  return problem.epilogue.empty() && input.spec.type == problem[Role::result].type &&
-         !problem.has(Role::x_scale) && !problem.has(Role::x_zero_point);
-}
 
 /// A type of the same width, all of whose bit patterns come through floats unchanged.
 Type lossless_stand_in(Type type) {
@@ -45,23 +40,19 @@ GridAxes axes_for(const Problem& problem, int slot, int placed_axis) {
   const auto takes_part = [&](const Operand& operand) {
     return operand.role != Role::x || &operand == &problem.operands[slot];
   };
-  Dims order;
-  for (const std::int64_t axis : result.axis_order()) {
-    if (result.dims[axis] != 1) order.push_back(axis);
-  }
-  const auto evenly_spaced = [&](const Dims& axes) {
-    return std::ranges::all_of(problem.operands, [&](const Operand& operand) {
-      return !takes_part(operand) || Walk(operand.spec, dims_for(problem, operand), axes).linear();
-    });
-  };
-  int first = std::max(0, order.size() - 1);
-  while (first > 0 && order[first] != placed_axis && evenly_spaced(order.from(first - 1))) --first;
+  const Dims columns = widest_columns(result, [&](const Dims& axes) {
+    return axes[1] != placed_axis &&
+           std::ranges::all_of(problem.operands, [&](const Operand& operand) {
+             return !takes_part(operand) ||
+                    Walk(operand.spec, dims_for(problem, operand), axes).linear();
+           });
+  });
 
-  GridAxes axes = {.rows = {}, .columns = order.from(first)};
+  GridAxes axes = {.rows = {}, .columns = columns};
   const auto transposed = std::ranges::find_if(problem.operands, [&](const Operand& operand) {
     return takes_part(operand) && Walk(operand.spec, axes.columns).stride() > 1;
   });
-  if (order.contains(placed_axis) && !axes.columns.contains(placed_axis)) {
+  if (placed_axis >= 0 && result.dims[placed_axis] != 1 && !axes.columns.contains(placed_axis)) {
     axes.rows.push_back(placed_axis);
   }
   const TensorSpec& leader = transposed != problem.operands.end() ? transposed->spec : result;
@@ -82,6 +73,11 @@ Range range_in(const Dims& axes, const Dims& dims, const Placement& placement) {
 }
 
 }  // namespace
+
+bool is_copy(const Problem& problem, const Operand& input) {
+  return problem.epilogue.empty() && input.spec.type == problem[Role::result].type &&
+         !problem.has(Role::x_scale) && !problem.has(Role::x_zero_point);
+}
 
 Transfer Transfer::of(const Problem& problem, int slot, const Placement& placement,
                       InstructionSet set) {
@@ -149,15 +145,22 @@ void Transfer::copy_rows(const Arguments& arguments, const Rect& from, const Rec
 }
 
 Need single_precision_or_copy() {
-  Need need = needs::single_precision();
-  need.name += ", or a plain copy";
-  need.holds = [single_precision = need.holds](const Request& request) {
-    return single_precision(request) ||
-           std::ranges::all_of(request.problem.operands, [&](const Operand& operand) {
-             return is_copy(request.problem, operand);
-           });
+  const auto first_misfit = [](const Problem& problem) {
+    const bool only_moves = std::ranges::all_of(problem.operands, [&](const Operand& operand) {
+      return operand.role == Role::indices || is_copy(problem, operand);
+    });
+    return std::ranges::find_if(problem.operands, [&](const Operand& operand) {
+      return !only_moves && operand.role != Role::indices && bits_of(operand.spec.type) > 32;
+    });
   };
-  return need;
+  return {"types of at most 32 bits, or a plain copy",
+          [=](const Request& request) {
+            return first_misfit(request.problem) == request.problem.operands.end();
+          },
+          [=](const Request& request) {
+            const Operand& operand = *first_misfit(request.problem);
+            return fmt::format("{} for {}", name_of(operand.spec.type), name_of(operand.role));
+          }};
 }
 
 Kernel kernel_of(std::vector<Transfer> transfers) {
