@@ -1,0 +1,176 @@
+"""A graph under construction, and the steps that operators make themselves of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+import keirin as kr
+
+from .values import (
+    DTYPES,
+    FLOATS,
+    WIDE_INTEGERS,
+    Array,
+    Ints,
+    Value,
+    axis_in,
+    dims_of,
+    type_of,
+    with_size,
+)
+
+# NumPy does the arithmetic on known arrays of up to this many elements: shapes, positions and
+# scalars. Larger ones go into the graph, where the planner folds them and plans share the result.
+SMALL = 1024
+
+# By the id of its array: a constant of the model, with its name.
+Constants = Mapping[int, tuple[str, kr.Constant]]
+
+
+def are_small_arrays(*values: Value) -> bool:
+    return all(isinstance(value, np.ndarray) and value.size <= SMALL for value in values)
+
+
+def evaluate(function: Callable[..., Any], *values: Value) -> Array | None:
+    """An elementwise function's result, if its arguments are small arrays or broadcasts of them."""
+    arrays = [value for value in values if isinstance(value, np.ndarray)]
+    if len(arrays) < len(values):
+        return None
+    if are_small_arrays(*arrays):
+        return np.asarray(function(*arrays))
+    cores = [unrepeated(array) for array in arrays]
+    if not are_small_arrays(*cores):
+        return None
+    return np.broadcast_to(function(*cores), np.broadcast_shapes(*map(dims_of, arrays)))
+
+
+def unrepeated(array: Array) -> Array:
+    """With one element along each axis that was broadcast."""
+    if all(array.strides) or array.size == 0:
+        return array
+    return array[tuple(slice(None if stride else 1) for stride in array.strides)]
+
+
+def constant_of(array: Array, copy: bool) -> kr.Constant:
+    return kr.Constant(np.asarray(unrepeated(array), order="C"), copy=copy)
+
+
+class Builder:
+    """Methods that return a `Value` give an array when their arguments are small arrays."""
+
+    def __init__(self, constants: Constants) -> None:
+        self.graph = kr.Graph()
+        self._constants = constants
+        # Both are keyed by the id of the pair's first member, which they keep alive.
+        self._tensors: dict[int, tuple[Array, kr.Tensor]] = {}
+        self._unstored: dict[int, tuple[kr.Tensor, kr.Tensor]] = {}
+        self._booleans: set[int] = set()  # Some of the keys of `_unstored`.
+
+    def tensor(self, value: Value) -> kr.Tensor:
+        if not isinstance(value, np.ndarray):
+            return value
+        key = id(value)
+        if key not in self._tensors:
+            name, data = self._constants.get(key) or ("", constant_of(value, copy=True))
+            tensor = self.graph.constant(name, data)
+            is_repeated = data.dims != value.shape
+            self._tensors[key] = value, kr.broadcast(tensor, value.shape) if is_repeated else tensor
+        return self._tensors[key][1]
+
+    # Arithmetic ----------------------------------------------------------------------------------
+
+    def apply(self, function: kr.Function, *arguments: Value | float) -> kr.Tensor:
+        """A pointwise function. Its result is a float: f64, to be exact, if that of wide integers."""
+        types = {type_of(each) for each in arguments if not isinstance(each, (int, float))}
+        is_wide = not types.isdisjoint(WIDE_INTEGERS) and types.isdisjoint(FLOATS)
+        return kr.pointwise(function, *[self._argument(each, is_wide) for each in arguments])
+
+    def _argument(self, argument: Value | float, is_wide: bool) -> kr.Tensor:
+        if isinstance(argument, (int, float)):
+            is_whole = is_wide and isinstance(argument, int)
+            return self.tensor(np.array(argument, np.int64 if is_whole else np.float32))
+        stored = self.tensor(argument)
+        unstored = self.unstored(stored)
+        if not is_wide or unstored.type is kr.f64:
+            return unstored
+        return kr.convert(stored, kr.s64) if stored.type is kr.s32 else stored
+
+    def store(self, x: kr.Tensor, type_: kr.Type) -> kr.Tensor:
+        """Gives a result the type that ONNX says it has. For an integer type, it must fit."""
+        if x.type is type_:
+            return x
+        stored = kr.convert(x, type_)
+        if type_ not in FLOATS:
+            self._unstored[id(stored)] = stored, x
+        return stored
+
+    def unstored(self, x: kr.Tensor) -> kr.Tensor:
+        """The same values from before `store`, since a conversion would end a fused chain."""
+        return self._unstored.get(id(x), (x, x))[1]
+
+    def boolean(self, x: kr.Tensor) -> kr.Tensor:
+        """Stores ones and zeros."""
+        stored = self.store(x, kr.u8)
+        self._booleans.add(id(stored))
+        return stored
+
+    def is_boolean(self, x: kr.Tensor) -> bool:
+        """Whether x is known to hold only ones and zeros."""
+        return id(x) in self._booleans
+
+    def wrap(self, x: kr.Tensor, type_: kr.Type) -> kr.Tensor:
+        """As `store`, but 8-bit integers wrap around."""
+        if type_ in (kr.s8, kr.u8):
+            lowest = np.iinfo(DTYPES[type_]).min
+            laps = self.apply(kr.Function.floor, kr.linear(x, 1 / 256, -lowest / 256))
+            x = x - kr.linear(laps, 256)
+        return self.store(x, type_)
+
+    def truncate(self, x: kr.Tensor) -> kr.Tensor:
+        whole = self.apply(kr.Function.floor, self.apply(kr.Function.abs, x))
+        return kr.select(self.apply(kr.Function.lt, x, 0), kr.linear(whole, -1), whole)
+
+    # Rearranging ---------------------------------------------------------------------------------
+
+    def reshape(self, x: Value, dims: Ints) -> Value:
+        if isinstance(x, np.ndarray) and x.size <= SMALL:
+            return x.reshape(dims)
+        return kr.reshape(self.tensor(x), dims)
+
+    def transpose(self, x: Value, axes: Ints) -> Value:
+        if isinstance(x, np.ndarray) and x.size <= SMALL:
+            return x.transpose(axes)
+        return kr.transpose(self.tensor(x), axes)
+
+    def broadcast(self, x: Value, dims: Ints) -> Value:
+        if isinstance(x, np.ndarray) and unrepeated(x).size <= SMALL:
+            return np.broadcast_to(x, dims)
+        return kr.broadcast(self.tensor(x), dims)
+
+    def gather(self, x: Value, indices: Value, axis: int) -> Value:
+        if isinstance(x, np.ndarray) and isinstance(indices, np.ndarray) and x.size <= SMALL:
+            return np.asarray(x.take(indices, axis))
+        return kr.gather(self.tensor(x), self.tensor(indices), axis)
+
+    def take(self, x: Value, positions: range, axis: int) -> Value:
+        """A slice, which is a view unless it runs backwards."""
+        if len(positions) == dims_of(x)[axis] and positions.step == 1:
+            return x
+        if are_small_arrays(x) or (positions.step < 0 and len(positions) > 1):
+            return self.gather(x, np.arange(positions.start, positions.stop, positions.step), axis)
+        begin, end = (positions[0], positions[-1] + 1) if positions else (0, 0)
+        return kr.slice(self.tensor(x), axis, begin, end, abs(positions.step))
+
+    def concat(self, parts: Sequence[Value], axis: int) -> Value:
+        if are_small_arrays(*parts):
+            return np.concatenate([np.asarray(part) for part in parts], axis)
+        return kr.concat([self.tensor(part) for part in parts], axis)
+
+    def filled(self, like: Value, axis: int, size: int, value: float) -> Value:
+        """A block of one value that can be joined to `like` along an axis."""
+        dims = dims_of(like)
+        scalar = np.array(value, DTYPES[type_of(like)])
+        return self.broadcast(scalar, with_size(dims, axis_in(axis, len(dims)), size))

@@ -1,0 +1,88 @@
+"""Pools, over windows and over whole images."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+import keirin as kr
+from keirin import Function, PoolMode, ReduceMode
+
+from ..builder import Builder
+from ..values import Ints, Value
+from .reductions import lp_norm
+from .registry import operator
+from .windows import Window, window_over
+
+
+@operator("MaxPool")
+def max_pool(
+    builder: Builder,
+    x: kr.Tensor,
+    *,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Ints = (),
+    pads: Ints = (),
+    storage_order: int = 0,
+    strides: Ints = (),
+    outputs: int,
+) -> list[Value]:
+    window = window_over(x.dims[2:], kernel_shape, auto_pad, pads, strides, dilations)
+    if outputs == 1:
+        return [kr.pool(x, window=kernel_shape, ceil_mode=bool(ceil_mode), **window)]
+    result = kr.max_pool_with_indices(x, window=kernel_shape, ceil_mode=bool(ceil_mode), **window)
+    taps = kr.convert(result.indices, kr.s32)
+    return [result.y, _positions_in(builder, x.dims, taps, kernel_shape, window, storage_order)]
+
+
+def _positions_in(
+    builder: Builder, dims: Ints, taps: kr.Tensor, size: Ints, window: Window, column_major: int
+) -> kr.Tensor:
+    """Turns positions within windows into positions within the whole input."""
+    space = dims[2:]
+    batch, channel, *outputs = np.indices(taps.dims, sparse=True)
+    corners = (batch * dims[1] + channel) * math.prod(space)
+    offsets = np.zeros(size, np.int64)
+    for axis, tap in enumerate(np.indices(size, sparse=True)):
+        step = math.prod(space[:axis] if column_major else space[axis + 1 :])
+        corner = outputs[axis] * window["stride"][axis] - window["padding"][axis]
+        corners = corners + corner * step
+        offsets += tap * window["dilation"][axis] * step
+    offset = builder.gather(offsets.ravel(), taps, 0)
+    return builder.store(builder.apply(Function.add, corners, offset), kr.s64)
+
+
+@operator("AveragePool")
+def average_pool(
+    builder: Builder,
+    x: kr.Tensor,
+    *,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    count_include_pad: int = 0,
+    dilations: Ints = (),
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    window = window_over(x.dims[2:], kernel_shape, auto_pad, pads, strides, dilations)
+    mode = PoolMode.average_padded if count_include_pad else PoolMode.average
+    return kr.pool(x, mode=mode, window=kernel_shape, ceil_mode=bool(ceil_mode), **window)
+
+
+@operator("GlobalAveragePool")
+def global_average_pool(builder: Builder, x: kr.Tensor) -> Value:
+    return kr.reduce(x, ReduceMode.mean, list(range(2, x.rank)))
+
+
+@operator("GlobalMaxPool")
+def global_max_pool(builder: Builder, x: kr.Tensor) -> Value:
+    return kr.reduce(x, ReduceMode.max, list(range(2, x.rank)))
+
+
+@operator("GlobalLpPool")
+def global_lp_pool(builder: Builder, x: kr.Tensor, *, p: int = 2) -> Value:
+    return lp_norm(x, list(range(2, x.rank)), p)

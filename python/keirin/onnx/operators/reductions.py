@@ -1,0 +1,150 @@
+"""Reductions, the positions of extremes, and running sums."""
+
+from __future__ import annotations
+
+import math
+from typing import Callable
+
+import numpy as np
+
+import keirin as kr
+from keirin import Function, ReduceMode
+
+from ..builder import Builder
+from ..values import FLOATS, WIDE_INTEGERS, Array, Ints, Value, along, axis_in, with_size
+from .registry import operator
+
+Reduction = Callable[[kr.Tensor, list[int]], kr.Tensor]
+
+
+def _reduction(kind: str, reduce: Reduction, pairwise: Function | None = None) -> None:
+    @operator(kind)
+    def reduction(
+        builder: Builder,
+        x: kr.Tensor,
+        axes: Ints | None = None,
+        *,
+        keepdims: int = 1,
+        noop_with_empty_axes: int = 0,
+    ) -> Value:
+        all_or_none = range(0 if noop_with_empty_axes else x.rank)
+        axes = sorted({axis_in(axis, x.rank) for axis in axes or all_or_none})
+        if x.type in FLOATS:
+            y = reduce(x, axes)
+        elif pairwise and x.type in WIDE_INTEGERS and math.prod(x.dims):
+            y = _in_halves(builder, pairwise, x, axes)
+        else:
+            y = builder.truncate(reduce(kr.convert(x, kr.f32), axes))
+        y = y if y.type is x.type else kr.convert(y, x.type)
+        kept = [size for axis, size in enumerate(x.dims) if axis not in axes]
+        return y if keepdims else kr.reshape(y, kept)
+
+
+def _in_halves(builder: Builder, function: Function, x: kr.Tensor, axes: Ints) -> kr.Tensor:
+    """Reduces by pointwise functions, which keep wide integers exact."""
+    for axis in axes:
+        leftovers = []
+        while (length := x.dims[axis]) > 1:
+            first, second, odd = kr.split(x, axis, [length // 2, length // 2, length % 2])
+            leftovers += [odd] * (length % 2)
+            x = builder.apply(function, first, second)
+        for odd in leftovers:
+            x = builder.apply(function, x, odd)
+    return x
+
+
+def _by(mode: ReduceMode) -> Reduction:
+    return lambda x, axes: kr.reduce(x, mode, axes)
+
+
+def lp_norm(x: kr.Tensor, axes: list[int], power: float) -> kr.Tensor:
+    total = kr.reduce(x, ReduceMode.power_sum, axes, power=power)
+    if power == 2:
+        return kr.pointwise(Function.sqrt, total)
+    return total if power == 1 else kr.pointwise(Function.pow, total, alpha=1, beta=1 / power)
+
+
+def _log_sum(x: kr.Tensor, axes: list[int]) -> kr.Tensor:
+    return kr.pointwise(Function.log, kr.reduce(x, ReduceMode.sum, axes))
+
+
+def _log_sum_exp(x: kr.Tensor, axes: list[int]) -> kr.Tensor:
+    largest = kr.reduce(x, ReduceMode.max, axes)
+    limit = float(np.finfo(np.float64 if x.type is kr.f64 else np.float32).max)
+    shift = kr.pointwise(Function.clip, largest, alpha=-limit, beta=limit)  # Never inf - inf.
+    return _log_sum(kr.pointwise(Function.exp, x - shift), axes) + shift
+
+
+_reduction("ReduceSum", _by(ReduceMode.sum), Function.add)
+_reduction("ReduceProd", _by(ReduceMode.product), Function.mul)
+_reduction("ReduceMin", _by(ReduceMode.min), Function.min)
+_reduction("ReduceMax", _by(ReduceMode.max), Function.max)
+_reduction("ReduceSumSquare", _by(ReduceMode.power_sum))
+_reduction("ReduceL1", lambda x, axes: lp_norm(x, axes, 1))
+_reduction("ReduceL2", lambda x, axes: lp_norm(x, axes, 2))
+_reduction("ReduceMean", _by(ReduceMode.mean))
+_reduction("ReduceLogSum", _log_sum)
+_reduction("ReduceLogSumExp", _log_sum_exp)
+
+
+def positions_along(x: kr.Tensor, axis: int) -> Array:
+    return np.arange(x.dims[axis], dtype=np.float32).reshape(along(axis, x.rank))
+
+
+def position_of_extreme(
+    builder: Builder, x: kr.Tensor, mode: ReduceMode, axis: int, last: bool
+) -> kr.Tensor:
+    """A NaN counts as the extreme."""
+    apply = builder.apply
+    x = kr.convert(x, kr.f32) if x.type in WIDE_INTEGERS else x
+    is_extreme = apply(Function.eq, x, kr.reduce(x, mode, [axis])) + apply(Function.ne, x, x)
+    never = -math.inf if last else math.inf
+    positions = apply(Function.select, is_extreme, positions_along(x, axis), never)
+    return kr.reduce(positions, ReduceMode.max if last else ReduceMode.min, [axis])
+
+
+def _position(kind: str, mode: ReduceMode) -> None:
+    @operator(kind)
+    def position(
+        builder: Builder,
+        x: kr.Tensor,
+        *,
+        axis: int = 0,
+        keepdims: int = 1,
+        select_last_index: int = 0,
+    ) -> Value:
+        axis = axis_in(axis, x.rank)
+        y = kr.convert(position_of_extreme(builder, x, mode, axis, bool(select_last_index)), kr.s64)
+        return y if keepdims else kr.reshape(y, with_size(x.dims, axis))
+
+
+_position("ArgMax", ReduceMode.max)
+_position("ArgMin", ReduceMode.min)
+
+
+def _running(kind: str, function: Function, on_arrays: np.ufunc) -> None:
+    @operator(kind)
+    def running(
+        builder: Builder, x: Value, axis: Array, *, exclusive: int = 0, reverse: int = 0
+    ) -> Value:
+        """Takes log2(length) passes, each of which doubles the span that an element covers."""
+        if isinstance(x, np.ndarray) and not exclusive and not reverse:
+            return on_arrays.accumulate(x, axis.item(), x.dtype)
+        first = builder.tensor(x)
+        position = axis_in(axis.item(), first.rank)
+        length = first.dims[position]
+
+        def shifted(y: kr.Tensor, distance: int) -> Value:
+            kept = range(distance, length) if reverse else range(length - distance)
+            filler = builder.filled(y, position, distance, on_arrays.identity)
+            parts = [filler, builder.take(y, kept, position)]
+            return builder.concat(parts[::-1] if reverse else parts, position)
+
+        y = builder.tensor(shifted(first, 1)) if exclusive and length else first
+        for step in range(max(length - 1, 0).bit_length()):
+            y = builder.apply(function, y, shifted(y, 1 << step))
+        return builder.store(y, first.type)
+
+
+_running("CumSum", Function.add, np.add)
+_running("CumProd", Function.mul, np.multiply)

@@ -1,0 +1,116 @@
+"""Turns a ModelProto into a Program, which holds nothing of the protobuf."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import AttributeProto, GraphProto, ModelProto, NodeProto, defs, helper
+
+import keirin as kr
+
+from .functions import inlined
+from .operators import OPERATORS, Operator
+from .program import Node, Program
+from .values import Array
+from .weights import WeightReader
+
+STANDARD_DOMAINS = ("", "ai.onnx")
+# After one of these, an error in the last bit of a quotient can grow to 1.
+ROUNDING = frozenset({"Cast", "Ceil", "Floor", "Round"})
+
+
+def parse(model: ModelProto, path: Path | None) -> Program:
+    opsets = [each.version for each in model.opset_import if each.domain in STANDARD_DOMAINS]
+    opset, newest = max(opsets, default=1), defs.onnx_opset_version()
+    if opset > newest:
+        raise kr.Error(f"the model has opset {opset}, but the onnx package knows {newest} at most")
+    parser = _Parser(opset, WeightReader(path))
+    graph = inlined(model)
+    parser.check_operators(graph)
+    if parser.unsupported:
+        raise kr.Error("unsupported operators: " + ", ".join(sorted(parser.unsupported)))
+    inputs = {each.name for each in model.graph.input}
+    return parser.program(graph, parser.initializers(model.graph), inputs)
+
+
+class _Parser:
+    def __init__(self, opset: int, weights: WeightReader) -> None:
+        self.unsupported: set[str] = set()
+        self._opset = opset
+        self._weights = weights
+
+    def check_operators(self, graph: GraphProto) -> None:
+        for node in graph.node:
+            kind = node.op_type
+            if node.domain not in STANDARD_DOMAINS:
+                self.unsupported.add(f"{node.domain}.{kind}")
+            elif kind in OPERATORS:
+                unknown = {each.name for each in node.attribute} - OPERATORS[kind].keywords
+                self.unsupported.update(f"{kind} with attribute {name}" for name in unknown)
+            elif kind not in ("Constant", "If"):
+                self.unsupported.add(kind)
+            for attribute in node.attribute:
+                if attribute.HasField("g"):
+                    self.check_operators(attribute.g)
+
+    def initializers(self, graph: GraphProto) -> dict[str, Array]:
+        dense = {each.name: self._weights.read(each) for each in graph.initializer}
+        sparse = {each.values.name: self._weights.read(each) for each in graph.sparse_initializer}
+        return dense | sparse
+
+    def program(self, graph: GraphProto, constants: dict[str, Array], outer: set[str]) -> Program:
+        defined = {"", *outer, *constants}
+        rounded = {name for node in graph.node if node.op_type in ROUNDING for name in node.input}
+        nodes = []
+        for node in graph.node:
+            label = f'node "{node.name or "".join(node.output[:1])}" ({node.op_type})'
+            _check_defined(label, list(node.input), defined)
+            attributes = {each.name: self._attribute(each, defined) for each in node.attribute}
+            defined.update(node.output)
+            if node.op_type == "Constant":
+                constants[node.output[0]] = _constant(label, attributes)
+                continue
+            operator = OPERATORS.get(node.op_type)
+            if operator:
+                attributes |= self._context(operator, node, rounded)
+            outputs = [name or " omitted" for name in node.output]
+            nodes.append(Node(label, operator, list(node.input), outputs, attributes))
+        outputs = [each.name for each in graph.output]
+        _check_defined("an output", outputs, defined)
+        return Program(constants, nodes, outputs)
+
+    def _context(self, operator: Operator, node: NodeProto, rounded: set[str]) -> dict[str, Any]:
+        """The facts about a node's surroundings that its operator asks for by keyword."""
+        facts = {
+            "opset": self._opset,
+            "outputs": max((count for count, name in enumerate(node.output, 1) if name), default=0),
+            "is_rounded": not rounded.isdisjoint(node.output),
+        }
+        return {name: fact for name, fact in facts.items() if name in operator.keywords}
+
+    def _attribute(self, attribute: AttributeProto, defined: set[str]) -> Any:
+        value = helper.get_attribute_value(attribute)
+        if attribute.type in (AttributeProto.TENSOR, AttributeProto.SPARSE_TENSOR):
+            return self._weights.read(value)
+        if attribute.type == AttributeProto.GRAPH:
+            return self.program(value, self.initializers(value), defined)
+        if attribute.type == AttributeProto.STRINGS:
+            return [text.decode() for text in value]
+        return value.decode() if attribute.type == AttributeProto.STRING else value
+
+
+def _check_defined(reader: str, names: list[str], defined: set[str]) -> None:
+    for name in names:
+        if name not in defined:
+            raise kr.Error(f'{reader} reads "{name}", which nothing before it defines')
+
+
+def _constant(label: str, attributes: dict[str, Any]) -> Array:
+    for name, value in attributes.items():
+        if isinstance(value, np.ndarray):
+            return value
+        if name.startswith(("value_int", "value_float")):
+            return np.array(value, np.int64 if "int" in name else np.float32)
+    raise kr.Error(f"{label}: only numbers are supported")
