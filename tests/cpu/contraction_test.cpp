@@ -157,6 +157,32 @@ TEST(CpuContraction, IntegerSumsAreExactAtTheirLargestInEveryAlgorithm) {
   EXPECT_THAT(tags, HasSubstr("winograd"));
 }
 
+TEST(CpuContraction, WeightsThatWouldSaturateAreExactWhetherFewOrMany) {
+  // Two depth blocks, and a last vector that is ragged.
+  constexpr std::int64_t inputs = 600;
+  constexpr std::int64_t outputs = 43;
+  for (const std::int64_t taps : {1, 3}) {
+    for (const std::int64_t period : {2, 401}) {
+      const Values weights = [=](std::int64_t position) {
+        const std::int64_t input = position / (taps * taps);
+        const bool large = input % period < 2;
+        return input / inputs % 2 == 0 ? (large ? 127 : 64) : (large ? -128 : -64);
+      };
+      Trial trial;
+      const Tensor x = trial.input("x", u8, {1, inputs, 8, 8}, uniform(250, 255), channels_last);
+      const Tensor w = trial.constant("w", s8, {outputs, inputs, taps, taps}, weights);
+      const Tensor y = trial.output("y", conv(x, w));
+      const std::vector<double> expected = trial.run_reference()[y];
+      std::string tags;
+      for (const Outcome& outcome : trial.run_every_candidate(2)) {
+        EXPECT_EQ(outcome[y], expected) << outcome.tag;
+        tags += outcome.tag;
+      }
+      EXPECT_THAT(tags, HasSubstr("corrected_quads"));
+    }
+  }
+}
+
 TEST(CpuContraction, PadsWithTheZeroPointInEveryArithmetic) {
   for (const Type type : {u8, s8}) {
     Trial trial;

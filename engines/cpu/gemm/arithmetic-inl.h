@@ -125,6 +125,30 @@ struct ByteQuads : Interleaved<std::uint8_t> {
   }
 };
 
+/// Adds two products in 16 bits, which the corrections keep from saturating.
+struct CorrectedQuads : Interleaved<std::uint8_t> {
+  using Sums = Ints;
+  static HWY_INLINE IntVector multiply_add(IntVector left, IntVector right, IntVector sum) {
+    const hn::Repartition<std::int16_t, Ints> halves;
+    const auto pairs =
+        hn::SatWidenMulPairwiseAdd(halves, hn::BitCast(hn::Repartition<std::uint8_t, Ints>(), left),
+                                   hn::BitCast(hn::Repartition<std::int8_t, Ints>(), right));
+#if HWY_TARGET == HWY_AVX2
+    // The ones stay in memory, since the tile has no register to spare.
+    IntVector sums;
+    asm volatile("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
+                 : "+x"(sum.raw), "=x"(sums.raw)
+                 : "x"(pairs.raw), "m"(ones));
+    return sum;
+#else
+    return S16Pairs::multiply_add(hn::BitCast(ints, pairs), hn::Set(ints, ones[0]), sum);
+#endif
+  }
+
+  alignas(32) static constexpr std::array<std::int32_t, 8> ones = {
+      0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001};
+};
+
 struct Bf16Pairs : Interleaved<hwy::bfloat16_t> {
   using Sums = Floats;
   static HWY_INLINE Vector multiply_add(IntVector left, IntVector right, Vector sum) {

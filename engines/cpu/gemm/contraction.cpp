@@ -96,9 +96,13 @@ class Contraction {
       Product product{.rows = whole.rows,
                       .steps = block.steps.size(),
                       .left = left_->rows(task, block),
-                      .right = right};
+                      .right = right,
+                      .corrections = right.corrections};
       for (std::int64_t column = 0; column < whole.columns; column += strip_columns_) {
         product.right.data = panel_at(right, column);
+        if (const std::int64_t* starts = right.corrections.starts) {
+          product.corrections.starts = starts + column / kernels_.lanes;
+        }
         product.upcoming = right_stays_
                                ? left_->upcoming(task, product.left)
                                : upcoming(right, block, column + strip_columns_, whole.columns);

@@ -43,6 +43,7 @@ struct RightBlock : Panels {
   const std::byte* end = nullptr;
   /// The rows of the next depth block, of a factor that is not packed whole.
   std::span<const std::byte> next_rows = {};
+  Corrections corrections = {};
 };
 
 class RightFactor : public Factor {

@@ -7,7 +7,7 @@ namespace {
 
 bool is_left_type(Type type, Arithmetic arithmetic) {
   if (arithmetic == Arithmetic::s16_pairs) return false;
-  if (arithmetic == Arithmetic::byte_quads) return type == u8;
+  if (multiplies_bytes(arithmetic)) return type == u8;
   return type == (arithmetic == Arithmetic::bf16_pairs ? bf16 : f32);
 }
 
@@ -131,7 +131,7 @@ LeftSource::LeftSource(const Problem& problem, Role role, const GridAxes& axes, 
                        Arithmetic arithmetic)
     : source_(problem, role, axes, set),
       kernels_(&tile_kernels(set, arithmetic)),
-      quads_(arithmetic == Arithmetic::byte_quads),
+      quads_(multiplies_bytes(arithmetic)),
       ready_(is_left_type(problem[role].type, arithmetic) && (quads_ || !source_.quantized())),
       has_byte_rows_(kernels_->sums_integers && bits_of(problem[role].type) == 8 &&
                      is_adjacent(grid().columns())) {

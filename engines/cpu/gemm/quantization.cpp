@@ -1,5 +1,7 @@
 #include "engines/cpu/gemm/quantization.hpp"
 
+#include "engines/cpu/gemm/corrections.hpp"
+
 namespace keirin::engines {
 namespace {
 
@@ -90,7 +92,15 @@ std::vector<Arithmetic> arithmetics_for(const Problem& problem, InstructionSet s
   if (is_small_integer(x) && is_small_integer(w) && !scaled && whole(Role::x_zero_point) &&
       whole(Role::w_zero_point)) {
     list.push_back(Arithmetic::s16_pairs);
-    if (fits_quads(problem, packed_whole)) offer(Arithmetic::byte_quads, set.int8_dot);
+    if (!fits_quads(problem, packed_whole)) return list;
+    offer(Arithmetic::byte_quads, set.int8_dot);
+    // Finding the corrections takes longer than they save in one run. A data gradient has a packing
+    // for each of its phases, and they could not fall back as one.
+    const bool may_correct = packed_whole && problem.kind() != OpKind::conv_data_gradient &&
+                             problem.operands[problem.slot(Role::w)].access == Access::constant;
+    if (may_correct && !set.int8_dot) {
+      offer(Arithmetic::corrected_quads, set.target != Target::portable);
+    }
     return list;
   }
   if (packed_whole && narrow_weights(problem) != Arithmetic::floats) {
@@ -103,11 +113,15 @@ std::vector<Arithmetic> arithmetics_for(const Problem& problem, InstructionSet s
 
 std::vector<Config> for_each_arithmetic(const std::vector<Arithmetic>& arithmetics,
                                         const std::function<Config(Arithmetic)>& config_with) {
-  static constexpr std::array names = {"floats",     "bf16_weights", "f16_weights", "s8_weights",
-                                       "bf16_pairs", "s16_pairs",    "byte_quads"};
+  static constexpr std::array names = {"floats",     "bf16_weights",   "f16_weights",
+                                       "s8_weights", "bf16_pairs",     "s16_pairs",
+                                       "byte_quads", "corrected_quads"};
   std::vector<Config> configs;
   for (const Arithmetic arithmetic : arithmetics) {
     configs.push_back(config_with(arithmetic));
+    if (arithmetic == Arithmetic::corrected_quads) {
+      configs.back() = corrected_if_few(configs.back(), config_with(Arithmetic::s16_pairs));
+    }
     if (arithmetic == Arithmetic::floats) continue;
     configs.back().knobs.push_back({"arithmetic", names[static_cast<std::size_t>(arithmetic)]});
   }

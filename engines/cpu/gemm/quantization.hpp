@@ -26,7 +26,8 @@ std::vector<Role> weight_roles(const Problem& problem);
 std::vector<Arithmetic> arithmetics_for(const Problem& problem, InstructionSet set,
                                         bool packed_whole);
 
-/// One config for each of the arithmetics, with that as its knob.
+/// One config for each of the arithmetics, with that as its knob. That of `corrected_quads` falls
+/// back to `s16_pairs` for weights that need many corrections.
 std::vector<Config> for_each_arithmetic(const std::vector<Arithmetic>& arithmetics,
                                         const std::function<Config(Arithmetic)>& config_with);
 

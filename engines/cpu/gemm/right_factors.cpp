@@ -1,5 +1,6 @@
 #include "engines/cpu/gemm/right_factors.hpp"
 
+#include "engines/cpu/gemm/corrections.hpp"
 #include "engines/cpu/gemm/quantization.hpp"
 
 namespace keirin::engines {
@@ -24,7 +25,7 @@ class PackedWeights : public RightFactor {
         columns_(extent_of(problem[Role::w].dims, axes.columns)),
         part_bytes_(ceil_div(part_depth, kernels_.step_depth) * kernels_.panel_step_bytes),
         batch_bytes_(ceil_div(columns_, kernels_.panel_columns) * panel_bytes()),
-        sums_columns_(arithmetic == Arithmetic::byte_quads),
+        sums_columns_(multiplies_bytes(arithmetic)),
         packing_{"panels",
                  static_cast<std::size_t>(batches_ *
                                           (batch_bytes_ + (sums_columns_ ? columns_ * 4 : 0))),
@@ -33,6 +34,10 @@ class PackedWeights : public RightFactor {
                                     std::int64_t{kernels_.panel_columns}, batches_, part_depth}) {
       packing_.key += ':' + std::to_string(fact);
     }
+    if (arithmetic != Arithmetic::corrected_quads) return;
+    corrections_.emplace(packing_.bytes, batches_, columns_,
+                         panel_bytes() / kernels_.panel_step_bytes, kernels_);
+    packing_.bytes = corrections_->end();
   }
 
   void set_terms(BlockingTerms& terms) const override {
@@ -43,9 +48,16 @@ class PackedWeights : public RightFactor {
 
   RightBlock panels(const Task& task, const DepthBlock& block) const override {
     const std::int64_t step = kernels_.panel_step_bytes;
-    return {{panel_at(task.context, task.batch, task.columns.begin) + block.first_step * step, step,
-             panel_bytes()},
-            panel_at(task.context, batches_, 0)};
+    RightBlock right{
+        {panel_at(task.context, task.batch, task.columns.begin) + block.first_step * step, step,
+         panel_bytes()},
+        panel_at(task.context, batches_, 0)};
+    if (corrections_) {
+      right.corrections =
+          corrections_->at(panel_at(task.context, 0, 0), task.batch, task.columns.begin);
+      right.corrections.first_step = block.first_step;
+    }
+    return right;
   }
 
   const std::int32_t* column_sums(const Task& task) const override {
@@ -80,6 +92,7 @@ class PackedWeights : public RightFactor {
       if (!sums_columns_) return;
       std::copy_n(sums.begin(), std::min(side, columns_ - column), sums_at(context, batch, column));
     });
+    if (corrections_) corrections_->extract(panel_at(context, 0, 0));
   }
 
  private:
@@ -105,6 +118,7 @@ class PackedWeights : public RightFactor {
   std::int64_t batch_bytes_;
   bool sums_columns_;
   Packing packing_;
+  std::optional<CorrectionTable> corrections_;
 };
 
 class MatrixColumns : public StreamedFactor {

@@ -66,6 +66,28 @@ void finish(ConstBlock sums, std::int64_t rows, std::int64_t columns, const Tile
   }
 }
 
+template <int Height, int Width>
+HWY_INLINE void correct(IntVector (&sums)[Height][Width], const Product& product,
+                        const std::byte* const (&left)[Height], std::int64_t column) {
+  using Policy = CorrectedQuads;
+  const Corrections& all = product.corrections;
+  const auto steps = static_cast<std::uint32_t>(product.steps);
+  KEIRIN_UNROLL
+  for (int v = 0; v < Width; ++v) {
+    const std::int64_t* const start = all.starts + column / lanes + v;
+    for (std::int64_t index = start[0]; index < start[1]; ++index) {
+      const std::uint32_t step = all.steps[index] - all.first_step;
+      if (step / steps >= product.left.segments.size()) continue;
+      const std::int64_t at = product.left.segments[step / steps] + step % steps * left_step_bytes;
+      const IntVector factor = Policy::load(all.weights + index * Policy::vector_bytes);
+      KEIRIN_UNROLL
+      for (int r = 0; r < Height; ++r) {
+        sums[r][v] = Policy::multiply_add(Policy::broadcast(left[r] + at), factor, sums[r][v]);
+      }
+    }
+  }
+}
+
 template <class Policy, int Height, int Width>
 HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Height],
                      std::int64_t row, std::int64_t column, Lookahead& lookahead) {
@@ -121,6 +143,8 @@ HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Heig
       step(at);
     }
   }
+
+  if constexpr (std::is_same_v<Policy, CorrectedQuads>) correct(sums, product, left, column);
 
   Vector values[Height][Width];
   KEIRIN_FOR_TILE (r, v) values[r][v] = hn::BitCast(floats, sums[r][v]);
@@ -314,6 +338,7 @@ constexpr std::array tile_table = {
 #endif
     kernels_of<S16Pairs>,
     kernels_of<ByteQuads>,
+    kernels_of<CorrectedQuads>,
 };
 
 }  // namespace

@@ -16,10 +16,15 @@ enum class Arithmetic : std::uint8_t {
   bf16_weights,  ///< Floats on the left; the right is widened in registers.
   f16_weights,
   s8_weights,
-  bf16_pairs,  ///< Needs `InstructionSet::bf16_dot`, except on the portable target.
-  s16_pairs,   ///< Exact for 8-bit integers less their zero points.
-  byte_quads,  ///< u8 by s8. Needs `InstructionSet::int8_dot`, except on the portable target.
+  bf16_pairs,       ///< Needs `InstructionSet::bf16_dot`, except on the portable target.
+  s16_pairs,        ///< Exact for 8-bit integers less their zero points.
+  byte_quads,       ///< u8 by s8. Needs `InstructionSet::int8_dot`, except on the portable target.
+  corrected_quads,  ///< The same without that instruction: see corrections.hpp.
 };
+
+constexpr bool multiplies_bytes(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::byte_quads || arithmetic == Arithmetic::corrected_quads;
+}
 
 /// A tile is this many rows by one panel. With two vectors a panel, that takes 12 of 16 registers
 /// for sums; with four, 24 of 32.
@@ -42,6 +47,14 @@ struct Panels {
   const void* data = nullptr;
   std::int64_t step = 0;    ///< Bytes from one step of a panel to the next.
   std::int64_t stride = 0;  ///< Bytes from one panel to the next.
+};
+
+/// Further steps of the right factor, each for one vector of columns.
+struct Corrections {
+  const std::int64_t* starts = nullptr;  ///< Each vector's first, which ends the one before.
+  const std::uint32_t* steps = nullptr;  ///< The step of the left factor that each goes with.
+  const std::byte* weights = nullptr;
+  std::uint32_t first_step = 0;  ///< Of this product. Those of other steps are passed over.
 };
 
 /// The part of an epilogue that is done in registers: clamp(sum * scale + bias + residual).
@@ -74,6 +87,7 @@ struct Product {
   std::int64_t steps = 0;  ///< In each segment.
   Rows left = {};
   Panels right = {};
+  Corrections corrections = {};
   /// Sums to go on from, readable to the end of the last vector. May be the result.
   ConstBlock initial = {};
   Block result = {};

@@ -1,0 +1,87 @@
+#include "engines/cpu/gemm/corrections.hpp"
+
+#include <cstring>
+
+namespace keirin::engines {
+namespace {
+
+/// Corrections for each step, beyond which widening both factors to 16 bits is quicker.
+constexpr double most_corrections = 0.3;
+/// 255 times this is the most that 16 bits hold.
+constexpr int largest_pair = 128;
+
+/// Moves what could saturate to `correction`, and tells whether there was any.
+bool move_excess(std::span<std::int8_t> weights, std::int8_t* correction) {
+  bool moved = false;
+  for (std::size_t second = 1; second < weights.size(); second += 2) {
+    if (std::abs(weights[second - 1] + weights[second]) <= largest_pair) continue;
+    if (!std::exchange(moved, true)) std::memset(correction, 0, weights.size());
+    std::swap(correction[second], weights[second]);
+  }
+  return moved;
+}
+
+}  // namespace
+
+CorrectionTable::CorrectionTable(std::int64_t offset, std::int64_t batches, std::int64_t columns,
+                                 std::int64_t steps, const TileKernels& kernels)
+    : kernels_(kernels),
+      batches_(batches),
+      vectors_(ceil_div(columns, kernels.lanes)),
+      steps_(steps),
+      capacity_(1 + static_cast<std::int64_t>(most_corrections * batches * vectors_ * steps)),
+      weights_at_(round_up(offset, cache_line)),
+      starts_at_(weights_at_ + capacity_ * kernels.lanes * left_step_bytes),
+      steps_at_(starts_at_ + (batches * vectors_ + 1) * sizeof(std::int64_t)),
+      fits_at_(steps_at_ + capacity_ * sizeof(std::uint32_t)) {}
+
+void CorrectionTable::extract(std::byte* packed) const {
+  const std::int64_t vector_bytes = kernels_.lanes * left_step_bytes;
+  const std::int64_t panel_vectors = kernels_.panel_columns / kernels_.lanes;
+  auto* const bytes = reinterpret_cast<std::int8_t*>(packed);
+  auto* const starts = reinterpret_cast<std::int64_t*>(packed + starts_at_);
+  auto* const steps = reinterpret_cast<std::uint32_t*>(packed + steps_at_);
+  std::int64_t count = starts[0] = 0;
+  for (std::int64_t index = 0; index < batches_ * vectors_; starts[++index] = count) {
+    const std::int64_t vector = index % vectors_;
+    const std::int64_t panel =
+        index / vectors_ * ceil_div(vectors_, panel_vectors) + vector / panel_vectors;
+    for (std::int64_t step = 0; step < steps_ && count < capacity_; ++step) {
+      const std::span weights(bytes + (panel * steps_ + step) * kernels_.panel_step_bytes +
+                                  vector % panel_vectors * vector_bytes,
+                              vector_bytes);
+      if (move_excess(weights, bytes + weights_at_ + count * vector_bytes)) steps[count++] = step;
+    }
+  }
+  bytes[fits_at_] = count < capacity_;
+}
+
+Corrections CorrectionTable::at(const std::byte* packed, std::int64_t batch,
+                                std::int64_t column) const {
+  const auto* const starts = reinterpret_cast<const std::int64_t*>(packed + starts_at_);
+  return {starts + batch * vectors_ + column / kernels_.lanes,
+          reinterpret_cast<const std::uint32_t*>(packed + steps_at_), packed + weights_at_};
+}
+
+Config corrected_if_few(const Config& corrected, const Config& otherwise) {
+  const std::size_t fits_at = corrected.packing->bytes - 1;
+  const std::size_t choice_at = std::max(corrected.packing->bytes, otherwise.packing->bytes);
+  const std::array kernels = {std::any_cast<Kernel>(otherwise.detail),
+                              std::any_cast<Kernel>(corrected.detail)};
+  const auto run = [=](const Context& context) {
+    kernels[static_cast<const std::uint8_t*>(context.packed)[choice_at]].run(context);
+  };
+  const auto pack = [=](const Context& context) {
+    auto* const packed = static_cast<std::uint8_t*>(context.packed);
+    kernels[1].pack(context);
+    packed[choice_at] = packed[fits_at];
+    if (packed[choice_at] == 0) kernels[0].pack(context);
+  };
+  Config config = corrected;
+  config.workspace = std::max(corrected.workspace, otherwise.workspace);
+  config.packing->bytes = choice_at + 1;
+  config.detail = Kernel{run, pack};
+  return config;
+}
+
+}  // namespace keirin::engines
