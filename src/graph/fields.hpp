@@ -121,6 +121,9 @@ static_assert(Listing<OpKind>::names.size() == std::variant_size_v<Operation>);
 #undef KEIRIN_FIELDS
 #undef KEIRIN_COUNT
 
+/// Appends bytes that are equal exactly when two nodes compute the same result.
+void append_key(std::string& key, const Node& node, const TensorData& result);
+
 template <class Enum>
 std::string_view listed_name(Enum value) {
   return Listing<Enum>::names.at(static_cast<std::size_t>(value));

@@ -1,5 +1,4 @@
-#include "src/graph/padding.hpp"
-
+// Padding: a crop, then a concat of margins for each axis.
 #include <cmath>
 
 #include "src/graph/builder.hpp"
@@ -11,7 +10,7 @@ namespace {
 /// A margin that is gathered takes an index for each position. This holds those to 128 MiB.
 constexpr std::int64_t max_gathered_margin = std::int64_t{1} << 24;
 
-/// Zero in every type. Having one id, it also lets graphs share what is folded from padded weights.
+/// Zero in every type. Having one id, it lets graphs share what is folded from padded weights.
 const Constant& shared_zero() {
   static constexpr std::int64_t zero = 0;
   static const Constant constant = Constant::copy(&zero, sizeof(zero));
@@ -87,37 +86,7 @@ Tensor extended(Builder& builder, const Tensor& x, int axis, std::int64_t before
   return parts.size() == 1 ? x : builder.add_operation(Concat{axis}, parts);
 }
 
-bool is_margin_of_zeros(const GraphData& graph, int tensor) {
-  const int producer = graph.tensors[tensor].producer;
-  if (producer >= 0 && std::holds_alternative<Broadcast>(graph.nodes[producer].kind)) {
-    tensor = graph.nodes[producer].inputs[0].tensor;
-  }
-  return is_padding_zero(graph.tensors[tensor]);
-}
-
 }  // namespace
-
-bool is_padding_zero(const TensorData& tensor) {
-  return tensor.constant && tensor.constant->id() == shared_zero().id();
-}
-
-std::optional<ZeroPadding> zero_padding_of(const GraphData& graph, int tensor) {
-  if (graph.tensors[tensor].producer < 0) return std::nullopt;
-  const Node& node = graph.nodes[graph.tensors[tensor].producer];
-  const auto* concat = std::get_if<Concat>(std::get_if<Operation>(&node.kind));
-  if (concat == nullptr) return std::nullopt;
-  ZeroPadding padding{.source = -1, .axis = concat->axis};
-  for (const Edge& part : node.inputs) {
-    if (is_margin_of_zeros(graph, part.tensor)) {
-      (padding.source < 0 ? padding.before : padding.after) +=
-          graph.tensors[part.tensor].dims[concat->axis];
-    } else if (std::exchange(padding.source, part.tensor) >= 0) {
-      return std::nullopt;
-    }
-  }
-  return padding.source < 0 ? std::nullopt : std::optional(padding);
-}
-
 }  // namespace detail
 
 Tensor pad(const Tensor& x, const PadOptions& options) {

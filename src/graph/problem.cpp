@@ -1,7 +1,6 @@
 // A problem's operands by role, and its identity: the key, from which equality and hash follow.
 #include "src/core/fail.hpp"
 #include "src/graph/fields.hpp"
-#include "src/graph/padding.hpp"
 
 namespace keirin {
 namespace detail {
@@ -46,8 +45,7 @@ struct KeyWriter {
   void write(const TensorData& tensor) {
     [[maybe_unused]] const auto& [kind, uid, name, type, dims, layout, alignment, producer, source,
                                   alias, constant, from_channels_last] = tensor;
-    write_all(kind, type, dims, layout, alignment, producer, source, alias,
-              is_padding_zero(tensor));
+    write_all(kind, type, dims, layout, alignment, producer, source, alias);
   }
 };
 
@@ -61,6 +59,10 @@ std::string key_of(const Problem& problem) {
 
 void append_key(std::string& key, const GraphData& graph) {
   KeyWriter{key}.write_all(graph.tensors, graph.nodes);
+}
+
+void append_key(std::string& key, const Node& node, const TensorData& result) {
+  KeyWriter{key}.write_all(node.kind, node.inputs, result.type, result.dims);
 }
 
 void append_key(std::string& key, const Problem& problem) { KeyWriter{key}.write(problem); }

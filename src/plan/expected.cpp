@@ -59,7 +59,7 @@ class Evaluation {
   Evaluation(const EngineList& engines, const GraphData& graph, const PlanData& plan,
              std::span<const Binding> inputs)
       : engines_(engines),
-        program_(lower(graph, {}, host_)),
+        program_(lower(rewrite_literally(graph), {}, host_)),
         context_{.pool = plan.resources->pool.get(), .threads = plan.blueprint->threads},
         bases_(program_.buffers.size()),
         scratch_(program_.buffers.size()) {

@@ -19,9 +19,32 @@ Layout natural_layout(const Problem& problem) {
     case OpKind::attention:
     case OpKind::attention_gradient:
       return canonical_layout(problem.kind(), Role::result);
+    case OpKind::concat:  // A margin of padding is broadcast, and has no layout to follow.
+      for (const Operand& part : problem.operands) {
+        if (!has_repeats(part.spec) && part.access != Access::constant)
+          return layout_like(part.spec);
+      }
+      [[fallthrough]];
     default:
       return layout_like(problem.operands.front().spec);
   }
+}
+
+/// For each tensor, the strides under which a later reshape of its transposition needs no copy.
+std::vector<std::optional<TensorSpec>> wished_specs(const GraphData& graph) {
+  std::vector<std::optional<TensorSpec>> wishes(graph.tensors.size());
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const int input = node->inputs[0].tensor;
+    const Dims& dims = graph.tensors[input].dims;
+    const std::optional<TensorSpec>& later = wishes[node->outputs[0].tensor];
+    if (const auto* transpose = std::get_if<Transpose>(&node->kind); transpose && later) {
+      wishes[input] = transposed(*later, inverse_of(transpose->axes));
+    } else if (std::holds_alternative<Reshape>(node->kind)) {
+      wishes[input] = later ? reshaped(*later, dims) : std::nullopt;
+      if (!wishes[input]) wishes[input] = {.dims = dims, .strides = row_major.strides_for(dims)};
+    }
+  }
+  return wishes;
 }
 
 class Lowering {
@@ -31,6 +54,7 @@ class Lowering {
         program_(program),
         partition_(partition(graph)),
         placement_(graph, program),
+        wishes_(wished_specs(graph)),
         values_(graph.tensors.size()) {}
 
   void run() {
@@ -89,12 +113,22 @@ class Lowering {
     return step;
   }
 
+  /// Matrices are written a row at a time, so their rows may as well go where they are wanted.
+  Layout result_layout(const Piece& piece, const Problem& problem) const {
+    const std::optional<TensorSpec>& wish = wishes_[piece.result];
+    const bool writes_rows =
+        problem.kind() == OpKind::attention || problem.kind() == OpKind::matmul;
+    const bool grants = writes_rows && wish && wish->strides.back() == 1;
+    return grants ? layout_like(*wish) : natural_layout(problem);
+  }
+
   void write_outputs(const Piece& piece, Step& step) {
     const std::span<const Edge> others = piece.anchor != nullptr
                                              ? std::span(piece.anchor->outputs).subspan(1)
                                              : std::span<const Edge>{};
     const bool folded = piece.constant;
-    const View result = placement_.destination(piece.result, natural_layout(step.problem), folded);
+    const View result =
+        placement_.destination(piece.result, result_layout(piece, step.problem), folded);
     Program::write(step, Role::result, result);
     for (const Edge& edge : others) {
       if (!partition_.needed[edge.tensor]) continue;
@@ -134,6 +168,7 @@ class Lowering {
   Program& program_;
   const Partition partition_;
   Placement placement_;
+  const std::vector<std::optional<TensorSpec>> wishes_;
   std::vector<KnownValue> values_;
 };
 
@@ -141,8 +176,7 @@ class Lowering {
 
 Program lower(const GraphData& graph, const Numerics& numerics, const DeviceFacts& device) {
   Program program{.numerics = numerics, .default_alignment = device.default_alignment};
-  const std::optional<GraphData> rewritten = rewrite(graph);
-  Lowering(rewritten ? *rewritten : graph, program).run();
+  Lowering(graph, program).run();
   resolve_aliases(program);
   return program;
 }

@@ -8,7 +8,7 @@
 
 namespace keirin::detail {
 
-/// Rewrites and partitions the graph, and makes a step of each piece. No engine is consulted.
+/// Partitions a rewritten graph, and makes a step of each piece. No engine is consulted.
 Program lower(const GraphData& graph, const Numerics& numerics, const DeviceFacts& device);
 
 }  // namespace keirin::detail

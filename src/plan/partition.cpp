@@ -9,6 +9,7 @@
 namespace keirin::detail {
 namespace {
 
+constexpr int none = -1;
 constexpr int never = std::numeric_limits<int>::max();
 
 struct Usage {
@@ -18,6 +19,8 @@ struct Usage {
   int reader = unread;     ///< The one piece whose epilogue reads it, unless it must be stored.
   int first_read = never;  ///< The position of the first piece that reads it.
   bool constant = false;
+  int edges = 0;
+  int anchor = none;  ///< The latest operation from which a chain of sole readers leads to it.
 };
 
 class Partitioner {
@@ -26,6 +29,7 @@ class Partitioner {
 
   Partition run() && {
     find_constants();
+    find_anchors();
     for (const TensorData& tensor : graph_.tensors) {
       if (tensor.kind == TensorKind::output) note_read(tensor.source, Usage::stored, never);
     }
@@ -52,18 +56,57 @@ class Partitioner {
     }
   }
 
+  void find_anchors() {
+    for (const TensorData& tensor : graph_.tensors) {
+      if (tensor.kind == TensorKind::output) ++usages_[tensor.source].edges;
+    }
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      const auto is_read = [&](Edge edge) { return usages_[edge.tensor].edges > 0; };
+      if (std::ranges::none_of(node->outputs, is_read)) continue;
+      for (const Edge& edge : node->inputs) ++usages_[edge.tensor].edges;
+    }
+    for (const Node& node : graph_.nodes) {
+      const TensorData& result = graph_.tensors[node.outputs[0].tensor];
+      Usage& usage = usages_[node.outputs[0].tensor];
+      if (usage.constant || is_view(node.kind)) continue;
+      if (std::holds_alternative<Operation>(node.kind)) usage.anchor = result.producer;
+      for (const Edge& edge : node.inputs) {
+        if (usages_[edge.tensor].edges == 1 && continues_chain(edge.tensor, result)) {
+          usage.anchor = std::max(usage.anchor, usages_[edge.tensor].anchor);
+        }
+      }
+    }
+  }
+
+  bool continues_chain(int tensor, const TensorData& next) const {
+    const TensorData& value = graph_.tensors[tensor];
+    if (value.producer < 0 || value.dims != next.dims) return false;
+    const Node& node = graph_.nodes[value.producer];
+    return !std::holds_alternative<Convert>(node.kind) || is_free_conversion(node, next);
+  }
+
+  /// An epilogue cannot round, except to the type that it computes in.
+  bool is_free_conversion(const Node& node, const TensorData& result) const {
+    const Type from = graph_.tensors[node.inputs[0].tensor].type;
+    const Type to = graph_.tensors[node.outputs[0].tensor].type;
+    return to == f64 ? result.type == f64 : to == f32 && bits_of(from) <= 32;
+  }
+
   void visit(const Node& node) {
     const auto is_unread = [&](Edge edge) { return usages_[edge.tensor].reader == Usage::unread; };
     if (std::ranges::all_of(node.outputs, is_unread)) return;
     const int result = node.outputs[0].tensor;
     const Usage usage = usages_[result];
-    if (is_view(node)) return note_read(node.inputs[0].tensor, Usage::stored, usage.first_read);
+    if (is_view(node.kind))
+      return note_read(node.inputs[0].tensor, Usage::stored, usage.first_read);
 
     int index = usage.reader;
-    if (index < 0 || !can_join(node, pieces_[index])) {
+    if (index < 0 || !can_join(node, pieces_[index]) || has_rival_anchor(usage, index)) {
       index = static_cast<int>(pieces_.size());
       pieces_.push_back({.result = result, .constant = usage.constant});
+      claimed_anchors_.push_back(none);
     }
+    if (usage.anchor != none) claimed_anchors_[index] = usage.anchor;
     Piece& piece = pieces_[index];
     const bool is_anchor = std::holds_alternative<Operation>(node.kind);
     if (is_anchor) {
@@ -76,16 +119,18 @@ class Partitioner {
     }
   }
 
+  /// Where two anchors' chains meet, each keeps its own steps, such as its bias.
+  bool has_rival_anchor(const Usage& usage, int piece) const {
+    const int claimed = claimed_anchors_[piece];
+    return usage.anchor != none && claimed != none && usage.anchor != claimed;
+  }
+
   bool can_join(const Node& node, const Piece& piece) const {
     const TensorData& value = graph_.tensors[node.outputs[0].tensor];
     const TensorData& result = graph_.tensors[piece.result];
     // What is constant is better computed once, and what is broadcast once for each of its values.
     if (usages_[node.outputs[0].tensor].constant != piece.constant) return false;
-    if (std::holds_alternative<Convert>(node.kind)) {
-      // An epilogue cannot round, except to the type that it computes in.
-      const Type from = graph_.tensors[node.inputs[0].tensor].type;
-      return value.type == f64 ? result.type == f64 : value.type == f32 && bits_of(from) <= 32;
-    }
+    if (std::holds_alternative<Convert>(node.kind)) return is_free_conversion(node, result);
     if (value.dims != result.dims) return false;
     if (std::holds_alternative<Formula>(node.kind)) return steps_of(piece) < max_epilogue_steps;
     // Joining delays the anchor, so its other outputs must not be needed any sooner.
@@ -112,6 +157,7 @@ class Partitioner {
   const GraphData& graph_;
   std::vector<Usage> usages_;
   std::vector<Piece> pieces_;
+  std::vector<int> claimed_anchors_;  ///< For each piece, the one that its nodes so far lead to.
 };
 
 }  // namespace

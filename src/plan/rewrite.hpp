@@ -5,16 +5,20 @@
 
 namespace keirin::detail {
 
-/// Nothing if no rule applies. The graph's tensors keep their positions, and nodes that are no
-/// longer needed are left for `partition` to drop. The result has no Dequantize: its operations
-/// have quantisation roles instead.
-std::optional<GraphData> rewrite(const GraphData& graph);
+/// The graph's tensors keep their positions, and nodes that are no longer needed are left for
+/// `partition` to drop. The result has no Dequantize: its operations have quantisation roles
+/// instead.
+GraphData rewrite(const GraphData& graph);
+/// With only the rules that remove Dequantize. This defines what the others must preserve.
+GraphData rewrite_literally(const GraphData& graph);
+/// Whether it is a constant of one element. Rules read the values of these and of no others.
+bool is_scalar(const TensorData& tensor);
 
 /// The node that makes this tensor, if that only rearranges another tensor.
 const Node* view_that_makes(const GraphData& graph, int tensor);
 /// What is left when all such nodes are followed back.
 int viewed_tensor(const GraphData& graph, int tensor);
-bool is_view(const Node& node);
+bool is_view(const NodeKind& kind);
 
 /// Whether the operation takes x and w as they are stored, quantised or not.
 bool is_contraction(OpKind kind);

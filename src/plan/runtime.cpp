@@ -7,6 +7,7 @@
 #include "src/plan/cache.hpp"
 #include "src/plan/expected.hpp"
 #include "src/plan/lower.hpp"
+#include "src/plan/rewrite.hpp"
 #include "src/plan/views.hpp"
 
 namespace keirin {
@@ -86,7 +87,7 @@ class Planning {
   }
 
   Explanation explain() const {
-    Program program = lower(graph_, options_.numerics, selection_.device);
+    Program program = lower(rewrite(graph_), options_.numerics, selection_.device);
     const Log silent;
     std::optional<Tuner> tuner = tuner_for(program);
     return Chooser(selection_, program, silent, overrides(nullptr, tuner)).explain_all();
@@ -112,14 +113,17 @@ class Planning {
   std::shared_ptr<const Blueprint> blueprint(const Candidate* pinned) const {
     if (!runtime_.cache.is_on() || !can_cache(options_)) {
       runtime_.cache.count_miss();
-      return new_blueprint(pinned);
+      return new_blueprint(rewrite(graph_), pinned);
     }
+    // Rules read scalars, whose values no key holds, so a graph with any is keyed by the outcome.
+    std::optional<GraphData> rewritten;
+    if (std::ranges::any_of(graph_.tensors, is_scalar)) rewritten = rewrite(graph_);
     bool is_hit = true;
-    std::string key =
-        cache_key(graph_, selection_, options_, pinned, runtime_.archive.generation());
+    std::string key = cache_key(rewritten ? *rewritten : graph_, selection_, options_, pinned,
+                                runtime_.archive.generation());
     auto found = runtime_.cache.find_or_make(std::move(key), [&] {
       is_hit = false;
-      return new_blueprint(pinned);
+      return new_blueprint(rewritten ? std::move(*rewritten) : rewrite(graph_), pinned);
     });
     if (!is_hit) return found;
     for (const Candidate& candidate : found->candidates) {
@@ -129,8 +133,9 @@ class Planning {
     return found;
   }
 
-  std::shared_ptr<const Blueprint> new_blueprint(const Candidate* pinned) const {
-    Program program = lower(graph_, options_.numerics, selection_.device);
+  std::shared_ptr<const Blueprint> new_blueprint(const GraphData& rewritten,
+                                                 const Candidate* pinned) const {
+    Program program = lower(rewritten, options_.numerics, selection_.device);
     std::optional<Tuner> tuner = tuner_for(program);
     std::vector<BuiltStep> built =
         Chooser(selection_, program, runtime_.log, overrides(pinned, tuner)).choose_all();
@@ -248,7 +253,9 @@ Candidates Runtime::candidates(const Graph& graph, const Filter& filter,
   detail::check_filter(filter);
   const auto listing = guarded([&] {
     return std::make_shared<detail::Listing>(
-        *data_, detail::lower(detail::GraphData::of(graph), numerics, data_->facts()), filter);
+        *data_,
+        detail::lower(detail::rewrite(detail::GraphData::of(graph)), numerics, data_->facts()),
+        filter);
   });
   return Candidates([listing] { return guarded([&] { return listing->next(); }); });
 }

@@ -1,5 +1,7 @@
 #include "src/plan/views.hpp"
 
+#include <vector>
+
 namespace keirin::detail {
 
 std::optional<TensorSpec> reshaped(const TensorSpec& spec, const Dims& dims) {
@@ -21,6 +23,43 @@ std::optional<TensorSpec> reshaped(const TensorSpec& spec, const Dims& dims) {
     run /= dims[axis];
   }
   return result;
+}
+
+std::optional<Dims> reshaped_scale(const Dims& scale, const Dims& from, const Dims& to) {
+  // With the tensor's axes cut into (group, element), the scale is a view with stride 0 within
+  // groups. Going inwards, runs of positions alternate between changing the scale and keeping it.
+  struct Run {
+    std::int64_t length;
+    bool changes;
+  };
+  std::vector<Run> runs;
+  for (int axis = from.size() - 1; axis >= 0; --axis) {
+    for (const Run run : {Run{from[axis] / scale[axis], false}, Run{scale[axis], true}}) {
+      if (run.length == 1) continue;
+      if (runs.empty() || runs.back().changes != run.changes) runs.push_back({1, run.changes});
+      runs.back().length *= run.length;
+    }
+  }
+  Dims result = Dims::filled(to.size(), 1);
+  for (int axis = 0; axis < to.size(); ++axis) {
+    std::int64_t left = to[axis];
+    for (const bool changes : {true, false}) {
+      if (left == 1 || runs.back().changes != changes) continue;
+      const std::int64_t taken = std::min(left, runs.back().length);
+      if (left % taken != 0 || runs.back().length % taken != 0) return std::nullopt;
+      if (changes) result[axis] = taken;
+      left /= taken;
+      runs.back().length /= taken;
+      if (runs.back().length == 1) runs.pop_back();
+    }
+    if (left != 1) return std::nullopt;
+  }
+  return result;
+}
+
+bool has_groups(const Dims& scale, const Dims& whole) {
+  return !std::ranges::equal(
+      scale, whole, [](std::int64_t own, std::int64_t all) { return own == 1 || own == all; });
 }
 
 Dims permuted(const Dims& values, const Dims& axes) {

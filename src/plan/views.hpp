@@ -7,6 +7,11 @@ namespace keirin::detail {
 
 /// Nothing if strides cannot express it.
 std::optional<TensorSpec> reshaped(const TensorSpec& spec, const Dims& dims);
+/// The dimensions of a scale after its tensor is reshaped, if each new axis is still made of
+/// groups that share a value.
+std::optional<Dims> reshaped_scale(const Dims& scale, const Dims& from, const Dims& to);
+/// Whether some value of such a scale covers several elements of an axis, but not all.
+bool has_groups(const Dims& scale, const Dims& whole);
 /// Entry i of the result is entry `axes[i]`.
 Dims permuted(const Dims& values, const Dims& axes);
 TensorSpec transposed(TensorSpec spec, const Dims& axes);

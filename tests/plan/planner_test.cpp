@@ -74,7 +74,7 @@ TEST_F(Planner, StoresAValueThatIsNeededElsewhereAndDropsWhatIsNot) {
 
 TEST_F(Planner, CutsAChainThatIsTooLong) {
   Tensor value = counting({2});
-  for (int step = 0; step < 20; ++step) value = linear(value, 1, 1);
+  for (int step = 0; step < 20; ++step) value = step % 2 == 0 ? relu(value) : linear(value, 1, 2);
   const Tensor y = trial.output("y", value);
   EXPECT_THAT(outline(plan()), ElementsAre("pointwise+4", "pointwise+16"));
   EXPECT_THAT(values_of(y), ElementsAre(21, 22));

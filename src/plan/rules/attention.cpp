@@ -1,0 +1,165 @@
+// Attention, as two matmuls with a softmax between them.
+#include <cmath>
+
+#include "src/plan/rules/patterns.hpp"
+#include "src/plan/rules/rules.hpp"
+
+namespace keirin::detail {
+namespace {
+
+constexpr int attention_rank = 4;
+/// In f32, a score that is added to this or less is lost, just as if it had been replaced.
+constexpr double absorbing_fill = -1e30;
+
+/// scale * product + mask.
+struct Scores {
+  Term product;
+  double scale = 1;
+  Term mask = {};
+  Dims masked_dims = {};  ///< Of the scores, where the mask met them.
+};
+
+Term unbroadcast(Term term) { return term.as<Broadcast>() ? term[0] : term; }
+
+std::optional<Scores> scores_of(Term term, int depth = max_pattern_depth);
+
+/// The scores that `term` applies a mask to, if that mask can be merged with any they have.
+std::optional<Scores> scores_under_mask(Term term, Term unmasked, int depth) {
+  if (unmasked.dims() != term.dims()) return std::nullopt;
+  std::optional<Scores> scores = scores_of(unmasked, depth - 1);
+  if (!scores || (scores->mask && scores->masked_dims != term.dims())) return std::nullopt;
+  scores->masked_dims = term.dims();
+  return scores;
+}
+
+std::optional<Scores> selected_scores(Term term, int depth) {
+  const int fill_at = term[1].scalar() ? 1 : 2;
+  const Term fill = unbroadcast(term[fill_at]);
+  if (!(fill.scalar().value_or(0) <= absorbing_fill)) return std::nullopt;
+  std::optional<Scores> scores = scores_under_mask(term, term[3 - fill_at], depth);
+  if (!scores) return std::nullopt;
+  const Term zero_or_mask = scores->mask ? scores->mask : computed({Function::ne}, {fill, fill});
+  std::vector<Term> arguments = {unbroadcast(term[0]), zero_or_mask, zero_or_mask};
+  arguments[fill_at] = fill;
+  scores->mask = computed({Function::select}, arguments);
+  return scores;
+}
+
+std::optional<Scores> scores_of(Term term, int depth) {
+  if (depth == 0 || !term.is_private()) return std::nullopt;
+  if (term.as<Matmul>()) return Scores{term};
+  if (regroups_batch(term)) return scores_of(term[0], depth - 1);
+  if (term.as(Function::select)) return selected_scores(term, depth);
+  if (const LinearStep step = linear_step(term); step.x != term && step.offset == 0) {
+    std::optional<Scores> scores = scores_of(step.x, depth - 1);
+    if (!scores || !(step.factor > 0)) return std::nullopt;
+    scores->scale *= step.factor;
+    if (scores->mask) scores->mask = scaled(scores->mask, step.factor);
+    return scores;
+  }
+  for (const auto& [unmasked, mask] : term.either_way(Function::add)) {
+    std::optional<Scores> scores = scores_under_mask(term, unmasked, depth);
+    if (!scores) continue;
+    scores->mask = scores->mask ? scores->mask + unbroadcast(mask) : unbroadcast(mask);
+    return scores;
+  }
+  return std::nullopt;
+}
+
+/// p, if the term is select(p != p, 0, p), by which exporters zero the rows that see no key.
+Term under_nan_guard(Term term) {
+  Term condition = term.under(Function::select);
+  if (condition.as<Convert>() && condition.is_private()) condition = condition[0];
+  const Term p = term[2];
+  const bool guards = condition.under(Function::ne) == p && condition[1] == p &&
+                      condition.is_private() && term[1].scalar() == 0;
+  return guards && p.readers() == 3 ? p : Term();
+}
+
+/// Attention gives zeros for a row that is all -inf, where a plain softmax gives NaN. This makes
+/// such a row of the mask NaN, once for all the layers that share it.
+Term with_blind_rows_poisoned(Term mask) {
+  Dims rows = mask.dims();
+  rows[attention_rank - 1] = 1;
+  const Term peak = make_term(Reduce{ReduceMode::max, {attention_rank - 1}}, {{Role::x, mask}},
+                              mask.type(), rows);
+  return mask + scaled(broadcast_to(peak, mask.dims()), 0);
+}
+
+/// The batch dimensions of `batched`, followed by the rows and columns of `matrices`.
+Dims with_batch(const Dims& batched, const Dims& matrices) {
+  Dims dims = batched;
+  std::copy(matrices.end() - 2, matrices.end(), dims.end() - 2);
+  return dims;
+}
+
+/// Dimensions of rank 4 whose batch and heads suit the mask, and spare the query a copy.
+Dims batch_and_heads(const Scores& scores, Term query) {
+  const Dims dims = scores.mask ? scores.masked_dims : scores.product.dims();
+  if (dims.size() == attention_rank) return dims;
+  const std::int64_t matrices = with_batch(dims, {1, 1}).product();
+  if (regroups_batch(query) && query[0].rank() == attention_rank &&
+      with_batch(query[0].dims(), {1, 1}).product() == matrices) {
+    return query[0].dims();
+  }
+  return {1, matrices, 1, 1};
+}
+
+LinearStep without_scale(Term term) {
+  const LinearStep step = linear_step(term);
+  const bool is_scaled = step.offset == 0 && term.is_private() && step.x.type() == term.type();
+  return is_scaled ? step : LinearStep{term};
+}
+
+Term attention_of(Term term, Scores scores, bool blind_rows_are_zero) {
+  const LinearStep query = without_scale(scores.product[Role::x]);
+  const LinearStep key = without_scale(scores.product[Role::w]);
+  const Term value = term[Role::w];
+  for (const Term factor : {query.x, key.x, value}) {
+    if (factor.type() != term.type() || factor.dims().product() == 0) return {};
+  }
+  const double scale = scores.scale * query.factor * key.factor;
+  if (!std::isnormal(static_cast<float>(scale))) return {};
+
+  const Dims batch = batch_and_heads(scores, query.x);
+  const auto by_heads = [&](Term matrices, Term product) {
+    const Term all = broadcast_to(matrices, with_batch(product.dims(), matrices.dims()));
+    return reshaped(all, with_batch(batch, matrices.dims()));
+  };
+  Term mask = scores.mask;
+  if (mask && mask.rank() < attention_rank) {
+    const bool is_shared = mask.rank() == 2 || mask.dims()[0] == 1;
+    mask = reshaped(mask, with_batch(is_shared ? Dims{1, 1, 1, 1} : batch, mask.dims()));
+  }
+  if (mask && !blind_rows_are_zero && !is_integer(mask.type())) {
+    mask = with_blind_rows_poisoned(mask);
+  }
+  const Term y = make_term(Attention{scale},
+                           {{Role::query, by_heads(query.x, scores.product)},
+                            {Role::key, by_heads(transposed_matrices(key.x), scores.product)},
+                            {Role::value, by_heads(value, term)},
+                            {Role::mask, mask}},
+                           term.type(), with_batch(batch, term.dims()));
+  return reshaped(y, term.dims());
+}
+
+}  // namespace
+
+Term find_attention(Term term) {
+  if (!term.as<Matmul>() || term.dims().product() == 0) return {};
+  Term weights = term[Role::x];
+  if (with_batch(term.dims(), weights.dims()) != weights.dims()) return {};
+  if (regroups_batch(weights) && weights.is_private()) weights = weights[0];
+  if (!weights.is_private()) return {};
+  const Term guarded = under_nan_guard(weights);
+  if (guarded) weights = guarded;
+  const auto* softmax = weights.as<Softmax>();
+  if (!softmax || softmax->axis != weights.rank() - 1 || softmax->form == SoftmaxForm::log) {
+    return {};
+  }
+  const std::optional<Scores> scores = scores_of(weights[0]);
+  if (!scores || scores->masked_dims.size() > attention_rank) return {};
+  return attention_of(term, *scores, guarded || softmax->form == SoftmaxForm::inf_as_zero);
+}
+
+}  // namespace keirin::detail

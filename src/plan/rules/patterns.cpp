@@ -1,0 +1,127 @@
+#include "src/plan/rules/patterns.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "src/plan/rewrite.hpp"
+
+namespace keirin::detail {
+namespace {
+
+Polynomial sum_of(Polynomial a, const Polynomial& b, double weight) {
+  for (std::size_t power = 0; power < a.size(); ++power) a[power] += weight * b[power];
+  return a;
+}
+
+std::optional<Polynomial> product_of(const Polynomial& a, const std::optional<Polynomial>& b) {
+  if (!b) return std::nullopt;
+  Polynomial product{};
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    for (std::size_t j = 0; j < a.size(); ++j) {
+      if (a[i] == 0 || (*b)[j] == 0) continue;
+      if (i + j >= product.size()) return std::nullopt;
+      product[i + j] += a[i] * (*b)[j];
+    }
+  }
+  return product;
+}
+
+std::optional<Polynomial> power_of(const Polynomial& a, std::optional<double> exponent) {
+  if (exponent == 2) return product_of(a, a);
+  return exponent == 3 ? product_of(a, product_of(a, a)) : std::nullopt;
+}
+
+}  // namespace
+
+LinearStep linear_step(Term term) {
+  if (const Formula* linear = term.as(Function::linear)) {
+    return {term[0], linear->alpha, linear->beta};
+  }
+  for (const int position : {1, 0}) {
+    const Term x = term[1 - position];
+    const std::optional<double> scalar = term[position].scalar();
+    if (!scalar || x.dims() != term.dims()) continue;
+    if (term.as(Function::add)) return {x, 1, *scalar};
+    if (term.as(Function::mul)) return {x, *scalar};
+    if (term.as(Function::div) && position == 1) return {x, 1 / *scalar};
+    if (!term.as(Function::sub)) break;
+    return position == 1 ? LinearStep{x, 1, -*scalar} : LinearStep{x, -1, *scalar};
+  }
+  return {term};
+}
+
+LinearStep linear_chain(Term term) {
+  LinearStep chain{term};
+  for (int depth = 0; depth < max_pattern_depth && chain.x.is_private(); ++depth) {
+    const LinearStep step = linear_step(chain.x);
+    if (step.x == chain.x) break;
+    chain = {step.x, chain.factor * step.factor, chain.offset + chain.factor * step.offset};
+  }
+  return chain;
+}
+
+std::optional<Polynomial> polynomial_in(Term x, Term term, int depth) {
+  if (term == x) return Polynomial{0, 1};
+  if (depth == 0 || !term.as<Formula>()) return std::nullopt;
+  const LinearStep step = linear_step(term);
+  const std::optional<Polynomial> a =
+      polynomial_in(x, step.x != term ? step.x : term[0], depth - 1);
+  if (!a) return std::nullopt;
+  if (step.x != term) return sum_of({step.offset}, *a, step.factor);
+  if (term.as(Function::square)) return power_of(*a, 2);
+  if (term.as(Function::power)) return power_of(*a, term[1].scalar());
+  if (const Formula* pow = term.as(Function::pow)) {
+    return product_of({pow->alpha}, power_of(*a, pow->beta));
+  }
+  const std::optional<Polynomial> b = term[1] ? polynomial_in(x, term[1], depth - 1) : std::nullopt;
+  if (b && term.as(Function::add)) return sum_of(*a, *b, 1);
+  return term.as(Function::mul) ? product_of(*a, b) : std::nullopt;
+}
+
+bool is_polynomial(Term term, Term x, const Polynomial& wanted) {
+  const std::optional<Polynomial> found = polynomial_in(x, term);
+  // A coefficient may be the product of a few rounded constants.
+  const double tolerance = 2 * epsilon_of(term.type());
+  return found && std::ranges::equal(*found, wanted, [&](double a, double b) {
+           return std::abs(a - b) <= tolerance * std::abs(b);
+         });
+}
+
+bool regroups_batch(Term term) {
+  return term.as<Reshape>() && term.rank() >= 2 && term[0].rank() >= 2 &&
+         term.dims().from(term.rank() - 2) == term[0].dims().from(term[0].rank() - 2);
+}
+
+Term transposed_matrices(Term term) {
+  Dims axes = term.dims();
+  std::iota(axes.begin(), axes.end(), 0);
+  std::swap(axes[axes.size() - 2], axes[axes.size() - 1]);
+  return transposed(term, axes);
+}
+
+bool is_contraction(Term term) {
+  const auto* operation = std::get_if<Operation>(term.kind());
+  return operation != nullptr && is_contraction(static_cast<OpKind>(operation->index()));
+}
+
+Term contraction_under_bias(Term term) {
+  if (!term.is_private() || term.is_constant()) return {};
+  if (is_contraction(term)) return term;
+  for (const auto& [sums, bias] : term.either_way(Function::add)) {
+    if (is_contraction(sums) && sums.is_private() && is_per_channel(bias, sums)) return sums;
+  }
+  return {};
+}
+
+int channel_axis(Term contraction) { return contraction.as<Matmul>() ? contraction.rank() - 1 : 1; }
+
+bool is_per_channel(Term values, Term contraction) {
+  if (!values.is_constant() || !contraction) return false;
+  const int axis = channel_axis(contraction);
+  Dims dims = Dims::filled(contraction.rank(), 1);
+  if (values.dims() == dims) return true;
+  dims[axis] = contraction.dims()[axis];
+  return values.dims() == dims;
+}
+
+}  // namespace keirin::detail

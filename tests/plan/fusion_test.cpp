@@ -1,0 +1,182 @@
+// Rules that move work into anchors and constants, or remove it.
+#include "tests/plan/rules.hpp"
+
+namespace keirin::test {
+namespace {
+
+using testing::HasSubstr;
+
+class Fusion : public RulesTest {
+ protected:
+  Tensor image(std::int64_t channels = 4) { return input({2, channels, 5, 5}, channels_last); }
+  Tensor normalised(const Tensor& x) {
+    const Dims channels = {x.dims()[1]};
+    return batch_norm(x, {weights(channels), weights(channels), 1e-3, weights(channels),
+                          weights(channels, 0.5, 2)});
+  }
+
+  // The scales are powers of two, so that every order of the arithmetic gives the same bytes.
+  Quantization uniformly(double scale, int zero_point) {
+    return {scalar(scale), scalar(zero_point, u8)};
+  }
+  Tensor requantized(const Tensor& x, double scale, int zero_point) {
+    return dequantize(quantize(x, u8, uniformly(scale, zero_point)), uniformly(scale, zero_point));
+  }
+  Tensor dequantized_image() {
+    const Tensor bytes = trial.input("bytes", u8, {1, 4, 6, 6}, uniform(0, 255), channels_last);
+    return dequantize(bytes, uniformly(0.25, 120));
+  }
+  Tensor quantized_conv(const Tensor& x) {
+    const Tensor scale = trial.constant("scale", f32, {4, 1, 1, 1}, listed({0.5, 0.25, 0.125, 1}));
+    const Tensor bias = dequantize(weights({4}, -99, 99, s32), {scalar(0.125)});
+    return conv(x, dequantize(weights({4, 4, 1, 1}, -9, 9, s8), {scale}), {.bias = bias});
+  }
+};
+
+TEST_F(Fusion, BatchNormFoldsIntoWeightsAndBias) {
+  const Tensor y = conv(image(), weights({6, 2, 3, 3}), {.groups = 2, .bias = weights({6})});
+  EXPECT_EQ(planned({relu(normalised(y))}), "conv add relu");
+  EXPECT_EQ(planned({normalised(conv_transposed(image(), weights({4, 3, 2, 2}), {.groups = 2}))}),
+            "conv_data_gradient add");
+  EXPECT_EQ(planned({normalised(matmul(input({3, 4}), weights({4, 5})))}), "matmul add");
+}
+
+TEST_F(Fusion, BatchNormThatCannotFoldJoinsTheEpilogue) {
+  EXPECT_EQ(planned({normalised(pool(image(), {.window = {2, 2}}))}), "pool sub mul add");
+  EXPECT_EQ(planned({normalised(conv(image(), input({4, 4, 1, 1})))}), "conv mul add");
+  EXPECT_EQ(planned({normalised(matmul(input({2, 3, 4}), weights({4, 5})))}), "matmul sub mul add");
+  const Tensor y = conv(image(), weights({4, 4, 1, 1}));
+  EXPECT_EQ(planned({normalised(y), y}), "conv | pointwise sub mul add");
+}
+
+TEST_F(Fusion, PlansShareFoldedWeights) {
+  const Runtime runtime;
+  const std::vector<float> ones(64 * 64, 1);
+  const Constant data = Constant::copy(ones.data(), ones.size() * sizeof(float));
+  const auto plan_for = [&](std::int64_t rows) {
+    Graph graph;
+    const Tensor y =
+        matmul(graph.input("x", f32, {rows, 64}), graph.constant("w", f32, {64, 64}, data));
+    const Tensor statistic = graph.constant("statistic", f32, {64}, data);
+    graph.output("y", batch_norm(y, {.mean = statistic, .variance = statistic}));
+    return runtime.plan(graph);
+  };
+  const Plan first = plan_for(100);
+  const std::size_t bytes = runtime.cache_statistics().packed_bytes;
+  const Plan second = plan_for(200);
+  EXPECT_GE(bytes, data.bytes());
+  EXPECT_EQ(runtime.cache_statistics().packed_bytes, bytes);
+}
+
+TEST_F(Fusion, OnlyConstantsAlongTheChannelsFoldAndOnlyIntoWideWeights) {
+  const auto y = [&](Type type = f32) { return conv(image(), weights({4, 4, 1, 1}, -1, 1, type)); };
+  EXPECT_EQ(planned({(y() - weights({4, 1, 1})) / weights({4, 1, 1}, 1, 2) + scalar(2)}),
+            "conv add");
+  EXPECT_EQ(planned({relu(y()) * scalar(2)}), "conv relu");
+  EXPECT_EQ(planned({relu(y()) * scalar(-2)}), "conv relu mul");
+  EXPECT_EQ(planned({y() * weights({5})}), "conv mul");
+  EXPECT_EQ(planned({weights({4, 1, 1}) - y()}), "conv sub");
+  EXPECT_EQ(planned({y(bf16) * weights({4, 1, 1})}), "conv mul");
+}
+
+TEST_F(Fusion, EachOfTwoSummedConvolutionsKeepsItsBias) {
+  const Tensor x = image();
+  const auto branch = [&] { return conv(x, weights({4, 4, 1, 1}), {.bias = weights({4})}); };
+  EXPECT_EQ(planned({relu(branch() + branch())}), "conv add | conv add add relu");
+}
+
+TEST_F(Fusion, StepsFuseAcrossViews) {
+  const Tensor x = input({2, 3, 4});
+  const Tensor y = reshape(matmul(reshape(x, {6, 4}), weights({4, 4})), {2, 3, 4});
+  EXPECT_EQ(planned({gelu(y + weights({4})) + x}), "matmul add gelu_erf add");
+  const Tensor patches = reshape(conv(image(), weights({3, 4, 1, 1})), {2, 3, 25});
+  EXPECT_EQ(planned({transpose(patches, {0, 2, 1}) + weights({25, 3})}), "conv add");
+  const Tensor folded = reshape(matmul(input({6, 4}), weights({4, 4})), {2, 3, 4});
+  EXPECT_EQ(planned({folded + weights({3, 1})}), "matmul | pointwise add");
+}
+
+TEST_F(Fusion, LinearStepsMergeUnlessTheyRoundOrOverflow) {
+  EXPECT_EQ(planned({linear(linear(input({9}), 2, 1), 3, 4)}), "pointwise linear");
+  EXPECT_EQ(planned({softmax(linear(linear(input({9}), 2), 0.5))}), "softmax");
+  EXPECT_EQ(planned({linear(linear(input({9}), 1, 64), 1, -64)}), "pointwise linear linear");
+  EXPECT_EQ(planned({linear(linear(input({9}), 1e-30), 1e-30)}), "pointwise linear linear");
+}
+
+TEST_F(Fusion, IdenticalNodesAreComputedOnce) {
+  Tensor x = input({3, 3});
+  EXPECT_EQ(planned({softmax(x) + softmax(transpose(transpose(x, {1, 0}), {1, 0}))}),
+            "softmax add");
+  x = input({3, 3});
+  EXPECT_EQ(planned({softmax(x) + softmax(x, {0})}), "softmax | softmax add");
+}
+
+TEST_F(Fusion, OnlyZerosJoinAWindowsPadding) {
+  const auto padded = [&](const PadOptions& options) {
+    return planned({conv(pad(image(), options), weights({4, 4, 3, 3}), {.padding = {0, 1}})});
+  };
+  EXPECT_EQ(padded({{0, 0, 1, 0}, {0, 0, 2, 1}}), "conv");
+  EXPECT_THAT(padded({.before = {0, 0, 1, 0}, .value = 1}), HasSubstr("concat"));
+  EXPECT_THAT(padded({.before = {0, 0, 1, 0}, .mode = PadMode::edge}), HasSubstr("concat"));
+}
+
+TEST_F(Fusion, AQuantisedResidualBlockStaysInBytes) {
+  const Tensor x = dequantized_image();
+  const Tensor shortcut = requantized(quantized_conv(x), 2, 100);
+  const Tensor y = requantized(quantized_conv(requantized(quantized_conv(x), 4, 0)), 16, 131);
+  EXPECT_EQ(planned({quantize(relu(y + shortcut), u8, uniformly(8, 7))}, 0),
+            "conv add | conv add | conv add clip round mul mul add add max");
+}
+
+TEST_F(Fusion, BytesThatAreNeededElsewhereAreStored) {
+  const Tensor x = dequantized_image();
+  const Tensor y = requantized(quantized_conv(x), 2, 100);
+  EXPECT_THAT(planned({quantize(y + x, u8, uniformly(4, 7)), y}, 0), HasSubstr("conv add | "));
+}
+
+TEST_F(Fusion, PoolingAndViewsKeepBytesThatHaveOneScale) {
+  const auto pooled = [&](const PoolOptions& options, double scale) {
+    const Tensor y = transpose(pool(dequantized_image(), options), {0, 2, 3, 1});
+    return planned({quantize(y, u8, uniformly(scale, 120))}, 0);
+  };
+  EXPECT_EQ(pooled({.window = {3, 3}, .padding = {1, 1}}, 0.25), "pool");
+  EXPECT_EQ(pooled({.window = {2, 2}}, 0.5), "pool sub mul div add");
+  EXPECT_EQ(pooled({.mode = PoolMode::average, .window = {2, 2}}, 0.5), "pool sub mul div add");
+  EXPECT_EQ(pooled({.mode = PoolMode::average_window, .window = {2, 2}, .padding = {1, 1}}, 0.5),
+            "pointwise sub mul | pool div add");
+}
+
+TEST_F(Fusion, GraphsThatDifferOnlyInQuantisationShareACacheEntry) {
+  const Runtime runtime;
+  for (const int variant : {1, 2, 3}) {
+    trial = {};
+    const Tensor x = dequantized_image();
+    const Tensor y = requantized(quantized_conv(x), 0.5 * variant, variant);
+    trial.output("y", quantize(y + x, u8, uniformly(variant, variant - 1)));
+    runtime.plan(trial.graph);
+  }
+  EXPECT_EQ(runtime.cache_statistics().misses, 1);
+}
+
+TEST_F(Fusion, AnImageNetworkHasCopiesOnlyAtItsEdges) {
+  const auto layer = [&](const Tensor& x) {
+    const Tensor w = linear(weights({8, x.dims()[1], 3, 3}), 0.1);
+    return relu(conv(x, w, {.padding = {1, 1}}));
+  };
+  const Tensor top = group_norm(layer(input({2, 8, 8, 8})), 2);
+  const Tensor low = layer(pool(top, {.window = {2, 2}}));
+  const Tensor squeezed = reduce(low, {ReduceMode::mean, {2, 3}});
+  const Tensor excited = of(Function::logistic, conv(squeezed, weights({8, 8, 1, 1}))) * low;
+  const Tensor y = layer(concat({resample(excited, {8, 8}, ResampleMode::nearest), top}, 1));
+  const Tensor features = reshape(reduce(y, {ReduceMode::mean, {2, 3}}), {2, 8});
+  const std::string steps = planned({matmul(features, weights({8, 3}))});
+  EXPECT_THAT(steps.substr(1), testing::Not(HasSubstr("copy")));
+}
+
+TEST_F(Fusion, ALongChainOfViewsAndStepsPlans) {
+  Tensor x = input({2, 3});
+  for (int step = 0; step < 3000; ++step) x = relu(reshape(transpose(x, {1, 0}), {2, 3}));
+  EXPECT_THAT(planned({x}), HasSubstr("relu relu"));
+}
+
+}  // namespace
+}  // namespace keirin::test
