@@ -1,14 +1,12 @@
 // The host as a Device.
 
+#include <sys/mman.h>
+
 #include <chrono>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
 #include <new>
-
-#ifdef __linux__
-#include <sys/mman.h>
-#endif
 
 #include "engines/cpu/cores.hpp"
 #include "engines/cpu/simd/target.hpp"
@@ -50,6 +48,28 @@ DeviceFacts host_facts(const std::string& cap) {
   return facts;
 }
 
+constexpr std::size_t huge_page = std::size_t{2} << 20;
+
+[[noreturn]] void fail_to_allocate(std::size_t bytes) {
+  throw Error(ErrorCode::out_of_memory, "cpu: cannot allocate " + std::to_string(bytes) + " bytes");
+}
+
+/// Straight from the system, which gets it back when it is freed: malloc would keep it. Huge pages
+/// spare the TLB when a kernel streams through packed weights.
+std::shared_ptr<void> map_pages(std::size_t bytes) {
+  const std::size_t length = std::max(bytes, bytes + huge_page);  // It must not wrap round.
+  void* const start =
+      mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* memory = start;
+  std::size_t room = length;
+  if (start == MAP_FAILED) fail_to_allocate(bytes);
+  std::align(huge_page, bytes, memory, room);
+#ifdef MADV_HUGEPAGE
+  madvise(memory, bytes, MADV_HUGEPAGE);
+#endif
+  return {memory, [start, length](void* /*memory*/) { munmap(start, length); }};
+}
+
 class Cpu final : public Device {
  public:
   explicit Cpu(const std::string& cap) : facts_(host_facts(cap)) {}
@@ -57,18 +77,11 @@ class Cpu final : public Device {
   const DeviceFacts& facts() const override { return facts_; }
 
   std::shared_ptr<void> allocate(std::size_t bytes) override {
-    // Huge pages spare the TLB when a kernel streams through packed weights.
-    constexpr std::size_t huge_page = std::size_t{2} << 20;
-    const bool huge = bytes >= huge_page;
-    const std::size_t alignment = huge ? huge_page : allocation_alignment;
+    if (bytes >= huge_page) return map_pages(bytes);
     void* memory = nullptr;
-    if (posix_memalign(&memory, alignment, std::max<std::size_t>(bytes, 1)) != 0) {
-      throw Error(ErrorCode::out_of_memory,
-                  "cpu: cannot allocate " + std::to_string(bytes) + " bytes");
+    if (posix_memalign(&memory, allocation_alignment, std::max<std::size_t>(bytes, 1)) != 0) {
+      fail_to_allocate(bytes);
     }
-#ifdef MADV_HUGEPAGE
-    if (huge) madvise(memory, bytes, MADV_HUGEPAGE);
-#endif
     return {memory, std::free};
   }
 

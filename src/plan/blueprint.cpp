@@ -2,6 +2,7 @@
 
 #include "src/core/key.hpp"
 #include "src/graph/graph_data.hpp"
+#include "src/plan/offsets.hpp"
 #include "src/plan/workspace.hpp"
 
 namespace keirin::detail {
@@ -112,7 +113,7 @@ class Assembler {
       for (const Place& place : blueprint_.calls[time].places) {
         if (place.buffer < 0) continue;
         const Buffer& buffer = blueprint_.buffers[place.buffer];
-        if (buffer.storage != Storage::intermediate) continue;
+        if (buffer.storage != Storage::intermediate || buffer.bytes == 0) continue;
         if (lifetime_of[place.buffer] < 0) {
           lifetime_of[place.buffer] = static_cast<int>(lifetimes.size());
           lifetimes.push_back({.bytes = buffer.bytes, .first = time});

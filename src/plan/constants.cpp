@@ -60,18 +60,43 @@ ConstantBinder::ConstantBinder(const Blueprint& blueprint, const GraphData& grap
       derivations_(derivations),
       context_(context),
       keep_alive_(keep_alive) {
-  for (const Fold& fold : blueprint.folds) {
+  find_derivations();
+  count_readers();
+}
+
+void ConstantBinder::find_derivations() {
+  folds_.reserve(blueprint_.folds.size());
+  for (const Fold& fold : blueprint_.folds) {
     std::string key = fold.key;
     for (const Place& place : fold.call.places) {
       if (place.buffer < 0) continue;
-      const Home& home = blueprint.homes[place.buffer];
-      if (blueprint.buffers[place.buffer].storage == Storage::constant) {
+      const Home& home = blueprint_.homes[place.buffer];
+      if (blueprint_.buffers[place.buffer].storage == Storage::constant) {
         append_bytes(key, Storage::constant, constant_of(place.buffer).id());
-      } else if (home.fold >= 0 && home.fold < std::ssize(derivation_of_fold_)) {
-        append_bytes(key, Storage::folded, derivation_of_fold_[home.fold]->id, home.offset);
+      } else if (home.fold >= 0 && home.fold < std::ssize(folds_)) {
+        append_bytes(key, Storage::folded, folds_[home.fold].derivation->id, home.offset);
       }
     }
-    derivation_of_fold_.push_back(&derivation(key));
+    folds_.push_back({&derivation(key)});
+  }
+}
+
+void ConstantBinder::for_each_source(const KernelCall& call, int own, const auto& visit) const {
+  for (const Place& place : call.places) {
+    const int source = place.buffer < 0 ? -1 : blueprint_.homes[place.buffer].fold;
+    if (source >= 0 && source != own) visit(source);
+  }
+}
+
+/// What another plan has made already needs none of its sources.
+void ConstantBinder::count_readers() {
+  const auto count = [&](int source) { ++folds_[source].readers; };
+  for (const KernelCall& call : blueprint_.calls) for_each_source(call, -1, count);
+  for (int index = static_cast<int>(folds_.size()) - 1; index >= 0; --index) {
+    FoldState& fold = folds_[index];
+    if (fold.readers == 0) continue;
+    fold.memory = obtain(*fold.derivation, [] { return Memory(); });
+    if (!fold.memory) for_each_source(blueprint_.folds[index].call, index, count);
   }
 }
 
@@ -113,27 +138,29 @@ ConstantBinder::Memory ConstantBinder::memory_of_constant(int buffer) {
 
 /// Depth first, but without recursion, since a chain of folds can be as long as the graph.
 ConstantBinder::Memory ConstantBinder::memory_of_fold(int fold) {
-  MemoryByFold made;
-  std::vector<int> pending = {fold};
-  while (!pending.empty()) {
+  if (folds_[fold].memory) return folds_[fold].memory;
+  for (std::vector<int> pending = {fold}; !pending.empty();) {
     const int index = pending.back();
-    Derivation& derivation = *derivation_of_fold_[index];
-    if (!made[index]) made[index] = obtain(derivation, [] { return Memory(); });
-    for (const Place& place : blueprint_.folds[index].call.places) {
-      const int source = place.buffer < 0 ? -1 : blueprint_.homes[place.buffer].fold;
-      if (!made[index] && source >= 0 && source != index && !made[source])
-        pending.push_back(source);
+    const KernelCall& call = blueprint_.folds[index].call;
+    if (folds_[index].memory) {
+      pending.pop_back();
+      continue;
     }
+    for_each_source(call, index, [&](int source) {
+      if (!folds_[source].memory) pending.push_back(source);
+    });
     if (pending.back() != index) continue;
-    made[index] = obtain(derivation, [&] { return run_fold(index, made); });
-    pending.pop_back();
+    folds_[index].memory = obtain(*folds_[index].derivation, [&] { return run_fold(index); });
+    for_each_source(call, index, [&](int source) {
+      if (--folds_[source].readers == 0) folds_[source].memory.reset();
+    });
   }
-  return made[fold];
+  return folds_[fold].memory;
 }
 
-ConstantBinder::Memory ConstantBinder::run_fold(int index, MemoryByFold& made) {
+ConstantBinder::Memory ConstantBinder::run_fold(int index) {
   const Fold& fold = blueprint_.folds[index];
-  made[index] = derivations_.allocate(device_, fold.bytes);
+  folds_[index].memory = derivations_.allocate(device_, fold.bytes);
   std::vector<Memory> borrowed;
   std::vector<void*> addresses;
   for (const Place& place : fold.call.places) {
@@ -142,13 +169,13 @@ ConstantBinder::Memory ConstantBinder::run_fold(int index, MemoryByFold& made) {
     const Buffer& buffer = blueprint_.buffers[place.buffer];
     const Home& home = blueprint_.homes[place.buffer];
     borrowed.push_back(buffer.storage == Storage::constant ? memory_of_constant(place.buffer)
-                       : buffer.storage == Storage::folded ? made[home.fold]
+                       : buffer.storage == Storage::folded ? folds_[home.fold].memory
                                                            : device_.allocate(buffer.bytes));
     address = offset_by(borrowed.back(), home.offset + place.offset);
   }
   // Timing is the device's way to wait until the work is done.
   device_.time([&] { fold.call(addresses.data(), context_); });
-  return made[index];
+  return folds_[index].memory;
 }
 
 }  // namespace keirin::detail

@@ -34,7 +34,7 @@ class Derivations : public std::enable_shared_from_this<Derivations> {
 };
 
 /// Provides the constant and folded buffers of one plan. It makes only what the plan reads when it
-/// runs and no other plan has, and frees what it needed only on the way.
+/// runs and no other plan has, and frees what it needed only on the way as soon as it can.
 class ConstantBinder {
  public:
   /// What the binder needs goes into `keep_alive`, for the plan to hold. `context` has the threads.
@@ -46,13 +46,23 @@ class ConstantBinder {
 
  private:
   using Memory = std::shared_ptr<void>;
-  using MemoryByFold = std::unordered_map<int, Memory>;
+
+  struct FoldState {
+    Derivation* derivation;
+    Memory memory = {};
+    int readers = 0;  ///< The plan's calls, and the folds that must still be run.
+  };
+
+  void find_derivations();
+  void count_readers();
+  /// Calls `visit(fold)` for each place of the call that lies in a fold other than `own`.
+  void for_each_source(const KernelCall& call, int own, const auto& visit) const;
 
   Derivation& derivation(const std::string& key);
   const Constant& constant_of(int buffer) const;
   Memory memory_of_constant(int buffer);
   Memory memory_of_fold(int fold);
-  Memory run_fold(int index, MemoryByFold& made);
+  Memory run_fold(int index);
 
   const Blueprint& blueprint_;
   const GraphData& graph_;
@@ -60,7 +70,7 @@ class ConstantBinder {
   Derivations& derivations_;
   Context context_;
   std::vector<std::shared_ptr<const void>>& keep_alive_;
-  std::vector<Derivation*> derivation_of_fold_;
+  std::vector<FoldState> folds_;
 };
 
 }  // namespace keirin::detail

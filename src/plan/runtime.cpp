@@ -5,6 +5,7 @@
 #include "src/core/fail.hpp"
 #include "src/core/threads.hpp"
 #include "src/plan/cache.hpp"
+#include "src/plan/concats.hpp"
 #include "src/plan/expected.hpp"
 #include "src/plan/lower.hpp"
 #include "src/plan/rewrite.hpp"
@@ -60,6 +61,14 @@ GraphData with_layouts_of(const PlanData& hint, GraphData graph) {
   return graph;
 }
 
+/// It depends on no filter and no number of threads, so every caller counts the same pieces.
+Program program_of(const GraphData& rewritten, const Numerics& numerics,
+                   const RuntimeData& runtime) {
+  Program program = lower(rewritten, numerics, runtime.facts());
+  write_concats_in_place(program, {*runtime.registry.list(), runtime.facts(), 1, no_filter()});
+  return program;
+}
+
 /// One call of `plan` or `explain`.
 class Planning {
  public:
@@ -87,7 +96,7 @@ class Planning {
   }
 
   Explanation explain() const {
-    Program program = lower(rewrite(graph_), options_.numerics, selection_.device);
+    Program program = program_of(rewrite(graph_), options_.numerics, runtime_);
     const Log silent;
     std::optional<Tuner> tuner = tuner_for(program);
     return Chooser(selection_, program, silent, overrides(nullptr, tuner)).explain_all();
@@ -135,7 +144,7 @@ class Planning {
 
   std::shared_ptr<const Blueprint> new_blueprint(const GraphData& rewritten,
                                                  const Candidate* pinned) const {
-    Program program = lower(rewritten, options_.numerics, selection_.device);
+    Program program = program_of(rewritten, options_.numerics, runtime_);
     std::optional<Tuner> tuner = tuner_for(program);
     std::vector<BuiltStep> built =
         Chooser(selection_, program, runtime_.log, overrides(pinned, tuner)).choose_all();
@@ -253,8 +262,7 @@ Candidates Runtime::candidates(const Graph& graph, const Filter& filter,
   detail::check_filter(filter);
   const auto listing = guarded([&] {
     return std::make_shared<detail::Listing>(
-        *data_,
-        detail::lower(detail::rewrite(detail::GraphData::of(graph)), numerics, data_->facts()),
+        *data_, detail::program_of(detail::rewrite(detail::GraphData::of(graph)), numerics, *data_),
         filter);
   });
   return Candidates([listing] { return guarded([&] { return listing->next(); }); });

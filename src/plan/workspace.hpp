@@ -1,10 +1,9 @@
-// Sharing one workspace among a plan's intermediates, and lending workspaces to runs.
+// Lending workspaces to runs.
 #pragma once
 
 #include <array>
 #include <atomic>
 #include <keirin/device.hpp>
-#include <span>
 
 namespace keirin::detail {
 
@@ -12,17 +11,6 @@ constexpr std::size_t aligned_size(std::size_t bytes) {
   constexpr std::size_t unit = Device::allocation_alignment;
   return (bytes + unit - 1) / unit * unit;
 }
-
-struct Lifetime {
-  std::size_t bytes = 0;
-  int first = 0;  ///< The first and last calls that touch it.
-  int last = 0;
-  std::size_t offset = 0;
-};
-
-/// Gives offsets so that buffers that are alive together do not overlap, and returns the bytes
-/// that they span. They come in the order of `first`.
-std::size_t assign_offsets(std::span<Lifetime> lifetimes);
 
 /// Shared by all the plans of a runtime, so it keeps one block for each run that was under way at
 /// one time, however many plans there are. It takes no lock, so a fork cannot leave one held.

@@ -1,0 +1,20 @@
+// Sharing one workspace among a plan's intermediates.
+#pragma once
+
+#include <cstddef>
+#include <span>
+
+namespace keirin::detail {
+
+struct Lifetime {
+  std::size_t bytes = 0;
+  int first = 0;  ///< The first and last calls that touch it.
+  int last = 0;
+  std::size_t offset = 0;
+};
+
+/// Gives aligned offsets so that buffers that are alive together do not overlap, and returns the
+/// bytes that they span. They come in the order of `first`, and none is empty.
+std::size_t assign_offsets(std::span<Lifetime> lifetimes);
+
+}  // namespace keirin::detail
