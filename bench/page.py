@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from figures import Peaks, Row
 from suites import BenchError, Machine
 
+PAGE = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
 BEGIN = "<!-- `make bench` writes from here, one section for each CPU -->"
 END = "<!-- `make bench` writes up to here -->"
 HEADINGS = (
@@ -39,12 +42,17 @@ def escape(text: str) -> str:
     return re.sub(r"[\\`*|<>&\[\]]|\b_|_\b", r"\\\g<0>", text)
 
 
+def ratio_text(ratio: float) -> str:
+    """Put a loss in bold."""
+    return f"**{ratio:.2f}x**" if ratio < 1 else f"{ratio:.2f}x"
+
+
 def cells_of(row: Row) -> list[str]:
-    """Return a suite's cell under each heading. A loss is in bold."""
+    """Return a suite's cell under each heading."""
     compared = ["", "", ""]
     if ratios := row.ratios:
         figures = ratios.weighted, ratios.geometric_mean, ratios.worst
-        compared = [f"**{x:.2f}x**" if x < 1 else f"{x:.2f}x" for x in figures]
+        compared = [ratio_text(figure) for figure in figures]
         compared[-1] += " " + escape(ratios.worst_name)
     return [
         escape(row.name),
@@ -57,9 +65,14 @@ def cells_of(row: Row) -> list[str]:
 
 
 def table_of(rows: list[Row]) -> str:
+    """Return the table of suites."""
+    return markdown_table(HEADINGS, map(cells_of, rows))
+
+
+def markdown_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Return an aligned Markdown table, without the columns that are empty."""
     columns = []
-    for heading, *cells in zip(HEADINGS, *map(cells_of, rows)):
+    for heading, *cells in zip(headings, *rows):
         if any(cells):
             width = max(map(len, [heading, *cells]))
             columns.append([cell.ljust(width) for cell in [heading, "-" * width, *cells]])

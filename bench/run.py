@@ -11,12 +11,11 @@ from pathlib import Path
 
 from chart import chart_of
 from figures import Row, peaks_of, ratios_of, row_of
-from page import chart_name, peaks_text, table_of, title_of, with_section
+from page import PAGE, chart_name, peaks_text, table_of, title_of, with_section
 from suites import BenchError, Machine, Program, Suite, Timings, read_suites
 
 ROOT = Path(__file__).resolve().parent.parent
 OWN_SUITES = ROOT / "bench" / "suites.tsv"
-PAGE = ROOT / "docs" / "performance.md"
 
 
 def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
