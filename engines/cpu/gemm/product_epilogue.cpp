@@ -63,6 +63,7 @@ Problem ProductEpilogue::take_leading_steps(Problem problem, const BatchAxes& ax
   int taken = 0;
   while (taken < std::ssize(problem.epilogue) && take(problem, taken, axes, set)) ++taken;
   drop_leading_steps(problem, taken);
+  requantizer_ = Requantizer::of(problem, axes.stacked(), set);
   return problem;
 }
 

@@ -2,6 +2,7 @@
 // TileEpilogue are done there; the rest, and any conversion, by the one Epilogue.
 #pragma once
 
+#include "engines/cpu/gemm/requantizer.hpp"
 #include "engines/cpu/gemm/tile.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
 #include "engines/cpu/simd/tasks.hpp"
@@ -35,6 +36,7 @@ class ProductEpilogue {
   bool ends_in_registers() const { return ends_in_registers_; }
   Block result(const Arguments& arguments, const Rect& rect) const;
   void finish(const Arguments& arguments, const Rect& rect, ConstBlock block) const {
+    if (requantizer_ && requantizer_->finish(arguments, rect, block)) return;
     rest_.finish(arguments, rect, block);
   }
 
@@ -54,6 +56,7 @@ class ProductEpilogue {
   std::optional<Extra> residual_;
   std::int64_t residual_pitch_ = 0;
   TileEpilogue settings_;
+  std::optional<Requantizer> requantizer_;
   Epilogue rest_;
   std::int64_t result_pitch_;
   bool ends_in_registers_;
