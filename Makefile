@@ -8,7 +8,11 @@ CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
 LIBRARIES := .deps/env/conda-meta/history
 LINTERS := .deps/linters/conda-meta/history
 LINT := .deps/linters/bin
+PYTHON_PACKAGES := .deps/python/requirements.txt
+PYTHON := .deps/python/bin/python
 export PATH := $(PATH):$(CURDIR)/.deps/env/bin
+# Lets the wheel's build reuse the objects of the main one.
+export CCACHE_BASEDIR ?= $(CURDIR)
 # Lets ccache cache what is compiled with a precompiled header.
 export CCACHE_SLOPPINESS ?= pch_defines,time_macros
 
@@ -24,6 +28,7 @@ create_environment = rm -rf .deps/$(1) && \
   { $(CONDA) env create --yes --quiet --prefix "$(CURDIR)/.deps/$(1)" --file $< || \
     { rm -rf .deps/$(1); false; }; }
 
+.PHONY: test-wheel stubs
 .PHONY: all demo test test-benchdnn bench lint format clean
 
 all: build/CMakeCache.txt
@@ -36,6 +41,12 @@ demo: build/CMakeCache.txt
 
 test: all
 	ctest --preset release --parallel $(JOBS)
+
+test-wheel: all
+	bash tests/python/wheel.sh $(PYTHON) build
+
+stubs: build/CMakeCache.txt
+	$(BUILD) --target keirin_stubs
 
 test-benchdnn: build/CMakeCache.txt
 	$(BUILD) --target keirin_cli
@@ -51,7 +62,7 @@ lint: $(LINTERS) | $(LIBRARIES)
 	@$(LINT)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(LINT)/ruff check $(PYTHON_FILES)
 	$(LINT)/ruff format --check $(PYTHON_FILES)
-	$(LINT)/mypy --strict $(filter-out tests/%,$(PYTHON_FILES))
+	$(LINT)/mypy --strict --python-executable $(PYTHON) $(filter-out tests/%,$(PYTHON_FILES))
 	cmake --preset lint --log-level=WARNING
 	@echo "clang-tidy: $(words $(filter %.cpp,$(CXX_FILES))) files, a few seconds each"
 	@echo $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $(JOBS) $(LINT)/clang-tidy --quiet -p build/lint
@@ -76,3 +87,9 @@ $(LIBRARIES): environment.yml
 $(LINTERS): .ci/linters.yml
 	$(if $(CONDA),,$(error The linters need micromamba, mamba or conda, and none is on the PATH))
 	@echo "Creating .deps/linters from $<" && $(call create_environment,linters)
+
+# Without these, CMake leaves the Python package out.
+build/CMakeCache.txt lint: | $(PYTHON_PACKAGES)
+$(PYTHON_PACKAGES): tests/python/requirements.txt
+	@echo "Creating .deps/python from $<" && python3 -m venv --clear .deps/python && \
+	  $(PYTHON) -m pip install --quiet --requirement $< && cp $< $@ || rm -rf .deps/python

@@ -70,6 +70,9 @@ if(KEIRIN_WITH_ONEDNN)
   keirin_find(dnnl 3.13)
 endif()
 if(KEIRIN_WITH_PYTHON)
+  if(NOT Python_EXECUTABLE AND EXISTS "${PROJECT_SOURCE_DIR}/.deps/python/bin/python")
+    set(Python_EXECUTABLE "${PROJECT_SOURCE_DIR}/.deps/python/bin/python")  # `make` creates it.
+  endif()
   find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
   if(Python_FOUND)
     find_package(nanobind 3.1 CONFIG QUIET HINTS "${Python_SITELIB}/nanobind/cmake")
@@ -80,7 +83,11 @@ if(KEIRIN_WITH_PYTHON)
   endif()
 endif()
 
-# conda-forge's libraries need the C++ runtime beside them, which may be newer than the compiler's.
+# conda-forge's GoogleTest and oneDNN need the C++ runtime beside them, which may be newer than the
+# compiler's. Nothing else is linked to that one, so the library loads into any process.
 if(EXISTS "${KEIRIN_ENVIRONMENT}/lib/libstdc++.so")
-  link_directories("${KEIRIN_ENVIRONMENT}/lib")
+  list(APPEND CMAKE_BUILD_RPATH "${KEIRIN_ENVIRONMENT}/lib")
+  if(GTest_FOUND)
+    target_link_directories(GTest::gtest INTERFACE "${KEIRIN_ENVIRONMENT}/lib")
+  endif()
 endif()

@@ -1,4 +1,6 @@
 # `cmake --install`: headers, library, plugins, the program, and files for CMake and pkg-config.
+# What is installed needs nothing of the checkout. A wheel holds the components `runtime` and
+# `python`.
 include(CMakePackageConfigHelpers)
 include(GNUInstallDirs)
 
@@ -11,23 +13,40 @@ foreach(plugin keirin_onednn keirin_cuda)
 endforeach()
 file(RELATIVE_PATH library_from_program
      "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
-set(search_path "$ORIGIN" "$ORIGIN/${library_from_program}")
-# INSTALL_RPATH_USE_LINK_PATH would leave this out when it lies inside the checkout.
-if(EXISTS "${KEIRIN_ENVIRONMENT}/lib")
-  list(APPEND search_path "${KEIRIN_ENVIRONMENT}/lib")
-endif()
-set_target_properties(keirin ${installed} PROPERTIES INSTALL_RPATH "${search_path}"
-                                                     INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS keirin EXPORT keirin INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
-install(TARGETS ${installed} LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+set_target_properties(keirin ${installed} PROPERTIES INSTALL_RPATH "$ORIGIN;$ORIGIN/keirin")
+set_target_properties(keirin_cli PROPERTIES INSTALL_RPATH
+                      "$ORIGIN/${library_from_program};$ORIGIN/${library_from_program}/keirin")
+install(TARGETS keirin EXPORT keirin LIBRARY COMPONENT runtime NAMELINK_COMPONENT Unspecified
+        INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+install(TARGETS ${installed} COMPONENT runtime
+        LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}" COMPONENT runtime)
 install(DIRECTORY include/keirin TYPE INCLUDE)
 
-# Whatever links the library needs the C++ runtime that its dependencies do.
-set(runtime_flags "")
-if(EXISTS "${KEIRIN_ENVIRONMENT}/lib/libstdc++.so")
-  set(runtime_options "-L${KEIRIN_ENVIRONMENT}/lib" "-Wl,-rpath,${KEIRIN_ENVIRONMENT}/lib")
-  target_link_options(keirin INTERFACE "$<INSTALL_INTERFACE:${runtime_options}>")
-  list(JOIN runtime_options " " runtime_flags)
+# Third-party libraries that are not the system's go into a folder of our own. Only oneDNN needs a
+# C++ runtime other than the compiler's.
+list(TRANSFORM installed REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE binaries)
+set(leave_out "^libkeirin")
+if(NOT TARGET keirin_onednn)
+  list(APPEND leave_out "^libstdc" "^libgcc_s")
+endif()
+install(CODE "set(binaries [[$<TARGET_FILE:keirin>;${binaries}]])
+              set(leave_out [[${leave_out}]])
+              set(library_folder [[${CMAKE_INSTALL_LIBDIR}]])"
+        SCRIPT "${CMAKE_CURRENT_LIST_DIR}/bundle.cmake" COMPONENT runtime)
+
+if(SKBUILD)
+  if(NOT TARGET keirin_python)
+    message(FATAL_ERROR "A wheel needs Python's headers, such as those of Debian's python3-dev")
+  endif()
+  install(TARGETS keirin_python LIBRARY DESTINATION . COMPONENT python)
+  set_target_properties(keirin_python PROPERTIES INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")
+  # The file gets the name that the loader asks for, since a wheel cannot hold links.
+  set_target_properties(keirin PROPERTIES VERSION ${PROJECT_VERSION_MAJOR})
+  if(TARGET keirin_cuda)
+    # Where NVIDIA's own wheels put cuDNN and cuBLASLt.
+    set_property(TARGET keirin_cuda APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../../nvidia/cudnn/lib"
+                 "$ORIGIN/../../nvidia/cu${CUDAToolkit_VERSION_MAJOR}/lib")
+  endif()
 endif()
 
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/keirin")
@@ -46,6 +65,6 @@ Name: Keirin
 Description: Deep-learning operations, from a graph to a fast plan (C++20)
 Version: @PROJECT_VERSION@
 Cflags: -I${includedir}
-Libs: -L${libdir} -lkeirin @runtime_flags@
+Libs: -L${libdir} -lkeirin
 ]])
 install(FILES "${PROJECT_BINARY_DIR}/keirin.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")

@@ -16,3 +16,9 @@ list(REMOVE_ITEM entries __pycache__)
 foreach(entry ${entries})
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/keirin/${entry}" "${package}/${entry}" SYMBOLIC)
 endforeach()
+file(CREATE_LINK "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" "${package}/bin" SYMBOLIC)
+
+# The type stubs are kept in the sources, for checking types without a build. A test compares them.
+add_custom_target(keirin_stubs DEPENDS keirin_python
+                  COMMAND Python::Interpreter -m nanobind.stubgen --quiet --module keirin._core
+                          --output-file "${CMAKE_CURRENT_SOURCE_DIR}/keirin/_core.pyi")

@@ -1,11 +1,50 @@
 // Problem, with all that an engine needs to read of it.
 #include <nanobind/operators.h>
-#include <nanobind/stl/variant.h>
+#include <nanobind/typing.h>
 
 #include "python/bindings.hpp"
 
 namespace bindings {
 namespace {
+
+using Attributes = nb::typed<nb::dict, nb::str, nb::any>;
+
+/// Flattens windows and forward operations, which leaves the keywords of the graph's functions.
+template <class Fields>
+void add_attributes(const Fields& fields, Attributes& attributes) {
+  if constexpr (requires { fields.forward; }) add_attributes(fields.forward, attributes);
+  if constexpr (requires { fields.window; }) {
+    attributes["window"] = fields.window.size;
+    attributes["stride"] = fields.window.stride;
+    attributes["dilation"] = fields.window.dilation;
+    attributes["padding"] = fields.window.padding;
+    attributes["padding_end"] = fields.window.padding_end;
+  }
+#define KEIRIN_ATTRIBUTE(name) \
+  if constexpr (requires { fields.name; }) attributes[#name] = nb::cast(fields.name)
+  KEIRIN_ATTRIBUTE(axes);
+  KEIRIN_ATTRIBUTE(axis);
+  KEIRIN_ATTRIBUTE(causal);
+  KEIRIN_ATTRIBUTE(ceil_mode);
+  KEIRIN_ATTRIBUTE(centred);
+  KEIRIN_ATTRIBUTE(epsilon);
+  KEIRIN_ATTRIBUTE(form);
+  KEIRIN_ATTRIBUTE(given_statistics);
+  KEIRIN_ATTRIBUTE(groups);
+  KEIRIN_ATTRIBUTE(input_size);
+  KEIRIN_ATTRIBUTE(mode);
+  KEIRIN_ATTRIBUTE(parameter_dims);
+  KEIRIN_ATTRIBUTE(power);
+  KEIRIN_ATTRIBUTE(scale);
+  KEIRIN_ATTRIBUTE(size);
+#undef KEIRIN_ATTRIBUTE
+}
+
+Attributes attributes_of(const Problem& problem) {
+  Attributes attributes;
+  std::visit([&](const auto& fields) { add_attributes(fields, attributes); }, problem.operation);
+  return attributes;
+}
 
 void bind_operands(nb::module_& module) {
   nb::class_<TensorSpec>(module, "TensorSpec", "A tensor whose layout is settled.")
@@ -41,6 +80,7 @@ void bind_problem(nb::module_& module) {
   nb::class_<Problem>(module, "Problem", "One piece of a graph that one kernel can do.")
       .def_static("parse", &Problem::parse, "text"_a, "Reads what `str` gives of a problem.")
       .def_prop_ro("kind", &Problem::kind)
+      .def_prop_ro("attributes", &attributes_of, "Of its operation, such as a softmax's axis.")
       .def_ro("operands", &Problem::operands, "In the order in which a kernel gets its arrays.")
       .def_ro("numerics", &Problem::numerics)
       .def("__str__", &Problem::text)

@@ -36,7 +36,7 @@ void create(RuntimeOnDevice* self, const std::optional<NumberedDevice>& given, i
 /// Cancels the races on Ctrl-C, and when the caller's own `progress` raises.
 Tuning interruptible(Tuning tuning) {
   tuning.progress = [report = std::move(tuning.progress)](const Progress& progress) {
-    const nb::gil_scoped_acquire acquired;
+    const HeldGil held;
     try {
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
       return !interruption && (!report || report(progress));
@@ -122,7 +122,6 @@ void bind_device(nb::module_& module) {
 }  // namespace
 
 void bind_runtime(nb::module_& module) {
-  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
   bind_device(module);
   nb::class_<CacheStatistics>(module, "CacheStatistics", "Of a runtime's plan cache.")
       .def_ro("hits", &CacheStatistics::hits)

@@ -47,7 +47,6 @@ void bind_races(nb::module_& module) {
 }
 
 void bind_store(nb::module_& module) {
-  using Unlocked = nb::call_guard<nb::gil_scoped_release>;
   nb::class_<Store>(module, "Store", "A file of races, which many processes may use at once.")
       .def(nb::init<const std::filesystem::path&, bool>(), "path"_a, "read_only"_a = false,
            "A missing file is an empty store, and only `merge` creates one.")

@@ -66,3 +66,9 @@ if(TARGET keirin_onednn)
   keirin_add_tests(onednn)
   add_subdirectory(onednn)
 endif()
+
+if(TARGET keirin_python)
+  add_test(NAME python COMMAND Python::Interpreter -m pytest --quiet
+           WORKING_DIRECTORY "${PROJECT_SOURCE_DIR}")
+  set_tests_properties(python PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_BINARY_DIR}/python")
+endif()

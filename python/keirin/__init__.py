@@ -1,5 +1,6 @@
 """Deep-learning operations, from a graph to a fast plan."""
 
+import typing as _typing
 from collections.abc import Iterable as _Iterable
 from importlib import import_module as _import_module
 
@@ -23,8 +24,12 @@ class Error(Exception):
         self.refusals = list(refusals)
 
 
-def __getattr__(name: str) -> object:
-    """Import `keirin.onnx` on first use, since it alone needs the onnx package."""
-    if name != "onnx":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _import_module("keirin.onnx")
+if _typing.TYPE_CHECKING:
+    from . import onnx as onnx
+else:
+
+    def __getattr__(name):
+        """Import `keirin.onnx` on first use, since it alone needs the onnx package."""
+        if name != "onnx":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return _import_module("keirin.onnx")

@@ -481,6 +481,10 @@ class Problem:
     def kind(self) -> OpKind: ...
 
     @property
+    def attributes(self) -> dict[str, Any]:
+        """Of its operation, such as a softmax's axis."""
+
+    @property
     def operands(self) -> list[Operand]:
         """In the order in which a kernel gets its arrays."""
 
@@ -835,8 +839,25 @@ def split(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
 def broadcast(x: Tensor, dims: Sequence[int]) -> Tensor:
     """Repeats x, as in NumPy."""
 
+class Kernel:
+    """What an engine builds for one problem."""
+
+    def __init__(self, run: Callable[..., object]) -> None:
+        """
+        `run` gets a NumPy array for each operand, in order, and writes those of the outputs.
+        They are views of memory that is not theirs, so it must not keep them.
+        """
+
 class Engine:
     """One way to solve some problems."""
+
+    def __init__(self, name: str, ops: Sequence[OpKind], build: Callable[[Problem], Kernel], *, needs: Mapping[str, Callable[[Problem], bool]] | None = None, priority: int = 100, version: str = '1', notes: Sequence[Note] = ()) -> None:
+        """
+        An engine for the CPU. It gets no problem with an epilogue or quantised operands.
+
+        `needs` names the conditions without which it refuses. The highest priority wins.
+        Change `version` when stored timings become stale.
+        """
 
     @property
     def name(self) -> str: ...

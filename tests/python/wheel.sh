@@ -1,0 +1,49 @@
+#!/bin/bash
+# Builds the wheel, installs it in a fresh environment outside the checkout, and uses it there.
+# Usage, from the checkout's root: wheel.sh PYTHON BUILD_FOLDER
+#
+# PYTHON has the build's requirements. The wheel is built beside BUILD_FOLDER and with its options,
+# so that ccache finds the objects of that build.
+set -euo pipefail
+python=$1 build=$2 checkout=$PWD
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch" "$checkout/$build-wheel"' EXIT
+
+mapfile -t options < <(sed -nE \
+  's/^(KEIRIN_(ENVIRONMENT|WARNINGS_AS_ERRORS|WITH_AVX512|WITH_CUDA)|CMAKE_\w+_LAUNCHER):\w+=/-Ccmake.define.\1=/p' \
+  "$build/CMakeCache.txt")
+"$python" -m pip wheel . --quiet --no-deps --no-build-isolation --wheel-dir "$scratch" \
+  "-Cbuild-dir=$build-wheel" "${options[@]}"
+rm -rf "$build-wheel"
+
+"$python" -m venv "$scratch/environment"
+cd "$scratch"
+unset PYTHONPATH LD_LIBRARY_PATH
+export KEIRIN_STORE=none PATH="$scratch/environment/bin:$PATH"
+pip install --quiet keirin-*.whl
+
+# No binary looks for libraries in a fixed folder.
+find environment/lib/*/site-packages/keirin -name '*.so*' -o -path '*/bin/keirin' |
+  xargs readelf --dynamic | grep -E 'R(UN)?PATH' >search_paths
+if grep -E '[[:]/' search_paths; then exit 1; fi
+
+for modules in "keirin, numpy" "numpy, sqlite3, keirin"; do
+  python - <<END
+import $modules
+from pathlib import Path
+
+graph = keirin.Graph()
+graph.output("y", keirin.relu(graph.input("x", keirin.f32, (2,))))
+assert keirin.Runtime().plan(graph)({"x": numpy.float32([-1, 2])})["y"].tolist() == [0, 2]
+package = Path(keirin.__file__).parent
+assert (package / "py.typed").exists() and (package / "_core.pyi").exists()
+END
+done
+
+keirin bench --softmax 3x100 | grep 'passed:1 .*failed:0'
+if keirin bench --softmax --mode=P --versus=onednn 3x100 2>complaint; then exit 1; fi
+grep onednn complaint
+
+pip install --quiet "$(echo keirin-*.whl)[onnx]"
+python -c "import keirin; keirin.onnx.load"
+echo "The wheel works"
