@@ -118,8 +118,9 @@ def _compare(
     times = best_seconds(sides, seconds)
     print(f"{'keirin':<12} {times['keirin'] * 1e3:9.3f} ms")
     for name, error in differences.items():
+        ratio = times[name] / times["keirin"]
         print(
-            f"{name:<12} {times[name] * 1e3:9.3f} ms   Keirin is {times[name] / times['keirin']:.2f}x"
+            f"{name:<12} {times[name] * 1e3:9.3f} ms   Keirin is {ratio:.2f}x"
             f" as fast, and differs by {error:.1e} of the largest output"
         )
     return max(differences.values(), default=0)

@@ -83,7 +83,7 @@ class Builder:
     # Arithmetic ----------------------------------------------------------------------------------
 
     def apply(self, function: kr.Function, *arguments: Value | float) -> kr.Tensor:
-        """A pointwise function. Its result is a float: f64, to be exact, if that of wide integers."""
+        """A pointwise function. Its result is a float: f64 for wide integers, to stay exact."""
         types = {type_of(each) for each in arguments if not isinstance(each, (int, float))}
         is_wide = not types.isdisjoint(WIDE_INTEGERS) and types.isdisjoint(FLOATS)
         return kr.pointwise(function, *[self._argument(each, is_wide) for each in arguments])

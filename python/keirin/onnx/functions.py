@@ -4,26 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from onnx import GraphProto, ModelProto, helper, inliner, shape_inference
+from onnx import GraphProto, ModelProto, checker, helper, inliner, shape_inference
+
+import keirin as kr
 
 # Operators whose definition in ONNX, as other operators, is as good as one of our own would be.
 EXPANDED = frozenset(
     {
-        "AffineGrid",
         "BlackmanWindow",
-        "CastLike",
         "CausalConvWithState",
-        "Celu",
         "CenterCropPad",
         "GeGLU",
         "HammingWindow",
         "HannWindow",
         "MeanVarianceNormalization",
         "NegativeLogLikelihoodLoss",
-        "Shrink",
-        "Softsign",
         "SwiGLU",
-        "ThresholdedRelu",
     }
 )
 
@@ -32,16 +28,13 @@ def inlined(model: ModelProto) -> GraphProto:
     """The model's graph without functions. The initializers may be left out of it."""
     if not model.functions and EXPANDED.isdisjoint(_kinds_in(model.graph)):
         return model.graph
-    model = inliner.inline_local_functions(_without_weights(model))
-    left = None
-    # A body may depend on its operands' types, and may call further functions.
-    while (calls := sorted(filter(EXPANDED.__contains__, _kinds_in(model.graph)))) != left:
-        left = calls
-        model = inliner.inline_selected_functions(
-            shape_inference.infer_shapes(model),
-            [("", kind) for kind in EXPANDED],
-            inline_schema_functions=True,
-        )
+    try:
+        model = inliner.inline_local_functions(_without_weights(model), convert_version=True)
+        if kinds := [("", kind) for kind in EXPANDED.intersection(_kinds_in(model.graph))]:
+            typed = shape_inference.infer_shapes(model)  # A body may depend on its operands' types.
+            model = inliner.inline_selected_functions(typed, kinds, inline_schema_functions=True)
+    except (RuntimeError, checker.ValidationError, shape_inference.InferenceError) as error:
+        raise kr.Error(f"the model's functions cannot be inlined: {error}") from error
     return model.graph
 
 

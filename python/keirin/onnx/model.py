@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 import onnx
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
 import keirin as kr
 
@@ -192,6 +192,8 @@ class Model:
 
 
 def _dense_arrays(inputs: Inputs) -> dict[str, Array]:
+    if not isinstance(inputs, Mapping):
+        raise kr.Error(f"the inputs must be a dict of arrays by name, got {type(inputs).__name__}")
     arrays = {}
     for name, given in inputs.items():
         array = np.asarray(given, order="C")

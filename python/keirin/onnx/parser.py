@@ -30,7 +30,8 @@ def parse(model: ModelProto, path: Path | None) -> Program:
     graph = inlined(model)
     parser.check_operators(graph)
     if parser.unsupported:
-        raise kr.Error("unsupported operators: " + ", ".join(sorted(parser.unsupported)))
+        listed = ", ".join(sorted(parser.unsupported))
+        raise kr.Error(f"unsupported operators: {listed}", kr.ErrorCode.unsupported)
     inputs = {each.name for each in model.graph.input}
     return parser.program(graph, parser.initializers(model.graph), inputs)
 

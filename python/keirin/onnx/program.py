@@ -61,7 +61,7 @@ class Program:
                 pairs = zip(branch.outputs, node.outputs)
                 wanted |= branch.mark_plan_time([own for own, outer in pairs if outer in wanted])
             for name, operand in node.operands():
-                feeds_result = node.at_plan_time and operand is not Operand.DIMS
+                feeds_result = node.at_plan_time and operand is not Operand.LIKE
                 if feeds_result or operand in (Operand.ARRAY, Operand.INTS):
                     wanted.add(name)
         return wanted - {""}

@@ -28,7 +28,7 @@ class Replay:
 
     def run(self, program: Program, outer: Scope) -> list[Value]:
         """Returns the program's outputs."""
-        scope = {"": None, **outer, **program.constants}
+        scope: Scope = {"": None, **outer, **program.constants}
         for node in program.nodes:
             scope.update(zip(node.outputs, self._results(node, scope)))
         return [scope[name] for name in program.outputs]

@@ -13,6 +13,7 @@ import keirin as kr
 
 Array = npt.NDArray[Any]
 Value = Union[Array, kr.Tensor]
+Like = Value
 Ints = Sequence[int]
 
 ONNX_TYPES = {

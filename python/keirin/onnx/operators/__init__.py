@@ -1,37 +1,11 @@
-"""ONNX's operators, a module for each family. Importing a module registers its operators."""
+"""ONNX's operators. Each module of this package registers a family of them."""
 
-from . import (
-    activations,
-    arithmetic,
-    attention,
-    contraction,
-    indexing,
-    logic,
-    norms,
-    pooling,
-    quantization,
-    rearranging,
-    reductions,
-    resizing,
-    shapes,
-)
+import importlib
+import pkgutil
+
 from .registry import OPERATORS, Operand, Operator
 
-__all__ = [
-    "OPERATORS",
-    "Operand",
-    "Operator",
-    "activations",
-    "arithmetic",
-    "attention",
-    "contraction",
-    "indexing",
-    "logic",
-    "norms",
-    "pooling",
-    "quantization",
-    "rearranging",
-    "reductions",
-    "resizing",
-    "shapes",
-]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")
+
+__all__ = ["OPERATORS", "Operand", "Operator"]

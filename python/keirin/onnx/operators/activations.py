@@ -11,7 +11,7 @@ from keirin import Function
 
 from ..builder import Builder
 from ..values import Array, Value, axis_in, dims_of
-from .reductions import position_of_extreme, positions_along
+from .reductions import first_extreme, positions_along
 from .registry import operator
 
 
@@ -61,6 +61,23 @@ def selu(
     return kr.linear(kr.pointwise(Function.elu, x, alpha=alpha), gamma)
 
 
+@operator("Celu")
+def celu(builder: Builder, x: kr.Tensor, *, alpha: float = 1) -> Value:
+    below = kr.linear(builder.apply(Function.exp, x / alpha), alpha, -alpha)
+    return kr.select(kr.relu(x), x, below)
+
+
+@operator("Softsign")
+def softsign(builder: Builder, x: kr.Tensor) -> Value:
+    return x / (builder.apply(Function.abs, x) + 1)
+
+
+@operator("ThresholdedRelu")
+def thresholded_relu(builder: Builder, x: kr.Tensor, *, alpha: float = 1) -> Value:
+    is_above = builder.apply(Function.gt, x, alpha)
+    return builder.store(builder.apply(Function.select, is_above, x, 0), x.type)
+
+
 def _with_softmax_axis(x: kr.Tensor, axis: int | None, opset: int) -> tuple[kr.Tensor, int]:
     """Before opset 13, all the axes from `axis` on count as one."""
     if opset >= 13:
@@ -69,22 +86,30 @@ def _with_softmax_axis(x: kr.Tensor, axis: int | None, opset: int) -> tuple[kr.T
     return kr.reshape(x, [*x.dims[:axis], math.prod(x.dims[axis:])]), axis
 
 
-def _softmax(kind: str, form: kr.SoftmaxForm) -> None:
-    @operator(kind)
-    def softmax(builder: Builder, x: kr.Tensor, *, axis: int | None = None, opset: int) -> Value:
-        rows, axis = _with_softmax_axis(x, axis, opset)
-        return kr.reshape(kr.softmax(rows, axis=axis, form=form), x.dims)
+@operator("Softmax")
+def softmax(builder: Builder, x: kr.Tensor, *, axis: int | None = None, opset: int) -> Value:
+    rows, axis = _with_softmax_axis(x, axis, opset)
+    return kr.reshape(kr.softmax(rows, axis), x.dims)
 
 
-_softmax("Softmax", kr.SoftmaxForm.plain)
-_softmax("LogSoftmax", kr.SoftmaxForm.log)
+@operator("LogSoftmax")
+def log_softmax(builder: Builder, x: kr.Tensor, *, axis: int | None = None, opset: int) -> Value:
+    rows, axis = _with_softmax_axis(x, axis, opset)
+    y = kr.softmax(rows, axis, kr.SoftmaxForm.log)
+    if x.type is kr.f64:
+        # Where 1 - rest rounds to nearly 1, its logarithm is -rest.
+        is_certain = builder.apply(Function.gt, y, -math.sqrt(np.finfo(np.float64).eps))
+        others = builder.apply(Function.select, is_certain, 0, builder.apply(Function.exp, y))
+        y = kr.select(is_certain, -kr.reduce(others, kr.ReduceMode.sum, [axis]), y)
+    return kr.reshape(y, x.dims)
 
 
 @operator("Hardmax")
 def hardmax(builder: Builder, x: kr.Tensor, *, axis: int | None = None, opset: int) -> Value:
     rows, axis = _with_softmax_axis(x, axis, opset)
-    first = position_of_extreme(builder, rows, kr.ReduceMode.max, axis, last=False)
-    is_first = builder.apply(Function.eq, first, positions_along(rows, axis))
+    positions = positions_along(rows, axis)
+    first = first_extreme(builder, rows, kr.ReduceMode.max, axis, positions)
+    is_first = builder.apply(Function.eq, first, positions)
     return kr.reshape(builder.store(is_first, x.type), x.dims)
 
 

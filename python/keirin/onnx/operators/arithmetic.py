@@ -1,4 +1,4 @@
-"""Elementwise arithmetic, and conversions between types."""
+"""Elementwise arithmetic."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import keirin as kr
 from keirin import Function
 
 from ..builder import Builder, evaluate, unrepeated
-from ..values import FLOATS, TYPES, WIDE_INTEGERS, Value, dims_of, dtype_named, type_of
+from ..values import FLOATS, WIDE_INTEGERS, Value, dims_of, type_of
 from .registry import operator
 
 
@@ -207,29 +207,3 @@ _unary("Sin", np.sin, Function.sin)
 _unary("Sinh", np.sinh, lambda builder, x: builder.apply(Function.tanh, x) * _cosh(builder, x))
 _unary("Sqrt", np.sqrt, Function.sqrt)
 _unary("Tan", np.tan, _tan)
-
-
-@operator("Cast")
-def cast(
-    builder: Builder, x: Value, *, to: int, saturate: int = 1, round_mode: str = "up"
-) -> Value:
-    """The other attributes concern only 8-bit floats."""
-    dtype = dtype_named(to)
-    source, target = type_of(x), TYPES[dtype]
-    if (known := evaluate(lambda array: array.astype(dtype), x)) is not None:
-        return known
-    if dtype == np.bool_:
-        tensor = builder.tensor(x)
-        if source is kr.u8 and builder.is_boolean(tensor):
-            return tensor
-        return builder.boolean(builder.apply(Function.ne, tensor, 0))
-    if source is target:
-        return x
-    tensor = builder.unstored(builder.tensor(x))
-    if target in FLOATS:
-        return builder.store(tensor, target)
-    if source in FLOATS:
-        return kr.convert(builder.truncate(tensor), target)
-    if target in WIDE_INTEGERS:
-        return builder.store(builder.tensor(x), target)
-    return builder.wrap(tensor, target)

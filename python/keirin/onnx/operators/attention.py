@@ -77,7 +77,7 @@ def attention(
         y = kr.attention(
             query, key, value, scale=scale, causal=causal, mask=mask, key_length=length
         ).y
-        stages = []
+        stages: list[kr.Tensor] = []
     else:
         y, stages = _in_stages(query, key, value, mask, scale, softcap)
     shown = [builder.store(stages[qk_matmul_output_mode], query.type)] if stages else []

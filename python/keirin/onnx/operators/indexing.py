@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 
 import numpy as np
@@ -12,7 +11,7 @@ from keirin import Function
 
 from ..builder import Builder
 from ..values import DTYPES, FLOATS, Array, Ints, Value, along, axis_in, dims_of, type_of
-from .arithmetic import add
+from .arithmetic import total
 from .logic import where
 from .registry import operator
 
@@ -47,7 +46,7 @@ def _flat_positions(builder: Builder, dims: Ints, coordinates: list[Value]) -> V
             known = np.asarray(known + table[coordinate])
         else:
             unknown.append(builder.gather(table, coordinate, 0))
-    return functools.reduce(functools.partial(add, builder), unknown, known)
+    return total(builder, known, *unknown)
 
 
 def _element_positions(builder: Builder, dims: Ints, indices: Value, axis: int) -> Value:
@@ -117,7 +116,7 @@ def _scatter(builder: Builder, x: Value, positions: Array, updates: Value, reduc
     if reduction == "mean":
         counts = np.bincount(positions, minlength=length).astype(np.float32) + 1
         result = builder.apply(Function.div, result, counts.reshape(column))
-        result = result if type_of(x) in FLOATS else builder.truncate(result)
+        result = result if type_of(x) in FLOATS else builder.apply(Function.floor, result)
     return builder.store(result, type_of(x))
 
 

@@ -70,6 +70,10 @@ def average_pool(
 ) -> Value:
     window = window_over(x.dims[2:], kernel_shape, auto_pad, pads, strides, dilations)
     mode = PoolMode.average_padded if count_include_pad else PoolMode.average
+    # Where ceil mode overhangs the padding, exporters do not count the taps beyond it. ONNX's
+    # own test of dilated windows, which none of them exports, does.
+    if count_include_pad and max(window["dilation"]) > 1:
+        mode = PoolMode.average_window
     return kr.pool(x, mode=mode, window=kernel_shape, ceil_mode=bool(ceil_mode), **window)
 
 
@@ -86,3 +90,23 @@ def global_max_pool(builder: Builder, x: kr.Tensor) -> Value:
 @operator("GlobalLpPool")
 def global_lp_pool(builder: Builder, x: kr.Tensor, *, p: int = 2) -> Value:
     return lp_norm(x, list(range(2, x.rank)), p)
+
+
+@operator("LpPool")
+def lp_pool(
+    builder: Builder,
+    x: kr.Tensor,
+    *,
+    kernel_shape: Ints,
+    auto_pad: str = "NOTSET",
+    ceil_mode: int = 0,
+    dilations: Ints = (),
+    p: int = 2,
+    pads: Ints = (),
+    strides: Ints = (),
+) -> Value:
+    window = window_over(x.dims[2:], kernel_shape, auto_pad, pads, strides, dilations)
+    powers = builder.apply(Function.abs, x) ** p
+    mode = PoolMode.average_window
+    means = kr.pool(powers, mode=mode, window=kernel_shape, ceil_mode=bool(ceil_mode), **window)
+    return (means * math.prod(kernel_shape)) ** (1 / p)

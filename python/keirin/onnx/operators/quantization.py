@@ -141,7 +141,7 @@ def quantized_matmul(
     return quantize(builder, matmul(builder, a, b), y_scale, y_zero_point, axis=-2)
 
 
-@operator("ConvInteger", attributes_of="Conv")
+@operator("ConvInteger", passes_on=conv)
 def integer_conv(
     builder: Builder,
     x: kr.Tensor,
@@ -155,7 +155,7 @@ def integer_conv(
     return builder.store(conv(builder, x, w, **attributes), kr.s32)
 
 
-@operator("QLinearConv", attributes_of="Conv")
+@operator("QLinearConv", passes_on=conv)
 def quantized_conv(
     builder: Builder,
     x: kr.Tensor,

@@ -140,7 +140,15 @@ def pad(
     for axis, first, last in zip(axes, pads, pads[len(axes) :]):
         before[axis], after[axis] = first, last
     filler = 0.0 if value is None or np.size(value) == 0 else float(np.asarray(value).item())
-    return kr.pad(builder.tensor(x), before, after, mode=kr.PadMode[mode], value=filler)
+    if mode != "constant":
+        return kr.pad(builder.tensor(x), before, after, kr.PadMode[mode])
+    # One side may crop into the other's margin.
+    margins, crops = (
+        np.maximum([before, after], 0).tolist(),
+        np.minimum([before, after], 0).tolist(),
+    )
+    padded = kr.pad(builder.tensor(x), margins[0], margins[1], value=filler)
+    return kr.pad(padded, crops[0], crops[1])
 
 
 @operator("DepthToSpace")

@@ -12,6 +12,7 @@ from keirin import Function, ReduceMode
 
 from ..builder import Builder
 from ..values import FLOATS, WIDE_INTEGERS, Array, Ints, Value, along, axis_in, with_size
+from .indexing import gather_elements
 from .registry import operator
 
 Reduction = Callable[[kr.Tensor, list[int]], kr.Tensor]
@@ -91,16 +92,16 @@ def positions_along(x: kr.Tensor, axis: int) -> Array:
     return np.arange(x.dims[axis], dtype=np.float32).reshape(along(axis, x.rank))
 
 
-def position_of_extreme(
-    builder: Builder, x: kr.Tensor, mode: ReduceMode, axis: int, last: bool
+def first_extreme(
+    builder: Builder, x: kr.Tensor, mode: ReduceMode, axis: int, positions: Value
 ) -> kr.Tensor:
-    """A NaN counts as the extreme."""
+    """The lowest of the positions at which x has its extreme, or a NaN."""
     apply = builder.apply
-    x = kr.convert(x, kr.f32) if x.type in WIDE_INTEGERS else x
+    x = x if x.type in FLOATS else kr.convert(x, kr.f32)
     is_extreme = apply(Function.eq, x, kr.reduce(x, mode, [axis])) + apply(Function.ne, x, x)
-    never = -math.inf if last else math.inf
-    positions = apply(Function.select, is_extreme, positions_along(x, axis), never)
-    return kr.reduce(positions, ReduceMode.max if last else ReduceMode.min, [axis])
+    return kr.reduce(
+        apply(Function.select, is_extreme, positions, math.inf), ReduceMode.min, [axis]
+    )
 
 
 def _position(kind: str, mode: ReduceMode) -> None:
@@ -114,12 +115,35 @@ def _position(kind: str, mode: ReduceMode) -> None:
         select_last_index: int = 0,
     ) -> Value:
         axis = axis_in(axis, x.rank)
-        y = kr.convert(position_of_extreme(builder, x, mode, axis, bool(select_last_index)), kr.s64)
+        sign = -1 if select_last_index else 1
+        first = first_extreme(builder, x, mode, axis, sign * positions_along(x, axis))
+        y = kr.convert(first * sign, kr.s64)
         return y if keepdims else kr.reshape(y, with_size(x.dims, axis))
 
 
 _position("ArgMax", ReduceMode.max)
 _position("ArgMin", ReduceMode.min)
+
+
+@operator("TopK")
+def top(
+    builder: Builder, x: kr.Tensor, k: Array, *, axis: int = -1, largest: int = 1, sorted: int = 1
+) -> list[Value]:
+    """Takes the extreme of what is left, k times."""
+    apply, axis = builder.apply, axis_in(axis, x.rank)
+    if not 0 < k.item() <= x.dims[axis]:
+        raise ValueError(f"axis {axis} of {list(x.dims)} has no top {k.item()}")
+    keys = kr.linear(x, 1 if largest else -1)
+    # Each element's position, or infinity once it is taken.
+    positions = builder.tensor(positions_along(x, axis))
+    picks = []
+    for _ in range(k.item()):
+        left = apply(Function.select, apply(Function.lt, positions, math.inf), keys, -math.inf)
+        picks.append(first_extreme(builder, left, ReduceMode.max, axis, positions))
+        is_picked = apply(Function.eq, positions, picks[-1])
+        positions = apply(Function.select, is_picked, math.inf, positions)
+    indices = kr.convert(kr.concat(picks, axis), kr.s64)
+    return [gather_elements(builder, x, indices, axis=axis), indices]
 
 
 def _running(kind: str, function: Function, on_arrays: np.ufunc) -> None:

@@ -19,10 +19,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Callable, TypeVar
 
 from ..builder import Builder
-from ..values import Value, dims_of
+from ..values import Value
 
 Definition = TypeVar("Definition", bound=Callable[..., Any])
-Dims = tuple[int, ...]
 
 
 class Operand(enum.Enum):
@@ -32,13 +31,12 @@ class Operand(enum.Enum):
     TENSOR = "kr.Tensor"  # In the graph, even if it is known.
     ARRAY = "Array"  # Its values are needed for planning.
     INTS = "Ints"  # The same, as a list.
-    DIMS = "Dims"  # Only its dimensions.
+    LIKE = "Like"  # As it is, but only its type and dimensions matter.
 
 
 CONVERSIONS: dict[Operand, Callable[[Builder, Any], Any]] = {
     Operand.TENSOR: Builder.tensor,
     Operand.INTS: lambda _, array: array.ravel().tolist(),
-    Operand.DIMS: lambda _, value: dims_of(value),
 }
 
 
@@ -76,13 +74,15 @@ class Operator:
 OPERATORS: dict[str, Operator] = {}
 
 
-def operator(kind: str, attributes_of: str = "") -> Callable[[Definition], Definition]:
-    """`attributes_of` names an operator to which this one hands on its `**attributes`."""
+def operator(
+    kind: str, passes_on: Callable[..., Any] | None = None
+) -> Callable[[Definition], Definition]:
+    """`passes_on` is the function that takes the operator's `**attributes`, if it has those."""
 
     def register(definition: Definition) -> Definition:
         OPERATORS[kind] = Operator(definition)
-        if attributes_of:
-            OPERATORS[kind].keywords |= OPERATORS[attributes_of].keywords
+        if passes_on:
+            OPERATORS[kind].keywords |= set(inspect.signature(passes_on).parameters)
         return definition
 
     return register

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,7 +16,7 @@ from ..builder import Builder
 from ..values import FLOATS, Array, Ints, Value, along, axis_in
 from .registry import operator
 
-ROUNDINGS = {
+ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda centres: np.ceil(centres - 0.5),
     "round_prefer_ceil": lambda centres: np.floor(centres + 0.5),
     "floor": np.floor,

@@ -7,18 +7,18 @@ import math
 import numpy as np
 
 from ..builder import Builder
-from ..values import DTYPES, Array, Ints, Value, dims_of, dtype_named, type_of
-from .registry import Dims, operator
+from ..values import DTYPES, Array, Ints, Like, Value, dims_of, dtype_named, type_of
+from .registry import operator
 
 
 @operator("Shape")
-def shape(builder: Builder, dims: Dims, *, start: int = 0, end: int | None = None) -> Value:
-    return np.array(dims[start:end], np.int64)
+def shape(builder: Builder, x: Like, *, start: int = 0, end: int | None = None) -> Value:
+    return np.array(dims_of(x)[start:end], np.int64)
 
 
 @operator("Size")
-def size(builder: Builder, dims: Dims) -> Value:
-    return np.array(math.prod(dims), np.int64)
+def size(builder: Builder, x: Like) -> Value:
+    return np.array(math.prod(dims_of(x)), np.int64)
 
 
 @operator("ConstantOfShape")
@@ -34,6 +34,6 @@ def count(
 
 
 @operator("EyeLike")
-def eye_like(builder: Builder, x: Value, *, dtype: int | None = None, k: int = 0) -> Value:
+def eye_like(builder: Builder, x: Like, *, dtype: int | None = None, k: int = 0) -> Value:
     rows, columns = dims_of(x)
     return np.eye(rows, columns, k, dtype_named(dtype) if dtype else DTYPES[type_of(x)])

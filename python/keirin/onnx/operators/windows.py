@@ -22,7 +22,7 @@ def window_over(
     rank = len(space)
     strides, dilations = strides or [1] * rank, dilations or [1] * rank
     if auto_pad.startswith("SAME"):
-        # The last of ceil(size / stride) windows starts (size - 1) % stride before the last element.
+        # The last of ceil(size / stride) windows starts (size - 1) % stride before the last input.
         totals = [
             max((count - 1) * dilation - (size - 1) % stride, 0)
             for size, count, stride, dilation in zip(space, taps, strides, dilations)

@@ -1,0 +1,147 @@
+"""Whole networks, beside ONNX Runtime."""
+
+import keirin as kr
+import numpy as np
+import pytest
+from huggingface_hub import hf_hub_download
+from keirin.onnx import peers
+from keirin.onnx.measuring import difference
+from onnxruntime import quantization
+from small_models import assert_agrees, cnn, model_of, normal, saved
+
+
+def sentences(lengths):
+    """Padded to the longest."""
+    mask = (np.arange(max(lengths)) < np.array(lengths)[:, None]).astype(np.int64)
+    tokens = np.random.default_rng(lengths).integers(1000, 30000, mask.shape)
+    return {"input_ids": tokens * mask, "attention_mask": mask, "token_type_ids": 0 * mask}
+
+
+def test_minilm_agrees_on_padded_batches():
+    try:
+        path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    except OSError as error:
+        pytest.skip(f"MiniLM cannot be fetched: {error}")
+    assert_agrees(path, map(sentences, ([1], [16], [7, 23, 2], [128, 90])))
+
+
+def test_a_cnn_agrees_at_any_batch_and_size(tmp_path):
+    shapes = [(1, 3, 32, 32), (3, 3, 17, 41)]
+    assert_agrees(saved(cnn(), tmp_path), ({"image": normal(*shape)} for shape in shapes))
+
+
+class Images(quantization.CalibrationDataReader):
+    def __init__(self):
+        self.left = ({"image": normal(2, 3, 32, 32, seed=seed)} for seed in range(4))
+
+    def get_next(self):
+        return next(self.left, None)
+
+
+@pytest.mark.parametrize("activations", ["QUInt8", "QInt8"])
+def test_a_qdq_cnn_runs_on_integers_and_is_as_close_as_onnx_runtime(tmp_path, activations):
+    exact, path = saved(cnn(), tmp_path), tmp_path / "quantized.onnx"
+    type_ = quantization.QuantType[activations]
+    quantization.quantize_static(exact, path, Images(), per_channel=True, activation_type=type_)
+    inputs = {"image": normal(8, 3, 32, 32)}
+    model, expected = kr.onnx.load(path), peers.onnxruntime(exact, 1)(inputs)
+    theirs = difference(peers.onnxruntime(path, 1)(inputs), expected)
+    assert difference(model(inputs), expected) <= 1.25 * theirs
+    plan = model.plan(inputs)
+    assert not plan.uses_reference
+    convolutions = [step.problem for step in plan.steps if step.problem.kind is kr.OpKind.conv]
+    assert len(convolutions) == 3
+    for problem in convolutions:
+        assert {operand.spec.type for operand in problem.operands[:2]} <= {kr.u8, kr.s8}
+
+
+def test_dynamic_quantisation_agrees(tmp_path):
+    text = "(float[rows, 96] x) => (float[rows, 40] y) { y = MatMul(x, w) }"
+    path = tmp_path / "quantized.onnx"
+    # The narrower range keeps ONNX Runtime's own sums from saturating without VNNI.
+    exact = saved(model_of(text, w=normal(96, 40)), tmp_path)
+    quantization.quantize_dynamic(exact, path, per_channel=True, reduce_range=True)
+    assert_agrees(path, ({"x": normal(rows, 96)} for rows in (1, 19)))
+
+
+def test_a_decoder_agrees_from_an_empty_cache_on(tmp_path):
+    model = model_of(
+        """(int64[1, new] tokens, int64[1, total] mask, float[1, 2, past, 8] past_keys)
+        => (int64[1, new] next, float[1, 2, total, 8] keys, float[1, 2, new, 8] mixed) {
+            counts = CumSum(mask, one)
+            count = Shape<start = 1>(tokens)
+            start = Neg(count)
+            own_counts = Slice(counts, start, end, axes)
+            positions = Sub(own_counts, one)
+            words = Gather(word_table, tokens)
+            places = Gather(place_table, positions)
+            hidden = Add(words, places)
+            heads = Reshape(hidden, head_shape)
+            queries = Transpose<perm = [0, 2, 1, 3]>(heads)
+            keys = Concat<axis = 2>(past_keys, queries)
+            visible = Cast<to = 9>(mask)
+            transposed = Transpose<perm = [0, 1, 3, 2]>(keys)
+            scores = MatMul(queries, transposed)
+            masked = Where(visible, scores, lowest)
+            weights = Softmax(masked)
+            mixed = MatMul(weights, keys)
+            logits = ReduceSum<keepdims = 0>(mixed, axes)
+            next = ArgMax<axis = -1, keepdims = 0>(logits)
+        }""",
+        word_table=normal(100, 16),
+        place_table=normal(80, 16),
+        one=np.int64(1),
+        end=[2**63 - 1],
+        axes=[1],
+        head_shape=[0, 0, 2, 8],
+        lowest=np.finfo(np.float32).min,
+    )
+
+    def step(past, new):
+        mask = np.ones((1, past + new), np.int64)
+        mask[0, 1] = 0
+        tokens = np.arange(new)[None] * 7
+        return {"tokens": tokens, "mask": mask, "past_keys": normal(1, 2, past, 8)}
+
+    assert_agrees(saved(model, tmp_path), [step(0, 5), step(5, 1), step(6, 3)])
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        'mode = "nearest", coordinate_transformation_mode = "asymmetric", nearest_mode = "floor"',
+        'mode = "linear", coordinate_transformation_mode = "pytorch_half_pixel"',
+        'mode = "linear", coordinate_transformation_mode = "align_corners"',
+    ],
+)
+def test_an_upsampling_block_agrees(tmp_path, attributes):
+    model = model_of(
+        f"""(float[1, 8, 6, 10] x) => (float[1, 16, 12, 20] y) {{
+            learned = ConvTranspose<strides = [2, 2], pads = [1, 1, 1, 1], output_padding = [1, 1]>
+                (x, w)
+            resized = Resize<{attributes}>(x, , scales)
+            y = Concat<axis = 1>(learned, resized)
+        }}""",
+        w=normal(8, 8, 3, 3),
+        scales=np.float32([1, 1, 2, 2]),
+    )
+    inputs = {"x": normal(1, 8, 6, 10)}
+    steps = assert_agrees(saved(model, tmp_path), [inputs]).plan(inputs).steps
+    resamples = any(step.problem.kind is kr.OpKind.resample for step in steps)
+    assert resamples == ("align_corners" not in attributes)
+
+
+@pytest.mark.parametrize(("kind", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
+def test_a_recurrent_layer_agrees_on_sequences_of_several_lengths(tmp_path, kind, gates):
+    option = ", linear_before_reset = 1" if kind == "GRU" else ", clip = 2.0"
+    model = model_of(
+        f"""(float[5, 3, 4] x, int32[3] lengths) => (float[5, 2, 3, 6] all, float[2, 3, 6] last) {{
+            all, last = {kind}<hidden_size = 6, direction = "bidirectional" {option}>
+                (x, w, r, b, lengths, first)
+        }}""",
+        w=normal(2, gates * 6, 4),
+        r=normal(2, gates * 6, 6),
+        b=normal(2, gates * 12),
+        first=normal(2, 3, 6),
+    )
+    assert_agrees(saved(model, tmp_path), [{"x": normal(5, 3, 4), "lengths": np.int32([5, 1, 3])}])

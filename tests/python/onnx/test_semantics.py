@@ -1,0 +1,92 @@
+"""Corners of operators that ONNX's node tests do not reach."""
+
+import keirin as kr
+import numpy as np
+import pytest
+from small_models import model_of, normal
+
+
+def run(text, inputs, **weights):
+    return kr.onnx.load(model_of(text, **weights))(inputs)["y"]
+
+
+@pytest.mark.parametrize("zero_point", [0, 2, 3])
+def test_quantisation_rounds_ties_before_adding_the_zero_point(zero_point):
+    text = "(float[4] x) => (uint8[4] y) { y = QuantizeLinear(x, scale, zero) }"
+    y = run(text, {"x": np.float32([1, 3, 5, 7])}, scale=np.float32(2), zero=np.uint8(zero_point))
+    assert (y - zero_point).tolist() == [0, 2, 2, 4]
+
+
+@pytest.mark.parametrize(("name", "large"), [("int32", 2**30 + 1), ("int64", 2**50 + 1)])
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("y = Add(x, three)", lambda x: x + 3),
+        ("y = Div(x, three)", lambda x: np.sign(x) * (abs(x) // 3)),
+        ("y = Mod(x, three)", lambda x: x % 3),
+        ("y = Neg(x)", lambda x: -x),
+        ("y = Clip(x, three)", lambda x: np.maximum(x, 3)),
+        ("y = CumSum(x, zero)", np.cumsum),
+        ("y = ReduceSum(x)", lambda x: [x.sum()]),
+        ("y = ReduceMax(x)", lambda x: [x.max()]),
+        ("big = Greater(x, three) y = Where(big, x, three)", lambda x: np.maximum(x, 3)),
+    ],
+)
+def test_integers_beyond_the_precision_of_f32_stay_exact(name, large, body, expected):
+    x = np.array([large, -7, 8, 2 - large, large - 4], name)
+    text = f"({name}[5] x) => ({name}[?] y) {{ {body} }}"
+    y = run(text, {"x": x}, three=np.array(3, name), zero=np.int64(0))
+    np.testing.assert_array_equal(y, expected(x))
+
+
+def test_integer_products_stay_exact():
+    text = "(uint8[2, 1201] x) => (int32[2, 3] y) { y = MatMulInteger(x, w, zero) }"
+    inputs = {"x": np.full((2, 1201), 254, np.uint8)}
+    y = run(text, inputs, w=np.full((1201, 3), 127, np.int8), zero=np.uint8(1))
+    assert (y == 1201 * 253 * 127).all()
+
+
+def test_casts_truncate_and_wrap():
+    text = "(float[4] x) => (int8[4] y) { whole = Cast<to = 6>(x) y = Cast<to = 3>(whole) }"
+    assert run(text, {"x": np.float32([-1.9, 2.9, 200, -300])}).tolist() == [-1, 2, -56, -44]
+
+
+def test_a_quotient_that_is_rounded_is_exact():
+    text = "(float[2000] x) => (float[2000] y) { quotient = Div(x, divisor) y = Floor(quotient) }"
+    counts = np.arange(2000, dtype=np.float32)
+    np.testing.assert_array_equal(run(text, {"x": 41 * counts}, divisor=np.float32(41)), counts)
+
+
+def test_a_scalar_of_higher_rank_broadcasts():
+    text = "(float[2] x) => (float[1, 1, 2] y) { y = Add(x, zero) }"
+    assert run(text, {"x": normal(2)}, zero=np.zeros((1, 1, 1), np.float32)).shape == (1, 1, 2)
+
+
+def test_softmax_before_opset_13_spans_the_trailing_axes():
+    model = model_of("(float[2, 3, 4] x) => (float[2, 3, 4] y) { y = Softmax(x) }", opset=11)
+    y = kr.onnx.load(model)({"x": normal(2, 3, 4)})["y"]
+    np.testing.assert_allclose(y.sum(axis=(1, 2)), 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("bhid,bhjd->bhij", [(2, 3, 4, 5), (2, 3, 6, 5)]),
+        ("...ij,jk,kl", [(2, 3, 4), (4, 5), (5, 2)]),
+        ("iij,k->kj", [(3, 3, 2), (4,)]),
+        ("...i,...i->...", [(2, 1, 3), (4, 3)]),
+    ],
+)
+def test_einsum_agrees_with_numpy(equation, shapes):
+    inputs = {f"x{position}": normal(*shape) for position, shape in enumerate(shapes)}
+    declared = ", ".join(f"float[] {name}" for name in inputs)
+    node = f'y = Einsum<equation = "{equation}">({", ".join(inputs)})'
+    text = f"({declared}) => (float[] y) {{ {node} }}"
+    np.testing.assert_allclose(run(text, inputs), np.einsum(equation, *inputs.values()), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["Gather", "GatherElements"])
+def test_an_index_outside_its_axis_is_an_error(kind):
+    text = f"(float[2, 3] x, int64[1, 1] at) => (float[] y) {{ y = {kind}<axis = 1>(x, at) }}"
+    with pytest.raises(kr.Error, match="index 3"):
+        run(text, {"x": normal(2, 3), "at": np.array([[3]])})
