@@ -27,9 +27,13 @@ constexpr Entry table[] = {
     {Sweep::recognising, absorb_into_norm},
     {Sweep::recognising, find_softmax},
     {Sweep::recognising, find_attention},
+    {Sweep::recognising, share_key_heads},
     {Sweep::recognising, absorb_padding},
+    {Sweep::recognising, flatten_channels_last},
     {Sweep::recognising, pool_stored_values},
+    {Sweep::recognising, round_once},
     {Sweep::recognising, skip_requantization},
+    {Sweep::recognising, quantize_parts},
 
     {Sweep::fusing, drop_identity},
     {Sweep::fusing, merge_views},

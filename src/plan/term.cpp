@@ -88,6 +88,7 @@ Term computed(const Formula& formula, const std::vector<Term>& arguments,
   return make_term(formula, inputs, type.value_or(widest_float(types)), dims);
 }
 
+Term converted(Term x, Type type) { return make_term(Convert{}, {{Role::x, x}}, type, x.dims()); }
 Term operator+(Term a, Term b) { return computed({Function::add}, {a, b}); }
 Term operator-(Term a, Term b) { return computed({Function::sub}, {a, b}); }
 Term operator*(Term a, Term b) { return computed({Function::mul}, {a, b}); }

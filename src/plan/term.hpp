@@ -80,6 +80,7 @@ Term make_term(const NodeKind& kind, const std::vector<Argument>& arguments, Typ
 /// is kept in at least f32.
 Term computed(const Formula& formula, const std::vector<Term>& arguments,
               std::optional<Type> type = {});
+Term converted(Term x, Type type);
 Term operator+(Term a, Term b);
 Term operator-(Term a, Term b);
 Term operator*(Term a, Term b);

@@ -1,4 +1,6 @@
 // Rules that move work into anchors and constants, or remove it.
+#include <random>
+
 #include "tests/plan/rules.hpp"
 
 namespace keirin::test {
@@ -127,6 +129,16 @@ TEST_F(Fusion, AQuantisedResidualBlockStaysInBytes) {
             "conv add | conv add | conv add clip round mul mul add add max");
 }
 
+TEST_F(Fusion, RoundingBeforeTheZeroPointStaysWhereTiesAreExact) {
+  const auto rounded = [&](const Tensor& x, double scale) {
+    const Tensor steps = of(Function::round, x / scalar(scale));
+    return planned({quantize(steps, u8, {.zero_point = scalar(101, u8)})}, 0);
+  };
+  EXPECT_EQ(rounded(quantized_conv(dequantized_image()), 3.14159), "conv add");
+  EXPECT_EQ(rounded(quantized_conv(dequantized_image()), 0.5), "conv add round add");
+  EXPECT_EQ(rounded(input({8}), 3), "pointwise div round add");
+}
+
 TEST_F(Fusion, BytesThatAreNeededElsewhereAreStored) {
   const Tensor x = dequantized_image();
   const Tensor y = requantized(quantized_conv(x), 2, 100);
@@ -143,6 +155,26 @@ TEST_F(Fusion, PoolingAndViewsKeepBytesThatHaveOneScale) {
   EXPECT_EQ(pooled({.mode = PoolMode::average, .window = {2, 2}}, 0.5), "pool sub mul div add");
   EXPECT_EQ(pooled({.mode = PoolMode::average_window, .window = {2, 2}, .padding = {1, 1}}, 0.5),
             "pointwise sub mul | pool div add");
+}
+
+TEST_F(Fusion, QuantisedTensorsAreJoinedAsBytes) {
+  const Tensor x = dequantized_image();
+  const Tensor joined = concat({x, requantized(quantized_conv(x), 0.5, 3)}, 1);
+  trial.output("y", quantize(joined, u8, uniformly(0.25, 120)));
+  const Plan plan = shared_runtime().plan(trial.graph);
+  for (const PlanStep& step : plan.steps()) EXPECT_EQ(step.problem[Role::result].type, u8) << plan;
+  planned({}, 0);
+}
+
+TEST_F(Fusion, AClassifierReadsAFlattenedImageAsItLies) {
+  const auto classified = [&](const Tensor& x, const Tensor& w) {
+    return planned({matmul(reshape(relu(x), {2, 100}), w)});
+  };
+  EXPECT_EQ(classified(conv(image(), weights({4, 4, 1, 1})), weights({100, 3})),
+            "conv relu | matmul");
+  EXPECT_EQ(classified(input({2, 4, 5, 5}), weights({100, 3})), "pointwise relu | matmul");
+  EXPECT_EQ(classified(conv(image(), weights({4, 4, 1, 1})), input({100, 3})),
+            "conv relu | copy | matmul");
 }
 
 TEST_F(Fusion, GraphsThatDifferOnlyInQuantisationShareACacheEntry) {
@@ -170,6 +202,68 @@ TEST_F(Fusion, AnImageNetworkHasCopiesOnlyAtItsEdges) {
   const Tensor features = reshape(reduce(y, {ReduceMode::mean, {2, 3}}), {2, 8});
   const std::string steps = planned({matmul(features, weights({8, 3}))});
   EXPECT_THAT(steps.substr(1), testing::Not(HasSubstr("copy")));
+}
+
+/// Graphs of the nodes that rules look for, in any order, and with any value read again.
+class RandomRules : public Fusion {
+ protected:
+  int below(std::size_t limit) { return static_cast<int>(random_() % limit); }
+
+  Tensor partner(const Tensor& x) {
+    const Tensor& earlier = made[below(made.size())];
+    if (earlier.dims() == x.dims() && below(2) == 0) return earlier;
+    Dims dims = below(2) == 0 ? x.dims() : Dims{1, 1, 1};
+    const int axis = below(3);
+    dims[axis] = below(3) == 0 ? 1 : x.dims()[axis];
+    return below(5) == 0 ? input(dims) : weights(dims);
+  }
+
+  Tensor after(const Tensor& x) {
+    const Dims dims = x.dims();
+    switch (below(14)) {
+      case 0:
+        return conv(x, weights({4, dims[1], 1}));
+      case 1:
+        return matmul(x, weights({dims[2], 2}));
+      case 2:
+        return transpose(x, below(2) == 0 ? Dims{0, 2, 1} : Dims{1, 2, 0});
+      case 3:
+        return reshape(x, {dims[0], dims[2], dims[1]});
+      case 4:
+        return normalised(x);
+      case 5:
+        return layer_norm(x, {.epsilon = 0.5});
+      case 6:
+        return linear(x, below(3) - 1, below(3) - 1);
+      case 7:
+        return below(2) == 0 ? relu(x) : x * of(Function::logistic, x);
+      case 8:
+        return matmul(softmax(matmul(x, transpose(x, {0, 2, 1})) + weights({dims[1]})), x);
+      case 9:
+        return x / weights({dims[1], 1}, 1, 2);
+      case 10:
+        return x * partner(x);
+      case 11:
+        return x - partner(x);
+      default:
+        return partner(x) + x;
+    }
+  }
+
+  std::vector<Tensor> made;
+
+ private:
+  std::mt19937 random_;
+};
+
+TEST_F(RandomRules, KeepTheValuesOfTheGraphAsWritten) {
+  for (int graph = 0; graph < 400 && !HasFailure(); ++graph) {
+    made = {input({2, 4, 3})};
+    for (int count = 2 + below(9); count > 0; --count) {
+      made.push_back(after(below(5) == 0 ? made[below(made.size())] : made.back()));
+    }
+    planned({made.back(), made[below(made.size())]}, 1e-3);
+  }
 }
 
 TEST_F(Fusion, ALongChainOfViewsAndStepsPlans) {

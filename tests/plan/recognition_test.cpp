@@ -167,6 +167,18 @@ TEST_F(Recognition, AttentionWithASelectedMask) {
   EXPECT_THAT(selected(-3), Not(HasSubstr("attention")));
 }
 
+TEST_F(Recognition, HeadsRepeatedInARowAreNotCopied) {
+  const auto repeated = [&](const Dims& distinct) {
+    const auto spread = [&] {
+      return reshape(broadcast(input(distinct), {1, 2, 2, 5, 4}), {1, 4, 5, 4});
+    };
+    const Tensor product = matmul(input({1, 4, 3, 4}), transpose(spread(), {0, 1, 3, 2}));
+    return planned({matmul(softmax(product), spread())});
+  };
+  EXPECT_EQ(repeated({1, 2, 1, 5, 4}), "attention");
+  EXPECT_EQ(repeated({1, 1, 2, 5, 4}), "copy | copy | attention");
+}
+
 TEST_F(Recognition, NearMissesOfAttention) {
   const Tensor p = softmax(scores());
   EXPECT_THAT(planned({projected(p), p}), Not(HasSubstr("attention")));

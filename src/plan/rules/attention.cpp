@@ -143,6 +143,20 @@ Term attention_of(Term term, Scores scores, bool blind_rows_are_zero) {
   return reshaped(y, term.dims());
 }
 
+/// The heads that the term repeats, each several times in a row.
+Term unrepeated(Term term) {
+  const Term distinct = term[0][0];
+  if (!term.as<Reshape>() || !term[0].as<Broadcast>() || distinct.rank() != attention_rank + 1) {
+    return {};
+  }
+  Dims dims = term.dims();
+  dims[1] = distinct.dims()[1];
+  const bool repeats_heads =
+      distinct.dims() == Dims{dims[0], dims[1], 1, dims[2], dims[3]} &&
+      term[0].dims().product() == distinct.dims().product() * term[0].dims()[2];
+  return repeats_heads ? reshaped(distinct, dims) : Term();
+}
+
 }  // namespace
 
 Term find_attention(Term term) {
@@ -160,6 +174,14 @@ Term find_attention(Term term) {
   const std::optional<Scores> scores = scores_of(weights[0]);
   if (!scores || scores->masked_dims.size() > attention_rank) return {};
   return attention_of(term, *scores, guarded || softmax->form == SoftmaxForm::inf_as_zero);
+}
+
+Term share_key_heads(Term term) {
+  if (!term.as<Attention>() || term.dims().product() == 0) return {};
+  const Term key = unrepeated(term[Role::key]);
+  const Term value = unrepeated(term[Role::value]);
+  if (!key || !value || key.dims()[1] != value.dims()[1]) return {};
+  return term.with({{Role::key, key}, {Role::value, value}});
 }
 
 }  // namespace keirin::detail

@@ -82,7 +82,7 @@ Term spell_out_dequantize(Term term) {
   if (const Term scale = term[Role::x_scale]) {
     value = computed({Function::mul}, {value, scale}, term.type());
   }
-  return make_term(Convert{}, {{Role::x, value}}, term.type(), term.dims());
+  return converted(value, term.type());
 }
 
 }  // namespace keirin::detail

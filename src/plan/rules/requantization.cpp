@@ -39,7 +39,7 @@ Quantized under_dequantize(Term term) {
   return is_byte(stored.x.type()) && is_uniform(stored) ? stored : Quantized();
 }
 
-/// Whether it takes the maximum or the mean of some of its input's elements, with no padding.
+/// Whether each of its elements is the maximum or mean of some of its input's, and of no padding.
 bool pools(Term term) {
   if (const auto* reduce = term.as<Reduce>()) return reduce->mode == ReduceMode::mean;
   const auto* pool = term.as<Pool>();
@@ -65,6 +65,13 @@ bool ends_integer_contraction(Term bytes) {
          is_integer(sums[Role::w].type());
 }
 
+/// Whether it is at most so many nodes after a dequantisation.
+bool follows_dequantize(Term term, int nodes) {
+  if (term.as<Dequantize>()) return true;
+  return term && nodes > 0 &&
+         (follows_dequantize(term[0], nodes - 1) || follows_dequantize(term[1], nodes - 1));
+}
+
 /// The same values, as steps of the contraction's epilogue.
 Term rounded_in_place(Term bytes) {
   const Formula clip{Function::clip, lowest_of(bytes.type()), highest_of(bytes.type())};
@@ -85,6 +92,19 @@ Term pool_stored_values(Term term) {
       term.type(), term.dims());
 }
 
+Term round_once(Term term) {
+  const Term rounded = term[0].under(Function::add);
+  const Term quotient = rounded.under(Function::round);
+  if (!term.as<Convert>() || !is_byte(term.type()) || !is_byte(term[0][1].type())) return {};
+  constexpr int layer_nodes = 4;  // A contraction, a view, its bias and an activation.
+  const std::optional<double> scale = quotient[1].scalar();
+  if (!scale || !follows_dequantize(quotient.under(Function::div), layer_nodes)) return {};
+  // The two orders differ only on ties. Rounding errors decide those, unless the scale is exact.
+  int exponent = 0;
+  if (std::frexp(*scale, &exponent) == 0.5) return {};
+  return converted(quotient + term[0][1], term.type());
+}
+
 Term skip_requantization(Term term) {
   const Quantized outer = under_quantize(term);
   const Quantized inner = under_dequantize(outer.x);
@@ -92,6 +112,18 @@ Term skip_requantization(Term term) {
       inner.x && inner.scale.scalar() == outer.scale.scalar() &&
       inner.zero_point.scalar().value_or(0) == outer.zero_point.scalar().value_or(0);
   return undoes ? inner.x : Term();
+}
+
+Term quantize_parts(Term term) {
+  const Quantized result = under_quantize(term);
+  if (!result.x.as<Concat>() || !result.x.is_private()) return {};
+  std::vector<Argument> parts = result.x.arguments();
+  for (auto& [role, part] : parts) {
+    if (!under_dequantize(part).x) return {};
+    const Term steps = part / result.scale;
+    part = converted(result.zero_point ? steps + result.zero_point : steps, term.type());
+  }
+  return make_term(*result.x.kind(), parts, term.type(), term.dims());
 }
 
 Term requantize_sum(Term term) {
@@ -122,7 +154,7 @@ Term requantize_sum(Term term) {
     total = result.zero_point ? computed({Function::max}, {total, result.zero_point})
                               : computed(*relu, {total});
   }
-  return make_term(Convert{}, {{Role::x, total}}, term.type(), term.dims());
+  return converted(total, term.type());
 }
 
 }  // namespace keirin::detail

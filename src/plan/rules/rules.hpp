@@ -44,11 +44,16 @@ Term find_softmax(Term term);
 
 /// softmax(query * key, scaled and masked) * value.
 Term find_attention(Term term);
+/// Keys and values that are repeated for each query head of a group are read once.
+Term share_key_heads(Term term);
 
 // contractions.cpp: c is a convolution or matmul, and the rest are constants, one for each channel.
 
 /// Zeros around a convolution's input join its window's padding.
 Term absorb_padding(Term term);
+/// A matmul that reads a convolution's flattened result takes it in the order in which it lies,
+/// and has the rows of its constant weights reordered instead.
+Term flatten_channels_last(Term term);
 /// c - b is c + -b, which is the form that kernels and the next two rules know.
 Term negate_bias(Term term);
 /// (c + a) + b is c + (a + b), also if c is scaled.
@@ -71,8 +76,12 @@ Term spell_out_dequantize(Term term);
 
 /// Pooling goes before a dequantisation that has one scale and zero point.
 Term pool_stored_values(Term term);
+/// Between quantised layers, round(x / scale) + zero point is rounded only by its conversion.
+Term round_once(Term term);
 /// Quantising undoes dequantising with the same scale and zero point.
 Term skip_requantization(Term term);
+/// Dequantised tensors that are joined and then quantised are quantised and then joined.
+Term quantize_parts(Term term);
 /// The quantised sum of two dequantised tensors joins the integer contraction that makes one.
 Term requantize_sum(Term term);
 
