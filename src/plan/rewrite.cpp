@@ -6,71 +6,61 @@
 namespace keirin::detail {
 namespace {
 
-/// Operations that the graph spells out are recognised before fusion moves their parts.
-enum class Sweep : std::uint8_t { recognising, fusing, finishing };
+// A table for each sweep, in the order in which its rules are tried. Operations that the graph
+// spells out are recognised before fusion moves their parts.
 
-struct Entry {
-  Sweep sweep;
-  Rule rule;
+constexpr std::array recognising = {
+    on<Reshape, Transpose, Slice, Convert, Formula>(drop_identity),
+    on<Reshape, Transpose>(merge_views),
+    on<Reshape>(transpose_last),
+    on<Formula>(merge_linear_steps),
+    on<Formula>(find_gelu),
+    on<Formula>(find_gated_unit),
+    on<Formula>(find_norm),
+    on<Reshape>(find_group_norm),
+    on<Formula>(absorb_into_norm),
+    on<Formula>(find_softmax),
+    on<Operation>(find_attention),
+    on<Operation>(share_key_heads),
+    on<Operation>(absorb_padding),
+    on<Operation>(flatten_channels_last),
+    on<Operation>(pool_stored_values),
+    on<Convert>(round_once),
+    on<Convert>(skip_requantization),
+    on<Convert>(quantize_parts),
 };
 
-/// Within a sweep, in the order in which they are tried.
-constexpr Entry table[] = {
-    {Sweep::recognising, drop_identity},
-    {Sweep::recognising, merge_views},
-    {Sweep::recognising, transpose_last},
-    {Sweep::recognising, merge_linear_steps},
-    {Sweep::recognising, find_gelu},
-    {Sweep::recognising, find_gated_unit},
-    {Sweep::recognising, find_norm},
-    {Sweep::recognising, find_group_norm},
-    {Sweep::recognising, absorb_into_norm},
-    {Sweep::recognising, find_softmax},
-    {Sweep::recognising, find_attention},
-    {Sweep::recognising, share_key_heads},
-    {Sweep::recognising, absorb_padding},
-    {Sweep::recognising, flatten_channels_last},
-    {Sweep::recognising, pool_stored_values},
-    {Sweep::recognising, round_once},
-    {Sweep::recognising, skip_requantization},
-    {Sweep::recognising, quantize_parts},
-
-    {Sweep::fusing, drop_identity},
-    {Sweep::fusing, merge_views},
-    {Sweep::fusing, read_stored_operands},
-    {Sweep::fusing, spell_out_given_norm},
-    {Sweep::fusing, negate_bias},
-    {Sweep::fusing, merge_biases},
-    {Sweep::fusing, scale_before_bias},
-    {Sweep::fusing, scale_before_relu},
-    {Sweep::fusing, scale_weights},
-    {Sweep::fusing, requantize_sum},
-    {Sweep::fusing, compute_before_views},
-
-    {Sweep::finishing, spell_out_dequantize},
+constexpr std::array fusing = {
+    on<Reshape, Transpose>(drop_identity),
+    on<Reshape, Transpose>(merge_views),
+    on<Operation>(read_stored_operands),
+    on<Operation>(spell_out_given_norm),
+    on<Formula>(negate_bias),
+    on<Formula>(merge_biases),
+    on<Formula>(scale_before_bias),
+    on<Formula>(scale_before_relu),
+    on<Formula>(scale_weights),
+    on<Convert>(requantize_sum),
+    on<Formula, Convert>(compute_before_views),
 };
+
+constexpr std::array only_reading = {on<Operation>(read_stored_operands)};
+constexpr std::array finishing = {on<Dequantize>(spell_out_dequantize)};
 
 }  // namespace
 
 GraphData rewrite(const GraphData& graph) {
   Rewriter rewriter(graph);
-  std::vector<Rule> rules;
-  rules.reserve(std::size(table));
-  for (const Sweep sweep : {Sweep::recognising, Sweep::fusing, Sweep::finishing}) {
-    rules.clear();
-    for (const Entry& entry : table) {
-      if (entry.sweep == sweep) rules.push_back(entry.rule);
-    }
-    rewriter.sweep(rules, sweep == Sweep::recognising);
-  }
+  rewriter.sweep(recognising, Rewriter::Twins::shared);
+  rewriter.sweep(fusing);
+  rewriter.sweep(finishing);
   return std::move(rewriter).finish();
 }
 
 GraphData rewrite_literally(const GraphData& graph) {
   Rewriter rewriter(graph);
-  for (const Rule rule : {read_stored_operands, spell_out_dequantize}) {
-    rewriter.sweep({&rule, 1}, false);
-  }
+  rewriter.sweep(only_reading);
+  rewriter.sweep(finishing);
   return std::move(rewriter).finish();
 }
 

@@ -19,9 +19,13 @@ Rewriter::Rewriter(const GraphData& graph)
   }
 }
 
-void Rewriter::sweep(std::span<const Rule> rules, bool shares) {
+void Rewriter::sweep(std::span<const Rule> rules, Twins twins) {
+  const auto is_of_concern = [&](const Node& node) {
+    return std::ranges::any_of(rules, [&](const Rule& rule) { return rule.concerns(node); });
+  };
+  if (std::ranges::none_of(nodes_, is_of_concern)) return;
   rules_ = rules;
-  shares_ = shares;
+  twins_ = twins;
   const auto follow = [&](int& tensor) {
     if (facts_[tensor].replacement >= 0) tensor = facts_[tensor].replacement;
   };
@@ -76,13 +80,13 @@ int Rewriter::append(Node added) {
   if (has_read_side_output(node)) return result;
 
   const Term term(*this, result);
-  for (const Rule rule : rules_) {
-    const Term better = rule(term);
+  for (const Rule& rule : rules_) {
+    const Term better = rule.concerns(node) ? rule.apply(term) : Term();
     if (better && better.type() == term.type() && better.dims() == term.dims()) {
       return better.tensor();
     }
   }
-  return shares_ ? first_identical(node) : result;
+  return twins_ == Twins::shared ? first_identical(node) : result;
 }
 
 int Rewriter::first_identical(const Node& node) {

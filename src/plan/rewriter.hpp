@@ -7,9 +7,19 @@
 
 namespace keirin::detail {
 
-/// Gives an equivalent of the term, or none. One of another type or shape is ignored. A rule adds
-/// nodes and changes none, so a count of readers bears only on whether it pays.
-using Rule = Term (*)(Term term);
+struct Rule {
+  /// Gives an equivalent of the term, or none. One of another type or shape is ignored. It adds
+  /// nodes and changes none, so a count of readers bears only on whether it pays.
+  Term (*apply)(Term term);
+  unsigned kinds;  ///< A bit for each alternative of NodeKind on which it is tried.
+
+  bool concerns(const Node& node) const { return ((kinds >> node.kind.index()) & 1) != 0; }
+};
+
+template <class... Kinds>
+constexpr Rule on(Term (*apply)(Term)) {
+  return {apply, ((1U << NodeKind(Kinds{}).index()) | ...)};
+}
 
 class Rewriter {
  public:
@@ -21,11 +31,14 @@ class Rewriter {
     int replacement = -1;
   };
 
+  /// What becomes of nodes of one kind with the same inputs.
+  enum class Twins : std::uint8_t { kept, shared };
+
   explicit Rewriter(const GraphData& graph);
 
   /// Goes through the nodes in order. The first rule that fires replaces a node's result, and the
-  /// nodes that it adds meet the rules in turn. With `shares`, identical nodes become one.
-  void sweep(std::span<const Rule> rules, bool shares);
+  /// nodes that it adds meet the rules in turn.
+  void sweep(std::span<const Rule> rules, Twins twins = Twins::kept);
   GraphData finish() &&;
 
   const TensorData& tensor(int index) const { return tensors_[index]; }
@@ -47,7 +60,7 @@ class Rewriter {
   std::deque<Node> nodes_;  ///< Rules hold on to nodes while they add others.
   // Of the sweep under way.
   std::span<const Rule> rules_;
-  bool shares_ = false;
+  Twins twins_ = Twins::kept;
   std::unordered_map<std::string, int> result_by_key_;
 };
 

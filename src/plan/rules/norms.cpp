@@ -70,7 +70,7 @@ Term find_norm(Term term) {
 Term find_group_norm(Term term) {
   const Term flat = term[0];
   const auto* inner = flat.as<Norm>();
-  if (!term.as<Reshape>() || !inner || !flat.is_private() || inner->given_statistics) return {};
+  if (!inner || !flat.is_private() || inner->given_statistics) return {};
   const Term image = flat[Role::x][0];
   const Dims dims = term.dims();
   if (!flat[Role::x].as<Reshape>() || image.dims() != dims || dims.size() < 3 || flat.rank() != 3 ||

@@ -67,7 +67,6 @@ Term read_stored_operands(Term term) {
 }
 
 Term spell_out_dequantize(Term term) {
-  if (!term.as<Dequantize>()) return {};
   const std::vector<Argument> arguments = term.arguments();
   const auto is_grouped = [&](const Argument& it) {
     return has_groups(it.term.dims(), term.dims());

@@ -77,7 +77,7 @@ Term transpose_last(Term term) {
 }
 
 Term compute_before_views(Term term) {
-  if ((!term.as<Formula>() && !term.as<Convert>()) || term.dims().product() == 0) return {};
+  if (term.dims().product() == 0) return {};
   for (std::size_t position = 0; term[position]; ++position) {
     if (term[position].dims() == term.dims() && is_open(term[position])) return {};
   }

@@ -19,9 +19,9 @@ bool is_uniform(const Quantized& it) {
                              is_byte(it.zero_point.type())));
 }
 
-/// What the term quantises to bytes, if it does so uniformly.
+/// What a conversion quantises to bytes, if it does so uniformly.
 Quantized under_quantize(Term term) {
-  if (!term.as<Convert>() || !is_byte(term.type())) return {};
+  if (!is_byte(term.type())) return {};
   Term quotient = term[0];
   Term zero_point;
   if (quotient.as(Function::add) && quotient.is_private()) {
@@ -95,7 +95,7 @@ Term pool_stored_values(Term term) {
 Term round_once(Term term) {
   const Term rounded = term[0].under(Function::add);
   const Term quotient = rounded.under(Function::round);
-  if (!term.as<Convert>() || !is_byte(term.type()) || !is_byte(term[0][1].type())) return {};
+  if (!is_byte(term.type()) || !is_byte(term[0][1].type())) return {};
   constexpr int layer_nodes = 4;  // A contraction, a view, its bias and an activation.
   const std::optional<double> scale = quotient[1].scalar();
   if (!scale || !follows_dequantize(quotient.under(Function::div), layer_nodes)) return {};

@@ -1,4 +1,5 @@
-// Every rule. rewrite.cpp has the order in which they are tried, and rewriter.hpp their contract.
+// Every rule. rewrite.cpp says on which nodes and in which order they are tried, and rewriter.hpp
+// their contract.
 #pragma once
 
 #include "src/plan/term.hpp"
