@@ -8,6 +8,12 @@ option(KEIRIN_WITH_PYTHON "Build the Python package, if nanobind is to be had" $
 option(KEIRIN_WITH_AVX512 "Compile the AVX-512 kernels too" ON)
 option(KEIRIN_WARNINGS_AS_ERRORS "Fail on a compiler warning" OFF)
 
+if((CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12) OR
+   (CMAKE_CXX_COMPILER_ID STREQUAL "Clang" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 14))
+  message(FATAL_ERROR "Keirin needs GCC 12 or Clang 14 or later, and ${CMAKE_CXX_COMPILER} is "
+                      "version ${CMAKE_CXX_COMPILER_VERSION}")
+endif()
+
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
@@ -39,16 +45,25 @@ target_link_libraries(keirin PRIVATE hwy::hwy fmt::fmt nlohmann_json::nlohmann_j
                                      SQLite::SQLite3 Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(keirin PRIVATE -fno-semantic-interposition -fno-math-errno -ffp-contract=off)
 target_precompile_headers(keirin PRIVATE ${precompiled_headers})
-target_link_options(keirin PRIVATE LINKER:-Bsymbolic-functions)
+set(exports "${PROJECT_SOURCE_DIR}/cmake/exports.map")
+target_link_options(keirin PRIVATE LINKER:-Bsymbolic-functions "LINKER:--version-script=${exports}")
 target_compile_definitions(keirin PRIVATE KEIRIN_VERSION="${PROJECT_VERSION}")
 set_target_properties(keirin PROPERTIES VERSION ${PROJECT_VERSION}
-                                        SOVERSION ${PROJECT_VERSION_MAJOR})
+                                        SOVERSION ${PROJECT_VERSION_MAJOR}
+                                        LINK_DEPENDS "${exports}")
+# Clang does not carry KEIRIN_API from a function's declaration to its definition.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
+  set_target_properties(keirin PROPERTIES CXX_VISIBILITY_PRESET default)
+endif()
 
 # Highway compiles vector code for the compiler's baseline and for these targets, and no others.
 set(baselines "HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128")
 set(targets "HWY_AVX2$<$<BOOL:${KEIRIN_WITH_AVX512}>:|HWY_AVX3>")
 # The kernels need four lanes, and Highway would otherwise fall back to one with an older GCC.
 set(highway_definitions "HWY_DISABLED_TARGETS=(~(${baselines}|${targets}))" HWY_BROKEN_EMU128=0)
+if(hwy_FOUND AND hwy_VERSION VERSION_LESS 1.4)
+  list(APPEND highway_definitions HWY_REGISTERS=32)  # Only an Arm build accepts this version.
+endif()
 target_compile_definitions(keirin PRIVATE ${highway_definitions})
 
 if(dnnl_FOUND AND DNNL_CPU_RUNTIME STREQUAL "OMP")

@@ -45,11 +45,7 @@ if(Python3_FOUND)
   set_tests_properties(bench PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/bench")
 endif()
 
-add_test(NAME installed_package
-         COMMAND sh "${CMAKE_CURRENT_SOURCE_DIR}/installed_package.sh" "${CMAKE_COMMAND}"
-                 "${PROJECT_SOURCE_DIR}" "${PROJECT_BINARY_DIR}" -G "${CMAKE_GENERATOR}"
-                 "-DCMAKE_MAKE_PROGRAM=${CMAKE_MAKE_PROGRAM}"
-                 "-DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}" "-DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}")
+add_subdirectory(package)
 
 keirin_add_tests(tune SQLite::SQLite3)
 keirin_add_tests(stress)
