@@ -1,13 +1,17 @@
-# `make` builds, `make test` tests and `make demo` times ResNet-50's layers. See README.md.
+# `make` builds, `make test` tests and `make demo` times ResNet-50's layers. See CONTRIBUTING.md.
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 BUILD := cmake --build --preset release --parallel $(JOBS)
 KEIRIN := build/bin/keirin
 DEMO := --mode=P --max-ms-per-prb=300 --perf-template=none --versus=onednn --dir=FWD_I --mb=1
 
 CONDA := $(shell command -v micromamba || command -v mamba || command -v conda)
+ENVIRONMENT_FILE ?= environment.yml
 LIBRARIES := .deps/env/conda-meta/history
 LINTERS := .deps/linters/conda-meta/history
+ARM_LIBRARIES := .deps/arm/conda-meta/history
 LINT := .deps/linters/bin
+CLANG_TOOLS := $(LINT)
+CLANG := clang++-22
 PYTHON_PACKAGES := .deps/python/requirements.txt
 PYTHON := .deps/python/bin/python
 export PATH := $(PATH):$(CURDIR)/.deps/env/bin
@@ -17,7 +21,7 @@ export CCACHE_BASEDIR ?= $(CURDIR)
 export CCACHE_SLOPPINESS ?= pch_defines,time_macros
 
 files = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
-CXX_FILES = $(call files,'*.cpp' '*.hpp' '*.h')
+CXX_FILES = $(call files,'*.cpp' '*.hpp' '*.h' '*.cu' '*.cuh')
 PYTHON_FILES = $(call files,'*.py')
 
 require = for tool in $(1); do command -v $$tool >/dev/null || \
@@ -28,8 +32,14 @@ create_environment = rm -rf .deps/$(1) && \
   { $(CONDA) env create --yes --quiet --prefix "$(CURDIR)/.deps/$(1)" --file $< || \
     { rm -rf .deps/$(1); false; }; }
 
-.PHONY: test-wheel stubs
-.PHONY: all demo test test-benchdnn bench lint format clean
+# Configures the preset $(1), which leaves the rule's target only if that succeeds.
+configure = ccache=$$(command -v ccache); \
+  CMAKE_CXX_COMPILER_LAUNCHER="$$ccache" CMAKE_CUDA_COMPILER_LAUNCHER="$$ccache" \
+  cmake --preset $(1) $$(command -v ninja >/dev/null && echo -G Ninja) $(CMAKE_OPTIONS) || \
+  { rm -f $@; exit 1; }
+
+.PHONY: all demo bench lint tidy format stubs dependencies clean
+.PHONY: test test-wheel test-asan test-tsan test-neon test-benchdnn
 
 all: build/CMakeCache.txt
 	$(BUILD)
@@ -48,6 +58,12 @@ test-wheel: all
 stubs: build/CMakeCache.txt
 	$(BUILD) --target keirin_stubs
 
+# Depend mode spares ccache a run of the preprocessor on every miss.
+test-asan test-tsan test-neon: export CCACHE_DEPEND ?= 1
+test-asan test-tsan test-neon: test-%: build/%/CMakeCache.txt
+	cmake --build --preset $* --parallel $(JOBS)
+	ctest --preset $* --parallel $(JOBS)
+
 test-benchdnn: build/CMakeCache.txt
 	$(BUILD) --target keirin_cli
 	sh tests/cli/benchdnn_suites.sh $(KEIRIN) ../shared/benchdnn all
@@ -57,39 +73,61 @@ bench: build/CMakeCache.txt
 	$(BUILD) --target keirin_cli keirin_peaks
 	python3 bench/run.py $(BENCH_OPTIONS)
 
-lint: $(LINTERS) | $(LIBRARIES)
-	@$(call require,git cmake $${CXX:-c++})
-	@$(LINT)/clang-format --dry-run --Werror $(CXX_FILES)
+lint: $(LINTERS)
+	@$(call require,git)
+	@$(CLANG_TOOLS)/clang-format --dry-run --Werror $(CXX_FILES)
 	$(LINT)/ruff check $(PYTHON_FILES)
 	$(LINT)/ruff format --check $(PYTHON_FILES)
 	$(LINT)/mypy --strict --python-executable $(PYTHON) $(filter-out tests/%,$(PYTHON_FILES))
-	cmake --preset lint --log-level=WARNING
-	@echo "clang-tidy: $(words $(filter %.cpp,$(CXX_FILES))) files, a few seconds each"
-	@echo $(filter %.cpp,$(CXX_FILES)) | xargs -n 1 -P $(JOBS) $(LINT)/clang-tidy --quiet -p build/lint
+	@$(MAKE) --no-print-directory tidy
+
+# Reads those of the files that this machine can build, the longest first. Precompiled headers
+# save two thirds of the time, and must come from the clang that clang-tidy is made of.
+tidy: $(LINTERS) | $(LIBRARIES)
+	@$(call require,git cmake ninja)
+	cmake --preset lint --log-level=WARNING $(CMAKE_OPTIONS) \
+	  -DCMAKE_CXX_COMPILER="$(abspath $(CLANG_TOOLS))/$(CLANG)"
+	ninja -C build/lint -j $(JOBS) $$(ninja -C build/lint -t targets all | grep -o '^[^:]*\.pch')
+	@for file in $$(ls -S $(filter %.cpp,$(CXX_FILES))); do \
+	  if grep -qF "/$$file\"" build/lint/compile_commands.json; then echo $$file; \
+	  else echo "clang-tidy: skipping $$file, which is not built here" >&2; fi; \
+	done | xargs -n 1 -P $(JOBS) $(CLANG_TOOLS)/clang-tidy --quiet -p build/lint
 
 format: $(LINTERS)
 	@$(call require,git)
-	@$(LINT)/clang-format -i $(CXX_FILES)
+	@$(CLANG_TOOLS)/clang-format -i $(CXX_FILES)
 	$(LINT)/ruff format $(PYTHON_FILES)
+
+dependencies: $(LIBRARIES) $(LINTERS) $(PYTHON_PACKAGES)
 
 clean:
 	rm -rf build
 
 build/CMakeCache.txt: | $(LIBRARIES)
 	@$(call require,cmake $${CXX:-c++})
-	cmake --preset release $$(command -v ninja >/dev/null && echo -G Ninja) \
-	  -DCMAKE_CXX_COMPILER_LAUNCHER="$$(command -v ccache)" $(CMAKE_OPTIONS) || { rm -f $@; exit 1; }
+	$(call configure,release)
+
+build/asan/CMakeCache.txt build/tsan/CMakeCache.txt: build/%/CMakeCache.txt: | $(LIBRARIES)
+	@$(call require,cmake clang++)
+	$(call configure,$*)
+
+build/neon/CMakeCache.txt: | $(ARM_LIBRARIES)
+	@$(call require,cmake aarch64-linux-gnu-g++ qemu-aarch64)
+	$(call configure,neon)
 
 # Without these, CMake uses installed packages or downloads them.
-$(LIBRARIES): environment.yml
+$(LIBRARIES): $(ENVIRONMENT_FILE)
 	@$(if $(CONDA),echo "Creating .deps/env from $<" && $(call create_environment,env) || true)
 
 $(LINTERS): .ci/linters.yml
-	$(if $(CONDA),,$(error The linters need micromamba, mamba or conda, and none is on the PATH))
-	@echo "Creating .deps/linters from $<" && $(call create_environment,linters)
+$(ARM_LIBRARIES): .ci/arm.yml
+$(ARM_LIBRARIES): export CONDA_SUBDIR := linux-aarch64
+$(LINTERS) $(ARM_LIBRARIES): .deps/%/conda-meta/history:
+	$(if $(CONDA),,$(error .deps/$* needs micromamba, mamba or conda, and none is on the PATH))
+	@echo "Creating .deps/$* from $<" && $(call create_environment,$*)
 
 # Without these, CMake leaves the Python package out.
-build/CMakeCache.txt lint: | $(PYTHON_PACKAGES)
+build/CMakeCache.txt lint tidy: | $(PYTHON_PACKAGES)
 $(PYTHON_PACKAGES): tests/python/requirements.txt
 	@echo "Creating .deps/python from $<" && python3 -m venv --clear .deps/python && \
 	  $(PYTHON) -m pip install --quiet --requirement $< && cp $< $@ || rm -rf .deps/python

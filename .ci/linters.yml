@@ -6,6 +6,6 @@ channels:
 dependencies:
   - clang-format=22.1.0
   - clang-tools=22.1.0
-  - clang-22=22.1.0  # For the compiler's own headers, which clang-tidy reads.
+  - clang-22=22.1.0  # Precompiles headers for clang-tidy, and brings the compiler's own.
   - mypy=2.3
   - ruff=0.16

@@ -9,9 +9,10 @@ target_link_libraries(keirin_commands PUBLIC keirin
 # Only the loops over elements gain from the optimiser. The rest builds much sooner without it.
 target_compile_options(keirin_commands PRIVATE -Og)
 target_precompile_headers(keirin_commands PRIVATE ${precompiled_headers})
-list(FILTER sources INCLUDE REGEX "/cli/(check|time)/|/(case|norm)\\.cpp$")
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2>
-                                                  SKIP_PRECOMPILE_HEADERS ON)
+if(NOT KEIRIN_CHECK AND NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
+  list(FILTER sources INCLUDE REGEX "/cli/(check|time)/|/(case|norm)\\.cpp$")
+  set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
+endif()
 
 add_executable(keirin_cli main.cpp)
 target_link_libraries(keirin_cli PRIVATE keirin_commands)

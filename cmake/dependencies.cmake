@@ -48,7 +48,12 @@ foreach(option HWY_ENABLE_TESTS HWY_ENABLE_EXAMPLES HWY_ENABLE_CONTRIB HWY_ENABL
 endforeach()
 
 find_package(Threads REQUIRED)
-keirin_require(hwy 1.4 https://github.com/google/highway/archive/refs/tags/1.4.0.tar.gz)
+set(oldest_highway 1.4)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  set(oldest_highway 1.3)
+endif()
+keirin_require(hwy ${oldest_highway}
+               https://github.com/google/highway/archive/refs/tags/1.4.0.tar.gz)
 if(NOT TARGET hwy::hwy)
   add_library(hwy::hwy ALIAS hwy)
 endif()

@@ -12,7 +12,8 @@ function(keirin_add_benchdnn_test what)
   add_test(NAME benchdnn_${what}
            COMMAND sh "${CMAKE_CURRENT_SOURCE_DIR}/benchdnn_suites.sh" $<TARGET_FILE:keirin_cli>
                    "${KEIRIN_BENCHDNN_FOLDER}" ${what} ${ARGN})
-  set_tests_properties(benchdnn_${what} PROPERTIES SKIP_RETURN_CODE 77)
+  set_tests_properties(benchdnn_${what} PROPERTIES SKIP_RETURN_CODE 77
+                       ENVIRONMENT "EMULATOR=${CMAKE_CROSSCOMPILING_EMULATOR}")
 endfunction()
 keirin_add_benchdnn_test(list)
 keirin_add_benchdnn_test(smoke)

@@ -5,7 +5,8 @@
 #
 # FOLDER has inputs/, listed/ and counts.tsv. `list` compares what each file expands to with the
 # latter two. The others run those files, with the options, and show all but the passes and skips.
-# The status is 77, which CTest takes for a skip, if there is no FOLDER.
+# The status is 77, which CTest takes for a skip, if there is no FOLDER. A cross-compiled KEIRIN
+# runs in the environment's EMULATOR.
 set -eu
 keirin=$1 folder=$2 what=$3
 shift 3
@@ -17,7 +18,7 @@ output=$(mktemp)
 trap 'rm -f "$output"' EXIT
 
 bench() {
-  "$keirin" bench "$@" "--${file%%/*}" "--batch=$folder/inputs/$file" > "$output"
+  ${EMULATOR-} "$keirin" bench "$@" "--${file%%/*}" "--batch=$folder/inputs/$file" > "$output"
 }
 
 check_list() {
