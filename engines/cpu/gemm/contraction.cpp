@@ -1,6 +1,7 @@
 #include "engines/cpu/gemm/contraction.hpp"
 
 #include "engines/cpu/gemm/prepared.hpp"
+#include "engines/cpu/gemm/quantization.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -42,9 +43,13 @@ class Contraction {
     return scratch_.workspace(blocking_.threads()) + parts * part_floats() * sizeof(float);
   }
   std::optional<Packing> packing() const { return right_->packing(); }
-  void pack(const Context& context) const { right_->pack(context); }
+  void pack(const Context& context) const {
+    if (kernels_.sums_integers) check_zero_points(context.arguments);
+    right_->pack(context);
+  }
 
   void run(Context context) const {
+    if (kernels_.sums_integers) check_zero_points(context.arguments);
     context.threads = std::min(context.threads, blocking_.threads());
     context.parallel_for(blocking_.tasks(), [&](std::int64_t index, int worker) {
       multiply({blocking_.task(index), context, scratch_.at<std::byte>(context, worker, 0)});

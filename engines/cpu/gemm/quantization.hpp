@@ -26,6 +26,10 @@ std::vector<Role> weight_roles(const Problem& problem);
 std::vector<Arithmetic> arithmetics_for(const Problem& problem, InstructionSet set,
                                         bool packed_whole);
 
+/// A zero point is data, so only a run can tell whether every 8-bit value less it fits in s16.
+/// Throws if one does not, among those that have a buffer.
+void check_zero_points(const Arguments& arguments);
+
 /// One config for each of the arithmetics, with that as its knob. That of `corrected_quads` falls
 /// back to `s16_pairs` for weights that need many corrections.
 std::vector<Config> for_each_arithmetic(const std::vector<Arithmetic>& arithmetics,
