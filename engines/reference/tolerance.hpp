@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <functional>
 #include <keirin/problem.hpp>
 #include <limits>
 
@@ -63,6 +64,7 @@ class Sum {
     magnitudes_[0] += std::abs(term.value);
     inherited_ += term.tolerance;
     ++terms_;
+    count_repeat(term.value);
   }
 
   /// Adds a[i] * b[i]. Nearly all of the engine's time goes here, hence the separate lanes.
@@ -83,6 +85,9 @@ class Sum {
     values_ = values;
     magnitudes_ = magnitudes;
     terms_ += count;
+    if (count > few_terms && (is_constant(a, count) || is_constant(b, count))) {
+      count_repeats(a, b, count);
+    }
   }
 
   /// The sum of the terms' absolute values.
@@ -90,23 +95,50 @@ class Sum {
 
   /// No partial sum exceeds the magnitude, and roundings fall either way, so their effect grows
   /// with the root of their number. The worst case, n roundings one way, would hide a wrong term.
+  /// But equal terms do round one way, for as long as the partial sum keeps its exponent. So each
+  /// pair of them counts too, by as much as gives n equal terms their worst case of n / 2.
   Expected total() const {
-    const double error = arithmetic_error + 2 * roundoff * std::sqrt(static_cast<double>(terms_));
+    const double error = arithmetic_error + 2 * roundoff * std::sqrt(terms_ + equal_pairs_ / 8);
     return rounded(across(values_), inherited_ + error * magnitude(), 0);
   }
 
   Expected mean() const { return total() / Expected{static_cast<double>(terms_)}; }
 
  private:
+  /// Up to this many, the worst case is within the usual bound.
+  static constexpr int few_terms = 28;
   static constexpr int lanes = 4;
   using Lanes = std::array<double, lanes>;
 
   static double across(const Lanes& sums) { return (sums[0] + sums[1]) + (sums[2] + sums[3]); }
 
+  static bool is_constant(const double* values, std::int64_t count) {
+    return std::adjacent_find(values, values + count, std::not_equal_to()) == values + count;
+  }
+
+  /// Sees the equal terms that come in a row. Adding zero is exact.
+  void count_repeat(double term) {
+    repeats_ = term == last_term_ && term != 0 ? repeats_ + 1 : 0;
+    equal_pairs_ += repeats_;
+    last_term_ = term;
+  }
+
+  /// With one factor constant, as when it is broadcast, the terms repeat wherever the other does.
+  void count_repeats(const double* a, const double* b, std::int64_t count) {
+    std::vector<double> terms(count);
+    std::transform(a, a + count, b, terms.begin(), std::multiplies());
+    std::erase_if(terms, [](double term) { return term == 0 || std::isnan(term); });
+    std::ranges::sort(terms);
+    for (const double term : terms) count_repeat(term);
+  }
+
   Lanes values_ = {};
   Lanes magnitudes_ = {};
   double inherited_ = 0;
   std::int64_t terms_ = 0;
+  double last_term_ = 0;
+  double repeats_ = 0;
+  double equal_pairs_ = 0;
 };
 
 }  // namespace keirin::engines::definitions

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "tests/support/refusal.hpp"
 #include "tests/support/trial.hpp"
 
 namespace keirin::test {
@@ -212,6 +213,38 @@ TEST(Matmul, AWeightAtItsZeroPointSilencesAnOutlier) {
     const Quantization quantization{trial.constant("scale", bf16, {2, 19}, all_equal(0.25)),
                                     trial.constant("zero", u4, {2, 19}, all_equal(7))};
     expect_all_equal(trial, trial.output("y", matmul(x, dequantize(w, quantization))), 63 * 0.5);
+  }
+}
+
+TEST(Matmul, AZeroPointBeyondSixteenBitsIsAnErrorAndAnyOtherIsExact) {
+  for (const bool of_weights : {false, true}) {
+    const auto product = [&](double zero_point) {
+      Trial trial;
+      Tensor x = trial.input("x", u8, {20, 3}, all_equal(255));
+      Tensor w = trial.constant("w", s8, {3, 20}, all_equal(-128));
+      Tensor& shifted = of_weights ? w : x;
+      shifted = dequantize(shifted,
+                           {.zero_point = trial.constant("zero", s32, {1}, all_equal(zero_point))});
+      const auto y = trial.output("y", matmul(x, w));
+      return trial.run(plan_of(trial))[y].back();
+    };
+    for (const double zero : {-32512, 32512}) {
+      EXPECT_EQ(product(zero), of_weights ? 3 * 255 * (-128 - zero) : 3 * (255 - zero) * -128);
+    }
+    EXPECT_REFUSED("_zero_point is 40000", product(40000));
+    EXPECT_REFUSED("_zero_point is -32513", product(-32513));
+  }
+}
+
+TEST(Matmul, TermsThatRepeatRoundOneWayAndTheToleranceKnowsIt) {
+  for (const Values& weights : {all_equal(13), uniform(0, 15)}) {
+    Trial trial;
+    const auto x = trial.input("x", f32, {24, 700}, uniform(-2, 2), strided({1, 0}));
+    const auto y = trial.output("y", matmul(x, trial.input("w", u4, {700, 20}, weights)));
+    EXPECT_EQ(trial.faults_of_every_candidate(), "");
+    // It is still far below one term, which is about a 700th of the sum.
+    const Expected first = trial.expectations(plan_of(trial)).at(y)[0];
+    EXPECT_LT(first.tolerance, std::abs(first.value) / 700 / 50);
   }
 }
 

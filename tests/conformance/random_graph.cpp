@@ -6,7 +6,8 @@ namespace {
 /// Draws each kind of operation.
 class Operations {
  public:
-  Operations(Dice& dice, Tensors& tensors) : dice_(dice), tensors_(tensors) {}
+  Operations(Dice& dice, Tensors& tensors, int narrow_size)
+      : dice_(dice), tensors_(tensors), narrow_size_(narrow_size) {}
 
   Tensor draw(OpKind kind) {
     switch (kind) {
@@ -50,7 +51,7 @@ class Operations {
     return dice_.one_in(3) ? dice_.between(1, 6)
                            : dice_.pick({4, 8, 16, 16, 24, 32, 48, 64}) + dice_.between(-1, 1);
   }
-  std::int64_t narrow() { return dice_.one_in(80) ? 0 : dice_.between(1, 3); }
+  std::int64_t narrow() { return dice_.one_in(80) ? 0 : dice_.between(1, narrow_size_); }
 
   /// At most two axes are wide, which keeps the tensor small.
   Dims shape(int rank) {
@@ -315,13 +316,14 @@ class Operations {
 
   Dice& dice_;
   Tensors& tensors_;
+  int narrow_size_;
 };
 
 }  // namespace
 
-Graph random_graph(OpKind kind, Dice& dice) {
+Graph random_graph(OpKind kind, Dice& dice, int narrow_size) {
   Tensors tensors(dice);
-  tensors.finish(Operations(dice, tensors).draw(kind));
+  tensors.finish(Operations(dice, tensors, narrow_size).draw(kind));
   return std::move(tensors.graph);
 }
 

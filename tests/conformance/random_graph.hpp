@@ -5,6 +5,7 @@
 
 namespace keirin::test {
 
-Graph random_graph(OpKind kind, Dice& dice);
+/// The narrow axes, such as the batch, have up to `narrow_size` elements.
+Graph random_graph(OpKind kind, Dice& dice, int narrow_size = 3);
 
 }  // namespace keirin::test

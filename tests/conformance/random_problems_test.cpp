@@ -1,13 +1,12 @@
 // Every candidate of every engine, on every instruction set, against the reference, on random
-// problems. KEIRIN_TEST_SEED is the first graph's seed, and KEIRIN_TEST_COUNT the number of graphs
-// for each kind of operation. A failure prints its seed and its problem.
+// problems: one graph of each kind for each seed. A failure prints its seed and its problem.
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 #include <unistd.h>
 
 #include <cmath>
 #include <csignal>
-#include <cstdlib>
+#include <cstring>
 
 #include "tests/conformance/random_graph.hpp"
 #include "tests/support/trial.hpp"
@@ -18,11 +17,6 @@ namespace {
 constexpr int kinds = std::variant_size_v<Operation>;
 /// Of the largest output before the epilogue.
 constexpr double winograd_bound = 2e-5;
-
-std::uint64_t setting(const char* variable, std::uint64_t otherwise) {
-  const char* text = std::getenv(variable);
-  return text != nullptr ? std::stoull(text) : otherwise;
-}
 
 std::string under_test;
 
@@ -77,6 +71,15 @@ Values values_for(const Problem& problem, const Operand& operand, std::uint64_t 
       if (is_integer(type)) return uniform(lowest_of(type), highest_of(type), seed);
       return is_product ? uniform(-1.05, -0.95, seed) : uniform(-2, 2, seed);
   }
+}
+
+std::vector<Values> values_of(const Problem& problem, Dice& dice) {
+  std::vector<Values> values;
+  values.reserve(problem.operands.size());
+  for (const Operand& operand : problem.operands) {
+    values.push_back(values_for(problem, operand, dice.bits()));
+  }
+  return values;
 }
 
 /// Weights and parameters are constants in some problems, and change in the others.
@@ -150,18 +153,14 @@ void expect_round_trips(const Problem& problem, const Trial& trial) {
   EXPECT_EQ(plan.steps()[0].problem.text(), problem.text());
 }
 
-void check(Problem problem, std::uint64_t seed, Dice& dice) {
-  if (dice.one_in(2)) freeze_parameters(problem);
+void check_candidates(Problem problem, std::uint64_t seed, Dice& dice) {
   problem.numerics.deterministic = dice.one_in(8);
   const int threads = dice.pick({1, 1, 1, 3, 3, 3, 7, 7, 64});
   under_test = fmt::format("seed {}, {} threads: {}\n", seed, threads, problem.text());
   SCOPED_TRACE(under_test);
-  std::vector<Values> values;
-  values.reserve(problem.operands.size());
-  for (const Operand& operand : problem.operands) {
-    values.push_back(values_for(problem, operand, dice.bits()));
-  }
-  Trial trial(problem, values);
+  const std::vector<Values> values = values_of(problem, dice);
+  using enum Fence;
+  Trial trial(problem, values, dice.pick({none, before, after, after}));
   trial.skew = dice.pick({0, 1, 3});
   expect_round_trips(problem, trial);
 
@@ -182,18 +181,59 @@ void check(Problem problem, std::uint64_t seed, Dice& dice) {
   }
 }
 
-class RandomProblems : public testing::TestWithParam<int> {};
+bool have_the_same_bits(const Outcome& a, const Outcome& b) {
+  return std::ranges::all_of(a.outputs, [&](const auto& output) {
+    return std::ranges::equal(std::as_bytes(std::span(output.second)),
+                              std::as_bytes(std::span(b[output.first])));
+  });
+}
+
+void check_determinism(Problem problem, std::uint64_t seed, Dice& dice) {
+  constexpr std::int64_t most_elements = 400'000;  // Filling more would take too long.
+  const auto elements = [](const Operand& operand) { return operand.spec.elements(); };
+  if (elements(std::ranges::max(problem.operands, {}, elements)) > most_elements) return;
+  problem.numerics.deterministic = true;
+  under_test = fmt::format("seed {}: {}\n", seed, problem.text());
+  SCOPED_TRACE(under_test);
+  const Trial trial(problem, values_of(problem, dice), Fence::after);
+  const auto run_on = [&](int threads) {
+    return trial.run(shared_runtime(threads).plan(trial.graph, {.numerics = problem.numerics}));
+  };
+  const Outcome alone = run_on(1);
+  for (const int threads : {2, 7}) {
+    const Outcome outcome = run_on(threads);
+    ASSERT_EQ(outcome.faults, "");
+    ASSERT_EQ(outcome.tag, alone.tag) << "on " << threads << " threads";
+    ASSERT_TRUE(have_the_same_bits(outcome, alone)) << "on " << threads << " threads";
+  }
+}
+
+class RandomProblems : public testing::TestWithParam<int> {
+ protected:
+  static void check_each(void (*check)(Problem, std::uint64_t seed, Dice&), int usual_count,
+                         int narrow_size) {
+    std::signal(SIGSEGV, name_problem_on_crash);
+    for (const std::uint64_t seed : seeds(usual_count)) {
+      Dice dice(seed << 8 | GetParam());
+      // The reference accepts anything, so its plan shows each piece as the graph has it.
+      const Plan pieces =
+          reference_plan(random_graph(static_cast<OpKind>(GetParam()), dice, narrow_size));
+      for (PlanStep step : pieces.steps()) {
+        if (dice.one_in(2)) freeze_parameters(step.problem);
+        check(step.problem, seed, dice);
+      }
+      if (HasFailure()) return;
+    }
+  }
+};
 
 TEST_P(RandomProblems, EveryCandidateAgreesWithTheReference) {
-  std::signal(SIGSEGV, name_problem_on_crash);
-  const std::uint64_t first = setting("KEIRIN_TEST_SEED", 1);
-  const std::uint64_t count = setting("KEIRIN_TEST_COUNT", 100);
-  for (std::uint64_t seed = first; seed < first + count && !HasFailure(); ++seed) {
-    Dice dice(seed * kinds + GetParam());
-    // The reference accepts anything, so its plan shows each piece as the graph has it.
-    const Plan pieces = reference_plan(random_graph(static_cast<OpKind>(GetParam()), dice));
-    for (const PlanStep& step : pieces.steps()) check(step.problem, seed, dice);
-  }
+  check_each(check_candidates, 100, 3);
+}
+
+/// Larger problems, so that kernels share them out.
+TEST_P(RandomProblems, DeterministicGivesTheSameBitsOnAnyThreads) {
+  check_each(check_determinism, 12, 24);
 }
 
 INSTANTIATE_TEST_SUITE_P(Of, RandomProblems, testing::Range(0, kinds),

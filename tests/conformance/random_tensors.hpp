@@ -2,31 +2,10 @@
 #pragma once
 
 #include <keirin/functions.hpp>
-#include <random>
+
+#include "tests/support/dice.hpp"
 
 namespace keirin::test {
-
-/// It uses no distribution of the standard library's, so a seed means the same everywhere.
-class Dice {
- public:
-  explicit Dice(std::uint64_t seed) : bits_(seed) {}
-
-  std::uint64_t bits() { return bits_(); }
-  int between(int low, int high) { return low + static_cast<int>(bits() % (high - low + 1)); }
-  bool one_in(int count) { return bits() % count == 0; }
-  template <class T>
-  T pick(std::initializer_list<T> choices) {
-    return choices.begin()[bits() % choices.size()];
-  }
-  /// A value of an enumeration.
-  template <class Enum>
-  Enum up_to(Enum last) {
-    return static_cast<Enum>(between(0, static_cast<int>(last)));
-  }
-
- private:
-  std::mt19937_64 bits_;
-};
 
 /// Draws the tensors around an operation. Most of a graph's tensors share its type and layout, as
 /// in a real network, so that the specialised engines get their turn.

@@ -5,6 +5,7 @@
 #include <numeric>
 #include <random>
 
+#include "tests/support/dice.hpp"
 #include "tests/support/engines.hpp"
 
 namespace keirin::test {
@@ -156,7 +157,7 @@ TEST(RandomGraphs, GiveTheSameValuesFusedOrSplitAndWithOrWithoutCopies) {
                               needs::layout(Role::result, row_major)}),
                     stand_in("test.apart", {OpKind::pointwise}, {}, 999)});
   const Filter filters[] = {{.keep = {"reference"}}, {.keep = {"test."}}, {.skip = {"test."}}};
-  for (unsigned seed = 0; seed < 600; ++seed) {
+  for (const unsigned seed : seeds(600)) {
     const RandomGraph graph(seed);
     for (const Filter& filter : filters) {
       const Outcome outcome = graph.trial.run(runtime.plan(graph.trial.graph, {filter}));

@@ -1,5 +1,8 @@
 #include "tests/support/buffer.hpp"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <cmath>
 #include <cstring>
 
@@ -9,6 +12,10 @@ namespace {
 constexpr std::byte poison{0xff};
 /// Several of the widest vectors, and an alignment that suits them all.
 constexpr std::size_t guard_bytes = 256;
+
+std::size_t round_up(std::size_t bytes, std::size_t unit) {
+  return (bytes + unit - 1) / unit * unit;
+}
 
 }  // namespace
 
@@ -28,18 +35,33 @@ Values uniform(double low, double high, std::uint64_t seed) {
   };
 }
 
-Buffer::Buffer(const TensorSpec& spec, int skew) : spec_(spec) {
-  const std::size_t skew_bytes = skew * ((bits_of(spec.type) + 7) / 8);
-  bytes_.assign(3 * guard_bytes + skew_bytes + spec.bytes(), poison);
+Buffer::Buffer(const TensorSpec& spec, int skew, Fence fence) : spec_(spec) {
+  const std::size_t element_bytes = (bits_of(spec.type) + 7) / 8;
   start_ =
-      2 * guard_bytes - reinterpret_cast<std::uintptr_t>(bytes_.data()) % guard_bytes + skew_bytes;
+      fence == Fence::before ? 0 : guard_bytes + (fence == Fence::none ? skew * element_bytes : 0);
+  const std::size_t size =
+      start_ + (fence == Fence::after ? round_up(spec.bytes(), std::max(spec.alignment, 1))
+                                      : spec.bytes() + guard_bytes);
+  const std::size_t page = sysconf(_SC_PAGESIZE);
+  const std::size_t usable = round_up(size, page);
+  const std::size_t total = page + usable + page;
+  void* const address = mmap(nullptr, total, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (address == MAP_FAILED) throw std::bad_alloc();
+  mapping_.reset(address, [total](void* mapped) { munmap(mapped, total); });
+  std::byte* const first = static_cast<std::byte*>(address) + page;
+  mprotect(first, usable, PROT_READ | PROT_WRITE);
+  bytes_ = {fence == Fence::after ? first + usable - size : first, size};
+  std::ranges::fill(bytes_, poison);
 }
 
-Buffer::Buffer(const TensorSpec& spec, const Values& values, int skew) : Buffer(spec, skew) {
+Buffer::Buffer(const TensorSpec& spec, const Values& values, int skew, Fence fence)
+    : Buffer(spec, skew, fence) {
   for (std::int64_t position = 0, count = spec.elements(); position < count; ++position) {
     write_element(spec.type, data(), spec.offset_of(position), values(position));
   }
 }
+
+std::vector<std::byte> Buffer::bytes_with_guards() const { return {bytes_.begin(), bytes_.end()}; }
 
 std::vector<double> Buffer::values_as(Type type) const {
   std::vector<double> values(spec_.elements());
@@ -50,7 +72,7 @@ std::vector<double> Buffer::values_as(Type type) const {
 }
 
 bool Buffer::surroundings_intact() const {
-  std::vector<std::byte> bytes = bytes_;
+  std::vector<std::byte> bytes = bytes_with_guards();
   const int bits = bits_of(spec_.type);
   // Poisons the elements, in one piece if they are dense, as a large workspace is.
   const std::int64_t piece = bits >= 8 && spec_.has_layout(row_major) ? spec_.elements() : 1;

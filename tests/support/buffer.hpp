@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <keirin/problem.hpp>
+#include <memory>
 #include <vector>
 
 namespace keirin::test {
@@ -15,13 +16,18 @@ Values all_equal(double value);
 /// Evenly spread over low..high, and the same for the same seed.
 Values uniform(double low, double high, std::uint64_t seed = 1);
 
+/// The end of a tensor that touches an unmapped page, where even a read whose value is never used
+/// is a crash.
+enum class Fence : std::uint8_t { none, before, after };
+
 /// Every byte starts as poison: NaN in each float type. That includes a guard zone on either side
 /// and the gaps between strided elements, so a stray read spoils a result and a stray write shows.
 class Buffer {
  public:
-  /// The first element lies `skew` elements past an address that suits any vector.
-  explicit Buffer(const TensorSpec& spec, int skew = 0);
-  Buffer(const TensorSpec& spec, const Values& values, int skew = 0);
+  /// The first element lies `skew` elements past an address that suits any vector, unless a fence
+  /// places it. That takes the place of one guard zone.
+  explicit Buffer(const TensorSpec& spec, int skew = 0, Fence fence = Fence::none);
+  Buffer(const TensorSpec& spec, const Values& values, int skew = 0, Fence fence = Fence::none);
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   Buffer(Buffer&&) = default;
@@ -31,7 +37,7 @@ class Buffer {
   const TensorSpec& spec() const { return spec_; }
   std::byte* data() { return bytes_.data() + start_; }
   const std::byte* data() const { return bytes_.data() + start_; }
-  const std::vector<std::byte>& bytes_with_guards() const { return bytes_; }
+  std::vector<std::byte> bytes_with_guards() const;
 
   /// The elements in logical row-major order.
   std::vector<double> values() const { return values_as(spec_.type); }
@@ -41,7 +47,8 @@ class Buffer {
 
  private:
   TensorSpec spec_;
-  std::vector<std::byte> bytes_;
+  std::shared_ptr<void> mapping_;
+  std::span<std::byte> bytes_;
   std::size_t start_;
 };
 

@@ -7,17 +7,18 @@
 namespace keirin::test {
 namespace {
 
-Constant constant_of(const TensorSpec& spec, const Values& values) {
-  const auto buffer = std::make_shared<const Buffer>(spec, values);
+Constant constant_of(const TensorSpec& spec, const Values& values, Fence fence) {
+  const auto buffer = std::make_shared<const Buffer>(spec, values, 0, fence);
   return Constant::borrow(buffer->data(), spec.bytes(), buffer);
 }
 
-std::vector<Constant> constants_of(const Problem& problem, const std::vector<Values>& values) {
+std::vector<Constant> constants_of(const Problem& problem, const std::vector<Values>& values,
+                                   Fence fence) {
   std::vector<Constant> constants;
   for (std::size_t slot = 0; slot < problem.operands.size(); ++slot) {
     const Operand& operand = problem.operands[slot];
     if (operand.access == Access::constant)
-      constants.push_back(constant_of(operand.spec, values[slot]));
+      constants.push_back(constant_of(operand.spec, values[slot], fence));
   }
   return constants;
 }
@@ -53,8 +54,10 @@ const Runtime& shared_runtime(int threads, const std::string& instruction_set) {
   return runtimes.at(key);
 }
 
-Trial::Trial(const Problem& problem, const std::vector<Values>& values)
-    : graph(problem, constants_of(problem, values)), numerics(problem.numerics) {
+Trial::Trial(const Problem& problem, const std::vector<Values>& values, Fence fence)
+    : graph(problem, constants_of(problem, values, fence)),
+      numerics(problem.numerics),
+      fence_(fence) {
   std::optional<Uid> overwritten;
   for (Uid slot = 0; slot < std::ssize(problem.operands); ++slot) {
     const Access access = problem.operands[slot].access;
@@ -76,7 +79,7 @@ Tensor Trial::input(const std::string& name, Type type, const Dims& dims, Values
 
 Tensor Trial::constant(const std::string& name, Type type, const Dims& dims, const Values& values,
                        const Layout& layout) {
-  const Constant data = constant_of({type, dims, layout.strides_for(dims)}, values);
+  const Constant data = constant_of({type, dims, layout.strides_for(dims)}, values, fence_);
   return graph.constant(name, type, dims, data, layout);
 }
 
@@ -90,7 +93,7 @@ Tensor Trial::output(const std::string& name, const Tensor& value,
 std::map<Uid, Buffer> Trial::filled_inputs(const Plan& plan) const {
   std::map<Uid, Buffer> buffers;
   for (const auto& [uid, values] : inputs_) {
-    buffers.emplace(uid, Buffer(plan.spec(uid), values, skew_of(plan.spec(uid), skew)));
+    buffers.emplace(uid, Buffer(plan.spec(uid), values, skew_of(plan.spec(uid), skew), fence_));
   }
   return buffers;
 }
@@ -102,11 +105,11 @@ Outcome Trial::run(const Plan& plan) const {
   std::vector<Binding> bindings = bindings_of(buffers);
   for (const auto& [uid, alias] : aliases_) {
     if (alias) kept.erase(*alias);
-    if (!alias) buffers.emplace(uid, Buffer(plan.spec(uid), skew_of(plan.spec(uid), skew)));
+    if (!alias) buffers.emplace(uid, Buffer(plan.spec(uid), skew_of(plan.spec(uid), skew), fence_));
     bindings.push_back({uid, buffers.at(alias.value_or(uid)).data()});
   }
   const std::size_t bytes = plan.workspace_bytes();
-  Buffer workspace({u8, {static_cast<std::int64_t>(bytes)}, {1}}, skew);
+  Buffer workspace({u8, {static_cast<std::int64_t>(bytes)}, {1}}, skew, fence_);
 
   plan.run(bindings, {.workspace = {workspace.data(), bytes}});
 

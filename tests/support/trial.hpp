@@ -35,8 +35,8 @@ class Trial {
  public:
   Trial() = default;
   /// The graph of one problem, with `values` for each operand by its slot. Those of outputs are
-  /// not used.
-  Trial(const Problem& problem, const std::vector<Values>& values);
+  /// not used. Every buffer has the fence, and so have the constants and the workspace.
+  Trial(const Problem& problem, const std::vector<Values>& values, Fence fence = Fence::none);
 
   Tensor input(const std::string& name, Type type, const Dims& dims, Values values,
                const Layout& layout = row_major, const InputOptions& options = {});
@@ -62,6 +62,7 @@ class Trial {
  private:
   std::map<Uid, Buffer> filled_inputs(const Plan& plan) const;
 
+  Fence fence_ = Fence::none;
   std::map<Uid, Values> inputs_;
   std::map<Uid, std::optional<Uid>> aliases_;  ///< Of every output.
 };
