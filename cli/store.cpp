@@ -2,7 +2,6 @@
 #include <fmt/chrono.h>
 
 #include <filesystem>
-#include <fstream>
 
 #include "cli/batch/reader.hpp"
 #include "cli/commands.hpp"
@@ -14,6 +13,8 @@ namespace keirin::cli {
 namespace {
 
 constexpr std::int64_t seconds_per_day = 86400;
+/// Some 30,000 races.
+constexpr std::size_t max_import_bytes = std::size_t{64} << 20;
 
 Words row_of(const Race& race) {
   const auto winner = std::ranges::find(race.measurements, Verdict::won, &Measurement::verdict);
@@ -40,10 +41,8 @@ std::string import_into(Store& store, const Words& files) {
   if (files.empty()) throw UsageError("name the files to import");
   std::vector<Race> races;
   for (const std::string& file : files) {
-    std::ifstream json(file, std::ios::binary);
     try {
-      if (!json || std::filesystem::is_directory(file)) throw UsageError("cannot read it");
-      std::ranges::move(read_races(json), std::back_inserter(races));
+      std::ranges::move(read_races(read_file(file, max_import_bytes)), std::back_inserter(races));
     } catch (const UsageError& error) {
       throw UsageError(fmt::format("{}: {}", file, error.what()));
     }

@@ -57,13 +57,24 @@ struct Finding {
   }
 };
 
-Finding tune_case(const Session& session, const Case& given) {
+/// Planning goes on without a store that it cannot write, but filling it is this command's purpose.
+void require_kept(const Race& race, const Store& store) {
+  const auto is_as_new = [&](const Race& kept) { return kept.time >= race.time; };
+  if (std::ranges::none_of(store.races_with_key_of(race), is_as_new)) {
+    throw Error(ErrorCode::store, "the race could not be written to the store");
+  }
+}
+
+Finding tune_case(const Session& session, const Case& given, const std::optional<Store>& store) {
   const Setup setup = translate(given);
   PlanOptions options = session.plan_options(given, setup);
   options.hint = session.hint(given, setup);
   Finding finding;
   for (const Explanation::Step& step : session.runtime().explain(setup.graph, options).steps) {
     finding.add(step);
+    // A race that a deadline cuts short is not meant to be kept.
+    const bool has_raced = step.race && !step.race_is_stored && !finding.winners.empty();
+    if (store && has_raced && !given.changed("deadline")) require_kept(*step.race, *store);
   }
   return finding;
 }
@@ -71,14 +82,14 @@ Finding tune_case(const Session& session, const Case& given) {
 class Tally {
  public:
   /// Tunes the case, and gives its line.
-  std::string tune(const Session& session, const Case& given) {
+  std::string tune(const Session& session, const Case& given, const std::optional<Store>& store) {
     const Descriptor descriptor = given.descriptor();
     const std::string name =
         descriptor.name.empty() ? given.spell_problem() : descriptor.bare_name();
     Finding finding;
     std::string remark;
     try {
-      finding = tune_case(session, given);
+      finding = tune_case(session, given, store);
       remark = finding.remark();
     } catch (const Skip& skip) {
       remark = "skipped: " + skip.reason;
@@ -110,6 +121,14 @@ class Tally {
   int failed_ = 0;
 };
 
+/// Makes the file, so that a store that cannot be used ends the command before any race.
+std::optional<Store> open_store(const std::string& path) {
+  if (path.empty()) return std::nullopt;
+  Store store(path);
+  store.merge({});
+  return store;
+}
+
 }  // namespace
 
 Exit tune(const Words& arguments, Console& console) {
@@ -121,15 +140,19 @@ Exit tune(const Words& arguments, Console& console) {
   }
   const Session::Defaults defaults{Effort::measure, Store::default_path()};
   std::optional<Session> session;
+  std::optional<Store> store;
   Tally tally;
   double seconds = 0;
   console.print("heuristic ms    tuned ms    gain  problem: winner");
   for (std::size_t done = 0; done < batch.cases.size(); ++done) {
     const Stopwatch stopwatch(seconds);
     const Case& given = batch.cases[done];
-    if (!session || !session->serves(given)) session.emplace(given, console, defaults);
+    if (!session || !session->serves(given)) {
+      store = open_store(store_path(given, defaults.store));
+      session.emplace(given, console, defaults);
+    }
     console.progress(done, batch.cases.size());
-    console.print(tally.tune(*session, given));
+    console.print(tally.tune(*session, given, store));
   }
   console.print(tally.summary(seconds));
   return tally.exit();

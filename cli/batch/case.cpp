@@ -23,17 +23,18 @@ Descriptor Case::descriptor() const {
 }
 
 std::size_t Case::choice(std::size_t option) const {
-  const std::vector<Words>& lists = state_->lists;
-  if (lists[option].size() == 1) return 0;
+  const auto& lists = state_->lists;
+  if (lists[option]->size() == 1) return 0;
   std::size_t period = 1;
-  for (std::size_t inner = option + 1; inner < lists.size(); ++inner) period *= lists[inner].size();
-  return variant_ / period % lists[option].size();
+  for (std::size_t inner = option + 1; inner < lists.size(); ++inner)
+    period *= lists[inner]->size();
+  return variant_ / period % lists[option]->size();
 }
 
 const std::string& Case::operator[](std::string_view name) const {
   static const std::string absent;
   const int option = state_->find(name);
-  return option < 0 ? absent : state_->lists[option][choice(option)];
+  return option < 0 ? absent : (*state_->lists[option])[choice(option)];
 }
 
 std::string Case::field(std::string_view name, std::size_t position) const {
@@ -56,19 +57,19 @@ bool Case::redundant() const {
   });
 }
 
-std::string Case::spell(Option::Scope scope) const {
+std::string Case::spell(Option::Scope scope, bool for_a_shell) const {
   const bool in_full = flag("canonical");
   std::string text;
   for (std::size_t i = 0; i < state_->lists.size(); ++i) {
     const Option& option = driver().options[i];
     if (option.scope != scope || option.shown == Shown::never) continue;
-    const std::string& value = state_->lists[i][choice(i)];
+    const std::string& value = (*state_->lists[i])[choice(i)];
     const bool wanted = value != option.initial || option.shown == Shown::always || in_full;
     const bool meaningful = option.only_with.empty() || changed(option.only_with);
     // A listed reproducer is there to be run, not to be listed again.
     const bool listing = option.name == "mode" && value == "L";
     if (wanted && meaningful && !listing && !value.empty()) {
-      text.append("--").append(option.name).append("=").append(value).append(" ");
+      text += "--" + option.name + "=" + (for_a_shell ? shell_quoted(value) : value) + " ";
     }
   }
   return text;
@@ -83,9 +84,12 @@ std::string Case::spell_problem() const {
 }
 
 std::string Case::reproducer(std::string_view tag) const {
+  const auto options = [&](Option::Scope scope) { return spell(scope, true); };
   const std::string filter =
-      tag.empty() ? spell(Option::Scope::single) : "--impl=" + std::string(tag) + " ";
-  return spell(Option::Scope::global) + "--" + driver().name + " " + filter + spell_problem();
+      tag.empty() ? options(Option::Scope::single) : "--impl=" + shell_quoted(tag) + " ";
+  return options(Option::Scope::global) + "--" + driver().name + " " + filter +
+         options(Option::Scope::driver) + options(Option::Scope::attribute) +
+         shell_quoted(spell_descriptor());
 }
 
 }  // namespace keirin::cli

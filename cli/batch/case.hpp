@@ -22,7 +22,7 @@ struct Driver {
 /// The values of all of a driver's options at one point of a run, in the order of the options.
 struct State {
   const Driver* driver = nullptr;
-  std::vector<Words> lists = {};
+  std::vector<std::shared_ptr<const Words>> lists = {};  ///< Shared with the states before it.
 
   /// The position of the option, or -1.
   int find(std::string_view name) const;
@@ -52,12 +52,13 @@ class Case {
   /// Whether it differs from an earlier variant only in an option that has no meaning.
   bool redundant() const;
 
-  /// The options of one scope as a reproducer has them, each with a space after it.
-  std::string spell(Option::Scope scope) const;
+  /// The options of one scope, each with a space after it.
+  std::string spell(Option::Scope scope, bool for_a_shell = false) const;
   std::string spell_descriptor() const;
   /// The options and the descriptor, without the global options, the driver and the filters.
   std::string spell_problem() const;
-  /// Arguments that run this case again, on the candidate with this tag if one is given.
+  /// Arguments that run this case again, from a shell or a batch file, on the candidate with this
+  /// tag if one is given.
   std::string reproducer(std::string_view tag = {}) const;
 
  private:

@@ -38,7 +38,7 @@ std::pair<std::string, std::optional<std::string>> parts_of(const std::string& t
   const std::size_t equals = token.find('=');
   if (equals == std::string::npos) return {token, std::nullopt};
   const std::string name = token.substr(0, equals);
-  return {name == "--bia_dt" ? "--bia-dt" : name, token.substr(equals + 1)};
+  return {name == "--bia_dt" ? "--bia-dt" : name, shell_unquoted(token.substr(equals + 1))};
 }
 
 Words dashed_names(const auto& named) {
@@ -59,15 +59,18 @@ bool in_shard(const Case& each) {
          each.number() % std::stoull(each.field("shard", 1)) == std::stoull(each.field("shard", 0));
 }
 
+std::shared_ptr<const Words> shared(Words list) { return std::make_shared<Words>(std::move(list)); }
+
 class Reader {
  public:
-  explicit Reader(const Driver& driver) : state_{&driver} {
-    for (const Option& option : driver.options) state_.lists.push_back({option.initial});
+  explicit Reader(const Driver& driver) : initial_{&driver} {
+    for (const Option& option : driver.options) initial_.lists.push_back(shared({option.initial}));
+    state_ = initial_;
   }
 
   void read(const Token& token) {
     blaming(token, [&] {
-      if (!token.text.starts_with('-')) return expand(token.text);
+      if (!token.text.starts_with('-')) return expand(shell_unquoted(token.text));
       shared_state_.reset();
       token.text == "--reset" ? reset() : set(token.text);
     });
@@ -96,8 +99,9 @@ class Reader {
     if (name == "--mode-modifier") *value += value_of("mode-modifier");
     if (name == "--match") match_.emplace(*value);
     const Option& option = options()[position];
-    state_.lists[position] = value->empty() ? Words{option.initial} : read_list(option, *value);
-    if (!option.rival.empty()) state_.lists[state_.find(option.rival)] = {""};
+    state_.lists[position] =
+        value->empty() ? initial_.lists[position] : shared(read_list(option, *value));
+    if (!option.rival.empty()) state_.lists[state_.find(option.rival)] = shared({""});
   }
 
   Batch finish() {
@@ -112,12 +116,12 @@ class Reader {
  private:
   const Options& options() const { return state_.driver->options; }
   const std::string& value_of(std::string_view name) const {
-    return state_.lists[state_.find(name)][0];
+    return state_.lists[state_.find(name)]->front();
   }
 
   void reset() {
     for (std::size_t i = 0; i < options().size(); ++i) {
-      if (options()[i].scope != Option::Scope::global) state_.lists[i] = {options()[i].initial};
+      if (options()[i].scope != Option::Scope::global) state_.lists[i] = initial_.lists[i];
     }
     match_.reset();
   }
@@ -135,7 +139,7 @@ class Reader {
         std::make_shared<const Descriptor>(read_descriptor(token, state_.driver->form));
     if (!shared_state_) shared_state_ = std::make_shared<const State>(state_);
     double variants = 1;
-    for (const Words& list : state_.lists) variants *= list.size();
+    for (const auto& list : state_.lists) variants *= list->size();
     const int repeats = std::stoi(value_of("repeats-per-prb"));
     expanded_ += variants * repeats;
     if (expanded_ > max_cases) {
@@ -151,6 +155,7 @@ class Reader {
     }
   }
 
+  State initial_;
   State state_;
   std::shared_ptr<const State> shared_state_;  ///< A copy of it, until an option changes.
   std::optional<Pattern> match_;

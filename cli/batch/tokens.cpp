@@ -3,13 +3,18 @@
 #include <fmt/format.h>
 
 #include <filesystem>
-#include <fstream>
 #include <sstream>
 
 namespace keirin::cli {
 namespace {
 
 namespace fs = std::filesystem;
+
+// The limits of docs/limits.md. A file counts each time that it is included.
+constexpr std::size_t max_nesting = 64;
+constexpr std::size_t max_bytes = std::size_t{32} << 20;
+constexpr std::size_t max_tokens = 1'000'000;
+constexpr std::size_t max_token_bytes = std::size_t{64} << 10;
 
 constexpr std::string_view batch_option = "--batch=";
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
@@ -23,23 +28,18 @@ void append(std::vector<Token>& tokens, Token token) {
   } else {
     tokens.push_back(std::move(token));
   }
+  if (tokens.back().text.size() > max_token_bytes) {
+    throw UsageError(
+        fmt::format("{}: a token has more than {} bytes", tokens.back().place, max_token_bytes));
+  }
 }
 
-std::vector<Token> read_tokens(const fs::path& path) {
-  std::ifstream file(path);
-  if (!file) throw UsageError(fmt::format("cannot read {}", path.string()));
-  std::vector<Token> tokens;
-  std::string line;
-  for (int number = 1; std::getline(file, line); ++number) {
-    if (line.find('\0') != std::string::npos) {
-      throw UsageError(fmt::format("{} is not UTF-8 text", path.string()));
-    }
-    std::istringstream words{std::string(without_prefix(line, byte_order_mark))};
-    for (std::string word; words >> word && !word.starts_with('#');) {
-      append(tokens, {word, fmt::format("{}:{}", path.string(), number)});
-    }
+/// A lone carriage return ends a line too, or the first comment would swallow the whole file.
+std::string with_newlines(std::string text) {
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '\r' && text[at + 1] != '\n') text[at] = '\n';
   }
-  return tokens;
+  return text;
 }
 
 class Includer {
@@ -91,10 +91,30 @@ class Includer {
     open_files_.push_back(path);
     const fs::path folder = path.parent_path();
     if (std::ranges::count(seen_folders_, folder) == 0) seen_folders_.push_back(folder);
-    std::vector<Token> tokens = read_tokens(path);
-    tokens_read_ += tokens.size();
-    if (tokens_read_ > max_tokens) {
-      throw UsageError(fmt::format("batch files give more than {} tokens", max_tokens));
+    return read_tokens(path.string());
+  }
+
+  std::vector<Token> read_tokens(const std::string& path) {
+    std::istringstream lines(with_newlines(read_file(path, max_bytes)));
+    bytes_read_ += lines.view().size();
+    if (bytes_read_ > max_bytes) {
+      throw UsageError(fmt::format("batch files have more than {} bytes in all", max_bytes));
+    }
+    if (lines.view().find('\0') != std::string_view::npos) {
+      throw UsageError(fmt::format("{} is not UTF-8 text", path));
+    }
+    std::vector<Token> tokens;
+    std::istringstream words;
+    std::string line;
+    for (int number = 1; std::getline(lines, line); ++number) {
+      words.clear();
+      words.str(std::string(without_prefix(line, byte_order_mark)));
+      for (std::string word; words >> word && !word.starts_with('#');) {
+        if (++tokens_read_ > max_tokens) {
+          throw UsageError(fmt::format("batch files give more than {} tokens", max_tokens));
+        }
+        append(tokens, {word, fmt::format("{}:{}", path, number)});
+      }
     }
     return tokens;
   }
@@ -102,6 +122,7 @@ class Includer {
   std::vector<fs::path> open_files_;
   std::vector<fs::path> seen_folders_;
   std::vector<fs::path> stock_folders_;
+  std::size_t bytes_read_ = 0;
   std::size_t tokens_read_ = 0;
 };
 

@@ -7,10 +7,6 @@
 
 namespace keirin::cli {
 
-/// How deep batch files may include each other, and how many tokens they may give in all.
-inline constexpr std::size_t max_nesting = 64;
-inline constexpr std::size_t max_tokens = 2'000'000;
-
 struct Token {
   std::string text;
   std::string place;  ///< "FILE:LINE" or "argument N".

@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <cmath>
+#include <fstream>
 #include <numeric>
 
 namespace keirin::cli {
@@ -28,6 +29,18 @@ template <class Number>
 bool read_whole(std::string_view text, Number& number) {
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
   return error == std::errc() && end == text.data() + text.size();
+}
+
+constexpr std::string_view escaped_quote = "'\\''";
+
+bool is_plain_to_a_shell(std::string_view word) {
+  bool in_double_quotes = false;
+  for (const char letter : word) {
+    if (letter == '"') in_double_quotes = !in_double_quotes;
+    const std::string_view syntax = in_double_quotes ? "$`\\!" : "$`\\!'()[]{}<>|&;*?~ \t\n";
+    if (syntax.find(letter) != std::string_view::npos) return false;
+  }
+  return !in_double_quotes;
 }
 
 }  // namespace
@@ -56,6 +69,34 @@ std::string lower_case(std::string_view text) {
 
 std::string_view without_prefix(std::string_view text, std::string_view prefix) {
   return text.substr(text.starts_with(prefix) ? prefix.size() : 0);
+}
+
+std::string shell_quoted(std::string_view word) {
+  if (is_plain_to_a_shell(word)) return std::string(word);
+  return "'" + join(split(word, '\''), escaped_quote) + "'";
+}
+
+std::string shell_unquoted(std::string_view word) {
+  if (word.size() < 2 || !word.starts_with('\'') || !word.ends_with('\'')) return std::string(word);
+  std::string text;
+  for (word = word.substr(1, word.size() - 2); !word.empty();) {
+    text += word.front();
+    word.remove_prefix(word.starts_with(escaped_quote) ? escaped_quote.size() : 1);
+  }
+  return text;
+}
+
+std::string read_file(const std::string& path, std::size_t most_bytes) {
+  std::ifstream file(path, std::ios::binary);
+  std::string bytes;
+  for (std::array<char, 4096> block{}; file && bytes.size() <= most_bytes;) {
+    bytes.append(block.data(), file.read(block.data(), block.size()).gcount());
+  }
+  if (bytes.size() > most_bytes) {
+    throw UsageError(fmt::format("the file has more than {} bytes", most_bytes));
+  }
+  if (!file.eof()) throw UsageError("cannot read the file");
+  return bytes;
 }
 
 std::int64_t read_integer(std::string_view text, std::int64_t lowest, std::int64_t highest) {

@@ -30,6 +30,15 @@ std::string join(const Words& words, std::string_view separator);
 std::string lower_case(std::string_view text);
 std::string_view without_prefix(std::string_view text, std::string_view prefix);
 
+/// In single quotes, if a shell would otherwise take any of it for syntax. A name in double quotes
+/// stays as benchdnn prints it.
+std::string shell_quoted(std::string_view word);
+/// Undoes `shell_quoted`, for a word that has not been through a shell.
+std::string shell_unquoted(std::string_view word);
+
+/// The file's bytes. It stops reading, even an endless one, soon after there are too many.
+std::string read_file(const std::string& path, std::size_t most_bytes);
+
 /// The readers throw a UsageError that quotes the text.
 std::int64_t read_integer(std::string_view text, std::int64_t lowest = 0,
                           std::int64_t highest = std::numeric_limits<std::int32_t>::max());

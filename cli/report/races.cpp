@@ -9,9 +9,11 @@
 namespace keirin::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+/// For reading: it finds a key, among however many, without going through them all.
+using Json = nlohmann::json;
 
 constexpr int format_version = 1;
+constexpr int max_nesting = 16;
 /// Some 3,000 years on. A later one is in milliseconds, and no new race would ever replace it.
 constexpr std::int64_t latest_time = 100'000'000'000;
 
@@ -85,12 +87,22 @@ Race read_race(const Json& object, const std::string& place) {
   return race;
 }
 
+/// A pass that keeps nothing. Printing a value that is nested very deep would overflow the stack.
+void check_nesting(std::string_view json) {
+  std::ignore = Json::parse(json, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
+    if (depth > max_nesting)
+      throw UsageError(fmt::format("it nests more than {} deep", max_nesting));
+    return false;
+  });
+}
+
 }  // namespace
 
 std::string json_of(const std::vector<Race>& races) {
-  Json document = {{"format", format_version}, {"races", Json::array()}};
+  using Ordered = nlohmann::ordered_json;
+  Ordered document = {{"format", format_version}, {"races", Ordered::array()}};
   for (const Race& race : races) {
-    Json measurements = Json::array();
+    Ordered measurements = Ordered::array();
     for (const Measurement& each : race.measurements) {
       measurements.push_back({{"tag", each.tag},
                               {"version", each.version},
@@ -111,7 +123,8 @@ std::string json_of(const std::vector<Race>& races) {
   return document.dump(2, ' ', false, Json::error_handler_t::replace);
 }
 
-std::vector<Race> read_races(std::istream& json) try {
+std::vector<Race> read_races(std::string_view json) try {
+  check_nesting(json);
   const Json document = Json::parse(json);
   const Fields fields(document, "");
   if (fields.whole<int>("format") != format_version) {

@@ -8,6 +8,6 @@ namespace keirin::cli {
 
 std::string json_of(const std::vector<Race>& races);
 /// Throws a UsageError that tells where the mistake is.
-std::vector<Race> read_races(std::istream& json);
+std::vector<Race> read_races(std::string_view json);
 
 }  // namespace keirin::cli

@@ -41,7 +41,7 @@ TEST(Options, ThatAreGlobalOutlastAReset) {
 
 TEST(Options, ForFiltersShareOneSlot) {
   EXPECT_THAT(listed("softmax", "--impl=a[b=1,c=2],\"d\" 2x3 --skip-impl=e 2x3"),
-              ElementsAre("--impl=a[b=1,c=2],d 2x3", "--skip-impl=e 2x3"));
+              ElementsAre("--impl='a[b=1,c=2],d' 2x3", "--skip-impl=e 2x3"));
 }
 
 TEST(Options, HaveOneSpelling) {
@@ -195,9 +195,20 @@ TEST_F(Files, DropCommentsAndGlueAtBackslashes) {
 
 TEST_F(Files, ReadTheSameAsWindowsSavesThem) {
   const std::string file =
-      batch("a", "\xEF\xBB\xBF# comment\r\n--axis=0,\\\r\n1\t2x3nfirst\r\n\r\n4x5");
+      batch("a", "\xEF\xBB\xBF# comment\r\n--axis=0,\\\r\n1\t2x3nfirst\r\n\r\n# more\r4x5");
   EXPECT_THAT(listed("softmax", "", {file}),
               ElementsAre("--axis=0 2x3_nfirst", "2x3_nfirst", "--axis=0 4x5", "4x5"));
+}
+
+TEST_F(Files, AndShellsReadAReproducerBackAsItWas) {
+  for (const std::string name : {"a*2", "it's;$(x)", "\"open", "\"$HOME\"", "a\\b&c"}) {
+    const std::string line = listed("softmax", "--impl=a[b=1]", {"2x3_n" + name}).at(0);
+    EXPECT_THAT(listed("softmax", "", {batch("again", line)}), ElementsAre(line));
+    batch("script", "printf '%s|' " + line + " > \"$0.out\"");
+    // NOLINTNEXTLINE(bugprone-command-processor): what a shell makes of it is the question.
+    ASSERT_EQ(std::system(("sh " + shell_quoted(path("script"))).c_str()), 0);
+    EXPECT_EQ(read_file(path("script.out"), 100), "--impl=a[b=1]|2x3_n" + name + "|");
+  }
 }
 
 TEST_F(Files, AreFoundBesideTheirIncluderAndHaveNoScope) {

@@ -24,7 +24,7 @@ TEST(Results, HaveBenchdnnsLines) {
       run.output,
       ContainsRegex(
           "^0:SKIPPED \\(Skip-start option hit\\) \\([0-9]+ ms\\) __REPRO: --matmul 2x3:3x4\n"
-          "1:PASSED \\([0-9]+ ms\\) __REPRO: --matmul --impl=cpu[^ ]* --wtag=ba 2x3:3x4_n\"a\"\n"
+          "1:PASSED \\([0-9]+ ms\\) __REPRO: --matmul --impl='?cpu[^ ]* --wtag=ba 2x3:3x4_n\"a\"\n"
           "matmul: .*\n2:INVALID_ARGUMENTS "));
   EXPECT_THAT(run.output, HasSubstr("= Failed cases summary"));
   EXPECT_THAT(run.output, HasSubstr("\ntests:3 passed:1 skipped:1 mistrusted:0 unimplemented:0 "

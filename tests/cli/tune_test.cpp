@@ -1,4 +1,8 @@
+#include <bit>
+#include <keirin/tuning.hpp>
+
 #include "tests/cli/invoke.hpp"
+#include "tests/support/dice.hpp"
 
 namespace keirin::cli {
 namespace {
@@ -43,6 +47,24 @@ TEST_F(Tune, ADeadlineOfZeroRacesNothing) {
   EXPECT_EQ(on("store", "bench --effort=measure --deadline=0", problems).exit, 0);
   EXPECT_THAT(on("store", "tune --deadline=-1", problems).errors, HasSubstr("seconds"));
   EXPECT_THAT(on("store", "tune --effort=mesure", problems).errors, HasSubstr("\"measure\""));
+}
+
+TEST_F(Tune, FailsBeforeAnyRaceIfItsStoreCannotBeUsed) {
+  batch("file", "This is some text, and no database.");
+  for (const std::string store : {"file", "file/store"}) {
+    const Invocation run = on(store, "tune", problems);
+    EXPECT_EQ(run.exit, 1);
+    EXPECT_THAT(run.errors, HasSubstr("store " + path(store) + ": "));
+    EXPECT_THAT(run.after("small"), testing::IsEmpty());
+  }
+}
+
+TEST_F(Tune, FailsIfARaceCannotBeWritten) {
+  on("store", "tune --deadline=0", problems);
+  std::filesystem::create_symlink("nowhere/journal", path("store-journal"));
+  const Invocation run = on("store", "tune", problems);
+  EXPECT_EQ(run.exit, 1);
+  EXPECT_EQ(run.after("could not be written to the store").size(), 3U);
 }
 
 TEST_F(Tune, ShardsSplitAListAndTheirStoresMerge) {
@@ -91,6 +113,48 @@ TEST_F(Tune, AMistakeInAnImportIsNamedAndNothingIsAdded) {
     EXPECT_THAT(import.errors, AllOf(HasSubstr(path("bad")), HasSubstr(complaint)));
   }
   EXPECT_FALSE(std::filesystem::exists(path("store")));
+}
+
+Race random_race(test::Dice& dice, int number) {
+  const auto text = [&] {
+    std::string letters;
+    for (int count = dice.between(1, 6); count > 0; --count) {
+      letters += dice.pick<std::string>({"a", "7", "1e3", " ", "'", "\"", "\\", "\n", "--", ";",
+                                         "%s", "\u00e9", "\U0001F6B2", std::string(1, 0)});
+    }
+    return letters;
+  };
+  // Without its top two bits, any pattern is a number from 0 to 2.
+  const auto amount = [&] { return dice.one_in(4) ? 0 : std::bit_cast<double>(dice.bits() >> 2); };
+  Race race{text() + "#" + std::to_string(number), text(), dice.between(1, 4096), dice.one_in(2),
+            dice.between(0, 2'000'000'000) * std::int64_t{3}};
+  for (int count = dice.between(1, 4); count > 0; --count) {
+    race.measurements.push_back({text(), text(), dice.between(1, 4096),
+                                 dice.up_to(Verdict::skipped), amount(), amount(),
+                                 dice.bits() >> 16, dice.one_in(2) ? "" : text()});
+  }
+  return race;
+}
+
+TEST_F(Tune, AnExportedStoreIsImportedAsItWas) {
+  const auto fields = [](const Race& race) {
+    return std::tie(race.problem, race.device, race.threads, race.cold_cache, race.time,
+                    race.measurements);
+  };
+  const std::vector<std::uint64_t> seeds = test::seeds(200);
+  std::vector<Race> races;
+  for (const std::uint64_t seed : seeds) {
+    test::Dice dice(seed);
+    races.push_back(random_race(dice, static_cast<int>(races.size())));
+  }
+  Store(path("first")).merge(races);
+  batch("json", on("first", "store export").output);
+  ASSERT_EQ(on("second", "store import", {path("json")}).errors, "");
+  const std::vector<Race> imported = Store(path("second")).races();
+  ASSERT_EQ(imported.size(), races.size());
+  for (std::size_t index = 0; index < races.size(); ++index) {
+    ASSERT_TRUE(fields(imported[index]) == fields(races[index])) << "seed " << seeds[index];
+  }
 }
 
 TEST_F(Tune, TheCheckPassesTheBuiltInEnginesOnEveryDriver) {
