@@ -7,6 +7,7 @@
 #include <keirin/engine.hpp>
 
 #include "engines/cuda/current_gpu.hpp"
+#include "engines/cuda/kernels/engines.hpp"
 #include "engines/cuda/profile.hpp"
 
 namespace keirin::cuda_plugin {
@@ -85,7 +86,7 @@ class Gpu final : public Device {
   }
 
   std::vector<Engine> engines() const override {
-    std::vector<Engine> engines;
+    std::vector<Engine> engines = kernel_engines();
     for (Engine& engine : engines) engine = bound_to(profile_, std::move(engine));
     return engines;
   }

@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "tests/conformance/random_graph.hpp"
+#include "tests/kernels/host_gpu.hpp"
 #include "tests/support/trial.hpp"
 
 namespace keirin::test {
@@ -145,6 +146,15 @@ bool uses_winograd(const Plan& plan) {
   });
 }
 
+/// The host takes a GPU's threads one by one, which is too slow for the larger convolutions.
+bool is_quick_on_host_gpu(const Problem& problem) {
+  constexpr std::int64_t most_products = 300'000;
+  if (problem.kind() < OpKind::conv || problem.kind() > OpKind::conv_weight_gradient) return true;
+  const TensorSpec& weights = problem[problem.has(Role::w) ? Role::w : Role::result];
+  const Dims& images = problem[Role::x].dims;
+  return weights.elements() * images[0] * images.from(2).product() <= most_products;
+}
+
 void expect_round_trips(const Problem& problem, const Trial& trial) {
   EXPECT_TRUE(Problem::parse(problem.text()) == problem);
   if (problem[Role::result].elements() == 0) return;  // Such a plan may have no step.
@@ -164,7 +174,9 @@ void check_candidates(Problem problem, std::uint64_t seed, Dice& dice) {
   trial.skew = dice.pick({0, 1, 3});
   expect_round_trips(problem, trial);
 
-  const std::vector<Outcome> outcomes = trial.run_every_candidate(threads);
+  std::vector<Outcome> outcomes = trial.run_every_candidate(threads);
+  if (is_quick_on_host_gpu(problem))
+    outcomes.push_back(trial.run(host_gpu_runtime().plan(trial.graph)));
   const Expectations strict = trial.expectations(outcomes.front().plan);
   Expectations winograd;
   for (const Outcome& outcome : outcomes) {

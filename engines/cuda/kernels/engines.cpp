@@ -1,0 +1,96 @@
+#include "engines/cuda/kernels/engines.hpp"
+
+#include <keirin/needs.hpp>
+
+#include "engines/cuda/kernels/schedule.hpp"
+
+namespace keirin::cuda_plugin {
+namespace {
+
+using namespace kernels;
+
+/// Ahead of the vendor's, which must be compiled when a plan is made and cannot fuse as much.
+constexpr int bandwidth_priority = 50;
+/// After whatever the vendor's libraries can do, even with layout copies or unfused.
+constexpr int fallback_priority = -10;
+
+struct Family {
+  std::string name;
+  std::vector<OpKind> ops;
+  void (*schedule)(Schedule&, const Problem&);
+  std::vector<Need> needs = {};
+  std::vector<Role> in_place = {Role::extra};
+  int priority = bandwidth_priority;
+};
+
+Engine engine_of(const Family& family) {
+  const auto configs =
+      [fill = family.schedule](const Request& request) -> Result<std::vector<Config>> {
+    try {
+      Schedule schedule;
+      fill(schedule, request.problem);
+      return std::vector{Config{.workspace = schedule.workspace_bytes(), .detail = schedule}};
+    } catch (const Error& refusal) {
+      return refusal;
+    }
+  };
+  return {.name = "cuda.kernels." + family.name,
+          .device = "cuda",
+          .ops = family.ops,
+          .in_place = family.in_place,
+          .needs = family.needs,
+          .priority = {{.priority = family.priority}},
+          .configs = configs,
+          .build = [](const Request& /*request*/, const Config& config) {
+            return Kernel{std::any_cast<Schedule>(config.detail)};
+          }};
+}
+
+}  // namespace
+
+std::vector<Engine> kernel_engines() {
+  using enum Role;
+  const std::vector<Need> vectors = {needs::types({f32, bf16, f16, f8_e5m2, f8_e4m3, s32, s8, u8})};
+  const std::vector<Need> bare = {needs::unquantized(), needs::no_epilogue(), vectors.front()};
+  const std::vector<Family> families = {
+      {"pointwise", {OpKind::pointwise}, schedule_pointwise, {}, {x, extra}},
+      {"concat", {OpKind::concat}, schedule_concat},
+      {"gather", {OpKind::gather}, schedule_gather},
+      {"reduce", {OpKind::reduce}, schedule_reduce, vectors},
+      {"softmax", {OpKind::softmax}, schedule_softmax, vectors, {x, extra}},
+      {"softmax_gradient",
+       {OpKind::softmax_gradient},
+       schedule_softmax_gradient,
+       vectors,
+       {y, dy, extra}},
+      {"norm", {OpKind::norm}, schedule_norm, vectors, {x, extra}},
+      // It reads its tensors several times, so the vendor's one pass comes first.
+      {"norm_gradient",
+       {OpKind::norm_gradient},
+       schedule_norm_gradient,
+       vectors,
+       {x, dy, extra},
+       fallback_priority},
+      {"pool", {OpKind::pool, OpKind::pool_gradient}, schedule_pool, vectors},
+      {"resample", {OpKind::resample, OpKind::resample_gradient}, schedule_resample, vectors},
+      {"matmul", {OpKind::matmul}, schedule_matmul, bare, {}, fallback_priority},
+      {"conv",
+       {OpKind::conv, OpKind::conv_data_gradient, OpKind::conv_weight_gradient},
+       schedule_conv,
+       bare,
+       {},
+       fallback_priority},
+      {"attention", {OpKind::attention}, schedule_attention, vectors, {extra}, fallback_priority},
+      {"attention_gradient",
+       {OpKind::attention_gradient},
+       schedule_attention_gradient,
+       bare,
+       {},
+       fallback_priority},
+  };
+  std::vector<Engine> engines(families.size());
+  std::ranges::transform(families, engines.begin(), engine_of);
+  return engines;
+}
+
+}  // namespace keirin::cuda_plugin
