@@ -31,9 +31,11 @@ Layout natural_layout(const Problem& problem) {
 }
 
 /// For each tensor, the strides under which a later reshape of its transposition needs no copy.
-std::vector<std::optional<TensorSpec>> wished_specs(const GraphData& graph) {
+std::vector<std::optional<TensorSpec>> wished_specs(const GraphData& graph,
+                                                    const std::vector<bool>& needed) {
   std::vector<std::optional<TensorSpec>> wishes(graph.tensors.size());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (!needed[node->outputs[0].tensor]) continue;
     const int input = node->inputs[0].tensor;
     const Dims& dims = graph.tensors[input].dims;
     const std::optional<TensorSpec>& later = wishes[node->outputs[0].tensor];
@@ -54,7 +56,7 @@ class Lowering {
         program_(program),
         partition_(partition(graph)),
         placement_(graph, program),
-        wishes_(wished_specs(graph)),
+        wishes_(wished_specs(graph, partition_.needed)),
         values_(graph.tensors.size()) {}
 
   void run() {

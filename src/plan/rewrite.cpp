@@ -12,7 +12,7 @@ namespace {
 constexpr std::array recognising = {
     on<Reshape, Transpose, Slice, Convert, Formula>(drop_identity),
     on<Reshape, Transpose>(merge_views),
-    on<Reshape>(transpose_last),
+    on<Reshape>(split_before_transposing),
     on<Formula>(merge_linear_steps),
     on<Formula>(find_gelu),
     on<Formula>(find_gated_unit),

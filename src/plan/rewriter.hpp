@@ -49,7 +49,7 @@ class Rewriter {
  private:
   bool is_read(const Node& node) const;
   /// Returns the best equivalent of the node's result.
-  int append(Node node);
+  int append(Node added);
   int first_identical(const Node& node);
   void replace(int tensor, int replacement);
   /// Passes the change on to the inputs of each node that it brings to life or leaves unread.

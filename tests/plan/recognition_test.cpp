@@ -150,6 +150,16 @@ TEST_F(Recognition, AttentionByProductsOfRankThree) {
   EXPECT_EQ(planned({matmul(p, flat())}), "attention");
 }
 
+TEST_F(Recognition, HeadsThatAreMergedWithTheBatchOnTheWayNeedNoCopy) {
+  const auto spelt = [&](const Dims& dims) {
+    const Tensor part = slice(input({5, 2, 36}), 2, 12, 24);
+    return planned({softmax(reshape(transpose(reshape(part, {5, 6, 4}), {1, 0, 2}), dims))});
+  };
+  EXPECT_EQ(spelt({2, 3, 5, 4}), "softmax");
+  EXPECT_EQ(spelt({1, 2, 3, 1, 5, 2, 2}), "softmax");
+  EXPECT_THAT(spelt({3, 10, 4}), HasSubstr("copy"));
+}
+
 TEST_F(Recognition, AttentionKeepsWhatARowThatSeesNoKeyGives) {
   for (const double fill : {-infinity, lowest}) {  // NaN, and the mean of the values.
     EXPECT_THAT(planned({projected(softmax(scores() + padding_mask(fill)))}),

@@ -1,5 +1,6 @@
 // Attention, as two matmuls with a softmax between them.
 #include <cmath>
+#include <numeric>
 
 #include "src/plan/rules/patterns.hpp"
 #include "src/plan/rules/rules.hpp"
@@ -18,6 +19,19 @@ struct Scores {
   Term mask = {};
   Dims masked_dims = {};  ///< Of the scores, where the mask met them.
 };
+
+/// Whether it reshapes only the axes before the last two.
+bool regroups_batch(Term term) {
+  return term.as<Reshape>() && term.rank() >= 2 && term[0].rank() >= 2 &&
+         term.dims().from(term.rank() - 2) == term[0].dims().from(term[0].rank() - 2);
+}
+
+Term transposed_matrices(Term term) {
+  Dims axes = term.dims();
+  std::iota(axes.begin(), axes.end(), 0);
+  std::swap(axes[axes.size() - 2], axes[axes.size() - 1]);
+  return transposed(term, axes);
+}
 
 Term unbroadcast(Term term) { return term.as<Broadcast>() ? term[0] : term; }
 

@@ -1,7 +1,6 @@
 #include "src/plan/rules/patterns.hpp"
 
 #include <cmath>
-#include <numeric>
 
 #include "src/plan/rewrite.hpp"
 
@@ -85,18 +84,6 @@ bool is_polynomial(Term term, Term x, const Polynomial& wanted) {
   return found && std::ranges::equal(*found, wanted, [&](double a, double b) {
            return std::abs(a - b) <= tolerance * std::abs(b);
          });
-}
-
-bool regroups_batch(Term term) {
-  return term.as<Reshape>() && term.rank() >= 2 && term[0].rank() >= 2 &&
-         term.dims().from(term.rank() - 2) == term[0].dims().from(term[0].rank() - 2);
-}
-
-Term transposed_matrices(Term term) {
-  Dims axes = term.dims();
-  std::iota(axes.begin(), axes.end(), 0);
-  std::swap(axes[axes.size() - 2], axes[axes.size() - 1]);
-  return transposed(term, axes);
 }
 
 bool is_contraction(Term term) {

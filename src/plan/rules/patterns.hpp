@@ -26,11 +26,6 @@ std::optional<Polynomial> polynomial_in(Term x, Term term, int depth = max_patte
 /// Whether the term is this polynomial, as nearly as constants of its type can make it.
 bool is_polynomial(Term term, Term x, const Polynomial& wanted);
 
-/// Whether it reshapes only the axes before the last two.
-bool regroups_batch(Term term);
-/// Swaps the last two axes.
-Term transposed_matrices(Term term);
-
 /// Whether it is a convolution, a transposed one or a matmul.
 bool is_contraction(Term term);
 /// The contraction under the bias that this term adds, or else the term, if it is one. None if

@@ -6,12 +6,20 @@
 namespace keirin::detail {
 namespace {
 
-bool swaps_last_axes(Term term) {
-  const auto* transpose = term.as<Transpose>();
-  const int rank = term.rank();
-  return transpose && rank >= 2 && transpose->axes[rank - 2] == rank - 1 &&
-         transpose->axes[rank - 1] == rank - 2 &&
-         std::is_sorted(transpose->axes.begin(), transpose->axes.end() - 1);
+/// For each axis of `from`, the axes of `to` that it is split into. Empty if the reshape merges
+/// any.
+std::vector<Dims> split_axes(const Dims& from, const Dims& to) {
+  std::vector<Dims> parts(from.size());
+  int next = 0;
+  for (int axis = 0; axis < from.size(); ++axis) {
+    std::int64_t size = 1;
+    for (; next < to.size() && (size < from[axis] || axis == from.size() - 1); ++next) {
+      size *= to[next];
+      parts[axis].push_back(next);
+    }
+    if (size != from[axis]) return {};
+  }
+  return parts;
 }
 
 /// Whether a pointwise reader of the term would join the piece that computes it.
@@ -69,11 +77,16 @@ Term merge_views(Term term) {
   return transposed(x[0], permuted(x.as<Transpose>()->axes, term.as<Transpose>()->axes));
 }
 
-Term transpose_last(Term term) {
-  if (!regroups_batch(term) || !swaps_last_axes(term[0]) || !regroups_batch(term[0][0])) return {};
-  Dims dims = term.dims();
-  std::swap(dims[dims.size() - 2], dims[dims.size() - 1]);
-  return transposed_matrices(reshaped(term[0][0], dims));
+Term split_before_transposing(Term term) {
+  const auto* transpose = term[0].as<Transpose>();
+  if (!transpose || !term[0][0].as<Reshape>() || term.dims().product() == 0) return {};
+  const std::vector<Dims> parts = split_axes(term[0].dims(), term.dims());
+  if (parts.empty()) return {};
+  Dims order;
+  for (const std::int64_t axis : inverse_of(transpose->axes)) {
+    for (const std::int64_t part : parts[axis]) order.push_back(part);
+  }
+  return transposed(reshaped(term[0][0], permuted(term.dims(), order)), inverse_of(order));
 }
 
 Term compute_before_views(Term term) {

@@ -16,8 +16,8 @@ Term merge_linear_steps(Term term);
 
 /// Two reshapes, or two transpositions, are one.
 Term merge_views(Term term);
-/// Matrices that are transposed between two regroupings of their batch are transposed after both.
-Term transpose_last(Term term);
+/// Axes that are merged, transposed and split again are only transposed, which needs no copy.
+Term split_before_transposing(Term term);
 /// A pointwise step goes before the reshapes and transpositions that keep it from its producer.
 Term compute_before_views(Term term);
 
