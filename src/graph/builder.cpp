@@ -79,10 +79,12 @@ Tensor Builder::add_tensor(TensorData data, std::optional<Uid> uid) {
   if (uid && *uid < 0)
     fail("\"{}\" has UID {}, but negative ones are the graph's", data.name, *uid);
   data.uid = uid.value_or(-1 - index);
-  const auto [entry, is_new] = graph_->tensor_by_uid.emplace(data.uid, index);
-  if (!is_new) {
-    fail("\"{}\" has UID {}, which {} has already", data.name, data.uid,
-         describe(tensor(entry->second)));
+  if (data.kind != TensorKind::intermediate) {
+    const auto [entry, is_new] = graph_->tensor_by_uid.emplace(data.uid, index);
+    if (!is_new) {
+      fail("\"{}\" has UID {}, which {} has already", data.name, data.uid,
+           describe(tensor(entry->second)));
+    }
   }
   graph_->tensors.push_back(std::move(data));
   return tensor(index);

@@ -111,7 +111,7 @@ void check_alias(const Builder& builder, const Tensor& output, const Tensor& ali
   if (read.kind != TensorKind::input) refuse("which is not an input");
   if (read.dims != written.dims) refuse("whose dimensions differ");
   if (bits_of(read.type) != bits_of(written.type)) refuse("whose elements differ in size");
-  if (std::ranges::count(builder.graph().tensors, written.alias, &TensorData::alias) > 1) {
+  if (builder.graph().aliased_inputs.contains(written.alias)) {
     refuse("which another output aliases");
   }
   if (is_open(read.layout)) return;
@@ -223,6 +223,7 @@ Tensor Graph::output(std::string name, const Tensor& value, const std::optional<
     builder.fail("the elements of {} overlap with strides {}", builder.describe(tensor),
                  to_string(data.layout.values));
   }
+  if (options.alias) data_->aliased_inputs.insert(data.alias);
   return tensor;
 }
 

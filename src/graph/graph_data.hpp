@@ -3,6 +3,7 @@
 
 #include <keirin/graph.hpp>
 #include <unordered_map>
+#include <unordered_set>
 
 namespace keirin::detail {
 
@@ -65,8 +66,9 @@ struct TensorData {
 
 struct GraphData {
   std::vector<TensorData> tensors;
-  std::vector<Node> nodes;  ///< Each after those that it reads from.
-  std::unordered_map<Uid, int> tensor_by_uid;
+  std::vector<Node> nodes;                     ///< Each after those that it reads from.
+  std::unordered_map<Uid, int> tensor_by_uid;  ///< Of all but the intermediates.
+  std::unordered_set<int> aliased_inputs = {};
 
   static const GraphData& of(const Graph& graph) { return *graph.data_; }
   static const std::shared_ptr<GraphData>& of(const Tensor& tensor) { return tensor.graph_; }

@@ -3,11 +3,16 @@
 #include <deque>
 
 #include "src/core/fail.hpp"
+#include "src/core/key.hpp"
+#include "src/graph/graph_data.hpp"
 #include "src/plan/entrant.hpp"
 #include "src/select/summary.hpp"
 
 namespace keirin::detail {
 namespace {
+
+/// A shorter program seldom repeats a problem, and would only pay for the keys.
+constexpr std::size_t fewest_steps_that_repeat = 8;
 
 bool has_wide_types(const Problem& problem) {
   return std::ranges::any_of(problem.operands, [](const Operand& operand) {
@@ -23,6 +28,7 @@ std::string log_line(std::string_view event, const Candidate& candidate, int thr
 }
 
 std::vector<BuiltStep> Chooser::choose_all() {
+  built_.reserve(program_.steps.size());
   for (const Step& step : program_.steps) {
     const bool is_piece = program_.is_piece(step);
     std::size_t reported = built_.size();
@@ -30,7 +36,7 @@ std::vector<BuiltStep> Chooser::choose_all() {
     decision_ = {};
     if (is_piece && pinned_ != nullptr && pinned_->piece() == piece_) {
       choose_pinned(step);
-    } else if (!choose(step)) {
+    } else if (!choose_as_before(step)) {
       fail_for(step);
     }
     while (reported < built_.size()) report(built_[reported++]);
@@ -66,6 +72,29 @@ bool Chooser::choose(const Step& step) {
   const auto take_pinned = [&](const std::string& tag) { return take_first(step, filter, tag); };
   return std::ranges::any_of(pinned_tags_, take_pinned) || take_winner(step) ||
          take_first(step, filter);
+}
+
+/// A network repeats its layers, and one kernel serves all that have the same problem.
+bool Chooser::choose_as_before(const Step& step) {
+  const bool may_differ_by_piece = selection_.filter.predicate || tuner_ != nullptr;
+  if (program_.steps.size() < fewest_steps_that_repeat ||
+      (may_differ_by_piece && !program_.is_folded(step))) {
+    return choose(step);
+  }
+  std::string key;
+  append_bytes(key, step.origin, program_.is_folded(step));
+  append_key(key, step.problem);
+  if (const auto found = first_built_.find(key); found != first_built_.end()) {
+    BuiltStep again = built_[found->second];
+    again.offer.alternative = std::make_shared<Alternative>(make_alternative(program_, step, 0));
+    built_.push_back(std::move(again));
+    return true;
+  }
+  const std::size_t position = built_.size();
+  if (!choose(step)) return false;
+  // Every change to a piece adds a step.
+  if (built_.size() == position + 1) first_built_.emplace(std::move(key), position);
+  return true;
 }
 
 bool Chooser::take_first(const Step& step, const Filter& filter, std::string_view only) {

@@ -1,6 +1,8 @@
 // Choosing and building the candidates that do a program's steps.
 #pragma once
 
+#include <unordered_map>
+
 #include "src/core/log.hpp"
 #include "src/core/threads.hpp"
 #include "src/plan/offers.hpp"
@@ -41,6 +43,7 @@ class Chooser {
  private:
   /// These append to `built_`, and return false, having appended nothing, if they fail.
   bool choose(const Step& step);
+  bool choose_as_before(const Step& step);
   bool take_first(const Step& step, const Filter& filter, std::string_view only = {});
   bool take_winner(const Step& step);
   bool build(const Offer& offer, int threads = max_threads);
@@ -59,6 +62,8 @@ class Chooser {
   Tuner* tuner_;
   int piece_ = 0;
   std::vector<BuiltStep> built_;
+  /// By the keys of problems that were taken as they are, their positions in `built_`.
+  std::unordered_map<std::string, std::size_t> first_built_;
   // For the current step of the program.
   std::vector<Refusal> failed_builds_;
   Decision decision_;

@@ -8,7 +8,9 @@ namespace keirin::detail {
 Rewriter::Rewriter(const GraphData& graph)
     : tensors_(graph.tensors),
       facts_(tensors_.size()),
-      nodes_(graph.nodes.begin(), graph.nodes.end()) {
+      storage_(graph.nodes.begin(), graph.nodes.end(), &arena_) {
+  nodes_.reserve(storage_.size());
+  for (Node& node : storage_) nodes_.push_back(&node);
   for (std::size_t index = 0; index < tensors_.size(); ++index) {
     const TensorData& tensor = tensors_[index];
     facts_[index].constant = tensor.kind == TensorKind::constant;
@@ -20,8 +22,8 @@ Rewriter::Rewriter(const GraphData& graph)
 }
 
 void Rewriter::sweep(std::span<const Rule> rules, Twins twins) {
-  const auto is_of_concern = [&](const Node& node) {
-    return std::ranges::any_of(rules, [&](const Rule& rule) { return rule.concerns(node); });
+  const auto is_of_concern = [&](const Node* node) {
+    return std::ranges::any_of(rules, [&](const Rule& rule) { return rule.concerns(*node); });
   };
   if (std::ranges::none_of(nodes_, is_of_concern)) return;
   rules_ = rules;
@@ -29,14 +31,15 @@ void Rewriter::sweep(std::span<const Rule> rules, Twins twins) {
   const auto follow = [&](int& tensor) {
     if (facts_[tensor].replacement >= 0) tensor = facts_[tensor].replacement;
   };
-  for (Node& node : std::exchange(nodes_, {})) {
+  for (Node* const next : std::exchange(nodes_, {})) {
+    Node& node = *next;
     if (!is_read(node)) {
       for (const Edge& edge : node.outputs) tensors_[edge.tensor].producer = -1;
       continue;
     }
     for (Edge& edge : node.inputs) follow(edge.tensor);
     const int result = node.outputs[0].tensor;
-    replace(result, append(std::move(node)));
+    replace(result, append(node));
   }
   for (TensorData& tensor : tensors_) {
     if (tensor.kind == TensorKind::output) follow(tensor.source);
@@ -45,9 +48,10 @@ void Rewriter::sweep(std::span<const Rule> rules, Twins twins) {
 }
 
 GraphData Rewriter::finish() && {
-  return {std::move(tensors_),
-          {std::make_move_iterator(nodes_.begin()), std::make_move_iterator(nodes_.end())},
-          {}};
+  GraphData graph{std::move(tensors_), {}, {}};
+  graph.nodes.reserve(nodes_.size());
+  for (Node* const node : nodes_) graph.nodes.push_back(std::move(*node));
+  return graph;
 }
 
 bool Rewriter::has_read_side_output(const Node& node) const {
@@ -63,11 +67,12 @@ Term Rewriter::add(const NodeKind& kind, std::vector<Edge> inputs, Type type, co
   const auto result = static_cast<int>(tensors_.size());
   tensors_.push_back({.type = type, .dims = dims});
   facts_.emplace_back();
-  return {*this, append({kind, std::move(inputs), {{Role::result, result}}})};
+  storage_.push_back({kind, std::move(inputs), {{Role::result, result}}});
+  return {*this, append(storage_.back())};
 }
 
-int Rewriter::append(Node added) {
-  const Node& node = nodes_.emplace_back(std::move(added));
+int Rewriter::append(Node& node) {
+  nodes_.push_back(&node);
   const bool constant =
       std::ranges::all_of(node.inputs, [&](Edge edge) { return facts_[edge.tensor].constant; });
   for (const Edge& edge : node.outputs) {
@@ -91,9 +96,9 @@ int Rewriter::append(Node added) {
 
 int Rewriter::first_identical(const Node& node) {
   const int result = node.outputs[0].tensor;
-  std::string key;
-  append_key(key, node, tensors_[result]);
-  return result_by_key_.try_emplace(std::move(key), result).first->second;
+  key_.clear();
+  append_key(key_, node, tensors_[result]);
+  return result_by_key_.try_emplace(std::pmr::string(key_, &arena_), result).first->second;
 }
 
 void Rewriter::replace(int tensor, int replacement) {
@@ -107,10 +112,10 @@ void Rewriter::replace(int tensor, int replacement) {
 void Rewriter::count_readers(int tensor, int change) {
   for (std::vector<int> pending;; pending.pop_back()) {
     const int producer = tensors_[tensor].producer;
-    const bool was_read = producer >= 0 && is_read(nodes_[producer]);
+    const bool was_read = producer >= 0 && is_read(*nodes_[producer]);
     facts_[tensor].readers += change;
-    if (producer >= 0 && was_read != is_read(nodes_[producer])) {
-      for (const Edge& edge : nodes_[producer].inputs) pending.push_back(edge.tensor);
+    if (producer >= 0 && was_read != is_read(*nodes_[producer])) {
+      for (const Edge& edge : nodes_[producer]->inputs) pending.push_back(edge.tensor);
     }
     if (pending.empty()) return;
     tensor = pending.back();

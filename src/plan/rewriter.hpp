@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <memory_resource>
 
 #include "src/plan/term.hpp"
 
@@ -49,7 +50,7 @@ class Rewriter {
  private:
   bool is_read(const Node& node) const;
   /// Returns the best equivalent of the node's result.
-  int append(Node added);
+  int append(Node& node);
   int first_identical(const Node& node);
   void replace(int tensor, int replacement);
   /// Passes the change on to the inputs of each node that it brings to life or leaves unread.
@@ -57,11 +58,15 @@ class Rewriter {
 
   std::vector<TensorData> tensors_;
   std::vector<Facts> facts_;
-  std::deque<Node> nodes_;  ///< Rules hold on to nodes while they add others.
+  std::pmr::monotonic_buffer_resource arena_;
+  /// Nodes are large, and rules hold on to them while they add others, so they never move.
+  std::pmr::deque<Node> storage_;
+  std::vector<Node*> nodes_;
   // Of the sweep under way.
   std::span<const Rule> rules_;
   Twins twins_ = Twins::kept;
-  std::unordered_map<std::string, int> result_by_key_;
+  std::string key_;
+  std::pmr::unordered_map<std::pmr::string, int> result_by_key_{&arena_};
 };
 
 }  // namespace keirin::detail

@@ -5,15 +5,7 @@ namespace keirin::engines {
 namespace {
 
 Kernel build_concat(const Request& request, const Config& /*config*/) {
-  const Problem& problem = request.problem;
-  Placement placement = {.axis = problem.as<Concat>().axis};
-  std::vector<Transfer> parts;
-  for (int slot = 0; slot < std::ssize(problem.operands); ++slot) {
-    if (problem.operands[slot].role != Role::x) continue;
-    parts.push_back(Transfer::of(problem, slot, placement, instruction_set_of(request.device)));
-    placement.begin += problem.operands[slot].spec.dims[placement.axis];
-  }
-  return kernel_of(std::move(parts));
+  return transfer_kernel(request, request.problem.as<Concat>().axis);
 }
 
 }  // namespace

@@ -5,9 +5,7 @@ namespace keirin::engines {
 namespace {
 
 Kernel build_pointwise(const Request& request, const Config& /*config*/) {
-  const Problem& problem = request.problem;
-  return kernel_of(
-      {Transfer::of(problem, problem.slot(Role::x), {}, instruction_set_of(request.device))});
+  return transfer_kernel(request);
 }
 
 }  // namespace

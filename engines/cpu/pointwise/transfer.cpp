@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "engines/cpu/simd/elements.hpp"
+#include "engines/cpu/simd/source.hpp"
 #include "engines/cpu/simd/tasks.hpp"
 
 namespace keirin::engines {
@@ -19,6 +20,15 @@ constexpr std::int64_t long_row = 64;
 
 /// What an element costs to move, and for each step of the epilogue.
 constexpr double cycles_per_element = 0.25;
+
+/// x with its scale and zero point, the result, and the most that an epilogue reads.
+constexpr std::size_t most_operands = 4 + 2 * max_epilogue_steps;
+
+/// Where an input goes in the result: from index `begin` of `axis` on.
+struct Placement {
+  int axis = -1;  ///< Negative if the input has the result's dimensions.
+  std::int64_t begin = 0;
+};
 
 /// A type of the same width, all of whose bit patterns come through floats unchanged.
 Type lossless_stand_in(Type type) {
@@ -35,22 +45,18 @@ const Dims& dims_for(const Problem& problem, const Operand& operand) {
 /// The columns are the result's innermost axes, as many as every operand has evenly spaced. The
 /// rows follow the layout of an operand that is transposed, if one is. The axis of a placement
 /// comes first among its kind, so that a slice of it is a range of rows or columns.
-GridAxes axes_for(const Problem& problem, int slot, int placed_axis) {
+GridAxes axes_for(const Problem& problem, int placed_axis) {
   const TensorSpec& result = problem[Role::result];
-  const auto takes_part = [&](const Operand& operand) {
-    return operand.role != Role::x || &operand == &problem.operands[slot];
-  };
   const Dims columns = widest_columns(result, [&](const Dims& axes) {
     return axes[1] != placed_axis &&
            std::ranges::all_of(problem.operands, [&](const Operand& operand) {
-             return !takes_part(operand) ||
-                    Walk(operand.spec, dims_for(problem, operand), axes).linear();
+             return Walk(operand.spec, dims_for(problem, operand), axes).linear();
            });
   });
 
   GridAxes axes = {.rows = {}, .columns = columns};
   const auto transposed = std::ranges::find_if(problem.operands, [&](const Operand& operand) {
-    return takes_part(operand) && Walk(operand.spec, axes.columns).stride() > 1;
+    return Walk(operand.spec, axes.columns).stride() > 1;
   });
   if (placed_axis >= 0 && result.dims[placed_axis] != 1 && !axes.columns.contains(placed_axis)) {
     axes.rows.push_back(placed_axis);
@@ -72,29 +78,38 @@ Range range_in(const Dims& axes, const Dims& dims, const Placement& placement) {
   return {begin, begin + count};
 }
 
-}  // namespace
+class Transfer {
+ public:
+  /// The problem has one x, which is its first operand.
+  Transfer(const Problem& problem, const Placement& placement, InstructionSet set)
+      : Transfer(problem, placement, axes_for(problem, placement.axis), set) {}
 
-bool is_copy(const Problem& problem, const Operand& input) {
-  return problem.epilogue.empty() && input.spec.type == problem[Role::result].type &&
-         !problem.has(Role::x_scale) && !problem.has(Role::x_zero_point);
-}
+  /// They are independent of each other, and each fits in L1.
+  std::int64_t tiles() const { return tiles_; }
+  /// About how long all take on one core.
+  double cycles() const { return cycles_; }
+  void run(const Arguments& arguments, std::int64_t tile) const;
 
-Transfer Transfer::of(const Problem& problem, int slot, const Placement& placement,
-                      InstructionSet set) {
-  const GridAxes axes = axes_for(problem, slot, placement.axis);
-  const Type type = problem.operands[slot].spec.type;
-  if (!is_copy(problem, problem.operands[slot]) || lossless_stand_in(type) == type) {
-    return {problem, slot, placement, axes, set};
-  }
-  Problem relabelled = problem;
-  for (Operand& operand : relabelled.operands) operand.spec.type = lossless_stand_in(type);
-  return {relabelled, slot, placement, axes, set};
-}
+ private:
+  Transfer(const Problem& problem, const Placement& placement, const GridAxes& axes,
+           InstructionSet set);
 
-Transfer::Transfer(const Problem& problem, int slot, const Placement& placement,
-                   const GridAxes& axes, InstructionSet set)
-    : source_(problem, slot, axes, set), epilogue_(problem, axes, set), slot_(slot) {
-  const TensorSpec& input = problem.operands[slot].spec;
+  void copy_rows(const Arguments& arguments, const Rect& from, const Rect& to) const;
+
+  Source source_;
+  Epilogue epilogue_;
+  Rect whole_;  ///< The input's place in the result.
+  std::int64_t tile_rows_ = 1;
+  std::int64_t tile_columns_ = 1;
+  std::int64_t tiles_ = 0;
+  double cycles_ = 0;
+  bool copies_rows_ = false;  ///< Without going through floats.
+};
+
+Transfer::Transfer(const Problem& problem, const Placement& placement, const GridAxes& axes,
+                   InstructionSet set)
+    : source_(problem, 0, axes, set), epilogue_(problem, axes, set) {
+  const TensorSpec& input = problem.operands[0].spec;
   if (input.elements() == 0) return;
   const Range rows = range_in(axes.rows, input.dims, placement);
   const Range columns = range_in(axes.columns, input.dims, placement);
@@ -112,7 +127,7 @@ Transfer::Transfer(const Problem& problem, int slot, const Placement& placement,
   const int bits = bits_of(input.type);
   const bool adjacent =
       source_.grid().columns().stride() == 1 && epilogue_.result().columns().stride() == 1;
-  copies_rows_ = is_copy(problem, problem.operands[slot]) &&
+  copies_rows_ = is_copy(problem, problem.operands[0]) &&
                  (bits == 64 || (bits >= 8 && adjacent && columns.size() >= long_row));
 }
 
@@ -134,21 +149,99 @@ void Transfer::run(const Arguments& arguments, std::int64_t tile) const {
 void Transfer::copy_rows(const Arguments& arguments, const Rect& from, const Rect& to) const {
   const Grid& input = source_.grid();
   const Grid& result = epilogue_.result();
-  void* const destination = arguments.get(Role::result);
+  void* const destination = arguments.buffers[1];  // A copy has no other operand.
   const int bits = bits_of(input.type());
   for (std::int64_t row = 0; row < from.rows; ++row) {
-    copy_elements(bits, from.columns,
-                  {arguments.buffers[slot_], input.offset(from.row + row, from.column),
-                   input.columns().stride()},
-                  {destination, result.offset(to.row + row, to.column), result.columns().stride()});
+    copy_elements(
+        bits, from.columns,
+        {arguments.buffers[0], input.offset(from.row + row, from.column), input.columns().stride()},
+        {destination, result.offset(to.row + row, to.column), result.columns().stride()});
   }
+}
+
+/// All inputs' tiles in one parallel loop. Each input has a problem of its own, without the others,
+/// so that thousands of them take no more than their share of time.
+class Transfers {
+ public:
+  Transfers(const Problem& problem, int axis, InstructionSet set) {
+    for (int slot = 0; slot < std::ssize(problem.operands); ++slot) {
+      (problem.operands[slot].role == Role::x ? input_slots_ : shared_slots_).push_back(slot);
+    }
+    Placement placement{axis};
+    transfers_.reserve(input_slots_.size());
+    for (const int slot : input_slots_) {
+      const Transfer& transfer = transfers_.emplace_back(problem_of(problem, slot), placement, set);
+      tiles_ += transfer.tiles();
+      cycles_ += transfer.cycles();
+      if (axis >= 0) placement.begin += problem.operands[slot].spec.dims[axis];
+    }
+  }
+
+  void operator()(const Context& context) const {
+    const std::int64_t tasks = std::min(tiles_, task_count(cycles_, context.threads));
+    context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
+      run(context.arguments, part_of(tiles_, tasks, task));
+    });
+  }
+
+ private:
+  Problem problem_of(const Problem& whole, int input_slot) const {
+    Problem problem{.epilogue = whole.epilogue};
+    problem.operands.reserve(1 + shared_slots_.size());
+    problem.operands.push_back(whole.operands[input_slot]);
+    for (const int slot : shared_slots_) problem.operands.push_back(whole.operands[slot]);
+    for (EpilogueStep& step : problem.epilogue) {
+      for (auto& [source, index] : step.arguments) {
+        if (source != Value::Source::operand) continue;
+        index =
+            1 + static_cast<int>(std::ranges::find(shared_slots_, index) - shared_slots_.begin());
+      }
+    }
+    if (is_copy(problem, problem.operands[0])) {
+      for (Operand& operand : problem.operands) {
+        operand.spec.type = lossless_stand_in(operand.spec.type);
+      }
+    }
+    return problem;
+  }
+
+  void run(const Arguments& arguments, Range tiles) const {
+    std::array<void*, most_operands> buffers;
+    std::ranges::transform(shared_slots_, buffers.begin() + 1,
+                           [&](int slot) { return arguments.buffers[slot]; });
+    for (std::size_t input = 0; input < transfers_.size(); ++input) {
+      const Transfer& transfer = transfers_[input];
+      buffers[0] = arguments.buffers[input_slots_[input]];
+      const Range own = overlap({0, transfer.tiles()}, tiles);
+      for (std::int64_t tile = own.begin; tile < own.end; ++tile) {
+        transfer.run({.buffers = buffers}, tile);
+      }
+      tiles = {tiles.begin - transfer.tiles(), tiles.end - transfer.tiles()};
+    }
+  }
+
+  std::vector<int> input_slots_;
+  std::vector<int> shared_slots_;
+  std::vector<Transfer> transfers_;
+  std::int64_t tiles_ = 0;
+  double cycles_ = 0;
+};
+
+}  // namespace
+
+bool is_copy(const Problem& problem, const Operand& input) {
+  return problem.epilogue.empty() && input.spec.type == problem[Role::result].type &&
+         !problem.has(Role::x_scale) && !problem.has(Role::x_zero_point);
 }
 
 Need single_precision_or_copy() {
   const auto first_misfit = [](const Problem& problem) {
-    const bool only_moves = std::ranges::all_of(problem.operands, [&](const Operand& operand) {
-      return operand.role == Role::indices || is_copy(problem, operand);
-    });
+    const Type type = problem[Role::result].type;
+    const auto is_moved = [&](const Operand& operand) {
+      return operand.role == Role::indices || operand.spec.type == type;
+    };
+    const bool only_moves = is_copy(problem, problem.operands[problem.slot(Role::x)]) &&
+                            std::ranges::all_of(problem.operands, is_moved);
     return std::ranges::find_if(problem.operands, [&](const Operand& operand) {
       return !only_moves && operand.role != Role::indices && bits_of(operand.spec.type) > 32;
     });
@@ -163,27 +256,8 @@ Need single_precision_or_copy() {
           }};
 }
 
-Kernel kernel_of(std::vector<Transfer> transfers) {
-  std::int64_t tiles = 0;
-  double cycles = 0;
-  for (const Transfer& transfer : transfers) {
-    tiles += transfer.tiles();
-    cycles += transfer.cycles();
-  }
-  return {.run = [transfers = std::move(transfers), tiles, cycles](const Context& context) {
-    const std::int64_t tasks = std::min(tiles, task_count(cycles, context.threads));
-    context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
-      auto [begin, end] = part_of(tiles, tasks, task);
-      for (const Transfer& transfer : transfers) {
-        for (std::int64_t tile = std::max<std::int64_t>(begin, 0);
-             tile < std::min(end, transfer.tiles()); ++tile) {
-          transfer.run(context.arguments, tile);
-        }
-        begin -= transfer.tiles();
-        end -= transfer.tiles();
-      }
-    });
-  }};
+Kernel transfer_kernel(const Request& request, int axis) {
+  return {Transfers(request.problem, axis, instruction_set_of(request.device))};
 }
 
 }  // namespace keirin::engines

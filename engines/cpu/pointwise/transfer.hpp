@@ -1,46 +1,11 @@
-// Takes one input through a problem's epilogue into the result, or into a slice of it.
+// Takes a problem's inputs through its epilogue into the result, or each into a slice of it.
 #pragma once
 
 #include <keirin/engine.hpp>
 
 #include "engines/cpu/simd/epilogue.hpp"
-#include "engines/cpu/simd/source.hpp"
 
 namespace keirin::engines {
-
-/// Where an input goes in the result: from index `begin` of `axis` on.
-struct Placement {
-  int axis = -1;  ///< Negative if the input has the result's dimensions.
-  std::int64_t begin = 0;
-};
-
-class Transfer {
- public:
-  static Transfer of(const Problem& problem, int slot, const Placement& placement,
-                     InstructionSet set);
-
-  /// They are independent of each other, and each fits in L1.
-  std::int64_t tiles() const { return tiles_; }
-  /// About how long all take on one core.
-  double cycles() const { return cycles_; }
-  void run(const Arguments& arguments, std::int64_t tile) const;
-
- private:
-  Transfer(const Problem& problem, int slot, const Placement& placement, const GridAxes& axes,
-           InstructionSet set);
-
-  void copy_rows(const Arguments& arguments, const Rect& from, const Rect& to) const;
-
-  Source source_;
-  Epilogue epilogue_;
-  int slot_;
-  Rect whole_;  ///< The input's place in the result.
-  std::int64_t tile_rows_ = 1;
-  std::int64_t tile_columns_ = 1;
-  std::int64_t tiles_ = 0;
-  double cycles_ = 0;
-  bool copies_rows_ = false;  ///< Without going through floats.
-};
 
 /// The result's innermost axes, as many as `can_merge(axes)` allows, and at least one. Axes of one
 /// element do not count.
@@ -60,7 +25,7 @@ bool is_copy(const Problem& problem, const Operand& input);
 /// No operand but the indices is f64 or s64, unless the problem only moves elements.
 Need single_precision_or_copy();
 
-/// Runs the transfers' tiles in one parallel loop.
-Kernel kernel_of(std::vector<Transfer> transfers);
+/// The operands of role x follow one another along `axis`. Without an axis there is only one.
+Kernel transfer_kernel(const Request& request, int axis = -1);
 
 }  // namespace keirin::engines
