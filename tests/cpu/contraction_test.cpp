@@ -183,6 +183,33 @@ TEST(CpuContraction, WeightsThatWouldSaturateAreExactWhetherFewOrMany) {
   }
 }
 
+TEST(CpuContraction, RequantisesWithAnOffsetOrAResidualAndSaturates) {
+  for (const Type type : {u8, s8}) {
+    for (const bool has_residual : {false, true}) {
+      Trial trial;
+      const Values bytes = uniform(lowest_of(type), highest_of(type));
+      const auto scalar = [&](const char* name, double value) {
+        return trial.constant(name, f32, {1}, all_equal(value));
+      };
+      const Tensor x = trial.input("x", type, {1, 3, 6, 7}, bytes);
+      const Tensor w = trial.constant("w", s8, {64, 3, 3, 3}, uniform(-128, 127, 2));
+      const Tensor sums = conv(x, dequantize(w, {scalar("scale", 1.0 / 256)}));
+      Tensor total = pointwise({Function::round}, {sums});
+      if (has_residual) {
+        const Tensor residual = trial.input("residual", type, sums.dims(), bytes, channels_last);
+        total = total * scalar("factor", 0.75);
+        total = total + residual * scalar("residual_factor", 0.5);
+      }
+      const Tensor y = trial.output("y", convert(total + scalar("offset", 7), type), channels_last);
+      const std::vector<double> expected = trial.run_reference()[y];
+      EXPECT_THAT(expected, testing::IsSupersetOf({lowest_of(type), 9.0, highest_of(type)}));
+      for (const Outcome& outcome : trial.run_every_candidate()) {
+        EXPECT_EQ(outcome[y], expected) << outcome.tag;
+      }
+    }
+  }
+}
+
 TEST(CpuContraction, PadsWithTheZeroPointInEveryArithmetic) {
   for (const Type type : {u8, s8}) {
     Trial trial;

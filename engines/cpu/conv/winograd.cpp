@@ -37,17 +37,17 @@ class Winograd {
  public:
   Winograd(const Convolution& conv, std::int64_t merged, int tile, const Request& request)
       : set_(instruction_set_of(request.device)),
-        integers_(is_integer(conv.problem[Role::x].type)),
-        kernels_(tile_kernels(set_, integers_ ? Arithmetic::s16_pairs : Arithmetic::floats)),
+        arithmetic_(is_integer(conv.problem[Role::x].type) ? Arithmetic::s16_pairs
+                                                           : Arithmetic::floats),
+        kernels_(tile_kernels(set_, arithmetic_)),
         shape_(conv),
-
         form_(conv, tile),
         weights_(conv, merged, form_, set_, kernels_),
         blocking_({conv.groups, form_.tiles(), conv.outputs, 1, form_.points() * weights_.steps()},
                   terms(request), kernels_, request),
-        reader_(conv, Role::x, form_, set_, scratch_),
+        reader_(conv, Role::x, form_, set_, scratch_, arithmetic_),
         epilogue_(conv.problem, pixels_by_channels, set_),
-        tap_pitch_(round_up(conv.inputs, kernels_.lanes)),
+        tap_pitch_(round_up(weights_.tap_steps(), kernels_.lanes)),
         strip_(std::min(strip_columns, round_up(conv.outputs, kernels_.panel_columns))),
         inputs_(scratch_, form_.points(), blocking_.most_rows(), conv.axes[0].taps * tap_pitch_),
         products_(scratch_, form_.points(), blocking_.most_rows(), strip_),
@@ -60,7 +60,7 @@ class Winograd {
         along_height_(interpolation(form_.height, false)),
         along_width_(interpolation(form_.width, true)) {
     for (std::int64_t tap = 0; tap < conv.axes[0].taps; ++tap)
-      segments_.push_back(tap * tap_pitch_ * left_step_bytes / kernels_.step_depth);
+      segments_.push_back(tap * tap_pitch_ * left_step_bytes);
   }
 
   std::size_t workspace() const { return scratch_.workspace(blocking_.threads()); }
@@ -77,7 +77,7 @@ class Winograd {
       for (std::int64_t tap = 0; tap < shape_.axes[0].taps; ++tap, inputs.data += tap_pitch_) {
         reader_.read(context.arguments, task.rows, tap, channels, task.scratch, inputs);
       }
-      if (integers_) narrow_inputs(task);
+
       for_each_piece(task.columns, strip_, kernels_.panel_columns, [&](Range columns) {
         multiply(task, columns);
         interpolate(task, columns);
@@ -87,8 +87,11 @@ class Winograd {
 
  private:
   TransformKernel interpolation(const WinogradAxis& axis, bool second_pass) const {
-    if (integers_) return integer_interpolation(set_, second_pass);
-    return winograd_passes(set_, axis.points(), axis.outputs).interpolate;
+    if (!kernels_.sums_integers) {
+      return winograd_passes(set_, axis.points(), axis.outputs).interpolate;
+    }
+    const IntegerPasses& passes = integer_passes(set_);
+    return second_pass ? passes.interpolate_last : passes.interpolate_first;
   }
 
   BlockingTerms terms(const Request& request) const {
@@ -97,15 +100,6 @@ class Winograd {
     return {.most_rows = std::clamp(fitting, fewest_tiles, most_tiles),
             .row_cycles = 4.0 / kernels_.lanes,
             .column_cycles = 2 * fetching_cycles};
-  }
-
-  /// To 16 bits, each row within its own place.
-  void narrow_inputs(const Task& task) const {
-    const PointMatrices inputs = inputs_.in(task.scratch);
-    for (int point = 0; point < form_.points(); ++point) {
-      kernels_.narrow({inputs.at(point), inputs.tile_pitch}, task.rows.size(), inputs.tile_pitch, 0,
-                      {reinterpret_cast<std::byte*>(inputs.at(point)), inputs.tile_pitch * 4});
-    }
   }
 
   void multiply(const Task& task, Range columns) const {
@@ -171,16 +165,14 @@ class Winograd {
   }
 
   InstructionSet set_;
-  bool integers_;
+  Arithmetic arithmetic_;
   const TileKernels& kernels_;
   ConvShape shape_;
-
   WinogradForm form_;
   WinogradWeights weights_;
   Blocking blocking_;
   Scratch scratch_;
   TileReader reader_;
-
   ProductEpilogue epilogue_;
   std::int64_t tap_pitch_;
   std::int64_t strip_;

@@ -70,10 +70,7 @@ double winograd_cycles(const Request& request, const ConvShape& original, int ti
   const WinogradForm form(shape, tile);
   const int lanes = instruction_set_of(request.device).lanes();
   const std::int64_t depth = shape.axes[0].taps * shape.inputs;
-  // For a vector at a point, through both passes. Integers are also converted, and their products
-  // are quicker.
-  constexpr double float_cycles = 4.5;
-  const double transform_cycles = has_integers(request) ? 2 * float_cycles : float_cycles;
+  constexpr double transform_cycles = 4.5;  // For a vector at a point, through both passes.
   const double vectors =
       shape.axes[0].taps * ceil_div(shape.inputs, lanes) + ceil_div(shape.outputs, lanes);
   double cycles = form.tiles() * vectors;

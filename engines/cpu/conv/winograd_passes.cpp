@@ -143,6 +143,22 @@ struct Interpolation {
   }
 };
 
+/// As Spreading<4>, with two s16 in the place of each float.
+struct IntegerSpreading {
+  static constexpr int inputs = 4;
+  static constexpr int outputs = 4;
+
+  static HWY_INLINE void apply(const Vector* in, Vector* out) {
+    const auto input = [in](int at) KEIRIN_VECTOR_LAMBDA {
+      return hn::BitCast(hn::ScalableTag<std::int16_t>(), in[at]);
+    };
+    out[0] = hn::BitCast(floats, input(2) - input(0));
+    out[1] = hn::BitCast(floats, input(2) + input(1));
+    out[2] = hn::BitCast(floats, input(2) - input(1));
+    out[3] = hn::BitCast(floats, input(3) - input(1));
+  }
+};
+
 template <bool SecondPass>
 struct IntegerInterpolation {
   static constexpr int inputs = 4;
@@ -215,8 +231,9 @@ constexpr std::array pass_table = {
     entry<8, 5>,
     entry<8, 7>};
 
-constexpr std::array integer_passes = {transform<IntegerInterpolation<false>>,
-                                       transform<IntegerInterpolation<true>>};
+constexpr IntegerPasses integer_table = {transform<IntegerSpreading>,
+                                         transform<IntegerInterpolation<false>>,
+                                         transform<IntegerInterpolation<true>>};
 
 const WinogradPasses& find_passes(int points, int count) {
   return std::find_if(
@@ -232,8 +249,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace keirin::engines {
 
-TransformKernel integer_interpolation(InstructionSet set, bool second_pass) {
-  return (*KEIRIN_DISPATCH(set, integer_passes))[second_pass ? 1 : 0];
+const IntegerPasses& integer_passes(InstructionSet set) {
+  return *KEIRIN_DISPATCH(set, integer_table);
 }
 
 const WinogradPasses& winograd_passes(InstructionSet set, int points, int count) {

@@ -30,10 +30,16 @@ struct WinogradPasses {
   TransformKernel interpolate;  ///< From the points to `count` values.
 };
 
-/// The interpolation of F(2x2, 3x3) on s32 sums, from weights that were multiplied by this to keep
-/// them whole. The second pass divides again, and gives floats.
+/// F(2x2, 3x3) on integers has its weights multiplied by this, to keep them whole.
 inline constexpr int integer_weight_factor = 4;
-TransformKernel integer_interpolation(InstructionSet set, bool second_pass);
+
+struct IntegerPasses {
+  TransformKernel spread;             ///< On pairs of s16.
+  TransformKernel interpolate_first;  ///< On s32 sums.
+  TransformKernel interpolate_last;   ///< It also divides by the factor, and gives floats.
+};
+
+const IntegerPasses& integer_passes(InstructionSet set);
 
 /// For 1, 4, 6 or 8 points, and a count of taps or outputs that a WinogradForm has with them.
 const WinogradPasses& winograd_passes(InstructionSet set, int points, int count);

@@ -4,18 +4,23 @@ namespace keirin::engines {
 namespace {
 
 /// A few cache lines of each pixel, and so few pixels that the lines of a piece take half of L1.
-constexpr std::int64_t most_piece_channels = 64;
+constexpr std::int64_t most_pixel_floats = 64;
 constexpr std::int64_t piece_floats = 4096;
 
 }  // namespace
 
 TileReader::TileReader(const Convolution& conv, Role role, const WinogradForm& form,
-                       InstructionSet set, Scratch& scratch)
-    : image_(conv.problem, role, set), form_(form), windows_(conv.axes), lanes_(set.lanes()) {
+                       InstructionSet set, Scratch& scratch, Arithmetic arithmetic)
+    : image_(conv.problem, role, set, arithmetic),
+      form_(form),
+      windows_(conv.axes),
+      lanes_(set.lanes()),
+      vector_channels_(lanes_ * image_.source().step_depth()) {
   const bool is_x = role == Role::x;
   const auto window_of = [&](const WinogradAxis& axis, SpatialAxis& window) {
     window.taps = is_x ? axis.points() : axis.outputs;
     window.stride = axis.outputs;
+    if (arithmetic == Arithmetic::s16_pairs) return integer_passes(set).spread;
     const WinogradPasses& passes = winograd_passes(set, axis.points(), axis.outputs);
     return is_x ? passes.spread : passes.evaluate;
   };
@@ -23,11 +28,12 @@ TileReader::TileReader(const Convolution& conv, Role role, const WinogradForm& f
   along_height_ = window_of(form.height, windows_[1]);
   along_width_ = window_of(form.width, windows_[2]);
 
-  piece_channels_ =
-      std::min(round_up(is_x ? conv.inputs : conv.outputs, lanes_), most_piece_channels);
-  const std::int64_t pixels = piece_floats / form.height.points() / piece_channels_;
+  const std::int64_t pixel_floats = std::min(
+      ceil_div(is_x ? conv.inputs : conv.outputs, vector_channels_) * lanes_, most_pixel_floats);
+  piece_channels_ = pixel_floats / lanes_ * vector_channels_;
+  const std::int64_t pixels = piece_floats / form.height.points() / pixel_floats;
   piece_tiles_ = std::clamp<std::int64_t>(pixels / form.width.outputs, 1, form.width.tiles);
-  line_pitch_ = spread_pitch(windows_[2].span(piece_tiles_) * piece_channels_ * 4) / 4;
+  line_pitch_ = spread_pitch(windows_[2].span(piece_tiles_) * pixel_floats * 4) / 4;
   lines_at_ = scratch.reserve_floats(windows_[1].taps * line_pitch_);
   halfway_at_ = scratch.reserve_floats(form.height.points() * line_pitch_);
 }
@@ -45,9 +51,9 @@ void TileReader::read(const Arguments& arguments, Range tiles, std::int64_t dept
       line.width = {left, left + windows_[2].span(piece.size())};
       PointMatrices to = points;
       to.data = points.at(0, tile_row * form_.width.tiles + piece.begin - tiles.begin);
-      for_each_piece(channels, piece_channels_, lanes_, [&](Range some) {
+      for_each_piece(channels, piece_channels_, vector_channels_, [&](Range some) {
         read_piece(arguments, line, piece.size(), some, scratch, to);
-        to.data += some.size();
+        to.data += image_.source().steps_for(some.size());
       });
     });
   });
@@ -57,7 +63,7 @@ void TileReader::read_piece(const Arguments& arguments, Line line, std::int64_t 
                             Range channels, std::byte* scratch, const PointMatrices& points) const {
   auto* const lines = reinterpret_cast<float*>(scratch + lines_at_);
   auto* const halfway = reinterpret_cast<float*>(scratch + halfway_at_);
-  const std::int64_t pitch = round_up(channels.size(), lanes_);
+  const std::int64_t pitch = ceil_div(channels.size(), vector_channels_) * lanes_;
   const Range width = line.width;
   const Range inside = image_.inside(line);
   const bool in_place = image_.has_float_pixels() && pitch == channels.size() &&

@@ -42,9 +42,10 @@ class TileReader {
  public:
   /// x's tiles overlap and are spread. dy's, for the weight gradient, abut and are evaluated.
   TileReader(const Convolution& conv, Role role, const WinogradForm& form, InstructionSet set,
-             Scratch& scratch);
+             Scratch& scratch, Arithmetic arithmetic = Arithmetic::floats);
 
-  /// `channels` are counted over all groups. Whole vectors of them are written.
+  /// `channels` are counted over all groups. Whole vectors of them are written, with two
+  /// integers in the place of a float.
   void read(const Arguments& arguments, Range tiles, std::int64_t depth_tap, Range channels,
             std::byte* scratch, const PointMatrices& points) const;
 
@@ -59,6 +60,7 @@ class TileReader {
   TransformKernel along_height_;
   TransformKernel along_width_;
   std::int64_t lanes_;
+  std::int64_t vector_channels_;
   std::int64_t piece_channels_;
   std::int64_t piece_tiles_;
   std::int64_t line_pitch_;

@@ -6,7 +6,7 @@ namespace keirin::engines {
 namespace {
 
 /// Corrections for each step, beyond which widening both factors to 16 bits is quicker.
-constexpr double most_corrections = 0.3;
+constexpr double most_corrections = 0.2;
 /// 255 times this is the most that 16 bits hold.
 constexpr int largest_pair = 128;
 

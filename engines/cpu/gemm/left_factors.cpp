@@ -5,6 +5,9 @@
 namespace keirin::engines {
 namespace {
 
+/// As an image has colours. They are quicker to take one by one than to transpose.
+constexpr std::int64_t few_columns = 4;
+
 bool is_left_type(Type type, Arithmetic arithmetic) {
   if (arithmetic == Arithmetic::s16_pairs) return false;
   if (multiplies_bytes(arithmetic)) return type == u8;
@@ -134,7 +137,9 @@ LeftSource::LeftSource(const Problem& problem, Role role, const GridAxes& axes, 
       quads_(multiplies_bytes(arithmetic)),
       ready_(is_left_type(problem[role].type, arithmetic) && (quads_ || !source_.quantized())),
       has_byte_rows_(kernels_->sums_integers && bits_of(problem[role].type) == 8 &&
-                     is_adjacent(grid().columns())) {
+                     grid().columns().linear() &&
+                     (is_adjacent(grid().columns()) ||
+                      extent_of(problem[role].dims, axes.columns) <= few_columns)) {
   if (!problem.has(Role::x_zero_point)) return;
   zero_point_type_ = problem[Role::x_zero_point].type;
   if (problem[Role::x_zero_point].elements() != 1) has_byte_rows_ = false;
@@ -179,8 +184,8 @@ void LeftSource::load_bytes(const Arguments& arguments, const Rect& rect, LeftBl
     const std::int64_t rows = std::min(rect.rows - row, grid().rows().run(rect.row + row));
     const auto* bytes =
         arguments.get<std::uint8_t>(Role::x) + grid().offset(rect.row + row, rect.column);
-    kernels_->shift_bytes({bytes, grid().rows().stride()}, rows, rect.columns, shift,
-                          {block.row(row), block.pitch});
+    kernels_->shift_bytes({bytes, grid().rows().stride()}, grid().columns().stride(), rows,
+                          rect.columns, shift, {block.row(row), block.pitch});
     row += rows;
   }
 }

@@ -25,14 +25,17 @@ HWY_INLINE void store_bytes(Vector low, Vector high, Byte* to) {
              to);
 }
 
-template <class Byte, bool has_residual>
+using Kind = Requantizer::Kind;
+
+template <class Byte, Kind kind>
 void requantize(const Requantizer::Call& shared) {
   const Requantizer::Call call = shared;  // The stores cannot alias a copy.
   for (std::int64_t row = 0; row < call.rows; ++row) {
     const float* const sums = call.sums.row(row);
     const auto value = [&](std::int64_t column) KEIRIN_VECTOR_LAMBDA {
       const Vector sum = hn::LoadU(floats, sums + column);
-      if constexpr (!has_residual) return sum;
+      if constexpr (kind == Kind::plain) return sum;
+      if constexpr (kind == Kind::offset) return hn::Round(sum) + splat(call.offset);
       const auto* const from = reinterpret_cast<const Byte*>(call.residual.row(row)) + column;
       const Vector residual = hn::ConvertTo(
           floats, hn::PromoteTo(ints, hn::LoadU(hn::Rebind<Byte, decltype(ints)>(), from)));
@@ -46,10 +49,10 @@ void requantize(const Requantizer::Call& shared) {
   }
 }
 
-/// By whether the bytes are signed, and whether there is a residual.
-constexpr std::array<std::array<void (*)(const Requantizer::Call&), 2>, 2> requantize_table = {
-    {{requantize<std::uint8_t, false>, requantize<std::uint8_t, true>},
-     {requantize<std::int8_t, false>, requantize<std::int8_t, true>}}};
+template <class Byte>
+constexpr std::array by_kind = {requantize<Byte, Kind::plain>, requantize<Byte, Kind::offset>,
+                                requantize<Byte, Kind::residual>};
+constexpr std::array requantize_table = {by_kind<std::uint8_t>, by_kind<std::int8_t>};
 
 }  // namespace
 }  // namespace keirin::engines::HWY_NAMESPACE
@@ -71,11 +74,11 @@ const std::array<Value, 3>* arguments_of(const Problem& problem, Value value, Fu
   return formula.function == function && formula.form == Form::value ? &arguments : nullptr;
 }
 
-/// The slot of an operand that is one f32 throughout, or -1.
+/// The slot of an operand that is one value throughout, or -1.
 int scalar_slot(const Problem& problem, Value value) {
   if (value.source != Value::Source::operand) return -1;
   const TensorSpec& spec = problem.operands[value.index].spec;
-  return spec.type == f32 && spec.bytes() == sizeof(float) ? value.index : -1;
+  return std::cmp_equal(spec.bytes() * 8, bits_of(spec.type)) ? value.index : -1;
 }
 
 }  // namespace
@@ -85,20 +88,26 @@ std::optional<Requantizer> Requantizer::of(const Problem& problem, const GridAxe
   if (bits_of(problem[Role::result].type) != 8) return {};
   Requantizer found(SlotGrid(problem, Role::result, axes, set), set);
   if (!has_byte_rows(found.result_.grid)) return {};
-  if (!problem.epilogue.empty() && !found.match_residual(problem, axes)) return {};
+  if (!problem.epilogue.empty() && !found.match(problem, axes)) return {};
   return found;
 }
 
-bool Requantizer::match_residual(const Problem& problem, const GridAxes& axes) {
+bool Requantizer::match(const Problem& problem, const GridAxes& axes) {
+  const auto is_rounded_sum = [&](Value value) {
+    const auto* rounded = arguments_of(problem, value, Function::round);
+    return rounded && (*rounded)[0] == Value{};
+  };
   const Value last{Value::Source::step, static_cast<int>(problem.epilogue.size()) - 1};
   const auto* sum = arguments_of(problem, last, Function::add);
   if (sum) offset_ = scalar_slot(problem, (*sum)[1]);
+  kind_ = offset_ >= 0 && is_rounded_sum((*sum)[0]) ? Kind::offset : Kind::residual;
+  if (kind_ == Kind::offset) return true;
+
   if (offset_ >= 0) sum = arguments_of(problem, (*sum)[0], Function::add);
   if (!sum) return false;
   const auto* own = arguments_of(problem, (*sum)[0], Function::mul);
   const auto* other = arguments_of(problem, (*sum)[1], Function::mul);
-  const auto* rounded = own ? arguments_of(problem, (*own)[0], Function::round) : nullptr;
-  if (!rounded || (*rounded)[0] != Value{}) return false;
+  if (!own || !is_rounded_sum((*own)[0])) return false;
   if (!other || (*other)[0].source != Value::Source::operand) return false;
   factor_ = scalar_slot(problem, (*own)[1]);
   residual_factor_ = scalar_slot(problem, (*other)[1]);
@@ -115,7 +124,9 @@ bool Requantizer::finish(const Arguments& arguments, const Rect& rect, ConstBloc
         bytes.grid.rows().stride()};
   };
   const auto scalar = [&](int slot) {
-    return slot < 0 ? 0 : *static_cast<const float*>(arguments.buffers[slot]);
+    if (slot < 0) return 0.0F;
+    return static_cast<float>(
+        read_element(arguments.operands[slot].spec.type, arguments.buffers[slot], 0));
   };
   const Call call{.sums = sums,
                   .rows = rect.rows,
@@ -128,8 +139,8 @@ bool Requantizer::finish(const Arguments& arguments, const Rect& rect, ConstBloc
   if (!call.result.data || !call.residual.data || rect.columns % (2 * set_.lanes()) != 0) {
     return false;
   }
-  (*KEIRIN_DISPATCH(set_, requantize_table))[result_.grid.type() == s8][residual_.has_value()](
-      call);
+  const auto& table = *KEIRIN_DISPATCH(set_, requantize_table);
+  table[result_.grid.type() == s8][static_cast<int>(kind_)](call);
   return true;
 }
 

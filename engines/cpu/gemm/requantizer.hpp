@@ -6,7 +6,7 @@
 
 namespace keirin::engines {
 
-/// Stores the sums as 8-bit integers or, with a residual of such integers,
+/// Stores as 8-bit integers the sums, or round(sum) + offset or, with a residual of such integers,
 /// round(sum) * factor + residual * residual_factor + offset.
 class Requantizer {
  public:
@@ -17,6 +17,7 @@ class Requantizer {
   /// Does nothing, and returns false, if the rectangle is not whole vectors of evenly spaced rows.
   bool finish(const Arguments& arguments, const Rect& rect, ConstBlock sums) const;
 
+  enum class Kind : std::uint8_t { plain, offset, residual };
   struct Call {
     ConstBlock sums;
     std::int64_t rows;
@@ -30,12 +31,13 @@ class Requantizer {
 
  private:
   Requantizer(SlotGrid result, InstructionSet set) : result_(result), set_(set) {}
-  bool match_residual(const Problem& problem, const GridAxes& axes);
+  bool match(const Problem& problem, const GridAxes& axes);
 
   SlotGrid result_;
   InstructionSet set_;
+  Kind kind_ = Kind::plain;
   std::optional<SlotGrid> residual_;
-  // Slots of one f32 each.
+  // Slots of one value each.
   int factor_ = -1;
   int residual_factor_ = -1;
   int offset_ = -1;

@@ -70,15 +70,21 @@ template <int Height, int Width>
 HWY_INLINE void correct(IntVector (&sums)[Height][Width], const Product& product,
                         const std::byte* const (&left)[Height], std::int64_t column) {
   using Policy = CorrectedQuads;
-  const Corrections& all = product.corrections;
+  const Corrections all = product.corrections;
+  const std::span segments = product.left.segments;
   const auto steps = static_cast<std::uint32_t>(product.steps);
   KEIRIN_UNROLL
   for (int v = 0; v < Width; ++v) {
     const std::int64_t* const start = all.starts + column / lanes + v;
-    for (std::int64_t index = start[0]; index < start[1]; ++index) {
-      const std::uint32_t step = all.steps[index] - all.first_step;
-      if (step / steps >= product.left.segments.size()) continue;
-      const std::int64_t at = product.left.segments[step / steps] + step % steps * left_step_bytes;
+    for (std::int64_t index = start[0], end = start[1]; index < end; ++index) {
+      std::uint32_t step = all.steps[index] - all.first_step;
+      std::uint32_t segment = 0;
+      if (step >= steps) {
+        segment = step / steps;
+        if (segment >= segments.size()) continue;
+        step %= steps;
+      }
+      const std::int64_t at = opaque(segments[segment] + std::int64_t{step} * left_step_bytes);
       const IntVector factor = Policy::load(all.weights + index * Policy::vector_bytes);
       KEIRIN_UNROLL
       for (int r = 0; r < Height; ++r) {
@@ -287,8 +293,8 @@ void narrow(ConstBlock values, std::int64_t rows, std::int64_t columns, float of
 }
 
 template <class T>
-void shift_bytes(BlockOf<const std::uint8_t> bytes, std::int64_t rows, std::int64_t columns,
-                 ByteShift shift, LeftBlock to) {
+void shift_bytes(BlockOf<const std::uint8_t> bytes, std::int64_t step, std::int64_t rows,
+                 std::int64_t columns, ByteShift shift, LeftBlock to) {
   if constexpr (std::is_integral_v<T>) {
     const hn::ScalableTag<T> wide;
     const hn::Rebind<std::uint8_t, decltype(wide)> narrow;
@@ -297,7 +303,7 @@ void shift_bytes(BlockOf<const std::uint8_t> bytes, std::int64_t rows, std::int6
       const std::uint8_t* from = bytes.row(row);
       T* const shifted = reinterpret_cast<T*>(to.row(row));
       std::int64_t at = 0;
-      for (; at + count <= columns; at += count) {
+      for (; step == 1 && at + count <= columns; at += count) {
         const auto flipped = hn::LoadU(narrow, from + at) ^ hn::Set(narrow, shift.flip);
         if constexpr (sizeof(T) == 1) {
           hn::StoreU(flipped, wide, shifted + at);
@@ -306,7 +312,8 @@ void shift_bytes(BlockOf<const std::uint8_t> bytes, std::int64_t rows, std::int6
         }
       }
       const int zero = sizeof(T) == 1 ? 0 : shift.zero;
-      for (; at < columns; ++at) shifted[at] = static_cast<T>((from[at] ^ shift.flip) - zero);
+      for (; at < columns; ++at)
+        shifted[at] = static_cast<T>((from[at * step] ^ shift.flip) - zero);
     }
   }
 }

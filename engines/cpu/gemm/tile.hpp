@@ -123,9 +123,9 @@ struct TileKernels {
   /// Converts floats, plus an offset, to the left factor's type.
   void (*narrow)(ConstBlock values, std::int64_t rows, std::int64_t columns, float offset,
                  LeftBlock to);
-  /// For integer arithmetics, the same from bytes.
-  void (*shift_bytes)(BlockOf<const std::uint8_t> bytes, std::int64_t rows, std::int64_t columns,
-                      ByteShift shift, LeftBlock to);
+  /// For integer arithmetics, the same from bytes whose columns are `step` apart.
+  void (*shift_bytes)(BlockOf<const std::uint8_t> bytes, std::int64_t step, std::int64_t rows,
+                      std::int64_t columns, ByteShift shift, LeftBlock to);
   /// Applies the epilogue to sums of floats that are already in memory.
   void (*finish)(ConstBlock sums, std::int64_t rows, std::int64_t columns,
                  const TileEpilogue& epilogue, Block result);
