@@ -31,14 +31,19 @@ Constants = Mapping[int, tuple[str, kr.Constant]]
 
 
 def are_small_arrays(*values: Value) -> bool:
-    return all(isinstance(value, np.ndarray) and value.size <= SMALL for value in values)
+    for value in values:  # noqa: SIM110 - several times as fast as all()
+        if not isinstance(value, np.ndarray) or value.size > SMALL:
+            return False
+    return True
 
 
 def evaluate(function: Callable[..., Any], *values: Value) -> Array | None:
     """An elementwise function's result, if its arguments are small arrays or broadcasts of them."""
-    arrays = [value for value in values if isinstance(value, np.ndarray)]
-    if len(arrays) < len(values):
-        return None
+    arrays = []
+    for value in values:
+        if not isinstance(value, np.ndarray):
+            return None
+        arrays.append(value)
     if are_small_arrays(*arrays):
         return np.asarray(function(*arrays))
     cores = [unrepeated(array) for array in arrays]
@@ -73,17 +78,21 @@ class Builder:
         if not isinstance(value, np.ndarray):
             return value
         key = id(value)
-        if key not in self._tensors:
-            name, data = self._constants.get(key) or ("", constant_of(value, copy=True))
-            tensor = self.graph.constant(name, data)
-            is_repeated = data.dims != value.shape
-            self._tensors[key] = value, kr.broadcast(tensor, value.shape) if is_repeated else tensor
-        return self._tensors[key][1]
+        if key in self._tensors:
+            return self._tensors[key][1]
+        name, data = self._constants.get(key) or ("", constant_of(value, copy=True))
+        tensor = self.graph.constant(name, data)
+        if 0 in value.strides:
+            tensor = kr.broadcast(tensor, value.shape)
+        self._tensors[key] = value, tensor
+        return tensor
 
     # Arithmetic ----------------------------------------------------------------------------------
 
     def apply(self, function: kr.Function, *arguments: Value | float) -> kr.Tensor:
         """A pointwise function. Its result is a float: f64 for wide integers, to stay exact."""
+        if len(arguments) == 1 and isinstance(x := arguments[0], kr.Tensor) and x.type in FLOATS:
+            return kr.pointwise(function, x)
         types = {type_of(each) for each in arguments if not isinstance(each, (int, float))}
         is_wide = not types.isdisjoint(WIDE_INTEGERS) and types.isdisjoint(FLOATS)
         return kr.pointwise(function, *[self._argument(each, is_wide) for each in arguments])

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import threading
 import warnings
-from collections import OrderedDict, deque
-from collections.abc import Hashable, Mapping
+from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,8 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 import keirin as kr
 
 from .builder import SMALL, constant_of
+from .cache import Cache
+from .dimensions import shorten_shapes
 from .parser import parse
 from .ports import Port, check_input, port_of
 from .program import Program
@@ -83,12 +85,11 @@ class Model:
         self._plan_options = plan_options
         self._parsed.prune()
         self._plan_time_values = self._parsed.mark_plan_time()
+        self._weight_bytes = sum(array.nbytes for _, array in self._parsed.all_constants())
         self._constants: dict[int, tuple[str, kr.Constant]] = {}
         self._programs: dict[frozenset[str], Program] = {}
-        self._plans: OrderedDict[Hashable, _Planned] = OrderedDict()
+        self._plans: Cache[_Planned] = Cache(CACHED_PLANS)
         self._packing_plans: deque[kr.Plan] = deque(maxlen=PACKING_PLANS)
-        self._cache_lock = threading.Lock()
-        self._planning_lock = threading.Lock()
         self._program_for(frozenset(port.name for port in self.inputs))
 
     def __call__(self, inputs: Inputs) -> dict[str, Array]:
@@ -109,22 +110,7 @@ class Model:
             (name, array.shape, array.dtype, name in self._plan_time_values and array.tobytes())
             for name, array in arrays.items()
         )
-        if planned := self._cached(key):
-            return planned
-        with self._planning_lock:
-            planned = self._cached(key) or self._make_plan(arrays)
-            with self._cache_lock:
-                self._plans[key] = planned
-                if len(self._plans) > CACHED_PLANS:
-                    self._plans.popitem(last=False)
-        return planned
-
-    def _cached(self, key: Hashable) -> _Planned | None:
-        with self._cache_lock:
-            planned = self._plans.get(key)
-            if planned:
-                self._plans.move_to_end(key)
-            return planned
+        return self._plans.find(key) or self._plans.make(key, partial(self._make_plan, arrays))
 
     def _make_plan(self, arrays: dict[str, Array]) -> _Planned:
         self._check(arrays)
@@ -132,7 +118,7 @@ class Model:
             graph, output_names = self._graph_for(arrays)
         except kr.Error as error:
             shapes = ", ".join(f'"{name}" {list(array.shape)}' for name, array in arrays.items())
-            raise kr.Error(f"{error}; the inputs are {shapes or 'none'}") from error
+            raise kr.Error(f"{error}; the inputs are {shapes or 'none'}", error.code) from error
         packed_before = self._runtime.cache_statistics().packed_bytes
         plan = self._runtime.plan(graph, **self._plan_options)
         packed = self._runtime.cache_statistics().packed_bytes - packed_before
@@ -148,7 +134,7 @@ class Model:
             check_input(self._ports[name], array)
             if name in self._plan_time_values and array.size > SMALL:
                 message = f'the plan depends on the values of "{name}": new ones are planned anew'
-                warnings.warn(message, stacklevel=5)
+                warnings.warn(message, stacklevel=6)
         if missing := [f'"{port.name}"' for port in self.inputs if port.name not in arrays]:
             raise kr.Error(f"missing input {', '.join(missing)}")
 
@@ -178,9 +164,9 @@ class Model:
             self._share_constants(unfolded)
             with np.errstate(all="ignore"):
                 program = Replay(self._runtime, self._constants).fold(unfolded, {})
+            shorten_shapes(program)
             program.prune()
             self._share_constants(program)
-            self._weight_bytes = sum(array.nbytes for _, array in program.all_constants())
             self._programs[given] = program
         return self._programs[given]
 

@@ -13,12 +13,13 @@ import keirin as kr
 from .functions import inlined
 from .operators import OPERATORS, Operator
 from .program import Node, Program
-from .values import Array
+from .values import FLOATS, ONNX_TYPES, Array
 from .weights import WeightReader
 
 STANDARD_DOMAINS = ("", "ai.onnx")
-# After one of these, an error in the last bit of a quotient can grow to 1.
+# In one of these, an error in the last bit of a value can grow to 1.
 ROUNDING = frozenset({"Cast", "Ceil", "Floor", "Round"})
+ARITHMETIC = frozenset({"Add", "Clip", "Div", "Log", "Max", "Min", "Mul", "Neg", "Sub", "Where"})
 
 
 def parse(model: ModelProto, path: Path | None) -> Program:
@@ -63,7 +64,7 @@ class _Parser:
 
     def program(self, graph: GraphProto, constants: dict[str, Array], outer: set[str]) -> Program:
         defined = {"", *outer, *constants}
-        rounded = {name for node in graph.node if node.op_type in ROUNDING for name in node.input}
+        rounded = _rounded_values(graph)
         nodes = []
         for node in graph.node:
             label = f'node "{node.name or "".join(node.output[:1])}" ({node.op_type})'
@@ -100,6 +101,17 @@ class _Parser:
         if attribute.type == AttributeProto.STRINGS:
             return [text.decode() for text in value]
         return value.decode() if attribute.type == AttributeProto.STRING else value
+
+
+def _rounded_values(graph: GraphProto) -> set[str]:
+    """Those that are rounded, at once or after further arithmetic."""
+    rounded: set[str] = set()
+    for node in reversed(graph.node):
+        to_float = any(a.name == "to" and ONNX_TYPES.get(a.i) in FLOATS for a in node.attribute)
+        passes_on = (to_float or node.op_type in ARITHMETIC) and not rounded.isdisjoint(node.output)
+        if passes_on or (node.op_type in ROUNDING and not to_float):
+            rounded.update(node.input)
+    return rounded
 
 
 def _check_defined(reader: str, names: list[str], defined: set[str]) -> None:

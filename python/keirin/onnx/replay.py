@@ -17,8 +17,8 @@ from .values import Array, Value
 
 Scope = dict[str, Any]  # Values by name, with None for "".
 
-# What Keirin, NumPy and the operators raise when a node's operands do not fit it.
-MISFITS = (kr.Error, ValueError, LookupError, TypeError, ArithmeticError)
+# What NumPy and the operators raise when a node's operands do not fit it.
+MISFITS = (ValueError, IndexError, TypeError, AttributeError, ArithmeticError)
 
 
 class Replay:
@@ -64,11 +64,15 @@ class Replay:
             if operator is None:
                 branch = "then_branch" if scope[node.inputs[0]] else "else_branch"
                 return self.run(node.attributes[branch], scope)
-            operands = [scope[name] for name in node.inputs]
-            results = operator.call(self.builder, operands, node.attributes)
+            results = operator.call(self.builder, node.inputs, scope, node.attributes)
             if node.at_plan_time and kr.Tensor in map(type, results):
                 builder = Builder({})
-                return self._compute(builder, operator.call(builder, operands, node.attributes))
+                results = operator.call(builder, node.inputs, scope, node.attributes)
+                return self._compute(builder, results)
+        except kr.Error as error:
+            raise kr.Error(f"{node.label}: {error}", error.code) from error
+        except KeyError as error:
+            raise kr.Error(f"{node.label}: {error} is not supported") from error
         except MISFITS as error:
             raise kr.Error(f"{node.label}: {error}") from error
         return results

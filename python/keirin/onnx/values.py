@@ -29,8 +29,8 @@ ONNX_TYPES = {
 }
 TYPES = {helper.tensor_dtype_to_np_dtype(code): type_ for code, type_ in ONNX_TYPES.items()}
 DTYPES = {type_: dtype for dtype, type_ in TYPES.items()}
-FLOATS = frozenset({kr.f32, kr.f64, kr.f16, kr.bf16})
-WIDE_INTEGERS = frozenset({kr.s32, kr.s64})
+FLOATS = (kr.f32, kr.f16, kr.bf16, kr.f64)
+WIDE_INTEGERS = (kr.s64, kr.s32)
 
 
 def dims_of(value: Value) -> tuple[int, ...]:

@@ -46,6 +46,12 @@ def test_an_error_in_a_node_names_it_and_the_inputs():
         model({"a": normal(2), "b": normal(3)})
 
 
+def test_an_unknown_mode_is_named():
+    text = '(float[2] x) => (float[] y) { y = Pad<mode = "spiral">(x, pads) }'
+    with pytest.raises(kr.Error, match=r"\(Pad\): 'spiral' is not supported"):
+        kr.onnx.load(model_of(text, pads=[1, 1]))({"x": normal(2)})
+
+
 def test_inputs_may_have_any_strides_or_be_empty():
     model = dense_layer()
     unaligned = np.frombuffer(b"." + normal(3, 64).tobytes(), np.float32, offset=1).reshape(3, 64)
@@ -91,6 +97,16 @@ def test_threads_may_call_with_any_shapes_at_once():
     with ThreadPoolExecutor(4) as pool:
         for x, outputs in zip(inputs, pool.map(lambda x: model({"x": x}), inputs)):
             np.testing.assert_allclose(outputs["y"], x @ WEIGHTS, atol=1e-4)
+
+
+def test_packed_weights_outlive_the_eviction_of_their_plans():
+    runtime = kr.Runtime()
+    text = "(float[batch, rows, 64] x) => (float[] y) { y = MatMul(x, w) }"
+    model = kr.onnx.load(model_of(text, w=WEIGHTS), runtime)
+    model({"x": normal(1, 50, 64)})
+    for rows in range(2 * CACHED_PLANS):
+        model({"x": normal(0, rows, 64)})  # An empty product packs nothing.
+    assert runtime.cache_statistics().packed_bytes >= WEIGHTS.nbytes
 
 
 def resident_bytes():

@@ -61,8 +61,12 @@ def runtime():
 
 
 @with_names(RUNNABLE)
-def test_gives_the_expected_outputs(case, runtime):
-    prepared = Backend.prepare(case.model, runtime=runtime)
+def test_gives_the_expected_outputs_on_fast_engines(case, runtime):
+    is_f64 = any(
+        port.type.tensor_type.elem_type == TensorProto.DOUBLE for port in case.model.graph.input
+    )
+    engines = kr.Filter(exclude=[] if is_f64 else [kr.Note.reference])
+    prepared = Backend.prepare(case.model, runtime=runtime, filter=engines)
     for inputs, expected in case.data_sets:
         outputs = prepared.run(as_arrays(inputs))
         Runner.assert_similar_outputs(as_arrays(expected), outputs, rtol=case.rtol, atol=case.atol)

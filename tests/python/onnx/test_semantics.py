@@ -57,6 +57,19 @@ def test_a_quotient_that_is_rounded_is_exact():
     np.testing.assert_array_equal(run(text, {"x": 41 * counts}, divisor=np.float32(41)), counts)
 
 
+def test_relative_position_buckets_are_exact_at_their_edges():
+    text = """(float[n] x) => (int64[n] y) {
+        ratio = Div(x, eight)
+        logarithm = Log(ratio)
+        share = Div(logarithm, widest)
+        bucket = Mul(share, eight)
+        y = Cast<to = 7>(bucket)
+    }"""
+    inputs = {"x": np.float32([15, 16, 31, 32, 63, 64, 127, 128])}
+    y = run(text, inputs, eight=np.float32(8), widest=np.float32(np.log(16)))
+    assert y.tolist() == [1, 2, 3, 4, 5, 6, 7, 8]
+
+
 def test_a_scalar_of_higher_rank_broadcasts():
     text = "(float[2] x) => (float[1, 1, 2] y) { y = Add(x, zero) }"
     assert run(text, {"x": normal(2)}, zero=np.zeros((1, 1, 1), np.float32)).shape == (1, 1, 2)

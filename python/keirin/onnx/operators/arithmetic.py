@@ -12,26 +12,29 @@ import keirin as kr
 from keirin import Function
 
 from ..builder import Builder, evaluate, unrepeated
-from ..values import FLOATS, WIDE_INTEGERS, Value, dims_of, type_of
+from ..values import FLOATS, WIDE_INTEGERS, Array, Value, dims_of, type_of
 from .registry import operator
+
+# The reciprocal of a smaller f32 may overflow.
+SMALLEST_NORMAL = 2.0**-126
 
 
 def scalar_beside(value: Value | None, x: Value) -> float | None:
     """The value, if it is one known number that broadcasts to the floats x."""
     if isinstance(value, np.ndarray) and value.size == 1:
-        fits = value.ndim <= len(dims_of(x)) and type_of(x) in FLOATS
+        fits = (value.ndim == 0 or value.ndim <= len(dims_of(x))) and type_of(x) in FLOATS
         return float(value.item()) if fits else None
     return None
 
 
-def _adds_nothing(value: Value, x: Value) -> bool:
+def _adds_nothing(array: Array, x: Value) -> bool:
     """Exporters leave attention masks that hide nothing."""
-    if not isinstance(value, np.ndarray) or unrepeated(value).any():
+    if array.size == 0 or array.item(0) or unrepeated(array).any():
         return False
-    return np.broadcast_shapes(value.shape, dims_of(x)) == dims_of(x)
+    return np.broadcast_shapes(array.shape, dims_of(x)) == dims_of(x)
 
 
-def _combine(builder: Builder, function: Function, a: Value, b: Value) -> kr.Tensor:
+def _on_integers(builder: Builder, function: Function, a: Value, b: Value) -> kr.Tensor:
     return builder.wrap(builder.apply(function, a, b), type_of(a))
 
 
@@ -39,33 +42,39 @@ def _combine(builder: Builder, function: Function, a: Value, b: Value) -> kr.Ten
 def add(builder: Builder, a: Value, b: Value) -> Value:
     if (known := evaluate(np.add, a, b)) is not None:
         return known
-    for x, other in ((a, b), (b, a)):
-        if _adds_nothing(other, x):
-            return x
-        if (offset := scalar_beside(other, x)) is not None:
-            return kr.linear(builder.tensor(x), 1, offset)
-    return _combine(builder, Function.add, a, b)
+    x, other = (b, a) if isinstance(a, np.ndarray) else (a, b)
+    if isinstance(other, np.ndarray) and _adds_nothing(other, x):
+        return x
+    if type_of(x) not in FLOATS:
+        return _on_integers(builder, Function.add, a, b)
+    if (offset := scalar_beside(other, x)) is not None:
+        return kr.linear(builder.tensor(x), 1, offset)
+    return builder.tensor(a) + builder.tensor(b)
 
 
 @operator("Sub")
 def subtract(builder: Builder, a: Value, b: Value) -> Value:
     if (known := evaluate(np.subtract, a, b)) is not None:
         return known
+    if type_of(a) not in FLOATS:
+        return _on_integers(builder, Function.sub, a, b)
     if (offset := scalar_beside(b, a)) is not None:
         return kr.linear(builder.tensor(a), 1, -offset)
     if (offset := scalar_beside(a, b)) is not None:
         return kr.linear(builder.tensor(b), -1, offset)
-    return _combine(builder, Function.sub, a, b)
+    return builder.tensor(a) - builder.tensor(b)
 
 
 @operator("Mul")
 def multiply(builder: Builder, a: Value, b: Value) -> Value:
     if (known := evaluate(np.multiply, a, b)) is not None:
         return known
-    for x, other in ((a, b), (b, a)):
-        if (factor := scalar_beside(other, x)) is not None:
-            return kr.linear(builder.tensor(x), factor)
-    return _combine(builder, Function.mul, a, b)
+    x, other = (b, a) if isinstance(a, np.ndarray) else (a, b)
+    if type_of(x) not in FLOATS:
+        return _on_integers(builder, Function.mul, a, b)
+    if (factor := scalar_beside(other, x)) is not None:
+        return kr.linear(builder.tensor(x), factor)
+    return builder.tensor(a) * builder.tensor(b)
 
 
 @operator("Div")
@@ -77,9 +86,9 @@ def divide(builder: Builder, a: Value, b: Value, *, is_rounded: bool) -> Value:
     if (known := evaluate(np.divide, a, b)) is not None:
         return known
     divisor = scalar_beside(b, a)
-    if divisor and abs(divisor) >= np.finfo(np.float32).tiny and not is_rounded:
+    if divisor and abs(divisor) >= SMALLEST_NORMAL and not is_rounded:
         return kr.linear(builder.tensor(a), 1 / divisor)
-    return builder.apply(Function.div, a, b)
+    return builder.tensor(a) / builder.tensor(b)
 
 
 @operator("Mod")
@@ -194,7 +203,6 @@ _unary("Cos", np.cos, Function.cos)
 _unary("Cosh", np.cosh, _cosh)
 _unary("Exp", np.exp, Function.exp)
 _unary("Floor", np.floor, Function.floor)
-_unary("Log", np.log, Function.log)
 _unary(
     "Neg",
     np.negative,
@@ -207,3 +215,10 @@ _unary("Sin", np.sin, Function.sin)
 _unary("Sinh", np.sinh, lambda builder, x: builder.apply(Function.tanh, x) * _cosh(builder, x))
 _unary("Sqrt", np.sqrt, Function.sqrt)
 _unary("Tan", np.tan, _tan)
+
+
+@operator("Log")
+def log(builder: Builder, x: kr.Tensor, *, is_rounded: bool) -> Value:
+    """In f32 it may be off in the last bit, which would move T5's position buckets."""
+    wide = kr.convert(x, kr.f64) if is_rounded else x
+    return builder.store(builder.apply(Function.log, wide), x.type)

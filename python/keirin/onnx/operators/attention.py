@@ -111,7 +111,7 @@ def _band(
     ahead = apply(Function.sub, columns, np.arange(past, past + queries, dtype=np.float32)[:, None])
     shown = builder.tensor(np.zeros((), np.float32))
     if key_length is not None:
-        lengths = kr.reshape(key_length, [key_length.dims[0], 1, 1, 1])
+        lengths = kr.reshape(kr.convert(key_length, kr.f32), [key_length.dims[0], 1, 1, 1])
         ahead = ahead - kr.linear(lengths, 1, -queries)
         shown = apply(Function.select, apply(Function.lt, columns, lengths), 0, -math.inf)
     lowest, highest = -left if left >= 0 else -math.inf, right if right >= 0 else math.inf

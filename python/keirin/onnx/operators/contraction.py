@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import string
 from collections import Counter
+from typing import Any
 
 import numpy as np
 
@@ -16,25 +17,22 @@ from .registry import operator
 from .windows import padding_before, window_over
 
 
-@operator("Conv")
+@operator("Conv", window_over)
 def conv(
     builder: Builder,
     x: kr.Tensor,
     w: kr.Tensor,
     bias: kr.Tensor | None = None,
     *,
-    auto_pad: str = "NOTSET",
-    dilations: Ints = (),
     group: int = 1,
     kernel_shape: Ints = (),
-    pads: Ints = (),
-    strides: Ints = (),
+    **attributes: Any,
 ) -> kr.Tensor:
-    window = window_over(x.dims[2:], w.dims[2:], auto_pad, pads, strides, dilations)
+    window = window_over(x.dims[2:], w.dims[2:], **attributes)
     return kr.conv(x, w, groups=group, bias=bias, **window)
 
 
-@operator("ConvTranspose")
+@operator("ConvTranspose", window_over)
 def conv_transposed(
     builder: Builder,
     x: kr.Tensor,
@@ -42,16 +40,14 @@ def conv_transposed(
     bias: kr.Tensor | None = None,
     *,
     auto_pad: str = "NOTSET",
-    dilations: Ints = (),
     group: int = 1,
     kernel_shape: Ints = (),
     output_padding: Ints = (),
     output_shape: Ints = (),
-    pads: Ints = (),
-    strides: Ints = (),
+    **attributes: Any,
 ) -> Value:
     space, taps = x.dims[2:], w.dims[2:]
-    window = window_over(space, taps, "NOTSET", pads, strides, dilations)
+    window = window_over(space, taps, **attributes)
     sizes, before, after = [], [], []
     for axis, stride in enumerate(window["stride"]):
         reach = (space[axis] - 1) * stride + (taps[axis] - 1) * window["dilation"][axis] + 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -16,21 +17,18 @@ from .registry import operator
 from .windows import Window, window_over
 
 
-@operator("MaxPool")
+@operator("MaxPool", window_over)
 def max_pool(
     builder: Builder,
     x: kr.Tensor,
     *,
     kernel_shape: Ints,
-    auto_pad: str = "NOTSET",
     ceil_mode: int = 0,
-    dilations: Ints = (),
-    pads: Ints = (),
     storage_order: int = 0,
-    strides: Ints = (),
     outputs: int,
+    **attributes: Any,
 ) -> list[Value]:
-    window = window_over(x.dims[2:], kernel_shape, auto_pad, pads, strides, dilations)
+    window = window_over(x.dims[2:], kernel_shape, **attributes)
     if outputs == 1:
         return [kr.pool(x, window=kernel_shape, ceil_mode=bool(ceil_mode), **window)]
     result = kr.max_pool_with_indices(x, window=kernel_shape, ceil_mode=bool(ceil_mode), **window)
@@ -55,20 +53,17 @@ def _positions_in(
     return builder.store(builder.apply(Function.add, corners, offset), kr.s64)
 
 
-@operator("AveragePool")
+@operator("AveragePool", window_over)
 def average_pool(
     builder: Builder,
     x: kr.Tensor,
     *,
     kernel_shape: Ints,
-    auto_pad: str = "NOTSET",
     ceil_mode: int = 0,
     count_include_pad: int = 0,
-    dilations: Ints = (),
-    pads: Ints = (),
-    strides: Ints = (),
+    **attributes: Any,
 ) -> Value:
-    window = window_over(x.dims[2:], kernel_shape, auto_pad, pads, strides, dilations)
+    window = window_over(x.dims[2:], kernel_shape, **attributes)
     mode = PoolMode.average_padded if count_include_pad else PoolMode.average
     # Where ceil mode overhangs the padding, exporters do not count the taps beyond it. ONNX's
     # own test of dilated windows, which none of them exports, does.
@@ -92,20 +87,17 @@ def global_lp_pool(builder: Builder, x: kr.Tensor, *, p: int = 2) -> Value:
     return lp_norm(x, list(range(2, x.rank)), p)
 
 
-@operator("LpPool")
+@operator("LpPool", window_over)
 def lp_pool(
     builder: Builder,
     x: kr.Tensor,
     *,
     kernel_shape: Ints,
-    auto_pad: str = "NOTSET",
     ceil_mode: int = 0,
-    dilations: Ints = (),
     p: int = 2,
-    pads: Ints = (),
-    strides: Ints = (),
+    **attributes: Any,
 ) -> Value:
-    window = window_over(x.dims[2:], kernel_shape, auto_pad, pads, strides, dilations)
+    window = window_over(x.dims[2:], kernel_shape, **attributes)
     powers = builder.apply(Function.abs, x) ** p
     mode = PoolMode.average_window
     means = kr.pool(powers, mode=mode, window=kernel_shape, ceil_mode=bool(ceil_mode), **window)

@@ -17,6 +17,7 @@ from ..builder import Builder
 from ..values import TYPES, Value, axis_in, dtype_named, type_of
 from .contraction import conv, matmul
 from .registry import operator
+from .windows import window_over
 
 
 def _spread(builder: Builder, x: kr.Tensor, values: Value, axis: int, block_size: int) -> kr.Tensor:
@@ -32,7 +33,8 @@ def _spread(builder: Builder, x: kr.Tensor, values: Value, axis: int, block_size
 
 
 def _unless_zero(zero_point: Value | None) -> Value | None:
-    return None if isinstance(zero_point, np.ndarray) and not zero_point.any() else zero_point
+    is_zero = isinstance(zero_point, np.ndarray) and not np.count_nonzero(zero_point)
+    return None if is_zero else zero_point
 
 
 def _dequantized(
@@ -84,7 +86,7 @@ def quantize(
     if (zero_point := _unless_zero(zero_point)) is None:
         return kr.quantize(x, type_, scale=scales)
     zero_points = _spread(builder, x, zero_point, axis, block_size)
-    if isinstance(zero_point, np.ndarray) and not (zero_point % 2).any():
+    if isinstance(zero_point, np.ndarray) and not np.count_nonzero(zero_point % 2):
         return kr.quantize(x, type_, scale=scales, zero_point=zero_points)
     # ONNX rounds to even before it adds the zero point, and Keirin after. That differs on ties
     # when the zero point is odd.
@@ -141,7 +143,7 @@ def quantized_matmul(
     return quantize(builder, matmul(builder, a, b), y_scale, y_zero_point, axis=-2)
 
 
-@operator("ConvInteger", passes_on=conv)
+@operator("ConvInteger", conv, window_over)
 def integer_conv(
     builder: Builder,
     x: kr.Tensor,
@@ -155,7 +157,7 @@ def integer_conv(
     return builder.store(conv(builder, x, w, **attributes), kr.s32)
 
 
-@operator("QLinearConv", passes_on=conv)
+@operator("QLinearConv", conv, window_over)
 def quantized_conv(
     builder: Builder,
     x: kr.Tensor,

@@ -107,7 +107,7 @@ def _unrolled(
     return [_stacked(sequences, 1 + layout), *(_stacked(each, layout) for each in zip(*finals))]
 
 
-@operator("RNN", passes_on=_unrolled)
+@operator("RNN", _unrolled)
 def rnn(
     builder: Builder,
     x: kr.Tensor,
@@ -124,7 +124,7 @@ def rnn(
     return _unrolled(builder, step, (x, w, r, biases, lengths), [hidden], ["tanh"], **attributes)
 
 
-@operator("GRU", passes_on=_unrolled)
+@operator("GRU", _unrolled)
 def gru(
     builder: Builder,
     x: kr.Tensor,
@@ -151,7 +151,7 @@ def gru(
     return _unrolled(builder, step, operands, [hidden], ["sigmoid", "tanh"], **attributes)
 
 
-@operator("LSTM", passes_on=_unrolled)
+@operator("LSTM", _unrolled)
 def lstm(
     builder: Builder,
     x: kr.Tensor,

@@ -28,17 +28,18 @@ def _reduction(kind: str, reduce: Reduction, pairwise: Function | None = None) -
         keepdims: int = 1,
         noop_with_empty_axes: int = 0,
     ) -> Value:
-        all_or_none = range(0 if noop_with_empty_axes else x.rank)
-        axes = sorted({axis_in(axis, x.rank) for axis in axes or all_or_none})
+        rank = x.rank
+        axes = axes or range(0 if noop_with_empty_axes else rank)
+        axes = sorted({axis_in(axis, rank) for axis in axes})
         if x.type in FLOATS:
             y = reduce(x, axes)
         elif pairwise and x.type in WIDE_INTEGERS and math.prod(x.dims):
-            y = _in_halves(builder, pairwise, x, axes)
+            y = builder.store(_in_halves(builder, pairwise, x, axes), x.type)
         else:
-            y = builder.truncate(reduce(kr.convert(x, kr.f32), axes))
-        y = y if y.type is x.type else kr.convert(y, x.type)
-        kept = [size for axis, size in enumerate(x.dims) if axis not in axes]
-        return y if keepdims else kr.reshape(y, kept)
+            y = kr.convert(builder.truncate(reduce(kr.convert(x, kr.f32), axes)), x.type)
+        if keepdims:
+            return y
+        return kr.reshape(y, [size for axis, size in enumerate(x.dims) if axis not in axes])
 
 
 def _in_halves(builder: Builder, function: Function, x: kr.Tensor, axes: Ints) -> kr.Tensor:
@@ -133,7 +134,7 @@ def top(
     apply, axis = builder.apply, axis_in(axis, x.rank)
     if not 0 < k.item() <= x.dims[axis]:
         raise ValueError(f"axis {axis} of {list(x.dims)} has no top {k.item()}")
-    keys = kr.linear(x, 1 if largest else -1)
+    keys = kr.linear(x if x.type in FLOATS else kr.convert(x, kr.f32), 1 if largest else -1)
     # Each element's position, or infinity once it is taken.
     positions = builder.tensor(positions_along(x, axis))
     picks = []

@@ -7,7 +7,7 @@ fills in these keywords, for the operators that have them:
 
     opset       the model's
     outputs     how many results the node takes
-    is_rounded  whether a result goes straight into a rounding operator
+    is_rounded  whether a result is later rounded to an integer, so that its last bit matters
 """
 
 from __future__ import annotations
@@ -61,9 +61,9 @@ class Operator:
         return itertools.chain(self._operands, itertools.repeat(Operand.VALUE))
 
     def call(
-        self, builder: Builder, inputs: list[Any], attributes: dict[str, Any]
+        self, builder: Builder, inputs: list[str], scope: dict[str, Any], attributes: dict[str, Any]
     ) -> Sequence[Value]:
-        operands = inputs.copy()
+        operands = [*map(scope.__getitem__, inputs)]
         for position, convert in self._conversions:
             if position < len(operands) and operands[position] is not None:
                 operands[position] = convert(builder, operands[position])
@@ -74,15 +74,13 @@ class Operator:
 OPERATORS: dict[str, Operator] = {}
 
 
-def operator(
-    kind: str, passes_on: Callable[..., Any] | None = None
-) -> Callable[[Definition], Definition]:
-    """`passes_on` is the function that takes the operator's `**attributes`, if it has those."""
+def operator(kind: str, *passes_on: Callable[..., Any]) -> Callable[[Definition], Definition]:
+    """`passes_on` are the functions that take the operator's `**attributes`, if it has those."""
 
     def register(definition: Definition) -> Definition:
         OPERATORS[kind] = Operator(definition)
-        if passes_on:
-            OPERATORS[kind].keywords |= set(inspect.signature(passes_on).parameters)
+        for function in passes_on:
+            OPERATORS[kind].keywords |= set(inspect.signature(function).parameters)
         return definition
 
     return register

@@ -17,7 +17,13 @@ class Window(TypedDict):
 
 
 def window_over(
-    space: Ints, taps: Ints, auto_pad: str, pads: Ints, strides: Ints, dilations: Ints
+    space: Ints,
+    taps: Ints,
+    *,
+    auto_pad: str = "NOTSET",
+    pads: Ints = (),
+    strides: Ints = (),
+    dilations: Ints = (),
 ) -> Window:
     rank = len(space)
     strides, dilations = strides or [1] * rank, dilations or [1] * rank
