@@ -63,11 +63,14 @@ void bind_runtime(nb::module_& module);
   throw Error(ErrorCode::invalid_argument, std::move(message));
 }
 
+/// Without a final newline, since `print` adds one.
 template <class Printable>
 std::string text_of(const Printable& value) {
   std::ostringstream stream;
   stream << value;
-  return stream.str();
+  std::string text = stream.str();
+  if (text.ends_with('\n')) text.pop_back();
+  return text;
 }
 
 }  // namespace bindings

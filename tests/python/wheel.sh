@@ -9,9 +9,9 @@ python=$1 build=$2 checkout=$PWD
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch" "$checkout/$build-wheel"' EXIT
 
-mapfile -t options < <(sed -nE \
-  's/^(KEIRIN_(ENVIRONMENT|WARNINGS_AS_ERRORS|WITH_AVX512|WITH_CUDA)|CMAKE_\w+_LAUNCHER):\w+=/-Ccmake.define.\1=/p' \
-  "$build/CMakeCache.txt")
+shared='KEIRIN_(ENVIRONMENT|WARNINGS_AS_ERRORS|WITH_AVX512|WITH_CUDA)'
+shared+='|CMAKE_(CXX|CUDA)_(COMPILER|COMPILER_LAUNCHER|FLAGS)'
+mapfile -t options < <(sed -nE "s/^($shared):\w+=/-Ccmake.define.\1=/p" "$build/CMakeCache.txt")
 "$python" -m pip wheel . --quiet --no-deps --no-build-isolation --wheel-dir "$scratch" \
   "-Cbuild-dir=$build-wheel" "${options[@]}"
 rm -rf "$build-wheel"
@@ -25,7 +25,7 @@ pip install --quiet keirin-*.whl
 # No binary looks for libraries in a fixed folder.
 find environment/lib/*/site-packages/keirin -name '*.so*' -o -path '*/bin/keirin' |
   xargs readelf --dynamic | grep -E 'R(UN)?PATH' >search_paths
-if grep -E '[[:]/' search_paths; then exit 1; fi
+awk '/(\[|:)\// { print; found = 1 } END { exit found }' search_paths
 
 for modules in "keirin, numpy" "numpy, sqlite3, keirin"; do
   python - <<END
@@ -41,8 +41,8 @@ END
 done
 
 keirin bench --softmax 3x100 | grep 'passed:1 .*failed:0'
-if keirin bench --softmax --mode=P --versus=onednn 3x100 2>complaint; then exit 1; fi
-grep onednn complaint
+keirin bench --softmax --mode=P --max-ms-per-prb=10 --versus=onednn 3x100 2>&1 |
+  grep 'onednn is not to be had'
 
 pip install --quiet "$(echo keirin-*.whl)[onnx]"
 python -c "import keirin; keirin.onnx.load"
