@@ -110,6 +110,19 @@ TEST(OneDnn, KeepsNanUnlessItsNoteSaysOtherwise) {
   EXPECT_GT(kept, 0);
 }
 
+TEST(OneDnn, NamesAFunctionThatItLacks) {
+  using enum Function;
+  for (const Function function : {floor, sin, cos, power}) {
+    Graph graph;
+    std::vector arguments = {graph.input("x", f32, {4})};
+    if (arity_of(function) == 2) arguments.push_back(graph.input("exponent", f32, {4}));
+    graph.output("y", pointwise({function}, arguments));
+    const std::string reason = "has no " + std::string(name_of(function));
+    EXPECT_THAT(runtime().explain(graph).steps.at(0).refusals,
+                Contains(Field(&Refusal::reason, HasSubstr(reason))));
+  }
+}
+
 TEST(OneDnn, RefusesWhatItCannotExpressWithAReason) {
   Graph graph;
   graph.output("y", softmax(graph.input("x", f32, {2, 3}), {.form = SoftmaxForm::inf_as_zero}));

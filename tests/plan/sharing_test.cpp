@@ -90,6 +90,17 @@ TEST_F(Sharing, GraphsThatDifferInUidsNamesAndConstantsShareAChoiceButNotAResult
   EXPECT_EQ(runtime.cache_statistics().misses, 1);
 }
 
+TEST_F(Sharing, RepeatedLayersShareAKernelButNotTheirWeights) {
+  Graph graph;
+  Tensor value = graph.input("x", f32, {1, 1}, row_major, {.uid = x_uid});
+  for (int factor = 2; factor <= 10; ++factor) {
+    value = matmul(value, graph.constant("w", f32, {1, 1}, constant_of(factor)));
+  }
+  graph.output("y", value, {}, {.uid = y_uid});
+  EXPECT_EQ(apply(runtime.plan(graph), 1), 3'628'800);
+  EXPECT_EQ(counts.builds, 1);
+}
+
 TEST_F(Sharing, EveryOptionThatBearsOnTheChoiceHasItsOwnEntry) {
   const Runtime two = runtime_with({scaler(counts)}, {.threads = 2});
   const auto any = [](const Candidate&) { return true; };
