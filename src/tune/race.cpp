@@ -100,6 +100,8 @@ class Racing {
       work();
     } catch (...) {
       const Error error = caught_error(ErrorCode::device);
+      // A GPU that one fault has ruined would disqualify everyone for good, so it ends the race.
+      if (Device& device = rig_.venue().device; device.facts().kind != "cpu") device.time([] {});
       put_out(lane,
               error.code() == ErrorCode::out_of_memory ? Verdict::skipped : Verdict::disqualified,
               failure + std::string(error.what()));
