@@ -39,7 +39,7 @@ configure = ccache=$$(command -v ccache); \
   { rm -f $@; exit 1; }
 
 .PHONY: all demo bench lint tidy format stubs dependencies clean
-.PHONY: test test-wheel test-asan test-tsan test-neon test-benchdnn
+.PHONY: test test-wheel test-asan test-tsan test-neon test-gpu test-benchdnn
 
 all: build/CMakeCache.txt
 	$(BUILD)
@@ -51,6 +51,9 @@ demo: build/CMakeCache.txt
 
 test: all
 	ctest --preset release --parallel $(JOBS)
+
+test-gpu:
+	@bash tests/cuda/on_a_gpu.sh $(JOBS) $(CMAKE_OPTIONS)
 
 test-wheel: all
 	bash tests/python/wheel.sh $(PYTHON) build

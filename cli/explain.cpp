@@ -46,6 +46,12 @@ std::string describe(const Engine& engine) {
 
 std::string describe(const Runtime& runtime) {
   const DeviceFacts& facts = runtime.device().facts();
+  if (!facts.host_memory) {
+    return tabulate({{"device", fmt::format("{} ({})", facts.model, facts.kind)},
+                     {"architecture", facts.instruction_set},
+                     {"multiprocessors", fmt::to_string(facts.cores)},
+                     {"cache", fmt::format("{} KiB", facts.l3_bytes >> 10)}});
+  }
   return tabulate(
       {{"device", fmt::format("{} ({})", facts.model, facts.kind)},
        {"instruction set", fmt::format("{} (this host can run {})", facts.instruction_set,

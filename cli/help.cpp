@@ -12,7 +12,7 @@ constexpr std::string_view overview = R"(Usage:
   keirin explain [OPTION...] --DRIVER [OPTION | --reset | --batch=FILE | PROBLEM]...
   keirin tune    [OPTION...] --DRIVER [OPTION | --reset | --batch=FILE | PROBLEM]...
   keirin store   list | export | import FILE... | prune [--older-than=DAYS]  [--store=PATH]
-  keirin engines [--plugin=NAME] [--threads=N]
+  keirin engines [--engine=gpu] [--plugin=NAME] [--threads=N]
   keirin --help [--DRIVER] | --version
 
 bench checks or times problems, and takes the arguments and batch files of oneDNN's benchdnn.
@@ -36,6 +36,8 @@ Options:
   --effort=E          heuristic, measure (the default of tune) or exhaustive
   --store=PATH|none   where races are kept: by default the cache folder, but for bench nowhere
   --deadline=SECONDS  the most to spend on racing one problem
+  --engine=gpu[:N]    run on an NVIDIA GPU rather than the cpu
+  --device-profile=P  with --engine=gpu, explain for a GPU not at hand: h100, or a saved profile
   --threads=N         by default, one for each core
   --plugin=A,B        load more engines, by a plugin's name or path
   --max-ms-per-prb=T  the time to spend on timing one problem (3000)

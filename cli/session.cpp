@@ -6,7 +6,8 @@ namespace keirin::cli {
 namespace {
 
 /// The options that a session is made from.
-constexpr std::array session_options = {"engine", "threads", "plugin", "versus", "effort", "store"};
+constexpr std::array session_options = {"engine", "device-profile", "threads", "plugin",
+                                        "versus", "effort",         "store"};
 
 Effort effort_of(const Case& settings, Effort usual) {
   const std::string& name = settings["effort"];
@@ -16,11 +17,19 @@ Effort effort_of(const Case& settings, Effort usual) {
                              : Effort::exhaustive;
 }
 
-Runtime make_runtime(const Case& settings, const std::string& usual_store) {
-  if (settings.field("engine", 0) != "cpu") {
-    throw UsageError(fmt::format("--engine={}: the only device is cpu", settings["engine"]));
+std::shared_ptr<Device> device_of(const Case& settings) {
+  const bool is_gpu = settings.field("engine", 0) == "gpu";
+  if (settings.changed("device-profile")) {
+    if (!is_gpu) throw UsageError("--device-profile describes a GPU, and needs --engine=gpu");
+    return cuda_profile(settings["device-profile"]);
   }
-  Runtime runtime({.threads = static_cast<int>(settings.integer("threads")),
+  const std::string index = settings.field("engine", 1);
+  return is_gpu ? cuda(index.empty() ? 0 : std::stoi(index)) : cpu();
+}
+
+Runtime make_runtime(const Case& settings, const std::string& usual_store) {
+  Runtime runtime({.device = device_of(settings),
+                   .threads = static_cast<int>(settings.integer("threads")),
                    .store = store_path(settings, usual_store)});
   for (const std::string& plugin : split(settings["plugin"], ',')) {
     if (!plugin.empty()) runtime.load_plugin(plugin);
@@ -74,14 +83,16 @@ PlanOptions Session::plan_options(const Case& given, const Setup& setup, bool fo
   if (given["alg"] == "direct") filter.exclude = {Note::winograd};
   if (for_peer) {
     filter.keep = {peer_};
+    filter.limit = 1;  // Its own first choice, whatever the store knows.
     return options;
   }
   const bool global = given.changed("global-impl") || given.changed("global-skip-impl");
   filter.keep = read_patterns(given[global ? "global-impl" : "impl"]);
   filter.skip = read_patterns(given[global ? "global-skip-impl" : "skip-impl"]);
   options.effort = effort_;
-  const bool peer_races_for_us =
-      effort_ != Effort::heuristic && std::ranges::count(split(given["plugin"], ','), peer_) > 0;
+  const bool peer_is_ours =
+      std::ranges::count(split(given["plugin"], ','), peer_) > 0 || peer_.starts_with("cuda.");
+  const bool peer_races_for_us = effort_ != Effort::heuristic && peer_is_ours;
   if (!peer_.empty() && !peer_races_for_us) filter.skip.push_back(peer_);
   return options;
 }

@@ -137,6 +137,7 @@ Options make_global_options() {
       {"mode", "C", one_of("mode", {"C", "L", "I", "R", "B", "P", "F", "S"})},
       {"mode-modifier", "", spell_modifiers},
       {"engine", "cpu", leading_fields({one_of("device", {"cpu", "gpu"}), spell_integer})},
+      {"device-profile", "", spell_verbatim},
       {"threads", "0", integer_within(0, 4096)},
       {"plugin", "", spell_verbatim},
       {"versus", "", spell_verbatim},

@@ -7,7 +7,8 @@ target_include_directories(keirin_cuda_objects SYSTEM PUBLIC "${KEIRIN_CUDNN_HEA
                                                              ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(keirin_cuda_objects PUBLIC keirin fmt::fmt ${CMAKE_DL_LIBS}
                                           PRIVATE nlohmann_json::nlohmann_json)
-target_compile_definitions(keirin_cuda_objects PRIVATE KEIRIN_STUB_DRIVER="${CUDA_cuda_driver_LIBRARY}")
+target_compile_definitions(keirin_cuda_objects
+                           PUBLIC KEIRIN_STUB_DRIVER="${CUDA_cuda_driver_LIBRARY}")
 # It describes work and does none, so it gains nothing from more.
 target_compile_options(keirin_cuda_objects PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
 target_precompile_headers(keirin_cuda_objects PRIVATE ${precompiled_headers})

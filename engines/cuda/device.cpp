@@ -6,9 +6,9 @@
 #include <fstream>
 #include <keirin/engine.hpp>
 
-#include "engines/cuda/current_gpu.hpp"
+#include "engines/cuda/cublaslt/engine.hpp"
+#include "engines/cuda/cudnn/engine.hpp"
 #include "engines/cuda/kernels/engines.hpp"
-#include "engines/cuda/profile.hpp"
 
 namespace keirin::cuda_plugin {
 namespace {
@@ -16,6 +16,25 @@ namespace {
 [[noreturn]] void fail(const std::string& message) {
   throw Error(ErrorCode::device, "cuda: " + message);
 }
+
+/// Makes a GPU current for as long as it lives, and then gives the thread its own back.
+class CurrentGpu {
+ public:
+  explicit CurrentGpu(int index) : index_(index) {
+    KEIRIN_CUDA(cudaGetDevice(&previous_));
+    // Even if they are the same: a new thread has no context yet, and cuDNN's launches need one.
+    KEIRIN_CUDA(cudaSetDevice(index));
+  }
+  CurrentGpu(const CurrentGpu&) = delete;
+  CurrentGpu& operator=(const CurrentGpu&) = delete;
+  ~CurrentGpu() {
+    if (previous_ != index_) cudaSetDevice(previous_);
+  }
+
+ private:
+  int index_;
+  int previous_ = 0;
+};
 
 CurrentGpu make_current(const DeviceProfile& gpu) {
   if (!gpu.index)
@@ -53,8 +72,14 @@ Event new_event() {
 
 class Gpu final : public Device {
  public:
+  /// A GPU that is at hand must be current.
   explicit Gpu(DeviceProfile profile)
-      : profile_(std::make_shared<const DeviceProfile>(std::move(profile))) {}
+      : profile_(std::make_shared<const DeviceProfile>(std::move(profile))),
+        engines_(kernel_engines()) {
+    engines_.push_back(cudnn::engine(*profile_));
+    engines_.push_back(cublaslt::engine(*profile_));
+    for (Engine& engine : engines_) engine = bound_to(profile_, std::move(engine));
+  }
 
   const DeviceFacts& facts() const override { return profile_->facts; }
 
@@ -85,11 +110,7 @@ class Gpu final : public Device {
     return milliseconds * 1e-3;
   }
 
-  std::vector<Engine> engines() const override {
-    std::vector<Engine> engines = kernel_engines();
-    for (Engine& engine : engines) engine = bound_to(profile_, std::move(engine));
-    return engines;
-  }
+  std::vector<Engine> engines() const override { return engines_; }
 
  private:
   void copy(void* destination, const void* source, std::size_t bytes, cudaMemcpyKind kind) const {
@@ -101,6 +122,7 @@ class Gpu final : public Device {
   }
 
   std::shared_ptr<const DeviceProfile> profile_;
+  std::vector<Engine> engines_;
 };
 
 void require_gpu(int index) {
@@ -118,7 +140,7 @@ void require_gpu(int index) {
   }
 }
 
-DeviceProfile open_gpu(int index) {
+std::shared_ptr<Device> open_gpu(int index) {
   require_gpu(index);
   const CurrentGpu current(index);
   DeviceProfile profile = profile_of_gpu(index);
@@ -127,7 +149,7 @@ DeviceProfile open_gpu(int index) {
       fail(fmt::format("cannot save the device profile as \"{}\"", path));
     }
   }
-  return profile;
+  return std::make_shared<Gpu>(std::move(profile));
 }
 
 /// cuDNN lists the engines that it compiles at run time only if some driver loads. Where there is
@@ -142,8 +164,7 @@ void stand_in_for_driver() {
 extern "C" KEIRIN_API int keirin_plugin_interface() { return keirin::plugin_interface_version; }
 
 extern "C" KEIRIN_API void keirin_cuda(const int& index, std::shared_ptr<keirin::Device>& device) {
-  using namespace keirin::cuda_plugin;
-  device = std::make_shared<Gpu>(open_gpu(index));
+  device = keirin::cuda_plugin::open_gpu(index);
 }
 
 extern "C" KEIRIN_API void keirin_cuda_profile(const std::string& name,

@@ -6,21 +6,10 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "engines/cuda/h100.hpp"
+
 namespace keirin::cuda_plugin {
 namespace {
-
-/// An H100 SXM by its published figures. It was not read from a card.
-constexpr const char* h100 = R"({
-  "deviceName": "NVIDIA H100 80GB HBM3", "deviceVer": 900, "driverVer": 13000,
-  "multiProcessorCount": 132, "smClockRateKHz": 1980000, "warpSize": 32,
-  "maxCtasPerSM": 32, "maxThreadsPerSM": 2048, "maxThreadsPerBlock": 1024,
-  "maxBlockSize": [1024, 1024, 64], "maxGridSize": [2147483647, 65535, 65535],
-  "maxRegistersPerSM": 65536, "regsPerBlock": 65536,
-  "maxSharedMemoryPerBlock": 49152, "maxSharedMemoryPerBlockOptin": 232448,
-  "reservedSharedMemoryPerBlock": 1024, "oversizedSharedMemoryPerBlock": 0,
-  "l2CacheSize": 52428800, "totalGlobalMem": 85017493504, "memClockRateKHz": 2619000,
-  "supportCoopLaunch": 1, "isTccDriver": 0, "pciDeviceId": 0, "cudaDeviceId": 0
-})";
 
 /// Below this, cuDNN keeps half-precision data off the tensor cores.
 constexpr int tensor_alignment = 16;
@@ -74,7 +63,7 @@ DeviceProfile profile_of_gpu(int index) {
 
 DeviceProfile saved_profile(const std::string& name) {
   cudnn::library();  // If it is missing, that is not the profile's fault.
-  const std::string json = name == "h100" ? h100 : read_profile(name);
+  const std::string json = name == "h100" ? std::string(h100) : read_profile(name);
   try {
     const cudnn::Attribute source = {CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
                                      json.data(), std::ssize(json)};

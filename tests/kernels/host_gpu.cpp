@@ -8,8 +8,10 @@ namespace keirin::cuda_plugin::kernels {
 
 /// Blocks may run in any order. This is the one that code which relies on an order expects least.
 template <class Body>
-void launch(const Body& body, std::int64_t blocks, void* /*stream*/) {
-  for (std::int64_t index = blocks - 1; index >= 0; --index) body(Block{index});
+void launch(const Body& body, std::int64_t blocks, void* stream) {
+  test::queue_on_gpu(stream, [body, blocks] {
+    for (std::int64_t index = blocks - 1; index >= 0; --index) body(Block{index});
+  });
 }
 
 }  // namespace keirin::cuda_plugin::kernels
@@ -38,6 +40,8 @@ class HostGpu final : public Device {
 };
 
 }  // namespace
+
+[[gnu::weak]] void queue_on_gpu(void* /*stream*/, const std::function<void()>& work) { work(); }
 
 const Runtime& host_gpu_runtime() {
   static const Runtime runtime({.device = std::make_shared<HostGpu>(), .threads = 1, .store = ""});

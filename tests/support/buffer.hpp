@@ -38,6 +38,7 @@ class Buffer {
   std::byte* data() { return bytes_.data() + start_; }
   const std::byte* data() const { return bytes_.data() + start_; }
   std::vector<std::byte> bytes_with_guards() const;
+  std::span<std::byte> memory_with_guards() { return bytes_; }
 
   /// The elements in logical row-major order.
   std::vector<double> values() const { return values_as(spec_.type); }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+#include <cstdlib>
 #include <numeric>
 
 namespace keirin::test {
@@ -40,7 +42,49 @@ std::string tags_of(const Plan& plan) {
   return tags;
 }
 
+/// Runs on copies of the buffers, guard zones and all, and then copies them back.
+void run_on(Device& device, const Plan& plan, std::vector<Binding> bindings,
+            std::map<Uid, Buffer>& buffers, Buffer& workspace) {
+  std::vector<std::function<void()>> downloads;
+  const auto mirror = [&](Buffer& buffer) {
+    constexpr std::size_t unit = Device::allocation_alignment;
+    const std::span<std::byte> host = buffer.memory_with_guards();
+    const std::shared_ptr<void> memory = device.allocate(host.size() + unit);
+    std::byte* const copy = static_cast<std::byte*>(memory.get()) +
+                            reinterpret_cast<std::uintptr_t>(host.data()) % unit;
+    device.upload(copy, host.data(), host.size());
+    downloads.emplace_back(
+        [&device, memory, host, copy] { device.download(host.data(), copy, host.size()); });
+    return copy + (buffer.data() - host.data());
+  };
+  std::map<const void*, const void*> copies;
+  for (auto& [uid, buffer] : buffers) copies[buffer.data()] = mirror(buffer);
+  for (Binding& binding : bindings) binding.data = copies.at(binding.data);
+  plan.run(bindings, {.workspace = {mirror(workspace), plan.workspace_bytes()}});
+  for (const auto& download : downloads) download();
+}
+
+/// What a candidate with the `reduced_precision` note may be off by, as in a race's check.
+double declared_error(const Plan& plan, const std::vector<Expected>& expected) {
+  const auto is_reduced = [](const PlanStep& step) {
+    return std::ranges::count(step.notes, Note::reduced_precision) != 0;
+  };
+  if (std::ranges::none_of(plan.steps(), is_reduced)) return 0;
+  double largest = 0;
+  for (const Expected& each : expected) {
+    if (std::isfinite(each.value)) largest = std::max(largest, std::abs(each.value));
+  }
+  return epsilon_of(bf16) * largest;
+}
+
 }  // namespace
+
+const Runtime* gpu_under_test() {
+  if (std::getenv("KEIRIN_TEST_GPU") == nullptr) return nullptr;
+  // It is never destroyed, since the driver may be gone by then.
+  static const auto* const runtime = new Runtime({.device = cuda(), .threads = 1});
+  return runtime;
+}
 
 const Runtime& shared_runtime(int threads, const std::string& instruction_set) {
   static std::map<std::pair<int, std::string>, Runtime> runtimes;
@@ -98,7 +142,7 @@ std::map<Uid, Buffer> Trial::filled_inputs(const Plan& plan) const {
   return buffers;
 }
 
-Outcome Trial::run(const Plan& plan) const {
+Outcome Trial::run(const Plan& plan, Device* device) const {
   std::map<Uid, Buffer> buffers = filled_inputs(plan);
   std::map<Uid, std::vector<std::byte>> kept;  // The inputs that must not change.
   for (const auto& [uid, buffer] : buffers) kept[uid] = buffer.bytes_with_guards();
@@ -111,7 +155,11 @@ Outcome Trial::run(const Plan& plan) const {
   const std::size_t bytes = plan.workspace_bytes();
   Buffer workspace({u8, {static_cast<std::int64_t>(bytes)}, {1}}, skew, fence_);
 
-  plan.run(bindings, {.workspace = {workspace.data(), bytes}});
+  if (device != nullptr) {
+    run_on(*device, plan, bindings, buffers, workspace);
+  } else {
+    plan.run(bindings, {.workspace = {workspace.data(), bytes}});
+  }
 
   Outcome outcome{tags_of(plan), plan};
   if (!workspace.surroundings_intact()) outcome.faults += "wrote outside the workspace\n";
@@ -135,6 +183,10 @@ Outcome Trial::run_reference() const {
 
 std::vector<Outcome> Trial::run_every_candidate(int threads) const {
   std::vector<Outcome> outcomes = {run_reference()};
+  if (const Runtime* const gpu = gpu_under_test()) {
+    run_gpu_candidates(*gpu, outcomes);
+    return outcomes;
+  }
   for (const std::string& instruction_set : cpu_instruction_sets()) {
     const Runtime& runtime = shared_runtime(threads, instruction_set);
     for (const Candidate& candidate : runtime.candidates(graph, {}, numerics)) {
@@ -144,6 +196,19 @@ std::vector<Outcome> Trial::run_every_candidate(int threads) const {
     }
   }
   return outcomes;
+}
+
+/// A vendor may list a candidate that it then cannot build, which a plan would pass over.
+void Trial::run_gpu_candidates(const Runtime& gpu, std::vector<Outcome>& outcomes) const {
+  const Filter filter = {.keep = {std::getenv("KEIRIN_TEST_GPU")}};
+  for (const Candidate& candidate : gpu.candidates(graph, filter, numerics)) {
+    try {
+      outcomes.push_back(run(gpu.plan(graph, candidate, {.numerics = numerics}), &gpu.device()));
+    } catch (const Error& error) {
+      if (candidate.tag().starts_with("cuda.kernels") || error.refusals().empty()) throw;
+      fmt::print(stderr, "passed over: {}\n", error.what());
+    }
+  }
 }
 
 Expectations Trial::expectations(const Plan& plan) const {
@@ -171,11 +236,12 @@ std::string faults_of(const Outcome& outcome, const Expectations& expectations) 
   for (const auto& [uid, expected] : expectations) {
     const Type type = outcome.plan.spec(uid).type;
     const std::vector<double>& stored = outcome[uid];
+    const double declared = declared_error(outcome.plan, expected);
     for (std::size_t position = 0; position < expected.size(); ++position) {
-      if (agrees(type, stored[position], expected[position])) continue;
-      faults +=
-          fmt::format("element {} of output {} is {}, not {} within {}\n", position, uid,
-                      stored[position], expected[position].value, expected[position].tolerance);
+      const auto [value, tolerance] = expected[position];
+      if (agrees(type, stored[position], {value, tolerance + declared})) continue;
+      faults += fmt::format("element {} of output {} is {}, not {} within {}\n", position, uid,
+                            stored[position], value, tolerance + declared);
       break;
     }
   }

@@ -17,6 +17,10 @@ namespace keirin::test {
 /// A runtime that the whole test program shares. By default it has the best instruction set.
 const Runtime& shared_runtime(int threads = 1, const std::string& instruction_set = {});
 
+/// The GPU's runtime if KEIRIN_TEST_GPU is set, or null. `run_every_candidate` then runs the GPU's
+/// candidates, as far as their tags contain that variable's value.
+const Runtime* gpu_under_test();
+
 /// The results of one run.
 struct Outcome {
   std::string tag;  ///< The plan's candidates, and the instruction set.
@@ -46,7 +50,8 @@ class Trial {
   Tensor output(const std::string& name, const Tensor& value,
                 const std::optional<Layout>& layout = {}, const OutputOptions& options = {});
 
-  Outcome run(const Plan& plan) const;
+  /// With a device, the plan runs on copies of the buffers in its memory.
+  Outcome run(const Plan& plan, Device* device = nullptr) const;
   Outcome run_reference() const;
   /// One run for each candidate on each instruction set, and one for the reference engine.
   std::vector<Outcome> run_every_candidate(int threads = 1) const;
@@ -61,6 +66,7 @@ class Trial {
 
  private:
   std::map<Uid, Buffer> filled_inputs(const Plan& plan) const;
+  void run_gpu_candidates(const Runtime& gpu, std::vector<Outcome>& outcomes) const;
 
   Fence fence_ = Fence::none;
   std::map<Uid, Values> inputs_;

@@ -59,12 +59,14 @@ Descriptor::Descriptor(std::vector<std::shared_ptr<void>> referents, Kind kind) 
   handle_.reset(made, [destroy, referents = std::move(referents)](void* it) { destroy(it); });
 }
 
-Descriptor::Descriptor(Kind kind, const std::vector<Attribute>& attributes)
+Descriptor::Descriptor(Kind kind, const std::vector<Attribute>& attributes, const char* file,
+                       int line)
     : Descriptor(referents_of(attributes), kind) {
   for (const auto& [name, type, count, bytes, referents] : attributes) {
     KEIRIN_CUDNN(cudnnBackendSetAttribute, get(), name, type, count, bytes.data());
   }
-  KEIRIN_CUDNN(cudnnBackendFinalize, get());
+  check(KEIRIN_IMPORT(library(), cudnnBackendFinalize)(get()),
+        {"cudnnBackendFinalize(descriptor)", file, line});
 }
 
 std::int64_t Descriptor::integer(Attribute::Name name) const {

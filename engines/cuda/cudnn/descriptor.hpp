@@ -60,7 +60,9 @@ class Descriptor {
  public:
   using Kind = cudnnBackendDescriptorType_t;
 
-  Descriptor(Kind kind, const std::vector<Attribute>& attributes);
+  /// A failure names the caller's file and line.
+  Descriptor(Kind kind, const std::vector<Attribute>& attributes,
+             const char* file = __builtin_FILE(), int line = __builtin_LINE());
 
   cudnnBackendDescriptor_t get() const { return handle_.get(); }
 

@@ -1,0 +1,69 @@
+#!/bin/bash
+# What `make test-gpu` does: builds, tests on the first GPU and measures it. See docs/gpu.md.
+# Usage: on_a_gpu.sh JOBS [CMAKE_OPTION...], from the top folder.
+set -euo pipefail
+jobs=$1
+shift
+build=build/gpu
+keirin=$build/bin/keirin
+
+lacks() { echo "test-gpu needs $1" >&2 && exit 1; }
+nvidia-smi --list-gpus 2>/dev/null || lacks "an NVIDIA GPU and its driver, and nvidia-smi finds none"
+for tool in cmake nvcc compute-sanitizer; do
+  command -v $tool >/dev/null || lacks "$tool, which is not on the PATH"
+done
+
+# NVIDIA's wheels, which PyTorch brings, will do where cuDNN is not installed.
+wheels=$(python3 -c 'import nvidia; print(*nvidia.__path__, sep="\n")' 2>/dev/null | head -1) || true
+if [ -d "$wheels/cudnn" ]; then
+  export CMAKE_INCLUDE_PATH=${CMAKE_INCLUDE_PATH:+$CMAKE_INCLUDE_PATH:}$wheels/cudnn/include
+  export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$wheels/cudnn/lib:$wheels/cu13/lib
+fi
+
+cmake -S . -B $build -DKEIRIN_CONDA=OFF -DFETCHCONTENT_FULLY_DISCONNECTED=ON -DKEIRIN_WITH_ONEDNN=OFF \
+  -DKEIRIN_WITH_PYTHON=OFF -DKEIRIN_WITH_AVX512=OFF "$@"
+cmake --build $build --parallel "$jobs" --target keirin_cli cuda_tests cuda_benchmark conformance_tests
+KEIRIN_SAVE_DEVICE_PROFILE=$build/device-profile.json $keirin engines --engine=gpu | sed -n 1,4p
+
+# Usage: stage NAME SECONDS COMMAND... A stage that fails or runs out of time spoils no other.
+failed=()
+stage() {
+  echo "== $1, after $SECONDS s"
+  timeout "$2" "${@:3}" || failed+=("$1")
+}
+
+# Runs a test program in as many parts at once as there are jobs.
+in_parts() {
+  seq 0 $((jobs - 1)) | GTEST_TOTAL_SHARDS=$jobs xargs -P "$jobs" -I PART \
+    env GTEST_SHARD_INDEX=PART "$@" --gtest_brief=1
+}
+
+# Tuned plans against cuDNN's first choice, over the convolutions and the pools together.
+resnet50() {
+  set -o pipefail
+  options=(--engine=gpu --mode=P --effort=exhaustive --versus=cuda.cudnn --max-ms-per-prb=20 --perf-template=none)
+  tensors=(--dt=f16 --mb=32)
+  {
+    "$keirin" bench "${options[@]}" --conv "${tensors[@]}" --dir=FWD_D,BWD_D,BWD_W --alg=auto \
+      --stag=axb --wtag=axb --dtag=axb --batch=workloads/resnet50 &&
+      "$keirin" bench "${options[@]}" --pool "${tensors[@]}" --dir=FWD_D,BWD_D --tag=axb \
+        --batch=workloads/resnet50_pools
+  } | awk '{ print } /^weighted total/ { ours += $(NF - 2); theirs += $(NF - 1) } END {
+    if (ours > 0) printf "ResNet-50: %.2fx of the first choice of cuDNN. The target is 1.15x.\n", theirs / ours }'
+}
+export -f in_parts resnet50
+export jobs keirin
+
+conformance=("$build/tests/conformance_tests" "--gtest_filter=-*OnTheHost*")
+export KEIRIN_TEST_GPU=cuda
+stage "streams, graphs, threads and planning" 60 bash -c 'in_parts "$@"' - $build/tests/cuda_tests
+KEIRIN_TEST_COUNT=20 stage conformance 100 bash -c 'in_parts "$@"' - "${conformance[@]}"
+for tool in memcheck racecheck; do
+  KEIRIN_TEST_GPU=cuda.kernels KEIRIN_TEST_COUNT=5 stage $tool 45 bash -c 'in_parts "$@"' - \
+    compute-sanitizer --tool $tool --report-api-errors no --error-exitcode 1 "${conformance[@]}"
+done
+stage "bandwidth and overhead" 20 $build/tests/cuda_benchmark
+stage ResNet-50 180 bash -c resnet50
+
+echo "== Done after $SECONDS s. This GPU's profile is $build/device-profile.json"
+((${#failed[@]} == 0)) || { printf 'FAILED: %s\n' "${failed[@]}" >&2 && exit 1; }

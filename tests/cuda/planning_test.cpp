@@ -1,0 +1,272 @@
+// Planning for an H100 that is not here, against the real cuDNN.
+#include <gmock/gmock.h>
+
+#include <set>
+
+#include "cli/batch/reader.hpp"
+#include "cli/drivers/drivers.hpp"
+#include "cli/drivers/translator.hpp"
+#include "engines/cuda/cudnn/errata.hpp"
+#include "engines/cuda/h100.hpp"
+#include "tests/cli/invoke.hpp"
+#include "tests/cuda/graphs.hpp"
+#include "tests/support/refusal.hpp"
+
+namespace keirin::test {
+namespace {
+
+using testing::Contains;
+using testing::Each;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+
+const Runtime& h100() {
+  static const Runtime runtime({.device = cuda_profile("h100"), .threads = 1});
+  return runtime;
+}
+
+class WithAProfile : public cli::WithFiles {
+ protected:
+  void SetUp() override {
+    try {
+      h100();
+    } catch (const Error& error) {
+      if (std::string_view(error.what()).find("cuDNN is missing") == std::string_view::npos) throw;
+      GTEST_SKIP() << error.what();
+    }
+  }
+};
+
+std::vector<Candidate> vendor_candidates(const Graph& graph, Filter filter = {},
+                                         const Numerics& numerics = {}) {
+  filter.keep = {"cuda.cudnn", "cuda.cublaslt"};
+  std::vector<Candidate> all;
+  for (const Candidate& candidate : h100().candidates(graph, filter, numerics))
+    all.push_back(candidate);
+  return all;
+}
+
+bool has(const Candidate& candidate, Note note) {
+  return std::ranges::count(candidate.notes(), note) != 0;
+}
+
+std::string refusal_by_cudnn(const Graph& graph) {
+  for (const Explanation::Step& step : h100().explain(graph).steps) {
+    for (const Refusal& refusal : step.refusals) {
+      if (refusal.engine == "cuda.cudnn") return refusal.reason;
+    }
+  }
+  return "no refusal";
+}
+
+/// With the knobs read back from the tag, which is all that the store keeps of them.
+Config config_named(const Candidate& candidate) {
+  const std::string& tag = candidate.tag();
+  Config config = {.workspace = candidate.workspace_bytes(), .notes = candidate.notes()};
+  for (const std::string& knob :
+       cli::split(tag.substr(tag.find('[') + 1, tag.size() - tag.find('[') - 2), ',')) {
+    config.knobs.push_back({cli::split(knob, '=')[0], cli::split(knob, '=')[1]});
+  }
+  return config;
+}
+
+TEST_F(WithAProfile, EveryLayerOfResNet50HasManyCandidatesThatTheirTagsRebuild) {
+  const cli::Batch batch =
+      cli::read_batch({"--conv", "--dir=FWD_D,BWD_D,BWD_W", "--dt=f16", "--stag=axb", "--dtag=axb",
+                       "--mb=32", "--batch=" SOURCE_FOLDER "/workloads/resnet50"},
+                      cli::drivers());
+  ASSERT_EQ(batch.cases.size(), 3 * 23U);
+  for (const cli::Case& given : batch.cases) {
+    SCOPED_TRACE(given.reproducer());
+    const std::vector<Candidate> candidates = vendor_candidates(cli::translate(given).graph);
+    ASSERT_GE(candidates.size(), 10U);
+    EXPECT_EQ(candidates[0].problem()[Role::result].type, f16) << "it was split";
+    // No room for a transposed image, but in the stem, whose three channels cuDNN pads.
+    const Problem& problem = candidates[0].problem();
+    if (problem.has(Role::w) && problem[Role::w].dims[2] > 3) {
+      EXPECT_LE(candidates[0].workspace_bytes(), problem[Role::w].bytes() + (1 << 20));
+    }
+    for (const Candidate& candidate : {candidates[0], candidates[1], candidates.back()}) {
+      EXPECT_THAT(candidate.tag(),
+                  testing::MatchesRegex(R"(cuda\.cudnn\[engine=[0-9]+(,k[0-9]+=-?[0-9]+)*\])"));
+      EXPECT_THAT(candidate.notes(),
+                  Each(testing::AnyOf(Note::runtime_compiled, Note::nondeterministic)));
+      const Request request = {candidate.problem(), h100().device().facts(), 1};
+      EXPECT_NO_THROW(candidate.engine().build(request, config_named(candidate)))
+          << candidate.tag();
+    }
+  }
+}
+
+Graph convolution(Type type, const Layout& layout = channels_last, bool constant = true) {
+  Trial trial;
+  const Tensor x = trial.input("x", type, {32, 64, 56, 56}, {}, layout);
+  const Tensor w = constant ? trial.constant("w", type, {64, 64, 3, 3}, all_equal(1))
+                            : trial.input("w", type, {64, 64, 3, 3}, {});
+  trial.output("y", conv(x, w, {.padding = {1, 1}}), layout);
+  return std::move(trial.graph);
+}
+
+TEST_F(WithAProfile, TheEngineListsNoConfigTwiceAndEndsWithTheFallbacks) {
+  const Candidate first = vendor_candidates(convolution(f16), {.limit = 1}).at(0);
+  const auto configs = first.engine().configs({first.problem(), h100().device().facts(), 1});
+  std::set<std::string> distinct;
+  for (const Config& config : *configs) {
+    std::string text;
+    for (const Knob& knob : config.knobs) text += knob.name + "=" + knob.value + ",";
+    distinct.insert(text);
+  }
+  EXPECT_EQ(distinct.size(), configs->size());
+  EXPECT_THAT(distinct, Contains("engine=0,"));  // The one that can do any convolution.
+  EXPECT_NE(configs->front().knobs[0].value, "0");
+}
+
+TEST_F(WithAProfile, AKnobOutOfRangeFailsToBuildAndNamesTheCall) {
+  const Candidate first = vendor_candidates(convolution(f16), {.limit = 1}).at(0);
+  Config config = config_named(first);
+  config.knobs.at(1).value = "1000";
+  const auto build = [&] {
+    first.engine().build({first.problem(), h100().device().facts(), 1}, config);
+  };
+  EXPECT_THAT(
+      message_thrown_by(build),
+      testing::ContainsRegex(
+          R"(cudnnBackendFinalize.* at .*heuristics\.cpp:[0-9]+ failed with CUDNN_STATUS_NOT_SUPPORTED.* \(3[0-9]+\))"));
+}
+
+TEST_F(WithAProfile, TF32IsUsedOnlyOnRequest) {
+  const Graph graph = convolution(f32);
+  const std::vector<Candidate> strict = vendor_candidates(graph);
+  ASSERT_THAT(strict, Not(IsEmpty()));
+  for (const Candidate& candidate : strict)
+    EXPECT_FALSE(has(candidate, Note::tf32)) << candidate.tag();
+  const std::vector<Candidate> relaxed = vendor_candidates(graph, {}, {.math = MathMode::tf32});
+  EXPECT_TRUE(has(relaxed.at(0), Note::tf32));
+  EXPECT_GT(relaxed.size(), 2 * strict.size());
+}
+
+TEST_F(WithAProfile, OnlyWeightsThatChangeAreTransposedInTheWorkspace) {
+  const auto workspace = [](const Graph& graph) {
+    return vendor_candidates(graph, {.limit = 1}).at(0).workspace_bytes();
+  };
+  constexpr std::size_t weight_bytes = 64 * 64 * 3 * 3 * 2;
+  const std::size_t constant = workspace(convolution(f16));
+  EXPECT_LT(constant, weight_bytes);
+  EXPECT_EQ(workspace(convolution(f16, channels_last, false)), constant + weight_bytes);
+  EXPECT_GT(workspace(convolution(f16, channels_first)), 32U * 64 * 56 * 56 * 2);  // cuDNN's own.
+}
+
+TEST_F(WithAProfile, AFusedReluMayDropNaNSoByDefaultItRunsApartFromAPrecompiledEngine) {
+  Trial trial;
+  add_residual_block(trial, f16, {Function::relu});
+  const Candidate usual = vendor_candidates(trial.graph, {.limit = 1}).at(0);
+  const Candidate allowed =
+      vendor_candidates(trial.graph, {.allow = {Note::drops_nan}, .limit = 1}).at(0);
+  EXPECT_THAT(usual.tag(), testing::EndsWith(",clamp=apart]"));
+  EXPECT_THAT(usual.notes(), IsEmpty());
+  EXPECT_THAT(allowed.notes(), testing::ElementsAre(Note::drops_nan));
+  EXPECT_EQ(usual.problem().epilogue.size(), 3U);
+  EXPECT_EQ(allowed.problem().epilogue.size(), 3U);
+}
+
+TEST_F(WithAProfile, AnEpilogueThatCudnnLacksIsSplitOff) {
+  Trial trial;
+  add_residual_block(trial, f16, {Function::mish});
+  const Explanation explanation = h100().explain(trial.graph);
+  ASSERT_EQ(explanation.steps.size(), 2U);
+  EXPECT_EQ(explanation.steps[0].ranking.at(0).candidate.engine().name, "cuda.cudnn");
+  EXPECT_THAT(explanation.steps[1].ranking.at(0).candidate.tag(),
+              testing::StartsWith("cuda.kernels"));
+}
+
+TEST_F(WithAProfile, PoolingNormsAndAttentionHaveCandidatesInBothDirections) {
+  const auto expect_both = [](OpKind forward, OpKind backward, const auto& add) {
+    for (const OpKind kind : {forward, backward}) {
+      Trial trial;
+      add(trial, kind == backward);
+      const std::vector<Candidate> all = vendor_candidates(trial.graph, {.limit = 1});
+      const auto found =
+          std::ranges::find(all, kind, [](const Candidate& it) { return it.problem().kind(); });
+      ASSERT_NE(found, all.end()) << name_of(kind) << ": " << refusal_by_cudnn(trial.graph);
+      EXPECT_TRUE(has(*found, Note::runtime_compiled));
+      EXPECT_EQ(has(*found, Note::reduced_precision), forward == OpKind::attention);
+      EXPECT_NO_THROW(found->engine().build({found->problem(), h100().device().facts(), 1},
+                                            config_named(*found)));
+    }
+  };
+  for_each_vendor_operation(expect_both);
+}
+
+TEST_F(WithAProfile, RefusalsGiveCudnnsReasonsOrOurs) {
+  Graph odd_channels;
+  const Tensor three = odd_channels.input("three", f32, {3});
+  odd_channels.output("y", batch_norm(odd_channels.input("x", f32, {2, 3, 5, 5}, channels_last),
+                                      {.scale = three, .shift = three}));
+  EXPECT_THAT(refusal_by_cudnn(odd_channels), testing::MatchesRegex("cuDNN: [^{}]+"));
+  Graph dilated;
+  dilated.output("y", pool(dilated.input("x", f16, {1, 8, 9, 9}, channels_last),
+                           {.window = {2, 2}, .dilation = {2, 2}}));
+  EXPECT_EQ(refusal_by_cudnn(dilated), "cannot dilate a pooling window");
+}
+
+TEST_F(WithAProfile, APlanTellsItsStepsButNeitherRunsNorRaces) {
+  const Graph graph = convolution(f16, channels_last, false);
+  const Plan plan = h100().plan(graph);
+  EXPECT_TRUE(starts_with_any(plan, "cuda.cudnn"));
+  EXPECT_REFUSED("a device profile can explain a graph, but not run it",
+                 h100().plan(graph, {.effort = Effort::measure}));
+  Graph small;
+  const Tensor x = small.input("x", f32, {4});
+  const Tensor y = small.output("y", relu(x));
+  alignas(16) std::array<float, 8> data = {};
+  EXPECT_REFUSED("but not run it",
+                 h100().plan(small).run({{x, data.data()}, {y, data.data() + 4}}));
+}
+
+TEST_F(WithAProfile, TheCommandLineExplainsByNameOrByFile) {
+  const std::string problem =
+      " --conv --dir=FWD_I --dt=f16 --stag=axb --dtag=axb mb8ic64ih14oc64kh3ph1";
+  const cli::Invocation named = cli::invoke("explain --engine=gpu --device-profile=h100" + problem);
+  EXPECT_THAT(named.after("*  1  "),
+              testing::ElementsAre(testing::StartsWith("cuda.cudnn[engine=")));
+
+  std::string older(cuda_plugin::h100);
+  older.replace(older.find("900"), 3, "800");
+  std::ofstream(path("older.json")) << older;
+  EXPECT_THAT(
+      cli::invoke("engines --engine=gpu", {"--device-profile=" + path("older.json")}).output,
+      HasSubstr("sm_80"));
+  std::ofstream(path("broken.json")) << "{}";
+  EXPECT_THAT(message_thrown_by([&] { cuda_profile(path("broken.json")); }),
+              testing::ContainsRegex(R"(cannot use the device profile.*BAD_PARAM \(2000\): .+)"));
+  EXPECT_REFUSED("neither \"h100\" nor a file", cuda_profile(path("absent.json")));
+  EXPECT_THAT(cli::invoke("explain --device-profile=h100" + problem).errors,
+              HasSubstr("needs --engine=gpu"));
+}
+
+TEST(DenyList, AnEntryHoldsOnlyForItsVersionsAndItsArchitecture) {
+  const auto is_denied = [](int version, int architecture, const Dims& image, std::int64_t engine) {
+    const Problem problem = {Conv{}, {{Role::x, {f16, image}}}};
+    return cuda_plugin::cudnn::erratum_for({version, architecture, problem, engine, false}) !=
+           nullptr;
+  };
+  EXPECT_TRUE(is_denied(91002, 90, {1, 8, 4, 4, 4}, 1));
+  EXPECT_FALSE(is_denied(91500, 90, {1, 8, 4, 4, 4}, 1));
+  EXPECT_FALSE(is_denied(91002, 90, {1, 8, 4, 4}, 1));
+  EXPECT_TRUE(is_denied(92301, 86, {1, 8, 4, 4}, 5));
+  EXPECT_FALSE(is_denied(92301, 90, {1, 8, 4, 4}, 5));
+  EXPECT_FALSE(is_denied(92301, 86, {1, 8, 4, 4}, 6));
+}
+
+TEST_F(WithAProfile, ADeniedProblemIsRefusedWithItsErratum) {
+  Graph graph;
+  const Tensor keys = graph.input("keys", f16, {1, 2, 64, 64});
+  graph.output("y", attention(graph.input("query", f16, {1, 4, 1, 64}), keys, keys,
+                              {.causal = Causal::top_left})
+                        .y);
+  EXPECT_THAT(refusal_by_cudnn(graph), HasSubstr("can get a causal mask wrong"));
+}
+
+}  // namespace
+}  // namespace keirin::test
