@@ -25,7 +25,7 @@ enum class ErrorCode : std::uint8_t {
 /// Why an engine or a candidate was not used.
 struct Refusal {
   std::string engine;  ///< The engine's name, or the candidate's tag.
-  std::string reason;  ///< For example "needs stride 1x1, got 2x2".
+  std::string reason;  ///< For example "needs stride 1, got 2x2".
 };
 
 class Error : public std::exception {

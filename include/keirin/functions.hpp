@@ -1,10 +1,14 @@
 // The functions that add operations to a graph. docs/operations.md defines each.
 //
 // A result has the widest float type among the arguments: f32 for a mix of bf16 and f16, and for
-// integers and f8, which are storage types. The exceptions: a convolution or matmul of integers
-// gives s32, and what only moves elements (views, concat of one type, max pooling) keeps their
-// type. A value that only feeds pointwise functions may be held wider than its type; `convert`
-// and `quantize` always round. Negative axes count from the end.
+// integers and f8, which are storage types. The exceptions:
+// - A convolution or matmul of integers gives s32.
+// - A pointwise function of s64 and other integers gives f64, which is exact up to 2^53. A
+//   comparison of them is as exact, and gives f32.
+// - What only moves elements (views, gather, concat of one type, max pooling) keeps their type.
+//
+// A value that only feeds pointwise functions may be held wider than its type; `convert` and
+// `quantize` always round. Negative axes count from the end.
 #pragma once
 
 #include <keirin/graph.hpp>
@@ -15,7 +19,7 @@ using OptionalTensor = std::optional<Tensor>;
 
 // Convolution and matmul ------------------------------------------------------------------------
 
-/// Each list has one entry for each spatial axis, or is empty for its default.
+/// Each list has one entry for each spatial axis, or is empty for the default beside it.
 struct ConvOptions {
   Dims stride = {};       ///< 1
   Dims dilation = {};     ///< 1
@@ -39,6 +43,7 @@ Tensor matmul(const Tensor& x, const Tensor& w);
 
 // Pooling and resampling ------------------------------------------------------------------------
 
+/// The lists are as in `ConvOptions`, and `window` is required.
 struct PoolOptions {
   PoolMode mode = PoolMode::max;
   Dims window = {};

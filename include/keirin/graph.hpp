@@ -10,6 +10,7 @@ namespace detail {
 struct GraphData;
 }
 
+/// What a buffer is bound by. A Tensor converts to its UID.
 using Uid = std::int64_t;
 
 /// Immutable bytes in host memory. Copies of a handle share the bytes and the id, so graphs that

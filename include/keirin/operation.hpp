@@ -229,7 +229,7 @@ enum class OpKind : std::uint8_t {
 enum class Function : std::uint8_t {
   // Of one argument.
   relu,  ///< alpha is the slope below zero.
-  elu,
+  elu,   ///< alpha * (exp(x) - 1) below zero.
   tanh,
   logistic,
   exp,
@@ -241,14 +241,14 @@ enum class Function : std::uint8_t {
   pow,        ///< alpha * x ^ beta
   clip,       ///< To alpha..beta. The derivative at beta is 1.
   clip_open,  ///< The same, but the derivative at beta is 0.
-  soft_relu,
-  swish,
+  soft_relu,  ///< log(1 + exp(alpha * x)) / alpha
+  swish,      ///< x * logistic(alpha * x)
   mish,
   gelu_erf,
   gelu_tanh,
-  hardsigmoid,
-  hardswish,
-  round,
+  hardsigmoid,  ///< alpha * x + beta, clipped to 0..1
+  hardswish,    ///< x * hardsigmoid(x)
+  round,        ///< Ties go to even.
   floor,
   sin,
   cos,
@@ -280,7 +280,7 @@ enum class Form : std::uint8_t {
   derivative_from_result,
 };
 
-/// A pointwise function with its parameters.
+/// A pointwise function with its parameters. They are 0 unless given, whatever the function.
 struct Formula {
   Function function = Function::linear;
   double alpha = 0;

@@ -24,6 +24,7 @@ struct RunOptions {
   void* stream = nullptr;
 };
 
+/// One kernel of a plan.
 struct PlanStep {
   Problem problem;
   std::string tag;  ///< Of the candidate that runs it.

@@ -35,7 +35,7 @@ struct Value {
 
 struct EpilogueStep {
   Formula formula = {};
-  std::array<Value, 3> arguments = {};  ///< As many count as the function has arguments.
+  std::array<Value, 3> arguments = {};  ///< Those beyond the function's arity are ignored.
 };
 
 /// The planner fuses no more steps than this, so a kernel can keep their values on its stack.
@@ -58,9 +58,10 @@ struct Problem {
   Operation operation = {};
   /// The order in which a kernel gets its buffers. There is always one of role `result`.
   std::vector<Operand> operands = {};
-  /// Applied in f32 (f64, if an operand is) to each element that the operation computes. The last
-  /// step's value is converted to the result's type and stored; nothing is rounded before that.
-  /// Bias, activations, residuals and requantisation are all steps.
+  /// Applied to each element that the operation computes: in f64 if an operand other than indices
+  /// is f64 or s64, else in f32. The last step's value is converted to the result's type and
+  /// stored; nothing is rounded before that. Bias, activations, residuals and requantisation are
+  /// all steps.
   std::vector<EpilogueStep> epilogue = {};
   Numerics numerics = {};
 
@@ -70,7 +71,7 @@ struct Problem {
     return std::get<Attributes>(operation);
   }
 
-  /// The position of the first operand in this role, or -1.
+  /// The slot (the position in `operands`) of the first operand in this role, or -1.
   int slot(Role role) const;
   bool has(Role role) const { return slot(role) >= 0; }
   /// The first operand in this role, which must be there.

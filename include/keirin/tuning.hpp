@@ -90,8 +90,8 @@ class Store {
 
   std::vector<Race> races() const;
   std::vector<Race> races_with_key_of(const Race& race) const;
-  /// Adds all or none, and returns how many were news. A race replaces any with its key that is
-  /// no newer and has no other candidate.
+  /// Adds all or none, and returns how many were new to it. A race replaces any with its key that
+  /// is no newer and has no other candidate.
   std::size_t merge(std::span<const Race> races);
   /// Returns how many it removed.
   std::size_t prune(const std::function<bool(const Race&)>& is_unwanted);
