@@ -38,7 +38,7 @@ configure = ccache=$$(command -v ccache); \
   cmake --preset $(1) $$(command -v ninja >/dev/null && echo -G Ninja) $(CMAKE_OPTIONS) || \
   { rm -f $@; exit 1; }
 
-.PHONY: all demo bench lint tidy format stubs dependencies clean
+.PHONY: all demo bench bench-models lint tidy format stubs dependencies clean
 .PHONY: test test-wheel test-asan test-tsan test-neon test-gpu test-benchdnn
 
 all: build/CMakeCache.txt
@@ -75,6 +75,12 @@ bench: build/CMakeCache.txt
 	@$(call require,python3)
 	$(BUILD) --target keirin_cli keirin_peaks
 	python3 bench/run.py $(BENCH_OPTIONS)
+
+bench-models: all
+	python3 -m venv .deps/models
+	.deps/models/bin/pip install --quiet --requirement bench/requirements.txt
+	.deps/models/bin/python bench/export_models.py build/models
+	PYTHONPATH=build/python .deps/models/bin/python bench/models.py build/models $(BENCH_OPTIONS)
 
 lint: $(LINTERS)
 	@$(call require,git)

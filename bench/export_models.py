@@ -1,7 +1,6 @@
 """Writes the ONNX files that bench/models.py times: `python3 bench/export_models.py FOLDER`.
 
-Needs torch, torchvision, transformers, onnxscript and onnxruntime. Weights come from Hugging Face,
-except MobileNetV2's and the U-Net's, which are random.
+Weights come from Hugging Face, except MobileNetV2's and the U-Net's, which are random.
 """
 
 import argparse

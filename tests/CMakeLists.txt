@@ -43,6 +43,7 @@ if(Python3_FOUND)
   add_test(NAME bench
            COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/bench/report_test.py")
   set_tests_properties(bench PROPERTIES ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/bench")
+  add_subdirectory(docs)
 endif()
 
 add_subdirectory(package)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import keirin as kr
 import pytest
+from huggingface_hub import hf_hub_download
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -20,6 +21,11 @@ def lack_of(block):
     """Return what a block needs and this machine does not have, if anything."""
     if "import torch" in block and importlib.util.find_spec("torch") is None:
         return "PyTorch"
+    if download := re.search(r'hf_hub_download\("(.+?)", "(.+?)"\)', block):
+        try:
+            hf_hub_download(*download.groups())
+        except OSError:
+            return "Hugging Face"
     if "kr.cuda(" in block:
         try:
             kr.cuda()
