@@ -6,7 +6,10 @@ target_include_directories(keirin_kernel_engines PUBLIC "${PROJECT_SOURCE_DIR}")
 target_link_libraries(keirin_kernel_engines PUBLIC keirin)
 # They describe work and do none, so they gain nothing from more.
 target_compile_options(keirin_kernel_engines PRIVATE $<$<NOT:$<CONFIG:Debug>>:-O1>)
-set_target_properties(keirin_kernel_engines PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+# Their files share long headers, so they are compiled as one, unless clang-tidy is to read each.
+if(NOT KEIRIN_CHECK STREQUAL "lint")
+  set_target_properties(keirin_kernel_engines PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endif()
 
 if(TARGET keirin_cuda)
   add_library(keirin_cuda_kernels OBJECT launch.cu)

@@ -76,7 +76,7 @@ struct Block {
 
   template <class Shared, class Phase>
   KEIRIN_DEVICE const Shared& share(const Phase& fill) const {
-    __shared__ Shared shared;
+    alignas(16) __shared__ Shared shared;  // Aligned for the widest access.
     __syncthreads();
     fill(static_cast<int>(threadIdx.x), shared);
     __syncthreads();
