@@ -39,7 +39,7 @@ configure = ccache=$$(command -v ccache); \
   { rm -f $@; exit 1; }
 
 .PHONY: all demo bench bench-models lint tidy format stubs dependencies clean
-.PHONY: test test-wheel test-asan test-tsan test-neon test-gpu test-benchdnn
+.PHONY: test test-wheel test-asan test-tsan test-neon test-gpu test-benchdnn fuzz
 
 all: build/CMakeCache.txt
 	$(BUILD)
@@ -70,6 +70,17 @@ test-asan test-tsan test-neon: test-%: build/%/CMakeCache.txt
 test-benchdnn: build/CMakeCache.txt
 	$(BUILD) --target keirin_cli
 	sh tests/cli/benchdnn_suites.sh $(KEIRIN) ../shared/benchdnn all
+
+# What a fuzzer finds goes to build/fuzz/. Once it is mended, it belongs in tests/fuzz/inputs/.
+FUZZ_SECONDS ?= 60
+fuzz: build/CMakeCache.txt
+	@$(call require,clang++)
+	$(BUILD) --target keirin_fuzzer
+	set -e; for parser in $(notdir $(wildcard tests/fuzz/inputs/*)); do \
+	  mkdir -p build/fuzz/$$parser; \
+	  KEIRIN_FUZZ_PARSER=$$parser build/tests/fuzz/fuzzer -max_total_time=$(FUZZ_SECONDS) -timeout=25 \
+	    -artifact_prefix=build/fuzz/$$parser- build/fuzz/$$parser tests/fuzz/inputs/$$parser; \
+	done
 
 bench: build/CMakeCache.txt
 	@$(call require,python3)

@@ -60,6 +60,8 @@ keirin_add_tests(conformance host_gpu)
 target_sources(conformance_tests PRIVATE conformance/random_graph.cpp)
 keirin_add_tests(cli keirin_commands nlohmann_json::nlohmann_json)
 add_subdirectory(cli)
+keirin_add_tests(fuzz keirin_commands)
+add_subdirectory(fuzz)
 
 if(TARGET keirin_onednn)
   keirin_add_tests(onednn)

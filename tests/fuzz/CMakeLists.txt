@@ -1,0 +1,30 @@
+target_sources(fuzz_tests PRIVATE parsers.cpp)
+target_compile_definitions(fuzz_tests PRIVATE FUZZ_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/inputs")
+
+# The fuzzer has only the parsers compiled again, by Clang and with instrumentation. They come first
+# in the link, so the archives supply just the rest.
+set(KEIRIN_FUZZ_COMPILER clang++ CACHE STRING "A Clang with libFuzzer")
+file(GLOB parsers RELATIVE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/cli/batch/*.cpp")
+list(APPEND parsers cli/report/races.cpp src/graph/problem_text.cpp src/graph/problem_graph.cpp
+                    tests/fuzz/parsers.cpp tests/fuzz/fuzzer.cpp)
+set(compiler ${KEIRIN_FUZZ_COMPILER} -std=c++20 -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS
+             -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+set(includes "$<TARGET_PROPERTY:keirin_commands,INCLUDE_DIRECTORIES>")
+foreach(source IN LISTS parsers)
+  string(MAKE_C_IDENTIFIER "${source}" name)
+  set(object "${CMAKE_CURRENT_BINARY_DIR}/${name}.o")
+  list(APPEND objects "${object}")
+  add_custom_command(OUTPUT "${object}" DEPENDS "${PROJECT_SOURCE_DIR}/${source}"
+                     COMMAND ${compiler} "-I$<JOIN:${includes},;-I>" -MD -MF "${object}.d"
+                             -c "${PROJECT_SOURCE_DIR}/${source}" -o "${object}"
+                     DEPFILE "${object}.d" COMMAND_EXPAND_LISTS VERBATIM)
+endforeach()
+
+add_library(keirin_archive STATIC EXCLUDE_FROM_ALL $<TARGET_OBJECTS:keirin>)
+set_target_properties(keirin_archive PROPERTIES LINKER_LANGUAGE CXX)
+foreach(library keirin_commands keirin_archive hwy::hwy fmt::fmt SQLite::SQLite3)
+  list(APPEND libraries $<TARGET_LINKER_FILE:${library}> -Wl,-rpath,$<TARGET_FILE_DIR:${library}>)
+endforeach()
+add_custom_command(OUTPUT fuzzer COMMAND ${compiler} ${objects} ${libraries} -o fuzzer
+                   DEPENDS ${objects} keirin_commands keirin_archive VERBATIM)
+add_custom_target(keirin_fuzzer DEPENDS fuzzer)
