@@ -5,6 +5,10 @@
 namespace keirin::detail {
 namespace {
 
+/// Hundreds of times as many as a large model has. A loop that runs away ends here, within a
+/// gigabyte.
+constexpr int max_tensors = 1'000'000;
+
 /// Whether the node's result has its inputs' batch, channel and spatial axes.
 bool keeps_image(const NodeKind& kind) {
   if (const auto* operation = std::get_if<Operation>(&kind)) {
@@ -72,6 +76,7 @@ OptionalTensor Builder::output_beside(const Tensor& result, Role role) const {
 
 Tensor Builder::add_tensor(TensorData data, std::optional<Uid> uid) {
   const int index = static_cast<int>(graph_->tensors.size());
+  if (index == max_tensors) fail("a graph has at most {} tensors", max_tensors);
   if (!is_countable(data.dims)) {
     fail("\"{}\" {} has a negative dimension or more than 2^56 elements",
          data.name.empty() ? "result" : data.name, to_string(data.dims));

@@ -3,6 +3,7 @@
 #include <keirin/needs.hpp>
 
 #include "engines/cpu/gemm/quantization.hpp"
+#include "engines/cpu/simd/at_most.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -49,6 +50,21 @@ bool varies_by_channel_at_most(const Problem& problem, const Operand& operand) {
 Range indices_inside(std::int64_t first, std::int64_t step, std::int64_t count, std::int64_t size) {
   if (step == 1) return overlap({0, count}, {-first, size - first});
   return overlap({0, count}, {-floor_div(first, step), floor_div(size - 1 - first, step) + 1});
+}
+
+/// Planning makes a table of the taps, and a kernel for each phase of a data gradient.
+constexpr std::int64_t most_taps = 1 << 20;
+constexpr std::int64_t most_phases = 1 << 14;
+
+std::int64_t taps_of(const Problem& problem) { return window_of(problem).size.product(); }
+
+std::int64_t phases_of(const Problem& problem) {
+  if (problem.kind() != OpKind::conv_data_gradient) return 1;
+  Dims phases = problem[Role::result].dims.from(2);
+  for (int axis = 0; axis < phases.size(); ++axis) {
+    phases[axis] = std::min(phases[axis], window_of(problem).stride[axis]);
+  }
+  return phases.product();
 }
 
 }  // namespace
@@ -132,6 +148,8 @@ std::vector<Need> conv_needs(const std::vector<Need>& more) {
   std::vector<Need> needs = {
       needs::single_precision(),
       room_for_scales(),
+      at_most(most_taps, "taps", taps_of),
+      at_most(most_phases, "outputs in one stride of a gradient", phases_of),
       {"scales and zero points by channel at most", every_operand(varies_by_channel_at_most)},
       {"elements of whole bytes in a gradient", every_operand(addressable)}};
   needs.insert(needs.end(), more.begin(), more.end());

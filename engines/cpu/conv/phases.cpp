@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "engines/cpu/gemm/prepared.hpp"
+#include "engines/cpu/simd/congruence.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -23,9 +24,10 @@ void take_remainder(Phase& phase, int spatial_axis, std::int64_t remainder) {
   const auto distance = [&](std::int64_t tap) {
     return remainder + axis.padding - tap * axis.dilation;
   };
-  std::int64_t last_tap = axis.taps - 1;
-  while (last_tap >= 0 && distance(last_tap) % axis.stride != 0) --last_tap;
-  const std::int64_t taps = last_tap < 0 ? 0 : last_tap / tap_step + 1;
+  const std::int64_t first_tap =
+      Congruence(axis.dilation, axis.stride).solve(distance(0)).value_or(axis.taps);
+  const std::int64_t taps = first_tap < axis.taps ? ceil_div(axis.taps - first_tap, tap_step) : 0;
+  const std::int64_t last_tap = taps == 0 ? -1 : first_tap + (taps - 1) * tap_step;
   const std::int64_t outputs = ceil_div(axis.output - remainder, axis.stride);
 
   std::vector<Operand>& operands = phase.convolution.problem.operands;

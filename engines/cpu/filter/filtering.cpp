@@ -10,10 +10,19 @@
 #include "engines/cpu/filter/gather.hpp"
 #include "engines/cpu/filter/path.hpp"
 #include "engines/cpu/filter/traversal.hpp"
+#include "engines/cpu/simd/at_most.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
 
 namespace keirin::engines::filter {
 namespace {
+
+/// Planning makes a table with some fifty bytes for each position.
+constexpr std::int64_t most_positions = 1 << 24;
+
+std::int64_t longest_axis(const Problem& problem) {
+  return std::max(std::ranges::max(problem[input_of(problem)].dims.from(2)),
+                  std::ranges::max(problem[Role::result].dims.from(2)));
+}
 
 GridAxes pixels_by_channels(int rank) {
   GridAxes axes = {.rows = {0}, .columns = {1}};
@@ -218,7 +227,8 @@ Engine filter_engine(std::string name, OpKind op, FilterWork (*describe)(const P
   return {.name = std::move(name),
           .ops = {op},
           .in_place = {Role::extra},
-          .needs = {needs::single_precision()},
+          .needs = {needs::single_precision(),
+                    at_most(most_positions, "positions along an axis", longest_axis)},
           .priority = {{.priority = 50}},
           .configs = configs,
           .build = build};

@@ -3,6 +3,8 @@
 #include <numeric>
 
 #include "engines/cpu/filter/filtering.hpp"
+#include "engines/cpu/simd/at_most.hpp"
+#include "engines/cpu/simd/congruence.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -84,12 +86,14 @@ AxisFilter gradient_filter(const PoolAxis& axis) {
   for (std::int64_t output = 0; output < axis.outputs; ++output) {
     filter.weights[output] = 1 / axis.divisor(output);
   }
+  const Congruence falls_on_a_tap(axis.stride, axis.dilation);
   for (std::int64_t input = 0; input < axis.inputs; ++input) {
     const auto distance = [&](std::int64_t output) { return input - axis.position(output, 0); };
     const std::int64_t span = (axis.size - 1) * axis.dilation;
     const std::int64_t last = std::min(axis.outputs - 1, floor_div(distance(0), axis.stride));
-    std::int64_t first = std::max<std::int64_t>(0, -floor_div(span - distance(0), axis.stride));
-    while (first <= last && distance(first) % axis.dilation != 0) ++first;
+    const std::int64_t nearest =
+        std::max<std::int64_t>(0, -floor_div(span - distance(0), axis.stride));
+    const std::int64_t first = falls_on_a_tap.solve(distance(0), nearest).value_or(last + 1);
     if (first > last) continue;
     const std::int64_t tap = distance(first) / axis.dilation;
     filter.taps[input] = {.first = first,
@@ -126,8 +130,7 @@ FilterWork gradient(const Problem& problem) {
           filter_of(pool, problem[Role::result].dims, problem[Role::dy].dims, gradient_filter)};
 }
 
-std::int64_t indexed_taps(const Request& request) {
-  const Problem& problem = request.problem;
+std::int64_t indexed_taps(const Problem& problem) {
   if (!problem.has(Role::indices)) return 0;
   const Pool& pool =
       problem.kind() == OpKind::pool ? problem.as<Pool>() : problem.as<PoolGradient>().forward;
@@ -136,10 +139,7 @@ std::int64_t indexed_taps(const Request& request) {
 
 Engine pool_engine(std::string name, OpKind op, FilterWork (*describe)(const Problem&)) {
   Engine engine = filter_engine(std::move(name), op, describe);
-  engine.needs.push_back(
-      {"at most 2^24 taps, so that f32 holds every index",
-       [](const Request& request) { return indexed_taps(request) <= 1 << 24; },
-       [](const Request& request) { return std::to_string(indexed_taps(request)); }});
+  engine.needs.push_back(at_most(1 << 24, "taps, so that f32 holds every index", indexed_taps));
   return engine;
 }
 
