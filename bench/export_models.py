@@ -20,7 +20,7 @@ IMAGE = (1, 3, 224, 224)
 CALIBRATION_IMAGES = 8
 
 
-class Logits(nn.Module):  # type: ignore[misc]
+class Logits(nn.Module):
     """A Hugging Face model with one input and one output."""
 
     def __init__(self, model: nn.Module) -> None:
@@ -31,7 +31,7 @@ class Logits(nn.Module):  # type: ignore[misc]
         return self.model(x).logits
 
 
-class UNet(nn.Module):  # type: ignore[misc]
+class UNet(nn.Module):
     """One level of a U-Net, with the levels below it inside."""
 
     def __init__(self, inputs: int, width: int, levels: int) -> None:
@@ -96,7 +96,7 @@ def resnet50(path: Path) -> None:
 
 
 def resnet50_int8(path: Path) -> None:
-    class Images(quantization.CalibrationDataReader):  # type: ignore[misc]
+    class Images(quantization.CalibrationDataReader):
         batches = ({"input": torch.randn(IMAGE).numpy()} for _ in range(CALIBRATION_IMAGES))
 
         def get_next(self) -> dict[str, Any] | None:

@@ -12,15 +12,14 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-from page import PAGE, markdown_table, ratio_text, title_of, with_section
-from suites import Machine
-
 import keirin as kr
+import numpy as np
 from keirin.onnx import Model, load
 from keirin.onnx.measuring import best_seconds, difference, sample_inputs
-from keirin.onnx.peers import PEERS
+from keirin.onnx.peers import PEERS, Run
 from keirin.onnx.values import Array
+from page import PAGE, markdown_table, ratio_text, title_of, with_section
+from suites import Machine
 
 HEADINGS = (
     "Model",
@@ -101,7 +100,8 @@ def cells_of(case: Case, folder: Path, runtime: kr.Runtime, seconds: float) -> l
     path = folder / f"{case.file}.onnx"
     model = load(path, runtime)
     inputs = sample_inputs(model.inputs, case.sizes)
-    runs = {"keirin": model, **{name: peer(path, runtime.threads) for name, peer in PEERS.items()}}
+    runs: dict[str, Run] = {"keirin": model}
+    runs.update({name: peer(path, runtime.threads) for name, peer in PEERS.items()})
     results = {name: run(inputs) for name, run in runs.items()}
     error = f"{difference(results['keirin'], results['onnxruntime']):.0e}"
     if (floats := case.file.removesuffix("-int8")) != case.file:
