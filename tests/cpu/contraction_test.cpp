@@ -210,6 +210,28 @@ TEST(CpuContraction, RequantisesWithAnOffsetOrAResidualAndSaturates) {
   }
 }
 
+TEST(CpuContraction, RequantisesAResidualToTheSameBytesOnAnyThreads) {
+  Trial trial;
+  const auto scalar = [&](const char* name, double value) {
+    return trial.constant(name, f32, {1}, all_equal(value));
+  };
+  // The threads decide which channels share a block with the ragged last ones.
+  const Tensor x = trial.input("x", u8, {1, 1024, 3, 4}, uniform(0, 255), channels_last);
+  const Tensor w = trial.constant("w", s8, {72, 1024, 1, 1}, uniform(-128, 127, 2));
+  const Tensor sums = conv(x, dequantize(w, {scalar("scale", 1.0 / 2048)}));
+  const Tensor residual = trial.input("residual", u8, sums.dims(), uniform(0, 255), channels_last);
+  // With these factors, every tenth total is within a rounding of a tie.
+  Tensor total = pointwise({Function::round}, {sums}) * scalar("factor", 0.7);
+  total = total + residual * scalar("residual_factor", 0.3);
+  const Tensor y = trial.output("y", convert(total + scalar("offset", 90), u8), channels_last);
+  const auto bytes_on = [&](int threads) {
+    const Plan plan =
+        shared_runtime(threads).plan(trial.graph, {.numerics = {.deterministic = true}});
+    return trial.run(plan)[y];
+  };
+  for (const int threads : {2, 7}) EXPECT_EQ(bytes_on(threads), bytes_on(1)) << threads;
+}
+
 TEST(CpuContraction, PadsWithTheZeroPointInEveryArithmetic) {
   for (const Type type : {u8, s8}) {
     Trial trial;

@@ -39,8 +39,9 @@ void requantize(const Requantizer::Call& shared) {
       const auto* const from = reinterpret_cast<const Byte*>(call.residual.row(row)) + column;
       const Vector residual = hn::ConvertTo(
           floats, hn::PromoteTo(ints, hn::LoadU(hn::Rebind<Byte, decltype(ints)>(), from)));
-      return hn::MulAdd(hn::Round(sum), splat(call.factor),
-                        hn::MulAdd(residual, splat(call.residual_factor), splat(call.offset)));
+      // No fused multiply-add: the Epilogue has other blocks of this result, and rounds each step.
+      return hn::Round(sum) * splat(call.factor) + residual * splat(call.residual_factor) +
+             splat(call.offset);
     };
     for (std::int64_t column = 0; column < call.columns; column += 2 * lanes) {
       store_bytes(value(column), value(column + lanes),
