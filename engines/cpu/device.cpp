@@ -1,5 +1,4 @@
 // The host as a Device.
-
 #include <sys/mman.h>
 
 #include <chrono>
@@ -42,8 +41,9 @@ DeviceFacts host_facts(const std::string& cap) {
     std::ifstream(cache + "/type") >> type;
     std::ifstream(cache + "/level") >> level;
     std::ifstream(cache + "/size") >> kibibytes;
-    if (type != "Instruction" && level - 1 < sizes.size() && kibibytes > 0)
+    if (type != "Instruction" && level - 1 < sizes.size() && kibibytes > 0) {
       *sizes[level - 1] = kibibytes << 10;
+    }
   }
   return facts;
 }
@@ -60,9 +60,9 @@ std::shared_ptr<void> map_pages(std::size_t bytes) {
   const std::size_t length = std::max(bytes, bytes + huge_page);  // It must not wrap round.
   void* const start =
       mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) fail_to_allocate(bytes);
   void* memory = start;
   std::size_t room = length;
-  if (start == MAP_FAILED) fail_to_allocate(bytes);
   std::align(huge_page, bytes, memory, room);
 #ifdef MADV_HUGEPAGE
   madvise(memory, bytes, MADV_HUGEPAGE);

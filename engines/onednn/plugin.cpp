@@ -15,6 +15,9 @@ namespace {
 
 using Place = Argument::Place;
 
+/// A fallback, behind Keirin's own engines and ahead of the reference.
+constexpr int priority = -10;
+
 /// The primitives that may be able to do each kind of operation, best first.
 const std::map<OpKind, std::vector<Translator>>& translators() {
   static const std::map<OpKind, std::vector<Translator>> table = {
@@ -185,7 +188,7 @@ Engine engine() {
       .notes = {Note::runtime_compiled},
       .in_place = {Role::x, Role::dy, Role::extra},
       .needs = {{"no empty tensor", no_empty_operand, [](const Request&) { return "one"; }}},
-      .priority = {{.priority = -10}},
+      .priority = {{.priority = priority}},
       .configs = configs,
       .build = build,
   };

@@ -62,8 +62,9 @@ class Chain {
   void append(const EpilogueStep& step, int steps_left) {
     const Function function = step.formula.function;
     auto [first, second, third] = step.arguments;
-    if (function == Function::select || (commutes(function) && second == running_))
+    if (function == Function::select || (commutes(function) && second == running_)) {
       std::swap(first, second);
+    }
     if (first != running_) refuse("needs an epilogue in which each step reads the one before");
     if (arity_of(function) == 1) {
       KEIRIN_DNNL(dnnl_post_ops_append_eltwise(post_ops_.get(), algorithm_of(step.formula),

@@ -41,8 +41,9 @@ void compute(const Problem& problem, const Context& context, int slot, std::int6
       out_of_memory = true;  // A loop's body must not throw.
     }
   });
-  if (out_of_memory)
+  if (out_of_memory) {
     throw Error(ErrorCode::out_of_memory, "reference: no room to widen the inputs");
+  }
 }
 
 std::vector<Expected> evaluate(const Problem& problem, const Context& context, int slot,

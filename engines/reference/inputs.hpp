@@ -69,10 +69,12 @@ struct Inputs {
   }
   Quantized quantized(Role role) const {
     const Inputs& inputs = *this;
-    if (role == Role::x)
+    if (role == Role::x) {
       return {inputs(role), inputs(Role::x_scale, 1), inputs(Role::x_zero_point)};
-    if (role == Role::w)
+    }
+    if (role == Role::w) {
       return {inputs(role), inputs(Role::w_scale, 1), inputs(Role::w_zero_point)};
+    }
     return {inputs(role)};
   }
 };

@@ -10,6 +10,7 @@
 
 #include "engines/cpu/attention/head_factor.hpp"
 #include "engines/cpu/attention/scores.hpp"
+#include "engines/cpu/gemm/prepared.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
 
 namespace keirin::engines {
@@ -41,11 +42,10 @@ class Forward {
 
   std::size_t workspace() const { return scratch_.workspace(threads_) + sums_.workspace(slots()); }
 
-  void run(const Context& context) const {
+  void run(Context context) const {
     const std::int64_t tasks = scores_.key_heads * row_parts_ * key_parts_;
-    Context limited = context;
-    limited.threads = std::min(context.threads, threads_);
-    limited.parallel_for(tasks, [&](std::int64_t task, int worker) {
+    context.threads = std::min(context.threads, threads_);
+    context.parallel_for(tasks, [&](std::int64_t task, int worker) {
       const std::int64_t head = task / (row_parts_ * key_parts_);
       const Range rows = scores_.rows(head, row_parts_, task % row_parts_);
       if (rows.size() == 0) return;
@@ -76,14 +76,14 @@ class Forward {
       log_sum_exp_.emplace(problem[Role::log_sum_exp], by_position, set);
     }
     const std::int64_t rows = scores_.most_rows(row_parts_);
-    const std::int64_t strip = std::min(rows, strip_rows) * padded_pitch(block_keys_);
+    const std::int64_t strip = std::min(rows, strip_rows) * spread_floats(block_keys_);
     queries_at_ = scratch_.reserve_floats(rows * scores_.features);
     keys_at_ = scratch_.reserve_floats(key_.scratch_floats(block_keys_));
     values_at_ = scratch_.reserve_floats(value_.scratch_floats(block_keys_));
     scores_at_ = scratch_.reserve_floats(strip);
     mask_at_ = scratch_.reserve_floats(problem.has(Role::mask) ? strip : 0);
     sums_.reserve(rows * sizeof(RunningSoftmax));
-    weighted_at_ = sums_.reserve_floats(rows * padded_pitch(scores_.value_features));
+    weighted_at_ = sums_.reserve_floats(rows * spread_floats(scores_.value_features));
   }
 
   /// Sums belong to a worker, or to a task if they must last until the merge.
@@ -94,8 +94,9 @@ class Forward {
   Sums sums_at(const Context& context, std::int64_t slot) const {
     std::byte* start =
         context.workspace + scratch_.workspace(threads_) + sums_.workspace(static_cast<int>(slot));
-    return {reinterpret_cast<RunningSoftmax*>(start),
-            {reinterpret_cast<float*>(start + weighted_at_), padded_pitch(scores_.value_features)}};
+    return {
+        reinterpret_cast<RunningSoftmax*>(start),
+        {reinterpret_cast<float*>(start + weighted_at_), spread_floats(scores_.value_features)}};
   }
 
   void attend(const Context& context, int worker, std::int64_t head, Range rows,
@@ -107,7 +108,7 @@ class Forward {
     const ConstBlock queries =
         query_.view(arguments.get(Role::query), {rows.begin, rows.size(), 0, scores_.features},
                     scratch(queries_at_));
-    const Block weights = {scratch(scores_at_), padded_pitch(block_keys_)};
+    const Block weights = {scratch(scores_at_), spread_floats(block_keys_)};
     const std::int64_t length = scores_.length(arguments, head);
     const Range all =
         part_of(scores_.visible(rows, {0, length}, length).size(), key_parts_, key_part, max_lanes);
@@ -187,21 +188,16 @@ class Forward {
 };
 
 Engine forward_engine(std::string name, bool streams, int priority) {
+  const auto configs = [streams](const Request& request) {
+    return std::vector{prepared<Forward>(request, streams)};
+  };
   return {.name = std::move(name),
           .ops = {OpKind::attention},
           .in_place = {Role::extra},
           .needs = {needs::single_precision()},
           .priority = {{.priority = priority}},
-          .configs =
-              [streams](const Request& request) {
-                return std::vector<Config>{{.workspace = Forward(request, streams).workspace()}};
-              },
-          .build =
-              [streams](const Request& request, const Config&) {
-                return Kernel{[forward = Forward(request, streams)](const Context& context) {
-                  forward.run(context);
-                }};
-              }};
+          .configs = configs,
+          .build = take_prepared};
 }
 
 std::int64_t rows_per_key_head(const Request& request) {

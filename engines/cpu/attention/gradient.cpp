@@ -6,6 +6,7 @@
 
 #include "engines/cpu/attention/head_factor.hpp"
 #include "engines/cpu/attention/scores.hpp"
+#include "engines/cpu/gemm/prepared.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
 
 namespace keirin::engines {
@@ -33,19 +34,19 @@ class Gradient {
 
   std::size_t workspace() const { return scratch_.workspace(threads_); }
 
-  void run(const Context& context) const {
+  void run(Context context) const {
     const std::int64_t key_blocks =
         key_gradients_.empty() ? 0 : ceil_div(scores_.keys, block_keys_);
     const std::int64_t parts = key_blocks + row_parts_;
-    Context limited = context;
-    limited.threads = std::min(context.threads, threads_);
-    limited.parallel_for(scores_.key_heads * parts, [&](std::int64_t index, int worker) {
+    context.threads = std::min(context.threads, threads_);
+    context.parallel_for(scores_.key_heads * parts, [&](std::int64_t index, int worker) {
       const std::int64_t head = index / parts;
       const Task task = {context.arguments, scratch_.at<std::byte>(context, worker, 0), head,
                          scores_.length(context.arguments, head)};
       const std::int64_t part = index % parts;
-      if (part >= key_blocks)
+      if (part >= key_blocks) {
         return sum_over_keys(task, scores_.rows(head, row_parts_, part - key_blocks));
+      }
       sum_over_queries(task,
                        {part * block_keys_, std::min(scores_.keys, (part + 1) * block_keys_)});
     });
@@ -79,7 +80,7 @@ class Gradient {
         block_keys_(
             scores_.block_keys(2 * (scores_.features + scores_.value_features), request.device)),
         row_parts_(scores_.row_parts(request)),
-        pitch_(padded_pitch(block_keys_)) {
+        pitch_(spread_floats(block_keys_)) {
     const auto add = [&](Role role, Role left, std::int64_t features) {
       if (!problem.has(role)) return;
       key_gradients_.push_back({role, left, Grid(problem[left], by_feature, set),
@@ -98,7 +99,7 @@ class Gradient {
     values_at_ = scratch_.reserve_floats(value_.scratch_floats(block_keys_));
     summed_keys_at_ = scratch_.reserve_floats(summed_key_.scratch_floats(block_keys_));
     dquery_at_ =
-        scratch_.reserve_floats(scores_.most_rows(row_parts_) * padded_pitch(scores_.features));
+        scratch_.reserve_floats(scores_.most_rows(row_parts_) * spread_floats(scores_.features));
   }
 
   /// Calls `body(strip, keys seen)` with the probabilities and the slopes of each strip in scratch.
@@ -142,7 +143,7 @@ class Gradient {
 
   void sum_over_keys(const Task& task, Range rows) const {
     if (rows.size() == 0) return;
-    const Block sums = {task.at(dquery_at_), padded_pitch(scores_.features)};
+    const Block sums = {task.at(dquery_at_), spread_floats(scores_.features)};
     std::fill_n(sums.data, rows.size() * sums.pitch, 0.F);
     const std::int64_t end = scores_.visible(rows, {0, task.length}, task.length).end;
     for (std::int64_t first = 0; first < end; first += block_keys_) {
@@ -166,7 +167,7 @@ class Gradient {
             gradient.left.view(task.arguments.get(gradient.left_role),
                                {0, gradient.features, rows.begin, rows.size()}, task.at(left_at_));
         const Panels right = {task.at(gradient.role == Role::dkey ? slopes_at_ : probabilities_at_),
-                              pitch_ * 4, tile_->panel_step_bytes};
+                              pitch_ * float_bytes, tile_->panel_step_bytes};
         multiply(*tile_, {left, gradient.features, {task.at(gradient.sums_at), pitch_}, true},
                  right, rows.size(), seen);
       }
@@ -217,21 +218,14 @@ class Gradient {
 }  // namespace
 
 Engine cpu_attention_gradient() {
-  return {.name = "cpu.attention.gradient",
-          .ops = {OpKind::attention_gradient},
-          .in_place = {Role::extra},
-          .needs = {needs::single_precision()},
-          .priority = {{.priority = 50}},
-          .configs =
-              [](const Request& request) {
-                return std::vector<Config>{{.workspace = Gradient(request).workspace()}};
-              },
-          .build =
-              [](const Request& request, const Config&) {
-                return Kernel{[gradient = Gradient(request)](const Context& context) {
-                  gradient.run(context);
-                }};
-              }};
+  return {
+      .name = "cpu.attention.gradient",
+      .ops = {OpKind::attention_gradient},
+      .in_place = {Role::extra},
+      .needs = {needs::single_precision()},
+      .priority = {{.priority = 50}},
+      .configs = [](const Request& request) { return std::vector{prepared<Gradient>(request)}; },
+      .build = take_prepared};
 }
 
 }  // namespace keirin::engines

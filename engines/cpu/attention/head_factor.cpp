@@ -3,8 +3,6 @@
 namespace keirin::engines {
 namespace {
 
-constexpr std::int64_t float_bytes = sizeof(float);
-
 Arithmetic arithmetic_for(Type type) {
   if (type == bf16) return Arithmetic::bf16_weights;
   return type == f16 ? Arithmetic::f16_weights : Arithmetic::floats;

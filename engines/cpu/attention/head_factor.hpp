@@ -2,8 +2,7 @@
 #pragma once
 
 #include "engines/cpu/attention/row_kernels.hpp"
-#include "engines/cpu/gemm/tile.hpp"
-#include "engines/cpu/simd/tasks.hpp"
+#include "engines/cpu/gemm/blocking.hpp"
 
 namespace keirin::engines {
 

@@ -1,7 +1,5 @@
 #include "engines/cpu/attention/scores.hpp"
 
-#include "engines/cpu/gemm/tile.hpp"
-
 namespace keirin::engines {
 
 Scores::Scores(const Problem& problem, const Attention& attention, InstructionSet set)

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "engines/cpu/attention/row_kernels.hpp"
-#include "engines/cpu/simd/tasks.hpp"
+#include "engines/cpu/gemm/blocking.hpp"
 
 namespace keirin::engines {
 
@@ -59,11 +59,6 @@ class Scores {
   Causal causal_;
   std::optional<Grid> mask_;
 };
-
-/// A pitch of whole vectors that is no large power of two, whose rows would share cache sets.
-constexpr std::int64_t padded_pitch(std::int64_t columns) {
-  return (ceil_div(columns, max_lanes) | 1) * max_lanes;
-}
 
 /// The rows that go through both products together, so that their scores stay in L1.
 inline constexpr std::int64_t strip_rows = 12;

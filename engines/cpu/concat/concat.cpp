@@ -10,7 +10,7 @@ Kernel build_concat(const Request& request, const Config& /*config*/) {
 
 }  // namespace
 
-Engine concat_transfer() {
+Engine cpu_concat() {
   return {.name = "cpu.concat",
           .ops = {OpKind::concat},
           .in_place = {Role::extra},

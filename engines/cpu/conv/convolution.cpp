@@ -115,8 +115,8 @@ Convolution::Convolution(const Problem& original) : ConvShape(original), problem
     TensorSpec& spec = operand.spec;
     spec = in_common_form(spec, weights, groups);
     if (weights && transposed) {
-      std::swap(spec.dims[1], spec.dims[2]);
-      std::swap(spec.strides[1], spec.strides[2]);
+      std::swap(spec.dims[output_axis], spec.dims[input_axis]);
+      std::swap(spec.strides[output_axis], spec.strides[input_axis]);
     }
   }
   hoist_scale(problem, Role::x_scale, {batch_axis, group_axis, summed, summed, summed, summed});

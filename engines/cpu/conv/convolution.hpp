@@ -12,6 +12,9 @@ namespace keirin::engines {
 inline constexpr int batch_axis = 0;
 inline constexpr int group_axis = 1;
 inline constexpr int channel_axis = 2;
+inline constexpr int weight_group_axis = 0;
+inline constexpr int output_axis = 1;
+inline constexpr int input_axis = 2;
 inline constexpr int depth_axis = 3;
 inline constexpr int height_axis = 4;
 inline constexpr int width_axis = 5;
@@ -49,8 +52,12 @@ struct SpatialAxis {
 struct ConvShape {
   explicit ConvShape(const Problem& problem);
 
-  std::int64_t taps() const { return axes[0].taps * axes[1].taps * axes[2].taps; }
-  std::int64_t pixels() const { return batch * axes[0].output * axes[1].output * axes[2].output; }
+  const SpatialAxis& depth() const { return axes[0]; }
+  const SpatialAxis& height() const { return axes[1]; }
+  const SpatialAxis& width() const { return axes[2]; }
+
+  std::int64_t taps() const { return depth().taps * height().taps * width().taps; }
+  std::int64_t pixels() const { return batch * depth().output * height().output * width().output; }
   /// Whether each output reads just one pixel, which is inside the input.
   bool is_pointwise() const;
 

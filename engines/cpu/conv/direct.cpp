@@ -2,9 +2,9 @@
 // channels its columns. Two special forms are a single plain product with other columns.
 #include "engines/cpu/conv/phases.hpp"
 #include "engines/cpu/conv/windows.hpp"
+#include "engines/cpu/gemm/arithmetic_choice.hpp"
 #include "engines/cpu/gemm/left_factors.hpp"
 #include "engines/cpu/gemm/prepared.hpp"
-#include "engines/cpu/gemm/quantization.hpp"
 #include "engines/cpu/gemm/right_factors.hpp"
 
 namespace keirin::engines {
@@ -12,11 +12,15 @@ namespace {
 
 Config direct(const Convolution& conv, const Request& request, Arithmetic arithmetic) {
   const InstructionSet set = instruction_set_of(request.device);
-  const BatchAxes taps_and_inputs_by_outputs = {{0}, {depth_axis, height_axis, width_axis, 2}, {1}};
+  const BatchAxes taps_and_inputs_by_outputs = {
+      {weight_group_axis}, {depth_axis, height_axis, width_axis, input_axis}, {output_axis}};
+  const std::int64_t steps = ceil_div(conv.inputs, tile_kernels(set, arithmetic).step_depth);
   ContractionParts parts{.problem = conv.problem,
                          .result_axes = pixels_by_channels,
-                         .shape = {conv.groups, conv.pixels(), conv.outputs, 1,
-                                   ceil_div(conv.inputs, tile_kernels(set, arithmetic).step_depth)},
+                         .shape = {.batches = conv.groups,
+                                   .rows = conv.pixels(),
+                                   .columns = conv.outputs,
+                                   .segment_steps = steps},
                          .arithmetic = arithmetic,
                          .left = {},
                          .right = packed_weights(conv.problem, taps_and_inputs_by_outputs,
@@ -36,11 +40,13 @@ bool suits_pixel_columns(const Convolution& conv) {
   // Below this, the part of a vector that the last pixels leave empty costs more.
   constexpr std::int64_t fewest_pixels = 96;
   if (conv.problem.kind() != OpKind::conv || !conv.is_pointwise() ||
-      conv.problem[Role::w].type != f32)
+      conv.problem[Role::w].type != f32) {
     return false;
+  }
   const auto has_adjacent_pixels = [](const TensorSpec& spec) {
     const Walk pixels(spec, {depth_axis, height_axis, width_axis});
-    return pixels.linear() && pixels.stride() == 1 && spec.dims.from(3).product() >= fewest_pixels;
+    return pixels.linear() && pixels.stride() == 1 &&
+           spec.dims.from(depth_axis).product() >= fewest_pixels;
   };
   return has_adjacent_pixels(conv.problem[Role::result]) &&
          has_adjacent_pixels(conv.with_strides_in_x()[Role::x]);
@@ -50,22 +56,25 @@ Config with_pixel_columns(const Convolution& conv, const Request& request) {
   const InstructionSet set = instruction_set_of(request.device);
   Problem problem = conv.with_strides_in_x();
   for (Operand& operand : problem.operands) {
-    // Every image meets the same weights: their first axis of taps, of which there is one, repeats
-    // them.
+    // Every image meets the same weights. They have one tap, so their depth axis can be the batch.
     if (operand.role != Role::w) continue;
     operand.spec.dims[depth_axis] = conv.batch;
     operand.spec.strides[depth_axis] = 0;
   }
   const BatchAxes channels_by_pixels = {
       {batch_axis, group_axis}, {channel_axis}, {depth_axis, height_axis, width_axis}};
+  const BatchAxes outputs_by_inputs = {
+      {depth_axis, weight_group_axis}, {output_axis}, {input_axis}};
   const Arithmetic floats = Arithmetic::floats;
   Config config = contraction(
       {.problem = problem,
        .result_axes = channels_by_pixels,
-       .shape = {conv.batch * conv.groups, conv.outputs,
-                 problem[Role::result].dims.from(3).product(), 1, conv.inputs},
+       .shape = {.batches = conv.batch * conv.groups,
+                 .rows = conv.outputs,
+                 .columns = extent_of(problem[Role::result].dims, channels_by_pixels.columns),
+                 .segment_steps = conv.inputs},
        .arithmetic = floats,
-       .left = matrix_rows(problem, Role::w, {{3, 0}, {1}, {2}}, set, floats),
+       .left = matrix_rows(problem, Role::w, outputs_by_inputs, set, floats),
        .right = matrix_columns(problem, Role::x, channels_by_pixels, conv.outputs, set, floats)},
       request);
   config.knobs = {{"columns", "pixels"}};
@@ -79,24 +88,25 @@ bool suits_patch_columns(const Convolution& conv) {
     return axis.taps == axis.stride && axis.dilation == 1 && axis.padding == 0 &&
            axis.output == axis.input * axis.stride;
   };
-  // Each axis of taps becomes one of the result's, and the last that there is room for is the
-  // group's.
+  // Each axis of taps becomes one of the result's. A tensor has room for only two more, so taps
+  // along the depth need the group's axis.
   return conv.problem.kind() == OpKind::conv_data_gradient && conv.taps() > 1 &&
          conv.outputs < 2 * max_lanes && std::all_of(conv.axes.begin(), conv.axes.end(), tiles) &&
-         (conv.groups == 1 || conv.axes[0].taps == 1);
+         (conv.groups == 1 || conv.depth().taps == 1);
 }
 
 Config with_patch_columns(const Convolution& conv, const Request& request, Arithmetic arithmetic) {
   const InstructionSet set = instruction_set_of(request.device);
-  // Images become [batch, group or depth tap, channel, depth, height, width, height tap, width
-  // tap].
-  const bool has_depth_taps = conv.axes[0].taps > 1;
+  // The result gains an axis for the taps along the height, and one for those along the width.
+  constexpr int height_tap_axis = width_axis + 1;
+  constexpr int width_tap_axis = width_axis + 2;
+  const bool has_depth_taps = conv.depth().taps > 1;
   Problem problem = conv.problem;
   for (Operand& operand : problem.operands) {
     if (operand.role != Role::result && operand.role != Role::extra) continue;
     TensorSpec& spec = operand.spec;
     if (has_depth_taps) {
-      spec.dims[group_axis] = conv.axes[0].taps;
+      spec.dims[group_axis] = conv.depth().taps;
       spec.strides[group_axis] = spec.strides[depth_axis];
     }
     for (int axis = 0; axis < spatial_axes; ++axis) {
@@ -107,15 +117,19 @@ Config with_patch_columns(const Convolution& conv, const Request& request, Arith
     }
   }
   const Dims pixels = pixels_by_channels.rows;
-  const BatchAxes pixels_by_patches = has_depth_taps
-                                          ? BatchAxes{{}, pixels, {group_axis, 6, 7, channel_axis}}
-                                          : BatchAxes{{group_axis}, pixels, {6, 7, channel_axis}};
-  const BatchAxes inputs_by_patches = {{0}, {2}, {depth_axis, height_axis, width_axis, 1}};
+  const BatchAxes pixels_by_patches =
+      has_depth_taps
+          ? BatchAxes{{}, pixels, {group_axis, height_tap_axis, width_tap_axis, channel_axis}}
+          : BatchAxes{{group_axis}, pixels, {height_tap_axis, width_tap_axis, channel_axis}};
+  const BatchAxes inputs_by_patches = {
+      {weight_group_axis}, {input_axis}, {depth_axis, height_axis, width_axis, output_axis}};
   Config config = contraction(
       {.problem = problem,
        .result_axes = pixels_by_patches,
-       .shape = {conv.groups, conv.pixels() / conv.taps(), conv.taps() * conv.outputs, 1,
-                 ceil_div(conv.inputs, tile_kernels(set, arithmetic).step_depth)},
+       .shape = {.batches = conv.groups,
+                 .rows = conv.pixels() / conv.taps(),
+                 .columns = conv.taps() * conv.outputs,
+                 .segment_steps = ceil_div(conv.inputs, tile_kernels(set, arithmetic).step_depth)},
        .arithmetic = arithmetic,
        .left = matrix_rows(problem, Role::x, pixels_by_channels, set, arithmetic),
        .right = packed_weights(problem, inputs_by_patches, conv.inputs, set, arithmetic)},
@@ -128,8 +142,8 @@ Config with_patch_columns(const Convolution& conv, const Request& request, Arith
 std::vector<Config> configs(const Request& request) {
   const Convolution conv(request.problem);
   const InstructionSet set = instruction_set_of(request.device);
-  std::vector<Config> list =
-      for_each_arithmetic(arithmetics_for(conv.problem, set, true), [&](Arithmetic arithmetic) {
+  std::vector<Config> list = for_each_arithmetic(
+      arithmetics_for(conv.problem, set, /*packed_whole=*/true), [&](Arithmetic arithmetic) {
         if (suits_patch_columns(conv)) return with_patch_columns(conv, request, arithmetic);
         return by_phases(
             conv, [&](const Convolution& phase) { return direct(phase, request, arithmetic); });

@@ -17,7 +17,7 @@ constexpr std::int64_t least_inputs_for_each_output = 8;
 
 Problem as_matmul(const Problem& conv) {
   const Dims image_axes = {batch_axis, depth_axis, height_axis, width_axis, channel_axis};
-  const Dims weight_axes = {depth_axis, height_axis, width_axis, 2, 1};
+  const Dims weight_axes = {depth_axis, height_axis, width_axis, input_axis, output_axis};
   Problem matmul = Convolution(conv).with_strides_in_x();
   matmul.operation = Matmul{};
   for (Operand& operand : matmul.operands) {

@@ -19,9 +19,9 @@ class LineRing {
   /// The ring holds what is under one window for x, and one line for dy.
   LineRing(const Convolution& conv, Role role, InstructionSet set)
       : image_(conv.problem, role, set),
-        planes_(role == Role::x ? conv.axes[0].taps : 1),
+        planes_(role == Role::x ? conv.depth().taps : 1),
         lines_(role == Role::x
-                   ? std::clamp<std::int64_t>(conv.axes[1].span(1), 0, conv.axes[1].input)
+                   ? std::clamp<std::int64_t>(conv.height().span(1), 0, conv.height().input)
                    : 1) {}
 
   bool is_in_place() const { return image_.has_float_pixels(); }
@@ -50,7 +50,7 @@ class LineRing {
         (line.batch * dims[depth_axis] + line.depth) * dims[height_axis] + line.height;
     float* const pixels = reader.lines + place * dims[width_axis] * pitch_;
     if (std::exchange(reader.held[place], number) != number) {
-      image_.load(reader.arguments, line, reader.channels, pixels, pitch_ * 4);
+      image_.load(reader.arguments, line, reader.channels, pixels, pitch_ * float_bytes);
     }
     return pixels;
   }

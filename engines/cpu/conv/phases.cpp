@@ -43,7 +43,11 @@ void take_remainder(Phase& phase, int spatial_axis, std::int64_t remainder) {
     if (role == Role::w) slice(std::max<std::int64_t>(last_tap, 0), -tap_step, taps);
     if (role == Role::result || role == Role::extra) slice(remainder, axis.stride, outputs);
   }
-  axis = {axis.input, outputs, taps, 1, axis.dilation / common, -distance(last_tap) / axis.stride};
+  axis = {.input = axis.input,
+          .output = outputs,
+          .taps = taps,
+          .dilation = axis.dilation / common,
+          .padding = -distance(last_tap) / axis.stride};
 }
 
 class Phases {

@@ -12,19 +12,19 @@ namespace {
 class WindowColumns : public StreamedFactor {
  public:
   WindowColumns(const Convolution& conv, InstructionSet set)
-      : StreamedFactor(tile_kernels(set), conv.pixels(), false),
+      : StreamedFactor(tile_kernels(set), conv.pixels(), /*by_panels=*/false),
         shape_(conv),
         x_(conv.problem[Role::x]),
         line_({x_.type,
-               {conv.axes[2].output, conv.axes[2].taps, conv.inputs},
-               {x_.strides[width_axis] * conv.axes[2].stride,
-                x_.strides[width_axis] * conv.axes[2].dilation, x_.strides[channel_axis]}},
+               {conv.width().output, conv.width().taps, conv.inputs},
+               {x_.strides[width_axis] * conv.width().stride,
+                x_.strides[width_axis] * conv.width().dilation, x_.strides[channel_axis]}},
               {{0}, {1, 2}}, set) {}
 
  private:
   ConstBlock floats(const Task& task, const Rect& piece, Block room) const override {
-    const std::int64_t line_pixels = shape_.axes[2].output;
-    const std::int64_t row_columns = shape_.axes[2].taps * shape_.inputs;
+    const std::int64_t line_pixels = shape_.width().output;
+    const std::int64_t row_columns = shape_.width().taps * shape_.inputs;
     for_each_run({piece.row, piece.row + piece.rows}, line_pixels, [&](auto line, Range pixels) {
       float* const row = room.row(line * line_pixels + pixels.begin - piece.row);
       for_each_run({piece.column, piece.column + piece.columns}, row_columns,
@@ -40,9 +40,9 @@ class WindowColumns : public StreamedFactor {
   /// What one row of taps reads for some pixels of one line of the output.
   void load(const Task& task, std::int64_t line, Range pixels, std::int64_t tap_row, Range columns,
             Block block) const {
-    const SpatialAxis& depth = shape_.axes[0];
-    const SpatialAxis& height = shape_.axes[1];
-    const SpatialAxis& width = shape_.axes[2];
+    const SpatialAxis& depth = shape_.depth();
+    const SpatialAxis& height = shape_.height();
+    const SpatialAxis& width = shape_.width();
     const std::int64_t d =
         depth.input_at(line / height.output % depth.output, tap_row / height.taps);
     const std::int64_t h = height.input_at(line % height.output, tap_row % height.taps);
@@ -82,8 +82,13 @@ std::vector<Config> configs(const Request& request) {
   const Arithmetic floats = Arithmetic::floats;
   return {contraction(
       {.problem = conv.problem,
-       .result_axes = {{0}, {1}, {depth_axis, height_axis, width_axis, 2}},
-       .shape = {conv.groups, conv.outputs, conv.taps() * conv.inputs, 1, conv.pixels()},
+       .result_axes = {{weight_group_axis},
+                       {output_axis},
+                       {depth_axis, height_axis, width_axis, input_axis}},
+       .shape = {.batches = conv.groups,
+                 .rows = conv.outputs,
+                 .columns = conv.taps() * conv.inputs,
+                 .segment_steps = conv.pixels()},
        .arithmetic = floats,
        .left = matrix_rows(conv.problem, Role::dy, channels_by_pixels, set, floats),
        .right = conv.is_pointwise() ? matrix_columns(conv.with_strides_in_x(), Role::x,

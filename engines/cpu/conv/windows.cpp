@@ -69,9 +69,9 @@ class Windows : public LeftFactor {
   Windows(const Convolution& conv, const Request& request, Arithmetic arithmetic)
       : image_(conv.problem, Role::x, instruction_set_of(request.device), arithmetic),
         shape_(conv),
-        extents_{conv.batch, conv.axes[0].output, conv.axes[1].output, conv.axes[2].output},
+        extents_{conv.batch, conv.depth().output, conv.height().output, conv.width().output},
         pixel_steps_(image_.source().steps_for(conv.inputs)),
-        merged_taps_(conv.axes[2].dilation == 1 ? std::max<std::int64_t>(1, conv.axes[2].taps) : 1),
+        merged_taps_(conv.width().dilation == 1 ? std::max<std::int64_t>(1, conv.width().taps) : 1),
         threads_(request.threads),
         l2_bytes_(request.device.l2_bytes) {}
 
@@ -84,7 +84,8 @@ class Windows : public LeftFactor {
     // Enough rows to pay for fetching the weights, and no more than keep the copy in L2.
     constexpr std::int64_t fewest_rows = 128;
     constexpr std::int64_t most_rows = 512;
-    const std::int64_t read = shape_.axes[1].stride * shape_.axes[2].stride * shape_.axes[0].taps;
+    // About so many pixels of the input are copied for each of the output.
+    const std::int64_t read = shape_.height().stride * shape_.width().stride * shape_.depth().taps;
     const std::int64_t row_bytes = std::max<std::int64_t>(1, read * pixel_steps_ * left_step_bytes);
     terms.most_rows = std::clamp(l2_bytes_ / 2 / row_bytes, fewest_rows, most_rows);
     terms.row_cycles =
@@ -119,8 +120,9 @@ class Windows : public LeftFactor {
                            std::int64_t step) {
       const std::size_t size = offsets.size();
       offsets.resize(size * count);
-      for (std::size_t at = size; at < offsets.size(); ++at)
+      for (std::size_t at = size; at < offsets.size(); ++at) {
         offsets[at] = offsets[at - size] + step;
+      }
     };
     for (int axis = spatial_axes - 1; axis >= 0; --axis) {
       const std::int64_t merged = axis == spatial_axes - 1 ? merged_taps_ : 1;

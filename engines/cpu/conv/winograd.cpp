@@ -43,13 +43,16 @@ class Winograd {
         shape_(conv),
         form_(conv, tile),
         weights_(conv, merged, form_, set_, kernels_),
-        blocking_({conv.groups, form_.tiles(), conv.outputs, 1, form_.points() * weights_.steps()},
+        blocking_({.batches = conv.groups,
+                   .rows = form_.tiles(),
+                   .columns = conv.outputs,
+                   .segment_steps = form_.points() * weights_.steps()},
                   terms(request), kernels_, request),
         reader_(conv, Role::x, form_, set_, scratch_, arithmetic_),
         epilogue_(conv.problem, pixels_by_channels, set_),
         tap_pitch_(round_up(weights_.tap_steps(), kernels_.lanes)),
         strip_(std::min(strip_columns, round_up(conv.outputs, kernels_.panel_columns))),
-        inputs_(scratch_, form_.points(), blocking_.most_rows(), conv.axes[0].taps * tap_pitch_),
+        inputs_(scratch_, form_.points(), blocking_.most_rows(), conv.depth().taps * tap_pitch_),
         products_(scratch_, form_.points(), blocking_.most_rows(), strip_),
         piece_tiles_(std::max<std::int64_t>(
             1, piece_floats / (form_.height.outputs * form_.width.outputs * strip_))),
@@ -57,10 +60,11 @@ class Winograd {
                                             piece_tiles_ * strip_)),
         line_at_(scratch_.reserve_floats(form_.width.outputs * piece_tiles_ * strip_)),
         epilogue_at_(scratch_.reserve_floats(ProductEpilogue::scratch_floats(strip_))),
-        along_height_(interpolation(form_.height, false)),
-        along_width_(interpolation(form_.width, true)) {
-    for (std::int64_t tap = 0; tap < conv.axes[0].taps; ++tap)
+        along_height_(interpolation(form_.height, /*second_pass=*/false)),
+        along_width_(interpolation(form_.width, /*second_pass=*/true)) {
+    for (std::int64_t tap = 0; tap < conv.depth().taps; ++tap) {
       segments_.push_back(tap * tap_pitch_ * left_step_bytes);
+    }
   }
 
   std::size_t workspace() const { return scratch_.workspace(blocking_.threads()); }
@@ -74,10 +78,9 @@ class Winograd {
       const Task task{blocking_.task(index), context, scratch_.at<std::byte>(context, worker, 0)};
       PointMatrices inputs = inputs_.in(task.scratch);
       const Range channels{task.batch * shape_.inputs, (task.batch + 1) * shape_.inputs};
-      for (std::int64_t tap = 0; tap < shape_.axes[0].taps; ++tap, inputs.data += tap_pitch_) {
+      for (std::int64_t tap = 0; tap < shape_.depth().taps; ++tap, inputs.data += tap_pitch_) {
         reader_.read(context.arguments, task.rows, tap, channels, task.scratch, inputs);
       }
-
       for_each_piece(task.columns, strip_, kernels_.panel_columns, [&](Range columns) {
         multiply(task, columns);
         interpolate(task, columns);
@@ -95,10 +98,12 @@ class Winograd {
   }
 
   BlockingTerms terms(const Request& request) const {
-    const std::int64_t tile_bytes = form_.points() * (weights_.steps() + strip_columns) * 4;
+    const std::int64_t tile_bytes =
+        form_.points() * (weights_.steps() + strip_columns) * float_bytes;
     const std::int64_t fitting = static_cast<std::int64_t>(request.device.l2_bytes) / tile_bytes;
+    constexpr double spreading_cycles = 4;  // For a vector at a point.
     return {.most_rows = std::clamp(fitting, fewest_tiles, most_tiles),
-            .row_cycles = 4.0 / kernels_.lanes,
+            .row_cycles = spreading_cycles / kernels_.lanes,
             .column_cycles = 2 * fetching_cycles};
   }
 
@@ -110,7 +115,7 @@ class Winograd {
     Product product{.rows = task.rows.size(),
                     .columns = round_up(columns.size(), kernels_.lanes),
                     .steps = weights_.tap_steps(),
-                    .left = {.pitch = inputs.tile_pitch * 4, .segments = segments_},
+                    .left = {.pitch = inputs.tile_pitch * float_bytes, .segments = segments_},
                     .right = {.step = step, .stride = weights_.steps() * step},
                     .epilogue = {.keeps_integers = true}};
     for (int point = 0; point < form_.points(); ++point) {
@@ -140,20 +145,25 @@ class Winograd {
     for_each_run(task.rows, width.tiles, [&](std::int64_t tile_row, Range run) {
       const std::int64_t top = tile_row % height.tiles * height.outputs;
       const std::int64_t lines =
-          std::min<std::int64_t>(height.outputs, shape_.axes[1].output - top);
-      const std::int64_t first_line = tile_row / height.tiles * shape_.axes[1].output + top;
+          std::min<std::int64_t>(height.outputs, shape_.height().output - top);
+      const std::int64_t first_line = tile_row / height.tiles * shape_.height().output + top;
       for_each_piece(run, piece_tiles_, 1, [&](Range piece) {
         const std::int64_t floats = piece.size() * strip_;
-        along_height_({products.at(0, tile_row * width.tiles + piece.begin - task.rows.begin),
-                       width.points() * products.point_pitch, products.point_pitch, halfway,
-                       width.points() * floats, floats, width.points(), floats});
+        const float* const first =
+            products.at(0, tile_row * width.tiles + piece.begin - task.rows.begin);
+        along_height_({.in = {first, width.points() * products.point_pitch, products.point_pitch},
+                       .out = {halfway, width.points() * floats, floats},
+                       .lines = width.points(),
+                       .floats = floats});
         const std::int64_t left = piece.begin * width.outputs;
         const std::int64_t pixels =
-            std::min(piece.end * width.outputs, shape_.axes[2].output) - left;
+            std::min(piece.end * width.outputs, shape_.width().output) - left;
         for (std::int64_t at = 0; at < lines; ++at) {
-          along_width_({halfway + at * width.points() * floats, floats, strip_, line.data, strip_,
-                        width.outputs * strip_, piece.size(), columns.size()});
-          const std::int64_t pixel = (first_line + at) * shape_.axes[2].output + left;
+          along_width_({.in = {halfway + at * width.points() * floats, floats, strip_},
+                        .out = {line.data, strip_, width.outputs * strip_},
+                        .lines = piece.size(),
+                        .floats = columns.size()});
+          const std::int64_t pixel = (first_line + at) * shape_.width().output + left;
           kernels_.finish(line, pixels, columns.size(), epilogue.at(pixel, 0),
                           result.data ? Block{result.row(pixel), result.pitch} : line);
           if (result.data) continue;

@@ -12,8 +12,8 @@ constexpr std::array tile_sizes = {4, 2};
 
 /// More points multiply the rounding error, and two axes square that.
 bool fits(const ConvShape& shape, int tile) {
-  const std::int64_t height = shape.axes[1].taps;
-  const std::int64_t width = shape.axes[2].taps;
+  const std::int64_t height = shape.height().taps;
+  const std::int64_t width = shape.width().taps;
   const std::int64_t most_points = height == 1 || width == 1 ? 8 : 6;
   const std::int64_t taps = std::max(height, width);
   return taps > 1 && height % 2 == 1 && width % 2 == 1 && tile + taps - 1 <= most_points;
@@ -31,11 +31,11 @@ bool is_exact(const Request& request) {
   };
   const ConvShape shape(problem);
   return problem.kind() == OpKind::conv && is_byte(Role::x) && problem[Role::w].type == s8 &&
-         shape.axes[1].taps == 3 && shape.axes[2].taps == 3 &&
-         shape.axes[0].taps * shape.inputs <= most_depth && !problem.has(Role::w_zero_point) &&
+         shape.height().taps == 3 && shape.width().taps == 3 &&
+         shape.depth().taps * shape.inputs <= most_depth && !problem.has(Role::w_zero_point) &&
          (!problem.has(Role::x_zero_point) || is_byte(Role::x_zero_point)) &&
          (!problem.has(Role::x_scale) || problem[Role::x_scale].elements() == 1) &&
-         (!problem.has(Role::w_scale) || Convolution(problem).problem.slot(Role::w_scale) < 0) &&
+         (!problem.has(Role::w_scale) || !Convolution(problem).problem.has(Role::w_scale)) &&
          (problem[Role::result].type != s32 || !problem.epilogue.empty());
 }
 
@@ -44,14 +44,17 @@ bool is_exact(const Request& request) {
 double product_cycles(const Request& request, const ConvShape& shape, double rows, double depth) {
   const double lanes = instruction_set_of(request.device).lanes();
   const double weights = depth * std::ceil(shape.outputs / lanes) * lanes;
+  constexpr double share_of_cache = 0.4;  // The images need the rest.
   const bool cached =
-      shape.groups * weights * sizeof(float) <= static_cast<double>(request.device.l3_bytes) * 0.4;
+      shape.groups * weights * sizeof(float) <= share_of_cache * request.device.l3_bytes;
   constexpr double weights_a_cycle_from_cache = 3;
   constexpr double weights_a_cycle_from_memory = 1;
   const double fetching =
       weights / (cached ? weights_a_cycle_from_cache : weights_a_cycle_from_memory);
-  const double multiplying = rows * weights / (2 * lanes);
-  return std::max(fetching, multiplying) + std::min(fetching, multiplying) / 4;
+  constexpr double multipliers = 2;
+  const double multiplying = rows * weights / (multipliers * lanes);
+  constexpr double not_overlapped = 0.25;
+  return std::max(fetching, multiplying) + not_overlapped * std::min(fetching, multiplying);
 }
 
 double direct_cycles(const Request& request, const ConvShape& shape) {
@@ -69,10 +72,10 @@ double winograd_cycles(const Request& request, const ConvShape& original, int ti
   const Problem& problem = request.problem;
   const WinogradForm form(shape, tile);
   const int lanes = instruction_set_of(request.device).lanes();
-  const std::int64_t depth = shape.axes[0].taps * shape.inputs;
+  const std::int64_t depth = shape.depth().taps * shape.inputs;
   constexpr double transform_cycles = 4.5;  // For a vector at a point, through both passes.
   const double vectors =
-      shape.axes[0].taps * ceil_div(shape.inputs, lanes) + ceil_div(shape.outputs, lanes);
+      shape.depth().taps * ceil_div(shape.inputs, lanes) + ceil_div(shape.outputs, lanes);
   double cycles = form.tiles() * vectors;
   const int w = problem.slot(Role::w);
   if (w < 0 || problem.operands[w].access != Access::constant) {
@@ -83,8 +86,8 @@ double winograd_cycles(const Request& request, const ConvShape& original, int ti
          merged;
 }
 
-/// The tile sizes that fit, the fastest first.
-std::vector<int> winograd_forms(const Request& request, const ConvShape& shape) {
+/// The fastest first.
+std::vector<int> tile_sizes_that_fit(const Request& request, const ConvShape& shape) {
   std::vector<int> tiles(tile_sizes.begin(), tile_sizes.end());
   std::erase_if(
       tiles, [&](int tile) { return !fits(shape, tile) || (has_integers(request) && tile != 2); });
@@ -99,7 +102,7 @@ bool pays(const Request& request) {
   const InstructionSet set = instruction_set_of(request.device);
   if (has_integers(request) && set.int8_dot) return false;
   const bool has_dot_product = request.problem[Role::x].type == bf16 && set.bf16_dot;
-  return winograd_cycles(request, shape, winograd_forms(request, shape).front()) <
+  return winograd_cycles(request, shape, tile_sizes_that_fit(request, shape).front()) <
          direct_cycles(request, shape) / (has_dot_product ? 2 : 1);
 }
 
@@ -111,9 +114,9 @@ WinogradAxis cut(const SpatialAxis& axis, int tile) {
 }  // namespace
 
 WinogradForm::WinogradForm(const ConvShape& shape, int tile)
-    : height(cut(shape.axes[1], tile)),
-      width(cut(shape.axes[2], tile)),
-      planes(shape.batch * shape.axes[0].output) {}
+    : height(cut(shape.height(), tile)),
+      width(cut(shape.width(), tile)),
+      planes(shape.batch * shape.depth().output) {}
 
 std::int64_t groups_to_merge(const ConvShape& shape, const Request& request) {
   const Problem& problem = request.problem;
@@ -130,7 +133,7 @@ Engine winograd_engine(std::string name, std::vector<OpKind> ops,
       [](const Request& request) { return fits(ConvShape(request.problem), tile_sizes.back()); },
       [](const Request& request) {
         const ConvShape shape(request.problem);
-        return std::to_string(shape.axes[1].taps) + 'x' + std::to_string(shape.axes[2].taps);
+        return std::to_string(shape.height().taps) + 'x' + std::to_string(shape.width().taps);
       }};
   const Need types = {"floats, or 8-bit integers on which it is exact", [](const Request& request) {
                         return !has_integers(request) || is_exact(request);
@@ -141,7 +144,7 @@ Engine winograd_engine(std::string name, std::vector<OpKind> ops,
                       }};
   const auto configs = [config_with](const Request& request) {
     std::vector<Config> list;
-    for (const int tile : winograd_forms(request, ConvShape(request.problem))) {
+    for (const int tile : tile_sizes_that_fit(request, ConvShape(request.problem))) {
       list.push_back(config_with(request, tile));
       list.back().knobs = {{"tile", std::to_string(tile)}};
     }

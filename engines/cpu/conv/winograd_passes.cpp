@@ -188,19 +188,19 @@ template <class Matrix>
 void transform(const Transform& shared) {
   const Transform pass = shared;  // The stores cannot alias a copy, so it stays in registers.
   for (std::int64_t line = 0; line < pass.lines; ++line) {
-    const float* from = pass.in + line * pass.in_line;
-    float* to = pass.out + line * pass.out_line;
+    const float* from = pass.in.data + line * pass.in.line;
+    float* to = pass.out.data + line * pass.out.line;
     for (const float* end = from + pass.floats; from < end; from += lanes, to += lanes) {
       Vector in[Matrix::inputs];
       Vector out[Matrix::outputs];
       KEIRIN_UNROLL
       for (int at = 0; at < Matrix::inputs; ++at) {
-        in[at] = hn::LoadU(floats, from + at * pass.in_point);
+        in[at] = hn::LoadU(floats, from + at * pass.in.point);
       }
       Matrix::apply(in, out);
       KEIRIN_UNROLL
       for (int at = 0; at < Matrix::outputs; ++at) {
-        hn::StoreU(out[at], floats, to + at * pass.out_point);
+        hn::StoreU(out[at], floats, to + at * pass.out.point);
       }
     }
   }

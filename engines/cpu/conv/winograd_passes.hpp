@@ -9,17 +9,21 @@
 
 namespace keirin::engines {
 
-/// One transform, applied to each of `floats` adjacent floats of each of several lines. Distances
-/// are in floats. Whole vectors are read and written.
+/// Where a transform reads or writes. Distances are in floats.
+template <class Float>
+struct PointLines {
+  Float* data;
+  std::int64_t point;     ///< From one of a line's values to the next.
+  std::int64_t line = 0;  ///< From one line to the next.
+};
+
+/// One transform, applied to each of `floats` adjacent floats of each of several lines. Whole
+/// vectors are read and written.
 struct Transform {
-  const float* in;
-  std::int64_t in_point;
-  std::int64_t in_line;
-  float* out;
-  std::int64_t out_point;
-  std::int64_t out_line;
-  std::int64_t lines;
-  std::int64_t floats;
+  PointLines<const float> in;
+  PointLines<float> out;
+  std::int64_t lines = 1;
+  std::int64_t floats = 0;
 };
 
 using TransformKernel = void (*)(const Transform&);

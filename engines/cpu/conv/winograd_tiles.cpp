@@ -24,7 +24,7 @@ TileReader::TileReader(const Convolution& conv, Role role, const WinogradForm& f
     const WinogradPasses& passes = winograd_passes(set, axis.points(), axis.outputs);
     return is_x ? passes.spread : passes.evaluate;
   };
-  if (!is_x) windows_ = {SpatialAxis{.output = conv.axes[0].output}};
+  if (!is_x) windows_ = {SpatialAxis{.output = conv.depth().output}};
   along_height_ = window_of(form.height, windows_[1]);
   along_width_ = window_of(form.width, windows_[2]);
 
@@ -33,7 +33,7 @@ TileReader::TileReader(const Convolution& conv, Role role, const WinogradForm& f
   piece_channels_ = pixel_floats / lanes_ * vector_channels_;
   const std::int64_t pixels = piece_floats / form.height.points() / pixel_floats;
   piece_tiles_ = std::clamp<std::int64_t>(pixels / form.width.outputs, 1, form.width.tiles);
-  line_pitch_ = spread_pitch(windows_[2].span(piece_tiles_) * pixel_floats * 4) / 4;
+  line_pitch_ = spread_floats(windows_[2].span(piece_tiles_) * pixel_floats);
   lines_at_ = scratch.reserve_floats(windows_[1].taps * line_pitch_);
   halfway_at_ = scratch.reserve_floats(form.height.points() * line_pitch_);
 }
@@ -78,19 +78,25 @@ void TileReader::read_piece(const Arguments& arguments, Line line, std::int64_t 
     }
     line.width = inside;
     const Dims& strides = image_.spec().strides;
-    along_height_({image_.at(arguments, line, channels.begin), strides[height_axis],
-                   strides[width_axis], pixel(inside.begin), line_pitch_, pitch, inside.size(),
-                   pitch});
+    const float* const first = image_.at(arguments, line, channels.begin);
+    along_height_({.in = {first, strides[height_axis], strides[width_axis]},
+                   .out = {pixel(inside.begin), line_pitch_, pitch},
+                   .lines = inside.size(),
+                   .floats = pitch});
   } else {
     for (std::int64_t tap = 0; tap < windows_[1].taps; ++tap, ++line.height) {
-      image_.load(arguments, line, channels, lines + tap * line_pitch_, pitch * 4);
+      image_.load(arguments, line, channels, lines + tap * line_pitch_, pitch * float_bytes);
     }
-    along_height_({lines, line_pitch_, 0, halfway, line_pitch_, 0, 1, width.size() * pitch});
+    along_height_({.in = {lines, line_pitch_},
+                   .out = {halfway, line_pitch_},
+                   .floats = width.size() * pitch});
   }
   for (int point = 0; point < form_.height.points(); ++point) {
-    along_width_({halfway + point * line_pitch_, pitch, form_.width.outputs * pitch,
-                  points.at(point * form_.width.points()), points.point_pitch, points.tile_pitch,
-                  tiles, pitch});
+    along_width_(
+        {.in = {halfway + point * line_pitch_, pitch, form_.width.outputs * pitch},
+         .out = {points.at(point * form_.width.points()), points.point_pitch, points.tile_pitch},
+         .lines = tiles,
+         .floats = pitch});
   }
 }
 

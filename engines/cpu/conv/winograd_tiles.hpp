@@ -22,7 +22,7 @@ struct PointMatrices {
 class PointScratch {
  public:
   PointScratch(Scratch& scratch, int points, std::int64_t tiles, std::int64_t tile_pitch)
-      : point_pitch_(spread_pitch(tiles * tile_pitch * 4) / 4),
+      : point_pitch_(spread_floats(tiles * tile_pitch)),
         tile_pitch_(tile_pitch),
         offset_(scratch.reserve_floats(points * point_pitch_)) {}
 

@@ -4,9 +4,9 @@
 // A task has a block of output by input channels, and a part of the tiles, which it takes a chunk
 // at a time. Its sums are one matrix for each point. Where the tiles are split into parts, each
 // part's taps go to the workspace, and are added up in order.
-
 #include "engines/cpu/conv/winograd_tiles.hpp"
 #include "engines/cpu/gemm/prepared.hpp"
+#include "engines/cpu/gemm/split_sums.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -20,6 +20,10 @@ constexpr std::int64_t ample_tasks = 8;
 /// Of the output channels whose taps are interpolated together.
 constexpr std::int64_t piece_rows = 12;
 
+std::int64_t parts_for(std::int64_t blocks, std::int64_t tiles) {
+  return std::max<std::int64_t>(1, std::min(ample_tasks / blocks, tiles / chunk_tiles));
+}
+
 class WinogradWeightGradient {
  public:
   WinogradWeightGradient(const Convolution& conv, int tile, const Request& request)
@@ -27,44 +31,39 @@ class WinogradWeightGradient {
         kernels_(tile_kernels(set_)),
         shape_(conv),
         form_(conv, tile),
-        threads_(request.threads),
         row_blocks_(ceil_div(conv.outputs, block_channels)),
         column_blocks_(ceil_div(conv.inputs, block_channels)),
-        parts_(std::max<std::int64_t>(
-            1, std::min(ample_tasks / blocks(), form_.tiles() / chunk_tiles))),
         rows_(round_up(ceil_div(conv.outputs, row_blocks_), max_lanes)),
         pitch_(round_up(ceil_div(conv.inputs, column_blocks_), max_lanes)),
         x_reader_(conv, Role::x, form_, set_, scratch_),
         dy_reader_(conv, Role::dy, form_, set_, scratch_),
-        x_(scratch_, form_.points(), std::min(chunk_tiles, form_.tiles()),
-           spread_pitch(pitch_ * 4) / 4),
-        dy_(scratch_, form_.points(), std::min(chunk_tiles, form_.tiles()),
-            spread_pitch(rows_ * 4) / 4),
+        x_(scratch_, form_.points(), std::min(chunk_tiles, form_.tiles()), spread_floats(pitch_)),
+        dy_(scratch_, form_.points(), std::min(chunk_tiles, form_.tiles()), spread_floats(rows_)),
         sums_(scratch_, form_.points(), rows_, pitch_),
         halfway_at_(scratch_.reserve_floats(form_.height.taps * form_.width.points() * piece_rows *
                                             pitch_)),
         taps_at_(scratch_.reserve_floats(plane_taps() * piece_rows * pitch_)),
-        epilogue_(conv.problem, {{0, depth_axis, height_axis, width_axis, 1}, {2}}, set_) {}
+        split_{.offset = scratch_.workspace(request.threads),
+               .parts = parts_for(blocks(), form_.tiles()),
+               .rows = blocks() * plane_taps() * rows_,
+               .pitch = pitch_},
+        epilogue_(
+            conv.problem,
+            {{weight_group_axis, depth_axis, height_axis, width_axis, output_axis}, {input_axis}},
+            set_) {}
 
-  std::size_t workspace() const {
-    return scratch_.workspace(threads_) +
-           (parts_ > 1 ? parts_ * blocks() * block_floats() * sizeof(float) : 0);
-  }
+  std::size_t workspace() const { return split_.workspace(); }
 
   void run(const Context& context) const {
-    context.parallel_for(parts_ * blocks(), [&](std::int64_t index, int worker) {
-      compute(context, index / parts_, index % parts_, scratch_.at<std::byte>(context, worker, 0));
+    context.parallel_for(split_.parts * blocks(), [&](std::int64_t index, int worker) {
+      compute(context, index / split_.parts, index % split_.parts,
+              scratch_.at<std::byte>(context, worker, 0));
     });
-    if (parts_ == 1) return;
+    if (split_.parts == 1) return;
     context.parallel_for(blocks() * plane_taps(), [&](std::int64_t index, int /*worker*/) {
-      const std::int64_t block = index / plane_taps();
-      const std::int64_t tap = index % plane_taps();
-      const Rect rect = result_rect(block_at(block), tap);
-      const Block sums{part_at(context, block, 0) + tap * rows_ * pitch_, pitch_};
-      for (std::int64_t part = 1; part < parts_; ++part) {
-        const ConstBlock more{sums.data + part * block_floats(), pitch_};
-        kernels_.finish(sums, rect.rows, rect.columns, {.residual = more}, sums);
-      }
+      const Rect rect = result_rect(block_at(index / plane_taps()), index % plane_taps());
+      const Block sums =
+          split_.add_up(context, {index * rows_, rect.rows, 0, rect.columns}, kernels_);
       epilogue_.finish(context.arguments, rect, sums);
     });
   }
@@ -79,25 +78,20 @@ class WinogradWeightGradient {
 
   std::int64_t plane_taps() const { return form_.height.taps * form_.width.taps; }
   std::int64_t blocks() const {
-    return shape_.groups * shape_.axes[0].taps * row_blocks_ * column_blocks_;
+    return shape_.groups * shape_.depth().taps * row_blocks_ * column_blocks_;
   }
-  std::int64_t block_floats() const { return plane_taps() * rows_ * pitch_; }
 
   ChannelBlock block_at(std::int64_t index) const {
     const std::int64_t plane = index / column_blocks_ / row_blocks_;
-    return {plane / shape_.axes[0].taps, plane % shape_.axes[0].taps,
+    return {plane / shape_.depth().taps, plane % shape_.depth().taps,
             part_of(shape_.outputs, row_blocks_, index / column_blocks_ % row_blocks_, max_lanes),
             part_of(shape_.inputs, column_blocks_, index % column_blocks_, max_lanes)};
   }
 
   Rect result_rect(const ChannelBlock& block, std::int64_t tap) const {
-    const std::int64_t plane = block.group * shape_.axes[0].taps + block.depth_tap;
+    const std::int64_t plane = block.group * shape_.depth().taps + block.depth_tap;
     return {(plane * plane_taps() + tap) * shape_.outputs + block.outputs.begin,
             block.outputs.size(), block.inputs.begin, block.inputs.size()};
-  }
-
-  float* part_at(const Context& context, std::int64_t block, std::int64_t part) const {
-    return scratch_.at(context, threads_, 0) + (block * parts_ + part) * block_floats();
   }
 
   void compute(const Context& context, std::int64_t index, std::int64_t part,
@@ -110,7 +104,7 @@ class WinogradWeightGradient {
     const PointMatrices x = x_.in(scratch);
     const PointMatrices dy = dy_.in(scratch);
     const PointMatrices sums = sums_.in(scratch);
-    const Range tiles = part_of(form_.tiles(), parts_, part);
+    const Range tiles = part_of(form_.tiles(), split_.parts, part);
     for_each_piece(tiles, chunk_tiles, 1, [&](Range chunk) {
       x_reader_.read(context.arguments, chunk, block.depth_tap,
                      in_all_groups(block.inputs, shape_.inputs), scratch, x);
@@ -123,8 +117,10 @@ class WinogradWeightGradient {
               {.rows = rows.size(),
                .columns = round_up(block.inputs.size(), kernels_.lanes),
                .steps = chunk.size(),
-               .left = {.data = dy.at(point) + rows.begin, .pitch = 4, .step = dy.tile_pitch * 4},
-               .right = {x.at(point), x.tile_pitch * 4, kernels_.panel_step_bytes},
+               .left = {.data = dy.at(point) + rows.begin,
+                        .pitch = float_bytes,
+                        .step = dy.tile_pitch * float_bytes},
+               .right = {x.at(point), x.tile_pitch * float_bytes, kernels_.panel_step_bytes},
                .initial = chunk.begin > tiles.begin ? result : Block{},
                .result = result});
         }
@@ -148,15 +144,20 @@ class WinogradWeightGradient {
     const std::int64_t floats = rows.size() * pitch_;
     auto* const halfway = reinterpret_cast<float*>(scratch + halfway_at_);
     winograd_passes(set_, height.points(), height.taps)
-        .interpolate({sums, width.points() * point_pitch, point_pitch, halfway,
-                      width.points() * floats, floats, width.points(), floats});
-    const std::int64_t tap_pitch = parts_ > 1 ? rows_ * pitch_ : floats;
-    float* const taps = parts_ > 1 ? part_at(context, index, part) + rows.begin * pitch_
-                                   : reinterpret_cast<float*>(scratch + taps_at_);
+        .interpolate({.in = {sums, width.points() * point_pitch, point_pitch},
+                      .out = {halfway, width.points() * floats, floats},
+                      .lines = width.points(),
+                      .floats = floats});
+    const std::int64_t tap_pitch = split_.parts > 1 ? rows_ * pitch_ : floats;
+    const std::int64_t first_row = index * plane_taps() * rows_ + rows.begin;
+    float* const taps = split_.parts > 1 ? split_.at(context, part, first_row, 0).data
+                                         : reinterpret_cast<float*>(scratch + taps_at_);
     winograd_passes(set_, width.points(), width.taps)
-        .interpolate({halfway, floats, width.points() * floats, taps, tap_pitch,
-                      width.taps * tap_pitch, height.taps, floats});
-    if (parts_ > 1) return;
+        .interpolate({.in = {halfway, floats, width.points() * floats},
+                      .out = {taps, tap_pitch, width.taps * tap_pitch},
+                      .lines = height.taps,
+                      .floats = floats});
+    if (split_.parts > 1) return;
     for (std::int64_t tap = 0; tap < plane_taps(); ++tap) {
       const Rect rect = result_rect(block_at(index), tap);
       epilogue_.finish(context.arguments,
@@ -169,11 +170,8 @@ class WinogradWeightGradient {
   const TileKernels& kernels_;
   ConvShape shape_;
   WinogradForm form_;
-
-  int threads_;
   std::int64_t row_blocks_;
   std::int64_t column_blocks_;
-  std::int64_t parts_;
   std::int64_t rows_;   // The most output channels of a block.
   std::int64_t pitch_;  // The most input channels.
   Scratch scratch_;
@@ -184,6 +182,7 @@ class WinogradWeightGradient {
   PointScratch sums_;
   std::int64_t halfway_at_;
   std::int64_t taps_at_;
+  SplitSums split_;  // A part's rows are [block][tap][output channel].
   Epilogue epilogue_;
 };
 

@@ -23,7 +23,9 @@ WinogradWeights::WinogradWeights(const Convolution& conv, std::int64_t merged,
       form_(form),
       set_(set),
       kernels_(kernels),
-      source_(conv.problem, Role::w, {{0, depth_axis, height_axis, width_axis, 2}, {1}}, set),
+      source_(conv.problem, Role::w,
+              {{weight_group_axis, depth_axis, height_axis, width_axis, input_axis}, {output_axis}},
+              set),
       roles_(weight_roles(conv.problem)) {}
 
 Packing WinogradWeights::packing() const {
@@ -44,7 +46,7 @@ void WinogradWeights::pack(const Context& context) const {
   const std::int64_t strips = ceil_div(shape_.outputs, columns);
   context.parallel_for(shape_.groups * strips, [&](std::int64_t index, int /*worker*/) {
     const Range outputs = part_of(shape_.outputs, strips, index % strips, columns);
-    for (std::int64_t tap = 0; tap < shape_.axes[0].taps; ++tap) {
+    for (std::int64_t tap = 0; tap < shape_.depth().taps; ++tap) {
       for_each_piece({0, shape_.inputs}, side, side,
                      [&](Range inputs) { pack(context, {index / strips, tap, inputs, outputs}); });
     }
@@ -52,14 +54,15 @@ void WinogradWeights::pack(const Context& context) const {
 }
 
 /// As [tap][input][output]. Merged groups have their weights on the diagonal, and zeros beside it.
-void WinogradWeights::load(const Arguments& arguments, const Block& block, float* taps) const {
+void WinogradWeights::load(const Arguments& arguments, const ChannelBlock& block,
+                           float* taps) const {
   const std::int64_t plane_taps = form_.height.taps * form_.width.taps;
   const std::int64_t inputs = shape_.inputs / merged_;
   const std::int64_t outputs = shape_.outputs / merged_;
   std::fill_n(taps, plane_taps * area, 0.0F);
   for_each_run(block.outputs, outputs, [&](std::int64_t part, Range columns) {
     const std::int64_t plane =
-        (block.group * merged_ + part) * shape_.axes[0].taps + block.depth_tap;
+        (block.group * merged_ + part) * shape_.depth().taps + block.depth_tap;
     float* const corner =
         taps + part * (inputs * side + outputs) + columns.begin - block.outputs.begin;
     for (std::int64_t tap = 0; tap < plane_taps; ++tap) {
@@ -72,7 +75,7 @@ void WinogradWeights::load(const Arguments& arguments, const Block& block, float
   for (float& weight : std::span(taps, plane_taps * area)) weight *= integer_weight_factor;
 }
 
-void WinogradWeights::pack(const Context& context, const Block& block) const {
+void WinogradWeights::pack(const Context& context, const ChannelBlock& block) const {
   alignas(cache_line) std::array<float, most_taps * most_taps * area> values;
   alignas(cache_line) std::array<float, most_points * most_taps * area> halfway;
   const WinogradAxis& height = form_.height;
@@ -84,10 +87,14 @@ void WinogradWeights::pack(const Context& context, const Block& block) const {
       block.depth_tap * tap_steps() + block.inputs.begin / kernels_.step_depth;
 
   load(context.arguments, block, values.data());
-  along_height({values.data(), width.taps * area, area, halfway.data(), width.taps * area, area,
-                width.taps, floats});
+  along_height({.in = {values.data(), width.taps * area, area},
+                .out = {halfway.data(), width.taps * area, area},
+                .lines = width.taps,
+                .floats = floats});
   for (int row = 0; row < height.points(); ++row) {
-    along_width({&halfway[row * width.taps * area], area, 0, values.data(), area, 0, 1, floats});
+    along_width({.in = {&halfway[row * width.taps * area], area},
+                 .out = {values.data(), area},
+                 .floats = floats});
     for (int column = 0; column < width.points(); ++column) {
       float* const panel =
           at(context, block.group, row * width.points() + column, block.outputs.begin);

@@ -17,7 +17,7 @@ class WinogradWeights {
   void pack(const Context& context) const;
 
   std::int64_t tap_steps() const { return ceil_div(shape_.inputs, kernels_.step_depth); }
-  std::int64_t steps() const { return shape_.axes[0].taps * tap_steps(); }
+  std::int64_t steps() const { return shape_.depth().taps * tap_steps(); }
   /// Where a column's first step is. A step takes as much room as a float.
   float* at(const Context& context, std::int64_t group, std::int64_t point,
             std::int64_t column) const;
@@ -27,15 +27,15 @@ class WinogradWeights {
 
  private:
   /// Channels that are transformed together.
-  struct Block {
+  struct ChannelBlock {
     std::int64_t group;
     std::int64_t depth_tap;
     Range inputs;
     Range outputs;
   };
 
-  void load(const Arguments& arguments, const Block& block, float* taps) const;
-  void pack(const Context& context, const Block& block) const;
+  void load(const Arguments& arguments, const ChannelBlock& block, float* taps) const;
+  void pack(const Context& context, const ChannelBlock& block) const;
 
   ConvShape shape_;
   std::int64_t merged_;

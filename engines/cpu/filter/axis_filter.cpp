@@ -19,8 +19,9 @@ bool AxisFilter::is_identity(std::int64_t inputs) const {
   if (outputs() != inputs) return false;
   for (std::int64_t output = 0; output < inputs; ++output) {
     const Taps& own = taps[output];
-    if (own.count != 1 || own.first != output || label(own, 0) != 0 || weight(own, 0) != 1)
+    if (own.count != 1 || own.first != output || label(own, 0) != 0 || weight(own, 0) != 1) {
       return false;
+    }
   }
   return true;
 }

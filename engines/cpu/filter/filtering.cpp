@@ -7,9 +7,10 @@
 #include <keirin/needs.hpp>
 #include <limits>
 
-#include "engines/cpu/filter/gather.hpp"
 #include "engines/cpu/filter/path.hpp"
+#include "engines/cpu/filter/row_gather.hpp"
 #include "engines/cpu/filter/traversal.hpp"
+#include "engines/cpu/gemm/prepared.hpp"
 #include "engines/cpu/simd/at_most.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
 
@@ -41,7 +42,8 @@ class Filtering {
         indices_slot_(request.problem.slot(Role::indices)),
         input_(request.problem.operands[input_slot_].spec),
         result_(request.problem[Role::result]),
-        tiling_(work_.filter, path.tiling_terms, request) {
+        tiling_(work_.filter, path.tiling_terms, request),
+        threads_(tiling_.tasks() > 1 ? request.threads : 1) {
     const Problem problem = path.as_staged(request.problem);
     const TensorSpec& input = problem.operands[input_slot_].spec;
     const InstructionSet set = instruction_set_of(request.device);
@@ -58,9 +60,7 @@ class Filtering {
     reserve_scratch();
   }
 
-  std::size_t workspace(int threads) const {
-    return scratch_.workspace(tiling_.tasks() > 1 ? threads : 1);
-  }
+  std::size_t workspace() const { return scratch_.workspace(threads_); }
 
   void run(const Context& context) const {
     context.parallel_for(tiling_.tasks(), [&](std::int64_t task, int worker) {
@@ -148,7 +148,7 @@ class Filtering {
     });
   }
 
-  Sweep sweep_along(int axis, const Tile& tile, const FoldKernels* kernels) const {
+  AxisSweep sweep_along(int axis, const Tile& tile, const FoldKernels* kernels) const {
     return {.kernels = kernels,
             .gather = axis == width && gather_ ? &*gather_ : nullptr,
             .filter = &work_.filter[axis],
@@ -195,8 +195,9 @@ class Filtering {
   std::optional<Grid> input_grid_;
   std::optional<Grid> indices_;
   std::optional<Epilogue> epilogue_;
-  std::optional<Gather> gather_;
+  std::optional<RowGather> gather_;
   Tiling tiling_;
+  int threads_;
   Scratch scratch_;
   std::int64_t sources_at_ = 0;
   std::array<Place, filter_axes + 1> places_;
@@ -205,24 +206,19 @@ class Filtering {
 }  // namespace
 
 Engine filter_engine(std::string name, OpKind op, FilterWork (*describe)(const Problem&)) {
-  using Shared = std::shared_ptr<const Filtering>;
   const auto configs = [describe](const Request& request) {
-    if (request.problem[Role::result].elements() == 0) return std::vector<Config>(1);
+    // An empty result has no tiles, and its kernel is never run.
+    if (request.problem[Role::result].elements() == 0) {
+      return std::vector<Config>{{.detail = Kernel{[](const Context& /*context*/) {}}}};
+    }
     FilterWork work = describe(request.problem);
     for (AxisFilter& axis : work.filter) axis.find_runs();
     std::vector<Config> all;
     for (const Path& path : paths_for(work, request)) {
-      const Shared filtering = std::make_shared<Filtering>(work, path, request);
-      all.push_back({.knobs = {{"method", name_of(path.method)}},
-                     .workspace = filtering->workspace(request.threads),
-                     .detail = filtering});
+      all.push_back(prepared<Filtering>(work, path, request));
+      all.back().knobs = {{"method", name_of(path.method)}};
     }
     return all;
-  };
-  const auto build = [](const Request&, const Config& config) {
-    const auto filtering =
-        config.detail.has_value() ? std::any_cast<Shared>(config.detail) : nullptr;
-    return Kernel{[filtering](const Context& context) { filtering->run(context); }};
   };
   return {.name = std::move(name),
           .ops = {op},
@@ -231,7 +227,7 @@ Engine filter_engine(std::string name, OpKind op, FilterWork (*describe)(const P
                     at_most(most_positions, "positions along an axis", longest_axis)},
           .priority = {{.priority = 50}},
           .configs = configs,
-          .build = build};
+          .build = take_prepared};
 }
 
 }  // namespace keirin::engines::filter

@@ -86,8 +86,9 @@ void fold_ragged(const Group& group) {
           return moved_by(input_of(group.taps[tap]), moved, labels_moved);
         };
         auto state = begin<Rule>(group.resumes, tap_at(0), output, channel, access);
-        for (int tap = 1; tap < group.count; ++tap)
+        for (int tap = 1; tap < group.count; ++tap) {
           state = Rule::add(state, tap_at(tap), channel, access);
+        }
         Rule::store(state, output, channel, access);
       });
 }
@@ -109,9 +110,9 @@ constexpr FoldKernels kernels =
 
 template <class T, Type type>
 const FoldKernels* labelled_max(Labels labels) {
-  return labels != Labels::none ? &kernels<LabelledMax<T, true>, type>
-                                : &kernels < LabelledMax<T, false>,
-         type, type == f32 ? most_group_taps : resumed_group_taps > ;
+  constexpr int most_taps = type == f32 ? most_group_taps : resumed_group_taps;
+  if (labels != Labels::none) return &kernels<LabelledMax<T, true>, type>;
+  return &kernels<LabelledMax<T, false>, type, most_taps>;
 }
 
 template <template <class> class Rule>

@@ -76,7 +76,8 @@ double cycles_of(const Path& path, const FilterWork& work, const Problem& proble
     elements *= static_cast<double>(work.filter[axis].outputs()) / static_cast<double>(inputs);
     moves += arrays * elements * (mean_taps(work.filter[axis]) + 1);
   }
-  const int lanes = path.method == Method::gather ? 2 : path.first->lanes;  // Gathering is slow.
+  constexpr int gathered_in_a_cycle = 2;
+  const int lanes = path.method == Method::gather ? gathered_in_a_cycle : path.first->lanes;
   return moves / lanes + setup / static_cast<double>(path.tiling_terms.fewest_rows);
 }
 

@@ -74,8 +74,9 @@ bool Tiling::halve(const SeparableFilter& filter, int axis, std::int64_t fewest)
 }
 
 bool Tiling::halve_channels() {
-  if (most_channels_ < 2 * (terms_.staged ? fewest_staged_channels : fewest_direct_channels))
+  if (most_channels_ < 2 * (terms_.staged ? fewest_staged_channels : fewest_direct_channels)) {
     return false;
+  }
   most_channels_ = round_up(ceil_div(most_channels_, 2), cache_line / terms_.element_bytes);
   return true;
 }

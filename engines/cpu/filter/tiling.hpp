@@ -20,8 +20,8 @@ struct TilingTerms {
   std::int64_t fewest_rows = 0;  ///< For the caches' sake.
   bool single_channels = false;
   bool staged = false;  ///< The input is copied to scratch.
-  bool works_on_input_rows =
-      false;  ///< Something is done to a tile's input rows before they are folded.
+  /// Something is done to a tile's input rows before they are folded.
+  bool works_on_input_rows = false;
 };
 
 class Tiling {

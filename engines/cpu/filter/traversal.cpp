@@ -19,7 +19,7 @@ PixelLines row_of(const Volume& volume, std::int64_t plane, std::int64_t row) {
 
 }  // namespace
 
-void sweep_directly(Sweep sweep, const SeparableFilter& filter, const Tile& tile,
+void sweep_directly(AxisSweep sweep, const SeparableFilter& filter, const Tile& tile,
                     const LabelledVolume& from, const LabelledVolume& to, SourceLine* sources) {
   sweep.lines = 1;
   sweep.input = row_of(from.values, 0, 0);
@@ -47,7 +47,7 @@ void sweep_directly(Sweep sweep, const SeparableFilter& filter, const Tile& tile
   }
 }
 
-void sweep_axis(Sweep sweep, const SeparableFilter& filter, int axis, const Box& box,
+void sweep_axis(AxisSweep sweep, const SeparableFilter& filter, int axis, const Box& box,
                 const LabelledVolume& from, const LabelledVolume& to) {
   const int across = axis == width ? height : width;
   const int outer = filter_axes - axis - across;

@@ -1,7 +1,7 @@
 // Boxes of pixels, in a tensor or in scratch.
 #pragma once
 
-#include "engines/cpu/filter/sweep.hpp"
+#include "engines/cpu/filter/axis_sweep.hpp"
 #include "engines/cpu/filter/tiling.hpp"
 #include "engines/cpu/simd/grid.hpp"
 

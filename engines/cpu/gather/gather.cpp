@@ -134,7 +134,7 @@ class Gathering {
     const void* const x = arguments.get(Role::x);
     void* const result = arguments.get(Role::result);
     const Grid& grid = epilogue_.result();
-    alignas(64) float stored[tile_elements];
+    alignas(cache_line) float stored[tile_elements];
     for (std::int64_t row = rect.row; row < rect.row + rect.rows; ++row) {
       ElementsOf<const void> from = {x, x_.offset(row, rect.column), x_.columns().stride()};
       const ElementsOf<void> to =
@@ -149,7 +149,7 @@ class Gathering {
       }
     }
     if (is_copy_) return;
-    alignas(64) float widened[tile_elements];
+    alignas(cache_line) float widened[tile_elements];
     const ConstBlock values = tile_.view(stored, {0, 1, 0, rect.rows * rect.columns}, widened);
     epilogue_.finish(arguments, rect, {values.data, rect.columns});
   }

@@ -6,10 +6,17 @@
 
 namespace keirin::engines {
 
+inline constexpr std::int64_t float_bytes = sizeof(float);
+
 /// A pitch for rows of this many bytes that is an odd number of cache lines, so that they spread
 /// over all the sets of a cache.
 constexpr std::int64_t spread_pitch(std::int64_t bytes) {
   return (ceil_div(bytes, cache_line) | 1) * cache_line;
+}
+
+/// The same, counted in floats.
+constexpr std::int64_t spread_floats(std::int64_t count) {
+  return spread_pitch(count * float_bytes) / float_bytes;
 }
 
 /// Whether rows this far apart fall into so few sets of a cache that a block of them does not fit.

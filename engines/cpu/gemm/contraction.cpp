@@ -2,6 +2,7 @@
 
 #include "engines/cpu/gemm/prepared.hpp"
 #include "engines/cpu/gemm/quantization.hpp"
+#include "engines/cpu/gemm/split_sums.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -36,12 +37,14 @@ class Contraction {
     if (blocking_.depth_blocks() > 1 || !epilogue_.ends_in_registers()) {
       sums_at_ = scratch_.reserve_floats(blocking_.most_rows() * round_up(held, strip_columns_));
     }
+    const ProductShape& shape = blocking_.shape();
+    split_ = {.offset = scratch_.workspace(blocking_.threads()),
+              .parts = blocking_.sum_parts(),
+              .rows = shape.batches * shape.rows,
+              .pitch = round_up(shape.columns, max_lanes)};
   }
 
-  std::size_t workspace() const {
-    const std::int64_t parts = blocking_.sum_parts() > 1 ? blocking_.sum_parts() : 0;
-    return scratch_.workspace(blocking_.threads()) + parts * part_floats() * sizeof(float);
-  }
+  std::size_t workspace() const { return split_.workspace(); }
   std::optional<Packing> packing() const { return right_->packing(); }
   void pack(const Context& context) const {
     if (kernels_.sums_integers) check_zero_points(context.arguments);
@@ -54,7 +57,7 @@ class Contraction {
     context.parallel_for(blocking_.tasks(), [&](std::int64_t index, int worker) {
       multiply({blocking_.task(index), context, scratch_.at<std::byte>(context, worker, 0)});
     });
-    if (blocking_.sum_parts() > 1) add_parts(context);
+    if (split_.parts > 1) add_parts(context);
   }
 
  private:
@@ -70,18 +73,6 @@ class Contraction {
             task.columns.begin, task.columns.size()};
   }
 
-  std::int64_t part_floats() const {
-    const ProductShape& shape = blocking_.shape();
-    return shape.batches * shape.rows * round_up(shape.columns, max_lanes);
-  }
-
-  /// Where one part of a split sum is kept, after the workers' scratch.
-  Block part_at(const Context& context, std::int64_t part, const Rect& rect) const {
-    const std::int64_t pitch = round_up(blocking_.shape().columns, max_lanes);
-    float* const parts = scratch_.at(context, blocking_.threads(), 0);
-    return {parts + part * part_floats() + rect.row * pitch + rect.column, pitch};
-  }
-
   /// What a task's first depth block starts from, and what its last ends with.
   struct Ends {
     const float* start;
@@ -91,7 +82,7 @@ class Contraction {
   void multiply(const Task& task) const {
     const Rect whole = rect_of(task);
     Ends ends{starting_sums(task), {}};
-    if (blocking_.sum_parts() == 1) {
+    if (split_.parts == 1) {
       ends.epilogue =
           epilogue_.prepare(task.context.arguments, whole, task.at<float>(epilogue_at_));
     }
@@ -122,13 +113,14 @@ class Contraction {
     Rect strip = rect_of(task);
     strip.column += column;
     strip.columns = std::min(strip_columns_, strip.columns - column);
-    const bool split = blocking_.sum_parts() > 1;
+    const bool split = split_.parts > 1;
     const std::int64_t held_at = blocking_.depth_blocks() > 1 ? column * strip.rows : 0;
-    const Block sums = split ? part_at(task.context, task.part, strip)
+    const Block sums = split ? split_.at(task.context, task.part, strip.row, strip.column)
                              : Block{task.at<float>(sums_at_) + held_at, strip_columns_};
     product.initial = sums;
-    if (block.index == task.depth_blocks.begin)
+    if (block.index == task.depth_blocks.begin) {
       product.initial = {ends.start ? ends.start + column : nullptr, 0};
+    }
     product.result = sums;
     if (split || block.index + 1 < task.depth_blocks.end) {
       product.columns = round_up(strip.columns, kernels_.lanes);
@@ -164,8 +156,9 @@ class Contraction {
   /// depth block.
   std::span<const std::byte> upcoming(const RightBlock& right, const DepthBlock& block,
                                       std::int64_t column, std::int64_t columns) const {
-    if (right.end == nullptr)
+    if (right.end == nullptr) {
       return column >= columns ? right.next_rows : std::span<const std::byte>();
+    }
     const std::int64_t block_bytes = block.size() * right.step;
     const bool goes_deeper = column >= columns && block.index + 1 < blocking_.depth_blocks();
     const std::byte* const next =
@@ -177,7 +170,7 @@ class Contraction {
     return {next, static_cast<std::size_t>(bytes)};
   }
 
-  /// Adds the parts of split sums into the first, in order, and finishes that.
+  /// Adds up split sums, and takes them through the epilogue.
   void add_parts(const Context& context) const {
     const ProductShape& shape = blocking_.shape();
     const std::int64_t row_blocks = ceil_div(shape.rows, tile_rows);
@@ -186,11 +179,7 @@ class Contraction {
       for (std::int64_t column = 0; column < shape.columns; column += blocking_.most_columns()) {
         const Rect rect{index / row_blocks * shape.rows + rows.begin, rows.size(), column,
                         std::min(blocking_.most_columns(), shape.columns - column)};
-        const Block sums = part_at(context, 0, rect);
-        for (std::int64_t part = 1; part < blocking_.sum_parts(); ++part) {
-          kernels_.finish(sums, rect.rows, rect.columns, {.residual = part_at(context, part, rect)},
-                          sums);
-        }
+        const Block sums = split_.add_up(context, rect, kernels_);
         float* const scratch = scratch_.at(context, worker, epilogue_at_);
         kernels_.finish(sums, rect.rows, rect.columns,
                         epilogue_.prepare(context.arguments, rect, scratch), sums);
@@ -205,9 +194,10 @@ class Contraction {
   Blocking blocking_;
   ProductEpilogue epilogue_;
   bool outgrows_caches_;
-  /// In L2, from task to task, so that it is the left that is waited for.
+  /// The whole right factor stays in L2 from task to task, so the left is what to fetch ahead.
   bool right_stays_ = false;
   Scratch scratch_;
+  SplitSums split_;
   std::int64_t strip_columns_ = 0;
   std::int64_t epilogue_at_ = 0;
   std::int64_t start_at_ = 0;

@@ -5,9 +5,9 @@
 namespace keirin::engines {
 namespace {
 
-/// Corrections for each step, beyond which widening both factors to 16 bits is quicker.
+/// The share of steps with a correction beyond which widening both factors to 16 bits is quicker.
 constexpr double most_corrections = 0.2;
-/// 255 times this is the most that 16 bits hold.
+/// The most that two weights may add up to: 255 times this just fits in 16 bits.
 constexpr int largest_pair = 128;
 
 /// Moves what could saturate to `correction`, and tells whether there was any.
@@ -41,8 +41,9 @@ void CorrectionTable::extract(std::byte* packed) const {
   auto* const bytes = reinterpret_cast<std::int8_t*>(packed);
   auto* const starts = reinterpret_cast<std::int64_t*>(packed + starts_at_);
   auto* const steps = reinterpret_cast<std::uint32_t*>(packed + steps_at_);
-  std::int64_t count = starts[0] = 0;
-  for (std::int64_t index = 0; index < batches_ * vectors_; starts[++index] = count) {
+  std::int64_t count = 0;
+  starts[0] = 0;
+  for (std::int64_t index = 0; index < batches_ * vectors_; ++index) {
     const std::int64_t vector = index % vectors_;
     const std::int64_t panel =
         index / vectors_ * ceil_div(vectors_, panel_vectors) + vector / panel_vectors;
@@ -52,6 +53,7 @@ void CorrectionTable::extract(std::byte* packed) const {
                               vector_bytes);
       if (move_excess(weights, bytes + weights_at_ + count * vector_bytes)) steps[count++] = step;
     }
+    starts[index + 1] = count;
   }
   bytes[fits_at_] = count < capacity_;
 }
@@ -64,18 +66,21 @@ Corrections CorrectionTable::at(const std::byte* packed, std::int64_t batch,
 }
 
 Config corrected_if_few(const Config& corrected, const Config& otherwise) {
+  // The fallback packs over the table, so its last byte is copied to where both packings have
+  // ended.
   const std::size_t fits_at = corrected.packing->bytes - 1;
   const std::size_t choice_at = std::max(corrected.packing->bytes, otherwise.packing->bytes);
-  const std::array kernels = {std::any_cast<Kernel>(otherwise.detail),
-                              std::any_cast<Kernel>(corrected.detail)};
+  const auto preferred = std::any_cast<Kernel>(corrected.detail);
+  const auto fallback = std::any_cast<Kernel>(otherwise.detail);
   const auto run = [=](const Context& context) {
-    kernels[static_cast<const std::uint8_t*>(context.packed)[choice_at]].run(context);
+    const bool fits = static_cast<const std::uint8_t*>(context.packed)[choice_at] != 0;
+    (fits ? preferred : fallback).run(context);
   };
   const auto pack = [=](const Context& context) {
     auto* const packed = static_cast<std::uint8_t*>(context.packed);
-    kernels[1].pack(context);
+    preferred.pack(context);
     packed[choice_at] = packed[fits_at];
-    if (packed[choice_at] == 0) kernels[0].pack(context);
+    if (packed[choice_at] == 0) fallback.pack(context);
   };
   Config config = corrected;
   config.workspace = std::max(corrected.workspace, otherwise.workspace);

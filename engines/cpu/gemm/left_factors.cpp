@@ -5,7 +5,7 @@
 namespace keirin::engines {
 namespace {
 
-/// As an image has colours. They are quicker to take one by one than to transpose.
+/// So few columns, such as an image's colours, are quicker to take one by one than to transpose.
 constexpr std::int64_t few_columns = 4;
 
 bool is_left_type(Type type, Arithmetic arithmetic) {
@@ -58,10 +58,11 @@ class MatrixRows : public LeftFactor {
 
   std::span<const std::byte> upcoming(const Task& task, const Rows& rows) const override {
     if (!in_place_ || rows.pitch != source_.steps_for(depth_) * left_step_bytes) return {};
-    const std::byte* next = static_cast<const std::byte*>(rows.data) + 3 * tile_rows * rows.pitch;
-    const std::int64_t left = task.context.arguments.get<std::byte>(role_) + bytes_ - next;
+    constexpr int rows_ahead = 3 * tile_rows;  // Enough to cover the memory's latency.
+    const std::byte* next = static_cast<const std::byte*>(rows.data) + rows_ahead * rows.pitch;
+    const std::int64_t remaining = task.context.arguments.get<std::byte>(role_) + bytes_ - next;
     return {next, static_cast<std::size_t>(
-                      std::clamp<std::int64_t>(left, 0, task.rows.size() * rows.pitch))};
+                      std::clamp<std::int64_t>(remaining, 0, task.rows.size() * rows.pitch))};
   }
 
  private:

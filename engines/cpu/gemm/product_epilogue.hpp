@@ -57,7 +57,7 @@ class ProductEpilogue {
   std::int64_t residual_pitch_ = 0;
   TileEpilogue settings_;
   std::optional<Requantizer> requantizer_;
-  Epilogue rest_;
+  Epilogue rest_;  // Making it sets the members above, so they must come first.
   std::int64_t result_pitch_;
   bool ends_in_registers_;
 };

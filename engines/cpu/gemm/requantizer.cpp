@@ -15,8 +15,9 @@ namespace {
 template <class Byte>
 HWY_INLINE void store_bytes(Vector low, Vector high, Byte* to) {
   const auto rounded = [](Vector x) KEIRIN_VECTOR_LAMBDA {
-    // Those below the range of s32 convert to its lowest.
-    const Vector bounded = hn::Min(hn::IfThenZeroElse(hn::IsNaN(x), x), splat(256));
+    // What is outside the range of s32 converts to its lowest, so only the top needs a bound.
+    constexpr float above_every_byte = 256;
+    const Vector bounded = hn::Min(hn::IfThenZeroElse(hn::IsNaN(x), x), splat(above_every_byte));
     return HWY_ARCH_X86 ? hn::NearestIntInRange(ints, bounded) : hn::NearestInt(bounded);
   };
   const hn::Repartition<std::int16_t, decltype(ints)> halves;
@@ -100,10 +101,15 @@ bool Requantizer::match(const Problem& problem, const GridAxes& axes) {
   };
   const Value last{Value::Source::step, static_cast<int>(problem.epilogue.size()) - 1};
   const auto* sum = arguments_of(problem, last, Function::add);
-  if (sum) offset_ = scalar_slot(problem, (*sum)[1]);
-  kind_ = offset_ >= 0 && is_rounded_sum((*sum)[0]) ? Kind::offset : Kind::residual;
-  if (kind_ == Kind::offset) return true;
+  if (!sum) return false;
+  offset_ = scalar_slot(problem, (*sum)[1]);
+  if (offset_ >= 0 && is_rounded_sum((*sum)[0])) {
+    kind_ = Kind::offset;
+    return true;
+  }
 
+  // Before any offset, there must be round(sum) * factor + residual * residual_factor.
+  kind_ = Kind::residual;
   if (offset_ >= 0) sum = arguments_of(problem, (*sum)[0], Function::add);
   if (!sum) return false;
   const auto* own = arguments_of(problem, (*sum)[0], Function::mul);

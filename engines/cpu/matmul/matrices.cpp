@@ -42,4 +42,11 @@ bool Matrices::has_constant_weights() const {
   });
 }
 
+ProductShape Matrices::shape_for(const TileKernels& kernels) const {
+  return {.batches = batches,
+          .rows = rows,
+          .columns = columns,
+          .segment_steps = ceil_div(depth, kernels.step_depth)};
+}
+
 }  // namespace keirin::engines

@@ -11,6 +11,7 @@ struct Matrices {
   explicit Matrices(const Problem& matmul);
 
   bool has_constant_weights() const;
+  ProductShape shape_for(const TileKernels& kernels) const;
 
   /// With x broadcast to the whole batch, and with the scales hoisted that can be.
   Problem problem;

@@ -115,8 +115,8 @@ void unpack(const Strip& shared, Block weights) {
     const StripRow scales = load_values(format.scales, group, 1);
     const Decoder<Bits> decoder(format, group);
     for (const std::byte* word = group; word != group + format.scales.at; word += word_bytes) {
-      fetch_word(word +
-                 format.strip_bytes);  // The next strip's turn comes before the next group's.
+      // The next strip's turn comes before the next group's.
+      fetch_word(word + format.strip_bytes);
       StripRow halves;
       KEIRIN_UNROLL
       for (int step = 0; step < decoder.steps; ++step, weights.data += weights.pitch) {

@@ -18,15 +18,15 @@ ThinProduct::ThinProduct(const Matrices& matrices, Role left_role, const Terms& 
             instruction_set_of(request.device)),
       epilogue_(matrices.problem, matrices.result_axes.stacked(),
                 instruction_set_of(request.device)),
+      kernels_(tile_kernels(instruction_set_of(request.device))),
       terms_(terms),
       batches_(matrices.batches),
       rows_(matrices.rows),
       depth_(matrices.depth),
-      columns_(matrices.columns),
-      padded_columns_(round_up(columns_, terms.column_unit)) {
-  const std::int64_t units = padded_columns_ / terms.column_unit;
+      columns_(matrices.columns) {
+  const std::int64_t units = ceil_div(columns_, terms.column_unit);
   if (batches_ * units == 0) return;
-  parts_ = std::max<std::int64_t>(
+  const std::int64_t parts = std::max<std::int64_t>(
       1, std::min(ceil_div(ample_tasks, batches_ * units), depth_ / least_part_depth));
 
   // About a cycle to fetch a vector of the right factor, and half of one for each row.
@@ -36,35 +36,36 @@ ThinProduct::ThinProduct(const Matrices& matrices, Role left_role, const Terms& 
   if (tasks > 1) threads_ = request.threads;
   const std::int64_t fewest_blocks = round_up(ceil_div(columns_, most_task_columns), threads_);
   const std::int64_t blocks = columns_ > most_task_columns ? fewest_blocks : 1;
-  column_blocks_ = std::min(units, std::max(blocks, ceil_div(tasks, batches_ * parts_)));
+  column_blocks_ = std::min(units, std::max(blocks, ceil_div(tasks, batches_ * parts)));
 
   left_at_ = scratch_.reserve_floats(rows_ * std::min(depth_, terms.most_depth));
   sums_at_ = scratch_.reserve_floats(rows_ * ceil_div(units, column_blocks_) * terms.column_unit);
   room_at_ = scratch_.reserve_floats(terms.room_floats);
-}
-
-std::size_t ThinProduct::workspace() const {
-  const std::int64_t part_floats = parts_ > 1 ? parts_ * batches_ * rows_ * padded_columns_ : 0;
-  return scratch_.workspace(threads_) + part_floats * sizeof(float);
+  split_ = {.offset = scratch_.workspace(threads_),
+            .parts = parts,
+            .rows = batches_ * rows_,
+            .pitch = units * terms.column_unit};
 }
 
 void ThinProduct::run(Context context) const {
   context.threads = std::min(context.threads, threads_);
-  context.parallel_for(batches_ * parts_ * column_blocks_,
+  context.parallel_for(batches_ * split_.parts * column_blocks_,
                        [&](std::int64_t index, int worker) { run_task(context, index, worker); });
-  if (parts_ > 1) add_parts(context);
+  if (split_.parts == 1) return;
+  // The result is small, or the sums would not have been split.
+  const Rect all{0, split_.rows, 0, columns_};
+  epilogue_.finish(context.arguments, all, split_.add_up(context, all, kernels_));
 }
 
 void ThinProduct::run_task(const Context& context, std::int64_t index, int worker) const {
-  const std::int64_t batch = index / column_blocks_ / parts_;
-  const std::int64_t part = index / column_blocks_ % parts_;
+  const std::int64_t batch = index / column_blocks_ / split_.parts;
+  const std::int64_t part = index / column_blocks_ % split_.parts;
   const std::int64_t row = batch * rows_;
   const Range columns =
       part_of(columns_, column_blocks_, index % column_blocks_, terms_.column_unit);
   const std::int64_t width = round_up(columns.size(), terms_.column_unit);
-  const Block sums = parts_ > 1
-                         ? Block{part_at(context, part).row(row) + columns.begin, padded_columns_}
-                         : Block{scratch_.at(context, worker, sums_at_), width};
+  const Block sums = split_.parts > 1 ? split_.at(context, part, row, columns.begin)
+                                      : Block{scratch_.at(context, worker, sums_at_), width};
   for (std::int64_t at = 0; at < rows_; ++at) std::fill_n(sums.row(at), width, 0.0F);
 
   const auto add_piece = [&](Range depth) {
@@ -73,26 +74,10 @@ void ThinProduct::run_task(const Context& context, std::int64_t index, int worke
     add_products(context,
                  {batch, columns, depth, left, sums, scratch_.at(context, worker, room_at_)});
   };
-  for_each_piece(part_of(depth_, parts_, part, depth_unit), terms_.most_depth, depth_unit,
+  for_each_piece(part_of(depth_, split_.parts, part, depth_unit), terms_.most_depth, depth_unit,
                  add_piece);
-  if (parts_ > 1) return;
+  if (split_.parts > 1) return;
   epilogue_.finish(context.arguments, {row, rows_, columns.begin, columns.size()}, sums);
-}
-
-/// The result is small, or the sums would not have been split.
-void ThinProduct::add_parts(const Context& context) const {
-  const Block total = part_at(context, 0);
-  for (std::int64_t part = 1; part < parts_; ++part) {
-    std::transform(total.data, total.row(batches_ * rows_), part_at(context, part).data, total.data,
-                   std::plus());
-  }
-  epilogue_.finish(context.arguments, {0, batches_ * rows_, 0, columns_}, total);
-}
-
-/// After the workers' scratch.
-Block ThinProduct::part_at(const Context& context, std::int64_t part) const {
-  const Block parts{scratch_.at(context, threads_, 0), padded_columns_};
-  return {parts.row(part * batches_ * rows_), padded_columns_};
 }
 
 }  // namespace keirin::engines

@@ -2,6 +2,7 @@
 // so nothing is blocked for its sake: a task takes all the rows, and a run of columns.
 #pragma once
 
+#include "engines/cpu/gemm/split_sums.hpp"
 #include "engines/cpu/matmul/matrices.hpp"
 #include "engines/cpu/simd/source.hpp"
 
@@ -14,7 +15,7 @@ class ThinProduct {
 
   virtual ~ThinProduct() = default;
 
-  std::size_t workspace() const;
+  std::size_t workspace() const { return split_.workspace(); }
   void run(Context context) const;
 
  protected:
@@ -43,21 +44,19 @@ class ThinProduct {
   virtual void add_products(const Context& context, const Piece& piece) const = 0;
 
   void run_task(const Context& context, std::int64_t index, int worker) const;
-  void add_parts(const Context& context) const;
-  Block part_at(const Context& context, std::int64_t part) const;
 
   Source left_;
   Epilogue epilogue_;
+  const TileKernels& kernels_;
   Terms terms_;
   std::int64_t batches_;
   std::int64_t rows_;
   std::int64_t depth_;
   std::int64_t columns_;
-  std::int64_t padded_columns_;
-  std::int64_t parts_ = 1;  ///< Of each sum.
   std::int64_t column_blocks_ = 1;
   int threads_ = 1;
   Scratch scratch_;
+  SplitSums split_;
   std::int64_t left_at_ = 0;
   std::int64_t sums_at_ = 0;
   std::int64_t room_at_ = 0;

@@ -2,6 +2,7 @@
 // grouped scales would make the packed copy several times their size, by each task as it goes.
 #include <keirin/needs.hpp>
 
+#include "engines/cpu/gemm/arithmetic_choice.hpp"
 #include "engines/cpu/gemm/left_factors.hpp"
 #include "engines/cpu/gemm/prepared.hpp"
 #include "engines/cpu/gemm/quantization.hpp"
@@ -18,12 +19,10 @@ std::vector<Config> configs(const Request& request) {
   const bool packed_whole = matrices.has_constant_weights() && !problem.has(Role::w_scale);
   return for_each_arithmetic(
       arithmetics_for(problem, set, packed_whole), [&](Arithmetic arithmetic) {
-        const std::int64_t steps =
-            ceil_div(matrices.depth, tile_kernels(set, arithmetic).step_depth);
         return contraction(
             {.problem = problem,
              .result_axes = matrices.result_axes,
-             .shape = {matrices.batches, matrices.rows, matrices.columns, 1, steps},
+             .shape = matrices.shape_for(tile_kernels(set, arithmetic)),
              .arithmetic = arithmetic,
              .left = matrix_rows(problem, Role::x, matrices.x_axes, set, arithmetic),
              .right = packed_whole ? packed_weights(problem, matrices.w_axes, matrices.depth, set,

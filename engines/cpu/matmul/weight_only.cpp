@@ -52,14 +52,14 @@ class UnpackedPanels : public RightFactor {
       : weights_(matrices, set),
         panel_columns_(tile_kernels(set).panel_columns),
         block_depth_(std::gcd(matrices.depth, QuantizedWeights::longest_group)),
-        panel_bytes_(spread_pitch(block_depth_ * panel_columns_ * 4)) {}
+        panel_bytes_(spread_pitch(block_depth_ * panel_columns_ * float_bytes)) {}
 
   std::optional<Packing> packing() const override { return weights_.packing(); }
   void pack(const Context& context) const override { weights_.pack(context); }
 
   void set_terms(BlockingTerms& terms) const override {
     terms.packs_columns = true;
-    terms.column_cycles = 0.25;
+    terms.column_cycles = copying_cycles;
     terms.most_steps = block_depth_;  // It divides the depth, so every block is whole groups.
   }
 
@@ -74,7 +74,7 @@ class UnpackedPanels : public RightFactor {
           weights_.strip(task.context, task.batch, block.steps, task.columns.begin + at),
           {panel + at % panel_columns_, panel_columns_});
     }
-    return {{task.at(panels_at_), panel_columns_ * 4, panel_bytes_}};
+    return {{task.at(panels_at_), panel_columns_ * float_bytes, panel_bytes_}};
   }
 
  private:
@@ -92,7 +92,7 @@ std::vector<Config> configs(const Request& request) {
   return {contraction(
       {.problem = matrices.problem,
        .result_axes = matrices.result_axes,
-       .shape = {matrices.batches, matrices.rows, matrices.columns, 1, matrices.depth},
+       .shape = matrices.shape_for(tile_kernels(set)),
        .arithmetic = Arithmetic::floats,
        .left = matrix_rows(matrices.problem, Role::x, matrices.x_axes, set, Arithmetic::floats),
        .right = std::make_unique<UnpackedPanels>(matrices, set)},

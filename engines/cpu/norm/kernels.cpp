@@ -4,7 +4,7 @@
 #define HWY_TARGET_INCLUDE "engines/cpu/norm/kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "engines/cpu/simd/lines-inl.h"
+#include "engines/cpu/sweep/lines-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
@@ -110,10 +110,9 @@ void sum_parameter_gradients(const TileShape& tile, ConstBlock x, ConstBlock dy,
   });
 }
 
-NormKernels kernels() {
-  return {sum,       keep_mean,    sum_deviations,      keep_variance, invert_deviation,
-          normalise, sum_gradient, keep_gradient_means, gradient,      sum_parameter_gradients};
-}
+constexpr NormKernels norm_table = {
+    sum,       keep_mean,    sum_deviations,      keep_variance, invert_deviation,
+    normalise, sum_gradient, keep_gradient_means, gradient,      sum_parameter_gradients};
 
 }  // namespace
 }  // namespace keirin::engines::HWY_NAMESPACE
@@ -122,7 +121,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace keirin::engines {
 
-NormKernels norm_kernels(InstructionSet set) { return KEIRIN_DISPATCH(set, kernels)(); }
+const NormKernels& norm_kernels(InstructionSet set) { return *KEIRIN_DISPATCH(set, norm_table); }
 
 }  // namespace keirin::engines
 #endif

@@ -1,8 +1,8 @@
-// The vector code of the norms and their gradients, each function over one tile. With
-// xhat = (x - mean) / deviation and h = dy * scale:
+// The vector code of the norms and their gradients, each function over one tile. Here
+// xhat is (x - mean) / deviation, and h is dy * scale.
 #pragma once
 
-#include "engines/cpu/simd/sweep.hpp"
+#include "engines/cpu/sweep/sweep.hpp"
 
 namespace keirin::engines {
 
@@ -36,6 +36,6 @@ struct NormKernels {
                                   Spread inverse_deviation);
 };
 
-NormKernels norm_kernels(InstructionSet set);
+const NormKernels& norm_kernels(InstructionSet set);
 
 }  // namespace keirin::engines

@@ -62,12 +62,12 @@ Kernel statistics_of_nothing(const Problem& problem) {
 
 }  // namespace
 
-Engine norm_sweep() {
+Engine cpu_norm() {
   Engine engine = sweep_engine<NormSweep>("cpu.norm", OpKind::norm, {Role::x, Role::extra});
-  engine.build = [build = engine.build](const Request& request, const Config& config) {
+  engine.build = [](const Request& request, const Config& config) {
     const Problem& problem = request.problem;
     const bool has_lines = problem.as<Norm>().groups == 1 || problem[Role::x].dims[1] > 0;
-    return has_lines ? build(request, config) : statistics_of_nothing(problem);
+    return has_lines ? take_prepared(request, config) : statistics_of_nothing(problem);
   };
   return engine;
 }

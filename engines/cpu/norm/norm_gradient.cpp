@@ -98,7 +98,7 @@ class ParameterGradientSweep final : public Sweep {
   std::optional<SlotGrid> mean_;
   std::optional<SlotGrid> variance_;
   std::array<std::optional<SlotGrid>, 2> outputs_;  ///< In the order of the totals.
-  NormKernels kernels_;
+  const NormKernels& kernels_;
   PassKernel linear_;
   PassKernel power_;
 };
@@ -126,7 +126,7 @@ class NormGradientSweeps {
 
 }  // namespace
 
-Engine norm_gradient_sweep() {
+Engine cpu_norm_gradient() {
   return sweep_engine<NormGradientSweeps>("cpu.norm_gradient", OpKind::norm_gradient,
                                           {Role::x, Role::dy, Role::extra});
 }

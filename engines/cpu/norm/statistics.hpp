@@ -32,7 +32,7 @@ class StatisticsSweep : public Sweep {
   SlotGrid x_;
   std::optional<SlotGrid> scale_;
   Epilogue epilogue_;
-  NormKernels kernels_;
+  const NormKernels& kernels_;
 
  private:
   std::int64_t group_;

@@ -10,7 +10,7 @@ Kernel build_pointwise(const Request& request, const Config& /*config*/) {
 
 }  // namespace
 
-Engine pointwise_transfer() {
+Engine cpu_pointwise() {
   return {.name = "cpu.pointwise",
           .ops = {OpKind::pointwise},
           .in_place = {Role::x, Role::extra},

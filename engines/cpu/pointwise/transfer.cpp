@@ -142,7 +142,7 @@ void Transfer::run(const Arguments& arguments, std::int64_t tile) const {
   if (const Block result = epilogue_.plain_block(arguments, to); result.data) {
     return source_.load(arguments, from, result);
   }
-  alignas(64) float buffer[tile_floats];
+  alignas(cache_line) float buffer[tile_floats];
   epilogue_.finish(arguments, to, source_.view(arguments, from, buffer));
 }
 

@@ -167,7 +167,7 @@ class WideChain {
   std::int64_t elements_;
 };
 
-/// The other engine has the rest, and keeps every bit of a copy.
+/// `cpu.pointwise` has the rest, and keeps every bit of a copy.
 Need wide_arithmetic() {
   return {"arithmetic on f64 or s64", [is_narrow = single_precision_or_copy().holds](
                                           const Request& request) { return !is_narrow(request); }};
@@ -189,7 +189,7 @@ Need known_functions() {
 
 }  // namespace
 
-Engine cpu_pointwise_wide() {
+Engine cpu_wide() {
   return {.name = "cpu.wide",
           .ops = {OpKind::pointwise},
           .in_place = {Role::x, Role::extra},

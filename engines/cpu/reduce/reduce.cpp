@@ -1,12 +1,12 @@
 // Reductions: a sweep of one stage, whose totals go through the epilogue.
-#include "engines/cpu/simd/sweep.hpp"
+#include "engines/cpu/sweep/sweep.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engines/cpu/reduce/reduce.cpp"
 #include <hwy/foreach_target.h>
 
-#include "engines/cpu/simd/lines-inl.h"
 #include "engines/cpu/simd/math-inl.h"
+#include "engines/cpu/sweep/lines-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
@@ -82,7 +82,7 @@ class ReduceSweep final : public Sweep {
 
 }  // namespace
 
-Engine reduce_sweep() {
+Engine cpu_reduce() {
   return sweep_engine<ReduceSweep>("cpu.reduce", OpKind::reduce, {Role::x, Role::extra});
 }
 

@@ -5,6 +5,8 @@
 #include <bit>
 #include <limits>
 
+#include "engines/cpu/simd/tasks.hpp"
+
 namespace keirin::engines {
 namespace {
 
@@ -150,7 +152,7 @@ void Epilogue::finish(const Arguments& arguments, const Rect& rect, ConstBlock b
 }
 
 void Epilogue::finish_chunk(const Arguments& arguments, const Rect& rect, ConstBlock block) const {
-  alignas(64) float stack[stack_floats];
+  alignas(cache_line) float stack[stack_floats];
   float* const for_values = stack + max_pass_inputs * chunk_floats_;
   void* const result = arguments.buffers[result_slot_];
   const bool direct = result_.is_block(rect);

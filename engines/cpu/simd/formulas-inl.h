@@ -107,7 +107,7 @@ HWY_INLINE Vector value(Vector x, float alpha, float beta) {
       return by_lane([](float angle) { return std::sin(angle); }, x);
     case Function::cos:
       return by_lane([](float angle) { return std::cos(angle); }, x);
-    default:
+    default:  // erf
       return math::erf(x);
   }
 }
@@ -191,8 +191,8 @@ HWY_INLINE Vector derivative(Vector x, float alpha, float beta) {
       return value<Function::cos>(x, alpha, beta);
     case Function::cos:
       return hn::Neg(value<Function::sin>(x, alpha, beta));
-    default:
-      return splat(1.12837917F) * math::exp_no_overflow(hn::Neg(x * x));
+    default:  // erf
+      return splat(2 * std::numbers::inv_sqrtpi_v<float>) * math::exp_no_overflow(hn::Neg(x * x));
   }
 }
 
@@ -210,7 +210,7 @@ HWY_INLINE Vector derivative_from_result(Vector y, float alpha, float beta) {
       return y;
     case Function::sqrt:
       return splat(0.5F) / y;
-    default:
+    default:  // relu
       return derivative<Function::relu>(y, alpha, beta);
   }
 }
@@ -253,7 +253,7 @@ HWY_INLINE Vector binary(Vector a, Vector b) {
       return one_if(a >= b);
     case Function::power:
       return by_lane([](float base, float exponent) { return std::pow(base, exponent); }, a, b);
-    default:
+    default:  // prelu
       return hn::IfThenElse(a > splat(0), a, a * b);
   }
 }

@@ -4,6 +4,7 @@
 
 #include "engines/cpu/simd/block_kernels.hpp"
 #include "engines/cpu/simd/elements.hpp"
+#include "engines/cpu/simd/tasks.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -52,7 +53,7 @@ void for_each_tile(const Patch& patch, std::int64_t height, std::int64_t width, 
 }
 
 void gather(const BlockKernels& kernels, const void* tensor, const Patch& patch, Block block) {
-  alignas(64) std::byte staged[tile_floats * sizeof(float)];
+  alignas(cache_line) std::byte staged[tile_floats * sizeof(float)];
   for_each_tile(patch, 1, tile_floats, [&](const Patch& tile, auto row, auto column) {
     const ElementsOf<const void> from = {tensor, tile.offset, tile.column_stride};
     if (kernels.type == f32) return copy_elements(32, tile.columns, from, {block.row(row), column});
@@ -62,7 +63,7 @@ void gather(const BlockKernels& kernels, const void* tensor, const Patch& patch,
 }
 
 void scatter(const BlockKernels& kernels, void* tensor, const Patch& patch, ConstBlock block) {
-  alignas(64) std::byte staged[tile_floats * sizeof(float)];
+  alignas(cache_line) std::byte staged[tile_floats * sizeof(float)];
   for_each_tile(patch, 1, tile_floats, [&](const Patch& tile, auto row, auto column) {
     kernels.store(staged, {.rows = 1, .columns = tile.columns}, corner(block, row, column));
     copy_elements(kernels.bits, tile.columns, {staged}, {tensor, tile.offset, tile.column_stride});
@@ -94,7 +95,7 @@ void load_transposed(const BlockKernels& kernels, const void* tensor, const Patc
     const ConstBlock from = {static_cast<const float*>(tensor) + patch.offset, patch.row_stride};
     return kernels.transpose(from, patch.rows, patch.columns, block);
   }
-  alignas(64) float staged[tile_floats];
+  alignas(cache_line) float staged[tile_floats];
   for_each_tile(patch, tile_height, tile_width, [&](const Patch& tile, auto row, auto column) {
     kernels.load(tensor, tile, {staged, tile.columns});
     kernels.transpose({staged, tile.columns}, tile.rows, tile.columns, corner(block, column, row));
@@ -107,7 +108,7 @@ void store_transposed(const BlockKernels& kernels, void* tensor, const Patch& pa
     const Block to = {static_cast<float*>(tensor) + patch.offset, patch.row_stride};
     return kernels.transpose(block, patch.columns, patch.rows, to);
   }
-  alignas(64) float staged[tile_floats];
+  alignas(cache_line) float staged[tile_floats];
   for_each_tile(patch, tile_height, tile_width, [&](const Patch& tile, auto row, auto column) {
     kernels.transpose(corner(block, column, row), tile.columns, tile.rows, {staged, tile.columns});
     kernels.store(tensor, tile, {staged, tile.columns});
@@ -137,8 +138,9 @@ Walk::Walk(const TensorSpec& spec, const Dims& dims, const Dims& axes) {
       levels_ = 1;
       return;
     }
-    if (spec.dims[axis] != dims[axis])
+    if (spec.dims[axis] != dims[axis]) {
       append({.extent = dims[axis] / spec.dims[axis], .stride = 0});
+    }
     append({.extent = spec.dims[axis], .stride = spec.strides[axis]});
   }
   if (levels_ == 0) level_[levels_++] = {.extent = 1, .stride = 1};

@@ -166,7 +166,7 @@ HWY_INLINE Vector pow(Vector x, float power) {
   }
   const Vector magnitude = pow_of_magnitude(hn::Abs(x), power);
   if (!whole) {
-    const auto no_root = hn::And(x<splat(0), x> splat(-infinity));
+    const auto no_root = hn::And(hn::Lt(x, splat(0)), hn::Gt(x, splat(-infinity)));
     return hn::IfThenElse(no_root, splat(not_a_number), magnitude);
   }
   const bool odd = std::abs(power) < 0x1p24F && int(power) % 2 != 0;

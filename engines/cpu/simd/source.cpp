@@ -2,11 +2,15 @@
 
 #include <limits>
 
+#include "engines/cpu/simd/tasks.hpp"
+
 namespace keirin::engines {
 namespace {
 
 /// Scales and zero points that cannot be read where they lie are loaded this many at a time.
 constexpr std::int64_t buffer_floats = 2048;
+/// Shorter groups would make the pieces too small to repay a call.
+constexpr std::int64_t fewest_group_rows = 4;
 
 /// The grid of whichever of two roles belongs to the operand, if the problem has it.
 std::optional<SlotGrid> companion(const Problem& problem, int slot, Role of_x, Role of_w,
@@ -42,7 +46,8 @@ void Source::load(const Arguments& arguments, const Rect& rect, Block block) con
     width = within_group(groups.columns(), rect.column + column, width, max_lanes);
     const std::int64_t most_rows = buffer_floats / std::max<std::int64_t>(width, max_lanes);
     for (std::int64_t row = 0, height = 0; row < rect.rows; row += height) {
-      height = within_group(groups.rows(), rect.row + row, std::min(rect.rows - row, most_rows), 4);
+      height = within_group(groups.rows(), rect.row + row, std::min(rect.rows - row, most_rows),
+                            fewest_group_rows);
       dequantize(arguments, {rect.row + row, height, rect.column + column, width},
                  {block.row(row) + column, block.pitch});
     }
@@ -57,8 +62,8 @@ ConstBlock Source::view(const Arguments& arguments, const Rect& rect, float* buf
 
 void Source::dequantize(const Arguments& arguments, const Rect& rect, Block block) const {
   constexpr float infinity = std::numeric_limits<float>::infinity();
-  alignas(64) float zero_points[buffer_floats];
-  alignas(64) float scales[buffer_floats];
+  alignas(cache_line) float zero_points[buffer_floats];
+  alignas(cache_line) float scales[buffer_floats];
   PassCall call = {
       {Spread{block.data, block.pitch}}, block, rect.rows, rect.columns, -infinity, infinity};
   Spread* next = &call.inputs[1];

@@ -38,8 +38,11 @@ InstructionSet with_host_dot_products(Target target) {
   std::array<std::uint32_t, 4> more{};
   hwy::x86::Cpuid(7, 0, features.data());
   if (features[0] >= 1) hwy::x86::Cpuid(7, 1, more.data());
-  if (target == Target::avx512) return {target, IsBitSet(features[2], 11), IsBitSet(more[0], 5)};
-  if (target == Target::avx2) return {target, IsBitSet(more[0], 4)};
+  const bool avx512_vnni = IsBitSet(features[2], 11);
+  const bool avx512_bf16 = IsBitSet(more[0], 5);
+  const bool avx_vnni = IsBitSet(more[0], 4);
+  if (target == Target::avx512) return {target, avx512_vnni, avx512_bf16};
+  if (target == Target::avx2) return {target, avx_vnni};
 #endif
   return {target};
 }

@@ -4,8 +4,8 @@
 #define HWY_TARGET_INCLUDE "engines/cpu/softmax/kernels.cpp"
 #include <hwy/foreach_target.h>
 
-#include "engines/cpu/simd/lines-inl.h"
 #include "engines/cpu/simd/math-inl.h"
+#include "engines/cpu/sweep/lines-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
@@ -109,10 +109,9 @@ void gradient(const TileShape& tile, ConstBlock y, ConstBlock dy, bool log, Bloc
   });
 }
 
-SoftmaxKernels kernels() {
-  return {find_maximum,   keep_maximum, exponentiate, keep_reciprocal, scale,   sum_exponentials,
-          keep_logarithm, subtract,     sum_gradient, keep_sum,        gradient};
-}
+constexpr SoftmaxKernels softmax_table = {
+    find_maximum,   keep_maximum, exponentiate, keep_reciprocal, scale,   sum_exponentials,
+    keep_logarithm, subtract,     sum_gradient, keep_sum,        gradient};
 
 }  // namespace
 }  // namespace keirin::engines::HWY_NAMESPACE
@@ -121,7 +120,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace keirin::engines {
 
-SoftmaxKernels softmax_kernels(InstructionSet set) { return KEIRIN_DISPATCH(set, kernels)(); }
+const SoftmaxKernels& softmax_kernels(InstructionSet set) {
+  return *KEIRIN_DISPATCH(set, softmax_table);
+}
 
 }  // namespace keirin::engines
 #endif

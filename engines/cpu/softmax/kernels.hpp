@@ -2,7 +2,7 @@
 // set its lines' values from their totals.
 #pragma once
 
-#include "engines/cpu/simd/sweep.hpp"
+#include "engines/cpu/sweep/sweep.hpp"
 
 namespace keirin::engines {
 
@@ -32,6 +32,6 @@ struct SoftmaxKernels {
   void (*gradient)(const TileShape& tile, ConstBlock y, ConstBlock dy, bool log, Block dx);
 };
 
-SoftmaxKernels softmax_kernels(InstructionSet set);
+const SoftmaxKernels& softmax_kernels(InstructionSet set);
 
 }  // namespace keirin::engines

@@ -47,7 +47,7 @@ class SoftmaxSweep final : public Sweep {
   SoftmaxForm form_;
   SlotGrid x_;
   Epilogue epilogue_;
-  SoftmaxKernels kernels_;
+  const SoftmaxKernels& kernels_;
 };
 
 class SoftmaxGradientSweep final : public Sweep {
@@ -69,7 +69,7 @@ class SoftmaxGradientSweep final : public Sweep {
   void visit(int stage, Tile& tile) const override {
     const ConstBlock y = tile.view(y_, 0);
     const ConstBlock dy = tile.view(dy_, 1);
-    if (stage == 0) return kernels_.sum_gradient(tile, y, dy, log_);
+    if (stages()[stage] == Fold::sum) return kernels_.sum_gradient(tile, y, dy, log_);
     const Block dx = tile.output(epilogue_);
     kernels_.gradient(tile, y, dy, log_, dx);
     tile.finish(epilogue_, dx);
@@ -83,16 +83,16 @@ class SoftmaxGradientSweep final : public Sweep {
   SlotGrid y_;
   SlotGrid dy_;
   Epilogue epilogue_;
-  SoftmaxKernels kernels_;
+  const SoftmaxKernels& kernels_;
 };
 
 }  // namespace
 
-Engine softmax_sweep() {
+Engine cpu_softmax() {
   return sweep_engine<SoftmaxSweep>("cpu.softmax", OpKind::softmax, {Role::x, Role::extra});
 }
 
-Engine softmax_gradient_sweep() {
+Engine cpu_softmax_gradient() {
   return sweep_engine<SoftmaxGradientSweep>("cpu.softmax_gradient", OpKind::softmax_gradient,
                                             {Role::y, Role::dy, Role::extra});
 }

@@ -14,7 +14,7 @@
 #endif
 
 #include "engines/cpu/simd/lanes-inl.h"
-#include "engines/cpu/simd/sweep.hpp"
+#include "engines/cpu/sweep/sweep.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {

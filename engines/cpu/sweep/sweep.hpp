@@ -9,6 +9,7 @@
 #include <keirin/needs.hpp>
 #include <limits>
 
+#include "engines/cpu/gemm/prepared.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
 #include "engines/cpu/simd/tasks.hpp"
 
@@ -139,17 +140,12 @@ class Sweep {
 /// `workspace(threads)` and `run(context)`.
 template <class Algorithm>
 Engine sweep_engine(const std::string& name, OpKind op, const std::vector<Role>& in_place) {
-  using Handle = std::shared_ptr<const Algorithm>;
-  const auto configs = [](const Request& request) -> Result<std::vector<Config>> {
-    const Handle algorithm =
-        std::make_shared<Algorithm>(request.problem, instruction_set_of(request.device));
+  const auto configs = [](const Request& request) {
+    const auto algorithm =
+        std::make_shared<const Algorithm>(request.problem, instruction_set_of(request.device));
+    const Kernel kernel{[algorithm](const Context& context) { algorithm->run(context); }};
     return std::vector<Config>{
-        {.workspace = algorithm->workspace(request.threads), .detail = algorithm}};
-  };
-  const auto build = [](const Request& /*request*/, const Config& config) -> Kernel {
-    return {.run = [algorithm = std::any_cast<Handle>(config.detail)](const Context& context) {
-      algorithm->run(context);
-    }};
+        {.workspace = algorithm->workspace(request.threads), .detail = kernel}};
   };
   return {.name = name,
           .ops = {op},
@@ -157,7 +153,7 @@ Engine sweep_engine(const std::string& name, OpKind op, const std::vector<Role>&
           .needs = {needs::single_precision()},
           .priority = {{.priority = 50}},
           .configs = configs,
-          .build = build};
+          .build = take_prepared};
 }
 
 }  // namespace keirin::engines

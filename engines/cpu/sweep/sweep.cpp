@@ -1,4 +1,4 @@
-#include "engines/cpu/simd/sweep.hpp"
+#include "engines/cpu/sweep/sweep.hpp"
 
 #include <bit>
 #include <cmath>

@@ -1,10 +1,10 @@
 // A run of outputs whose taps are alike is folded by one call for each group of taps. A window of
 // more taps than a group holds goes on from what the group before it stored.
-#include "engines/cpu/filter/sweep.hpp"
+#include "engines/cpu/filter/axis_sweep.hpp"
 
 #include <limits>
 
-#include "engines/cpu/filter/gather.hpp"
+#include "engines/cpu/filter/row_gather.hpp"
 
 namespace keirin::engines::filter {
 namespace {
@@ -12,14 +12,16 @@ namespace {
 void fold(const FoldKernels& kernels, Group& group, std::int64_t channels) {
   // Overlapping vectors would add some channels' taps twice to a sum that is resumed.
   const bool overlaps = !group.resumes && channels >= kernels.lanes;
-  group.channels = {0, overlaps ? channels : channels & -kernels.lanes};
-  if (group.channels.size() > 0)
+  const std::int64_t whole_vectors = channels & -kernels.lanes;  // The lanes are a power of two.
+  group.channels = {0, overlaps ? channels : whole_vectors};
+  if (group.channels.size() > 0) {
     (group.resumes ? kernels.resumed : kernels.first[group.count - 1])(group);
+  }
   group.channels = {group.channels.end, channels};
   if (group.channels.size() > 0) kernels.ragged(group);
 }
 
-void fill_without_taps(const Sweep& sweep, const Group& group) {
+void fill_without_taps(const AxisSweep& sweep, const Group& group) {
   const Type type = sweep.kernels->output_type;
   for (std::int64_t line = 0; line < group.lines.times; ++line) {
     for (std::int64_t repeat = 0; repeat < group.run.times; ++repeat) {
@@ -39,7 +41,7 @@ void fill_without_taps(const Sweep& sweep, const Group& group) {
   }
 }
 
-void fold_run(const Sweep& sweep, const Taps& taps, Group& group) {
+void fold_run(const AxisSweep& sweep, const Taps& taps, Group& group) {
   const AxisFilter& filter = *sweep.filter;
   std::int64_t left = taps.count * std::ssize(sweep.sources);
   if (left == 0) return fill_without_taps(sweep, group);
@@ -67,7 +69,7 @@ void fold_run(const Sweep& sweep, const Taps& taps, Group& group) {
 
 }  // namespace
 
-void run(const Sweep& sweep) {
+void run(const AxisSweep& sweep) {
   if (sweep.gather) return sweep.gather->run(sweep);
   const AxisFilter& filter = *sweep.filter;
   const auto [begin, end] = sweep.outputs;

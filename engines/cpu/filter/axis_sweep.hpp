@@ -20,13 +20,13 @@ struct SourceLine {
   float label = 0;
 };
 
-class Gather;
+class RowGather;
 
-struct Sweep {
+struct AxisSweep {
   static constexpr std::array<SourceLine, 1> one_line{};
 
   const FoldKernels* kernels = nullptr;
-  const Gather* gather = nullptr;  ///< If there is one, it takes the kernels' place.
+  const RowGather* gather = nullptr;  ///< If there is one, it takes the kernels' place.
   const AxisFilter* filter = nullptr;
   Range outputs = {};            ///< The output lines start at the first of these,
   std::int64_t first_input = 0;  ///< and the input lines here.
@@ -45,6 +45,6 @@ struct Sweep {
   float divisor = 1;
 };
 
-void run(const Sweep& sweep);
+void run(const AxisSweep& sweep);
 
 }  // namespace keirin::engines::filter

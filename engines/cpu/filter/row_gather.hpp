@@ -2,7 +2,7 @@
 // vectors lie along the row instead, and gather their taps by a table.
 #pragma once
 
-#include "engines/cpu/filter/sweep.hpp"
+#include "engines/cpu/filter/axis_sweep.hpp"
 
 namespace keirin::engines::filter {
 
@@ -15,17 +15,17 @@ struct GatherTables {
   std::vector<float> divisors;  ///< The same for all taps.
 };
 
-class Gather {
+class RowGather {
  public:
   /// For `blend`, `average` and `max`.
-  Gather(const AxisFilter& filter, Fold fold, std::int64_t channels, InstructionSet set);
+  RowGather(const AxisFilter& filter, Fold fold, std::int64_t channels, InstructionSet set);
 
   /// The sweep's lines are floats without gaps.
-  void run(const Sweep& sweep) const { kernel_(sweep, tables_); }
+  void run(const AxisSweep& sweep) const { kernel_(sweep, tables_); }
 
  private:
   GatherTables tables_;
-  void (*kernel_)(const Sweep&, const GatherTables&);
+  void (*kernel_)(const AxisSweep&, const GatherTables&);
 };
 
 }  // namespace keirin::engines::filter

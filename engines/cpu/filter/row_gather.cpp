@@ -1,9 +1,9 @@
-#include "engines/cpu/filter/gather.hpp"
+#include "engines/cpu/filter/row_gather.hpp"
 
 #include <limits>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engines/cpu/filter/gather.cpp"
+#define HWY_TARGET_INCLUDE "engines/cpu/filter/row_gather.cpp"
 #include <hwy/foreach_target.h>
 
 #include "engines/cpu/simd/lanes-inl.h"
@@ -15,7 +15,7 @@ namespace {
 using namespace engines::HWY_NAMESPACE;
 
 template <bool sums>
-void gather_rows(const Sweep& sweep, const GatherTables& tables) {
+void gather_rows(const AxisSweep& sweep, const GatherTables& tables) {
   const std::int64_t first = sweep.outputs.begin * sweep.channels;
   const IntVector origin =
       hn::Set(ints, static_cast<std::int32_t>(sweep.first_input * sweep.channels));
@@ -44,10 +44,10 @@ void gather_rows(const Sweep& sweep, const GatherTables& tables) {
   }
 }
 
-void gather_sums(const Sweep& sweep, const GatherTables& tables) {
+void gather_sums(const AxisSweep& sweep, const GatherTables& tables) {
   gather_rows<true>(sweep, tables);
 }
-void gather_maxima(const Sweep& sweep, const GatherTables& tables) {
+void gather_maxima(const AxisSweep& sweep, const GatherTables& tables) {
   gather_rows<false>(sweep, tables);
 }
 
@@ -58,7 +58,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace keirin::engines::filter {
 
-Gather::Gather(const AxisFilter& filter, Fold fold, std::int64_t channels, InstructionSet set)
+RowGather::RowGather(const AxisFilter& filter, Fold fold, std::int64_t channels, InstructionSet set)
     : kernel_(fold == Fold::max ? KEIRIN_DISPATCH(set, gather_maxima)
                                 : KEIRIN_DISPATCH(set, gather_sums)) {
   const std::int64_t taps = std::max<std::int64_t>(1, filter.most_taps());
