@@ -11,6 +11,7 @@
 #include "engines/cpu/attention/head_factor.hpp"
 #include "engines/cpu/attention/scores.hpp"
 #include "engines/cpu/gemm/prepared.hpp"
+#include "engines/cpu/simd/at_most.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
 
 namespace keirin::engines {
@@ -200,21 +201,21 @@ Engine forward_engine(std::string name, bool streams, int priority) {
           .build = take_prepared};
 }
 
-std::int64_t rows_per_key_head(const Request& request) {
-  const Dims& query = request.problem[Role::query].dims;
-  return query[1] / std::max<std::int64_t>(1, request.problem[Role::key].dims[1]) * query[2];
+std::int64_t rows_per_key_head(const Problem& problem) {
+  const Dims& query = problem[Role::query].dims;
+  return query[1] / std::max<std::int64_t>(1, problem[Role::key].dims[1]) * query[2];
 }
 
 }  // namespace
 
-Engine cpu_attention_tiled() { return forward_engine("cpu.attention.tiled", false, 50); }
+Engine cpu_attention_tiled() {
+  return forward_engine("cpu.attention.tiled", /*streams=*/false, 50);
+}
 
 Engine cpu_attention_streamed() {
-  Engine engine = forward_engine("cpu.attention.streamed", true, 60);
+  Engine engine = forward_engine("cpu.attention.streamed", /*streams=*/true, 60);
   engine.needs.push_back(
-      {"at most " + std::to_string(most_streamed_rows) + " queries for each key head",
-       [](const Request& request) { return rows_per_key_head(request) <= most_streamed_rows; },
-       [](const Request& request) { return std::to_string(rows_per_key_head(request)); }});
+      at_most(most_streamed_rows, "queries for each key head", rows_per_key_head));
   for (const Role role : {Role::key, Role::value}) {
     engine.needs.push_back(needs::type(role, {f32, bf16, f16}));
     engine.needs.push_back(

@@ -1,5 +1,7 @@
 #include "engines/cpu/gemm/quantization.hpp"
 
+#include "engines/cpu/simd/at_most.hpp"
+
 namespace keirin::engines {
 
 void hoist_scale(Problem& problem, Role role, const Dims& result_axes) {
@@ -27,12 +29,11 @@ void hoist_scale(Problem& problem, Role role, const Dims& result_axes) {
 }
 
 Need room_for_scales() {
-  const auto steps = [](const Problem& problem) {
-    return std::ssize(problem.epilogue) + problem.has(Role::x_scale) + problem.has(Role::w_scale);
-  };
-  return {"at most " + std::to_string(max_epilogue_steps) + " epilogue steps and scales",
-          [=](const Request& request) { return steps(request.problem) <= max_epilogue_steps; },
-          [=](const Request& request) { return std::to_string(steps(request.problem)); }};
+  return at_most(max_epilogue_steps, "epilogue steps and scales",
+                 [](const Problem& problem) -> std::int64_t {
+                   return std::ssize(problem.epilogue) + problem.has(Role::x_scale) +
+                          problem.has(Role::w_scale);
+                 });
 }
 
 std::vector<Role> weight_roles(const Problem& problem) {

@@ -7,6 +7,7 @@
 #include "engines/cpu/gemm/quantization.hpp"
 #include "engines/cpu/matmul/dot_kernels.hpp"
 #include "engines/cpu/matmul/thin_product.hpp"
+#include "engines/cpu/simd/at_most.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -85,12 +86,7 @@ class DotProducts : public ThinProduct {
   DotKernel kernel_;
 };
 
-Need thin() {
-  const auto side = [](const Request& request) { return Oriented(request.problem).matrices.rows; };
-  return {"at most " + std::to_string(most_rows) + " rows or columns",
-          [=](const Request& request) { return side(request) <= most_rows; },
-          [=](const Request& request) { return std::to_string(side(request)); }};
-}
+std::int64_t shorter_side(const Problem& matmul) { return Oriented(matmul).matrices.rows; }
 
 bool has_few_columns(const Request& request) {
   const Oriented product(request.problem);
@@ -116,7 +112,7 @@ Engine cpu_matmul_dots() {
       .ops = {OpKind::matmul},
       .in_place = {Role::extra},
       .needs = {needs::single_precision(), needs::type(Role::x, {f32, bf16, f16}),
-                room_for_scales(), thin()},
+                room_for_scales(), at_most(most_rows, "rows or columns", shorter_side)},
       .priority = {{"few columns", has_few_columns, 60},
                    {"few rows, changing transposed weights", has_changing_transposed_weights, 60},
                    {.priority = 30}},
