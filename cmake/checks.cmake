@@ -19,8 +19,10 @@ if(KEIRIN_CHECK STREQUAL "asan")
   target_compile_options(keirin PRIVATE -O1)
   # Checks inlined at each access of an unrolled kernel take three times as long to compile, and
   # the address sanitizer sees the bad pointers that these would.
+  set(lighter -fno-sanitize=alignment,function,null,object-size,pointer-overflow,vptr
+              -fsanitize-address-outline-instrumentation)
   file(GLOB_RECURSE kernels engines/cpu/*.cpp)
-  set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS
-               -fno-sanitize=alignment,function,null,object-size,pointer-overflow,vptr
-               -fsanitize-address-outline-instrumentation)
+  set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS ${lighter})
+  # A misaligned vector is a fault on a GPU, so its kernels keep that check.
+  target_compile_options(host_gpu PRIVATE -O1 ${lighter} -fsanitize=alignment)
 endif()

@@ -247,7 +247,9 @@ TEST(CpuContraction, PadsWithTheZeroPointInEveryArithmetic) {
       EXPECT_EQ(outcome[y], expected) << outcome.tag;
       tags += outcome.tag;
     }
-    EXPECT_THAT(tags, HasSubstr("byte_quads"));
+    // A build for AVX2 and up lacks the portable target, which emulates the dot product.
+    const bool emulates = cpu_instruction_sets().back() == "portable";
+    EXPECT_THAT(tags, HasSubstr(emulates ? "byte_quads" : "s16_pairs"));
   }
 }
 

@@ -28,3 +28,7 @@ endforeach()
 add_custom_command(OUTPUT fuzzer COMMAND ${compiler} ${objects} ${libraries} -o fuzzer
                    DEPENDS ${objects} keirin_commands keirin_archive VERBATIM)
 add_custom_target(keirin_fuzzer DEPENDS fuzzer)
+
+# For clang-tidy, which does not see custom commands.
+add_library(fuzzer_entry OBJECT EXCLUDE_FROM_ALL fuzzer.cpp)
+target_link_libraries(fuzzer_entry PRIVATE keirin_commands)
