@@ -54,7 +54,7 @@ resnet50() {
 export -f in_parts resnet50
 export jobs keirin
 
-conformance=("$build/tests/conformance_tests" "--gtest_filter=-*OnTheHost*")
+conformance=("$build/tests/conformance_tests" "--gtest_filter=-*SameBitsOnAnyThreads/*")
 export KEIRIN_TEST_GPU=cuda
 stage "streams, graphs, threads and planning" 60 bash -c 'in_parts "$@"' - $build/tests/cuda_tests
 KEIRIN_TEST_COUNT=20 stage conformance 100 bash -c 'in_parts "$@"' - "${conformance[@]}"

@@ -74,7 +74,7 @@ Config config_named(const Candidate& candidate) {
 TEST_F(WithAProfile, EveryLayerOfResNet50HasManyCandidatesThatTheirTagsRebuild) {
   const cli::Batch batch =
       cli::read_batch({"--conv", "--dir=FWD_D,BWD_D,BWD_W", "--dt=f16", "--stag=axb", "--dtag=axb",
-                       "--mb=32", "--batch=" SOURCE_FOLDER "/workloads/resnet50"},
+                       "--mb=32", std::string("--batch=") + SOURCE_FOLDER + "/workloads/resnet50"},
                       cli::drivers());
   ASSERT_EQ(batch.cases.size(), 3 * 23U);
   for (const cli::Case& given : batch.cases) {

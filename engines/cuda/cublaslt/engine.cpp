@@ -66,7 +66,8 @@ cublasLtMatmulDescOpaque_t describe_product(const Gemm& gemm, bool tf32, const v
   KEIRIN_CUBLASLT(cublasLtMatmulDescInit_internal, &product, sizeof product, arithmetic,
                   is_double ? CUDA_R_64F : CUDA_R_32F);
   const auto set = [&](cublasLtMatmulDescAttributes_t name, const auto& value) {
-    KEIRIN_CUBLASLT(cublasLtMatmulDescSetAttribute, &product, name, &value, sizeof value);
+    KEIRIN_CUBLASLT(cublasLtMatmulDescSetAttribute, &product, name,
+                    static_cast<const void*>(&value), sizeof value);
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, gemm.a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   set(CUBLASLT_MATMUL_DESC_TRANSB, gemm.b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);

@@ -77,8 +77,8 @@ std::vector<Descriptor> Descriptor::parts(Attribute::Name name, Kind kind,
                                           std::int64_t most) const {
   std::vector<Descriptor> parts;
   while (std::ssize(parts) < most) parts.push_back(Descriptor({handle_}, kind));
-  const std::int64_t count =
-      read_into(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most, handles_of(parts).data());
+  const std::int64_t count = read_into(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, most,
+                                       static_cast<void*>(handles_of(parts).data()));
   parts.erase(parts.begin() + std::min(count, most), parts.end());
   return parts;
 }

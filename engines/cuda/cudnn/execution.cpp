@@ -63,9 +63,10 @@ class Execution {
     KEIRIN_CUDNN(cudnnBackendSetAttribute, pack, CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS,
                  CUDNN_TYPE_INT64, std::ssize(uids_), uids_.data());
     KEIRIN_CUDNN(cudnnBackendSetAttribute, pack, CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS,
-                 CUDNN_TYPE_VOID_PTR, std::ssize(uids_), addresses.data());
+                 CUDNN_TYPE_VOID_PTR, std::ssize(uids_),
+                 static_cast<const void*>(addresses.data()));
     KEIRIN_CUDNN(cudnnBackendSetAttribute, pack, CUDNN_ATTR_VARIANT_PACK_WORKSPACE,
-                 CUDNN_TYPE_VOID_PTR, 1, &workspace);
+                 CUDNN_TYPE_VOID_PTR, 1, static_cast<const void*>(&workspace));
     KEIRIN_CUDNN(cudnnBackendFinalize, pack);
     cudnnContext* const handle = handles_->of_this_thread();
     KEIRIN_CUDNN(cudnnSetStream, handle, static_cast<cudaStream_t>(context.stream));

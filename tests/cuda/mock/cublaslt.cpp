@@ -21,7 +21,8 @@ template <class Value>
 Value read(const auto& get, auto descriptor, auto name) {
   Value value{};
   std::size_t written = 0;
-  require(get(descriptor, name, &value, sizeof value, &written) == CUBLAS_STATUS_SUCCESS,
+  require(get(descriptor, name, static_cast<void*>(&value), sizeof value, &written) ==
+              CUBLAS_STATUS_SUCCESS,
           "cuBLASLt cannot read a descriptor");
   return value;
 }
