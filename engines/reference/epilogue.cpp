@@ -78,18 +78,23 @@ class Epilogue {
   }
 
   /// How far from `value` the result gets as the arguments from `moved` on go to the ends of their
-  /// tolerances, and to where a function can jump between those: at zero, and at its other
-  /// argument. So kinks and steps need no rules of their own.
+  /// tolerances, and to where a function can jump between those: at zero, at its other
+  /// argument, and at a whole number, as a power of a negative base does. So kinks and steps need
+  /// no rules of their own.
   double furthest(const Formula& formula, const StepArguments& arguments, Point point, double value,
                   std::size_t moved = 0) const {
     while (moved < arguments.size() && arguments[moved].tolerance == 0) ++moved;
     if (moved == arguments.size()) return distance(value, in_range(evaluate(formula, point)));
     const auto [middle, reach] = arguments[moved];
     if (!std::isfinite(reach)) return infinity;
+    // A wave has its crests between the probes, but it is never steeper than 1.
+    if (formula.function == Function::sin || formula.function == Function::cos)
+      return std::min(reach, 2.0);
     const double low = middle - reach;
     const double high = middle + reach;
     double most = 0;
-    for (const double probe : {low, middle, high, 0.0, arguments[moved == 0 ? 1 : 0].value}) {
+    for (const double probe :
+         {low, middle, high, 0.0, arguments[moved == 0 ? 1 : 0].value, std::round(middle)}) {
       if (!(low <= probe && probe <= high)) continue;
       point[moved] = probe;
       most = std::max(most, furthest(formula, arguments, point, value, moved + 1));

@@ -279,6 +279,17 @@ TEST(Matmul, AnUnusualEpilogueStaysFusedAndOffTheReference) {
 
 // Softmax and norms -----------------------------------------------------------------------------
 
+TEST(Pointwise, TheToleranceAllowsForACrestOrAWholeExponentWithinAnArgumentsError) {
+  Trial trial;
+  const auto large = trial.input("large", f32, {999}, uniform(1e7, 1e8));
+  trial.output("wave", pointwise({Function::sin}, {linear(large, 0.7)}));
+  const auto ten =
+      trial.input("one", f32, {1}, all_equal(1)) / trial.input("tenth", f32, {1}, all_equal(0.1));
+  trial.output("power",
+               pointwise({Function::power}, {trial.input("base", f32, {1}, all_equal(-2)), ten}));
+  EXPECT_EQ(trial.faults_of_every_candidate(), "");
+}
+
 TEST(Softmax, TheLogarithmSurvivesHugeEqualValues) {
   Trial trial;
   const auto x = trial.input("x", f32, {1, 3}, all_equal(-1e7));

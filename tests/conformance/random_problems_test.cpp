@@ -85,11 +85,12 @@ std::vector<Values> values_of(const Problem& problem, Dice& dice) {
 
 /// Weights and parameters are constants in some problems, and change in the others.
 void freeze_parameters(Problem& problem) {
-  const bool has_operation = problem.kind() != OpKind::pointwise;
+  // The planner would fold constant steps of these, and so never makes such a problem.
+  const bool folds_steps = problem.kind() == OpKind::pointwise || problem.kind() == OpKind::norm;
   for (auto& [role, spec, access] : problem.operands) {
     const bool is_data =
         role == Role::x || role == Role::dy || role == Role::y || role == Role::query;
-    const bool stays_fused = role != Role::extra || has_operation;
+    const bool stays_fused = role != Role::extra || !folds_steps;
     if (access != Access::read || is_data || !stays_fused) continue;
     access = Access::constant;
     spec.alignment = 0;
