@@ -25,6 +25,7 @@ def test_quantisation_rounds_ties_before_adding_the_zero_point(zero_point):
         ("y = Div(x, three)", lambda x: np.sign(x) * (abs(x) // 3)),
         ("y = Mod(x, three)", lambda x: x % 3),
         ("y = Neg(x)", lambda x: -x),
+        ("y = Relu(x)", lambda x: np.maximum(x, 0)),
         ("y = Clip(x, three)", lambda x: np.maximum(x, 3)),
         ("y = CumSum(x, zero)", np.cumsum),
         ("y = ReduceSum(x)", lambda x: [x.sum()]),
@@ -68,6 +69,24 @@ def test_relative_position_buckets_are_exact_at_their_edges():
     inputs = {"x": np.float32([15, 16, 31, 32, 63, 64, 127, 128])}
     y = run(text, inputs, eight=np.float32(8), widest=np.float32(np.log(16)))
     assert y.tolist() == [1, 2, 3, 4, 5, 6, 7, 8]
+
+
+def test_a_power_may_be_infinite():
+    text = "(float[3] x) => (float[3] y) { y = Pow(x, exponent) }"
+    y = run(text, {"x": np.float32([0.5, 1, 2])}, exponent=np.float32(np.inf))
+    assert y.tolist() == [0, 1, np.inf]
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize(("length", "k"), [(0, 0), (5, 0), (9, 1), (7, 7), (64, 16), (1100, 300)])
+def test_the_top_k_are_those_of_a_stable_sort_in_few_steps(length, k, largest):
+    x = np.round(4 * normal(2, length, 3))
+    x[abs(x) > 6] *= np.inf
+    text = f"(float[] x) => (int64[] y) {{ best, y = TopK<axis = 1, largest = {largest}>(x, k) }}"
+    model = kr.onnx.load(model_of(text, k=[k]))
+    expected = np.argsort(-x if largest else x, axis=1, stable=True)[:, :k]
+    np.testing.assert_array_equal(model({"x": x})["y"], expected)
+    assert len(model.plan({"x": x}).steps) < 300
 
 
 def test_a_scalar_of_higher_rank_broadcasts():

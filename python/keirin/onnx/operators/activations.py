@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -10,33 +11,45 @@ import keirin as kr
 from keirin import Function
 
 from ..builder import Builder
-from ..values import Array, Value, axis_in, dims_of
+from ..values import FLOATS, Array, Value, axis_in, dims_of
 from .reductions import first_extreme, positions_along
 from .registry import operator
 
+Activation = Callable[..., Value]
 
-def _plain(kind: str, function: Function, alpha: float = 0, beta: float = 0) -> None:
+
+def _plain(kind: str, function: Function, alpha: float = 0, beta: float = 0) -> Activation:
     @operator(kind)
     def activation(builder: Builder, x: kr.Tensor) -> Value:
         return builder.store(kr.pointwise(function, x, alpha=alpha, beta=beta), x.type)
 
+    return activation
 
-def _with_alpha(kind: str, function: Function, default: float) -> None:
+
+def _with_alpha(kind: str, function: Function, default: float) -> Activation:
     @operator(kind)
     def activation(builder: Builder, x: kr.Tensor, *, alpha: float = default) -> Value:
         return kr.pointwise(function, x, alpha=alpha)
+
+    return activation
 
 
 _plain("Erf", Function.erf)
 _plain("HardSwish", Function.hardswish, alpha=1 / 6, beta=0.5)
 _plain("Mish", Function.mish)
-_plain("Relu", Function.relu)
-_plain("Sigmoid", Function.logistic)
 _plain("Softplus", Function.soft_relu, alpha=1)
 _plain("Tanh", Function.tanh)
 _with_alpha("Elu", Function.elu, 1)
-_with_alpha("LeakyRelu", Function.relu, 0.01)
 _with_alpha("Swish", Function.swish, 1)
+leaky_relu = _with_alpha("LeakyRelu", Function.relu, 0.01)
+sigmoid = _plain("Sigmoid", Function.logistic)
+
+
+@operator("Relu")
+def relu(builder: Builder, x: kr.Tensor) -> Value:
+    if x.type in FLOATS:
+        return kr.relu(x)
+    return builder.store(builder.apply(Function.max, x, 0), x.type)
 
 
 @operator("Gelu")

@@ -12,7 +12,6 @@ from keirin import Function, ReduceMode
 
 from ..builder import Builder
 from ..values import FLOATS, WIDE_INTEGERS, Array, Ints, Value, along, axis_in, with_size
-from .indexing import gather_elements
 from .registry import operator
 
 Reduction = Callable[[kr.Tensor, list[int]], kr.Tensor]
@@ -124,27 +123,6 @@ def _position(kind: str, mode: ReduceMode) -> None:
 
 _position("ArgMax", ReduceMode.max)
 _position("ArgMin", ReduceMode.min)
-
-
-@operator("TopK")
-def top(
-    builder: Builder, x: kr.Tensor, k: Array, *, axis: int = -1, largest: int = 1, sorted: int = 1
-) -> list[Value]:
-    """Takes the extreme of what is left, k times."""
-    apply, axis = builder.apply, axis_in(axis, x.rank)
-    if not 0 < k.item() <= x.dims[axis]:
-        raise ValueError(f"axis {axis} of {list(x.dims)} has no top {k.item()}")
-    keys = kr.linear(x if x.type in FLOATS else kr.convert(x, kr.f32), 1 if largest else -1)
-    # Each element's position, or infinity once it is taken.
-    positions = builder.tensor(positions_along(x, axis))
-    picks = []
-    for _ in range(k.item()):
-        left = apply(Function.select, apply(Function.lt, positions, math.inf), keys, -math.inf)
-        picks.append(first_extreme(builder, left, ReduceMode.max, axis, positions))
-        is_picked = apply(Function.eq, positions, picks[-1])
-        positions = apply(Function.select, is_picked, math.inf, positions)
-    indices = kr.convert(kr.concat(picks, axis), kr.s64)
-    return [gather_elements(builder, x, indices, axis=axis), indices]
 
 
 def _running(kind: str, function: Function, on_arrays: np.ufunc) -> None:
