@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 Entry = TypeVar("Entry")
 
@@ -16,6 +18,10 @@ class Cache(Generic[Entry]):
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._entries: OrderedDict[Hashable, Entry] = OrderedDict()
+        self.renew_locks()
+        _CACHES.add(self)
+
+    def renew_locks(self) -> None:
         self._finding = threading.Lock()
         self._making = threading.Lock()
 
@@ -35,3 +41,15 @@ class Cache(Generic[Entry]):
                 if len(self._entries) > self._capacity:
                     self._entries.popitem(last=False)
         return entry
+
+
+_CACHES: weakref.WeakSet[Cache[Any]] = weakref.WeakSet()
+
+
+def _unlock_caches() -> None:
+    """A forked child lacks the threads that held their locks."""
+    for cache in _CACHES:
+        cache.renew_locks()
+
+
+os.register_at_fork(after_in_child=_unlock_caches)

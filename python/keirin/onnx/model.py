@@ -38,18 +38,21 @@ PACKING_SHARE = 1 / 8
 
 
 def load(
-    model: str | os.PathLike[str] | onnx.ModelProto,
+    model: str | os.PathLike[str] | bytes | onnx.ModelProto,
     runtime: kr.Runtime | None = None,
     **plan_options: Any,
 ) -> Model:
     """Reads a model. The options are those of `Runtime.plan`, and apply to each of its plans."""
-    if isinstance(model, onnx.ModelProto):
-        return Model(model, None, runtime or kr.Runtime(), plan_options)
-    try:
-        proto = onnx.load(model, load_external_data=False)
-    except DecodeError as error:
-        raise kr.Error(f"{os.fspath(model)} is not an ONNX model: {error}") from error
-    return Model(proto, Path(model), runtime or kr.Runtime(), plan_options)
+    path = None
+    if not isinstance(model, (bytes, onnx.ModelProto)):
+        path = Path(model)
+        model = path.read_bytes()
+    if isinstance(model, bytes):
+        try:
+            model = onnx.ModelProto.FromString(model)
+        except DecodeError as error:
+            raise kr.Error(f"{path or 'the data'} is not an ONNX model: {error}") from error
+    return Model(model, path, runtime or kr.Runtime(), plan_options)
 
 
 @dataclass(frozen=True)
@@ -182,6 +185,9 @@ def _dense_arrays(inputs: Inputs) -> dict[str, Array]:
         raise kr.Error(f"the inputs must be a dict of arrays by name, got {type(inputs).__name__}")
     arrays = {}
     for name, given in inputs.items():
-        array = np.asarray(given, order="C")
+        try:
+            array = np.asarray(given, order="C")
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise kr.Error(f'input "{name}" cannot be read as an array: {error}') from error
         arrays[name] = array if array.flags.aligned else array.copy()
     return arrays

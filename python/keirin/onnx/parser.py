@@ -12,11 +12,14 @@ import keirin as kr
 
 from .functions import inlined
 from .operators import OPERATORS, Operator
+from .ordering import in_order, label_of
 from .program import Node, Program
 from .values import FLOATS, ONNX_TYPES, Array
 from .weights import WeightReader
 
 STANDARD_DOMAINS = ("", "ai.onnx")
+# Older models load too, unless an operator that they use has since been dropped or redefined.
+OLDEST_OPSET = 11
 # In one of these, an error in the last bit of a value can grow to 1.
 ROUNDING = frozenset({"Cast", "Ceil", "Floor", "Round"})
 ARITHMETIC = frozenset({"Add", "Clip", "Div", "Log", "Max", "Min", "Mul", "Neg", "Sub", "Where"})
@@ -32,6 +35,8 @@ def parse(model: ModelProto, path: Path | None) -> Program:
     parser.check_operators(graph)
     if parser.unsupported:
         listed = ", ".join(sorted(parser.unsupported))
+        if opset < OLDEST_OPSET:
+            listed += f"; convert the model from opset {opset} to {OLDEST_OPSET} or later"
         raise kr.Error(f"unsupported operators: {listed}", kr.ErrorCode.unsupported)
     inputs = {each.name for each in model.graph.input}
     return parser.program(graph, parser.initializers(model.graph), inputs)
@@ -45,9 +50,9 @@ class _Parser:
 
     def check_operators(self, graph: GraphProto) -> None:
         for node in graph.node:
-            kind = node.op_type
-            if node.domain not in STANDARD_DOMAINS:
-                self.unsupported.add(f"{node.domain}.{kind}")
+            kind = _kind_of(node)
+            if kind == "Resize" and self._opset < OLDEST_OPSET:
+                self.unsupported.add(kind)
             elif kind in OPERATORS:
                 unknown = {each.name for each in node.attribute} - OPERATORS[kind].keywords
                 self.unsupported.update(f"{kind} with attribute {name}" for name in unknown)
@@ -64,19 +69,20 @@ class _Parser:
 
     def program(self, graph: GraphProto, constants: dict[str, Array], outer: set[str]) -> Program:
         defined = {"", *outer, *constants}
-        rounded = _rounded_values(graph)
+        ordered = list(in_order(graph))
+        rounded = _rounded_values(ordered)
         nodes = []
-        for node in graph.node:
-            label = f'node "{node.name or "".join(node.output[:1])}" ({node.op_type})'
+        for node in ordered:
+            label = label_of(node)
             _check_defined(label, list(node.input), defined)
             attributes = {each.name: self._attribute(each, defined) for each in node.attribute}
             defined.update(node.output)
             if node.op_type == "Constant":
                 constants[node.output[0]] = _constant(label, attributes)
                 continue
-            operator = OPERATORS.get(node.op_type)
+            operator = OPERATORS.get(_kind_of(node))
             if operator:
-                attributes |= self._context(operator, node, rounded)
+                attributes = self._context(operator, node, rounded) | attributes
             outputs = [name or " omitted" for name in node.output]
             nodes.append(Node(label, operator, list(node.input), outputs, attributes))
         outputs = [each.name for each in graph.output]
@@ -103,10 +109,14 @@ class _Parser:
         return value.decode() if attribute.type == AttributeProto.STRING else value
 
 
-def _rounded_values(graph: GraphProto) -> set[str]:
+def _kind_of(node: NodeProto) -> str:
+    return node.op_type if node.domain in STANDARD_DOMAINS else f"{node.domain}.{node.op_type}"
+
+
+def _rounded_values(nodes: list[NodeProto]) -> set[str]:
     """Those that are rounded, at once or after further arithmetic."""
     rounded: set[str] = set()
-    for node in reversed(graph.node):
+    for node in reversed(nodes):
         to_float = any(a.name == "to" and ONNX_TYPES.get(a.i) in FLOATS for a in node.attribute)
         passes_on = (to_float or node.op_type in ARITHMETIC) and not rounded.isdisjoint(node.output)
         if passes_on or (node.op_type in ROUNDING and not to_float):
@@ -117,7 +127,7 @@ def _rounded_values(graph: GraphProto) -> set[str]:
 def _check_defined(reader: str, names: list[str], defined: set[str]) -> None:
     for name in names:
         if name not in defined:
-            raise kr.Error(f'{reader} reads "{name}", which nothing before it defines')
+            raise kr.Error(f'{reader} reads "{name}", which nothing defines')
 
 
 def _constant(label: str, attributes: dict[str, Any]) -> Array:

@@ -14,7 +14,7 @@ def normal(*dims, seed=0):
 
 def model_of(text, opset=18, **weights):
     """From ONNX's text form of a graph, which functions may follow."""
-    header = f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]>'
+    header = f'<ir_version: 10, opset_import: ["": {opset}, "local": 1, "com.microsoft": 1]>'
     model = onnx.parser.parse_model(f"{header} main {text}")
     for name, array in weights.items():
         model.graph.initializer.append(numpy_helper.from_array(np.asarray(array), name))

@@ -1,5 +1,8 @@
 """A model's inputs and outputs, and its plans for many shapes."""
 
+import os
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -28,6 +31,7 @@ def dense_layer(runtime=None):
         ({"x": np.ones((1, 64))}, 'input "x" must be float32, got float64'),
         ({"x": normal(2, 63)}, r'input "x" must be \[rows, 64\], got \[2, 63\]'),
         ({"x": normal(64)}, r'input "x" must be \[rows, 64\], got \[64\]'),
+        ({"x": [[1.0], []]}, 'input "x" cannot be read as an array'),
         ([normal(1, 64)], "a dict of arrays by name, got list"),
     ],
 )
@@ -97,6 +101,33 @@ def test_threads_may_call_with_any_shapes_at_once():
     with ThreadPoolExecutor(4) as pool:
         for x, outputs in zip(inputs, pool.map(lambda x: model({"x": x}), inputs)):
             np.testing.assert_allclose(outputs["y"], x @ WEIGHTS, atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_child_may_plan_although_another_thread_was_planning_at_the_fork():
+    planning, forked = threading.Event(), threading.Event()
+
+    def wait_for_the_fork(problem):
+        planning.set()
+        forked.wait()
+        return False
+
+    runtime, x = kr.Runtime(), normal(3, 64)
+    needs = {"nothing": wait_for_the_fork}
+    runtime.add_engine(kr.Engine("waiting", [kr.OpKind.matmul], pytest.fail, needs=needs))
+    model = dense_layer(runtime)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(model, {"x": normal(2, 64)})
+        assert planning.wait(60)
+        child = os.fork()
+        forked.set()
+        if child == 0:
+            try:
+                signal.alarm(60)
+                os._exit(int(not np.allclose(model({"x": x})["y"], x @ WEIGHTS, atol=1e-4)))
+            finally:
+                os._exit(1)
+    assert os.waitpid(child, 0)[1] == 0
 
 
 def test_packed_weights_outlive_the_eviction_of_their_plans():

@@ -58,6 +58,21 @@ def test_a_file_that_is_no_model_is_refused(tmp_path, content, reason):
         kr.onnx.load(tmp_path / "model.onnx")
 
 
+def test_a_model_may_be_given_as_bytes_or_have_any_extension(tmp_path):
+    data, expected = cnn().SerializeToString(), kr.onnx.load(cnn())(IMAGE)["scores"]
+    (tmp_path / "my mödel.json").write_bytes(data)
+    for source in (data, tmp_path / "my mödel.json"):
+        assert (kr.onnx.load(source)(IMAGE)["scores"] == expected).all()
+    with pytest.raises(kr.Error, match="the data is not an ONNX model"):
+        kr.onnx.load(data[:-9])
+
+
+def test_a_model_that_is_too_old_is_told_what_to_do():
+    model = model_of("(float[2] x) => (float[] y) { y = Resize(x, x) }", opset=10)
+    with pytest.raises(kr.Error, match="Resize; convert the model from opset 10 to 11 or later"):
+        kr.onnx.load(model)
+
+
 def test_all_unsupported_operators_are_listed_at_once():
     model = model_of("""(float[2, 2] x, bool which) => (float[] y) {
         a = Det(x)
@@ -77,6 +92,21 @@ def test_all_unsupported_operators_are_listed_at_once():
 def test_a_name_that_nothing_defines_is_refused():
     with pytest.raises(kr.Error, match=r'node "y" \(Add\) reads "z"'):
         kr.onnx.load(model_of("(float[2] x) => (float[2] y) { y = Add(x, z) }"))
+
+
+def test_nodes_may_come_before_what_they_read():
+    model = model_of("""(float[2] x, bool which) => (float[2] y) {
+        y = Add(chosen, magnitude)
+        chosen = If(which) <then_branch = yes () => (float[] y) { y = Neg(magnitude) },
+                            else_branch = no () => (float[] y) { y = Add(magnitude, x) }>
+        magnitude = Abs(x)
+    }""")
+    assert kr.onnx.load(model)({"x": np.float32([-1, 2]), "which": False})["y"].tolist() == [1, 6]
+
+
+def test_a_cycle_is_refused():
+    with pytest.raises(kr.Error, match=r'node "[yz]" \(\w+\) depends on its own result'):
+        kr.onnx.load(model_of("(float[2] x) => (float[2] y) { y = Add(x, z) z = Neg(y) }"))
 
 
 def test_local_functions_are_inlined_and_the_proto_is_left_alone():

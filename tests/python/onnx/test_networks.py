@@ -38,11 +38,14 @@ class Images(quantization.CalibrationDataReader):
         return next(self.left, None)
 
 
+@pytest.mark.parametrize("form", ["QDQ", "QOperator"])
 @pytest.mark.parametrize("activations", ["QUInt8", "QInt8"])
-def test_a_qdq_cnn_runs_on_integers_and_is_as_close_as_onnx_runtime(tmp_path, activations):
+def test_an_int8_cnn_runs_on_integers_and_is_as_close_as_onnx_runtime(tmp_path, activations, form):
     exact, path = saved(cnn(), tmp_path), tmp_path / "quantized.onnx"
-    type_ = quantization.QuantType[activations]
-    quantization.quantize_static(exact, path, Images(), per_channel=True, activation_type=type_)
+    type_, form = quantization.QuantType[activations], quantization.QuantFormat[form]
+    quantization.quantize_static(
+        exact, path, Images(), form, per_channel=True, activation_type=type_
+    )
     inputs = {"image": normal(8, 3, 32, 32)}
     model, expected = kr.onnx.load(path), peers.onnxruntime(exact, 1)(inputs)
     theirs = difference(peers.onnxruntime(path, 1)(inputs), expected)
@@ -53,6 +56,41 @@ def test_a_qdq_cnn_runs_on_integers_and_is_as_close_as_onnx_runtime(tmp_path, ac
     assert len(convolutions) == 3
     for problem in convolutions:
         assert {operand.spec.type for operand in problem.operands[:2]} <= {kr.u8, kr.s8}
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "QLinearAdd(a, wide, low, b, fine, high, wide, high)",
+        "QLinearMul(a, wide, low, b, fine, high, wide, high)",
+        "QLinearSigmoid(a, wide, high, fine, low)",
+        "QLinearLeakyRelu<alpha = 0.3>(a, wide, high, wide, low)",
+        "QLinearSoftmax<axis = -1, opset = 13>(a, fine, high, unit, zero)",
+        "QLinearGlobalAveragePool<channels_last = 0>(a, wide, low, wide, low)",
+        "QLinearAveragePool<kernel_shape = [3], pads = [1, 1]>(a, wide, low, wide, low)",
+        "QLinearConcat<axis = 1>(wide, high, a, wide, low, b, fine, high)",
+        "QLinearWhere(odd, a, wide, low, b, fine, high, wide, high)",
+        "QGemm<alpha = 0.01, transA = 1>(matrix, wide, high, matrix, fine, low, bias, wide, high)",
+    ],
+)
+def test_onnx_runtimes_own_quantised_operators_agree_within_a_step(tmp_path, node):
+    model = model_of(
+        f"""(uint8[2, 4, 6] a, uint8[2, 4, 6] b, uint8[4, 6] matrix) => (uint8[] y) {{
+            y = com.microsoft.{node}
+        }}""",
+        wide=np.float32(0.031),
+        fine=np.float32(0.013),
+        unit=np.float32(1 / 256),
+        zero=np.uint8(0),
+        low=np.uint8(41),
+        high=np.uint8(130),
+        odd=np.arange(6) % 2 == 1,
+        bias=np.arange(6, dtype=np.int32) * 20000,
+    )
+    a, b = np.random.default_rng(0).integers(0, 256, (2, 2, 4, 6), np.uint8)
+    inputs, path = {"a": a, "b": b, "matrix": a[0]}, saved(model, tmp_path)
+    ours, theirs = kr.onnx.load(path)(inputs)["y"], peers.onnxruntime(path, 1)(inputs)["y"]
+    np.testing.assert_allclose(ours.astype(int), theirs, rtol=0, atol=1)
 
 
 def test_dynamic_quantisation_agrees(tmp_path):

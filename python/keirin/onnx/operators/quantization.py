@@ -62,7 +62,7 @@ def dequantize(
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
-) -> Value:
+) -> kr.Tensor:
     y = _dequantized(builder, x, scale, zero_point, axis, block_size)
     return builder.store(y, TYPES[dtype_named(output_dtype)] if output_dtype else type_of(scale))
 

@@ -119,10 +119,7 @@ def resize(
     keep_aspect_ratio_policy: str = "stretch",
     mode: str = "nearest",
     nearest_mode: str = "round_prefer_floor",
-    opset: int,
 ) -> Value:
-    if opset < 11:
-        raise ValueError(f"opset {opset} is not supported")
     axes = [axis_in(axis, x.rank) for axis in axes or range(x.rank)]
     stretches = _stretches([x.dims[axis] for axis in axes], scales, sizes, keep_aspect_ratio_policy)
     kernel = Filter(mode, nearest_mode, cubic_coeff_a, bool(antialias), bool(exclude_outside))
