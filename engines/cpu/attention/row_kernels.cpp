@@ -85,7 +85,9 @@ void scale(float* values, std::int64_t count, float factor) {
   });
 }
 
-/// The tile's columns are `apart`, so that each goes on through memory in the next tile.
+/// The tile's columns are `apart`, so that each goes on through memory in the next tile. Keys are
+/// short, so the neighbouring ones that matmul's dot kernel takes would make one stream, which is
+/// slower from memory than four.
 template <class Codec, int height, int width>
 HWY_INLINE void dot_tile(const Dots& dots, std::int64_t row, std::int64_t column,
                          std::int64_t apart) {
