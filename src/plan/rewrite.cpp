@@ -6,6 +6,13 @@
 namespace keirin::detail {
 namespace {
 
+/// For a rule that adds arithmetic on constants or masks. That is done in f32, which would spoil a
+/// result in f64.
+template <Term (*rule)(Term)>
+Term unless_f64(Term term) {
+  return term.type() == f64 ? Term() : rule(term);
+}
+
 // A table for each sweep, in the order in which its rules are tried. Operations that the graph
 // spells out are recognised before fusion moves their parts.
 
@@ -18,9 +25,9 @@ constexpr std::array recognising = {
     on<Formula>(find_gated_unit),
     on<Formula>(find_norm),
     on<Reshape>(find_group_norm),
-    on<Formula>(absorb_into_norm),
+    on<Formula>(unless_f64<absorb_into_norm>),
     on<Formula>(find_softmax),
-    on<Operation>(find_attention),
+    on<Operation>(unless_f64<find_attention>),
     on<Operation>(share_key_heads),
     on<Operation>(absorb_padding),
     on<Operation>(flatten_channels_last),
@@ -31,16 +38,11 @@ constexpr std::array recognising = {
 };
 
 constexpr std::array fusing = {
-    on<Reshape, Transpose>(drop_identity),
-    on<Reshape, Transpose>(merge_views),
-    on<Operation>(read_stored_operands),
-    on<Operation>(spell_out_given_norm),
-    on<Formula>(negate_bias),
-    on<Formula>(merge_biases),
-    on<Formula>(scale_before_bias),
-    on<Formula>(scale_before_relu),
-    on<Formula>(scale_weights),
-    on<Convert>(requantize_sum),
+    on<Reshape, Transpose>(drop_identity),      on<Reshape, Transpose>(merge_views),
+    on<Operation>(read_stored_operands),        on<Operation>(unless_f64<spell_out_given_norm>),
+    on<Formula>(unless_f64<negate_bias>),       on<Formula>(unless_f64<merge_biases>),
+    on<Formula>(unless_f64<scale_before_bias>), on<Formula>(scale_before_relu),
+    on<Formula>(unless_f64<scale_weights>),     on<Convert>(requantize_sum),
     on<Formula, Convert>(compute_before_views),
 };
 

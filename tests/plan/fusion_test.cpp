@@ -6,6 +6,7 @@
 namespace keirin::test {
 namespace {
 
+using testing::ElementsAre;
 using testing::HasSubstr;
 
 class Fusion : public RulesTest {
@@ -15,6 +16,12 @@ class Fusion : public RulesTest {
     const Dims channels = {x.dims()[1]};
     return batch_norm(x, {weights(channels), weights(channels), 1e-3, weights(channels),
                           weights(channels, 0.5, 2)});
+  }
+
+  /// [1, 1], of type s32: the sum of so many products of 127 and 127.
+  Tensor integer_sum(std::int64_t terms) {
+    return matmul(trial.input("x", s8, {1, terms}, all_equal(127)),
+                  trial.constant("w", s8, {terms, 1}, all_equal(127)));
   }
 
   // The scales are powers of two, so that every order of the arithmetic gives the same bytes.
@@ -79,6 +86,18 @@ TEST_F(Fusion, OnlyConstantsAlongTheChannelsFoldAndOnlyIntoWideWeights) {
   EXPECT_EQ(planned({y() * weights({5})}), "conv mul");
   EXPECT_EQ(planned({weights({4, 1, 1}) - y()}), "conv sub");
   EXPECT_EQ(planned({y(bf16) * weights({4, 1, 1})}), "conv mul");
+}
+
+TEST_F(Fusion, ConstantsAreNotFoldedInF32ForAResultOf64Bits) {
+  constexpr double large = 0x1p40 + 1;
+  EXPECT_THAT(computed(integer_sum(1) - scalar(large, s64)), ElementsAre(127 * 127 - large));
+  EXPECT_THAT(computed(integer_sum(1) + scalar(large, s64) + scalar(2, s64)),
+              ElementsAre(127 * 127 + large + 2));
+
+  constexpr double small = 0x1p-30;
+  const auto one = [&] { return trial.input("x", f64, {1, 1}, all_equal(1)); };
+  EXPECT_THAT(computed(matmul(one(), reshape(scalar(1), {1, 1})) / scalar(3)), ElementsAre(1. / 3));
+  EXPECT_THAT(computed(layer_norm(one()) + scalar(1) + scalar(small)), ElementsAre(1 + small));
 }
 
 TEST_F(Fusion, EachOfTwoSummedConvolutionsKeepsItsBias) {

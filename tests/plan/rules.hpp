@@ -52,6 +52,14 @@ class RulesTest : public testing::Test {
     return outline_of(plan);
   }
 
+  /// The elements of a graph with this one output. Starts a new graph too.
+  std::vector<double> computed(const Tensor& value, const Filter& filter = {}) {
+    const Tensor output = trial.output(fresh_name(), value);
+    const Outcome outcome = trial.run(shared_runtime().plan(trial.graph, {filter}));
+    trial = {};
+    return outcome[output];
+  }
+
   Trial trial;
   std::optional<Layout> output_layout;
 
