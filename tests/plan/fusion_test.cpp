@@ -100,6 +100,14 @@ TEST_F(Fusion, ConstantsAreNotFoldedInF32ForAResultOf64Bits) {
   EXPECT_THAT(computed(layer_norm(one()) + scalar(1) + scalar(small)), ElementsAre(1 + small));
 }
 
+TEST_F(Fusion, AQuotientOfIntegersIsExact) {
+  for (const int divisor : {3, 7, 11, 13, 19, 23, 29, 41}) {
+    const int quotient = 4000 / divisor;
+    const Tensor dividend = integer_sum(1) + scalar(quotient * divisor - 127 * 127, s32);
+    EXPECT_THAT(computed(dividend / scalar(divisor, s32)), ElementsAre(quotient)) << divisor;
+  }
+}
+
 TEST_F(Fusion, EachOfTwoSummedConvolutionsKeepsItsBias) {
   const Tensor x = image();
   const auto branch = [&] { return conv(x, weights({4, 4, 1, 1}), {.bias = weights({4})}); };

@@ -108,6 +108,8 @@ Term scale_before_bias(Term term) {
   const ConstantStep step = scale_step(term);
   const Term sums = contraction_under_bias(step.x);
   if (sums == step.x || !is_per_channel(step.values, sums)) return {};
+  // Integer sums stay exact with their bias, and have no weights that could take the scale.
+  if (is_integer(sums.type())) return {};
   const Term bias = step.applied_to(shift_step(step.x).values);
   return computed({Function::add}, {step.applied_to(sums, term.type()), bias}, term.type());
 }
