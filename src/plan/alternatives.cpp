@@ -49,9 +49,16 @@ bool only_picks(const Problem& problem) {
          });
 }
 
+/// Whether exact sums of bytes go on into 64-bit arithmetic, which would show it if f32 held them.
+bool widens_integer_sums(const Problem& problem) {
+  return sums_plain_integers(problem) && has_wide_types(problem) &&
+         std::max(bits_of(problem[Role::x].type), bits_of(problem[Role::w].type)) <= bits_of(s8);
+}
+
 /// The type that holds what the operation computes, without rounding it.
 Type type_before_epilogue(const Problem& problem) {
   if (only_picks(problem)) return problem[Role::x].type;
+  if (widens_integer_sums(problem)) return s32;
   const bool is_double = std::ranges::any_of(problem.operands, [](const Operand& operand) {
     return operand.spec.type == f64 && operand.role != Role::extra && operand.role != Role::result;
   });
@@ -63,8 +70,8 @@ bool can_split_epilogue(const Problem& problem) {
   const Type type = problem[Role::result].type;
   if (!problem.epilogue.empty()) return true;
   // A mere conversion can be split off too, unless f32 would round integers on the way.
-  const bool is_exact = only_picks(problem) || !is_integer(problem.operands[0].spec.type);
   const Type before = type_before_epilogue(problem);
+  const bool is_exact = is_integer(before) || !is_integer(problem.operands[0].spec.type);
   const bool is_wide = std::max(bits_of(type), bits_of(before)) > bits_of(f32);
   return type != before && (bits_of(type) < bits_of(f32) || (is_wide && is_exact));
 }

@@ -14,12 +14,6 @@ namespace {
 /// A shorter program seldom repeats a problem, and would only pay for the keys.
 constexpr std::size_t fewest_steps_that_repeat = 8;
 
-bool has_wide_types(const Problem& problem) {
-  return std::ranges::any_of(problem.operands, [](const Operand& operand) {
-    return bits_of(operand.spec.type) > bits_of(f32);
-  });
-}
-
 }  // namespace
 
 std::string log_line(std::string_view event, const Candidate& candidate, int threads) {

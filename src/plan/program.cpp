@@ -23,6 +23,12 @@ bool writes_nothing(const Problem& problem) {
   });
 }
 
+bool has_wide_types(const Problem& problem) {
+  return std::ranges::any_of(problem.operands, [](const Operand& operand) {
+    return bits_of(operand.spec.type) > bits_of(f32);
+  });
+}
+
 int Program::add_buffer(const Buffer& buffer) {
   buffers.push_back(buffer);
   return static_cast<int>(buffers.size()) - 1;

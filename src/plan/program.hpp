@@ -51,6 +51,8 @@ struct Step {
 
 /// Whether all its outputs are empty, so that no kernel is run for it.
 bool writes_nothing(const Problem& problem);
+/// Whether an operand is f64 or s64.
+bool has_wide_types(const Problem& problem);
 
 /// An input or an output of the graph.
 struct Port {

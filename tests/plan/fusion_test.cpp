@@ -108,6 +108,13 @@ TEST_F(Fusion, AQuotientOfIntegersIsExact) {
   }
 }
 
+TEST_F(Fusion, AnIntegerSumThatIsSplitFromA64BitEpilogueStaysExact) {
+  constexpr std::int64_t terms = 1101;  // The sum is odd, and above 2^24.
+  EXPECT_THAT(computed(integer_sum(terms) + scalar(2, s64)), ElementsAre(127 * 127 * terms + 2));
+  EXPECT_THAT(computed(convert(integer_sum(terms), s64), {.exclude = {Note::reference}}),
+              ElementsAre(127 * 127 * terms));
+}
+
 TEST_F(Fusion, EachOfTwoSummedConvolutionsKeepsItsBias) {
   const Tensor x = image();
   const auto branch = [&] { return conv(x, weights({4, 4, 1, 1}), {.bias = weights({4})}); };
