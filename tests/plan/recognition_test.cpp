@@ -177,6 +177,16 @@ TEST_F(Recognition, AttentionWithASelectedMask) {
   EXPECT_THAT(selected(-3), Not(HasSubstr("attention")));
 }
 
+TEST_F(Recognition, NarrowMasksAreAddedAndScaledInTheScoresPrecision) {
+  const auto mask = [&](const std::string& name, int seed) {
+    return trial.input(name, bf16, {5, 5}, uniform(90, 100, seed));
+  };
+  EXPECT_THAT(planned({projected(softmax(scores() + mask("first", 1) + mask("second", 2)))}, 1e-3),
+              HasSubstr("attention"));
+  EXPECT_THAT(planned({projected(softmax(linear(scores() + mask("only", 1), 0.7)))}, 1e-3),
+              HasSubstr("attention"));
+}
+
 TEST_F(Recognition, HeadsRepeatedInARowAreNotCopied) {
   const auto repeated = [&](const Dims& distinct) {
     const auto spread = [&] {

@@ -11,6 +11,8 @@ namespace {
 constexpr int attention_rank = 4;
 /// In f32, a score that is added to this or less is lost, just as if it had been replaced.
 constexpr double absorbing_fill = -1e30;
+/// Of a mask that is scaled, or a sum of masks. It is stored, so a narrower type would round it.
+constexpr Type mask_type = f32;
 
 /// scale * product + mask.
 struct Scores {
@@ -68,13 +70,17 @@ std::optional<Scores> scores_of(Term term, int depth) {
     std::optional<Scores> scores = scores_of(step.x, depth - 1);
     if (!scores || !(step.factor > 0)) return std::nullopt;
     scores->scale *= step.factor;
-    if (scores->mask) scores->mask = scaled(scores->mask, step.factor);
+    if (scores->mask && step.factor != 1) {
+      scores->mask = computed({Function::linear, step.factor}, {scores->mask}, mask_type);
+    }
     return scores;
   }
   for (const auto& [unmasked, mask] : term.either_way(Function::add)) {
     std::optional<Scores> scores = scores_under_mask(term, unmasked, depth);
     if (!scores) continue;
-    scores->mask = scores->mask ? scores->mask + unbroadcast(mask) : unbroadcast(mask);
+    const Term added = unbroadcast(mask);
+    scores->mask =
+        scores->mask ? computed({Function::add}, {scores->mask, added}, mask_type) : added;
     return scores;
   }
   return std::nullopt;
