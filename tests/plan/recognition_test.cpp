@@ -211,6 +211,13 @@ TEST_F(Recognition, NearMissesOfAttention) {
               Not(HasSubstr("attention")));
 }
 
+TEST_F(Recognition, AGuardThatBroadcastsTheWeightsIsNotAttention) {
+  const Tensor p = softmax(matmul(input({1, 1, 5, 4}), input({1, 1, 4, 5})));
+  const Tensor wide =
+      select(pointwise({Function::ne}, {p, p}), broadcast(scalar(0), {2, 3, 5, 5}), p);
+  EXPECT_THAT(planned({matmul(wide, input({2, 3, 5, 4}))}), Not(HasSubstr("attention")));
+}
+
 TEST_F(Recognition, TheCacheTellsApartOnlyTheScalarsThatARuleTook) {
   const Runtime runtime;
   const auto misses = [&](double epsilon, double divisor) {

@@ -93,7 +93,8 @@ Term under_nan_guard(Term term) {
   const Term p = term[2];
   const bool guards = condition.under(Function::ne) == p && condition[1] == p &&
                       condition.is_private() && term[1].scalar() == 0;
-  return guards && p.readers() == 3 ? p : Term();
+  constexpr int guard_readers = 3;  // The comparison twice, and the selection.
+  return guards && p.readers() == guard_readers && p.dims() == term.dims() ? p : Term();
 }
 
 /// Attention gives zeros for a row that is all -inf, where a plain softmax gives NaN. This makes
