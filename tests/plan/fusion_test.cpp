@@ -163,6 +163,13 @@ TEST_F(Fusion, AQuantisedResidualBlockStaysInBytes) {
             "conv add | conv add | conv add clip round mul mul add add max");
 }
 
+TEST_F(Fusion, ASumOfVeryDifferentScalesSubtractsEachZeroPointFirst) {
+  const Tensor y = requantized(quantized_conv(dequantized_image()), 1, 100);
+  const Tensor bytes = trial.input("zeros", u8, y.dims(), all_equal(201), channels_last);
+  const Tensor zeros = dequantize(bytes, uniformly(1e7, 201));
+  planned({quantize(y + zeros, u8, uniformly(1, 7))}, 0);
+}
+
 TEST_F(Fusion, RoundingBeforeTheZeroPointStaysWhereTiesAreExact) {
   const auto rounded = [&](const Tensor& x, double scale) {
     const Tensor steps = of(Function::round, x / scalar(scale));

@@ -136,8 +136,13 @@ Term requantize_sum(Term term) {
     return sum[part].is_private() && ends_integer_contraction(parts[part].x);
   };
   if (!parts[0].x || !parts[1].x || (!can_join(0) && !can_join(1))) return {};
-  if (!can_join(0) || (can_join(1) && parts[1].x.follows(parts[0].x)))
+  // The zero points are subtracted last, so they must not be large enough to swamp the sum.
+  constexpr double greatest_ratio = 256;
+  const double scale = std::max(*parts[0].scale.scalar(), *parts[1].scale.scalar());
+  if (scale > greatest_ratio * *result.scale.scalar()) return {};
+  if (!can_join(0) || (can_join(1) && parts[1].x.follows(parts[0].x))) {
     std::swap(parts[0], parts[1]);
+  }
   parts[0].x = rounded_in_place(parts[0].x);
 
   // With each part's scale over the result's, all the zero points make one constant.
