@@ -4,6 +4,7 @@
 #include <cmath>
 #include <random>
 
+#include "tests/support/dice.hpp"
 #include "tests/support/engines.hpp"
 
 namespace keirin::test {
@@ -94,9 +95,12 @@ TEST_F(Concats, AnOutputThatAliasesAnInputIsNotWrittenEarly) {
 }
 
 TEST_F(Concats, GiveTheRightValuesAmongRandomViews) {
-  std::minstd_rand random(1);
-  for (int graph = 0; graph < 200 && !HasFailure(); ++graph) {
+  int graphs_with_parts_in_place = 0;
+  for (const std::uint64_t graph : seeds(200)) {
+    SCOPED_TRACE("seed " + std::to_string(graph));
+    std::mt19937 random(graph);
     trial = {};
+    std::size_t joined_parts = 0;
     std::vector<Tensor> values = {
         layer(image({2, 16, 2, 2}, graph % 2 ? channels_last : row_major))};
     for (int step = 0; step < 10; ++step) {
@@ -117,11 +121,16 @@ TEST_F(Concats, GiveTheRightValuesAmongRandomViews) {
                                   slice(x, axis, begin, dims[axis], 1 + step % 2),
                                   transpose(x, {0, 1, 3, 2}),
                                   reshape(x, {1, dims[1], dims[0] * dims[2], dims[3]})};
-      values.push_back(choices[random() % choices.size()]);
+      const std::size_t choice = random() % choices.size();
+      values.push_back(choices[choice]);
+      joined_parts += choice == 2 ? parts.size() : choice == 3 ? 2 : 0;
     }
     for (const Tensor& value : values) trial.output("", random() % 4 == 0 ? value : layer(value));
-    copied_parts();
+    const std::vector<int> copied = copied_parts();
+    if (HasFailure()) return;
+    graphs_with_parts_in_place += std::reduce(copied.begin(), copied.end(), 0U) < joined_parts;
   }
+  EXPECT_GT(graphs_with_parts_in_place, 0);
 }
 
 }  // namespace

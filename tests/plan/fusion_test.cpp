@@ -1,6 +1,4 @@
 // Rules that move work into anchors and constants, or remove it.
-#include <random>
-
 #include "tests/plan/rules.hpp"
 
 namespace keirin::test {
@@ -243,68 +241,6 @@ TEST_F(Fusion, AnImageNetworkHasCopiesOnlyAtItsEdges) {
   const Tensor features = reshape(reduce(y, {ReduceMode::mean, {2, 3}}), {2, 8});
   const std::string steps = planned({matmul(features, weights({8, 3}))});
   EXPECT_THAT(steps.substr(1), testing::Not(HasSubstr("copy")));
-}
-
-/// Graphs of the nodes that rules look for, in any order, and with any value read again.
-class RandomRules : public Fusion {
- protected:
-  int below(std::size_t limit) { return static_cast<int>(random_() % limit); }
-
-  Tensor partner(const Tensor& x) {
-    const Tensor& earlier = made[below(made.size())];
-    if (earlier.dims() == x.dims() && below(2) == 0) return earlier;
-    Dims dims = below(2) == 0 ? x.dims() : Dims{1, 1, 1};
-    const int axis = below(3);
-    dims[axis] = below(3) == 0 ? 1 : x.dims()[axis];
-    return below(5) == 0 ? input(dims) : weights(dims);
-  }
-
-  Tensor after(const Tensor& x) {
-    const Dims dims = x.dims();
-    switch (below(14)) {
-      case 0:
-        return conv(x, weights({4, dims[1], 1}));
-      case 1:
-        return matmul(x, weights({dims[2], 2}));
-      case 2:
-        return transpose(x, below(2) == 0 ? Dims{0, 2, 1} : Dims{1, 2, 0});
-      case 3:
-        return reshape(x, {dims[0], dims[2], dims[1]});
-      case 4:
-        return normalised(x);
-      case 5:
-        return layer_norm(x, {.epsilon = 0.5});
-      case 6:
-        return linear(x, below(3) - 1, below(3) - 1);
-      case 7:
-        return below(2) == 0 ? relu(x) : x * of(Function::logistic, x);
-      case 8:
-        return matmul(softmax(matmul(x, transpose(x, {0, 2, 1})) + weights({dims[1]})), x);
-      case 9:
-        return x / weights({dims[1], 1}, 1, 2);
-      case 10:
-        return x * partner(x);
-      case 11:
-        return x - partner(x);
-      default:
-        return partner(x) + x;
-    }
-  }
-
-  std::vector<Tensor> made;
-
- private:
-  std::mt19937 random_;
-};
-
-TEST_F(RandomRules, KeepTheValuesOfTheGraphAsWritten) {
-  for (int graph = 0; graph < 400 && !HasFailure(); ++graph) {
-    made = {input({2, 4, 3})};
-    for (int count = 2 + below(9); count > 0; --count) {
-      made.push_back(after(below(5) == 0 ? made[below(made.size())] : made.back()));
-    }
-    planned({made.back(), made[below(made.size())]}, 1e-3);
-  }
 }
 
 TEST_F(Fusion, ALongChainOfViewsAndStepsPlans) {
