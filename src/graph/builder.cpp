@@ -81,8 +81,9 @@ Tensor Builder::add_tensor(TensorData data, std::optional<Uid> uid) {
     fail("\"{}\" {} has a negative dimension or more than 2^56 elements",
          data.name.empty() ? "result" : data.name, to_string(data.dims));
   }
-  if (uid && *uid < 0)
+  if (uid && *uid < 0) {
     fail("\"{}\" has UID {}, but negative ones are the graph's", data.name, *uid);
+  }
   data.uid = uid.value_or(-1 - index);
   if (data.kind != TensorKind::intermediate) {
     const auto [entry, is_new] = graph_->tensor_by_uid.emplace(data.uid, index);

@@ -181,8 +181,9 @@ Tensor Graph::constant(std::string name, Type type, const Dims& dims, const void
   Builder builder("constant", data_);
   Tensor tensor = add_constant(builder, std::move(name), type, dims, layout);
   const std::size_t bytes = spec_of(data_of(tensor)).bytes();
-  if (data == nullptr && bytes > 0)
+  if (data == nullptr && bytes > 0) {
     builder.fail("the data of {} is null", builder.describe(tensor));
+  }
   data_->tensors.back().constant = Constant::copy(data, bytes);
   return tensor;
 }

@@ -21,8 +21,9 @@ Tensor unary_gradient(Formula formula, const Backward& step) {
 }
 
 void rule(const Formula& formula, Backward& step) {
-  if (arity_of(formula.function) == 1)
+  if (arity_of(formula.function) == 1) {
     return step.give(0, [&] { return unary_gradient(formula, step); });
+  }
   const Tensor& dy = step.dy;
   const Tensor a = step.input(0);
   const Tensor b = step.input(1);

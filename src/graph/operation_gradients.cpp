@@ -129,8 +129,9 @@ void rule(const Norm& norm, Backward& step) {
   const NormGradient gradient{norm, parameter ? parameter->dims() : Dims::filled(step.y.rank(), 1)};
   Once gradients(step.builder, [&] {
     std::vector<Input> inputs = {{Role::x, step[Role::x]}, {Role::dy, step.dy}};
-    for (const Role role : {Role::mean, Role::variance, Role::scale})
+    for (const Role role : {Role::mean, Role::variance, Role::scale}) {
       inputs.push_back({role, step.find(role)});
+    }
     return step.builder.add_operation(gradient, inputs);
   });
   step.give(Role::x, gradients[Role::result]);
@@ -166,8 +167,9 @@ Tensor product_of_others(Backward& step, const Tensor& x, const Dims& axes) {
 Tensor reduce_gradient(const Reduce& forward, Backward& step) {
   const Tensor x = step[Role::x];
   if (forward.mode == ReduceMode::sum) return broadcast(step.dy, x.dims());
-  if (forward.mode == ReduceMode::product)
+  if (forward.mode == ReduceMode::product) {
     return step.dy * product_of_others(step, x, forward.axes);
+  }
   if (forward.mode == ReduceMode::mean) {
     const double share = static_cast<double>(step.y.dims().product()) / x.dims().product();
     return broadcast(linear(step.dy, share), x.dims());

@@ -1,4 +1,5 @@
 // The graph that holds just one problem. Building it is also how a problem is validated.
+#include "src/graph/queries.hpp"
 #include "src/graph/shape_rules.hpp"
 
 namespace keirin {
@@ -6,8 +7,7 @@ namespace detail {
 namespace {
 
 bool takes_quantized(OpKind kind, Role role) {
-  if (kind == OpKind::pointwise) return role == Role::x;
-  return kind == OpKind::conv || kind == OpKind::conv_data_gradient || kind == OpKind::matmul;
+  return kind == OpKind::pointwise ? role == Role::x : is_contraction(kind);
 }
 
 class ProblemGraph {
@@ -31,8 +31,9 @@ class ProblemGraph {
   void add_inputs(std::span<const Constant> constants) {
     const std::size_t count =
         std::ranges::count(problem_.operands, Access::constant, &Operand::access);
-    if (constants.size() != count)
+    if (constants.size() != count) {
       builder_.fail("needs {} constants, got {}", count, constants.size());
+    }
     auto constant = constants.begin();
     for (std::size_t slot = 0; slot < tensors_.size(); ++slot) {
       const auto& [role, spec, access] = problem_.operands[slot];
@@ -54,8 +55,10 @@ class ProblemGraph {
   }
 
   /// Replaces the input in `role` by its dequantised value, if it has a scale or a zero point.
-  void dequantize(std::vector<Input>& inputs, Role role, Role scale, Role zero_point) {
+  void dequantize(std::vector<Input>& inputs, Role role) {
     if (!takes_quantized(problem_.kind(), role)) return;
+    const Role scale = scale_of(role);
+    const Role zero_point = zero_point_of(role);
     Call call(builder_, inputs);
     const Tensor stored = call[role];
     const Quantization quantization{call.find(scale), call.find(zero_point)};
@@ -77,10 +80,11 @@ class ProblemGraph {
       const Role role = problem_.operands[slot].role;
       if (role != Role::extra) inputs.push_back({role, tensors_[slot]});
     }
-    dequantize(inputs, Role::x, Role::x_scale, Role::x_zero_point);
-    dequantize(inputs, Role::w, Role::w_scale, Role::w_zero_point);
-    if (problem_.kind() != OpKind::pointwise)
+    dequantize(inputs, Role::x);
+    dequantize(inputs, Role::w);
+    if (problem_.kind() != OpKind::pointwise) {
       return builder_.add_operation(problem_.operation, inputs);
+    }
     Call call(builder_, inputs);
     Tensor x = call[Role::x];
     call.refuse_unread_inputs();
@@ -136,8 +140,9 @@ class ProblemGraph {
     for (std::size_t slot = 0; slot < tensors_.size(); ++slot) {
       const auto& [role, spec, access] = problem_.operands[slot];
       if (access != Access::written) continue;
-      if (problem_.slot(role) != static_cast<int>(slot))
+      if (problem_.slot(role) != static_cast<int>(slot)) {
         builder_.fail("has two of {}", name_of(role));
+      }
       const bool is_result = role == Role::result;
       Tensor value = is_result ? last : side_output(anchor, role, spec.type);
       if (value.type() != spec.type) value = convert(value, spec.type);
@@ -170,8 +175,9 @@ void refuse_unread_parts(const Builder& builder, const Problem& problem) {
   if (steps > 0) require("anchor", {});
   for (int step = 0; step + 1 < steps; ++step) require("step", {Value::Source::step, step});
   for (int slot = 0; slot < std::ssize(problem.operands); ++slot) {
-    if (problem.operands[slot].role == Role::extra)
+    if (problem.operands[slot].role == Role::extra) {
       require("operand", {Value::Source::operand, slot});
+    }
   }
 }
 

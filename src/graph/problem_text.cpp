@@ -85,8 +85,9 @@ std::string term_of(std::string_view head, const T& record) {
   std::vector<std::string> fields;
   for_each_leaf(record, [&](std::string_view name, const auto& field, const auto& standard) {
     const std::string text = text_of(field);
-    if (!is_head(name) && text != text_of(standard))
+    if (!is_head(name) && text != text_of(standard)) {
       fields.push_back(std::string(name) + "=" + text);
+    }
   });
   return fields.empty() ? std::string(head) : fmt::format("{}({})", head, fmt::join(fields, ","));
 }
@@ -158,8 +159,9 @@ class Term {
     const std::size_t first = head_.size() + 1;
     for (const std::string_view field : split(text.substr(first, text.size() - first - 1), ',')) {
       const std::size_t sign = field.find('=');
-      if (sign == std::string_view::npos)
+      if (sign == std::string_view::npos) {
         refuse(fmt::format("needs NAME=VALUE, got \"{}\"", field));
+      }
       if (!fields_.emplace(field.substr(0, sign), field.substr(sign + 1)).second) {
         refuse(fmt::format("gives {} twice", field.substr(0, sign)));
       }
@@ -232,8 +234,9 @@ std::string Problem::text() const {
   std::string text = std::visit(
       [this](const auto& attributes) { return term_of(name_of(kind()), attributes); }, anchor);
   for (const Operand& operand : tensors) text += "/" + term_of(name_of(operand.role), operand);
-  for (const EpilogueStep& step : steps)
+  for (const EpilogueStep& step : steps) {
     text += "/" + term_of(name_of(step.formula.function), step);
+  }
   if (const std::string term = term_of("numerics", modes); term != "numerics") text += "/" + term;
   return text;
 }

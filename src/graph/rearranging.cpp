@@ -126,8 +126,9 @@ Tensor slice(const Tensor& x, int axis, std::int64_t begin, std::int64_t end, st
   if (begin < 0 || begin > end || end > dims[axis]) {
     builder.fail("{}..{} is not within axis {} of {}", begin, end, axis, builder.describe(x));
   }
-  if (step < 1)
+  if (step < 1) {
     builder.fail("the step through {} must be positive, got {}", builder.describe(x), step);
+  }
   dims[axis] = begin == end ? 0 : (end - begin - 1) / step + 1;
   // A step that is never taken could overflow a stride.
   return builder.add_node(detail::Slice{axis, begin, dims[axis] > 1 ? step : 1}, x, x.type(), dims);

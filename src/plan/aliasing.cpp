@@ -22,8 +22,9 @@ std::vector<Touches> touches_of(const Program& program) {
 }
 
 bool has_same_elements(const View& input, const View& result) {
-  if (input.place.offset != result.place.offset || input.spec.dims != result.spec.dims)
+  if (input.place.offset != result.place.offset || input.spec.dims != result.spec.dims) {
     return false;
+  }
   for (int axis = 0; axis < input.spec.rank(); ++axis) {
     if (input.spec.dims[axis] > 1 && input.spec.strides[axis] != result.spec.strides[axis]) {
       return false;

@@ -1,8 +1,7 @@
 #include "src/plan/alternatives.hpp"
 
-#include "src/plan/rewrite.hpp"
-#include "src/plan/views.hpp"
-#include "src/select/summary.hpp"
+#include "src/graph/queries.hpp"
+#include "src/plan/strides.hpp"
 
 namespace keirin::detail {
 namespace {
@@ -21,8 +20,7 @@ bool is_in_place(const Problem& problem) {
 }
 
 bool is_quantized(const Problem& problem, Role role) {
-  return problem.has(quantization_role(role, Role::x_scale)) ||
-         problem.has(quantization_role(role, Role::x_zero_point));
+  return problem.has(scale_of(role)) || problem.has(zero_point_of(role));
 }
 
 /// f32 could not hold the exact sums of such a contraction, so its factors widen only to s8.
@@ -137,9 +135,9 @@ class Adapter {
   View widened(int slot, const Layout& layout) {
     Step step = new_step(Pointwise{}, Origin::split);
     program_.read(step, Role::x, piece_.view(slot));
-    for (const Role role : {Role::x_scale, Role::x_zero_point}) {
-      const int parameter = problem_.slot(quantization_role(problem_.operands[slot].role, role));
-      if (parameter >= 0) program_.read(step, role, piece_.view(parameter));
+    for (const auto role_of : {scale_of, zero_point_of}) {
+      const int parameter = problem_.slot(role_of(problem_.operands[slot].role));
+      if (parameter >= 0) program_.read(step, role_of(Role::x), piece_.view(parameter));
     }
     const bool folded = std::ranges::all_of(step.problem.operands, [](const Operand& operand) {
       return operand.access == Access::constant;

@@ -51,11 +51,12 @@ class Assembler {
     if (writes_nothing(step.problem)) return;
 
     const Config& config = CandidateData::of(candidate).config;
-    KernelCall run{built, KernelCall::Part::run, std::vector<Place>(step.places.size() + 2)};
-    std::ranges::copy(step.places, run.places.begin());
+    KernelCall run{built, KernelCall::Part::run, step.places};
+    run.places.insert(run.places.end(), {Place{}, Place{}});  // Packed weights and workspace.
     if (config.packing) add_packing(*config.packing, run);
     if (config.workspace != 0) {
-      run.places.back().buffer = program_.add_buffer({Storage::intermediate, config.workspace});
+      run.places[run.workspace_slot()] = {
+          program_.add_buffer({Storage::intermediate, config.workspace})};
     }
     add_call(std::move(run), folded);
   }

@@ -5,6 +5,7 @@
 #include "src/core/fail.hpp"
 #include "src/core/key.hpp"
 #include "src/graph/graph_data.hpp"
+#include "src/graph/queries.hpp"
 #include "src/plan/entrant.hpp"
 #include "src/select/summary.hpp"
 
@@ -30,7 +31,7 @@ std::vector<BuiltStep> Chooser::choose_all() {
     decision_ = {};
     if (is_piece && pinned_ != nullptr && pinned_->piece() == piece_) {
       choose_pinned(step);
-    } else if (!choose_as_before(step)) {
+    } else if (!choose_or_share(step)) {
       fail_for(step);
     }
     while (reported < built_.size()) report(built_[reported++]);
@@ -69,7 +70,7 @@ bool Chooser::choose(const Step& step) {
 }
 
 /// A network repeats its layers, and one kernel serves all that have the same problem.
-bool Chooser::choose_as_before(const Step& step) {
+bool Chooser::choose_or_share(const Step& step) {
   const bool may_differ_by_piece = selection_.filter.predicate || tuner_ != nullptr;
   if (program_.steps.size() < fewest_steps_that_repeat ||
       (may_differ_by_piece && !program_.is_folded(step))) {
@@ -86,7 +87,7 @@ bool Chooser::choose_as_before(const Step& step) {
   }
   const std::size_t position = built_.size();
   if (!choose(step)) return false;
-  // Every change to a piece adds a step.
+  // Only a step that was taken as it is can be shared, and every change to a piece adds a step.
   if (built_.size() == position + 1) first_built_.emplace(std::move(key), position);
   return true;
 }
@@ -191,22 +192,22 @@ Explanation::Step Chooser::account_of(const Step& step, const BuiltStep* built) 
     account.ranking.push_back({candidate, CandidateData::of(candidate).rule->when,
                                chosen != nullptr && chosen->tag() == candidate.tag()});
   };
-  Verdicts verdicts;
-  Offers offers(selection_, program_, step, piece_, &verdicts);
+  Reasons reasons;
+  Offers offers(selection_, program_, step, piece_, &reasons);
   while (const std::optional<Offer> offer = offers.next()) {
     const std::string& tag = offer->candidate.tag();
     const auto failure = std::ranges::find(failures, tag, &Refusal::engine);
     if (failure == failures.end()) {
       rank(offer->candidate);
     } else {
-      verdicts.record(tag, Verdicts::Stage::passed_over, failure->reason);
+      reasons.record(tag, Reasons::Stage::passed_over, failure->reason);
     }
   }
   if (chosen != nullptr && std::ranges::none_of(account.ranking, &Explanation::Ranked::chosen)) {
     rank(*chosen);  // In spite of the filter.
-    verdicts.record(chosen->tag(), Verdicts::Stage::accepted);
+    reasons.record(chosen->tag(), Reasons::Stage::accepted);
   }
-  account.refusals = verdicts.refusals();
+  account.refusals = reasons.refusals();
   return account;
 }
 

@@ -25,6 +25,7 @@ struct Overrides {
   Tuner* tuner = nullptr;
 };
 
+/// For each step: the candidate that an override names, else the first offer that builds.
 class Chooser {
  public:
   Chooser(const Selection& selection, Program& program, const Log& log,
@@ -43,7 +44,7 @@ class Chooser {
  private:
   /// These append to `built_`, and return false, having appended nothing, if they fail.
   bool choose(const Step& step);
-  bool choose_as_before(const Step& step);
+  bool choose_or_share(const Step& step);
   bool take_first(const Step& step, const Filter& filter, std::string_view only = {});
   bool take_winner(const Step& step);
   bool build(const Offer& offer, int threads = max_threads);

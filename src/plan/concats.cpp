@@ -7,7 +7,7 @@
 
 #include <numeric>
 
-#include "src/plan/views.hpp"
+#include "src/plan/strides.hpp"
 
 namespace keirin::detail {
 namespace {

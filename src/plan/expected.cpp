@@ -1,9 +1,10 @@
 #include "src/plan/expected.hpp"
 
 #include "src/core/fail.hpp"
+#include "src/graph/queries.hpp"
 #include "src/plan/lower.hpp"
 #include "src/plan/rewrite.hpp"
-#include "src/plan/views.hpp"
+#include "src/plan/strides.hpp"
 
 namespace keirin::detail {
 namespace {

@@ -3,8 +3,7 @@
 #include "src/plan/aliasing.hpp"
 #include "src/plan/partition.hpp"
 #include "src/plan/placement.hpp"
-#include "src/plan/rewrite.hpp"
-#include "src/plan/views.hpp"
+#include "src/plan/strides.hpp"
 
 namespace keirin::detail {
 namespace {
@@ -21,8 +20,9 @@ Layout natural_layout(const Problem& problem) {
       return canonical_layout(problem.kind(), Role::result);
     case OpKind::concat:  // A margin of padding is broadcast, and has no layout to follow.
       for (const Operand& part : problem.operands) {
-        if (!has_repeats(part.spec) && part.access != Access::constant)
+        if (!has_repeats(part.spec) && part.access != Access::constant) {
           return layout_like(part.spec);
+        }
       }
       [[fallthrough]];
     default:
@@ -84,9 +84,9 @@ class Lowering {
     for (const Edge& edge : piece.anchor->inputs) {
       View view = placement_.source(edge.tensor, canonical_layout(step.problem.kind(), edge.role));
       if (edge.role == Role::mask) {
-        Dims scores = step.problem[Role::query].dims;
-        scores[3] = step.problem[Role::key].dims[2];
-        view.spec = broadcast_to(view.spec, scores);
+        const Dims& queries = step.problem[Role::query].dims;
+        const std::int64_t keys = step.problem[Role::key].dims[2];
+        view.spec = broadcast_to(view.spec, {queries[0], queries[1], queries[2], keys});
       }
       program_.read(step, edge.role, view);
     }

@@ -15,12 +15,12 @@ const Filter& no_filter() {
 }
 
 Offers::Offers(const Selection& selection, Program& program, const Step& step, int piece,
-               Verdicts* verdicts)
+               Reasons* reasons)
     : selection_(selection),
       program_(program),
       step_(step),
       piece_(piece),
-      verdicts_(verdicts),
+      reasons_(reasons),
       left_to_skip_(program.is_piece(step) ? selection.filter.skip_first : 0) {}
 
 std::optional<Offer> Offers::next() {
@@ -32,8 +32,9 @@ std::optional<Offer> Offers::next() {
       tier_ = static_cast<Tier>(static_cast<int>(tier_) + 1);
       continue;
     }
-    if (copies_could_beat(best->ranking.front()->rule->priority) && open_another(split_epilogue))
+    if (copies_could_beat(best->ranking.front()->rule->priority) && open_another(split_epilogue)) {
       continue;
+    }
     if (is_needless(*best)) {
       best->ranking.pass_over();
     } else if (std::optional<Candidate> candidate = best->ranking.next()) {
@@ -58,15 +59,17 @@ Offers::Opened* Offers::best_opened() {
 
 /// The cheapest tests come first, since the usual plan gets here.
 bool Offers::copies_could_beat(int priority) {
-  if (next_changes_ >= split_epilogue || opened_[0].ranking.highest_refused() <= priority)
+  if (next_changes_ >= split_epilogue || opened_[0].ranking.highest_refused() <= priority) {
     return false;
+  }
   if (!priority_with_copies_) {
     priority_with_copies_ = std::numeric_limits<int>::min();
     if ((possible_changes(step_) & (copy_inputs | copy_outputs)) == 0) return false;
     Ranking ranking(selection_, {std::make_shared<Problem>(with_canonical_layouts(step_.problem))});
     // An engine that takes the piece as it is has priced its layouts already.
-    while (ranking.front() != nullptr && opened_[0].ranking.has(*ranking.front()))
+    while (ranking.front() != nullptr && opened_[0].ranking.has(*ranking.front())) {
       ranking.pass_over();
+    }
     if (ranking.front() != nullptr) priority_with_copies_ = ranking.front()->rule->priority;
   }
   return *priority_with_copies_ > priority;
@@ -94,7 +97,7 @@ bool Offers::open_another(Changes end) {
     if (!has_engines_for_other_steps(*alternative)) continue;
     Question question{problem_of(alternative), piece_, changes_text(changes),
                       alternative->temporary_bytes};
-    opened_.push_back({std::move(alternative), Ranking(selection_, std::move(question), verdicts_),
+    opened_.push_back({std::move(alternative), Ranking(selection_, std::move(question), reasons_),
                        loses_exactness(step_.problem, changes) ? Tier::inexact : Tier::preferred});
     return true;
   }
@@ -115,8 +118,8 @@ bool Offers::is_wanted(const Offer& offer) {
   seen_.push_back(offer);
   if (left_to_skip_ == 0) return true;
   --left_to_skip_;
-  if (verdicts_ != nullptr) {
-    verdicts_->record(candidate.tag(), Verdicts::Stage::passed_over, "passed over by the filter");
+  if (reasons_ != nullptr) {
+    reasons_->record(candidate.tag(), Reasons::Stage::passed_over, "passed over by the filter");
   }
   return false;
 }

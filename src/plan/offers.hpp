@@ -18,15 +18,16 @@ struct Offer {
 class Offers {
  public:
   Offers(const Selection& selection, Program& program, const Step& step, int piece,
-         Verdicts* verdicts = nullptr);
+         Reasons* reasons = nullptr);
 
   std::optional<Offer> next();
 
  private:
+  /// An alternative that has been made, with the engines that accept it.
   struct Opened {
     std::shared_ptr<const Alternative> alternative;
     Ranking ranking;
-    Tier earliest;
+    Tier earliest;  ///< No offer of it comes in an earlier tier.
   };
 
   Opened* best_opened();
@@ -41,7 +42,7 @@ class Offers {
   Program& program_;
   const Step& step_;
   int piece_;
-  Verdicts* verdicts_;
+  Reasons* reasons_;
   int left_to_skip_;
 
   Changes next_changes_ = 0;

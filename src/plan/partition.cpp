@@ -4,7 +4,7 @@
 
 #include <limits>
 
-#include "src/plan/rewrite.hpp"
+#include "src/graph/queries.hpp"
 
 namespace keirin::detail {
 namespace {
@@ -13,13 +13,14 @@ constexpr int none = -1;
 constexpr int never = std::numeric_limits<int>::max();
 
 struct Usage {
+  // What `reader` holds in place of a piece.
   static constexpr int unread = -1;
   static constexpr int stored = -2;
 
   int reader = unread;     ///< The one piece whose epilogue reads it, unless it must be stored.
   int first_read = never;  ///< The position of the first piece that reads it.
   bool constant = false;
-  int edges = 0;
+  int edges = 0;      ///< How many times it is read, by outputs and by nodes that they need.
   int anchor = none;  ///< The latest operation from which a chain of sole readers leads to it.
 };
 
@@ -89,7 +90,7 @@ class Partitioner {
   bool is_free_conversion(const Node& node, const TensorData& result) const {
     const Type from = graph_.tensors[node.inputs[0].tensor].type;
     const Type to = graph_.tensors[node.outputs[0].tensor].type;
-    return to == f64 ? result.type == f64 : to == f32 && bits_of(from) <= 32;
+    return to == f64 ? result.type == f64 : to == f32 && bits_of(from) <= bits_of(f32);
   }
 
   void visit(const Node& node) {
@@ -97,8 +98,9 @@ class Partitioner {
     if (std::ranges::all_of(node.outputs, is_unread)) return;
     const int result = node.outputs[0].tensor;
     const Usage usage = usages_[result];
-    if (is_view(node.kind))
+    if (is_view(node.kind)) {
       return note_read(node.inputs[0].tensor, Usage::stored, usage.first_read);
+    }
 
     int index = usage.reader;
     if (index < 0 || !can_join(node, pieces_[index]) || has_rival_anchor(usage, index)) {

@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "src/plan/rewrite.hpp"
-#include "src/plan/views.hpp"
+#include "src/graph/queries.hpp"
+#include "src/plan/strides.hpp"
 
 namespace keirin::detail {
 namespace {

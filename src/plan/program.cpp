@@ -1,6 +1,6 @@
 #include "src/plan/program.hpp"
 
-#include "src/plan/views.hpp"
+#include "src/plan/strides.hpp"
 
 namespace keirin::detail {
 namespace {
@@ -20,12 +20,6 @@ int append(Step& step, Role role, const View& view, Access access) {
 bool writes_nothing(const Problem& problem) {
   return std::ranges::none_of(problem.operands, [](const Operand& operand) {
     return operand.access == Access::written && operand.spec.elements() != 0;
-  });
-}
-
-bool has_wide_types(const Problem& problem) {
-  return std::ranges::any_of(problem.operands, [](const Operand& operand) {
-    return bits_of(operand.spec.type) > bits_of(f32);
   });
 }
 

@@ -21,6 +21,7 @@ struct Buffer {
   bool is_constant() const { return storage == Storage::constant || storage == Storage::folded; }
 };
 
+/// Where a tensor's first element lies.
 struct Place {
   int buffer = -1;
   std::int64_t offset = 0;  ///< In bytes.
@@ -39,7 +40,7 @@ enum class Origin : std::uint8_t {
   split,        ///< Work that an alternative took out of a piece.
 };
 
-/// The operands are in this order: inputs, outputs, extras.
+/// A problem, with a place for each operand. They are in this order: inputs, outputs, extras.
 struct Step {
   Problem problem = {};
   std::vector<Place> places = {};  ///< One for each operand.
@@ -51,8 +52,6 @@ struct Step {
 
 /// Whether all its outputs are empty, so that no kernel is run for it.
 bool writes_nothing(const Problem& problem);
-/// Whether an operand is f64 or s64.
-bool has_wide_types(const Problem& problem);
 
 /// An input or an output of the graph.
 struct Port {

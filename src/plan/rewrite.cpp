@@ -70,28 +70,4 @@ bool is_scalar(const TensorData& tensor) {
   return tensor.kind == TensorKind::constant && tensor.dims.product() == 1;
 }
 
-bool is_view(const NodeKind& kind) {
-  return std::holds_alternative<Reshape>(kind) || std::holds_alternative<Slice>(kind) ||
-         std::holds_alternative<Transpose>(kind) || std::holds_alternative<Broadcast>(kind);
-}
-
-const Node* view_that_makes(const GraphData& graph, int tensor) {
-  const int producer = graph.tensors[tensor].producer;
-  return producer >= 0 && is_view(graph.nodes[producer].kind) ? &graph.nodes[producer] : nullptr;
-}
-
-int viewed_tensor(const GraphData& graph, int tensor) {
-  while (const Node* view = view_that_makes(graph, tensor)) tensor = view->inputs[0].tensor;
-  return tensor;
-}
-
-bool is_contraction(OpKind kind) {
-  return kind == OpKind::conv || kind == OpKind::conv_data_gradient || kind == OpKind::matmul;
-}
-
-Role quantization_role(Role tensor, Role of_x) {
-  if (tensor == Role::x) return of_x;
-  return of_x == Role::x_scale ? Role::w_scale : Role::w_zero_point;
-}
-
 }  // namespace keirin::detail

@@ -1,6 +1,7 @@
 #include "src/plan/rewriter.hpp"
 
 #include "src/graph/fields.hpp"
+#include "src/graph/queries.hpp"
 #include "src/plan/rewrite.hpp"
 
 namespace keirin::detail {

@@ -17,6 +17,7 @@ struct Rule {
   bool concerns(const Node& node) const { return ((kinds >> node.kind.index()) & 1) != 0; }
 };
 
+/// The rule that tries `apply` on nodes of these kinds.
 template <class... Kinds>
 constexpr Rule on(Term (*apply)(Term)) {
   return {apply, ((1U << NodeKind(Kinds{}).index()) | ...)};
@@ -28,11 +29,11 @@ class Rewriter {
     const Node* node = nullptr;  ///< Whose result it is, once the sweep has come to that.
     bool constant = false;
     std::optional<double> scalar = {};
-    int readers = 0;  ///< Outputs, and nodes on which an output depends.
-    int replacement = -1;
+    int readers = 0;       ///< Outputs, and nodes on which an output depends.
+    int replacement = -1;  ///< The tensor that its readers take instead.
   };
 
-  /// What becomes of nodes of one kind with the same inputs.
+  /// Twins are nodes of one kind with the same inputs. Shared ones are computed once.
   enum class Twins : std::uint8_t { kept, shared };
 
   explicit Rewriter(const GraphData& graph);

@@ -2,7 +2,7 @@
 
 #include "src/graph/builder.hpp"
 #include "src/plan/rewriter.hpp"
-#include "src/plan/views.hpp"
+#include "src/plan/strides.hpp"
 
 namespace keirin::detail {
 

@@ -26,8 +26,8 @@ class Term {
   bool is_constant() const;
   /// The value of a constant of one element, or of any view of that.
   std::optional<double> scalar() const;
-  int readers() const;
-  /// Whether its node would go, were its one reader replaced.
+  int readers() const;  ///< Outputs count too.
+  /// Whether it has one reader, so that a rule which replaces that reader saves its node too.
   bool is_private() const;
   /// Whether its node comes after the other's in the graph.
   bool follows(Term other) const;
@@ -45,6 +45,7 @@ class Term {
   /// Its formula, if that is this function and not a derivative of it.
   const Formula* as(Function function) const;
 
+  // Its node's arguments.
   Term operator[](std::size_t position) const;
   Term operator[](Role role) const;
   std::vector<Argument> arguments() const;

@@ -2,6 +2,7 @@
 
 #include <keirin/needs.hpp>
 
+#include "src/graph/queries.hpp"
 #include "src/select/candidate.hpp"
 #include "src/select/summary.hpp"
 
@@ -77,7 +78,7 @@ Need type(Role role, std::vector<Type> allowed) {
 Need single_precision() {
   return of_operands(
       "types of at most 32 bits",
-      [](const Operand& operand) { return operand.spec.type != f64 && operand.spec.type != s64; },
+      [](const Operand& operand) { return bits_of(operand.spec.type) <= bits_of(f32); },
       type_and_role);
 }
 

@@ -7,7 +7,7 @@
 namespace keirin::detail {
 namespace {
 
-using Stage = Verdicts::Stage;
+using Stage = Reasons::Stage;
 
 const PriorityRule& rule_for(const Engine& engine, const Request& request) {
   static const PriorityRule no_rule;
@@ -25,8 +25,9 @@ Tier tier_of(const Engine& engine, const PriorityRule& rule) {
 /// Why a note rules a candidate out, or null.
 const char* objection_to(Note note, const Filter& filter, const Numerics& numerics) {
   if (contains(filter.exclude, note)) return "which the filter excludes";
-  if (note == Note::nondeterministic && numerics.deterministic)
+  if (note == Note::nondeterministic && numerics.deterministic) {
     return "but the plan must be deterministic";
+  }
   const bool breaks_semantics = note == Note::drops_nan || note == Note::saturates;
   return breaks_semantics && !contains(filter.allow, note) ? "which the filter must allow"
                                                            : nullptr;
@@ -39,21 +40,21 @@ bool mentions_any(const std::string& tag, const std::vector<std::string>& parts)
       parts, [&](const std::string& part) { return tag.find(part) != std::string::npos; });
 }
 
-void Verdicts::record(const std::string& name, Stage stage, std::string reason, int need) {
-  Verdict verdict{{name, std::move(reason)}, {stage, need}};
+void Reasons::record(const std::string& name, Stage stage, std::string reason, int need) {
+  Entry entry{{name, std::move(reason)}, {stage, need}};
   const auto known = std::ranges::find_if(
-      verdicts_, [&](const Verdict& other) { return other.refusal.engine == name; });
-  if (known == verdicts_.end()) {
-    verdicts_.push_back(std::move(verdict));
-  } else if (known->progress < verdict.progress) {
-    *known = std::move(verdict);
+      entries_, [&](const Entry& other) { return other.refusal.engine == name; });
+  if (known == entries_.end()) {
+    entries_.push_back(std::move(entry));
+  } else if (known->progress < entry.progress) {
+    *known = std::move(entry);
   }
 }
 
-std::vector<Refusal> Verdicts::refusals() const {
+std::vector<Refusal> Reasons::refusals() const {
   std::vector<Refusal> refusals;
-  for (const Verdict& verdict : verdicts_) {
-    if (!verdict.refusal.reason.empty()) refusals.push_back(verdict.refusal);
+  for (const Entry& entry : entries_) {
+    if (!entry.refusal.reason.empty()) refusals.push_back(entry.refusal);
   }
   std::ranges::sort(refusals, {}, &Refusal::engine);
   return refusals;
@@ -62,12 +63,12 @@ std::vector<Refusal> Verdicts::refusals() const {
 template <class MakeReason>
 bool Ranking::refuse(const std::string& name, Stage stage, const MakeReason& make_reason,
                      int need) const {
-  if (verdicts_ != nullptr) verdicts_->record(name, stage, make_reason(), need);
+  if (reasons_ != nullptr) reasons_->record(name, stage, make_reason(), need);
   return false;
 }
 
-Ranking::Ranking(const Selection& selection, Question question, Verdicts* verdicts)
-    : selection_(selection), question_(std::move(question)), verdicts_(verdicts) {
+Ranking::Ranking(const Selection& selection, Question question, Reasons* reasons)
+    : selection_(selection), question_(std::move(question)), reasons_(reasons) {
   const Problem& problem = *question_.problem;
   // A deterministic problem gets the same engine at every thread count.
   const Request request{problem, selection.device,
@@ -128,11 +129,11 @@ std::optional<Candidate> Ranking::next() {
   while (next_config_ < configs_->size()) {
     Candidate candidate = make_candidate(question_, *ranked.source, *ranked.rule,
                                          std::move((*configs_)[next_config_++]));
-    if (verdicts_ != nullptr && candidate.tag() != candidate.engine().name) {
-      verdicts_->record(candidate.engine().name, Stage::accepted);
+    if (reasons_ != nullptr && candidate.tag() != candidate.engine().name) {
+      reasons_->record(candidate.engine().name, Stage::accepted);
     }
     if (!passes(candidate)) continue;
-    if (verdicts_ != nullptr) verdicts_->record(candidate.tag(), Stage::accepted);
+    if (reasons_ != nullptr) reasons_->record(candidate.tag(), Stage::accepted);
     return candidate;
   }
   pass_over();

@@ -27,7 +27,7 @@ enum class Tier : std::uint8_t {
 
 /// Why engines and candidates were left out. A piece is put to an engine in several forms, and
 /// the reason worth telling is from the form that got furthest.
-class Verdicts {
+class Reasons {
  public:
   enum class Stage : std::uint8_t {
     device,
@@ -44,11 +44,11 @@ class Verdicts {
   std::vector<Refusal> refusals() const;
 
  private:
-  struct Verdict {
+  struct Entry {
     Refusal refusal;
     std::pair<Stage, int> progress;
   };
-  std::vector<Verdict> verdicts_;
+  std::vector<Entry> entries_;
 };
 
 class Ranking {
@@ -59,8 +59,8 @@ class Ranking {
     Tier tier;
   };
 
-  /// Reasons are put into words only if there are `verdicts` to take them.
-  Ranking(const Selection& selection, Question question, Verdicts* verdicts = nullptr);
+  /// Refusals are put into words only if `reasons` is given.
+  Ranking(const Selection& selection, Question question, Reasons* reasons = nullptr);
 
   /// Whether every engine refused.
   bool empty() const { return engines_.empty(); }
@@ -86,12 +86,12 @@ class Ranking {
   bool passes(const Candidate& candidate) const;
   /// Always false.
   template <class MakeReason>
-  bool refuse(const std::string& name, Verdicts::Stage stage, const MakeReason& make_reason,
+  bool refuse(const std::string& name, Reasons::Stage stage, const MakeReason& make_reason,
               int need = 0) const;
 
   Selection selection_;
   Question question_;
-  Verdicts* verdicts_;
+  Reasons* reasons_;
   std::vector<RankedEngine> engines_;
   int highest_refused_ = std::numeric_limits<int>::min();
   std::size_t front_ = 0;

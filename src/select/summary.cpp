@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include "src/graph/queries.hpp"
+
 namespace keirin::detail {
 namespace {
 
@@ -24,17 +26,6 @@ std::string brief_text(const TensorSpec& spec) {
 }
 
 }  // namespace
-
-const Window* window_of(const Problem& problem) {
-  const auto window = [](const auto& attributes) -> const Window* {
-    if constexpr (requires { attributes.window; }) return &attributes.window;
-    if constexpr (requires { attributes.forward.window; }) return &attributes.forward.window;
-    return nullptr;
-  };
-  return std::visit(window, problem.operation);
-}
-
-bool is_quantization(Role role) { return role >= Role::x_scale && role <= Role::w_zero_point; }
 
 std::string size_text(const Dims& size) {
   return fmt::to_string(fmt::join(size.begin(), size.end(), "x"));

@@ -5,10 +5,6 @@
 
 namespace keirin::detail {
 
-/// Of a convolution, a pool or one of their gradients; otherwise null.
-const Window* window_of(const Problem& problem);
-bool is_quantization(Role role);
-
 /// "3x3"
 std::string size_text(const Dims& size);
 /// "channels-last" or "strides [64, 1]"

@@ -2,7 +2,8 @@
 
 #include <cmath>
 
-#include "src/plan/rewrite.hpp"
+#include "src/graph/queries.hpp"
+#include "src/plan/strides.hpp"
 
 namespace keirin::detail {
 namespace {
@@ -28,6 +29,32 @@ std::optional<Polynomial> product_of(const Polynomial& a, const std::optional<Po
 std::optional<Polynomial> power_of(const Polynomial& a, std::optional<double> exponent) {
   if (exponent == 2) return product_of(a, a);
   return exponent == 3 ? product_of(a, product_of(a, a)) : std::nullopt;
+}
+
+bool only_widens(Term term) {
+  const Type from = term[0].type();
+  return term.as<Dequantize>() ||
+         (term.as<Convert>() && term.type() == f32 && !is_integer(from) && from != f64);
+}
+
+/// Applies a view to a tensor whose dimensions divide those of the view's input.
+Term repeat_view(Term view, Term term) {
+  const Dims from = view[0].dims();
+  std::optional<Dims> dims = term.dims();
+  if (*dims == from) {
+    dims = view.dims();
+  } else if (const auto* transpose = view.as<Transpose>()) {
+    dims = permuted(*dims, transpose->axes);
+  } else if (view.as<Reshape>()) {
+    dims = reshaped_scale(*dims, from, view.dims());
+  } else if (const auto* slice = view.as<Slice>()) {
+    if ((*dims)[slice->axis] == 1) return term;
+    if ((*dims)[slice->axis] != from[slice->axis]) return {};
+    (*dims)[slice->axis] = view.dims()[slice->axis];
+  } else {
+    return term;
+  }
+  return dims ? make_term(*view.kind(), {{Role::x, term}}, term.type(), *dims) : Term();
 }
 
 }  // namespace
@@ -109,6 +136,24 @@ bool is_per_channel(Term values, Term contraction) {
   if (values.dims() == dims) return true;
   dims[axis] = contraction.dims()[axis];
   return values.dims() == dims;
+}
+
+Quantized stored_form(Term term) {
+  if (term.dims().product() == 0) return {};
+  std::vector<Term> views;
+  while (term.kind() && is_view(*term.kind()) && std::ssize(views) < max_pattern_depth) {
+    views.push_back(std::exchange(term, term[0]));
+  }
+  if (!only_widens(term)) return {};
+  Quantized stored{term[Role::x], term[Role::x_scale], term[Role::x_zero_point]};
+  for (; !views.empty(); views.pop_back()) {
+    for (Term* part : {&stored.x, &stored.scale, &stored.zero_point}) {
+      if (!*part) continue;
+      *part = repeat_view(views.back(), *part);
+      if (!*part) return {};
+    }
+  }
+  return stored;
 }
 
 }  // namespace keirin::detail

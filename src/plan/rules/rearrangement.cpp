@@ -1,7 +1,7 @@
 // Rules about reshapes and transpositions.
 #include "src/plan/rules/patterns.hpp"
 #include "src/plan/rules/rules.hpp"
-#include "src/plan/views.hpp"
+#include "src/plan/strides.hpp"
 
 namespace keirin::detail {
 namespace {

@@ -1,4 +1,4 @@
-#include "src/plan/views.hpp"
+#include "src/plan/strides.hpp"
 
 #include <vector>
 

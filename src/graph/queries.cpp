@@ -1,0 +1,41 @@
+#include "src/graph/queries.hpp"
+
+namespace keirin::detail {
+
+bool is_view(const NodeKind& kind) {
+  return std::holds_alternative<Reshape>(kind) || std::holds_alternative<Slice>(kind) ||
+         std::holds_alternative<Transpose>(kind) || std::holds_alternative<Broadcast>(kind);
+}
+
+const Node* view_that_makes(const GraphData& graph, int tensor) {
+  const int producer = graph.tensors[tensor].producer;
+  return producer >= 0 && is_view(graph.nodes[producer].kind) ? &graph.nodes[producer] : nullptr;
+}
+
+int viewed_tensor(const GraphData& graph, int tensor) {
+  while (const Node* view = view_that_makes(graph, tensor)) tensor = view->inputs[0].tensor;
+  return tensor;
+}
+
+bool is_contraction(OpKind kind) {
+  return kind == OpKind::conv || kind == OpKind::conv_data_gradient || kind == OpKind::matmul;
+}
+
+const Window* window_of(const Problem& problem) {
+  const auto window = [](const auto& attributes) -> const Window* {
+    if constexpr (requires { attributes.window; }) return &attributes.window;
+    if constexpr (requires { attributes.forward.window; }) return &attributes.forward.window;
+    return nullptr;
+  };
+  return std::visit(window, problem.operation);
+}
+
+bool has_wide_types(const Problem& problem) {
+  return std::ranges::any_of(problem.operands, [](const Operand& operand) {
+    return bits_of(operand.spec.type) > bits_of(f32);
+  });
+}
+
+bool is_quantization(Role role) { return role >= Role::x_scale && role <= Role::w_zero_point; }
+
+}  // namespace keirin::detail

@@ -1,0 +1,31 @@
+// Small questions about nodes, operations and roles.
+#pragma once
+
+#include "src/graph/graph_data.hpp"
+
+namespace keirin::detail {
+
+/// Whether it only rearranges its input: a reshape, transposition, slice or broadcast.
+bool is_view(const NodeKind& kind);
+/// The node that makes this tensor, if that is a view.
+const Node* view_that_makes(const GraphData& graph, int tensor);
+/// What is left when all such nodes are followed back.
+int viewed_tensor(const GraphData& graph, int tensor);
+
+/// Whether it is a convolution, a transposed one or a matmul. These take x and w as they are
+/// stored, quantised or not.
+bool is_contraction(OpKind kind);
+/// Of a convolution, a pool or one of their gradients; otherwise null.
+const Window* window_of(const Problem& problem);
+/// Whether an operand is f64 or s64.
+bool has_wide_types(const Problem& problem);
+
+/// Whether it is a scale or a zero point.
+bool is_quantization(Role role);
+// The roles of those that belong to `factor`, which is x or w.
+inline Role scale_of(Role factor) { return factor == Role::x ? Role::x_scale : Role::w_scale; }
+inline Role zero_point_of(Role factor) {
+  return factor == Role::x ? Role::x_zero_point : Role::w_zero_point;
+}
+
+}  // namespace keirin::detail
