@@ -7,7 +7,7 @@
 namespace keirin::cli {
 namespace {
 
-bool is_wide(const Operand& operand) { return bits_of(operand.spec.type) == 64; }
+bool is_wide(const Operand& operand) { return bits_of(operand.spec.type) > bits_of(f32); }
 
 bool is_fallback(const PlanStep& step) {
   return std::ranges::count(step.notes, Note::reference) > 0 &&
@@ -18,7 +18,7 @@ bool is_fallback(const PlanStep& step) {
 const PlanStep& principal_step(const Plan& plan) {
   return *std::ranges::min_element(plan.steps(), {}, [](const PlanStep& step) {
     const OpKind kind = step.problem.kind();
-    return step.layout_copy ? 3 : kind == OpKind::pointwise ? 2 : kind == OpKind::reduce ? 1 : 0;
+    return std::tuple(step.layout_copy, kind == OpKind::pointwise, kind == OpKind::reduce);
   });
 }
 
@@ -85,7 +85,8 @@ std::string_view obstacle_of(const Plan& peer, const Plan& ours, Type source) {
   // A plugin may call its code a reference without the note, which would keep it out of races.
   const bool is_reference = std::ranges::count(step.notes, Note::reference) > 0 ||
                             step.tag.find("impl=ref") != std::string::npos;
-  const bool usual_types = is_integer(source) || std::min(bits_of(source), bits_of(weights)) >= 32;
+  const bool usual_types =
+      is_integer(source) || std::min(bits_of(source), bits_of(weights)) >= bits_of(f32);
   return is_reference && !usual_types ? "only reference code" : "";
 }
 

@@ -18,7 +18,7 @@ class Session {
     std::string store;
   };
 
-  /// Throws if the device or a plugin is not to be had. A peer that is not only gives a warning.
+  /// Throws if the device or a plugin is not to be had. A missing peer only gives a warning.
   Session(const Case& settings, Console& console, const Defaults& defaults = {});
 
   /// Whether these options ask for the same runtime.

@@ -73,8 +73,9 @@ std::string prune(Store& store, const Case& settings, Console& console) {
 Exit manage_store(const Words& arguments, Console& console) {
   Words options;
   Words operands;
-  for (const std::string& each : arguments)
+  for (const std::string& each : arguments) {
     (each.starts_with("--") ? options : operands).push_back(each);
+  }
   if (operands.empty()) throw UsageError("name an action: list, export, import or prune");
   const std::string action =
       read_name("action", operands[0], {"list", "export", "import", "prune"});
@@ -93,8 +94,9 @@ Exit manage_store(const Words& arguments, Console& console) {
   const Case settings = read_settings(options, driver);
   const std::string path = store_path(settings, Store::default_path());
   if (path.empty()) throw UsageError("there is no store; name one with --store=PATH");
-  if (action != "import" && !std::filesystem::exists(path))
+  if (action != "import" && !std::filesystem::exists(path)) {
     console.warn("there is no store at " + path);
+  }
 
   Store store(path);
   if (action == "list") console.print(listing_of(store));

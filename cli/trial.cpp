@@ -60,7 +60,8 @@ void count_bytes(const Setup& setup, const Plan& plan, Outcome& outcome) {
 
 TimeBudget time_budget(const Case& given) {
   if (given.mode_is("S")) return {.runs = 1, .warm_up = false};
-  return {1e-3 * (given.mode_is("F") ? 10 : given.real("max-ms-per-prb")),
+  constexpr double fast_mode_ms = 10;  // As in benchdnn.
+  return {1e-3 * (given.mode_is("F") ? fast_mode_ms : given.real("max-ms-per-prb")),
           given.integer("fix-times-per-prb")};
 }
 

@@ -26,8 +26,9 @@ std::size_t Case::choice(std::size_t option) const {
   const auto& lists = state_->lists;
   if (lists[option]->size() == 1) return 0;
   std::size_t period = 1;
-  for (std::size_t inner = option + 1; inner < lists.size(); ++inner)
+  for (std::size_t inner = option + 1; inner < lists.size(); ++inner) {
     period *= lists[inner]->size();
+  }
   return variant_ / period % lists[option]->size();
 }
 

@@ -175,8 +175,9 @@ const Driver& take_driver(std::vector<Token>& tokens, const std::vector<Driver>&
   if (token == tokens.end()) throw UsageError("name a driver: " + join(switches, ", "));
   const std::size_t position = std::ranges::find(switches, token->text) - switches.begin();
   if (position == switches.size()) {
-    if (token->text.starts_with("--batch="))
+    if (token->text.starts_with("--batch=")) {
       throw UsageError("name a driver before --batch: " + join(switches, ", "));
+    }
     switches.insert(switches.end(), globals.begin(), globals.end());
     blaming(*token,
             [&] { reject_name("driver or global option", parts_of(token->text).first, switches); });

@@ -90,8 +90,9 @@ Race read_race(const Json& object, const std::string& place) {
 /// A pass that keeps nothing. Printing a value that is nested very deep would overflow the stack.
 void check_nesting(std::string_view json) {
   std::ignore = Json::parse(json, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    if (depth > max_nesting)
+    if (depth > max_nesting) {
       throw UsageError(fmt::format("it nests more than {} deep", max_nesting));
+    }
     return false;
   });
 }

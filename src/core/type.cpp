@@ -63,8 +63,9 @@ struct NarrowFloat {
 
   static std::uint64_t encode_magnitude(double magnitude) {
     if (std::isnan(magnitude)) return nan;
-    if (magnitude < smallest_normal)
+    if (magnitude < smallest_normal) {
       return static_cast<Code>(std::rint(magnitude / subnormal_step));
+    }
     const auto bits = std::bit_cast<std::uint64_t>(magnitude);
     const std::uint64_t just_under_half = (std::uint64_t{1} << (dropped_bits - 1)) - 1;
     const std::uint64_t odd = (bits >> dropped_bits) & 1;

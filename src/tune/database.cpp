@@ -102,8 +102,9 @@ void Database::require(int status) {
 bool Database::waits(int attempt) {
   std::error_code ignored;
   const std::filesystem::file_time_type change = std::filesystem::last_write_time(path_, ignored);
-  if (std::exchange(last_change_, change) != change || attempt == 0)
+  if (std::exchange(last_change_, change) != change || attempt == 0) {
     attempt_at_last_change_ = attempt;
+  }
   if (!is_patient_ || attempt * poll_milliseconds >= patience_in_a_queue_milliseconds ||
       (attempt - attempt_at_last_change_) * poll_milliseconds >= patience_milliseconds) {
     return false;

@@ -62,8 +62,9 @@ class Racing {
     } while (leader() >= 0 && !passes_check(leader()));
     for (int lane = 0; lane < lanes(); ++lane) {
       Measurement& result = results_[lane];
-      if (result.verdict == Verdict::lost && is_clear_loser(lane))
+      if (result.verdict == Verdict::lost && is_clear_loser(lane)) {
         result.verdict = Verdict::dropped;
+      }
     }
     return std::move(results_);
   }

@@ -110,8 +110,9 @@ class Tuner::Field {
           is_favourite || tuner.effort_ == Effort::exhaustive || is_short_listed(entrants, entrant);
       // Without the favourite, a race could not tell whether its winner is any better.
       const bool can_race = is_favourite || !admitted.empty();
-      if (is_wanted)
+      if (is_wanted) {
         (can_race && makes_room_for(entrant) ? admitted : too_large).push_back(&entrant);
+      }
     }
   }
 
