@@ -18,7 +18,11 @@ HWY_INLINE void store_bytes(Vector low, Vector high, Byte* to) {
     // What is outside the range of s32 converts to its lowest, so only the top needs a bound.
     constexpr float above_every_byte = 256;
     const Vector bounded = hn::Min(hn::IfThenZeroElse(hn::IsNaN(x), x), splat(above_every_byte));
-    return HWY_ARCH_X86 ? hn::NearestIntInRange(ints, bounded) : hn::NearestInt(bounded);
+#if HWY_ARCH_X86
+    return hn::NearestIntInRange(ints, bounded);
+#else
+    return hn::NearestInt(bounded);
+#endif
   };
   const hn::Repartition<std::int16_t, decltype(ints)> halves;
   const hn::Rebind<Byte, decltype(halves)> bytes;
