@@ -7,7 +7,6 @@ Such chains are a third of the nodes of a transformer.
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import Union
 
 import numpy as np
 
@@ -17,14 +16,13 @@ from .program import Node, Program
 from .values import Like, Value, dims_of
 
 # A fixed size and None, or an axis and the name of its tensor.
-Entry = tuple[int, Union[str, None]]
+Entry = tuple[int, str | None]
 
 
 def _spell(builder: Builder, *tensors: Like, entries: list[Entry]) -> Value:
     shapes = map(dims_of, tensors)
-    return np.array(
-        [next(shapes)[number] if name else number for number, name in entries], np.int64
-    )
+    sizes = [next(shapes)[number] if name else number for number, name in entries]
+    return np.array(sizes, np.int64)
 
 
 SPELL = Operator(_spell)
@@ -55,9 +53,8 @@ def shorten_shapes(program: Program) -> None:
         return [(int(axis), shape.inputs[0])]
 
     for position, node in enumerate(program.nodes):
-        if node.operator is OPERATORS["Concat"] and all(
-            parts := list(map(entries_of, node.inputs))
-        ):
+        parts = list(map(entries_of, node.inputs)) if node.operator is OPERATORS["Concat"] else []
+        if parts and all(parts):
             entries = [entry for part in parts for entry in part]
             inputs = [name for _, name in entries if name]
             attributes = {"entries": entries}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Union
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -12,7 +12,7 @@ from onnx import TensorProto, helper
 import keirin as kr
 
 Array = npt.NDArray[Any]
-Value = Union[Array, kr.Tensor]
+Value = Array | kr.Tensor
 Like = Value
 Ints = Sequence[int]
 

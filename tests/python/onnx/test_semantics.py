@@ -78,7 +78,7 @@ def test_a_power_may_be_infinite():
 
 
 @pytest.mark.parametrize("largest", [0, 1])
-@pytest.mark.parametrize(("length", "k"), [(0, 0), (5, 0), (9, 1), (7, 7), (64, 16), (1100, 300)])
+@pytest.mark.parametrize(("length", "k"), [(0, 0), (5, 0), (9, 1), (7, 7), (64, 32), (1100, 300)])
 def test_the_top_k_are_those_of_a_stable_sort_in_few_steps(length, k, largest):
     x = np.round(4 * normal(2, length, 3))
     x[abs(x) > 6] *= np.inf

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Callable
+from collections.abc import Callable
 
 import numpy as np
 
@@ -98,9 +98,8 @@ def modulo(builder: Builder, a: Value, b: Value, *, fmod: int = 0) -> Value:
     apply = builder.apply
     quotient = builder.truncate(apply(Function.div, a, b))
     # An infinite divisor leaves the dividend as it is.
-    rest = apply(
-        Function.sub, a, apply(Function.select, quotient, apply(Function.mul, quotient, b), 0)
-    )
+    multiple = apply(Function.select, quotient, apply(Function.mul, quotient, b), 0)
+    rest = apply(Function.sub, a, multiple)
     if not fmod:
         is_opposite = apply(
             Function.select,
@@ -183,6 +182,10 @@ def _ceil(builder: Builder, x: kr.Tensor) -> kr.Tensor:
     return kr.linear(builder.apply(Function.floor, kr.linear(x, -1)), -1)
 
 
+def _negative(builder: Builder, x: kr.Tensor) -> kr.Tensor:
+    return builder.apply(Function.mul, x, -1) if x.type in WIDE_INTEGERS else -x
+
+
 def _sign(builder: Builder, x: kr.Tensor) -> kr.Tensor:
     sign = builder.apply(Function.gt, x, 0) - builder.apply(Function.lt, x, 0)
     return kr.select(sign, sign, x)  # Keeps a NaN.
@@ -203,11 +206,7 @@ _unary("Cos", np.cos, Function.cos)
 _unary("Cosh", np.cosh, _cosh)
 _unary("Exp", np.exp, Function.exp)
 _unary("Floor", np.floor, Function.floor)
-_unary(
-    "Neg",
-    np.negative,
-    lambda builder, x: builder.apply(Function.mul, x, -1) if x.type in WIDE_INTEGERS else -x,
-)
+_unary("Neg", np.negative, _negative)
 _unary("Reciprocal", np.reciprocal, lambda builder, x: builder.apply(Function.div, 1, x))
 _unary("Round", np.rint, Function.round)
 _unary("Sign", np.sign, _sign)

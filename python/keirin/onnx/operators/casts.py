@@ -9,7 +9,7 @@ import numpy as np
 import keirin as kr
 
 from ..builder import Builder, evaluate
-from ..values import DTYPES, FLOATS, TYPES, WIDE_INTEGERS, Like, Value, dtype_named, type_of
+from ..values import DTYPES, FLOATS, TYPES, Like, Value, dtype_named, type_of
 from .registry import operator
 
 
@@ -46,6 +46,4 @@ def _converted(builder: Builder, x: Value, dtype: np.dtype[Any]) -> Value:
         return builder.store(builder.unstored(stored), target)
     if source in FLOATS:
         return kr.convert(builder.truncate(stored), target)
-    return (
-        builder.store(stored, target) if target in WIDE_INTEGERS else builder.wrap(stored, target)
-    )
+    return builder.wrap(stored, target)

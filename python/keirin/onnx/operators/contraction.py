@@ -12,7 +12,7 @@ import numpy as np
 import keirin as kr
 
 from ..builder import Builder
-from ..values import Array, Ints, Value
+from ..values import Ints, Value
 from .registry import operator
 from .windows import padding_before, window_over
 
@@ -136,14 +136,9 @@ def _diagonal(builder: Builder, x: kr.Tensor, labels: str) -> tuple[kr.Tensor, s
     distinct = "".join(dict.fromkeys(labels))
     if distinct == labels:
         return x, labels
-    positions = np.arange(math.prod(x.dims)).reshape(x.dims)
-    picked = builder.tensor(positions[_repeated_indices(labels, distinct, x.dims)])
-    return kr.gather(kr.reshape(x, [positions.size]), picked, 0), distinct
-
-
-def _repeated_indices(labels: str, distinct: str, dims: Ints) -> tuple[Array, ...]:
-    grids = np.indices([dims[labels.index(label)] for label in distinct], sparse=True)
-    return tuple(grids[distinct.index(label)] for label in labels)
+    grids = np.indices([x.dims[labels.index(label)] for label in distinct], sparse=True)
+    positions = np.ravel_multi_index([grids[distinct.index(label)] for label in labels], x.dims)
+    return kr.gather(kr.reshape(x, [math.prod(x.dims)]), builder.tensor(positions), 0), distinct
 
 
 def _arranged(x: kr.Tensor, labels: str, wanted: str) -> kr.Tensor:

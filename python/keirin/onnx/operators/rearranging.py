@@ -143,10 +143,8 @@ def pad(
     if mode != "constant":
         return kr.pad(builder.tensor(x), before, after, kr.PadMode[mode])
     # One side may crop into the other's margin.
-    margins, crops = (
-        np.maximum([before, after], 0).tolist(),
-        np.minimum([before, after], 0).tolist(),
-    )
+    margins = np.maximum([before, after], 0).tolist()
+    crops = np.minimum([before, after], 0).tolist()
     padded = kr.pad(builder.tensor(x), margins[0], margins[1], value=filler)
     return kr.pad(padded, crops[0], crops[1])
 

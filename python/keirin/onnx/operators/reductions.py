@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Callable
+from collections.abc import Callable
 
 import numpy as np
 
@@ -99,9 +99,8 @@ def first_extreme(
     apply = builder.apply
     x = x if x.type in FLOATS else kr.convert(x, kr.f32)
     is_extreme = apply(Function.eq, x, kr.reduce(x, mode, [axis])) + apply(Function.ne, x, x)
-    return kr.reduce(
-        apply(Function.select, is_extreme, positions, math.inf), ReduceMode.min, [axis]
-    )
+    candidates = apply(Function.select, is_extreme, positions, math.inf)
+    return kr.reduce(candidates, ReduceMode.min, [axis])
 
 
 def _position(kind: str, mode: ReduceMode) -> None:

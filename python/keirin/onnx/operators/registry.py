@@ -15,8 +15,8 @@ from __future__ import annotations
 import enum
 import inspect
 import itertools
-from collections.abc import Iterable, Sequence
-from typing import Any, Callable, TypeVar
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
 
 from ..builder import Builder
 from ..values import Value

@@ -1,7 +1,7 @@
-"""TopK, as a bitonic sorting network of gathers and selections.
+"""TopK: a few are picked one by one, and more by a bitonic sorting network.
 
-The axis is cut into blocks whose length is k, rounded up to a power of two. All blocks are sorted
-at once. Then pairs of them are merged, each keeping its better half, until one is left.
+For that the axis is cut into blocks whose length is k, rounded up to a power of two. All blocks
+are sorted at once. Then pairs of them are merged, each keeping its better half, until one is left.
 
 Blocks are a tensor [2, length, count, the other axes] of keys and their positions along the axis.
 The larger key is the better one, and the lower position wins a tie.
@@ -19,7 +19,11 @@ from keirin import Function
 from ..builder import Builder
 from ..values import DTYPES, Array, Value, axis_in, with_size
 from .indexing import gather_elements
+from .reductions import first_extreme, positions_along
 from .registry import operator
+
+# Up to this k, k searches make fewer passes over the keys than the network does.
+FEW = 16
 
 
 @operator("TopK")
@@ -29,16 +33,8 @@ def top(
     axis, count = axis_in(axis, x.rank), np.asarray(k).item()
     if not 0 <= count <= x.dims[axis]:
         raise ValueError(f"axis {axis} of {list(x.dims)} has no top {count}")
-    levels = max(count - 1, 0).bit_length()
-    axes = [axis, *with_size(range(x.rank), axis)]
-    keys = kr.transpose(_keys_of(builder, x, largest), axes)
-    blocks = _cut(builder, keys, 1 << levels)
-    for level in range(levels):
-        blocks = _sort_bitonic(builder, _exchange(builder, blocks, (2 << level) - 1), level)
-    while blocks.dims[2] > 1:
-        blocks = _merge_pairs(builder, blocks, levels)
-    best = kr.reshape(kr.slice(kr.slice(blocks, 0, 1, 2), 1, 0, count), [count, *keys.dims[1:]])
-    indices = kr.convert(kr.transpose(best, np.argsort(axes).tolist()), kr.s64)
+    find = _one_by_one if 0 < count <= FEW else _by_network
+    indices = kr.convert(find(builder, _keys_of(builder, x, largest), axis, count), kr.s64)
     return [gather_elements(builder, x, indices, axis=axis), indices]
 
 
@@ -47,6 +43,32 @@ def _keys_of(builder: Builder, x: kr.Tensor, largest: int) -> kr.Tensor:
     keys = x if x.type is kr.f64 else kr.convert(x, kr.f32)
     keys = builder.apply(Function.select, builder.apply(Function.eq, keys, keys), keys, math.inf)
     return keys if largest else -keys
+
+
+def _one_by_one(builder: Builder, keys: kr.Tensor, axis: int, count: int) -> kr.Tensor:
+    apply = builder.apply
+    # Each element's position, or infinity once it is taken.
+    positions = builder.tensor(positions_along(keys, axis))
+    picks = []
+    for _ in range(count):
+        left = apply(Function.select, apply(Function.lt, positions, math.inf), keys, -math.inf)
+        picks.append(first_extreme(builder, left, kr.ReduceMode.max, axis, positions))
+        is_picked = apply(Function.eq, positions, picks[-1])
+        positions = apply(Function.select, is_picked, math.inf, positions)
+    return kr.concat(picks, axis)
+
+
+def _by_network(builder: Builder, keys: kr.Tensor, axis: int, count: int) -> kr.Tensor:
+    levels = max(count - 1, 0).bit_length()
+    axes = [axis, *with_size(range(keys.rank), axis)]
+    keys = kr.transpose(keys, axes)
+    blocks = _cut(builder, keys, 1 << levels)
+    for level in range(levels):
+        blocks = _sort_bitonic(builder, _exchange(builder, blocks, (2 << level) - 1), level)
+    while blocks.dims[2] > 1:
+        blocks = _merge_pairs(builder, blocks, levels)
+    best = kr.reshape(kr.slice(kr.slice(blocks, 0, 1, 2), 1, 0, count), [count, *keys.dims[1:]])
+    return kr.transpose(best, np.argsort(axes).tolist())
 
 
 def _cut(builder: Builder, keys: kr.Tensor, length: int) -> kr.Tensor:
