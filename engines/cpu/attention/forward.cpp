@@ -10,7 +10,7 @@
 
 #include "engines/cpu/attention/head_factor.hpp"
 #include "engines/cpu/attention/scores.hpp"
-#include "engines/cpu/gemm/prepared.hpp"
+#include "engines/cpu/prepared.hpp"
 #include "engines/cpu/simd/at_most.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
 

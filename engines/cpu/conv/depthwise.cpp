@@ -3,8 +3,8 @@
 #include "engines/cpu/conv/depthwise_kernels.hpp"
 #include "engines/cpu/conv/line_ring.hpp"
 #include "engines/cpu/conv/phases.hpp"
-#include "engines/cpu/gemm/prepared.hpp"
 #include "engines/cpu/gemm/quantization.hpp"
+#include "engines/cpu/prepared.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -15,13 +15,15 @@ constexpr std::int64_t exact_taps = 256;
 constexpr std::int64_t loaded_channels = 64;
 
 Line output_line(const ConvShape& shape, std::int64_t index) {
-  const std::int64_t plane = index / shape.axes[1].output;
-  return {
-      plane / shape.axes[0].output, plane % shape.axes[0].output, index % shape.axes[1].output, {}};
+  const std::int64_t plane = index / shape.height().output;
+  return {plane / shape.depth().output,
+          plane % shape.depth().output,
+          index % shape.height().output,
+          {}};
 }
 
 std::int64_t output_lines(const ConvShape& shape) {
-  return shape.batch * shape.axes[0].output * shape.axes[1].output;
+  return shape.batch * shape.depth().output * shape.height().output;
 }
 
 /// Calls `visit(first tap, pixels)` for each line of x that is under this line of the output.
@@ -63,12 +65,13 @@ class Depthwise {
     pitch_ = round_up(ceil_div(conv.groups, channel_blocks_), block_);
     // Fetching ahead costs a smaller image more instructions than it saves waiting.
     const bool large = conv.problem[Role::x].bytes() > 4 * request.device.l2_bytes * threads_;
-    if (large && in_place && channel_blocks_ == 1) distant_lines_ = conv.axes[1].stride;
+    if (large && in_place && channel_blocks_ == 1) distant_lines_ = conv.height().stride;
     x_.reserve(pitch_, scratch_);
-    lines_at_ = scratch_.reserve(conv.axes[0].taps * conv.axes[1].taps * sizeof(TapLine));
+    lines_at_ = scratch_.reserve(conv.depth().taps * conv.height().taps * sizeof(TapLine));
     epilogue_at_ = scratch_.reserve_floats(ProductEpilogue::scratch_floats(pitch_));
-    if (!epilogue_.ends_in_registers())
-      sums_at_ = scratch_.reserve_floats(conv.axes[2].output * pitch_);
+    if (!epilogue_.ends_in_registers()) {
+      sums_at_ = scratch_.reserve_floats(conv.width().output * pitch_);
+    }
   }
 
   std::size_t workspace() const { return scratch_.workspace(threads_); }
@@ -110,13 +113,13 @@ class Depthwise {
         static_cast<const float*>(context.packed) + channels.begin * shape_.taps();
     auto* const inputs = reinterpret_cast<TapLine*>(scratch + lines_at_);
     const LineRing::Reader reader = x_.begin(arguments, channels, scratch);
-    const std::int64_t width = shape_.axes[2].output;
+    const std::int64_t width = shape_.width().output;
     for (std::int64_t line = lines.begin; line < lines.end; ++line) {
       std::size_t count = 0;
       for_each_input_line(
           shape_, x_, reader, output_line(shape_, line),
           [&](auto tap, auto pixels) { inputs[count++] = {pixels, weights + tap * block_}; });
-      kernels_.convolve({.width = shape_.axes[2],
+      kernels_.convolve({.width = shape_.width(),
                          .channels = channels.size(),
                          .lines = {inputs, count},
                          .pixel_pitch = x_.pitch(),
@@ -181,7 +184,7 @@ class DepthwiseWeightGradient {
 
  private:
   void add_lines(const Arguments& arguments, Range channels, Block sums, std::byte* scratch) const {
-    const SpatialAxis& width = shape_.axes[2];
+    const SpatialAxis& width = shape_.width();
     const LineRing::Reader x_reader = x_.begin(arguments, channels, scratch);
     const LineRing::Reader dy_reader = dy_.begin(arguments, channels, scratch);
     for (std::int64_t line = 0; line < output_lines(shape_); ++line) {

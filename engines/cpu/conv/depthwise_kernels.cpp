@@ -25,8 +25,9 @@ HWY_INLINE void add_to_windows(Vector (&sums)[Height][Width], int vector, int at
   KEIRIN_UNROLL
   for (int r = 0; r < Height; ++r) {
     const int tap = at - r * Stride;
-    if (tap >= 0 && tap < Taps)
+    if (tap >= 0 && tap < Taps) {
       sums[r][vector] = add_product(sums[r][vector], input, weights[tap][weight]);
+    }
   }
 }
 
@@ -52,8 +53,9 @@ HWY_NOINLINE void fixed_tiles(const DepthwiseLine& shared, Range pixels) {
         const float* ahead =
             row.pixels + (left + 2 * span) * line.pixel_pitch + channel * Height * Stride;
         KEIRIN_UNROLL
-        for (int at = 0; at < Height * Stride * block_channels; at += cache_line / 4)
+        for (int at = 0; at < Height * Stride * block_channels; at += cache_line / 4) {
           __builtin_prefetch(ahead + at, 0, 2);
+        }
       }
       for (const TapLine& row : line.lines) {
         KEIRIN_UNROLL

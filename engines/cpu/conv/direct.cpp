@@ -4,8 +4,8 @@
 #include "engines/cpu/conv/windows.hpp"
 #include "engines/cpu/gemm/arithmetic_choice.hpp"
 #include "engines/cpu/gemm/left_factors.hpp"
-#include "engines/cpu/gemm/prepared.hpp"
 #include "engines/cpu/gemm/right_factors.hpp"
+#include "engines/cpu/prepared.hpp"
 
 namespace keirin::engines {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "engines/cpu/gemm/prepared.hpp"
+#include "engines/cpu/prepared.hpp"
 #include "engines/cpu/simd/congruence.hpp"
 
 namespace keirin::engines {

@@ -2,8 +2,8 @@
 // of dy are the rows, and the taps and input channels of x's windows the columns.
 #include "engines/cpu/conv/convolution.hpp"
 #include "engines/cpu/gemm/left_factors.hpp"
-#include "engines/cpu/gemm/prepared.hpp"
 #include "engines/cpu/gemm/right_factors.hpp"
+#include "engines/cpu/prepared.hpp"
 
 namespace keirin::engines {
 namespace {

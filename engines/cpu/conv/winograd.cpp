@@ -8,7 +8,7 @@
 #include "engines/cpu/conv/phases.hpp"
 #include "engines/cpu/conv/winograd_tiles.hpp"
 #include "engines/cpu/conv/winograd_weights.hpp"
-#include "engines/cpu/gemm/prepared.hpp"
+#include "engines/cpu/prepared.hpp"
 
 namespace keirin::engines {
 namespace {

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <keirin/needs.hpp>
 
-#include "engines/cpu/gemm/prepared.hpp"
+#include "engines/cpu/prepared.hpp"
 
 namespace keirin::engines {
 namespace {

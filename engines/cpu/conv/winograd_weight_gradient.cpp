@@ -5,8 +5,8 @@
 // at a time. Its sums are one matrix for each point. Where the tiles are split into parts, each
 // part's taps go to the workspace, and are added up in order.
 #include "engines/cpu/conv/winograd_tiles.hpp"
-#include "engines/cpu/gemm/prepared.hpp"
 #include "engines/cpu/gemm/split_sums.hpp"
+#include "engines/cpu/prepared.hpp"
 
 namespace keirin::engines {
 namespace {

@@ -10,7 +10,7 @@
 #include "engines/cpu/filter/path.hpp"
 #include "engines/cpu/filter/row_gather.hpp"
 #include "engines/cpu/filter/traversal.hpp"
-#include "engines/cpu/gemm/prepared.hpp"
+#include "engines/cpu/prepared.hpp"
 #include "engines/cpu/simd/at_most.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
 

@@ -91,8 +91,9 @@ void Blocking::cut_result(const Request& request) {
         row_blocks_ = row_blocks;
         column_blocks_ = column_blocks;
       }
-      if (column_blocks > fewest_column_blocks && others * row_blocks * column_blocks >= ample)
+      if (column_blocks > fewest_column_blocks && others * row_blocks * column_blocks >= ample) {
         break;
+      }
     }
     if (row_blocks > fewest_row_blocks && others * row_blocks >= ample) break;
   }

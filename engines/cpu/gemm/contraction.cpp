@@ -1,8 +1,8 @@
 #include "engines/cpu/gemm/contraction.hpp"
 
-#include "engines/cpu/gemm/prepared.hpp"
 #include "engines/cpu/gemm/quantization.hpp"
 #include "engines/cpu/gemm/split_sums.hpp"
+#include "engines/cpu/prepared.hpp"
 
 namespace keirin::engines {
 namespace {

@@ -13,6 +13,8 @@ constexpr std::int64_t streamed_steps = 256;
 /// In floats. A panel of longer rows is spread over many pages.
 constexpr std::int64_t long_row = 256;
 
+constexpr std::int64_t sum_bytes = sizeof(std::int32_t);
+
 class PackedWeights : public RightFactor {
  public:
   PackedWeights(const Problem& problem, const BatchAxes& axes, std::int64_t part_depth,
@@ -27,8 +29,8 @@ class PackedWeights : public RightFactor {
         batch_bytes_(ceil_div(columns_, kernels_.panel_columns) * panel_bytes()),
         sums_columns_(multiplies_bytes(arithmetic)),
         packing_{"panels",
-                 static_cast<std::size_t>(batches_ *
-                                          (batch_bytes_ + (sums_columns_ ? columns_ * 4 : 0))),
+                 static_cast<std::size_t>(
+                     batches_ * (batch_bytes_ + (sums_columns_ ? columns_ * sum_bytes : 0))),
                  weight_roles(problem)} {
     for (const std::int64_t fact : {std::int64_t{static_cast<int>(arithmetic)},
                                     std::int64_t{kernels_.panel_columns}, batches_, part_depth}) {
@@ -134,8 +136,9 @@ class MatrixColumns : public StreamedFactor {
 
   RightBlock panels(const Task& task, const DepthBlock& block) const override {
     RightBlock packed = StreamedFactor::panels(task, block);
-    if (source_.has_float_rows() && kernels().step_depth == 1)
+    if (source_.has_float_rows() && kernels().step_depth == 1) {
       packed.next_rows = rows_after(task, block);
+    }
     return packed;
   }
 
@@ -200,7 +203,7 @@ class ColumnsInPlace : public MatrixColumns {
     const std::int64_t reach =
         (block.size() - 1) * pitch() + round_up(task.columns.size(), kernels().lanes);
     if (ragged_ && first + reach > span()) return MatrixColumns::panels(task, block);
-    return {{tensor(task) + first, pitch() * 4, std::int64_t{kernels().panel_columns} * 4},
+    return {{tensor(task) + first, pitch() * float_bytes, kernels().panel_columns * float_bytes},
             nullptr,
             rows_after(task, block)};
   }
@@ -263,8 +266,8 @@ std::unique_ptr<RightFactor> matrix_columns(const Problem& problem, Role role,
   const Walk rows(spec, axes.rows);
   const bool few_rows = left_rows <= 2 * tile_rows;
   constexpr std::int64_t many_rows = 384;
-  const bool packing_pays =
-      crowds_cache(rows.stride() * 4) || (left_rows >= many_rows && rows.stride() > long_row);
+  const bool packing_pays = crowds_cache(rows.stride() * float_bytes) ||
+                            (left_rows >= many_rows && rows.stride() > long_row);
   if (arithmetic == Arithmetic::floats && source.has_float_rows() && rows.linear() &&
       (few_rows || !packing_pays)) {
     return std::make_unique<ColumnsInPlace>(source, role, spec, axes, few_rows, kernels);

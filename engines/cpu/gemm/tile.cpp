@@ -285,10 +285,12 @@ void narrow(ConstBlock values, std::int64_t rows, std::int64_t columns, float of
         hn::StoreU(hn::OrderedDemote2To(halves, low, high), halves, narrowed + at);
       }
     }
-    for (; at + lanes <= columns; at += lanes)
+    for (; at + lanes <= columns; at += lanes) {
       hn::StoreU(narrowed_to<T>(shifted(at, Whole{})), tag, narrowed + at);
-    if (at < columns)
+    }
+    if (at < columns) {
       hn::StoreN(narrowed_to<T>(shifted(at, Part{columns - at})), tag, narrowed + at, columns - at);
+    }
   }
 }
 
@@ -312,8 +314,9 @@ void shift_bytes(BlockOf<const std::uint8_t> bytes, std::int64_t step, std::int6
         }
       }
       const int zero = sizeof(T) == 1 ? 0 : shift.zero;
-      for (; at < columns; ++at)
+      for (; at < columns; ++at) {
         shifted[at] = static_cast<T>((from[at * step] ^ shift.flip) - zero);
+      }
     }
   }
 }

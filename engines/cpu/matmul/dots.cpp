@@ -3,10 +3,10 @@
 // Few columns are computed as the few rows of the transposed product.
 #include <keirin/needs.hpp>
 
-#include "engines/cpu/gemm/prepared.hpp"
 #include "engines/cpu/gemm/quantization.hpp"
 #include "engines/cpu/matmul/dot_kernels.hpp"
 #include "engines/cpu/matmul/thin_product.hpp"
+#include "engines/cpu/prepared.hpp"
 #include "engines/cpu/simd/at_most.hpp"
 
 namespace keirin::engines {

@@ -4,10 +4,10 @@
 
 #include "engines/cpu/gemm/arithmetic_choice.hpp"
 #include "engines/cpu/gemm/left_factors.hpp"
-#include "engines/cpu/gemm/prepared.hpp"
 #include "engines/cpu/gemm/quantization.hpp"
 #include "engines/cpu/gemm/right_factors.hpp"
 #include "engines/cpu/matmul/matrices.hpp"
+#include "engines/cpu/prepared.hpp"
 
 namespace keirin::engines {
 namespace {

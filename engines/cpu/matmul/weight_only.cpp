@@ -5,10 +5,10 @@
 #include <numeric>
 
 #include "engines/cpu/gemm/left_factors.hpp"
-#include "engines/cpu/gemm/prepared.hpp"
 #include "engines/cpu/gemm/quantization.hpp"
 #include "engines/cpu/matmul/quantized_weights.hpp"
 #include "engines/cpu/matmul/thin_product.hpp"
+#include "engines/cpu/prepared.hpp"
 
 namespace keirin::engines {
 namespace {

@@ -9,7 +9,7 @@
 #include <keirin/needs.hpp>
 #include <limits>
 
-#include "engines/cpu/gemm/prepared.hpp"
+#include "engines/cpu/prepared.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
 #include "engines/cpu/simd/tasks.hpp"
 

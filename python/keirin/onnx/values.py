@@ -16,7 +16,7 @@ Value = Array | kr.Tensor
 Like = Value
 Ints = Sequence[int]
 
-ONNX_TYPES = {
+ONNX_TYPES: dict[int, kr.Type] = {
     TensorProto.FLOAT: kr.f32,
     TensorProto.DOUBLE: kr.f64,
     TensorProto.FLOAT16: kr.f16,

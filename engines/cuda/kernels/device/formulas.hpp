@@ -110,8 +110,10 @@ struct Curve {
     if (function == mish) return core + x * gate(x) * (1 - core * core);
     if (function == gelu_erf)
       return core + x * natural_power(-x * x / 2) * (root_half * inverse_root_pi);
-    if (function == gelu_tanh)
+    if (function == gelu_tanh) {
+      if (core == 0 || core == 1) return core;  // There x * x may be infinite.
       return core + x * core * (1 - core) * (gelu_slope + 3 * gelu_cubic * x * x);
+    }
     if (function == hardsigmoid) return 0 < line(x) && line(x) < 1 ? alpha : 0;
     if (function == hardswish) return line(x) <= 0 ? 0 : line(x) >= 1 ? 1 : line(x) + alpha * x;
     if (function == round || function == floor) return 0;
