@@ -46,7 +46,8 @@ target_link_libraries(keirin PRIVATE hwy::hwy fmt::fmt nlohmann_json::nlohmann_j
 target_compile_options(keirin PRIVATE -fno-semantic-interposition -fno-math-errno -ffp-contract=off)
 target_precompile_headers(keirin PRIVATE ${precompiled_headers})
 set(exports "${PROJECT_SOURCE_DIR}/cmake/exports.map")
-target_link_options(keirin PRIVATE LINKER:-Bsymbolic-functions "LINKER:--version-script=${exports}")
+target_link_options(keirin PRIVATE LINKER:-Bsymbolic-functions LINKER:--as-needed
+                                   "LINKER:--version-script=${exports}")
 target_compile_definitions(keirin PRIVATE KEIRIN_VERSION="${PROJECT_VERSION}")
 set_target_properties(keirin PROPERTIES VERSION ${PROJECT_VERSION}
                                         SOVERSION ${PROJECT_VERSION_MAJOR}

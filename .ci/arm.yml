@@ -8,4 +8,4 @@ dependencies:
   - libhwy=1.3
   - fmt=12
   - nlohmann_json=3.12
-  - libsqlite=3
+  - libsqlite=3.52.0=h022381a_0  # A build without ICU, which needs a newer C++ runtime.

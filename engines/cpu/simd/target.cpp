@@ -50,7 +50,8 @@ InstructionSet with_host_dot_products(Target target) {
 bool host_runs(const InstructionSet& set) {
   if (set.target < baseline) return false;
   if (set.target == Target::portable) return true;
-  static const std::int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
+  // Elsewhere than on x86, nothing of Highway but its headers is needed.
+  static const std::int64_t usable = HWY_ARCH_X86 ? hwy::SupportedTargets() & HWY_TARGETS : 0;
   if ((usable & (set.target == Target::avx512 ? HWY_AVX3 : HWY_AVX2)) == 0) return false;
   const InstructionSet host = with_host_dot_products(set.target);
   return set.int8_dot <= host.int8_dot && set.bf16_dot <= host.bf16_dot;
