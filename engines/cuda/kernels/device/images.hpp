@@ -59,9 +59,9 @@ struct ImageFilter {
 
  private:
   /// Calls `visit(values, weight, tap, pixel of indices)` for each linked input, in row-major
-  /// order.
+  /// order. Gives the divisor of their sum.
   template <class Visit>
-  KEIRIN_DEVICE void for_each_linked(Run run, const Visit& visit) const {
+  KEIRIN_DEVICE float for_each_linked(Run run, const Visit& visit) const {
     std::array<int, spatial_axes> own;
     std::array<Range, spatial_axes> ranges;
     KEIRIN_UNROLL
@@ -69,7 +69,6 @@ struct ImageFilter {
       own[axis] = static_cast<int>(coordinates[axis](run.position));
       ranges[axis] = axes[axis].range(own[axis]);
     }
-    const float weight = ranges[0].weight * ranges[1].weight * ranges[2].weight;
     const std::int64_t plane = input.view.offset(run.position);
     const auto visit_line = [&](const Link& d, const Link& h, int first) {
       std::array<Link, batch> links = {};
@@ -84,7 +83,7 @@ struct ImageFilter {
       for (int turn = 0; turn < batch; ++turn) {
         const Link& w = links[turn];
         if (w.weight == 0) continue;
-        visit(widen(input.view, fetched[turn]), weight * d.weight * h.weight * w.weight,
+        visit(widen(input.view, fetched[turn]), d.weight * h.weight * w.weight,
               static_cast<float>(d.tap + h.tap + w.tap), indices.pixel(d, h, w));
       }
     };
@@ -100,13 +99,14 @@ struct ImageFilter {
         }
       }
     }
+    return static_cast<float>(ranges[0].divisor) * ranges[1].divisor * ranges[2].divisor;
   }
 
   KEIRIN_DEVICE Vector sum(Run run) const {
     Vector sums = {};
     const bool chooses = is_pool_gradient && by_maximum;
     const std::int64_t plane = chooses ? indices.view.offset(run.position) : 0;
-    for_each_linked(run, [&](const Vector& values, float weight, float tap, std::int64_t pixel) {
+    const auto add = [&](const Vector& values, float weight, float tap, std::int64_t pixel) {
       if (chooses) {
         const Vector chosen = widen(indices.view, fetch(indices.view, plane + pixel, run.count));
         sums = vector_of(
@@ -114,8 +114,9 @@ struct ImageFilter {
       } else {
         sums = vector_of([&](int lane) { return sums[lane] + weight * values[lane]; });
       }
-    });
-    return sums;
+    };
+    const float divisor = for_each_linked(run, add);
+    return is_pool ? vector_of([&](int lane) { return sums[lane] / divisor; }) : sums;
   }
 
   KEIRIN_DEVICE Vector maximum(Run run) const {

@@ -15,7 +15,7 @@ struct Link {
 struct Range {
   int begin;
   int end;
-  float weight = 1;  ///< A factor of all its links.
+  int divisor = 1;  ///< Of the sum over its links.
 };
 
 /// The numbers are the taps.
@@ -37,12 +37,12 @@ struct PoolAxis {
     const int reach = limit + padding - output * stride;
     return reach <= 0 ? 0 : std::min(by_dilation.quotient(reach - 1) + 1, +taps);
   }
-  KEIRIN_DEVICE float share(int output) const {
-    return quick_quotient(1, taps_below(output, counted.end) - taps_below(output, counted.begin));
+  KEIRIN_DEVICE int divisor(int output) const {
+    return std::max(taps_below(output, counted.end) - taps_below(output, counted.begin), 1);
   }
 
   KEIRIN_DEVICE Range range(int output) const {
-    return {taps_below(output, 0), taps_below(output, inputs), share(output)};
+    return {taps_below(output, 0), taps_below(output, inputs), divisor(output)};
   }
   KEIRIN_DEVICE Link link(int output, int tap) const {
     return {output * stride - padding + tap * dilation, 1, tap * tap_stride};
@@ -64,7 +64,8 @@ struct PoolGradientAxis {
     const int distance = input + forward.padding - output * forward.stride;
     const int tap = forward.by_dilation.quotient(distance);
     const bool is_read = tap * forward.dilation == distance;
-    return {output, is_read ? forward.share(output) : 0, tap * forward.tap_stride};
+    return {output, is_read ? quick_quotient(1, forward.divisor(output)) : 0,
+            tap * forward.tap_stride};
   }
 };
 
