@@ -15,7 +15,7 @@ constexpr bool is_among = (std::is_same_v<Body, Listed> || ...);
 template <class Body>
 constexpr int resident_blocks() {
   if (is_among<Body, VectorMap, Transposition, Rescale<SoftmaxRule>, Rescale<NormRule>>) return 4;
-  if (is_among<Body, Accumulate<Total>, ImageFilter<PoolGradientAxis>,
+  if (is_among<Body, Accumulate<Total>, Accumulate<Moments>, ImageFilter<PoolGradientAxis>,
                ImageFilter<ResampleGradientAxis>, Contraction, Attend>)
     return 2;
   return 3;

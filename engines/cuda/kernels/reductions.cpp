@@ -28,7 +28,7 @@ struct Sets {
     for (const std::int64_t axis : folded) extents[axis] = 1;
     return extents;
   }
-  float members() const { return static_cast<float>(extent_of(dims, folded) * group); }
+  std::int64_t members() const { return extent_of(dims, folded) * group; }
 };
 
 Sets sets_of(const Norm& norm, const Dims& dims) {
@@ -106,7 +106,7 @@ void schedule_fold(Schedule& schedule, const Folding& folding, std::int64_t grou
 /// What becomes of each set's terms.
 struct Outcome {
   Strided result;
-  float divisor = 1;
+  std::int64_t divisor = 1;
   Function function = Function::add;
   Expression epilogue = {};
 };
@@ -121,7 +121,8 @@ void schedule_total(Schedule& schedule, const Sets& sets, const Expression& term
 }
 
 /// Each set's sum over `divisor`, in the workspace.
-Strided sums_of(Schedule& schedule, const Sets& sets, const Expression& terms, float divisor = 1) {
+Strided sums_of(Schedule& schedule, const Sets& sets, const Expression& terms,
+                std::int64_t divisor = 1) {
   const Strided sums = schedule.reserve(sets.dims, sets.kept(terms.x));
   schedule_total(schedule, sets, terms, {sums, divisor});
   return sums;

@@ -37,25 +37,18 @@ struct PlainFold {
   void for_each_view(const auto& /*visit*/) {}
 };
 
-/// The mean and the squared deviations from it, by the updates of Welford and of Chan.
+/// The sums of x and of its square. In double the squares are exact, and the variance survives
+/// their cancellation as far as f32 can tell the elements from their mean.
 struct Moments : PlainFold {
   struct State {
-    float count;
-    float mean;
-    float squares;
+    double sum;
+    double squares;
   };
 
   KEIRIN_DEVICE static State empty() { return {}; }
-  KEIRIN_DEVICE static State add(State a, float x) {
-    const float mean = a.mean + quick_quotient(x - a.mean, a.count + 1);
-    return {a.count + 1, mean, a.squares + (x - a.mean) * (x - mean)};
-  }
+  KEIRIN_DEVICE static State add(State a, double x) { return merge(a, {x, x * x}); }
   KEIRIN_DEVICE static State merge(State a, State b) {
-    if (a.count == 0 || b.count == 0) return a.count == 0 ? b : a;
-    const float share = quick_quotient(b.count, a.count + b.count);
-    const float gap = b.mean - a.mean;
-    return {a.count + b.count, a.mean + gap * share,
-            a.squares + b.squares + gap * gap * a.count * share};
+    return {a.sum + b.sum, a.squares + b.squares};
   }
 };
 
@@ -230,7 +223,7 @@ struct Merge {
 
 /// The sink of a `Total`.
 struct Quotient {
-  float divisor = 1;
+  std::int64_t divisor = 1;
   Output output = {};
 
   KEIRIN_DEVICE void receive(std::int64_t set, bool /*is_first*/, float total) const {

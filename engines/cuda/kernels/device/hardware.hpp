@@ -85,9 +85,9 @@ struct Block {
 
   template <class T>
   KEIRIN_DEVICE PerThread<T> exchange(const PerThread<T>& values, int distance) const {
-    auto words = std::bit_cast<std::array<float, sizeof(T) / sizeof(float)>>(values.own);
+    auto words = std::bit_cast<std::array<int, sizeof(T) / sizeof(int)>>(values.own);
     KEIRIN_UNROLL
-    for (float& word : words) word = __shfl_xor_sync(~0U, word, distance);
+    for (int& word : words) word = __shfl_xor_sync(~0U, word, distance);
     return {std::bit_cast<T>(words)};
   }
 };

@@ -54,7 +54,7 @@ struct NormRule {
   using Fold = Moments;
 
   bool centred;
-  float count;  ///< Of a set's elements.
+  std::int64_t count;  ///< Of a set's elements.
   float epsilon;
   View scale;
   View shift;
@@ -67,8 +67,9 @@ struct NormRule {
   KEIRIN_DEVICE static float absorb(float deviation) { return deviation * deviation; }
   KEIRIN_DEVICE float spread(float squares) const { return squares / count; }
   KEIRIN_DEVICE CentreAndSpread of(Fold::State state) const {
-    if (centred) return {state.mean, spread(state.squares)};
-    return {0, spread(state.squares) + state.mean * state.mean};
+    const double average = centred ? state.sum / count : 0;
+    const double mean_square = most(state.squares / count - average * average, 0.0);
+    return {static_cast<float>(average), static_cast<float>(mean_square)};
   }
   KEIRIN_DEVICE void record(std::int64_t set, CentreAndSpread found) const {
     if (mean.present()) mean.f32_at(set) = found.centre;
