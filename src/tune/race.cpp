@@ -71,6 +71,7 @@ class Racing {
 
  private:
   int lanes() const { return static_cast<int>(lanes_.size()); }
+  bool is_on_cpu() const { return rig_.venue().device.facts().kind == "cpu"; }
   int leader() const { return best_of(results_, rig_.venue().threads); }
 
   int add_lane(Lane lane, int threads) {
@@ -102,7 +103,7 @@ class Racing {
     } catch (...) {
       const Error error = caught_error(ErrorCode::device);
       // A GPU that one fault has ruined would disqualify everyone for good, so it ends the race.
-      if (Device& device = rig_.venue().device; device.facts().kind != "cpu") device.time([] {});
+      if (!is_on_cpu()) rig_.venue().device.time([] {});
       put_out(lane,
               error.code() == ErrorCode::out_of_memory ? Verdict::skipped : Verdict::disqualified,
               failure + std::string(error.what()));
@@ -116,6 +117,9 @@ class Racing {
     attempt(lane, "failed to build: ", [&] {
       lanes_[lane].runnable = lanes_[lane].entrant->prepare(rig_);
     });
+    // A GPU loads a kernel at its first launch, which can outlast a whole turn.
+    if (is_on_cpu() || lanes_[lane].is_out) return;
+    attempt(lane, "threw: ", [&] { rig_.time(lanes_[lane].runnable, results_[lane].threads, 1); });
   }
 
   void run_rounds() {
@@ -135,7 +139,7 @@ class Racing {
   /// Halves the leader's threads for as long as that leaves it near the front.
   void try_fewer_threads() {
     int lane = leader();
-    if (lane < 0 || rig_.venue().device.facts().kind != "cpu") return;
+    if (lane < 0 || !is_on_cpu()) return;
     if (std::ranges::count(lanes_, lanes_[lane].entrant, &Lane::entrant) > 1) return;
     const double limit = results_[lane].seconds * clear_loss.back();
     while (results_[lane].threads > 1 && results_[lane].seconds <= limit) {

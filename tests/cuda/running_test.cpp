@@ -294,34 +294,79 @@ TEST_F(OnAGpu, ARaceChecksItsWinnerAndAnotherRuntimeRebuildsItFromTheStore) {
   EXPECT_TRUE(starts_with_any(later.plan(trial.graph), winner->tag));
 }
 
-/// After a stray access, every call to a GPU fails.
-class RuinedByAKernel final : public Device {
+/// A GPU in the host's memory, whose clock shows only what its kernels add to it.
+class ScriptedGpu final : public Device {
  public:
   const DeviceFacts& facts() const override { return facts_; }
   std::shared_ptr<void> allocate(std::size_t bytes) override { return host_->allocate(bytes); }
-  void upload(void* /*destination*/, const void* /*source*/, std::size_t /*bytes*/) override {}
-  void download(void* /*destination*/, const void* /*source*/, std::size_t /*bytes*/) override {}
-  double time(const std::function<void()>& /*work*/) override {
-    throw Error(ErrorCode::device, "ruined");
+  void upload(void* to, const void* from, std::size_t bytes) override {
+    host_->upload(to, from, bytes);
   }
-  std::vector<Engine> engines() const override {
-    const auto build = [](const Request&, const Config&) { return Kernel{[](const Context&) {}}; };
-    return {{.name = "innocent", .device = "cuda", .ops = {OpKind::pointwise}, .build = build}};
+  void download(void* to, const void* from, std::size_t bytes) override {
+    host_->download(to, from, bytes);
   }
+  double time(const std::function<void()>& work) override {
+    if (is_ruined) throw Error(ErrorCode::device, "ruined");
+    seconds_ = 0;
+    work();
+    return seconds_;
+  }
+  std::vector<Engine> engines() const override { return engines_; }
+
+  /// An engine for the ReLU of one element, which ranks below the earlier ones.
+  void add_relu(const std::string& name, double seconds, double seconds_to_load = 0) {
+    const auto run = [this, seconds, seconds_to_load](const Context& context) mutable {
+      seconds_ += seconds + std::exchange(seconds_to_load, 0);
+      const double x = read_element(f32, context.arguments.get(Role::x), 0);
+      write_element(f32, context.arguments.get(Role::result), 0, std::max(x, 0.0));
+    };
+    engines_.push_back({.name = name,
+                        .device = "cuda",
+                        .ops = {OpKind::pointwise},
+                        .priority = {{.priority = 50 - static_cast<int>(engines_.size())}},
+                        .build = [run](const Request&, const Config&) { return Kernel{run}; }});
+  }
+
+  bool is_ruined = false;  ///< After a stray access, every call to a GPU fails.
 
  private:
   std::shared_ptr<Device> host_ = cpu();
   DeviceFacts facts_ = {.kind = "cuda", .host_memory = false};
+  std::vector<Engine> engines_;
+  double seconds_ = 0;
 };
 
-using ARuinedGpu = cli::WithFiles;
+class AGpusRace : public cli::WithFiles {
+ protected:
+  Plan race() {
+    Graph graph;
+    graph.output("y", relu(graph.input("x", f32, {1})));
+    const Runtime runtime({.device = device, .store = path("store")});
+    return runtime.plan(graph, {.effort = Effort::measure});
+  }
 
-TEST_F(ARuinedGpu, EndsTheRaceAndIsHeldAgainstNoCandidate) {
-  Graph graph;
-  graph.output("y", relu(graph.input("x", f32, {4})));
-  const Runtime runtime({.device = std::make_shared<RuinedByAKernel>(), .store = path("store")});
-  EXPECT_REFUSED("ruined", runtime.plan(graph, {.effort = Effort::measure}));
+  std::shared_ptr<ScriptedGpu> device = std::make_shared<ScriptedGpu>();
+};
+
+TEST_F(AGpusRace, EndsWhenTheGpuIsRuinedAndHoldsThatAgainstNoCandidate) {
+  device->add_relu("innocent", 1e-3);
+  device->is_ruined = true;
+  EXPECT_REFUSED("ruined", race());
   EXPECT_THAT(Store(path("store")).races(), testing::IsEmpty());
+}
+
+TEST_F(AGpusRace, DoesNotCountTheLoadingOfAKernel) {
+  device->add_relu("loaded", 1e-3);
+  device->add_relu("quicker", 0.5e-3, 20e-3);
+  EXPECT_EQ(race().steps().front().tag, "quicker");
+}
+
+TEST_F(OnAGpu, OurStatisticsAndAveragesAreAsExactAsBenchdnnAsks) {
+  for (const std::string problem :
+       {"--lnorm --tag=axb 2x3x4x19", "--bnorm --dt=bf16 --tag=axb mb3ic11ih5",
+        "--bnorm --tag=axb mb5ic3ih37", "--pool --alg=avg_np ic19ih9oh7kh3ph1dh1"}) {
+    EXPECT_THAT(cli::invoke("bench --engine=gpu " + problem).output, HasSubstr("passed:1"));
+  }
 }
 
 TEST_F(OnAGpu, TheCommandLineChecksTimesAndSavesTheProfile) {
