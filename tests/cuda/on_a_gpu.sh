@@ -32,9 +32,10 @@ stage() {
   timeout "$2" "${@:3}" || failed+=("$1")
 }
 
-# Runs a test program in as many parts at once as there are jobs.
+# Runs a test program in several parts at once. Each holds a context and cuDNN in the GPU's memory.
+parts=$((jobs < 16 ? jobs : 16))
 in_parts() {
-  seq 0 $((jobs - 1)) | GTEST_TOTAL_SHARDS=$jobs xargs -P "$jobs" -I PART \
+  seq 0 $((parts - 1)) | GTEST_TOTAL_SHARDS=$parts xargs -P "$parts" -I PART \
     env GTEST_SHARD_INDEX=PART "$@" --gtest_brief=1
 }
 
@@ -52,15 +53,17 @@ resnet50() {
     if (ours > 0) printf "ResNet-50: %.2fx of the first choice of cuDNN. The target is 1.15x.\n", theirs / ours }'
 }
 export -f in_parts resnet50
-export jobs keirin
+export parts keirin
 
 conformance=("$build/tests/conformance_tests" "--gtest_filter=-*SameBitsOnAnyThreads/*")
 export KEIRIN_TEST_GPU=cuda
 stage "streams, graphs, threads and planning" 60 bash -c 'in_parts "$@"' - $build/tests/cuda_tests
 KEIRIN_TEST_COUNT=20 stage conformance 100 bash -c 'in_parts "$@"' - "${conformance[@]}"
+# A part may reach the GPU late or never, which the sanitizer would count as a failure.
+sanitizer=(compute-sanitizer --require-cuda-init no --launch-timeout 0 --report-api-errors no --error-exitcode 1)
 for tool in memcheck racecheck; do
   KEIRIN_TEST_GPU=cuda.kernels KEIRIN_TEST_COUNT=5 stage $tool 45 bash -c 'in_parts "$@"' - \
-    compute-sanitizer --tool $tool --report-api-errors no --error-exitcode 1 "${conformance[@]}"
+    "${sanitizer[@]}" --tool $tool "${conformance[@]}"
 done
 stage "bandwidth and overhead" 20 $build/tests/cuda_benchmark
 stage ResNet-50 180 bash -c resnet50
