@@ -14,15 +14,20 @@ endif()
 if(TARGET keirin_cuda)
   add_library(keirin_cuda_kernels OBJECT launch.cu)
   target_link_libraries(keirin_cuda_kernels PUBLIC keirin_kernel_engines)
-  # One PTX, for the oldest GPU, is assembled for all: making it is a third of the time.
-  string(REGEX MATCHALL "[0-9]+" architectures "${CMAKE_CUDA_ARCHITECTURES}")
-  list(SORT architectures COMPARE NATURAL)
-  list(GET architectures 0 oldest)
-  list(TRANSFORM architectures PREPEND sm_)
-  list(JOIN architectures "," machines)
-  set_target_properties(keirin_cuda_kernels PROPERTIES CUDA_ARCHITECTURES OFF
+  set_target_properties(keirin_cuda_kernels PROPERTIES
                         CUDA_COMPILER_LAUNCHER "${CMAKE_CXX_COMPILER_LAUNCHER}")
-  target_compile_options(keirin_cuda_kernels PRIVATE -std=c++20 --expt-relaxed-constexpr
-                         "-arch=compute_${oldest}" "-code=${machines},compute_${oldest}")
+  target_compile_options(keirin_cuda_kernels PRIVATE -std=c++20 --expt-relaxed-constexpr)
+  # One PTX, for the oldest GPU, is assembled for all: making it is a third of the time. A word
+  # such as `native` is left to CMake.
+  string(REGEX MATCHALL "[0-9]+" architectures "${CMAKE_CUDA_ARCHITECTURES}")
+  if(architectures)
+    list(SORT architectures COMPARE NATURAL)
+    list(GET architectures 0 oldest)
+    list(TRANSFORM architectures PREPEND sm_)
+    list(JOIN architectures "," machines)
+    set_target_properties(keirin_cuda_kernels PROPERTIES CUDA_ARCHITECTURES OFF)
+    target_compile_options(keirin_cuda_kernels PRIVATE "-arch=compute_${oldest}"
+                                                       "-code=${machines},compute_${oldest}")
+  endif()
   target_link_libraries(keirin_cuda PRIVATE keirin_cuda_kernels)
 endif()
