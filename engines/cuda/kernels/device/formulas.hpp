@@ -111,8 +111,8 @@ struct Curve {
     if (function == gelu_erf)
       return core + x * natural_power(-x * x / 2) * (root_half * inverse_root_pi);
     if (function == gelu_tanh) {
-      if (core == 0 || core == 1) return core;  // There x * x may be infinite.
-      return core + x * core * (1 - core) * (gelu_slope + 3 * gelu_cubic * x * x);
+      const Real bend = x * core * (1 - core);  // It is 0 where the square of x would overflow.
+      return core + bend * gelu_slope + bend * x * x * (3 * gelu_cubic);
     }
     if (function == hardsigmoid) return 0 < line(x) && line(x) < 1 ? alpha : 0;
     if (function == hardswish) return line(x) <= 0 ? 0 : line(x) >= 1 ? 1 : line(x) + alpha * x;
