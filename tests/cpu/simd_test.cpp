@@ -185,5 +185,19 @@ TEST(VectorMath, PowersFollowTheCLibrary) {
   }
 }
 
+TEST(VectorMath, InfinitePowersGiveZeroOneOrInfinity) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  for (const double power : {infinity, -infinity}) {
+    Trial trial;
+    const Tensor x = trial.input("x", f32, {5}, listed({-2, -1, 0, 0.5, 1}));
+    const Tensor y = trial.output("y", pointwise({Function::pow, 1, power}, {x}));
+    const double large = power > 0 ? infinity : 0;
+    const double small = power > 0 ? 0 : infinity;
+    for (const Outcome& outcome : trial.run_every_candidate()) {
+      EXPECT_EQ(outcome[y], (std::vector<double>{large, 1, small, small, 1})) << outcome.tag;
+    }
+  }
+}
+
 }  // namespace
 }  // namespace keirin::test

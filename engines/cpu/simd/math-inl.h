@@ -157,6 +157,10 @@ HWY_INLINE Vector pow(Vector x, float power) {
     const Vector root = hn::Sqrt(hn::IfThenElse(x == splat(-infinity), splat(infinity), x));
     return power > 0 ? root : splat(1) / root;
   }
+  if (!std::isfinite(power)) {
+    const Vector base = std::isnan(power) ? x : hn::Abs(x);
+    return hn::IfThenElse(base == splat(1), base, exp((base - splat(1)) * splat(power)));
+  }
   constexpr float most_factors = 4;
   const bool whole = std::abs(power) >= 0x1p23F || static_cast<float>(int(power)) == power;
   if (whole && std::abs(power) <= most_factors) {

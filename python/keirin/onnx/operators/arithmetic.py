@@ -118,7 +118,7 @@ def power(builder: Builder, x: Value, y: Value) -> Value:
     exponent = scalar_beside(y, x)
     if exponent == 2:
         return builder.apply(Function.square, x)
-    if exponent is not None and math.isfinite(exponent):
+    if exponent is not None:
         return kr.pointwise(Function.pow, builder.tensor(x), alpha=1, beta=exponent)
     result = builder.apply(Function.power, x, y)
     if type_of(x) not in FLOATS and type_of(y) in FLOATS:
