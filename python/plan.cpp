@@ -61,6 +61,17 @@ class Buffers {
     return outputs;
   }
 
+  /// The bytes of a row of u8, or none for None.
+  std::span<std::byte> borrow_workspace(nb::handle object) {
+    if (object.is_none()) return {};
+    const std::string subject = "run: the workspace";
+    Array array = array_from(object, subject, Access::written);
+    check_place(array, plan_.gpu(), subject);
+    check_fits(array, {u8, {array.spec.elements()}, {1}}, subject);
+    borrowed_.push_back(array.memory);
+    return {static_cast<std::byte*>(const_cast<void*>(array.memory.data())), array.spec.bytes()};
+  }
+
   std::span<const Binding> bindings() const { return bindings_; }
 
  private:
@@ -94,10 +105,12 @@ class Buffers {
   std::vector<nb::ndarray<nb::ro>> borrowed_;
 };
 
-void run(const PlanWithPorts& self, const Arrays& arrays, int threads, std::uintptr_t stream) {
-  const Buffers buffers(self, arrays);
+void run(const PlanWithPorts& self, const Arrays& arrays, int threads, std::uintptr_t stream,
+         nb::handle workspace) {
+  Buffers buffers(self, arrays);
+  RunOptions options{.workspace = buffers.borrow_workspace(workspace), .threads = threads};
   // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has a stream only as its address.
-  const RunOptions options{.threads = threads, .stream = reinterpret_cast<void*>(stream)};
+  options.stream = reinterpret_cast<void*>(stream);
   without_gil([&] { self.plan().run(buffers.bindings(), options); });
 }
 
@@ -136,9 +149,12 @@ void bind_plan(nb::module_& module) {
   nb::class_<PlanWithPorts>(module, "Plan",
                             "Kernels in order. It is immutable, may run on many threads at once,\n"
                             "outlives its graph and runtime, and prints as a line for each step.")
-      .def("run", &run, "arrays"_a, nb::kw_only(), "threads"_a = 0, "stream"_a = 0,
-           "Runs on an array for each input and output, keyed by tensor or by name.\n\n"
-           "`threads` may be fewer than the plan's. `stream` is a CUDA stream's address.")
+      .def(
+          "run", &run, "arrays"_a, nb::kw_only(), "threads"_a = 0, "stream"_a = 0,
+          "workspace"_a = nb::none(),
+          "Runs on an array for each input and output, keyed by tensor or by name.\n\n"
+          "`threads` may be fewer than the plan's. `stream` is a CUDA stream's address.\n"
+          "`workspace` is a row of at least `workspace_bytes` of uint8, in place of the runtime's.")
       .def("__call__", &call, "arrays"_a, nb::kw_only(), "threads"_a = 0,
            nb::sig("def __call__(self, arrays: collections.abc.Mapping[typing.Any, object], *, "
                    "threads: int = 0) -> dict[str, numpy.typing.NDArray[typing.Any]]"),

@@ -1111,11 +1111,12 @@ class Plan:
     outlives its graph and runtime, and prints as a line for each step.
     """
 
-    def run(self, arrays: Mapping[Any, object], *, threads: int = 0, stream: int = 0) -> None:
+    def run(self, arrays: Mapping[Any, object], *, threads: int = 0, stream: int = 0, workspace: object | None = None) -> None:
         """
         Runs on an array for each input and output, keyed by tensor or by name.
 
         `threads` may be fewer than the plan's. `stream` is a CUDA stream's address.
+        `workspace` is a row of at least `workspace_bytes` of uint8, in place of the runtime's.
         """
 
     def __call__(self, arrays: Mapping[Any, object], *, threads: int = 0) -> dict[str, numpy.typing.NDArray[Any]]:

@@ -89,6 +89,20 @@ def test_an_output_is_written_in_place_and_its_gaps_are_left_alone():
     assert whole.tolist() == [[1, 0, 3, 0], [5, 0, 7, 0]]
 
 
+def test_a_run_uses_the_workspace_that_it_is_given(runtime):
+    graph = kr.Graph()
+    graph.output("y", kr.softmax(kr.softmax(graph.input("x", kr.f32, (2, 4)))))
+    plan = runtime.plan(graph)
+    arrays = {"x": np.ones((2, 4), np.float32), "y": np.zeros((2, 4), np.float32)}
+    workspace = np.zeros(plan.workspace_bytes, np.uint8)
+    plan.run(arrays, workspace=workspace)
+    np.testing.assert_allclose(arrays["y"], 0.25)
+    assert workspace.any()
+    for wrong in (workspace[1:], workspace[::2], workspace.astype(np.float32)):
+        with pytest.raises(kr.Error, match="the workspace"):
+            plan.run(arrays, workspace=wrong)
+
+
 def test_a_new_output_has_its_layout_and_alignment(runtime):
     graph = kr.Graph()
     x = graph.input("x", kr.f32, (1, 2, 3, 4))
