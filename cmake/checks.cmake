@@ -25,4 +25,9 @@ if(KEIRIN_CHECK STREQUAL "asan")
   set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS ${lighter})
   # A misaligned vector is a fault on a GPU, so its kernels keep that check.
   target_compile_options(host_gpu PRIVATE -O1 ${lighter} -fsanitize=alignment)
+  # Undefined behaviour is looked for in the product. In the tests' own code, that would take half
+  # as long again to compile.
+  get_directory_property(test_targets DIRECTORY tests BUILDSYSTEM_TARGETS)
+  list(FILTER test_targets INCLUDE REGEX "_tests$")
+  set_property(TARGET ${test_targets} APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=undefined)
 endif()
