@@ -16,8 +16,7 @@ double normal_cdf(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
 double gelu_gate(double x) { return sigmoid(2 * root_two_over_pi * (x + gelu_cubic * x * x * x)); }
 double clamped(double x, double low, double high) { return lesser(greater(x, low), high); }
 
-double value_of(const Formula& formula, const Point& point) {
-  const auto [x, y, z] = point;
+double value_of_one(const Formula& formula, double x) {
   const double alpha = formula.alpha;
   const double beta = formula.beta;
   switch (formula.function) {
@@ -68,8 +67,14 @@ double value_of(const Formula& formula, const Point& point) {
       return std::sin(x);
     case Function::cos:
       return std::cos(x);
-    case Function::erf:
+    default:
       return std::erf(x);
+  }
+}
+
+double value_of(const Formula& formula, const Point& point) {
+  const auto [x, y, z] = point;
+  switch (formula.function) {
     case Function::add:
       return x + y;
     case Function::sub:
@@ -99,9 +104,10 @@ double value_of(const Formula& formula, const Point& point) {
     case Function::prelu:
       return x > 0 ? x : x * y;
     case Function::select:
-      break;
+      return x != 0 ? y : z;
+    default:
+      return value_of_one(formula, x);
   }
-  return x != 0 ? y : z;
 }
 
 double derivative_from_result(const Formula& formula, double y) {

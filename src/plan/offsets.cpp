@@ -45,10 +45,11 @@ class Gaps {
     if (const auto above = by_offset_.find(offset + bytes); above != by_offset_.end()) {
       bytes += remove(above);
     }
-    auto below = by_offset_.lower_bound(offset);
-    if (below != by_offset_.begin() && (--below, below->first + below->second == offset)) {
-      offset = below->first;
-      bytes += remove(below);
+    if (const auto next = by_offset_.lower_bound(offset); next != by_offset_.begin()) {
+      if (const auto below = std::prev(next); below->first + below->second == offset) {
+        offset = below->first;
+        bytes += remove(below);
+      }
     }
     add(offset, bytes);
   }

@@ -106,7 +106,8 @@ class Planning {
                                 runtime_.archive.generation());
     auto found = runtime_.cache.find_or_make(std::move(key), [&] {
       is_hit = false;
-      return new_blueprint(rewritten ? std::move(*rewritten) : rewrite(graph_), pinned);
+      if (!rewritten) rewritten = rewrite(graph_);
+      return new_blueprint(*rewritten, pinned);
     });
     if (!is_hit) return found;
     for (const Candidate& candidate : found->candidates) {

@@ -33,7 +33,7 @@ class Job {
   }
 
   void operator()() const { plan_->run(bindings_); }
-  const std::string& tag() const { return plan_->steps().front().tag; }
+  std::string tag() const { return plan_->steps().front().tag; }
 
   std::size_t bytes = 0;
 

@@ -128,7 +128,8 @@ TEST_F(Concats, GiveTheRightValuesAmongRandomViews) {
     for (const Tensor& value : values) trial.output("", random() % 4 == 0 ? value : layer(value));
     const std::vector<int> copied = copied_parts();
     if (HasFailure()) return;
-    graphs_with_parts_in_place += std::reduce(copied.begin(), copied.end(), 0U) < joined_parts;
+    graphs_with_parts_in_place +=
+        std::cmp_less(std::reduce(copied.begin(), copied.end()), joined_parts);
   }
   EXPECT_GT(graphs_with_parts_in_place, 0);
 }

@@ -67,7 +67,8 @@ TEST_F(FileLimits, RefuseABatchFileThatIsEndlessOrExpandsTooFar) {
   const auto bomb = [&](const std::string& leaf) {
     std::string option = batch("0", leaf);
     for (int level = 1; level < 20; ++level) {
-      option = batch(std::to_string(level), repeated(option + "\n", 10));
+      option += '\n';
+      option = batch(std::to_string(level), repeated(option, 10));
     }
     return option;
   };

@@ -126,6 +126,7 @@ TEST_F(ManyThreads, MakeAndDropRuntimesWhileTheirPlansRunElsewhere) {
   };
   const Job running = [&](int /*round*/) {
     std::unique_lock lock(mutex);
+    // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): another thread replaces it.
     const Plan plan = latest;
     lock.unlock();
     check(plan);

@@ -184,15 +184,14 @@ HWY_INLINE Vector derivative(Vector x, float alpha, float beta) {
       return hn::IfThenElse(gate >= one, one,
                             hn::IfThenZeroElse(gate <= zero, linear(x, 2 * alpha, beta)));
     }
-    case Function::round:
-    case Function::floor:
-      return zero;
     case Function::sin:
       return value<Function::cos>(x, alpha, beta);
     case Function::cos:
       return hn::Neg(value<Function::sin>(x, alpha, beta));
-    default:  // erf
+    case Function::erf:
       return splat(2 * std::numbers::inv_sqrtpi_v<float>) * math::exp_no_overflow(hn::Neg(x * x));
+    default:  // round and floor
+      return zero;
   }
 }
 

@@ -82,7 +82,8 @@ void schedule_fold(Schedule& schedule, const Folding& folding, std::int64_t grou
   const std::int64_t parts = std::max<std::int64_t>(ceil_div(sharers, team.size), 1);
   const std::int64_t column_tiles = ceil_div(columns, spacing);
 
-  constexpr std::int64_t floats = sizeof(typename Fold::State) / sizeof(float);
+  constexpr std::int64_t state_bytes = sizeof(typename Fold::State);
+  constexpr std::int64_t floats = state_bytes / sizeof(float);
   View states = Space{}.view(schedule.reserve({sets * parts * floats}, {0}));
   states.lane_stride = set_runs.interleaved ? columns : 1;
   schedule.add_threads(Accumulate<Fold>{folding.space.runs(),

@@ -93,8 +93,8 @@ Dims memory_order(const Dims& dims, const Strided& tensor) {
     if (dims[axis] != 1) order.push_back(axis);
   }
   // An axis that repeats its elements counts as outermost.
-  std::ranges::stable_sort(order, std::greater(), [&](std::int64_t axis) {
-    return tensor.strides[axis] == 0 ? INT64_MAX : tensor.strides[axis];
+  std::ranges::sort(order, std::greater(), [&](std::int64_t axis) {
+    return std::pair(tensor.strides[axis] == 0 ? INT64_MAX : tensor.strides[axis], -axis);
   });
   return order;
 }
