@@ -32,6 +32,8 @@ HEADINGS = (
     "Peak memory (MiB); ONNX Runtime's",
 )
 NEW_SHAPES = 5
+# A shared machine has quiet spells of a second or two, and each side should meet one.
+ROUNDS = 20
 
 # Each side's process imports only what that side needs.
 LOADERS = (
@@ -109,7 +111,7 @@ def cells_of(case: Case, folder: Path, runtime: kr.Runtime, seconds: float) -> l
         errors = [difference(results[name], exact) for name in ("keirin", "onnxruntime")]
         error = "from f32: {:.3f}; ONNX Runtime {:.3f}".format(*errors)
     sides = {name: partial(run, inputs) for name, run in runs.items()}
-    ours, *theirs = best_seconds(sides, seconds).values()
+    ours, *theirs = best_seconds(sides, seconds, ROUNDS).values()
     return [
         case.name,
         *(f"{1e3 * each:.2f}" for each in (ours, *theirs)),
@@ -126,7 +128,7 @@ def main() -> None:
     add = parser.add_argument
     add("folder", type=Path, help="where bench/export_models.py wrote the models")
     add("--only", metavar="REGEX", default="", help="time only these, and do not write the page")
-    add("--seconds", type=float, default=3, help="to time each side for (%(default)s)")
+    add("--seconds", type=float, default=2, help="to time each side for (%(default)s)")
     add("--threads", type=int, default=0, help="by default one for each core")
     options = parser.parse_args()
 
