@@ -86,7 +86,10 @@ std::vector<Values> values_of(const Problem& problem, Dice& dice) {
 /// Weights and parameters are constants in some problems, and change in the others.
 void freeze_parameters(Problem& problem) {
   // The planner would fold constant steps of these, and so never makes such a problem.
-  const bool folds_steps = problem.kind() == OpKind::pointwise || problem.kind() == OpKind::norm;
+  const bool only_adds =
+      problem.epilogue.size() == 1 && problem.epilogue[0].formula.function == Function::add;
+  const bool folds_steps = problem.kind() == OpKind::pointwise || problem.kind() == OpKind::norm ||
+                           (problem.has(Role::w) && !only_adds);
   for (auto& [role, spec, access] : problem.operands) {
     const bool is_data =
         role == Role::x || role == Role::dy || role == Role::y || role == Role::query;
