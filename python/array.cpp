@@ -24,7 +24,7 @@ constexpr std::array<TypeNames, 11> type_names = {{
     {s32, Code::Int},
     {s8, Code::Int},
     {u8, Code::UInt},
-    {u8, Code::Bool},
+    {boolean, Code::Bool},
 }};
 
 nb::dlpack::dtype dtype_of(Code code, Type type) {

@@ -73,7 +73,7 @@ void bind_modes_of_planning(nb::module_& module) {
 }  // namespace
 
 void bind_enumerations(nb::module_& module) {
-  bind_up_to(u4, module, "Type", "The type of a tensor's elements.").export_values();
+  bind_up_to(boolean, module, "Type", "The type of a tensor's elements.").export_values();
   bind_up_to(Role::extra, module, "Role", "The part that a tensor plays in an operation.");
   bind_up_to(OpKind::attention_gradient, module, "OpKind", "What a problem's operation is.");
   bind_up_to(Function::select, module, "Function", "A function that `pointwise` applies.");

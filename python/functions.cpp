@@ -141,8 +141,9 @@ void bind_attention(nb::module_& module) {
   Scores::bind<Tensor, Tensor, Tensor>(
       module, "attention", &attention,
       "Of query [B, H, Sq, D], key [B, Hkv, Sk, D] and value [B, Hkv, Sk, Dv].\n\n"
-      "`scale` is 1 / sqrt(D) by default. `mask` is added to the scores. `key_length`, s32 [B]\n"
-      "or [1], says how many keys are valid in a run.",
+      "`scale` is 1 / sqrt(D) by default. `mask` is booleans that are true for the keys that\n"
+      "a query sees, or numbers to add to the scores. `key_length`, s32 [B] or [1], says how many\n"
+      "keys are valid in a run.",
       fields, "query"_a, "key"_a, "value"_a);
   Scores::bind<Tensor, Tensor, Tensor, AttentionResult, Tensor>(
       module, "attention_gradient", &attention_gradient, "From the forward pass's result.", fields,
@@ -150,30 +151,37 @@ void bind_attention(nb::module_& module) {
 }
 
 Tensor apply(Function function, const Tensor& a, const OptionalTensor& b, const OptionalTensor& c,
-             double alpha, double beta, Form form) {
+             std::optional<double> alpha, std::optional<double> beta, Form form) {
   std::vector<Tensor> arguments = {a};
   if (b) arguments.push_back(*b);
   if (c) arguments.push_back(*c);
-  return pointwise({function, alpha, beta, form}, arguments);
+  const Formula usual{function};
+  return pointwise({function, alpha.value_or(usual.alpha), beta.value_or(usual.beta), form}, arguments);
 }
 
 void bind_pointwise(nb::module_& module) {
   module.def("pointwise", &apply, "function"_a, "a"_a, optional_field("b"), optional_field("c"),
-             nb::kw_only(), "alpha"_a = 0.0, "beta"_a = 0.0, "form"_a = Form::value,
-             "Applies a function of one to three arguments, which broadcast as in NumPy.");
+             nb::kw_only(), optional_field("alpha"), optional_field("beta"), "form"_a = Form::value,
+             "Applies a function of one to three arguments, which broadcast as in NumPy.\n\n"
+             "`alpha` and `beta` default to the function's usual ones. `clip` needs both, and `pow`\n"
+             "needs `beta`.");
+  module.def("pointwise", nb::overload_cast<Function, const Tensor&, Number>(&pointwise), "function"_a,
+             "a"_a, "b"_a, "A number takes the type of the tensor beside it.");
+  module.def("pointwise", nb::overload_cast<Function, Number, const Tensor&>(&pointwise), "function"_a,
+             "a"_a, "b"_a);
   module.def("relu", &relu, "x"_a, "max(x, 0)");
   module.def("gelu", &gelu, "x"_a, "The exact form, with erf.");
-  module.def("linear", &linear, "x"_a, "factor"_a, "offset"_a = 0.0, "factor * x + offset");
+  module.def("linear", &linear, "x"_a, "factor"_a, "offset"_a = -0.0, "factor * x + offset");
   module.def("select", &keirin::select, "condition"_a, "yes"_a, "no"_a,
              "`yes` where the condition is not 0, else `no`.");
-  module.def("convert", &convert, "x"_a, "type"_a, "Rounds to nearest even. Integers saturate.");
+  module.def("convert", &convert, "x"_a, "type"_a, "Floats round to nearest even, and saturate in an integer type. Integers wrap.");
 
   using Quantized = Keywords<Quantization, OptionalTensor, OptionalTensor>;
   const std::tuple fields(optional_field("scale"), optional_field("zero_point"));
   Quantized::bind<Tensor>(module, "dequantize", &dequantize, "(x - zero_point) * scale, as f32.",
                           fields, "x"_a);
   Quantized::bind<Tensor, Type>(module, "quantize", &quantize,
-                                "x / scale + zero_point, converted to `type`.", fields, "x"_a,
+                                "round(x / scale) + zero_point, saturated to `type`.", fields, "x"_a,
                                 "type"_a);
 }
 

@@ -1,6 +1,4 @@
 // Tensors, with their arithmetic, and layouts.
-#include <nanobind/operators.h>
-
 #include "python/bindings.hpp"
 
 namespace bindings {
@@ -35,29 +33,44 @@ void bind_layouts(nb::module_& module) {
   module.def("strided", &strided, "strides"_a, "In elements. An input may have zeros.");
 }
 
-Tensor power(const Tensor& x, double factor, double exponent) {
-  return pointwise({Function::pow, factor, exponent}, {x});
+/// Binds `__NAME__` and `__rNAME__`, beside tensors and numbers.
+void bind_operator(nb::class_<Tensor>& tensor, const std::string& name, Function function) {
+  const std::string forward = "__" + name + "__";
+  tensor.def(forward.c_str(),
+             [=](const Tensor& a, const Tensor& b) { return pointwise({function}, {a, b}); },
+             nb::is_operator());
+  tensor.def(forward.c_str(), [=](const Tensor& a, Number b) { return pointwise(function, a, b); },
+             nb::is_operator());
+  if (is_comparison(function)) return;  // Python turns those around by itself.
+  tensor.def(("__r" + name + "__").c_str(),
+             [=](const Tensor& b, Number a) { return pointwise(function, a, b); }, nb::is_operator());
+}
+
+/// With a constant exponent, `pow` has vector code that `power` lacks.
+Tensor raised(const Tensor& x, Number exponent) {
+  if (is_integer(x.type())) return pointwise(Function::power, x, exponent);
+  const double beta = std::visit([](auto it) { return static_cast<double>(it); }, exponent);
+  return pointwise(beta == 2 ? Formula{Function::square} : Formula{Function::pow, 1, beta}, {x});
 }
 
 void bind_arithmetic(nb::class_<Tensor>& tensor) {
-  const auto with_number = [&](const char* name, Tensor (*function)(const Tensor&, double)) {
-    tensor.def(name, function, nb::is_operator());
-  };
-  const auto plus = [](const Tensor& x, double number) { return linear(x, 1, number); };
-  const auto times = [](const Tensor& x, double number) { return linear(x, number); };
-  tensor.def(nb::self + nb::self).def(nb::self * nb::self);
-  tensor.def(nb::self - nb::self).def(nb::self / nb::self);  // NOLINT(misc-redundant-expression)
+  using enum Function;
+  tensor.def("__pow__", &raised, nb::is_operator());
+  const std::pair<const char*, Function> operators[] = {
+      {"add", add}, {"sub", sub}, {"mul", mul}, {"truediv", div}, {"floordiv", floor_div},
+      {"mod", remainder}, {"lshift", shift_left}, {"rshift", shift_right}, {"and", bit_and},
+      {"or", bit_or}, {"xor", bit_xor}, {"lt", lt}, {"le", le}, {"gt", gt}, {"ge", ge}};
+  for (const auto& [name, function] : operators) bind_operator(tensor, name, function);
+  tensor.def("__pow__", [](const Tensor& a, const Tensor& b) { return pointwise({power}, {a, b}); },
+             nb::is_operator());
+  tensor.def("__rpow__", [](const Tensor& b, Number a) { return pointwise(power, a, b); },
+             nb::is_operator());
   tensor.def("__matmul__", &matmul, nb::is_operator());
-  tensor.def("__neg__", [](const Tensor& x) { return linear(x, -1); });
-  with_number("__add__", plus);
-  with_number("__radd__", plus);
-  with_number("__sub__", [](const Tensor& x, double number) { return linear(x, 1, -number); });
-  with_number("__rsub__", [](const Tensor& x, double number) { return linear(x, -1, number); });
-  with_number("__mul__", times);
-  with_number("__rmul__", times);
-  with_number("__truediv__", [](const Tensor& x, double number) { return linear(x, 1 / number); });
-  with_number("__rtruediv__", [](const Tensor& x, double number) { return power(x, number, -1); });
-  with_number("__pow__", [](const Tensor& x, double number) { return power(x, 1, number); });
+  tensor.def("__invert__", &bit_not);
+  tensor.def("__abs__", [](const Tensor& x) { return pointwise({abs}, {x}); });
+  tensor.def("__neg__", [](const Tensor& x) {
+    return is_integer(x.type()) ? pointwise(sub, 0, x) : keirin::linear(x, -1);
+  });
   // Otherwise `array * tensor` would add an operation for each element.
   tensor.attr("__array_ufunc__") = nb::none();
 }

@@ -42,10 +42,6 @@ bool is_arithmetic(Function function) {
   return function == add || function == sub || function == mul || function == div;
 }
 
-bool is_comparison(Function function) {
-  return function >= Function::eq && function <= Function::ge;
-}
-
 /// Whether the post-op gives an exact result from exact arguments of a few bits.
 bool keeps_exact(const Formula& formula) {
   using enum Function;
@@ -227,9 +223,12 @@ void Translator::allow_for_attributes(Destination& destination) const {
 
 void Translator::finish(Tensor value, Destination destination) {
   used_.insert("attr-post-ops");
-  for (const PostOp& post_op : post_ops) value = apply(post_op, value, destination);
+  for (const PostOp& post_op : post_ops) value = apply(post_op, as_float(value), destination);
   const Quantization quantized = quantization("dst", value.dims());
-  if (quantized.scale || quantized.zero_point) value = quantize(value, destination.type, quantized);
+  // oneDNN adds the zero point before it rounds, as quantising to a float type does.
+  if (quantized.scale || quantized.zero_point) {
+    value = quantize(value, value.type() == f64 ? f64 : f32, quantized);
+  }
   allow_for_attributes(destination);
   output(value, destination);
 }

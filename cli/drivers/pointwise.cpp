@@ -42,7 +42,7 @@ void translate_eltwise(Translator& translator) {
   const Fill fill = eltwise_fill(data.type, function);
   if (!translator.backward()) {
     const Tensor x = translator.input("src", data, fill);
-    return translator.finish(pointwise(formula, {x}),
+    return translator.finish(pointwise(formula, {as_float(x)}),
                              {"dst", data.type, data.layout, strictness, 1, x});
   }
   require(algorithm.from_result || !given.flag("inplace"), "only _dst forms run backward in place");
@@ -56,7 +56,7 @@ void translate_eltwise(Translator& translator) {
 
 void translate_binary(Translator& translator) {
   const Function function = read_binary(translator.given["alg"]).function;
-  const bool comparison = function >= eq && function <= ge;
+  const bool comparison = is_comparison(function);
   const auto operand = [&](const char* name, int field) {
     const Dims& dims = translator.descriptor.tensors[field];
     const Storage storage = {translator.type("sdt", field), dims,
@@ -72,7 +72,7 @@ void translate_binary(Translator& translator) {
   };
   const Tensor first = operand("src", 0);
   const Tensor second = operand("src1", 1);
-  std::vector<Tensor> arguments = {translator.scaled(first, "src"),
+  std::vector<Tensor> arguments = {as_float(translator.scaled(first, "src")),
                                    translator.scaled(second, "src1")};
   if (function == select) {
     const Storage condition = {s8, first.dims(), translator.layout("stag", first.dims(), 0, 0)};

@@ -91,7 +91,7 @@ struct LayerTranslator {
         viewed(layer.view_source, stored, translator.quantization("src", layer.source));
     Tensor y = layer.forward(x, weights_input(fills.second));
     if (const std::optional<Type> type = bias_type(translator)) {
-      y = y + bias_input(translator, *type, masked(layer.destination, 1 << 1));
+      y = as_float(y) + bias_input(translator, *type, masked(layer.destination, 1 << 1));
     }
     translator.finish(y, {"dst", destination.type, destination.layout,
                           strictness(layer.forward_coverage), layer.forward_terms});
@@ -118,7 +118,7 @@ struct LayerTranslator {
     translator.output(layer.weight_gradient(x, dy),
                       {"wei", weights.type, weights.layout, strictness(1), terms});
     if (const std::optional<Type> type = bias_type(translator)) {
-      translator.output(reduce(dy, {ReduceMode::sum, other_axes}),
+      translator.output(reduce(as_float(dy), {ReduceMode::sum, other_axes}),
                         {"bia", *type, row_major, strictness(1), terms});
     }
   }
@@ -142,8 +142,11 @@ Factors exact_factors(const Translator& translator, Type first, Type second, Typ
   const double kept = std::max(std::min({by_mean, by_spread, by_sign}), fewest_terms);
   // Kernels that saturate halve the weights of s8 by s8 to make room, which is exact for even ones.
   const bool even = first == s8 && second == s8 && translator.setup.for_saturating_kernels;
+  // Winograd stands aside for whole weights, which networks do not have. Halves are as exact.
+  const std::string& algorithm = translator.given["alg"];
+  const double unit = !is_integer(second) && (algorithm == "auto" || algorithm == "wino") ? 0.5 : 1;
   return {mixture(between(x.low, x.high), kept / terms, always(x.zero_point)),
-          between(w.low, w.high, even ? 2 : 1)};
+          between(w.low * unit, w.high * unit, even ? 2 : unit)};
 }
 
 std::optional<Type> bias_type(const Translator& translator) {

@@ -69,7 +69,7 @@ void translate_reduction(Translator& translator) {
   }
   const Tensor x = translator.input("src", {from, dims, translator.layout("stag", dims)},
                                     fill_for(options.mode, from, to, std::max(terms, 1.0)));
-  const Tensor y = reduce(x, options);
+  const Tensor y = reduce(as_float(x), options);
   translator.finish(norm ? finish_norm(y, translator.given) : y,
                     {"dst", to, translator.layout("dtag", reduced), strictness, terms});
 }

@@ -59,6 +59,10 @@ Type type_of(std::string_view name) {
   throw Skip{fmt::format("Data type not supported: {}", name)};
 }
 
+Tensor as_float(const Tensor& tensor) {
+  return is_integer(tensor.type()) ? convert(tensor, f32) : tensor;
+}
+
 Layout plain_layout(std::string_view tag, int rank) {
   if (tag == "grouped") lack("grouped encodings");
   if (is_blocked(tag)) lack("blocked tags");
@@ -138,7 +142,7 @@ void Translator::output(const Tensor& value, const Destination& destination) {
     require_in_place_possible(given, destination.in_place->type(), destination.type);
     alias = destination.in_place;
   }
-  const Tensor stored = value.type() == destination.type ? value : convert(value, destination.type);
+  const Tensor stored = value.type() == destination.type ? value : convert(as_float(value), destination.type);
   const Tensor tensor =
       setup.graph.output(destination.name, stored, destination.layout, {.alias = alias});
   Setup::Output entry = {tensor, destination.name, destination.strictness, destination.terms};

@@ -91,6 +91,8 @@ class Translator {
 
 Type type_of(std::string_view name);
 Layout plain_layout(std::string_view tag, int rank);
+/// oneDNN does its arithmetic on integers in f32, where Keirin would do it in integers.
+Tensor as_float(const Tensor& tensor);
 /// Without a scale and a zero point, the tensor itself.
 Tensor dequantized(const Tensor& tensor, const Quantization& quantization);
 /// The zero point's value, or if it has many, the middle of those that it is filled with.

@@ -16,7 +16,7 @@ bool compares(const EpilogueStep& step) {
 /// Clamping commutes with rounding, so it loses nothing by coming after the result is stored.
 bool ends_in_clamp(const Problem& problem) {
   if (problem.epilogue.empty() || is_integer(problem[Role::result].type)) return false;
-  const auto& [formula, arguments] = problem.epilogue.back();
+  const auto& [formula, arguments, type] = problem.epilogue.back();
   const int last = static_cast<int>(problem.epilogue.size()) - 1;
   const Value previous = last == 0 ? Value{} : Value{Value::Source::step, last - 1};
   const bool clamps = formula.function == Function::clip ||

@@ -8,7 +8,7 @@ namespace {
 /// Takes a first step that adds a tensor as the bias, and returns that operand's slot, or -1.
 int bias_slot(const Problem& problem) {
   if (problem.epilogue.empty()) return -1;
-  const auto& [formula, arguments] = problem.epilogue.front();
+  const auto& [formula, arguments, type] = problem.epilogue.front();
   if (formula.function != Function::add || arguments[0] != Value{} ||
       arguments[1].source != Value::Source::operand ||
       problem.operands[arguments[1].index].access == Access::overwritten) {
@@ -34,7 +34,6 @@ Fusion fusion_after(const_dnnl_memory_desc_t bias, const Problem& problem) {
   const bool integer = is_integer(problem[Role::x].type);
   return {.first_step = bias != nullptr ? 1 : 0,
           .sum = true,
-          .result_scale = integer,
           .result_zero_point = integer};
 }
 

@@ -1,5 +1,6 @@
 // An epilogue as oneDNN's post-ops. Those form a chain, each reading the one before, which may end
-// in one scale and one zero point for the result.
+// in one zero point for the result. A division stays a post-op, since oneDNN would multiply by the
+// reciprocal of a result's scale.
 #include <fmt/format.h>
 
 #include <cmath>
@@ -51,12 +52,12 @@ class Chain {
       if (problem_.operands[value.index].access != Access::overwritten) return {};
       return Summand{value.index};
     }
-    const auto& [formula, arguments] = problem_.epilogue[value.index];
-    if (formula.function != Function::linear || formula.form != Form::value) return {};
-    const auto inner = summand_of(arguments[0]);
-    if (!inner) return {};
-    return Summand{inner->slot, formula.alpha * inner->factor,
-                   formula.alpha * inner->offset + formula.beta};
+    const auto& [formula, arguments, type] = problem_.epilogue[value.index];
+    if (formula.function != Function::linear || formula.form != Form::value ||
+        arguments[0].source != Value::Source::operand || !summand_of(arguments[0])) {
+      return {};
+    }
+    return Summand{arguments[0].index, formula.alpha, formula.beta};
   }
 
   void append(const EpilogueStep& step, int steps_left) {
@@ -77,7 +78,11 @@ class Chain {
       append_sum(*summand);
     } else if (function == Function::prelu) {
       append_prelu(second);
-    } else if (!quantize_result(function, second, steps_left)) {
+    } else if (steps_left == 0 && ends_in_zero_point()) {
+      const TensorSpec spec = spec_of(second);
+      translation_.bind_quantization(DNNL_ARG_ATTR_ZERO_POINTS, DNNL_ARG_DST, spec.dims,
+                                     second.index, spec);
+    } else {
       const auto operand = bind(DNNL_ARG_SRC_1, second);
       KEIRIN_DNNL(
           dnnl_post_ops_append_binary(post_ops_.get(), algorithm_of(step.formula), operand));
@@ -108,20 +113,8 @@ class Chain {
     KEIRIN_DNNL(dnnl_post_ops_append_prelu(post_ops_.get(), mask));
   }
 
-  /// Takes a final division by one scale, or addition of one zero point, if that is the step.
-  bool quantize_result(Function function, const Value& value, int steps_left) {
-    const TensorSpec spec = spec_of(value);
-    const bool is_scale = function == Function::div && fusion_.result_scale && spec.type == f32 &&
-                          spec.elements() == 1 &&
-                          (steps_left == 0 || (steps_left == 1 && ends_in_zero_point()));
-    if (!is_scale && !(steps_left == 0 && ends_in_zero_point())) return false;
-    translation_.bind_quantization(is_scale ? DNNL_ARG_ATTR_SCALES : DNNL_ARG_ATTR_ZERO_POINTS,
-                                   DNNL_ARG_DST, spec.dims, value.index, spec);
-    return true;
-  }
-
   bool ends_in_zero_point() const {
-    const auto& [formula, arguments] = problem_.epilogue.back();
+    const auto& [formula, arguments, type] = problem_.epilogue.back();
     return fusion_.result_zero_point && is_integer(problem_[Role::result].type) &&
            formula.function == Function::add && arguments[1].source == Value::Source::operand &&
            spec_of(arguments[1]).type == s32 && spec_of(arguments[1]).elements() == 1 &&

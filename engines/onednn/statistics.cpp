@@ -118,7 +118,7 @@ Translation softmax(const Problem& problem) {
   translation.implementation = KEIRIN_DESCRIBE(
       dnnl_softmax_forward_primitive_desc_create, dnnl_forward_inference, algorithm_of(attributes),
       translation.bind(DNNL_ARG_SRC, Role::x), translation.bind(DNNL_ARG_DST, Role::result),
-      attributes.axis, translation.fuse({.result_scale = is_integer(problem[Role::result].type)}));
+      attributes.axis, translation.fuse());
   return translation;
 }
 
@@ -144,7 +144,7 @@ Translation normalization(const Problem& problem) {
   translation.implementation = norm.forward(
       training ? dnnl_forward_training : dnnl_forward_inference,
       translation.bind(DNNL_ARG_SRC, Role::x), translation.bind(DNNL_ARG_DST, Role::result),
-      translation.fuse({.result_scale = is_integer(problem[Role::result].type)}));
+      translation.fuse());
   return translation;
 }
 

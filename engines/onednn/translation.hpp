@@ -19,7 +19,6 @@ namespace keirin::onednn {
 struct Fusion {
   int first_step = 0;  ///< Those before it are the primitive's own work.
   bool sum = false;
-  bool result_scale = false;
   bool result_zero_point = false;
 };
 

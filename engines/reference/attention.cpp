@@ -49,6 +49,7 @@ class Scores {
         query_dims_(inputs.problem[Role::query].dims),
         key_dims_(inputs.problem[Role::key].dims),
         mask_(inputs(Role::mask)),
+        has_boolean_mask_(mask_.present() && inputs.problem[Role::mask].type == boolean),
         key_length_(inputs(Role::key_length, key_dims_[sequence_axis])) {}
 
   /// Calls `visit(key)` for each key that the query sees.
@@ -69,15 +70,30 @@ class Scores {
   }
 
   Expected operator()(const Dims& query, const Dims& key) const {
-    const Expected mask{mask_(with(query, last_axis, key[sequence_axis]))};
+    const Expected mask{mask_at(query, key)};
+    if (mask.value <= hiding_mask) return mask;
     return dot(queries(query), keys(key)) * Expected{attention_.scale} + mask;
   }
+
+  /// Whether the mask keeps the key from the query, whose largest score or log_sum_exp is `peak`.
+  /// A query from which finite entries hide every key has nothing else to weigh.
+  bool hides(const Dims& query, const Dims& key, double peak) const {
+    const double mask = mask_at(query, key);
+    return mask == -infinity || (mask <= hiding_mask && !(peak <= hiding_mask));
+  }
+
+  UndefinedSoftmax undefined() const { return attention_.undefined; }
 
   Rows queries;
   Rows keys;
   Rows values;
 
  private:
+  double mask_at(const Dims& query, const Dims& key) const {
+    const double entry = mask_(with(query, last_axis, key[sequence_axis]));
+    return has_boolean_mask_ ? (entry != 0 ? 0 : -infinity) : entry;
+  }
+
   std::int64_t heads_per_key() const { return query_dims_[head_axis] / key_dims_[head_axis]; }
 
   std::int64_t visible_keys(const Dims& query) const {
@@ -92,6 +108,7 @@ class Scores {
   Dims query_dims_;
   Dims key_dims_;
   Stored mask_;
+  bool has_boolean_mask_;
   Stored key_length_;
 };
 
@@ -103,21 +120,24 @@ Row attend(const Scores& scores, const Dims& query, std::int64_t size) {
     own.push_back(scores(query, key));
     maximum.value = greater(maximum.value, own.back().value);
   });
-  if (maximum.value == -infinity) {
-    Row zeros(size);
-    zeros.push_back(maximum);
-    return zeros;
+  const bool is_unseen = maximum.value == -infinity;
+  if (is_unseen && scores.undefined() != UndefinedSoftmax::zero) {
+    Row row(size, {scores.undefined() == UndefinedSoftmax::nan ? std::nan("") : 0});
+    row.push_back(maximum);
+    return row;
   }
+  const bool is_zeroed = !std::isfinite(maximum.value) && scores.undefined() == UndefinedSoftmax::zero;
   Sum weights;
   RowSum weighted(size);
   scores.for_each_key(query, [&](const Dims& key) {
+    if (scores.hides(query, key, maximum.value)) return;
     const Expected weight = exp(own[key[sequence_axis]] - maximum);
     weights.add(weight);
-    weighted.add(weight, scores.values(key));
+    weighted.add(is_zeroed ? Expected{} : weight, scores.values(key));
   });
   Row row = weighted.total();
-  for (Expected& element : row) element = element / weights.total();
-  row.push_back(maximum + log(weights.total()));
+  for (Expected& element : row) element = is_zeroed ? element : element / weights.total();
+  row.push_back(is_unseen ? maximum : maximum + log(weights.total()));
   return row;
 }
 
@@ -133,15 +153,16 @@ class Gradients {
 
   Row operator()(Role output, const Dims& own, std::int64_t size) const {
     RowSum sum(size);
+    const auto add = [&](const Dims& query, const Dims& key) {
+      if (scores_.hides(query, key, log_sum_exp_(query))) return;
+      if (output == Role::dvalue) return sum.add(probability(query, key), dy_(query));
+      sum.add(of_product(query, key),
+              output == Role::dkey ? scores_.queries(query) : scores_.keys(key));
+    };
     if (output == Role::result) {
-      scores_.for_each_key(
-          own, [&](const Dims& key) { sum.add(of_product(own, key), scores_.keys(key)); });
-    } else if (output == Role::dkey) {
-      scores_.for_each_query(
-          own, [&](const Dims& query) { sum.add(of_product(query, own), scores_.queries(query)); });
+      scores_.for_each_key(own, [&](const Dims& key) { add(own, key); });
     } else {
-      scores_.for_each_query(
-          own, [&](const Dims& query) { sum.add(probability(query, own), dy_(query)); });
+      scores_.for_each_query(own, [&](const Dims& query) { add(query, own); });
     }
     return sum.total();
   }

@@ -3,6 +3,7 @@
 // A convolution relates three coordinates along each spatial axis: the output's, the tap's and the
 // input's. It and its two gradients differ only in which of the three the result has.
 #include "engines/reference/definitions.hpp"
+#include "engines/reference/formula.hpp"
 #include "engines/reference/taps.hpp"
 
 namespace keirin::engines::definitions {
@@ -15,6 +16,7 @@ class ProductRounding {
     const Problem& problem = inputs.problem;
     exact_ = is_integer(problem[Role::x].type) && is_integer(problem[second].type) &&
              !problem.has(Role::x_scale) && !problem.has(Role::w_scale) && second == Role::w;
+    wraps_ = problem.anchor_type() == s32;
     const MathMode math = problem.numerics.math;
     if (math == MathMode::tf32 || math == MathMode::f16) narrowing_ = epsilon_of(f16);
     if (math == MathMode::bf16 || math == MathMode::any) narrowing_ = epsilon_of(bf16);
@@ -25,12 +27,14 @@ class ProductRounding {
 
   Expected operator()(const Sum& sum) const {
     const Expected total = sum.total();
+    if (wraps_) return Number::whole(wrapped(static_cast<std::int64_t>(total.value), s32));
     if (exact_ || !std::isfinite(total.value)) return {total.value};
     return {total.value, total.tolerance + narrowing_ * sum.magnitude()};
   }
 
  private:
   bool exact_;
+  bool wraps_;
   double narrowing_ = 0;
 };
 

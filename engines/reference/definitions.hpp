@@ -7,7 +7,7 @@
 namespace keirin::engines::definitions {
 
 /// The element at a logical index, before the epilogue. Many threads may call it at once.
-using Element = std::function<Expected(const Dims& index)>;
+using Element = std::function<Number(const Dims& index)>;
 
 Element define(const Pointwise& pointwise, const Inputs& inputs, Role output);
 Element define(const Conv& conv, const Inputs& inputs, Role output);
@@ -27,6 +27,10 @@ Element define(const Concat& concat, const Inputs& inputs, Role output);
 Element define(const Gather& gather, const Inputs& inputs, Role output);
 Element define(const Attention& attention, const Inputs& inputs, Role output);
 Element define(const AttentionGradient& gradient, const Inputs& inputs, Role output);
+
+/// The result of a contraction, a reduction or a max pool whose anchor type is an integer type, if
+/// doubles could not hold what it computes. Otherwise nothing.
+Element define_in_integers(const Inputs& inputs);
 
 /// The result's elements after the problem's epilogue.
 Element with_epilogue(Element anchor, const Inputs& inputs);

@@ -14,9 +14,11 @@ constexpr std::int64_t elements_per_task = 256;
 constexpr int fallback_priority = -100;
 
 Element define_output(const Inputs& inputs, Role role) {
-  Element element =
-      std::visit([&](const auto& operation) { return define(operation, inputs, role); },
-                 inputs.problem.operation);
+  Element element = role == Role::result ? define_in_integers(inputs) : nullptr;
+  if (!element) {
+    element = std::visit([&](const auto& operation) { return define(operation, inputs, role); },
+                         inputs.problem.operation);
+  }
   return role == Role::result ? with_epilogue(std::move(element), inputs) : element;
 }
 
@@ -59,7 +61,7 @@ std::vector<Expected> evaluate(const Problem& problem, const Context& context, i
 }
 
 /// Whether the problem only moves whole bytes. Those must not pass through double, which would
-/// change a NaN's payload and a large s64.
+/// change a NaN's payload.
 bool is_copy(const Problem& problem) {
   if (problem.kind() != OpKind::pointwise || !problem.epilogue.empty()) return false;
   const Type type = problem[Role::x].type;
@@ -80,20 +82,33 @@ void copy(const Problem& problem, const Arguments& arguments) {
 /// Computes every output before it stores any, so any input may be the result's buffer.
 void run(const Problem& problem, const Context& context) {
   if (is_copy(problem)) return copy(problem, context.arguments);
-  std::vector<std::vector<double>> outputs(problem.operands.size());
+  // Each element is in its output's type, in the first bytes of a word of its own.
+  std::vector<std::vector<std::int64_t>> outputs(problem.operands.size());
   for (int slot = 0; slot < std::ssize(outputs); ++slot) {
     if (problem.operands[slot].access != Access::written) continue;
-    std::vector<double>& values = outputs[slot];
-    values.resize(problem.operands[slot].spec.elements());
-    compute(problem, context, slot, std::ssize(values), std::identity(),
-            [&](std::int64_t i, const Expected& element) { values[i] = element.value; });
+    const Type type = problem.operands[slot].spec.type;
+    std::vector<std::int64_t>& words = outputs[slot];
+    words.resize(problem.operands[slot].spec.elements());
+    compute(problem, context, slot, std::ssize(words), std::identity(),
+            [&](std::int64_t i, const Number& element) {
+              if (type == s64 && element.integer) {
+                words[i] = *element.integer;
+              } else {
+                write_element(type, &words[i], 0, element.value);
+              }
+            });
   }
   for (int slot = 0; slot < std::ssize(outputs); ++slot) {
     if (outputs[slot].empty()) continue;
     const TensorSpec& spec = problem.operands[slot].spec;
-    auto value = outputs[slot].begin();
+    auto* const output = static_cast<std::byte*>(context.arguments.buffers[slot]);
+    const int bytes = bits_of(spec.type) / 8;
+    const std::int64_t* word = outputs[slot].data();
     whole_of(spec.dims).for_each([&](const Dims& index) {
-      write_element(spec.type, context.arguments.buffers[slot], offset_at(index, spec), *value++);
+      const std::int64_t offset = offset_at(index, spec);
+      std::memcpy(output + offset * bytes, word, bytes);
+      if (bytes == 0) write_element(spec.type, output, offset, read_element(spec.type, word, 0));
+      ++word;
     });
   }
 }
@@ -115,6 +130,7 @@ Engine reference() {
       .ops = all_up_to(static_cast<OpKind>(std::variant_size_v<Operation> - 1)),
       .notes = {Note::reference},
       .in_place = all_up_to(Role::extra),
+      .typed_steps = true,
       .priority = {{.priority = fallback_priority}},
       .build =
           [](const Request& request, const Config& /*config*/) {

@@ -1,193 +1,130 @@
 #include "engines/reference/formula.hpp"
 
-#include <numbers>
-
 #include "engines/reference/tolerance.hpp"
 
 namespace keirin::engines::definitions {
 namespace {
 
-constexpr double root_two_over_pi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-constexpr double gelu_cubic = 0.044715;
-
-double sigmoid(double x) { return 1 / (1 + std::exp(-x)); }
-double softplus(double x) { return greater(x, 0) + std::log1p(std::exp(-std::abs(x))); }
-double normal_cdf(double x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
-double gelu_gate(double x) { return sigmoid(2 * root_two_over_pi * (x + gelu_cubic * x * x * x)); }
-double clamped(double x, double low, double high) { return lesser(greater(x, low), high); }
-
-double value_of_one(const Formula& formula, double x) {
-  const double alpha = formula.alpha;
-  const double beta = formula.beta;
-  switch (formula.function) {
-    case Function::relu:
-      return x < 0 ? (alpha == 0 ? 0 : alpha * x) : x;
-    case Function::elu:
-      return x > 0 ? x : alpha * std::expm1(x);
-    case Function::tanh:
-      return std::tanh(x);
-    case Function::logistic:
-      return sigmoid(x);
-    case Function::exp:
-      return std::exp(x);
-    case Function::sqrt:
-      return std::sqrt(x);
-    case Function::log:
-      return std::log(x);
-    case Function::square:
-      return x * x;
-    case Function::abs:
-      return std::abs(x);
-    case Function::linear:
-      return alpha * x + beta;
-    case Function::pow:
-      return alpha * std::pow(x, beta);
-    case Function::clip:
-    case Function::clip_open:
-      return clamped(x, alpha, beta);
-    case Function::soft_relu:
-      return softplus(alpha * x) / alpha;
-    case Function::swish:
-      return x * sigmoid(alpha * x);
-    case Function::mish:
-      return x * std::tanh(softplus(x));
-    case Function::gelu_erf:
-      return x * normal_cdf(x);
-    case Function::gelu_tanh:
-      return x * gelu_gate(x);
-    case Function::hardsigmoid:
-      return clamped(alpha * x + beta, 0, 1);
-    case Function::hardswish:
-      return x * clamped(alpha * x + beta, 0, 1);
-    case Function::round:
-      return std::rint(x);
-    case Function::floor:
-      return std::floor(x);
-    case Function::sin:
-      return std::sin(x);
-    case Function::cos:
-      return std::cos(x);
-    default:
-      return std::erf(x);
+std::uint64_t integer_power(std::int64_t base, std::int64_t exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  std::uint64_t power = 1;
+  for (int bit = 63; bit >= 0; --bit) {
+    power *= power;
+    if ((exponent >> bit & 1) != 0) power *= base;
   }
+  return power;
 }
 
-double value_of(const Formula& formula, const Point& point) {
-  const auto [x, y, z] = point;
-  switch (formula.function) {
+/// The quotient and the remainder. Only a divisor of -1 can make the quotient wrap.
+std::pair<std::uint64_t, std::int64_t> divided(std::int64_t a, std::int64_t b, bool floors) {
+  if (b == 0) return {};
+  if (b == -1) return {-static_cast<std::uint64_t>(a), 0};
+  const bool overshoots = floors && a % b != 0 && (a < 0) != (b < 0);
+  return overshoots ? std::pair(a / b - 1, a % b + b) : std::pair(a / b, a % b);
+}
+
+std::uint64_t bits_of_result(Function function, std::int64_t a, std::int64_t b, std::int64_t c) {
+  const std::uint64_t bits = a;
+  const bool shifts_all_out = b < 0 || b >= 64;
+  switch (function) {
+    case Function::convert:
+      return bits;
     case Function::add:
-      return x + y;
+      return bits + b;
     case Function::sub:
-      return x - y;
+      return bits - b;
     case Function::mul:
-      return x * y;
-    case Function::div:
-      return x / y;
+      return bits * b;
     case Function::min:
-      return lesser(x, y);
+      return std::min(a, b);
     case Function::max:
-      return greater(x, y);
+      return std::max(a, b);
     case Function::eq:
-      return x == y;
+      return a == b;
     case Function::ne:
-      return x != y;
+      return a != b;
     case Function::lt:
-      return x < y;
+      return a < b;
     case Function::le:
-      return x <= y;
+      return a <= b;
     case Function::gt:
-      return x > y;
+      return a > b;
     case Function::ge:
-      return x >= y;
+      return a >= b;
     case Function::power:
-      return std::pow(x, y);
-    case Function::prelu:
-      return x > 0 ? x : x * y;
+      return integer_power(a, b);
+    case Function::floor_div:
+    case Function::trunc_div:
+      return divided(a, b, function == Function::floor_div).first;
+    case Function::remainder:
+    case Function::fmod:
+      return divided(a, b, function == Function::remainder).second;
+    case Function::shift_left:
+      return shifts_all_out ? 0 : bits << b;
+    case Function::shift_right:
+      return a >> (shifts_all_out ? 63 : b);
+    case Function::bit_and:
+      return a & b;
+    case Function::bit_or:
+      return a | b;
+    case Function::bit_xor:
+      return a ^ b;
     case Function::select:
-      return x != 0 ? y : z;
-    default:
-      return value_of_one(formula, x);
-  }
-}
-
-double derivative_from_result(const Formula& formula, double y) {
-  switch (formula.function) {
+      return a != 0 ? b : c;
     case Function::relu:
-      return y > 0 ? 1 : formula.alpha;
     case Function::elu:
-      return y > 0 ? 1 : y + formula.alpha;
     case Function::tanh:
-      return 1 - y * y;
     case Function::logistic:
-      return y * (1 - y);
+    case Function::exp:
     case Function::sqrt:
-      return 1 / (2 * y);
-    case Function::clip_open:
-      return formula.alpha < y && y < formula.beta;
-    default:
-      return y;  // exp
-  }
-}
-
-double derivative_of(const Formula& formula, double x) {
-  const double alpha = formula.alpha;
-  const double beta = formula.beta;
-  const double line = alpha * x + beta;
-  switch (formula.function) {
-    case Function::relu:
-      return x > 0 ? 1 : alpha;
-    case Function::elu:
-      return x > 0 ? 1 : alpha * std::exp(x);
     case Function::log:
-      return 1 / x;
     case Function::square:
-      return 2 * x;
     case Function::abs:
-      return (x > 0) - (x < 0);
     case Function::linear:
-      return alpha;
     case Function::pow:
-      return beta == 0 ? 0 : alpha * beta * std::pow(x, beta - 1);
     case Function::clip:
-      return alpha < x && x <= beta;
+    case Function::clip_open:
     case Function::soft_relu:
-      return sigmoid(alpha * x);
     case Function::swish:
-      return sigmoid(alpha * x) * (1 + alpha * x * sigmoid(-alpha * x));
-    case Function::mish: {
-      const double gate = std::tanh(softplus(x));
-      return gate + x * sigmoid(x) * (1 - gate * gate);
-    }
+    case Function::mish:
     case Function::gelu_erf:
-      return normal_cdf(x) + x * std::exp(-x * x / 2) * root_two_over_pi / 2;
-    case Function::gelu_tanh: {
-      const double gate = gelu_gate(x);
-      return gate + x * gate * (1 - gate) * 2 * root_two_over_pi * (1 + 3 * gelu_cubic * x * x);
-    }
+    case Function::gelu_tanh:
     case Function::hardsigmoid:
-      return 0 < line && line < 1 ? alpha : 0;
     case Function::hardswish:
-      return line <= 0 ? 0 : line >= 1 ? 1 : line + alpha * x;
     case Function::round:
     case Function::floor:
-      return 0;
+    case Function::trunc:
     case Function::sin:
-      return std::cos(x);
     case Function::cos:
-      return -std::sin(x);
     case Function::erf:
-      return 2 * std::numbers::inv_sqrtpi * std::exp(-x * x);
-    default:
-      return derivative_from_result(formula, value_of(formula, {x}));
+    case Function::div:
+    case Function::prelu:
+      break;  // No step of integers has these.
   }
+  return 0;
 }
 
 }  // namespace
 
-double evaluate(const Formula& formula, const Point& point) {
-  if (formula.form == Form::value) return value_of(formula, point);
-  if (formula.form == Form::derivative) return derivative_of(formula, point[0]);
-  return derivative_from_result(formula, point[0]);
+std::int64_t wrapped(std::uint64_t bits, Type type) {
+  if (type == boolean) return bits != 0;
+  const int surplus = 64 - bits_of(type);
+  if (lowest_of(type) == 0) return static_cast<std::int64_t>(bits << surplus >> surplus);
+  return static_cast<std::int64_t>(bits << surplus) >> surplus;
+}
+
+std::int64_t evaluate_integers(Function function, Type type, std::int64_t a, std::int64_t b,
+                               std::int64_t c) {
+  return wrapped(bits_of_result(function, a, b, c), type);
+}
+
+bool is_correctly_rounded(const Formula& formula) {
+  using enum Function;
+  if (formula.form != Form::value) return false;
+  // Otherwise its product may or may not be rounded.
+  if (formula.function == linear) return formula.beta == 0 || std::abs(formula.alpha) == 1;
+  constexpr std::array functions = {relu, sqrt, square, add, sub, mul, div, prelu, remainder, fmod};
+  return std::ranges::count(functions, formula.function) != 0;
 }
 
 double own_error(const Formula& formula, double x, double value) {
@@ -214,6 +151,9 @@ double own_error(const Formula& formula, double x, double value) {
     case Function::mul:
     case Function::div:
     case Function::prelu:
+    case Function::floor_div:
+    case Function::remainder:
+    case Function::fmod:
       return arithmetic(0);
     case Function::exp:
     case Function::log:
@@ -239,9 +179,31 @@ double own_error(const Formula& formula, double x, double value) {
     case Function::gelu_erf:
     case Function::gelu_tanh:
       return approximation(std::abs(x) + (is_derivative ? 1 : 0));
-    default:
-      return 0;  // It picks one of its arguments, or a constant.
+    case Function::abs:
+    case Function::clip:
+    case Function::clip_open:
+    case Function::round:
+    case Function::floor:
+    case Function::trunc:
+    case Function::convert:
+    case Function::min:
+    case Function::max:
+    case Function::eq:
+    case Function::ne:
+    case Function::lt:
+    case Function::le:
+    case Function::gt:
+    case Function::ge:
+    case Function::trunc_div:
+    case Function::shift_left:
+    case Function::shift_right:
+    case Function::bit_and:
+    case Function::bit_or:
+    case Function::bit_xor:
+    case Function::select:
+      break;
   }
+  return 0;  // It is exact.
 }
 
 }  // namespace keirin::engines::definitions

@@ -11,6 +11,21 @@ inline std::int64_t offset_at(const Dims& index, const TensorSpec& spec) {
   return offset;
 }
 
+/// A value. An integer has all its bits here too, since a double would round one of s64.
+struct Number : Expected {
+  Number(const Expected& real = {}) : Expected(real) {}
+  static Number whole(std::int64_t integer, double tolerance = 0) {
+    Number number({static_cast<double>(integer), tolerance});
+    number.integer = integer;
+    return number;
+  }
+
+  /// For a value that is known to be whole.
+  std::int64_t bits() const { return integer ? *integer : static_cast<std::int64_t>(value); }
+
+  std::optional<std::int64_t> integer;
+};
+
 /// One operand. Along an axis of one element any index will do, so it broadcasts.
 class Stored {
  public:
@@ -27,6 +42,11 @@ class Stored {
 
   double operator()(const Dims& index) const {
     return present() ? read_element(spec_.type, data_, offset_at(index, spec_)) : everywhere_;
+  }
+
+  Number number(const Dims& index) const {
+    if (spec_.type != s64) return Expected{(*this)(index)};
+    return Number::whole(static_cast<const std::int64_t*>(data_)[offset_at(index, spec_)]);
   }
 
   /// The value for the group that holds `index` of a tensor of dimensions `whole`.

@@ -6,8 +6,8 @@
 namespace keirin::engines::definitions {
 
 Element define(const Pointwise& /*pointwise*/, const Inputs& inputs, Role /*output*/) {
-  return [x = inputs.quantized(Role::x)](const Dims& index) -> Expected {
-    if (x.is_plain()) return {x(index)};
+  return [x = inputs.quantized(Role::x)](const Dims& index) -> Number {
+    if (x.is_plain()) return x.stored.number(index);
     const double offset =
         x.zero_point.for_group(index, x.dims()) * x.scale.for_group(index, x.dims());
     return rounded(x(index), arithmetic_error * std::abs(offset));
@@ -19,10 +19,10 @@ Element define(const Concat& concat, const Inputs& inputs, Role /*output*/) {
   for (int slot = 0; slot < std::ssize(inputs.problem.operands); ++slot) {
     if (inputs.problem.operands[slot].role == Role::x) parts.push_back(inputs.in_slot(slot));
   }
-  return [parts, axis = concat.axis](Dims index) -> Expected {
+  return [parts, axis = concat.axis](Dims index) {
     auto part = parts.begin();
     for (; index[axis] >= part->dims()[axis]; ++part) index[axis] -= part->dims()[axis];
-    return {(*part)(index)};
+    return part->number(index);
   };
 }
 
@@ -40,8 +40,8 @@ Element define(const Gather& gather, const Inputs& inputs, Role /*output*/) {
     }
     sources.push_back(static_cast<std::int64_t>(index < 0 ? index + length : index));
   }
-  return [x, sources, axis = gather.axis](const Dims& index) -> Expected {
-    return {x(with(index, axis, sources[index[axis]]))};
+  return [x, sources, axis = gather.axis](const Dims& index) {
+    return x.number(with(index, axis, sources[index[axis]]));
   };
 }
 

@@ -77,15 +77,16 @@ Links links_of(const Pool& pool, const Dims& input, const Dims& result) {
 
 std::vector<Link> resampled(ResampleMode mode, std::int64_t output, std::int64_t outputs,
                             std::int64_t inputs) {
-  // In f32 by definition: the nearest input must not depend on an engine's precision.
-  const float centre = (static_cast<float>(output) + 0.5F) * inputs / outputs - 0.5F;
-  const auto inside = [&](float source) { return std::clamp<std::int64_t>(source, 0, inputs - 1); };
-  if (mode == ResampleMode::nearest) return {{inside(std::round(centre)), 1}};
-  const std::int64_t left = inside(std::floor(centre));
-  const std::int64_t right = inside(std::ceil(centre));
-  if (left == right) return {{left, 1}};
-  const double fraction = static_cast<double>(centre) - left;
-  return {{left, 1 - fraction}, {right, fraction}};
+  // The position is a fraction of whole numbers, so no rounding decides which input is nearest.
+  const __int128 unit = 2 * __int128{outputs};
+  const __int128 centre = (2 * __int128{output} + 1) * inputs - outputs;
+  if (centre <= 0) return {{0, 1}};
+  const auto left = static_cast<std::int64_t>(centre / unit);
+  const __int128 beyond = centre % unit;
+  if (left == inputs - 1 || beyond == 0) return {{left, 1}};
+  if (mode == ResampleMode::nearest) return {{left + (2 * beyond >= unit ? 1 : 0), 1}};
+  const double fraction = static_cast<double>(beyond) / static_cast<double>(unit);
+  return {{left, 1 - fraction}, {left + 1, fraction}};
 }
 
 Links links_of(ResampleMode mode, const Dims& input, const Dims& result) {

@@ -11,7 +11,7 @@ namespace keirin::engines::definitions {
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 /// The most that one rounding to f32 changes a value, relative to it.
 inline constexpr double roundoff = 0x1p-24;
-/// Of an arithmetic step. It leaves room for another form of it, such as a reciprocal.
+/// Of a piece of arithmetic inside an operation, which may take another form, such as a reciprocal.
 inline constexpr double arithmetic_error = 4 * roundoff;
 /// Of a polynomial that stands in for exp, log and the like.
 inline constexpr double approximation_error = 16 * roundoff;

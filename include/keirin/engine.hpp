@@ -56,8 +56,9 @@ struct Packing {
   /// Names the arrangement. With the same operands, equal keys must mean equal bytes.
   std::string key;
   std::size_t bytes = 0;
-  /// What `Kernel::pack` reads. `Kernel::run` gets null for these.
+  /// What `Kernel::pack` reads. `Kernel::run` gets null for these, unless it needs them too.
   std::vector<Role> reads = {Role::w};
+  bool run_reads_too = false;
 };
 
 struct Knob {
@@ -109,6 +110,9 @@ struct Engine {
   std::vector<Note> notes = {};
   /// The roles whose buffer may be the result's. Any other `overwritten` operand is refused.
   std::vector<Role> in_place = {};
+  /// Whether it takes steps that convert, or that compute in another type than f32. If not, the
+  /// planner leaves such an epilogue to another engine.
+  bool typed_steps = false;
   std::vector<Need> needs = {};  ///< Tried in order, so each may rely on those before it.
   std::vector<PriorityRule> priority = {};
   /// The settings worth trying, best first, or a refusal that only a vendor's library could give.
@@ -124,7 +128,7 @@ struct Engine {
 };
 
 /// Raised whenever a type that plugins see changes.
-inline constexpr int plugin_interface_version = 1;
+inline constexpr int plugin_interface_version = 2;
 
 }  // namespace keirin
 

@@ -1,13 +1,14 @@
 // The functions that add operations to a graph. docs/operations.md defines each.
 //
 // A result has the widest float type among the arguments: f32 for a mix of bf16 and f16, and for
-// integers and f8, which are storage types. The exceptions:
-// - A convolution or matmul of integers gives s32.
-// - A pointwise function of s64 and other integers gives f64, which is exact up to 2^53. A
-//   comparison of them is as exact, and gives f32.
-// - What only moves elements (views, gather, concat of one type, max pooling) keeps their type.
+// f8, which is a storage type. Where all arguments are integers or booleans:
+// - Arithmetic whose results are whole is done in the narrowest integer type that holds them all,
+//   and wraps. Other pointwise functions, such as `div` and `exp`, give f32, or f64 from s64.
+// - A convolution or matmul gives s32, or s64 from s64. A sum or product by `reduce` gives s64.
+// - What only picks elements (views, gather, concat, a maximum or minimum) keeps their type.
+// Comparisons give booleans.
 //
-// A value that only feeds pointwise functions may be held wider than its type; `convert` and
+// A 16-bit float that only feeds pointwise functions may be held as f32; `convert` and
 // `quantize` always round. Negative axes count from the end.
 #pragma once
 
@@ -121,7 +122,9 @@ Tensor reduce(const Tensor& x, const Reduce& options);
 struct AttentionOptions {
   std::optional<double> scale = {};  ///< 1 / sqrt(head size)
   Causal causal = Causal::none;
-  OptionalTensor mask = {};        ///< Added to the scores; broadcasts to [B, H, Sq, Sk].
+  /// Booleans that are true where a query sees a key, or numbers to add to the scores. It
+  /// broadcasts to [B, H, Sq, Sk].
+  OptionalTensor mask = {};
   OptionalTensor key_length = {};  ///< s32 [B] or [1]: how many keys are valid in this run.
 };
 
@@ -146,15 +149,26 @@ AttentionGradients attention_gradient(const Tensor& query, const Tensor& key, co
 // Pointwise: arguments broadcast as in NumPy ----------------------------------------------------
 
 Tensor pointwise(const Formula& formula, const std::vector<Tensor>& arguments);
+
+/// A number takes the type of the tensor beside it, as in NumPy. So an integer must fit in a tensor
+/// of integers, unless it is compared with it or the function gives floats.
+using Number = std::variant<std::int64_t, double>;
+Tensor pointwise(Function function, const Tensor& a, Number b);
+Tensor pointwise(Function function, Number a, const Tensor& b);
+
+Tensor bit_not(const Tensor& x);  ///< Of booleans, the logical not.
 Tensor relu(const Tensor& x);
 Tensor gelu(const Tensor& x);  ///< The exact form, with erf.
-Tensor linear(const Tensor& x, double factor, double offset = 0);
+/// The product and the sum may be rounded as one. The default offset, -0, adds nothing even to -0.
+Tensor linear(const Tensor& x, double factor, double offset = -0.0);
 Tensor select(const Tensor& condition, const Tensor& yes, const Tensor& no);
 Tensor operator+(const Tensor& a, const Tensor& b);
 Tensor operator-(const Tensor& a, const Tensor& b);
 Tensor operator*(const Tensor& a, const Tensor& b);
 Tensor operator/(const Tensor& a, const Tensor& b);
 
+/// Integers wrap into a narrower integer type. Any other conversion is as `write_element`'s: it
+/// rounds to nearest even, and floats saturate in an integer type.
 Tensor convert(const Tensor& x, Type type);
 
 /// After leading 1s make up the rank, each dimension of the scale and the zero point divides the
@@ -166,7 +180,7 @@ struct Quantization {
 
 /// (x - zero point) * scale, as f32. A convolution or matmul reads the stored values directly.
 Tensor dequantize(const Tensor& x, const Quantization& quantization);
-/// x / scale + zero point, converted to `type`.
+/// round(x / scale) + zero point, saturated to `type`. For a float type there is no `round`.
 Tensor quantize(const Tensor& x, Type type, const Quantization& quantization);
 
 // Rearranging: the views cost nothing where strides can express them ----------------------------

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <keirin/tensor.hpp>
+#include <limits>
 #include <variant>
 
 namespace KEIRIN_API keirin {
@@ -183,14 +184,27 @@ enum class Causal : std::uint8_t {
   bottom_right,  ///< The last query sees every valid key, and each earlier one a key less.
 };
 
+/// An entry of attention's mask that is this or less hides its key.
+inline constexpr float hiding_mask = -1e30F;
+
+/// What a query gives when its softmax is not defined, because its scores are all -inf or one is
+/// NaN or +inf. Frameworks differ in this, and the planner keeps what a graph spelt out.
+enum class UndefinedSoftmax : std::uint8_t {
+  zero_if_unseen,  ///< Zeros if the scores are all -inf, as when it sees no key. Otherwise NaN.
+  nan,
+  zero,  ///< Every weight is 0.
+};
+
 /// query [B, H, Sq, D], key [B, Hkv, Sk, D], value [B, Hkv, Sk, Dv], [mask], [key_length]
 /// -> result [B, H, Sq, Dv], [log_sum_exp [B, H, Sq, 1]].
-/// The mask is added to the scaled scores; in a Problem it is [B, H, Sq, Sk], with stride 0 where
-/// it is broadcast. key_length is s32 [B], clamped to 0..Sk: later keys and values are never
-/// read. A query that sees no key gives zeros, and -inf as its log_sum_exp.
+/// In a Problem the mask is [B, H, Sq, Sk], with stride 0 where it is broadcast. It is added to the
+/// scaled scores, except that an entry of `hiding_mask` or less takes its score's place. A boolean
+/// mask stands for 0 where it is true and -inf where it is false. key_length is s32 [B], clamped to
+/// 0..Sk. Nothing of a hidden key or its value reaches the result, not even a NaN.
 struct Attention {
   double scale = 1;
   Causal causal = Causal::none;
+  UndefinedSoftmax undefined = UndefinedSoftmax::zero_if_unseen;
 };
 
 /// query, key, value, [mask], [key_length], y, dy, log_sum_exp -> result (the query's gradient),
@@ -250,10 +264,12 @@ enum class Function : std::uint8_t {
   hardswish,    ///< x * hardsigmoid(x)
   round,        ///< Ties go to even.
   floor,
+  trunc,
   sin,
   cos,
   erf,
-  // Of two. Comparisons give 1 or 0.
+  convert,  ///< Only as a step of an epilogue, where it converts x to the step's type.
+  // Of two. Comparisons give booleans.
   add,
   sub,
   mul,
@@ -268,6 +284,17 @@ enum class Function : std::uint8_t {
   ge,
   power,  ///< a ^ b
   prelu,  ///< a > 0 ? a : a * b
+  // Divisions with a whole quotient. On integers, a divisor of 0 gives 0.
+  floor_div,
+  remainder,  ///< Of floor_div: it has the sign of b.
+  trunc_div,  ///< Rounds towards zero.
+  fmod,       ///< The remainder of trunc_div: it has the sign of a.
+  // Of integers only. A shift by a negative count, or by the width or more, shifts every bit out.
+  shift_left,
+  shift_right,
+  bit_and,
+  bit_or,
+  bit_xor,
   // Of three.
   select,  ///< a != 0 ? b : c
 };
@@ -280,15 +307,31 @@ enum class Form : std::uint8_t {
   derivative_from_result,
 };
 
-/// A pointwise function with its parameters. They are 0 unless given, whatever the function.
+/// A pointwise function with its parameters. Their defaults give the function that its name
+/// usually means. `clip`, `clip_open` and `pow`'s exponent have none, and a graph refuses their NaN.
 struct Formula {
   Function function = Function::linear;
-  double alpha = 0;
-  double beta = 0;
+  double alpha = defaults_of(function)[0];
+  double beta = defaults_of(function)[1];
   Form form = Form::value;
+
+  static constexpr std::array<double, 2> defaults_of(Function function) {
+    using enum Function;
+    constexpr double none = std::numeric_limits<double>::quiet_NaN();
+    if (function == clip || function == clip_open) return {none, none};
+    if (function == pow) return {1, none};
+    if (function == linear) return {1, -0.0};  // Adding +0 would turn a product of -0 into +0.
+    if (function == hardsigmoid || function == hardswish) return {1.0 / 6, 0.5};
+    return {function == elu || function == soft_relu || function == swish ? 1.0 : 0.0, 0};
+  }
 };
 
+/// The formula's value in double, as a step of type f64 computes it. It ignores the arguments that
+/// the function does not have. The functions of integers only give NaN.
+double evaluate(const Formula& formula, double a, double b = 0, double c = 0);
+
 int arity_of(Function function);
+bool is_comparison(Function function);
 
 std::string_view name_of(Role role);
 std::string_view name_of(OpKind kind);

@@ -36,6 +36,14 @@ struct Value {
 struct EpilogueStep {
   Formula formula = {};
   std::array<Value, 3> arguments = {};  ///< Those beyond the function's arity are ignored.
+  /// What it computes in: its arguments are first converted to this type, as `convert` would. Its
+  /// value has the type too, unless it is a comparison. A step of floats is f32 or f64, and one of
+  /// integers wraps, and is `convert`, `select` or a function of two but `div` and `prelu`.
+  Type type = f32;
+
+  Type value_type() const { return is_comparison(formula.function) ? boolean : type; }
+  /// Whether it needs an engine with `Engine::typed_steps`.
+  bool is_typed() const { return type != f32 || formula.function == Function::convert; }
 };
 
 /// The planner fuses no more steps than this, so a kernel can keep their values on its stack.
@@ -44,7 +52,7 @@ inline constexpr int max_epilogue_steps = 16;
 /// The narrowest arithmetic allowed on f32 data. It is a permission, not an obligation.
 enum class MathMode : std::uint8_t { strict, tf32, bf16, f16, any };
 
-/// Strict sums are at least f32, and exact s32 for integers. Relaxed allows narrower partial sums.
+/// Strict sums are at least f32, and exact for integers. Relaxed allows narrower partial sums.
 enum class Accumulation : std::uint8_t { strict, relaxed };
 
 struct Numerics {
@@ -58,10 +66,9 @@ struct Problem {
   Operation operation = {};
   /// The order in which a kernel gets its buffers. There is always one of role `result`.
   std::vector<Operand> operands = {};
-  /// Applied to each element that the operation computes: in f64 if an operand other than indices
-  /// is f64 or s64, else in f32. The last step's value is converted to the result's type and
-  /// stored; nothing is rounded before that. Bias, activations, residuals and requantisation are
-  /// all steps.
+  /// Applied to each element that the operation computes. The last value is stored as
+  /// `write_element` would store it, so that saturates. Bias, activations, residuals and
+  /// requantisation are all steps.
   std::vector<EpilogueStep> epilogue = {};
   Numerics numerics = {};
 
@@ -76,6 +83,10 @@ struct Problem {
   bool has(Role role) const { return slot(role) >= 0; }
   /// The first operand in this role, which must be there.
   const TensorSpec& operator[](Role role) const;
+
+  /// The type of what the operation computes, before the epilogue. Sums of integers wrap in it.
+  Type anchor_type() const;
+  Type type_of(const Value& value) const;
 
   /// One word, without spaces or quotes, that `parse` reads back as an equal problem.
   std::string text() const;

@@ -14,10 +14,23 @@
 
 namespace KEIRIN_API keirin {
 
-/// Two 4-bit elements share a byte, the one at the even offset in the low half. Conversions round
-/// to nearest even and overflow to infinity. Those to f8_e4m3, which has no infinity, saturate. So
-/// do those to integers, which take NaN to 0.
-enum class Type : std::uint8_t { f32, f64, bf16, f16, f8_e5m2, f8_e4m3, s64, s32, s8, u8, s4, u4 };
+/// Two 4-bit elements share a byte, the one at the even offset in the low half. A boolean is a byte
+/// that holds 0 or 1, and counts as the narrowest integer.
+enum class Type : std::uint8_t {
+  f32,
+  f64,
+  bf16,
+  f16,
+  f8_e5m2,
+  f8_e4m3,
+  s64,
+  s32,
+  s8,
+  u8,
+  s4,
+  u4,
+  boolean,
+};
 using enum Type;
 
 std::string_view name_of(Type type);
@@ -28,7 +41,9 @@ double lowest_of(Type type);   ///< The lowest finite value.
 double highest_of(Type type);  ///< The highest finite value.
 double epsilon_of(Type type);  ///< The gap above 1; 0 for integers.
 
-/// Reads or writes the element that lies `offset` elements after `data`, in host memory.
+/// Reads or writes the element that lies `offset` elements after `data`, in host memory. Writing
+/// rounds to nearest even and overflows to infinity. It saturates for f8_e4m3, which has no
+/// infinity, and for integers, which take NaN to 0. A boolean is whether the value is not 0.
 double read_element(Type type, const void* data, std::int64_t offset);
 void write_element(Type type, void* data, std::int64_t offset, double value);
 

@@ -1,6 +1,7 @@
 // Element types, and exact conversions between each of them and double.
 #include <bit>
 #include <cmath>
+#include <cstring>
 #include <keirin/tensor.hpp>
 #include <limits>
 
@@ -19,7 +20,7 @@ struct TypeFacts {
 };
 
 /// In the order of `Type`.
-constexpr std::array<TypeFacts, 12> type_facts = {{
+constexpr std::array<TypeFacts, 13> type_facts = {{
     {"f32", 32, Limits<float>::lowest(), Limits<float>::max(), 0x1p-23},
     {"f64", 64, Limits<double>::lowest(), Limits<double>::max(), 0x1p-52},
     {"bf16", 16, -0x1.fep127, 0x1.fep127, 0x1p-7},
@@ -32,6 +33,7 @@ constexpr std::array<TypeFacts, 12> type_facts = {{
     {"u8", 8, 0, 255, 0},
     {"s4", 4, -8, 7, 0},
     {"u4", 4, 0, 15, 0},
+    {"boolean", 8, 0, 1, 0},
 }};
 
 const TypeFacts& facts_of(Type type) { return type_facts[static_cast<std::size_t>(type)]; }
@@ -96,14 +98,19 @@ std::int64_t saturate(Type type, double value) {
   return static_cast<std::int64_t>(std::rint(std::clamp(value, facts.lowest, facts.highest)));
 }
 
+// By bytes, so that the caller may hold an element in a variable of any type.
+
 template <class T>
 double load(const void* data, std::int64_t offset) {
-  return static_cast<double>(static_cast<const T*>(data)[offset]);
+  T element;
+  std::memcpy(&element, static_cast<const T*>(data) + offset, sizeof(T));
+  return static_cast<double>(element);
 }
 
 template <class T>
 void store(void* data, std::int64_t offset, auto value) {
-  static_cast<T*>(data)[offset] = static_cast<T>(value);
+  const auto element = static_cast<T>(value);
+  std::memcpy(static_cast<T*>(data) + offset, &element, sizeof(T));
 }
 
 int load_nibble(const void* data, std::int64_t offset) {
@@ -153,6 +160,8 @@ double read_element(Type type, const void* data, std::int64_t offset) {
       return load<std::int8_t>(data, offset);
     case u8:
       return load<std::uint8_t>(data, offset);
+    case boolean:
+      return load<std::uint8_t>(data, offset) != 0;
     case s4:
       return (load_nibble(data, offset) ^ 8) - 8;
     case u4:
@@ -182,6 +191,8 @@ void write_element(Type type, void* data, std::int64_t offset, double value) {
     case s8:
     case u8:
       return store<std::uint8_t>(data, offset, saturate(type, value));
+    case boolean:
+      return store<std::uint8_t>(data, offset, value != 0);
     case s4:
     case u4:
       return store_nibble(data, offset, saturate(type, value));

@@ -123,12 +123,38 @@ Tensor Builder::add_node(const NodeKind& kind, const Tensor& x, Type type, const
                   std::array{Output{Role::result, type, dims}});
 }
 
-Tensor Builder::add_operation(const Operation& operation, std::span<const Input> inputs) {
+Tensor Builder::add_operation(const Operation& operation, std::span<const Input> given) {
+  // Other operations do arithmetic, for which a boolean is a byte like any other.
+  const bool takes_booleans = std::holds_alternative<Concat>(operation) ||
+                              std::holds_alternative<Gather>(operation) ||
+                              std::holds_alternative<Reduce>(operation);
+  std::vector<Input> inputs(given.begin(), given.end());
+  for (auto& [role, tensor] : inputs) {
+    if (!tensor || tensor->type() != boolean || takes_booleans || role == Role::mask) continue;
+    tensor = converted(*tensor, u8);
+  }
   Call call(*this, inputs);
   const Outputs outputs =
       std::visit([&](const auto& attributes) { return outputs_of(attributes, call); }, operation);
   call.refuse_unread_inputs();
   return add_node(operation, inputs, outputs);
+}
+
+Tensor Builder::add_scalar(Type type, Number value) {
+  std::int64_t bits = 0;
+  if (type == s64 && std::holds_alternative<std::int64_t>(value)) {
+    bits = std::get<std::int64_t>(value);
+  } else {
+    std::visit([&](auto number) { write_element(type, &bits, 0, number); }, value);
+  }
+  return add_tensor({.kind = TensorKind::constant,
+                     .type = type,
+                     .layout = row_major,
+                     .constant = Constant::copy(&bits, sizeof(bits))});
+}
+
+Tensor Builder::converted(const Tensor& x, Type type) {
+  return x.type() == type ? x : add_node(Convert{}, x, type, x.dims());
 }
 
 OptionalTensor Call::find(Role role) {
@@ -168,13 +194,6 @@ void Call::refuse_unread_inputs() const {
     if (!input.tensor || (read_roles_ & bit_of(input.role)) != 0) continue;
     builder.fail("takes no {}, got {}", name_of(input.role), builder.describe(*input.tensor));
   }
-}
-
-Type widest_float(std::span<const Type> types) {
-  const auto has = [&](Type type) { return std::ranges::find(types, type) != types.end(); };
-  if (has(f64)) return f64;
-  if (has(f32) || has(bf16) == has(f16)) return f32;
-  return has(bf16) ? bf16 : f16;
 }
 
 bool is_countable(const Dims& dims) {

@@ -6,6 +6,7 @@
 
 #include "src/core/fail.hpp"
 #include "src/graph/graph_data.hpp"
+#include "src/graph/types.hpp"
 
 namespace keirin::detail {
 
@@ -60,10 +61,17 @@ class Builder {
   Tensor add_operation(const Operation& operation, std::initializer_list<Input> inputs) {
     return add_operation(operation, std::span(inputs));
   }
-  /// The result is at least as wide as `narrowest`.
-  Tensor add_formula(const Formula& formula, const std::vector<Tensor>& arguments,
-                     std::optional<Type> narrowest = {});
+  /// One node, for a function that has a step of the result's type. That is `type`, if given.
+  Tensor add_formula(const Formula& formula, std::vector<Tensor> arguments,
+                     std::optional<Type> type = {});
+  /// A constant of one element.
+  Tensor add_scalar(Type type, Number value);
   Tensor add_dequantize(const Tensor& x, const Quantization& quantization);
+
+  /// x itself if it has the type already.
+  Tensor converted(const Tensor& x, Type type);
+  /// The same, but integers saturate too.
+  Tensor saturated(const Tensor& x, Type type);
 
   // Views. One that would change nothing returns its argument.
   Tensor reshape(const Tensor& x, const Dims& dims);
@@ -77,12 +85,6 @@ class Builder {
   std::size_t nodes_before_;
   int exceptions_before_ = std::uncaught_exceptions();
 };
-
-/// The type of a result that is computed from these, as <keirin/functions.hpp> gives it.
-Type widest_float(std::span<const Type> types);
-inline Type widest_float(std::initializer_list<Type> types) {
-  return widest_float(std::span(types));
-}
 
 /// Whether no dimension is negative, and the elements are within `max_elements`.
 bool is_countable(const Dims& dims);

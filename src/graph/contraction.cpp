@@ -5,10 +5,6 @@ namespace keirin {
 namespace detail {
 namespace {
 
-Type product_type(const Tensor& x, const Tensor& w) {
-  return is_integer(x.type()) && is_integer(w.type()) ? s32 : widest_float({x.type(), w.type()});
-}
-
 /// Checks that x has the channels along `axis` of each group of w, and returns w's dimensions.
 Dims check_weights(const Builder& builder, const Tensor& x, const Tensor& w, const Window& window,
                    int axis) {
@@ -82,7 +78,7 @@ Outputs outputs_of(const Conv& conv, Call& call) {
   const Dims space = slide_over(call.builder, x, conv.window);
   const Dims weights = check_weights(call.builder, x, w, conv.window, 2);
   return {
-      {Role::result, product_type(x, w), image_dims(x.dims()[0], weights[0] * weights[1], space)}};
+      {Role::result, product_type(x.type(), w.type()), image_dims(x.dims()[0], weights[0] * weights[1], space)}};
 }
 
 Outputs outputs_of(const ConvDataGradient& gradient, Call& call) {
@@ -97,7 +93,7 @@ Outputs outputs_of(const ConvDataGradient& gradient, Call& call) {
     builder.fail("a convolution over size {} gives {}, which is not the size of {}",
                  to_string(gradient.input_size), to_string(space), builder.describe(x));
   }
-  return {{Role::result, product_type(x, w),
+  return {{Role::result, product_type(x.type(), w.type()),
            image_dims(x.dims()[0], weights[0] * weights[2], gradient.input_size)}};
 }
 
@@ -143,7 +139,7 @@ Outputs outputs_of(const Matmul& /*matmul*/, Call& call) {
     builder.fail("the batches of {} and {} do not broadcast", builder.describe(x),
                  builder.describe(w));
   }
-  return {{Role::result, product_type(x, w), *dims}};
+  return {{Role::result, product_type(x.type(), w.type()), *dims}};
 }
 
 }  // namespace detail

@@ -79,13 +79,13 @@ KEIRIN_FIELDS(Resample, mode, size);
 KEIRIN_FIELDS(ResampleGradient, mode, input_size);
 KEIRIN_FIELDS(Concat, axis);
 KEIRIN_FIELDS(Gather, axis);
-KEIRIN_FIELDS(Attention, scale, causal);
+KEIRIN_FIELDS(Attention, scale, causal, undefined);
 KEIRIN_FIELDS(AttentionGradient, forward);
 KEIRIN_FIELDS(Formula, function, alpha, beta, form);
 
 KEIRIN_FIELDS(Operand, role, spec, access);
 KEIRIN_FIELDS(Value, source, index);
-KEIRIN_FIELDS(EpilogueStep, formula, arguments);
+KEIRIN_FIELDS(EpilogueStep, formula, arguments, type);
 KEIRIN_FIELDS(Numerics, math, accumulation, deterministic);
 KEIRIN_FIELDS(Problem, operation, operands, epilogue, numerics);
 
@@ -102,13 +102,15 @@ KEIRIN_NAMES(OpKind, pointwise, conv, conv_data_gradient, conv_weight_gradient, 
              resample_gradient, concat, gather, attention, attention_gradient);
 KEIRIN_NAMES(Function, relu, elu, tanh, logistic, exp, sqrt, log, square, abs, linear, pow, clip,
              clip_open, soft_relu, swish, mish, gelu_erf, gelu_tanh, hardsigmoid, hardswish, round,
-             floor, sin, cos, erf, add, sub, mul, div, min, max, eq, ne, lt, le, gt, ge, power,
-             prelu, select);
+             floor, trunc, sin, cos, erf, convert, add, sub, mul, div, min, max, eq, ne, lt, le, gt,
+             ge, power, prelu, floor_div, remainder, trunc_div, fmod, shift_left, shift_right,
+             bit_and, bit_or, bit_xor, select);
 KEIRIN_NAMES(PoolMode, max, average, average_padded, average_window);
 KEIRIN_NAMES(SoftmaxForm, plain, log, inf_as_zero);
 KEIRIN_NAMES(ReduceMode, sum, product, min, max, mean, power_sum);
 KEIRIN_NAMES(ResampleMode, nearest, linear);
 KEIRIN_NAMES(Causal, none, top_left, bottom_right);
+KEIRIN_NAMES(UndefinedSoftmax, zero_if_unseen, nan, zero);
 KEIRIN_NAMES(Form, value, derivative, derivative_from_result);
 KEIRIN_NAMES(Access, read, constant, overwritten, written);
 KEIRIN_NAMES(Value::Source, anchor, operand, step);

@@ -10,7 +10,7 @@ namespace keirin::detail {
 // Nodes that never anchor a problem. Their inputs have role x unless noted, and their one output
 // has role result.
 
-/// Rounds to the output's type.
+/// To the output's type, as `convert` does.
 struct Convert {};
 /// x, [x_scale], [x_zero_point], all of one rank.
 struct Dequantize {};

@@ -21,6 +21,8 @@ Tensor unary_gradient(Formula formula, const Backward& step) {
 }
 
 void rule(const Formula& formula, Backward& step) {
+  // Whole results are constant wherever they have a derivative.
+  if (is_integer(step.y.type())) return;
   if (arity_of(formula.function) == 1) {
     return step.give(0, [&] { return unary_gradient(formula, step); });
   }
@@ -32,34 +34,37 @@ void rule(const Formula& formula, Backward& step) {
     return holds ? select(condition, dy, zero) : select(condition, zero, dy);
   };
   const auto positive = [&] { return pointwise({Function::gt}, {a, step.zero()}); };
-  switch (formula.function) {
-    case Function::add:
-    case Function::sub:
-      step.give(0, [&] { return dy; });
-      return step.give(1, [&] { return formula.function == Function::add ? dy : linear(dy, -1); });
-    case Function::mul:
-      step.give(0, [&] { return dy * b; });
-      return step.give(1, [&] { return dy * a; });
-    case Function::div:
-      step.give(0, [&] { return dy / b; });
-      return step.give(1, [&] { return linear(dy * step.y / b, -1); });
-    case Function::min:
-    case Function::max: {
-      const Function first_wins = formula.function == Function::min ? Function::le : Function::ge;
-      step.give(0, [&] { return where(pointwise({first_wins}, {a, b}), true); });
-      return step.give(1, [&] { return where(pointwise({first_wins}, {a, b}), false); });
-    }
-    case Function::power:
-      step.give(0, [&] { return dy * b * pointwise({Function::power}, {a, linear(b, 1, -1)}); });
-      return step.give(1, [&] { return dy * step.y * pointwise({Function::log}, {a}); });
-    case Function::prelu:
-      step.give(0, [&] { return select(positive(), dy, dy * b); });
-      return step.give(1, [&] { return where(positive(), false) * a; });
-    case Function::select:
-      step.give(1, [&] { return where(a, true); });
-      return step.give(2, [&] { return where(a, false); });
-    default:
-      return;  // A comparison is constant wherever it has a derivative.
+  const Function function = formula.function;
+  if (function == Function::add || function == Function::sub) {
+    step.give(0, [&] { return dy; });
+    step.give(1, [&] { return function == Function::add ? dy : linear(dy, -1); });
+  } else if (function == Function::mul) {
+    step.give(0, [&] { return dy * b; });
+    step.give(1, [&] { return dy * a; });
+  } else if (function == Function::div) {
+    step.give(0, [&] { return dy / b; });
+    step.give(1, [&] { return linear(dy * step.y / b, -1); });
+  } else if (function == Function::min || function == Function::max) {
+    const Function first_wins = function == Function::min ? Function::le : Function::ge;
+    step.give(0, [&] { return where(pointwise({first_wins}, {a, b}), true); });
+    step.give(1, [&] { return where(pointwise({first_wins}, {a, b}), false); });
+  } else if (function == Function::power) {
+    step.give(0, [&] { return dy * b * pointwise({Function::power}, {a, linear(b, 1, -1)}); });
+    step.give(1, [&] { return dy * step.y * pointwise({Function::log}, {a}); });
+  } else if (function == Function::prelu) {
+    step.give(0, [&] { return select(positive(), dy, dy * b); });
+    step.give(1, [&] { return where(positive(), false) * a; });
+  } else if (function == Function::remainder || function == Function::fmod) {
+    const Function quotient = function == Function::fmod ? Function::trunc_div : Function::floor_div;
+    step.give(0, [&] { return dy; });
+    step.give(1, [&] { return linear(dy * pointwise({quotient}, {a, b}), -1); });
+  } else if (function == Function::floor_div) {
+    step.give(Role::x, [&] { return broadcast(step.zero(), dy.dims()); });
+  } else if (function == Function::select) {
+    step.give(1, [&] { return where(a, true); });
+    step.give(2, [&] { return where(a, false); });
+  } else {
+    step.refuse(Role::x, name_of(function));
   }
 }
 

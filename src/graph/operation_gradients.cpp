@@ -157,7 +157,7 @@ void rule(const Attention& attention, Backward& step) {
 
 /// For each element, the product of the others. Dividing the whole product would fail at a zero.
 Tensor product_of_others(Backward& step, const Tensor& x, const Dims& axes) {
-  const Tensor is_zero = pointwise({Function::eq}, {x, step.zero()});
+  const Tensor is_zero = convert(pointwise({Function::eq}, {x, step.zero()}), float_type(x.type()));
   const Tensor nonzero = x + is_zero;
   const Tensor no_other_zero =
       pointwise({Function::eq}, {reduce(is_zero, {ReduceMode::sum, axes}), is_zero});
@@ -179,7 +179,8 @@ Tensor reduce_gradient(const Reduce& forward, Backward& step) {
     const Formula sign{.function = Function::abs, .form = Form::derivative};
     return step.dy * pointwise(power, {pointwise({Function::abs}, {x})}) * pointwise(sign, {x});
   }
-  const Tensor is_extreme = pointwise({Function::eq}, {x, step.y});  // Ties share the gradient.
+  // Ties share the gradient.
+  const Tensor is_extreme = convert(pointwise({Function::eq}, {x, step.y}), float_type(x.type()));
   return is_extreme * (step.dy / reduce(is_extreme, {ReduceMode::sum, forward.axes}));
 }
 

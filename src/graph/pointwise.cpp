@@ -1,4 +1,6 @@
-// Pointwise functions, conversion and quantisation.
+// Pointwise functions and conversion.
+#include <cmath>
+
 #include "src/graph/shape_rules.hpp"
 
 namespace keirin {
@@ -16,51 +18,79 @@ void check_formula(const Builder& builder, const Formula& formula, std::size_t a
       !has_derivative_from_result(formula.function)) {
     builder.fail("the derivative of {} does not follow from its result", name);
   }
+  const auto [alpha, beta] = Formula::defaults_of(formula.function);
+  if (std::isnan(alpha) && std::isnan(formula.alpha)) builder.fail("{} needs an alpha", name);
+  if (std::isnan(beta) && std::isnan(formula.beta)) builder.fail("{} needs a beta", name);
 }
 
-/// A scale or a zero point at x's rank.
-Tensor per_group(Builder& builder, const Tensor& x, const Tensor& values) {
-  Tensor padded = builder.with_rank(values, x.rank());
-  const auto divides = [](std::int64_t groups, std::int64_t size) {
-    return groups == 0 ? size == 0 : size % groups == 0;
+/// Engines have few functions of integers, and the others whose results are whole are made of them.
+OptionalTensor of_integers(Builder& builder, const Formula& formula,
+                           const std::vector<Tensor>& arguments) {
+  const Function function = formula.function;
+  const Tensor& x = arguments[0];
+  const Type type = x.type();
+  const auto apply = [&](Function other, const Tensor& a, const Tensor& b) {
+    return builder.add_formula({other}, {a, b});
   };
-  if (!std::ranges::equal(padded.dims(), x.dims(), divides)) {
-    builder.fail("each dimension of {} must divide that of {}", builder.describe(values),
-                 builder.describe(x));
+  const auto number = [&](double value) { return builder.add_scalar(type, value); };
+  if (function == Function::round || function == Function::floor || function == Function::trunc) {
+    return x;
   }
-  return padded;
+  if (function == Function::abs) {
+    return lowest_of(type) == 0 ? x : apply(Function::max, x, apply(Function::sub, number(0), x));
+  }
+  if (function == Function::square) return apply(Function::mul, x, x);
+  if (function == Function::relu && formula.alpha == 0) return apply(Function::max, x, number(0));
+  if (function == Function::prelu) {
+    return builder.add_formula({Function::select}, {apply(Function::gt, x, number(0)), x,
+                                                    apply(Function::mul, x, arguments[1])});
+  }
+  const auto [low, high] = std::pair(formula.alpha, formula.beta);
+  const bool clips = function == Function::clip || function == Function::clip_open;
+  if (clips && low == std::floor(low) && high == std::floor(high) && low <= highest_of(type) &&
+      high >= lowest_of(type)) {
+    return apply(Function::min, apply(Function::max, x, number(low)), number(high));
+  }
+  return std::nullopt;
 }
 
-/// Combines each element of x with the value for its group.
-Tensor apply_per_group(Builder& builder, Function function, const Tensor& x,
-                       const OptionalTensor& values) {
-  if (!values) return x;
-  const GroupedDims split = split_into_groups(x.dims(), per_group(builder, x, *values).dims());
-  const Tensor result = builder.add_formula(
-      {function}, {builder.reshape(x, split.whole), builder.reshape(*values, split.groups)}, f32);
-  return builder.reshape(result, x.dims());
+/// `type`, if given, is the result's.
+Tensor add_function(Builder& builder, const Formula& formula, const std::vector<Tensor>& arguments,
+                    std::optional<Type> type = {}) {
+  check_formula(builder, formula, arguments.size());
+  if (formula.function == Function::convert) builder.fail("needs a type, so call convert()");
+  if (!std::ranges::all_of(arguments, is_integer, &Tensor::type)) {
+    if (formula.function == Function::trunc_div) {
+      return builder.add_formula({Function::trunc},
+                                 {builder.add_formula({Function::div}, arguments, type)});
+    }
+  } else if (formula.form == Form::value) {
+    if (const OptionalTensor spelt = of_integers(builder, formula, arguments)) return *spelt;
+  }
+  return builder.add_formula(formula, arguments, type);
 }
 
-bool is_comparison(Function function) {
-  return function >= Function::eq && function <= Function::ge;
+Tensor add_function_with_number(Function function, const Tensor& x, Number number, bool x_first) {
+  Builder builder(name_of(function), x);
+  const auto* whole = std::get_if<std::int64_t>(&number);
+  const bool in_integers = whole && is_integer(x.type()) && function != Function::div;
+  Type type = in_integers ? common_type({x.type()}) : arithmetic_type(float_type(x.type()));
+  if (type == boolean) type = s32;
+  if (in_integers && type != s64 && (*whole < lowest_of(type) || *whole > highest_of(type))) {
+    if (!is_comparison(function)) builder.fail("{} does not fit in {}", *whole, name_of(type));
+    type = s64;
+  }
+  const Tensor scalar = builder.add_scalar(type, number);
+  const bool keeps_float = !in_integers && !is_comparison(function);
+  return add_function(builder, {function}, {x_first ? x : scalar, x_first ? scalar : x},
+                      keeps_float ? std::optional(float_type(x.type())) : std::nullopt);
 }
 
-/// f32 would round s64, so among integers alone it is computed in f64. Beside a float it is
-/// converted first, so that a mask does not take a network's activations out of single precision.
-Tensor add_formula_of_s64(Builder& builder, const Formula& formula, std::vector<Tensor> arguments) {
-  const bool has_condition = formula.function == Function::select;
-  const std::span values = std::span(arguments).subspan(has_condition ? 1 : 0);
-  const bool in_f64 = std::ranges::count(values, f64, &Tensor::type) != 0 ||
-                      (std::ranges::count(values, s64, &Tensor::type) != 0 &&
-                       std::ranges::all_of(values, is_integer, &Tensor::type));
-  if (in_f64) {
-    const Tensor result = builder.add_formula(formula, arguments, f64);
-    return is_comparison(formula.function) ? convert(result, f32) : result;
-  }
-  for (Tensor& argument : arguments) {
-    if (argument.type() == s64) argument = convert(argument, f32);
-  }
-  return builder.add_formula(formula, arguments);
+/// On booleans, the bitwise functions are ones that every engine has.
+Function logical(Function function) {
+  if (function == Function::bit_and) return Function::min;
+  if (function == Function::bit_or) return Function::max;
+  return function == Function::bit_xor ? Function::ne : function;
 }
 
 }  // namespace
@@ -71,31 +101,33 @@ bool has_derivative_from_result(Function function) {
   return std::ranges::find(functions, function) != functions.end();
 }
 
-GroupedDims split_into_groups(const Dims& whole, const Dims& groups) {
-  GroupedDims split;
-  for (int axis = 0; axis < whole.size(); ++axis) {
-    const bool broadcasts = groups[axis] == 1 || groups[axis] == whole[axis];
-    split.whole.push_back(broadcasts ? whole[axis] : groups[axis]);
-    split.groups.push_back(groups[axis]);
-    if (broadcasts) continue;
-    split.whole.push_back(whole[axis] / groups[axis]);
-    split.groups.push_back(1);
-  }
-  return split;
-}
-
 Outputs outputs_of(const Pointwise& /*pointwise*/, Call& call) {
   const Tensor x = call[Role::x];
   return {{Role::result, x.type(), x.dims()}};
 }
 
-Tensor Builder::add_formula(const Formula& formula, const std::vector<Tensor>& arguments,
-                            std::optional<Type> narrowest) {
+Tensor Builder::add_formula(const Formula& formula, std::vector<Tensor> arguments,
+                            std::optional<Type> type) {
   check_formula(*this, formula, arguments.size());
+  const bool has_condition = formula.function == Function::select;
+  const std::span values = std::span(arguments).subspan(has_condition ? 1 : 0);
+  const std::array types = {values.front().type(), values.back().type()};
+  const Type result = type.value_or(result_type(formula, types));
+  const Type computed = is_comparison(formula.function) ? common_type(types) : result;
+  if (!(is_integer(computed) ? has_integer_step : has_float_step)(formula.function)) {
+    fail("{} is not defined for {}", name_of(formula.function), name_of(computed));
+  }
+  // A step in f32 gets no 64-bit argument, so that a mask of s64 does not keep it from fusing.
+  const bool in_f32 = arithmetic_type(computed) == f32;
+  for (Tensor& value : values) {
+    if (in_f32 && bits_of(value.type()) > bits_of(f32)) value = converted(value, f32);
+  }
+  if (has_condition && (!in_f32 || bits_of(arguments[0].type()) > bits_of(f32))) {
+    arguments[0] = converted(arguments[0], boolean);
+  }
+
   const int rank = std::ranges::max(arguments, {}, &Tensor::rank).rank();
   std::array<Input, 3> inputs{};
-  std::array<Type, 4> types{};
-  types.fill(narrowest.value_or(arguments[0].type()));
   Dims dims = Dims::filled(rank, 1);
   for (std::size_t position = 0; position < arguments.size(); ++position) {
     const Tensor argument = with_rank(arguments[position], rank);
@@ -106,19 +138,10 @@ Tensor Builder::add_formula(const Formula& formula, const std::vector<Tensor>& a
     }
     dims = *joint;
     inputs[position] = {Role::x, argument};
-    types[position] = argument.type();
   }
-  return add_node(formula, inputs, std::array{Output{Role::result, widest_float(types), dims}});
-}
-
-Tensor Builder::add_dequantize(const Tensor& x, const Quantization& quantization) {
-  const auto input = [&](Role role, const OptionalTensor& values) {
-    return Input{role, values ? per_group(*this, x, *values) : values};
-  };
-  const std::array inputs = {Input{Role::x, x}, input(Role::x_scale, quantization.scale),
-                             input(Role::x_zero_point, quantization.zero_point)};
-  const Type type = widest_float({f32, x.type(), quantization.scale.value_or(x).type()});
-  return add_node(Dequantize{}, inputs, std::array{Output{Role::result, type, x.dims()}});
+  Formula node = formula;
+  if (computed == boolean) node.function = logical(node.function);
+  return add_node(node, inputs, std::array{Output{Role::result, result, dims}});
 }
 
 }  // namespace detail
@@ -128,9 +151,21 @@ using detail::Builder;
 Tensor pointwise(const Formula& formula, const std::vector<Tensor>& arguments) {
   if (arguments.empty()) fail("{}: got no arguments", name_of(formula.function));
   Builder builder(name_of(formula.function), arguments[0]);
-  return std::ranges::count(arguments, s64, &Tensor::type) != 0
-             ? detail::add_formula_of_s64(builder, formula, arguments)
-             : builder.add_formula(formula, arguments);
+  return detail::add_function(builder, formula, arguments);
+}
+
+Tensor pointwise(Function function, const Tensor& a, Number b) {
+  return detail::add_function_with_number(function, a, b, /*x_first=*/true);
+}
+
+Tensor pointwise(Function function, Number a, const Tensor& b) {
+  return detail::add_function_with_number(function, b, a, /*x_first=*/false);
+}
+
+Tensor bit_not(const Tensor& x) {
+  Builder builder("bit_not", x);
+  const double all_bits = lowest_of(x.type()) == 0 ? highest_of(x.type()) : -1;
+  return builder.add_formula({Function::bit_xor}, {x, builder.add_scalar(x.type(), all_bits)});
 }
 
 Tensor relu(const Tensor& x) { return pointwise({Function::relu}, {x}); }
@@ -151,17 +186,6 @@ Tensor operator/(const Tensor& a, const Tensor& b) { return pointwise({Function:
 
 Tensor convert(const Tensor& x, Type type) {
   return Builder("convert", x).add_node(detail::Convert{}, x, type, x.dims());
-}
-
-Tensor dequantize(const Tensor& x, const Quantization& quantization) {
-  return Builder("dequantize", x).add_dequantize(x, quantization);
-}
-
-Tensor quantize(const Tensor& x, Type type, const Quantization& quantization) {
-  Builder builder("quantize", x);
-  const Tensor scaled = detail::apply_per_group(builder, Function::div, x, quantization.scale);
-  return convert(detail::apply_per_group(builder, Function::add, scaled, quantization.zero_point),
-                 type);
 }
 
 }  // namespace keirin

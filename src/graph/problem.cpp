@@ -1,6 +1,8 @@
 // A problem's operands by role, and its identity: the key, from which equality and hash follow.
 #include "src/core/fail.hpp"
 #include "src/graph/fields.hpp"
+#include "src/graph/queries.hpp"
+#include "src/graph/types.hpp"
 
 namespace keirin {
 namespace detail {
@@ -76,6 +78,38 @@ std::string_view name_of(Function function) { return detail::listed_name(functio
 int arity_of(Function function) {
   if (function == Function::select) return 3;
   return function >= Function::add ? 2 : 1;
+}
+
+bool is_comparison(Function function) {
+  return function >= Function::eq && function <= Function::ge;
+}
+
+Type Problem::anchor_type() const {
+  using namespace detail;
+  const bool is_quantized = std::ranges::any_of(operands, is_quantization, &Operand::role);
+  if (!is_quantized && has(Role::x)) {
+    Type type = (*this)[Role::x].type;
+    for (const Operand& part : operands) {
+      if (part.role == Role::x && part.spec.type != type) type = common_type({type, part.spec.type});
+    }
+    const auto* pool = std::get_if<Pool>(&operation);
+    const bool only_picks = pool ? pool->mode == PoolMode::max
+                                 : kind() == OpKind::pointwise || kind() == OpKind::concat ||
+                                       kind() == OpKind::gather;
+    if (only_picks) return type;
+    if (kind() == OpKind::reduce) return arithmetic_type(reduced_type(as<Reduce>().mode, type));
+    if (is_contraction(kind())) return arithmetic_type(product_type(type, (*this)[Role::w].type));
+  }
+  const bool is_double = std::ranges::any_of(operands, [](const Operand& operand) {
+    return operand.spec.type == f64 && operand.role != Role::extra && operand.role != Role::result;
+  });
+  return is_double ? f64 : f32;
+}
+
+Type Problem::type_of(const Value& value) const {
+  if (value.source == Value::Source::anchor) return anchor_type();
+  return value.source == Value::Source::operand ? operands[value.index].spec.type
+                                                : epilogue[value.index].value_type();
 }
 
 int Problem::slot(Role role) const {

@@ -107,6 +107,26 @@ class ProblemGraph {
     return *tensors_[index];
   }
 
+  Tensor add_step(const EpilogueStep& step, std::vector<Tensor> arguments) {
+    const Function function = step.formula.function;
+    const bool is_computed = step.type == arithmetic_type(step.type) && bits_of(step.type) >= 8;
+    if (function != Function::convert && (!is_computed || step.type == boolean)) {
+      builder_.fail("no step computes in {}", name_of(step.type));
+    }
+    if (function == Function::convert) return convert(arguments[0], step.type);
+    // A node takes its arguments to its result's type, if that is no narrower than they are. A
+    // comparison takes them to the type that they have in common.
+    const Type common = common_type({arguments.front().type(), arguments.back().type()});
+    const bool compares_alike = is_lossless(common, step.type) || arithmetic_type(common) == step.type;
+    for (Tensor& argument : arguments) {
+      const bool is_taken = is_comparison(function) ? compares_alike
+                                                    : !is_integer(step.type) ||
+                                                          is_lossless(argument.type(), step.type);
+      if (!is_taken) argument = builder_.converted(argument, step.type);
+    }
+    return builder_.add_formula(step.formula, std::move(arguments), step.value_type());
+  }
+
   Tensor add_epilogue(const Tensor& anchor) {
     if (problem_.epilogue.size() > max_epilogue_steps) {
       builder_.fail("an epilogue has at most {} steps, got {}", max_epilogue_steps,
@@ -118,7 +138,7 @@ class ProblemGraph {
       for (const Value& value : std::span(step.arguments).first(arity_of(step.formula.function))) {
         arguments.push_back(argument(value, anchor, steps));
       }
-      steps.push_back(builder_.add_formula(step.formula, arguments));
+      steps.push_back(add_step(step, std::move(arguments)));
     }
     return steps.empty() ? anchor : steps.back();
   }
@@ -145,7 +165,7 @@ class ProblemGraph {
       }
       const bool is_result = role == Role::result;
       Tensor value = is_result ? last : side_output(anchor, role, spec.type);
-      if (value.type() != spec.type) value = convert(value, spec.type);
+      value = builder_.saturated(value, spec.type);
       if (value.dims() != spec.dims) {
         builder_.fail("{} must be {}, got {}", name_of(role), to_string(value.dims()),
                       to_string(spec.dims));

@@ -28,6 +28,9 @@ TensorSpec defaults_for(const TensorSpec& spec) {
   return {.strides = row_major.strides_for(spec.dims)};
 }
 
+/// Stores hold these texts, so a parameter that is left out is 0 whatever the function.
+Formula defaults_for(const Formula& /*formula*/) { return {.alpha = 0, .beta = 0}; }
+
 Window defaults_for(const Window& window) {
   const Dims ones = Dims::filled(window.size.size(), 1);
   return {{}, ones, ones, Dims::filled(window.size.size(), 0), window.padding};

@@ -24,7 +24,7 @@ Outputs outputs_of(const Concat& concat, Call& call) {
   }
   dims[axis] = length;
   const bool one_type = std::ranges::count(types, types[0]) == std::ssize(types);
-  return {{Role::result, one_type ? types[0] : widest_float(types), dims}};
+  return {{Role::result, one_type ? types[0] : common_type(types), dims}};
 }
 
 Outputs outputs_of(const Gather& gather, Call& call) {

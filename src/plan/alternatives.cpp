@@ -37,41 +37,13 @@ bool can_widen(const Problem& problem, Role role) {
   return is_quantized(problem, role) || bits_of(problem[role].type) < bits_of(f32);
 }
 
-/// Whether all that the operation gives are elements of inputs of one type.
-bool only_picks(const Problem& problem) {
-  const auto* pool = std::get_if<Pool>(&problem.operation);
-  if (pool != nullptr) return pool->mode == PoolMode::max;
-  return (problem.kind() == OpKind::concat || problem.kind() == OpKind::gather) &&
-         std::ranges::all_of(problem.operands, [&](const Operand& operand) {
-           return operand.role != Role::x || operand.spec.type == problem[Role::x].type;
-         });
-}
-
-/// Whether exact sums of bytes go on into 64-bit arithmetic, which would show it if f32 held them.
-bool widens_integer_sums(const Problem& problem) {
-  return sums_plain_integers(problem) && has_wide_types(problem) &&
-         std::max(bits_of(problem[Role::x].type), bits_of(problem[Role::w].type)) <= bits_of(s8);
-}
-
-/// The type that holds what the operation computes, without rounding it.
-Type type_before_epilogue(const Problem& problem) {
-  if (only_picks(problem)) return problem[Role::x].type;
-  if (widens_integer_sums(problem)) return s32;
-  const bool is_double = std::ranges::any_of(problem.operands, [](const Operand& operand) {
-    return operand.spec.type == f64 && operand.role != Role::extra && operand.role != Role::result;
-  });
-  return is_double ? f64 : f32;
-}
-
 bool can_split_epilogue(const Problem& problem) {
   if (problem.kind() == OpKind::pointwise && !is_quantized(problem, Role::x)) return false;
   const Type type = problem[Role::result].type;
   if (!problem.epilogue.empty()) return true;
-  // A mere conversion can be split off too, unless f32 would round integers on the way.
-  const Type before = type_before_epilogue(problem);
-  const bool is_exact = is_integer(before) || !is_integer(problem.operands[0].spec.type);
-  const bool is_wide = std::max(bits_of(type), bits_of(before)) > bits_of(f32);
-  return type != before && (bits_of(type) < bits_of(f32) || (is_wide && is_exact));
+  // A mere conversion can be split off too.
+  const Type before = problem.anchor_type();
+  return type != before && (bits_of(type) != bits_of(f32) || bits_of(before) > bits_of(f32));
 }
 
 /// Rebuilds a piece operand by operand, and gathers the steps that must go before and after it.
@@ -156,7 +128,7 @@ class Adapter {
     const View destination = piece_.view(slot);
     View view = destination;
     if (is_result && makes(split_epilogue)) {
-      view = temporary(destination, type_before_epilogue(problem_), layout);
+      view = temporary(destination, problem_.anchor_type(), layout);
       Step epilogue = program_.copy(view, destination, Origin::split);
       add_epilogue(epilogue, false);
       after_.push_back(std::move(epilogue));

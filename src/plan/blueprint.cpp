@@ -77,7 +77,8 @@ class Assembler {
     KernelCall pack{run.built, KernelCall::Part::pack, std::vector<Place>(run.places.size())};
     for (std::size_t slot = 0; slot < run.packed_slot(); ++slot) {
       if (contains(packing.reads, run.problem().operands[slot].role)) {
-        std::swap(pack.places[slot], run.places[slot]);
+        pack.places[slot] = run.places[slot];
+        if (!packing.run_reads_too) run.places[slot] = {};
       }
     }
     const Storage storage = folded ? Storage::folded : Storage::intermediate;

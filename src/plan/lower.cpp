@@ -3,6 +3,7 @@
 #include "src/plan/aliasing.hpp"
 #include "src/plan/partition.hpp"
 #include "src/plan/placement.hpp"
+#include "src/plan/step_types.hpp"
 #include "src/plan/strides.hpp"
 
 namespace keirin::detail {
@@ -76,6 +77,7 @@ class Lowering {
     Step step = piece.anchor != nullptr ? read_anchor_inputs(piece) : read_main_input(piece);
     write_outputs(piece, step);
     for (const Node* node : piece.pointwise) add_to_epilogue(piece, *node, step);
+    drop_needless_conversions(step.problem);
     program_.steps.push_back(std::move(step));
   }
 
@@ -141,15 +143,13 @@ class Lowering {
   }
 
   void add_to_epilogue(const Piece& piece, const Node& node, Step& step) {
-    std::array<Value, 3> arguments{};
-    std::ranges::transform(node.inputs, arguments.begin(),
+    EpilogueStep added = step_of(graph_, node);
+    std::ranges::transform(node.inputs, added.arguments.begin(),
                            [&](Edge edge) { return value_of(edge.tensor, piece, step); });
-    Value value = arguments[0];
-    if (const auto* formula = std::get_if<Formula>(&node.kind)) {
-      value = {Value::Source::step, static_cast<int>(step.problem.epilogue.size())};
-      step.problem.epilogue.push_back({*formula, arguments});
-    }
-    values_[node.outputs[0].tensor] = {&piece, value};
+    std::vector<EpilogueStep>& epilogue = step.problem.epilogue;
+    values_[node.outputs[0].tensor] = {&piece,
+                                       {Value::Source::step, static_cast<int>(epilogue.size())}};
+    epilogue.push_back(added);
   }
 
   Value value_of(int tensor, const Piece& piece, Step& step) {

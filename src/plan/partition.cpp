@@ -1,10 +1,16 @@
 // One pass from the outputs back. A node joins the piece that is the only reader of its result,
 // or else starts a piece, which runs where that node stands in the graph.
+//
+// Steps in f32 fuse with any anchor. A typed step, which is one in integers or f64 or a conversion
+// that rounds, fuses with other steps and with a contraction of integers. Few engines of any other
+// anchor could take it, and they would lose the steps before it too.
 #include "src/plan/partition.hpp"
 
 #include <limits>
 
 #include "src/graph/queries.hpp"
+#include "src/graph/types.hpp"
+#include "src/plan/step_types.hpp"
 
 namespace keirin::detail {
 namespace {
@@ -22,6 +28,13 @@ struct Usage {
   bool constant = false;
   int edges = 0;      ///< How many times it is read, by outputs and by nodes that they need.
   int anchor = none;  ///< The latest operation from which a chain of sole readers leads to it.
+  bool follows_rounding = false;  ///< That chain has a conversion before this tensor's node.
+};
+
+/// What the nodes of a piece so far ask of those that would join it.
+struct Claims {
+  int anchor = none;  ///< The operation that they come from, if a chain leads back to one.
+  bool is_typed = false;
 };
 
 class Partitioner {
@@ -67,30 +80,62 @@ class Partitioner {
       for (const Edge& edge : node->inputs) ++usages_[edge.tensor].edges;
     }
     for (const Node& node : graph_.nodes) {
-      const TensorData& result = graph_.tensors[node.outputs[0].tensor];
       Usage& usage = usages_[node.outputs[0].tensor];
       if (usage.constant || is_view(node.kind)) continue;
-      if (std::holds_alternative<Operation>(node.kind)) usage.anchor = result.producer;
+      if (std::holds_alternative<Operation>(node.kind)) {
+        usage.anchor = result_of(node).producer;
+        continue;
+      }
       for (const Edge& edge : node.inputs) {
-        if (usages_[edge.tensor].edges == 1 && continues_chain(edge.tensor, result)) {
-          usage.anchor = std::max(usage.anchor, usages_[edge.tensor].anchor);
-        }
+        const Usage& input = usages_[edge.tensor];
+        if (input.edges != 1 || input.anchor <= usage.anchor) continue;
+        if (!continues_chain(edge.tensor, node)) continue;
+        const Node& previous = graph_.nodes[graph_.tensors[edge.tensor].producer];
+        usage.anchor = input.anchor;
+        usage.follows_rounding = input.follows_rounding || is_rounding(previous);
       }
     }
   }
 
-  bool continues_chain(int tensor, const TensorData& next) const {
-    const TensorData& value = graph_.tensors[tensor];
-    if (value.producer < 0 || value.dims != next.dims) return false;
-    const Node& node = graph_.nodes[value.producer];
-    return !std::holds_alternative<Convert>(node.kind) || is_free_conversion(node, next);
+  const TensorData& result_of(const Node& node) const {
+    return graph_.tensors[node.outputs[0].tensor];
   }
 
-  /// An epilogue cannot round, except to the type that it computes in.
-  bool is_free_conversion(const Node& node, const TensorData& result) const {
+  /// For a tensor that a chain leads to from an anchor.
+  bool continues_chain(int tensor, const Node& next) const {
+    const Node& node = graph_.nodes[graph_.tensors[tensor].producer];
+    if (graph_.tensors[tensor].dims != result_of(next).dims || !can_be_step(node)) return false;
+    return takes_typed_steps(usages_[tensor].anchor) ||
+           (!is_typed(node, /*is_stored=*/false) && !is_typed(next, /*is_stored=*/true));
+  }
+
+  bool takes_typed_steps(int anchor) const {
+    if (anchor == none) return true;
+    const Node& node = graph_.nodes[anchor];
+    return is_contraction(static_cast<OpKind>(std::get<Operation>(node.kind).index())) &&
+           std::ranges::all_of(node.inputs, [&](Edge edge) {
+             return is_quantization(edge.role) || is_integer(graph_.tensors[edge.tensor].type);
+           });
+  }
+
+  /// Only the store rounds to a narrow float or packs 4-bit integers.
+  bool can_be_step(const Node& node) const {
+    const Type type = result_of(node).type;
+    return !std::holds_alternative<Convert>(node.kind) ||
+           (type == arithmetic_type(type) && bits_of(type) >= 8);
+  }
+
+  bool is_rounding(const Node& node) const {
+    return std::holds_alternative<Convert>(node.kind) && is_typed(node, /*is_stored=*/false);
+  }
+
+  /// A conversion whose result `is_stored` is left to the store, unless it wraps.
+  bool is_typed(const Node& node, bool is_stored) const {
+    if (std::holds_alternative<Operation>(node.kind)) return false;
+    if (std::holds_alternative<Formula>(node.kind)) return step_of(graph_, node).is_typed();
     const Type from = graph_.tensors[node.inputs[0].tensor].type;
-    const Type to = graph_.tensors[node.outputs[0].tensor].type;
-    return to == f64 ? result.type == f64 : to == f32 && bits_of(from) <= bits_of(f32);
+    const Type to = result_of(node).type;
+    return bits_of(from) > bits_of(f32) || (is_stored ? wraps(from, to) : to != f32);
   }
 
   void visit(const Node& node) {
@@ -103,12 +148,14 @@ class Partitioner {
     }
 
     int index = usage.reader;
-    if (index < 0 || !can_join(node, pieces_[index]) || has_rival_anchor(usage, index)) {
+    const bool joins = index >= 0 && can_join(node, pieces_[index]) && suits(node, claims_[index]);
+    if (!joins) {
       index = static_cast<int>(pieces_.size());
       pieces_.push_back({.result = result, .constant = usage.constant});
-      claimed_anchors_.push_back(none);
+      claims_.emplace_back();
     }
-    if (usage.anchor != none) claimed_anchors_[index] = usage.anchor;
+    if (claims_[index].anchor == none) claims_[index].anchor = usage.anchor;
+    claims_[index].is_typed |= is_typed(node, /*is_stored=*/!joins);
     Piece& piece = pieces_[index];
     const bool is_anchor = std::holds_alternative<Operation>(node.kind);
     if (is_anchor) {
@@ -121,20 +168,27 @@ class Partitioner {
     }
   }
 
-  /// Where two anchors' chains meet, each keeps its own steps, such as its bias.
-  bool has_rival_anchor(const Usage& usage, int piece) const {
-    const int claimed = claimed_anchors_[piece];
-    return usage.anchor != none && claimed != none && usage.anchor != claimed;
+  bool suits(const Node& node, const Claims& claims) const {
+    const Usage& usage = usages_[node.outputs[0].tensor];
+    // Where two anchors' chains meet, each keeps its own steps, such as its bias. If the one that
+    // gives way was rounded, it stores that, which is narrower than what is computed from it.
+    const bool is_rival =
+        usage.anchor != none && claims.anchor != none && usage.anchor != claims.anchor;
+    if (is_rival && !usage.follows_rounding) return false;
+    const bool has_typed_steps = claims.is_typed || is_typed(node, /*is_stored=*/false);
+    return !has_typed_steps ||
+           takes_typed_steps(claims.anchor != none ? claims.anchor : usage.anchor);
   }
 
   bool can_join(const Node& node, const Piece& piece) const {
-    const TensorData& value = graph_.tensors[node.outputs[0].tensor];
-    const TensorData& result = graph_.tensors[piece.result];
-    // What is constant is better computed once, and what is broadcast once for each of its values.
+    // What is constant is better computed once, and what is broadcast once for each of its values,
+    // unless that is a conversion that the load does anyway.
     if (usages_[node.outputs[0].tensor].constant != piece.constant) return false;
-    if (std::holds_alternative<Convert>(node.kind)) return is_free_conversion(node, result);
-    if (value.dims != result.dims) return false;
-    if (std::holds_alternative<Formula>(node.kind)) return steps_of(piece) < max_epilogue_steps;
+    const bool is_free = std::holds_alternative<Convert>(node.kind) && !is_rounding(node);
+    if (!is_free && result_of(node).dims != graph_.tensors[piece.result].dims) return false;
+    if (!std::holds_alternative<Operation>(node.kind)) {
+      return can_be_step(node) && steps_of(piece) < max_epilogue_steps;
+    }
     // Joining delays the anchor, so its other outputs must not be needed any sooner.
     return piece.anchor == nullptr &&
            std::all_of(node.outputs.begin() + 1, node.outputs.end(), [&](Edge edge) {
@@ -142,10 +196,12 @@ class Partitioner {
            });
   }
 
-  static std::ptrdiff_t steps_of(const Piece& piece) {
-    return std::ranges::count_if(piece.pointwise, [](const Node* node) {
-      return std::holds_alternative<Formula>(node->kind);
-    });
+  /// At most. A last conversion that does not wrap is never a step.
+  std::ptrdiff_t steps_of(const Piece& piece) const {
+    const Node& last = *piece.pointwise.front();
+    const bool is_store = std::holds_alternative<Convert>(last.kind) &&
+                          !wraps(graph_.tensors[last.inputs[0].tensor].type, result_of(last).type);
+    return std::ssize(piece.pointwise) - (is_store ? 1 : 0);
   }
 
   int position_of(const Piece& piece) const { return graph_.tensors[piece.result].producer; }
@@ -159,7 +215,7 @@ class Partitioner {
   const GraphData& graph_;
   std::vector<Usage> usages_;
   std::vector<Piece> pieces_;
-  std::vector<int> claimed_anchors_;  ///< For each piece, the one that its nodes so far lead to.
+  std::vector<Claims> claims_;  ///< For each piece.
 };
 
 }  // namespace

@@ -89,14 +89,7 @@ Term computed(const Formula& formula, const std::vector<Term>& arguments,
 }
 
 Term converted(Term x, Type type) { return make_term(Convert{}, {{Role::x, x}}, type, x.dims()); }
-Term operator+(Term a, Term b) { return computed({Function::add}, {a, b}); }
-Term operator-(Term a, Term b) { return computed({Function::sub}, {a, b}); }
-Term operator*(Term a, Term b) { return computed({Function::mul}, {a, b}); }
 Term operator/(Term a, Term b) { return computed({Function::div}, {a, b}); }
-
-Term scaled(Term x, double factor) {
-  return factor == 1 ? x : computed({Function::linear, factor}, {x});
-}
 
 Term reshaped(Term x, const Dims& dims) {
   return x.dims() == dims ? x : make_term(Reshape{}, {{Role::x, x}}, x.type(), dims);

@@ -77,19 +77,15 @@ struct Argument {
 
 Term make_term(const NodeKind& kind, const std::vector<Argument>& arguments, Type type,
                const Dims& dims);
-/// The arguments have one rank. Without a type it has the usual one, but arithmetic on constants
-/// is kept in at least f32.
+/// The arguments have one rank. Without a type it is computed in floats, and on constants in at
+/// least f32.
 Term computed(const Formula& formula, const std::vector<Term>& arguments,
               std::optional<Type> type = {});
 Term converted(Term x, Type type);
-Term operator+(Term a, Term b);
-Term operator-(Term a, Term b);
-Term operator*(Term a, Term b);
 Term operator/(Term a, Term b);
 
 // These return their argument if they would not change it.
 
-Term scaled(Term x, double factor);
 Term reshaped(Term x, const Dims& dims);
 Term transposed(Term x, const Dims& axes);
 Term broadcast_to(Term x, const Dims& dims);

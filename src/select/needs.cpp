@@ -76,10 +76,21 @@ Need type(Role role, std::vector<Type> allowed) {
 }
 
 Need single_precision() {
-  return of_operands(
-      "types of at most 32 bits",
-      [](const Operand& operand) { return bits_of(operand.spec.type) <= bits_of(f32); },
-      type_and_role);
+  const auto first_misfit = [](const Problem& problem) {
+    const bool is_product = detail::is_contraction(problem.kind());
+    const bool sums_integers =
+        (is_product || problem.kind() == OpKind::reduce) && is_integer(problem.anchor_type());
+    return std::ranges::find_if(problem.operands, [&](const Operand& operand) {
+      const int bits = bits_of(operand.spec.type);
+      const bool is_term = operand.role == Role::x || operand.role == Role::w;
+      return bits > bits_of(f32) || (sums_integers && is_term && (!is_product || bits > 8));
+    });
+  };
+  return {"arithmetic that f32 can do",
+          [=](const Request& request) {
+            return first_misfit(request.problem) == request.problem.operands.end();
+          },
+          [=](const Request& request) { return type_and_role(*first_misfit(request.problem)); }};
 }
 
 Need layout(Role role, const Layout& layout) {

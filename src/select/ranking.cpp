@@ -109,6 +109,13 @@ bool Ranking::accepts(const Engine& engine, const Request& request) const {
     return refuse(engine.name, Stage::aliasing,
                   [&] { return fmt::format("cannot work in place on {}", name_of(operand.role)); });
   }
+  for (const EpilogueStep& step : request.problem.epilogue) {
+    if (engine.typed_steps || !step.is_typed()) continue;
+    return refuse(engine.name, Stage::needs, [&] {
+      return fmt::format("needs arithmetic in f32 in the epilogue, got {} in {}",
+                         name_of(step.formula.function), name_of(step.type));
+    });
+  }
   for (const Need& need : engine.needs) {
     if (need.holds(request)) continue;
     const auto reason = [&] {

@@ -55,6 +55,7 @@ std::string epilogue_text(const Problem& problem) {
   for (const EpilogueStep& step : problem.epilogue) {
     names.emplace_back(name_of(step.formula.function));
     if (step.formula.form != Form::value) names.back() += "'";
+    if (step.is_typed()) names.back() += fmt::format(" {}", name_of(step.type));
   }
   return fmt::to_string(fmt::join(names, ", "));
 }

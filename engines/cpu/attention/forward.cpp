@@ -5,6 +5,9 @@
 // With many rows, each block of keys and values is packed into L2 once for all of them. With few,
 // packing would cost more than the products, so keys and values are streamed from where they lie,
 // and long ones are split among tasks whose sums are then merged.
+//
+// A hidden value has the weight 0, which does not stop a NaN or an infinity. So a task whose sums are
+// not finite goes through its keys again, and leaves hidden values out of the products.
 #include <cmath>
 #include <keirin/needs.hpp>
 
@@ -13,9 +16,12 @@
 #include "engines/cpu/prepared.hpp"
 #include "engines/cpu/simd/at_most.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
+#include "engines/cpu/simd/survey.hpp"
 
 namespace keirin::engines {
 namespace {
+
+constexpr float infinity = std::numeric_limits<float>::infinity();
 
 /// Beyond two tiles' rows, reading the keys again for each tile costs more than packing them.
 constexpr std::int64_t most_streamed_rows = 2 * tile_rows;
@@ -36,6 +42,12 @@ struct Sums {
   Block values;
 };
 
+enum class Weighing : std::uint8_t {
+  plain,
+  careful,  ///< Hidden values are left out.
+  zero,     ///< The same, and every weight is 0.
+};
+
 class Forward {
  public:
   Forward(const Request& request, bool streams)
@@ -51,8 +63,14 @@ class Forward {
       const Range rows = scores_.rows(head, row_parts_, task % row_parts_);
       if (rows.size() == 0) return;
       const Sums sums = sums_at(context, key_parts_ > 1 ? task : worker);
-      attend(context, worker, head, rows, task % key_parts_, sums);
-      if (key_parts_ == 1) finish(context.arguments, rows, sums);
+      const Range all = scores_.visible(rows, {0, scores_.keys}, scores_.length(context.arguments, head));
+      const Range keys = part_of(all.size(), key_parts_, task % key_parts_, max_lanes);
+      attend(context, worker, rows, keys, sums, Weighing::plain);
+      if (scores_.can_hide() &&
+          !survey_->all_below(sums.values, rows.size(), scores_.value_features, infinity)) {
+        attend(context, worker, rows, keys, sums, Weighing::careful);
+      }
+      if (key_parts_ == 1) finish(context, worker, rows, sums);
     });
     for (std::int64_t head = 0; key_parts_ > 1 && head < scores_.key_heads; ++head) {
       merge_parts(context, head);
@@ -67,6 +85,8 @@ class Forward {
         value_(problem[Role::value], HeadFactor::Sum::over_keys, set, streams),
         epilogue_(problem, by_position, set),
         kernels_(&attention_kernels(set)),
+        survey_(&survey_kernels(set)),
+        undefined_(problem.as<Attention>().undefined),
         threads_(scores_.threads(request)),
         block_keys_(streams ? std::clamp<std::int64_t>(scores_.keys, 1, streamed_block_keys)
                             : scores_.block_keys(scores_.features + scores_.value_features,
@@ -83,6 +103,7 @@ class Forward {
     values_at_ = scratch_.reserve_floats(value_.scratch_floats(block_keys_));
     scores_at_ = scratch_.reserve_floats(strip);
     mask_at_ = scratch_.reserve_floats(problem.has(Role::mask) ? strip : 0);
+    visible_at_ = scratch_.reserve_floats(value_.visible_scratch_floats());
     sums_.reserve(rows * sizeof(RunningSoftmax));
     weighted_at_ = sums_.reserve_floats(rows * spread_floats(scores_.value_features));
   }
@@ -100,8 +121,9 @@ class Forward {
         {reinterpret_cast<float*>(start + weighted_at_), spread_floats(scores_.value_features)}};
   }
 
-  void attend(const Context& context, int worker, std::int64_t head, Range rows,
-              std::int64_t key_part, const Sums& sums) const {
+  void attend(const Context& context, int worker, Range rows, Range all, const Sums& sums,
+              Weighing weighing) const {
+    const std::int64_t head = rows.begin / scores_.group_rows;
     const Arguments& arguments = context.arguments;
     const auto scratch = [&](std::int64_t offset) { return scratch_.at(context, worker, offset); };
     std::fill_n(sums.softmax, rows.size(), RunningSoftmax{});
@@ -111,8 +133,6 @@ class Forward {
                     scratch(queries_at_));
     const Block weights = {scratch(scores_at_), spread_floats(block_keys_)};
     const std::int64_t length = scores_.length(arguments, head);
-    const Range all =
-        part_of(scores_.visible(rows, {0, length}, length).size(), key_parts_, key_part, max_lanes);
     for (std::int64_t first = all.begin; first < all.end; first += block_keys_) {
       const Range block = {first, std::min(all.end, first + block_keys_)};
       const auto keys = key_.prepare({arguments.get(Role::key), head, block}, scratch(keys_at_));
@@ -126,18 +146,38 @@ class Forward {
                       seen.size());
         scores_.for_each_row(arguments, strip, seen, length, weights, scratch(mask_at_),
                              [&](std::int64_t index, const ScoreRow& row) {
-                               weigh(row, sums.softmax[top + index], sums.values.row(top + index));
+                               weigh(row, sums, top + index, weighing);
                              });
-        value_.multiply({weights, strip.size(), {sums.values.row(top), sums.values.pitch}, true},
-                        values, seen.size());
+        const HeadProduct weighted = {
+            weights, strip.size(), {sums.values.row(top), sums.values.pitch}, true};
+        if (weighing == Weighing::plain) {
+          value_.multiply(weighted, values, seen.size());
+        } else {
+          value_.multiply_visible(weighted, weights, values, seen.size(), scratch(visible_at_));
+        }
       }
     }
   }
 
-  void weigh(const ScoreRow& row, RunningSoftmax& softmax, float* values) const {
-    const bool started = softmax.sum != 0;
+  void weigh(const ScoreRow& row, const Sums& sums, std::int64_t index, Weighing weighing) const {
+    if (weighing == Weighing::zero) {
+      std::fill_n(row.scores, row.keys, 0.F);
+      return mark_hidden(row, infinity, row.scores);
+    }
+    RunningSoftmax& softmax = sums.softmax[index];
+    const RunningSoftmax before = softmax;
     const float shrink = kernels_->weigh(row, softmax);
-    if (started) kernels_->scale(values, scores_.value_features, shrink);
+    if (weighing == Weighing::careful) mark_hidden(row, softmax.max, row.scores);
+    if (before.sum == 0) return;
+    forget_if_eclipsed(before.max, softmax.max, sums.values.row(index));
+    kernels_->scale(sums.values.row(index), scores_.value_features, shrink);
+  }
+
+  /// Keys that finite entries of a mask hide have weights until a key turns up that is not hidden.
+  void forget_if_eclipsed(float own_max, float max, float* values) const {
+    if (own_max > -infinity && is_eclipsed(own_max, max)) {
+      std::fill_n(values, scores_.value_features, 0.F);
+    }
   }
 
   void merge_parts(const Context& context, std::int64_t head) const {
@@ -145,20 +185,32 @@ class Forward {
     for (std::int64_t part = 1; part < key_parts_; ++part) {
       const Sums next = sums_at(context, head * key_parts_ + part);
       for (std::int64_t row = 0; row < scores_.group_rows; ++row) {
+        forget_if_eclipsed(total.softmax[row].max, next.softmax[row].max, total.values.row(row));
+        forget_if_eclipsed(next.softmax[row].max, total.softmax[row].max, next.values.row(row));
         kernels_->merge(total.softmax[row], total.values.row(row), next.softmax[row],
                         next.values.row(row), scores_.value_features);
       }
     }
-    finish(context.arguments, scores_.rows(head, 1, 0), total);
+    finish(context, 0, scores_.rows(head, 1, 0), total);
   }
 
-  void finish(const Arguments& arguments, Range rows, const Sums& sums) const {
+  void finish(const Context& context, int worker, Range rows, const Sums& sums) const {
+    const Arguments& arguments = context.arguments;
     for (std::int64_t row = 0; row < rows.size(); ++row) {
       const auto [max, sum] = sums.softmax[row];
-      if (sum == 0) {
-        std::fill_n(sums.values.row(row), scores_.value_features, 0.F);
+      float* const values = sums.values.row(row);
+      if (undefined_ == UndefinedSoftmax::zero && !(sum > 0)) {
+        // A value that is not finite still shows, as it does in a product with weights of 0.
+        const Range own = {rows.begin + row, rows.begin + row + 1};
+        const std::int64_t length = scores_.length(arguments, own.begin / scores_.group_rows);
+        RunningSoftmax unused;
+        attend(context, worker, own, scores_.visible(own, {0, length}, length),
+               {&unused, {values, sums.values.pitch}}, Weighing::zero);
+      } else if (sum == 0) {
+        std::fill_n(values, scores_.value_features,
+                    undefined_ == UndefinedSoftmax::nan ? std::nanf("") : 0.F);
       } else {
-        kernels_->scale(sums.values.row(row), scores_.value_features, 1 / sum);
+        kernels_->divide(values, scores_.value_features, sum);
       }
       if (!log_sum_exp_) continue;
       const float value = max + std::log(sum);
@@ -174,6 +226,8 @@ class Forward {
   Epilogue epilogue_;
   std::optional<Grid> log_sum_exp_;
   const AttentionKernels* kernels_;
+  const SurveyKernels* survey_;
+  UndefinedSoftmax undefined_;
   int threads_;
   std::int64_t block_keys_;
   std::int64_t row_parts_;
@@ -184,6 +238,7 @@ class Forward {
   std::int64_t values_at_;
   std::int64_t scores_at_;
   std::int64_t mask_at_;
+  std::int64_t visible_at_;
   Scratch sums_;
   std::int64_t weighted_at_;
 };

@@ -2,12 +2,15 @@
 // rows by a block of keys at a time. The queries' gradient is a sum over keys and the other two are
 // sums over queries, so each has tasks of its own: two products are done twice, but no sum is
 // shared between threads, and scratch stays the size of a tile.
+//
+// As in the forward pass, a task whose sums are not finite is done again, with hidden pairs left out.
 #include <keirin/needs.hpp>
 
 #include "engines/cpu/attention/head_factor.hpp"
 #include "engines/cpu/attention/scores.hpp"
 #include "engines/cpu/prepared.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
+#include "engines/cpu/simd/survey.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -58,7 +61,9 @@ class Gradient {
     std::byte* scratch;
     std::int64_t head;
     std::int64_t length;
+    bool is_careful = false;  ///< Hidden pairs are marked in the probabilities, and left out.
 
+    Task carefully() const { return {arguments, scratch, head, length, true}; }
     float* at(std::int64_t offset) const { return reinterpret_cast<float*>(scratch + offset); }
     KeyBlock block(Role role, Range keys) const { return {arguments.get(role), head, keys}; }
   };
@@ -75,6 +80,7 @@ class Gradient {
         epilogue_(problem, by_position, set),
         kernels_(&attention_kernels(set)),
         tile_(&tile_kernels(set)),
+        survey_(&survey_kernels(set)),
         threads_(scores_.threads(request)),
         // Each key has its gradients in the cache too.
         block_keys_(
@@ -98,6 +104,7 @@ class Gradient {
     keys_at_ = scratch_.reserve_floats(key_.scratch_floats(block_keys_));
     values_at_ = scratch_.reserve_floats(value_.scratch_floats(block_keys_));
     summed_keys_at_ = scratch_.reserve_floats(summed_key_.scratch_floats(block_keys_));
+    visible_at_ = scratch_.reserve_floats(std::max(strip, summed_key_.visible_scratch_floats()));
     dquery_at_ =
         scratch_.reserve_floats(scores_.most_rows(row_parts_) * spread_floats(scores_.features));
   }
@@ -136,9 +143,17 @@ class Gradient {
       kernels_->dots(
           f32, {{dy.row(index)}, y.row(index), 0, 1, 1, scores_.value_features, {&mean_slope}});
       kernels_->differentiate(row, *log_sum_exp.row(index), mean_slope, slopes.row(index));
+      if (!task.is_careful) return;
+      mark_hidden(row, *log_sum_exp.row(index), row.scores);
+      mark_hidden(row, *log_sum_exp.row(index), slopes.row(index));
     };
     scores_.for_each_row(task.arguments, rows, seen, task.length, probabilities, task.at(mask_at_),
                          each_row);
+  }
+
+  bool needs_care(const Task& task, ConstBlock sums, std::int64_t rows, std::int64_t columns) const {
+    return !task.is_careful && scores_.can_hide() &&
+           !survey_->all_below(sums, rows, columns, std::numeric_limits<float>::infinity());
   }
 
   void sum_over_keys(const Task& task, Range rows) const {
@@ -151,8 +166,14 @@ class Gradient {
       const auto keys = summed_key_.prepare(task.block(Role::key, block), task.at(summed_keys_at_));
       for_each_strip(task, rows, block, [&](Range some, std::int64_t seen) {
         const Block part = {sums.row(some.begin - rows.begin), sums.pitch};
-        summed_key_.multiply({{task.at(slopes_at_), pitch_}, some.size(), part, true}, keys, seen);
+        const HeadProduct product = {{task.at(slopes_at_), pitch_}, some.size(), part, true};
+        if (!task.is_careful) return summed_key_.multiply(product, keys, seen);
+        summed_key_.multiply_visible(product, {task.at(probabilities_at_), pitch_}, keys, seen,
+                                     task.at(visible_at_));
       });
+    }
+    if (needs_care(task, sums, rows.size(), scores_.features)) {
+      return sum_over_keys(task.carefully(), rows);
     }
     epilogue_.finish(task.arguments, {rows.begin, rows.size(), 0, scores_.features}, sums);
   }
@@ -162,19 +183,16 @@ class Gradient {
       std::fill_n(task.at(gradient.sums_at), gradient.features * pitch_, 0.F);
     }
     const auto add_strip = [&](Range rows, std::int64_t seen) {
-      for (const KeyGradient& gradient : key_gradients_) {
-        const ConstBlock left =
-            gradient.left.view(task.arguments.get(gradient.left_role),
-                               {0, gradient.features, rows.begin, rows.size()}, task.at(left_at_));
-        const Panels right = {task.at(gradient.role == Role::dkey ? slopes_at_ : probabilities_at_),
-                              pitch_ * float_bytes, tile_->panel_step_bytes};
-        multiply(*tile_, {left, gradient.features, {task.at(gradient.sums_at), pitch_}, true},
-                 right, rows.size(), seen);
-      }
+      for (const KeyGradient& gradient : key_gradients_) add_products(task, gradient, rows, seen);
     };
     if (block.begin < task.length) {
       for_each_strip(task, scores_.rows(task.head, 1, 0),
                      {block.begin, std::min(block.end, task.length)}, add_strip);
+    }
+    for (const KeyGradient& gradient : key_gradients_) {
+      if (needs_care(task, {task.at(gradient.sums_at), pitch_}, gradient.features, block.size())) {
+        return sum_over_queries(task.carefully(), block);
+      }
     }
     for (const KeyGradient& gradient : key_gradients_) {
       const Rect rect = {0, gradient.features, task.head * scores_.keys + block.begin,
@@ -182,6 +200,32 @@ class Gradient {
       gradient.result.store(task.arguments.get(gradient.role), rect,
                             {task.at(gradient.sums_at), pitch_});
     }
+  }
+
+  /// Adds what a strip of queries gives to the gradient of the keys that it sees.
+  void add_products(const Task& task, const KeyGradient& gradient, Range rows,
+                    std::int64_t seen) const {
+    const void* const tensor = task.arguments.get(gradient.left_role);
+    const Rect rect = {0, gradient.features, rows.begin, rows.size()};
+    const Block sums = {task.at(gradient.sums_at), pitch_};
+    const Block marks = {task.at(probabilities_at_), pitch_};
+    const Block right = gradient.role == Role::dkey ? Block{task.at(slopes_at_), pitch_} : marks;
+    const Block copy = {task.at(left_at_), rows.size()};
+    const auto add_where_seen = [&](std::int64_t feature, const float* removed) {
+      for (std::int64_t row = 0; row < rows.size(); ++row) {
+        for (std::int64_t key = 0; removed[row] != 0 && key < seen; ++key) {
+          if (is_hidden(marks.row(row)[key])) continue;
+          sums.row(feature)[key] += removed[row] * right.row(row)[key];
+        }
+      }
+    };
+    if (task.is_careful) {
+      gradient.left.load(tensor, rect, copy);
+      set_aside_non_finite(copy, rect.rows, rect.columns, task.at(visible_at_), add_where_seen);
+    }
+    const ConstBlock left = task.is_careful ? copy : gradient.left.view(tensor, rect, copy.data);
+    multiply(*tile_, {left, gradient.features, sums, true},
+             {right.data, pitch_ * float_bytes, tile_->panel_step_bytes}, rows.size(), seen);
   }
 
   /// The rows of a strip are the depth of the keys' products, which want more than the forward's.
@@ -199,6 +243,7 @@ class Gradient {
   std::vector<KeyGradient> key_gradients_;
   const AttentionKernels* kernels_;
   const TileKernels* tile_;
+  const SurveyKernels* survey_;
   int threads_;
   std::int64_t block_keys_;
   std::int64_t row_parts_;
@@ -212,6 +257,7 @@ class Gradient {
   std::int64_t keys_at_ = 0;
   std::int64_t values_at_ = 0;
   std::int64_t summed_keys_at_ = 0;
+  std::int64_t visible_at_ = 0;
   std::int64_t dquery_at_ = 0;
 };
 

@@ -3,6 +3,9 @@
 namespace keirin::engines {
 namespace {
 
+/// How many keys `multiply_visible` copies at a time.
+constexpr std::int64_t copied_keys = 32;
+
 Arithmetic arithmetic_for(Type type) {
   if (type == bf16) return Arithmetic::bf16_weights;
   return type == f16 ? Arithmetic::f16_weights : Arithmetic::floats;
@@ -80,6 +83,33 @@ void HeadFactor::multiply(const HeadProduct& product, const Ready& ready, std::i
   const Rect rect = rect_of(block);
   if (streams_) return stream(product, block.tensor, rect, ready.scratch);
   engines::multiply(*tile_, product, ready.packed, rect.rows, rect.columns);
+}
+
+std::int64_t HeadFactor::visible_scratch_floats() const {
+  return (copied_keys + 1) * round_up(features_, max_lanes);
+}
+
+void HeadFactor::multiply_visible(const HeadProduct& product, ConstBlock marks, const Ready& ready,
+                                  std::int64_t keys, float* scratch) const {
+  const Block copy = {scratch, round_up(features_, max_lanes)};
+  for (std::int64_t first = 0; first < keys; first += copied_keys) {
+    const std::int64_t count = std::min(copied_keys, keys - first);
+    grid_.load(ready.block.tensor, {rect_of(ready.block).row + first, count, 0, features_}, copy);
+    const auto add_where_seen = [&](std::int64_t key, const float* removed) {
+      for (std::int64_t row = 0; row < product.rows; ++row) {
+        if (is_hidden(marks.row(row)[first + key])) continue;
+        const float weight = product.left.row(row)[first + key];
+        for (std::int64_t feature = 0; feature < features_; ++feature) {
+          product.result.row(row)[feature] += weight * removed[feature];
+        }
+      }
+    };
+    set_aside_non_finite(copy, count, features_, copy.row(copied_keys), add_where_seen);
+    HeadProduct part = product;
+    part.left.data += first;
+    engines::multiply(*tile_, part, {copy.data, copy.pitch * float_bytes, tile_->panel_step_bytes},
+                      count, features_);
+  }
 }
 
 void HeadFactor::stream(const HeadProduct& product, const void* tensor, const Rect& rect,

@@ -22,8 +22,14 @@ HWY_INLINE float prepare(const ScoreRow& row) {
   const Vector scale = splat(row.scale);
   Vector largest = splat(-infinity);
   for_each_vector(row.visible, [&](std::int64_t key, auto part) KEIRIN_VECTOR_LAMBDA {
-    const Vector bias = row.mask ? part.load(row.mask + key) : splat(0);
-    const Vector score = hn::MulAdd(hn::Load(floats, row.scores + key), scale, bias);
+    const Vector product = hn::Load(floats, row.scores + key);
+    Vector score = product * scale;
+    if (row.mask) {
+      const Vector mask = part.load(row.mask + key);
+      score = row.mask_is_boolean
+                  ? hn::IfThenElse(mask == splat(0), splat(-infinity), score)
+                  : hn::IfThenElse(mask <= splat(hiding_mask), mask, hn::MulAdd(product, scale, mask));
+    }
     const Vector padded = part.pad(score, splat(-infinity));
     hn::Store(padded, floats, row.scores + key);
     largest = at_least(padded, largest);
@@ -85,6 +91,12 @@ void scale(float* values, std::int64_t count, float factor) {
   });
 }
 
+void divide(float* values, std::int64_t count, float divisor) {
+  for_each_vector(count, [&](std::int64_t index, auto part) KEIRIN_VECTOR_LAMBDA {
+    part.store(part.load(values + index) / splat(divisor), values + index);
+  });
+}
+
 /// The tile's columns are `apart`, so that each goes on through memory in the next tile. Keys are
 /// short, so the neighbouring ones that matmul's dot kernel takes would make one stream, which is
 /// slower from memory than four.
@@ -140,7 +152,7 @@ void dots(Type type, const Dots& call) {
   dots_of<F16Codec>(call);
 }
 
-constexpr AttentionKernels attention_table = {weigh, differentiate, merge, scale, dots};
+constexpr AttentionKernels attention_table = {weigh, differentiate, merge, scale, divide, dots};
 
 }  // namespace
 }  // namespace keirin::engines::HWY_NAMESPACE
@@ -148,6 +160,17 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace keirin::engines {
+
+void mark_hidden(const ScoreRow& row, float peak, float* weights) {
+  std::fill(weights + row.visible, weights + row.keys, hidden_weight);
+  for (std::int64_t key = 0; row.mask && key < row.visible; ++key) {
+    const float mask = row.mask[key];
+    const bool hides = row.mask_is_boolean ? mask == 0
+                                           : mask == -std::numeric_limits<float>::infinity() ||
+                                                 is_eclipsed(mask, peak);
+    if (hides) weights[key] = hidden_weight;
+  }
+}
 
 const AttentionKernels& attention_kernels(InstructionSet set) {
   return *KEIRIN_DISPATCH(set, attention_table);

@@ -1,6 +1,7 @@
 // The vector code of attention that is not the contraction tile.
 #pragma once
 
+#include <bit>
 #include <limits>
 
 #include "engines/cpu/simd/grid.hpp"
@@ -14,7 +15,24 @@ struct ScoreRow {
   float scale = 1;
   std::int64_t visible = 0;  ///< The keys after these get weight 0.
   std::int64_t keys = 0;
+  bool mask_is_boolean = false;  ///< It holds 1 and 0, and otherwise numbers to add.
 };
+
+/// Whether a score that took a mask's place loses to this one, the largest of its query.
+inline bool is_eclipsed(float score, float peak) {
+  return score <= hiding_mask && !(peak <= hiding_mask);
+}
+
+/// A weight of 0 would still let a NaN or an infinity through a product. So where one turns up, the
+/// work is done again with this weight for each hidden pair, which is 0 but tells them from the rest.
+inline constexpr float hidden_weight = -0.0F;
+
+inline bool is_hidden(float weight) {
+  return std::bit_cast<std::uint32_t>(weight) == std::bit_cast<std::uint32_t>(hidden_weight);
+}
+
+/// Gives `hidden_weight` to each key that the query does not see. `peak` is its largest score.
+void mark_hidden(const ScoreRow& row, float peak, float* weights);
 
 /// The softmax of one query over the keys so far.
 struct RunningSoftmax {
@@ -45,6 +63,7 @@ struct AttentionKernels {
   void (*merge)(RunningSoftmax& softmax, float* values, RunningSoftmax other,
                 const float* other_values, std::int64_t count);
   void (*scale)(float* values, std::int64_t count, float factor);
+  void (*divide)(float* values, std::int64_t count, float divisor);
   /// For a right factor of f32, bf16 or f16.
   void (*dots)(Type type, const Dots& dots);
 };

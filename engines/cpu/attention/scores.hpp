@@ -30,9 +30,13 @@ class Scores {
     for (std::int64_t index = 0; index < rows.size(); ++index) {
       const std::int64_t row = rows.begin + index;
       body(index, ScoreRow{products.row(index), mask.row(index), scale_,
-                           visible({row, row + 1}, block, length).size(), block.size()});
+                           visible({row, row + 1}, block, length).size(), block.size(),
+                           mask_ && mask_->type() == boolean});
     }
   }
+
+  /// Whether a product over a block of keys may take in one that a query does not see.
+  bool can_hide() const { return mask_ || causal_ != Causal::none; }
 
   /// The keys to pack at a time, if a key takes this many floats.
   std::int64_t block_keys(std::int64_t floats_per_key, const DeviceFacts& device) const;

@@ -14,7 +14,6 @@ Engine cpu_concat() {
   return {.name = "cpu.concat",
           .ops = {OpKind::concat},
           .in_place = {Role::extra},
-          .needs = {single_precision_or_copy()},
           .priority = {{.priority = 50}},
           .build = build_concat};
 }

@@ -68,7 +68,7 @@ class Depthwise {
     if (large && in_place && channel_blocks_ == 1) distant_lines_ = conv.height().stride;
     x_.reserve(pitch_, scratch_);
     lines_at_ = scratch_.reserve(conv.depth().taps * conv.height().taps * sizeof(TapLine));
-    epilogue_at_ = scratch_.reserve_floats(ProductEpilogue::scratch_floats(pitch_));
+    epilogue_at_ = scratch_.reserve_floats(epilogue_.scratch_floats(pitch_));
     if (!epilogue_.ends_in_registers()) {
       sums_at_ = scratch_.reserve_floats(conv.width().output * pitch_);
     }
@@ -243,6 +243,7 @@ Engine cpu_conv_depthwise() {
   return {.name = "cpu.conv.depthwise",
           .ops = {OpKind::conv, OpKind::conv_data_gradient, OpKind::conv_weight_gradient},
           .in_place = {Role::extra},
+          .typed_steps = true,
           .needs = conv_needs({one_channel, exact}),
           .priority = {{.priority = 70}},
           .configs = configs,

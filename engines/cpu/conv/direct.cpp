@@ -1,5 +1,7 @@
 // Direct convolution on the contraction tile: output pixels are its rows, and a group's output
 // channels its columns. Two special forms are a single plain product with other columns.
+#include "engines/cpu/conv/direct.hpp"
+
 #include "engines/cpu/conv/phases.hpp"
 #include "engines/cpu/conv/windows.hpp"
 #include "engines/cpu/gemm/arithmetic_choice.hpp"
@@ -154,10 +156,17 @@ std::vector<Config> configs(const Request& request) {
 
 }  // namespace
 
+Config direct_config(const Request& request) {
+  return by_phases(Convolution(request.problem), [&](const Convolution& phase) {
+    return direct(phase, request, Arithmetic::floats);
+  });
+}
+
 Engine cpu_conv_direct() {
   return {.name = "cpu.conv.direct",
           .ops = {OpKind::conv, OpKind::conv_data_gradient},
           .in_place = {Role::extra},
+          .typed_steps = true,
           .needs = conv_needs(),
           .priority = {{.priority = 50}},
           .configs = configs,

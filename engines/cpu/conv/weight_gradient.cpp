@@ -1,6 +1,7 @@
 // The weight gradient on the contraction tile: a sum over all pixels, in which the output channels
 // of dy are the rows, and the taps and input channels of x's windows the columns.
 #include "engines/cpu/conv/convolution.hpp"
+#include "engines/cpu/conv/direct.hpp"
 #include "engines/cpu/gemm/left_factors.hpp"
 #include "engines/cpu/gemm/right_factors.hpp"
 #include "engines/cpu/prepared.hpp"
@@ -75,12 +76,14 @@ class WindowColumns : public StreamedFactor {
   Grid line_;
 };
 
-std::vector<Config> configs(const Request& request) {
+}  // namespace
+
+Config direct_weight_gradient_config(const Request& request) {
   const Convolution conv(request.problem);
   const InstructionSet set = instruction_set_of(request.device);
   const BatchAxes channels_by_pixels = {{group_axis}, {channel_axis}, pixels_by_channels.rows};
   const Arithmetic floats = Arithmetic::floats;
-  return {contraction(
+  return contraction(
       {.problem = conv.problem,
        .result_axes = {{weight_group_axis},
                        {output_axis},
@@ -94,10 +97,8 @@ std::vector<Config> configs(const Request& request) {
        .right = conv.is_pointwise() ? matrix_columns(conv.with_strides_in_x(), Role::x,
                                                      pixels_by_channels, conv.outputs, set, floats)
                                     : std::make_unique<WindowColumns>(conv, set)},
-      request)};
+      request);
 }
-
-}  // namespace
 
 Engine cpu_conv_weight_gradient() {
   return {.name = "cpu.conv.weight_gradient",
@@ -105,7 +106,7 @@ Engine cpu_conv_weight_gradient() {
           .in_place = {Role::extra},
           .needs = conv_needs(),
           .priority = {{.priority = 50}},
-          .configs = configs,
+          .configs = [](const Request& request) { return std::vector{direct_weight_gradient_config(request)}; },
           .build = take_prepared};
 }
 

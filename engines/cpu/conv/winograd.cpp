@@ -5,7 +5,9 @@
 // the inputs to the points, multiplies a matrix of tiles by channels with the weights at each
 // point, and interpolates the outputs into the epilogue. The last two go a strip of output channels
 // at a time.
+#include "engines/cpu/conv/direct.hpp"
 #include "engines/cpu/conv/phases.hpp"
+#include "engines/cpu/conv/winograd_guard.hpp"
 #include "engines/cpu/conv/winograd_tiles.hpp"
 #include "engines/cpu/conv/winograd_weights.hpp"
 #include "engines/cpu/prepared.hpp"
@@ -59,7 +61,7 @@ class Winograd {
         halfway_at_(scratch_.reserve_floats(form_.height.outputs * form_.width.points() *
                                             piece_tiles_ * strip_)),
         line_at_(scratch_.reserve_floats(form_.width.outputs * piece_tiles_ * strip_)),
-        epilogue_at_(scratch_.reserve_floats(ProductEpilogue::scratch_floats(strip_))),
+        epilogue_at_(scratch_.reserve_floats(epilogue_.scratch_floats(strip_))),
         along_height_(interpolation(form_.height, /*second_pass=*/false)),
         along_width_(interpolation(form_.width, /*second_pass=*/true)) {
     for (std::int64_t tap = 0; tap < conv.depth().taps; ++tap) {
@@ -163,6 +165,7 @@ class Winograd {
                         .out = {line.data, strip_, width.outputs * strip_},
                         .lines = piece.size(),
                         .floats = columns.size()});
+          if (!kernels_.sums_integers) check_(task.context, line, pixels, columns.size());
           const std::int64_t pixel = (first_line + at) * shape_.width().output + left;
           kernels_.finish(line, pixels, columns.size(), epilogue.at(pixel, 0),
                           result.data ? Block{result.row(pixel), result.pitch} : line);
@@ -194,6 +197,7 @@ class Winograd {
   std::int64_t epilogue_at_;
   TransformKernel along_height_;
   TransformKernel along_width_;
+  OutputCheck check_{set_};
   std::vector<std::int64_t> segments_;
 };
 
@@ -208,7 +212,7 @@ Config config_with(const Request& request, int tile) {
 
 Engine cpu_conv_winograd() {
   return winograd_engine("cpu.conv.winograd", {OpKind::conv, OpKind::conv_data_gradient},
-                         config_with);
+                         config_with, direct_config);
 }
 
 }  // namespace keirin::engines

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <keirin/needs.hpp>
 
+#include "engines/cpu/conv/winograd_guard.hpp"
 #include "engines/cpu/prepared.hpp"
 
 namespace keirin::engines {
@@ -36,7 +37,7 @@ bool is_exact(const Request& request) {
          (!problem.has(Role::x_zero_point) || is_byte(Role::x_zero_point)) &&
          (!problem.has(Role::x_scale) || problem[Role::x_scale].elements() == 1) &&
          (!problem.has(Role::w_scale) || !Convolution(problem).problem.has(Role::w_scale)) &&
-         (problem[Role::result].type != s32 || !problem.epilogue.empty());
+         !needs_whole_sums(Convolution(problem).problem);
 }
 
 /// For one group, on one core. A product cannot run faster than its weights arrive, and with few
@@ -127,7 +128,7 @@ std::int64_t groups_to_merge(const ConvShape& shape, const Request& request) {
 }
 
 Engine winograd_engine(std::string name, std::vector<OpKind> ops,
-                       Config (*config_with)(const Request&, int)) {
+                       Config (*config_with)(const Request&, int), Config (*direct)(const Request&)) {
   const Need window = {
       "a window of 3 or 5 taps a side, or a line of 3, 5 or 7",
       [](const Request& request) { return fits(ConvShape(request.problem), tile_sizes.back()); },
@@ -142,10 +143,13 @@ Engine winograd_engine(std::string name, std::vector<OpKind> ops,
                         const ConvShape shape(request.problem);
                         return shape.pixels() > 0 && shape.inputs > 0 && shape.outputs > 0;
                       }};
-  const auto configs = [config_with](const Request& request) {
+  const auto configs = [config_with, direct](const Request& request) {
+    const bool needs_guard = !has_integers(request);
+    const Config fallback = needs_guard ? direct(request) : Config{};
     std::vector<Config> list;
     for (const int tile : tile_sizes_that_fit(request, ConvShape(request.problem))) {
-      list.push_back(config_with(request, tile));
+      const Config config = config_with(request, tile);
+      list.push_back(needs_guard ? guarded(config, fallback, request) : config);
       list.back().knobs = {{"tile", std::to_string(tile)}};
     }
     return list;
@@ -155,6 +159,7 @@ Engine winograd_engine(std::string name, std::vector<OpKind> ops,
       .ops = std::move(ops),
       .notes = {Note::winograd},
       .in_place = {Role::extra},
+      .typed_steps = true,
       .needs = conv_needs({window, needs::unstrided(), needs::undilated(), types, terms}),
       .priority = {{"it is estimated to beat the direct algorithm", pays, 60}, {.priority = 20}},
       .configs = configs,

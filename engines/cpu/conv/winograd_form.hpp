@@ -30,8 +30,10 @@ struct WinogradForm {
 std::int64_t groups_to_merge(const ConvShape& shape, const Request& request);
 
 /// An engine that offers each form that fits, the fastest by estimate first, and that outranks
-/// the direct algorithm where the estimate says that it is faster.
+/// the direct algorithm where the estimate says that it is faster. `direct` is for the data that
+/// Winograd does not suit: see winograd_guard.hpp.
 Engine winograd_engine(std::string name, std::vector<OpKind> ops,
-                       Config (*config_with)(const Request& request, int tile));
+                       Config (*config_with)(const Request& request, int tile),
+                       Config (*direct)(const Request& request));
 
 }  // namespace keirin::engines

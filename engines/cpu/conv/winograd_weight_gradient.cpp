@@ -4,6 +4,8 @@
 // A task has a block of output by input channels, and a part of the tiles, which it takes a chunk
 // at a time. Its sums are one matrix for each point. Where the tiles are split into parts, each
 // part's taps go to the workspace, and are added up in order.
+#include "engines/cpu/conv/direct.hpp"
+#include "engines/cpu/conv/winograd_guard.hpp"
 #include "engines/cpu/conv/winograd_tiles.hpp"
 #include "engines/cpu/gemm/split_sums.hpp"
 #include "engines/cpu/prepared.hpp"
@@ -157,9 +159,10 @@ class WinogradWeightGradient {
                       .out = {taps, tap_pitch, width.taps * tap_pitch},
                       .lines = height.taps,
                       .floats = floats});
-    if (split_.parts > 1) return;
     for (std::int64_t tap = 0; tap < plane_taps(); ++tap) {
       const Rect rect = result_rect(block_at(index), tap);
+      check_(context, {taps + tap * tap_pitch, pitch_}, rows.size(), rect.columns);
+      if (split_.parts > 1) continue;
       epilogue_.finish(context.arguments,
                        {rect.row + rows.begin, rows.size(), rect.column, rect.columns},
                        {taps + tap * tap_pitch, pitch_});
@@ -184,6 +187,7 @@ class WinogradWeightGradient {
   std::int64_t taps_at_;
   SplitSums split_;  // A part's rows are [block][tap][output channel].
   Epilogue epilogue_;
+  OutputCheck check_{set_};
 };
 
 Config config_with(const Request& request, int tile) {
@@ -194,7 +198,7 @@ Config config_with(const Request& request, int tile) {
 
 Engine cpu_conv_winograd_weight_gradient() {
   return winograd_engine("cpu.conv.winograd_weight_gradient", {OpKind::conv_weight_gradient},
-                         config_with);
+                         config_with, direct_weight_gradient_config);
 }
 
 }  // namespace keirin::engines

@@ -60,7 +60,8 @@ struct Input {
 struct Output {
   std::byte* pixel;
   std::byte* labels;
-  Vector factor;  ///< One over the divisor.
+  Vector divisor;
+  bool divides;
 };
 
 /// What the rules share whose state is one vector of T.
@@ -97,7 +98,7 @@ struct Blend : PlainRule<float> {
   }
   static HWY_INLINE void store(Vector sum, const Output& output, std::int64_t channel,
                                auto access) {
-    access.store(sum * output.factor, floats, output.pixel, channel);
+    access.store(output.divides ? sum / output.divisor : sum, floats, output.pixel, channel);
   }
 };
 
@@ -119,7 +120,7 @@ struct ByteAverage {
   static HWY_INLINE void store(State sums, const Output& output, std::int64_t channel,
                                auto access) {
     const auto divided = [&](IntVector half) KEIRIN_VECTOR_LAMBDA {
-      return hn::NearestInt(hn::ConvertTo(floats, half) * output.factor);
+      return hn::NearestInt(hn::ConvertTo(floats, half) / output.divisor);
     };
     const State means = hn::OrderedDemote2To(Sums(), divided(hn::PromoteLowerTo(ints, sums)),
                                              divided(hn::PromoteUpperTo(ints, sums)));

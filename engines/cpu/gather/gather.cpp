@@ -168,6 +168,29 @@ class Gathering {
   Epilogue epilogue_;
 };
 
+/// No operand but the indices is f64 or s64, unless the problem only moves elements.
+Need single_precision_or_copy() {
+  const auto first_misfit = [](const Problem& problem) {
+    const Type type = problem[Role::result].type;
+    const auto is_moved = [&](const Operand& operand) {
+      return operand.role == Role::indices || operand.spec.type == type;
+    };
+    const bool only_moves = is_copy(problem, problem.operands[problem.slot(Role::x)]) &&
+                            std::ranges::all_of(problem.operands, is_moved);
+    return std::ranges::find_if(problem.operands, [&](const Operand& operand) {
+      return !only_moves && operand.role != Role::indices && bits_of(operand.spec.type) > 32;
+    });
+  };
+  return {"types of at most 32 bits, or a plain copy",
+          [=](const Request& request) {
+            return first_misfit(request.problem) == request.problem.operands.end();
+          },
+          [=](const Request& request) {
+            const Operand& operand = *first_misfit(request.problem);
+            return fmt::format("{} for {}", name_of(operand.spec.type), name_of(operand.role));
+          }};
+}
+
 Result<std::vector<Config>> gather_configs(const Request& request) {
   return std::vector<Config>{
       {.workspace = request.problem[Role::indices].elements() * sizeof(std::int64_t)}};

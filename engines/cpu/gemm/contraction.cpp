@@ -1,6 +1,6 @@
 #include "engines/cpu/gemm/contraction.hpp"
 
-#include "engines/cpu/gemm/quantization.hpp"
+#include "engines/cpu/gemm/integer_sums.hpp"
 #include "engines/cpu/gemm/split_sums.hpp"
 #include "engines/cpu/prepared.hpp"
 
@@ -19,6 +19,10 @@ class Contraction {
       : kernels_(tile_kernels(instruction_set_of(request.device), parts.arithmetic)),
         left_(std::move(parts.left)),
         right_(std::move(parts.right)),
+        integer_sums_(kernels_.sums_integers
+                          ? std::optional(IntegerSums(request.problem,
+                                                      parts.shape.steps() * kernels_.step_depth))
+                          : std::nullopt),
         blocking_(parts.shape, terms(), kernels_, request),
         epilogue_(parts.problem, parts.result_axes, instruction_set_of(request.device),
                   kernels_.sums_integers),
@@ -26,7 +30,7 @@ class Contraction {
     left_->reserve(blocking_, scratch_);
     right_->reserve(blocking_, scratch_);
     epilogue_at_ =
-        scratch_.reserve_floats(ProductEpilogue::scratch_floats(blocking_.most_columns()));
+        scratch_.reserve_floats(epilogue_.scratch_floats(blocking_.most_columns()));
     start_at_ = scratch_.reserve_floats(blocking_.most_columns());
     // Sums that are complete after one depth block need only the strip in hand.
     const std::int64_t strip = std::min(blocking_.strip_columns(), blocking_.most_columns());
@@ -34,9 +38,11 @@ class Contraction {
     strip_columns_ = round_up(strip, kernels_.panel_columns);
     right_stays_ = parts.shape.batches == 1 && parts.shape.rows > tile_rows &&
                    blocking_.depth_blocks() == 1 && strip >= parts.shape.columns;
+    const std::int64_t sums = blocking_.most_rows() * round_up(held, strip_columns_);
     if (blocking_.depth_blocks() > 1 || !epilogue_.ends_in_registers()) {
-      sums_at_ = scratch_.reserve_floats(blocking_.most_rows() * round_up(held, strip_columns_));
+      sums_at_ = scratch_.reserve_floats(sums);
     }
+    if (has_totals()) totals_at_ = scratch_.reserve(sums * sizeof(std::int64_t));
     const ProductShape& shape = blocking_.shape();
     split_ = {.offset = scratch_.workspace(blocking_.threads()),
               .parts = blocking_.sum_parts(),
@@ -47,12 +53,12 @@ class Contraction {
   std::size_t workspace() const { return split_.workspace(); }
   std::optional<Packing> packing() const { return right_->packing(); }
   void pack(const Context& context) const {
-    if (kernels_.sums_integers) check_zero_points(context.arguments);
+    if (integer_sums_) integer_sums_->check_zero_points(context.arguments);
     right_->pack(context);
   }
 
   void run(Context context) const {
-    if (kernels_.sums_integers) check_zero_points(context.arguments);
+    if (integer_sums_) integer_sums_->check_zero_points(context.arguments);
     context.threads = std::min(context.threads, blocking_.threads());
     context.parallel_for(blocking_.tasks(), [&](std::int64_t index, int worker) {
       multiply({blocking_.task(index), context, scratch_.at<std::byte>(context, worker, 0)});
@@ -61,10 +67,16 @@ class Contraction {
   }
 
  private:
+  bool has_totals() const { return integer_sums_ && integer_sums_->outgrow_s32(); }
+
   BlockingTerms terms() const {
     BlockingTerms terms{.may_split_sums = !kernels_.sums_integers};
     left_->set_terms(terms);
     right_->set_terms(terms);
+    if (has_totals()) {
+      const std::int64_t most = IntegerSums::block_terms / kernels_.step_depth;
+      terms.most_steps = terms.most_steps == 0 ? most : std::min(terms.most_steps, most);
+    }
     return terms;
   }
 
@@ -117,6 +129,11 @@ class Contraction {
     const std::int64_t held_at = blocking_.depth_blocks() > 1 ? column * strip.rows : 0;
     const Block sums = split ? split_.at(task.context, task.part, strip.row, strip.column)
                              : Block{task.at<float>(sums_at_) + held_at, strip_columns_};
+    if (has_totals()) {
+      std::int64_t* const totals = task.at<std::int64_t>(totals_at_) + held_at;
+      return multiply_into_totals(task, block, strip, ends.epilogue.at(0, column), product, sums,
+                                  totals);
+    }
     product.initial = sums;
     if (block.index == task.depth_blocks.begin) {
       product.initial = {ends.start ? ends.start + column : nullptr, 0};
@@ -135,6 +152,30 @@ class Contraction {
     }
     kernels_.multiply(product);
     if (!epilogue_.ends_in_registers()) epilogue_.finish(task.context.arguments, strip, sums);
+  }
+
+  /// The same for sums that may outgrow s32.
+  void multiply_into_totals(const Task& task, const DepthBlock& block, const Rect& strip,
+                            const TileEpilogue& epilogue, Product& product, Block sums,
+                            std::int64_t* totals) const {
+    const Arguments& arguments = task.context.arguments;
+    if (block.index == 0) {
+      const std::int64_t zero = left_->zero_byte(arguments);
+      for (std::int64_t column = 0; column < strip.columns; ++column) {
+        const std::int64_t in_task = strip.column - task.columns.begin + column;
+        const std::int64_t start = zero == 0 ? 0 : -zero * right_->column_sums(task)[in_task];
+        for (std::int64_t row = 0; row < strip.rows; ++row) totals[row * sums.pitch + column] = start;
+      }
+    }
+    product.columns = round_up(strip.columns, kernels_.lanes);
+    product.result = sums;
+    product.epilogue = {.keeps_integers = true};
+    kernels_.multiply(product);
+    add_to_totals(sums, strip.rows, strip.columns, totals);
+    if (block.index + 1 < task.depth_blocks.end) return;
+    take_totals(totals, strip.rows, strip.columns, epilogue.keeps_integers ? s32 : f32, sums);
+    kernels_.finish(sums, strip.rows, strip.columns, epilogue, sums);
+    epilogue_.finish(arguments, strip, sums);
   }
 
   /// What takes the left factor's zero out of each column's sum, as s32 bits, or null for nothing.
@@ -191,6 +232,7 @@ class Contraction {
   const TileKernels& kernels_;
   std::unique_ptr<LeftFactor> left_;
   std::unique_ptr<RightFactor> right_;
+  std::optional<IntegerSums> integer_sums_;
   Blocking blocking_;
   ProductEpilogue epilogue_;
   bool outgrows_caches_;
@@ -202,6 +244,7 @@ class Contraction {
   std::int64_t epilogue_at_ = 0;
   std::int64_t start_at_ = 0;
   std::int64_t sums_at_ = 0;
+  std::int64_t totals_at_ = 0;
 };
 
 }  // namespace

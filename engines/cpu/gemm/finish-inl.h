@@ -42,11 +42,13 @@ class RowWalk {
 template <int Height, int Width, class Access>
 HWY_INLINE void finish_tile(Vector (&values)[Height][Width], const TileEpilogue& epilogue,
                             std::int64_t row, std::int64_t column, Block result, Access access) {
-  if (const float* scale = epilogue.scale) {
-    KEIRIN_FOR_TILE (r, v) values[r][v] *= hn::LoadU(floats, scale + column + v * lanes);
-  }
-  if (const float* bias = epilogue.bias) {
-    KEIRIN_FOR_TILE (r, v) values[r][v] += hn::LoadU(floats, bias + column + v * lanes);
+  for (int step = 0; step < epilogue.column_steps; ++step) {
+    const float* const from = epilogue.column_values.row(step) + column;
+    if ((epilogue.multiplying_steps >> step & 1) != 0) {
+      KEIRIN_FOR_TILE (r, v) values[r][v] *= hn::LoadU(floats, from + v * lanes);
+    } else {
+      KEIRIN_FOR_TILE (r, v) values[r][v] += hn::LoadU(floats, from + v * lanes);
+    }
   }
   if (const ConstBlock residual = epilogue.residual; residual.data) {
     RowWalk<const float> from(residual, row, column);

@@ -19,14 +19,17 @@ struct BatchAxes {
   GridAxes stacked() const;
 };
 
+/// Whether the epilogue would show it if sums of integers came to it as floats.
+bool needs_whole_sums(const Problem& problem);
+
 class ProductEpilogue {
  public:
   ProductEpilogue(const Problem& problem, const BatchAxes& axes, InstructionSet set,
                   bool sums_integers = false);
 
   /// The scratch that `prepare` needs for so many columns.
-  static std::int64_t scratch_floats(std::int64_t columns) {
-    return 2 * round_up(columns, max_lanes);
+  std::int64_t scratch_floats(std::int64_t columns) const {
+    return settings_.column_steps * round_up(columns, max_lanes);
   }
 
   /// The part for the registers, for a block of the stacked matrices that lies within one of them.
@@ -44,15 +47,15 @@ class ProductEpilogue {
   struct Extra {
     int slot;
     Grid grid;
+    bool is_subtracted = false;
   };
 
-  /// Takes the leading steps, and returns the problem that is left.
-  Problem take_leading_steps(Problem problem, const BatchAxes& axes, InstructionSet set,
+  /// Takes the leading steps, and returns the epilogue that is left.
+  Epilogue take_leading_steps(Problem problem, const BatchAxes& axes, InstructionSet set,
                              bool sums_integers);
   bool take(const Problem& problem, int index, const BatchAxes& axes, InstructionSet set);
 
-  std::vector<Extra> scales_;
-  std::optional<Extra> bias_;
+  std::vector<Extra> column_values_;
   std::optional<Extra> residual_;
   std::int64_t residual_pitch_ = 0;
   TileEpilogue settings_;

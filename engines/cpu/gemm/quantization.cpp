@@ -42,22 +42,4 @@ std::vector<Role> weight_roles(const Problem& problem) {
   return roles;
 }
 
-void check_zero_points(const Arguments& arguments) {
-  constexpr std::int64_t largest = INT16_MAX - UINT8_MAX;
-  for (std::size_t slot = 0; slot < arguments.operands.size(); ++slot) {
-    const auto& [role, spec, access] = arguments.operands[slot];
-    const bool is_zero_point = role == Role::x_zero_point || role == Role::w_zero_point;
-    if (!is_zero_point || spec.type != s32 || arguments.buffers[slot] == nullptr) continue;
-    const auto* const values = static_cast<const std::int32_t*>(arguments.buffers[slot]);
-    for (std::int64_t position = 0, count = spec.elements(); position < count; ++position) {
-      const std::int64_t value = values[spec.offset_of(position)];
-      if (std::abs(value) <= largest) continue;
-      throw Error(ErrorCode::invalid_argument,
-                  std::string(name_of(role)) + " is " + std::to_string(value) +
-                      ", but a product of 8-bit integers needs one within " +
-                      std::to_string(largest) + " of 0");
-    }
-  }
-}
-
 }  // namespace keirin::engines

@@ -19,8 +19,4 @@ Need room_for_scales();
 /// The roles of w and of whichever of its scale and zero point the problem has.
 std::vector<Role> weight_roles(const Problem& problem);
 
-/// A zero point is data, so only a run can tell whether every 8-bit value less it fits in s16.
-/// Throws if one does not, among those that have a buffer.
-void check_zero_points(const Arguments& arguments);
-
 }  // namespace keirin::engines

@@ -35,18 +35,28 @@ using Kind = Requantizer::Kind;
 template <class Byte, Kind kind>
 void requantize(const Requantizer::Call& shared) {
   const Requantizer::Call call = shared;  // The stores cannot alias a copy.
+  const Requantizer::Parameters<float>& all = call.parameters;
+  const auto quantized = [](Vector x, auto by) KEIRIN_VECTOR_LAMBDA {
+    return hn::Round(x / splat(by.scale)) + splat(by.zero_point);
+  };
+  const auto dequantized = [](Vector x, auto by) KEIRIN_VECTOR_LAMBDA {
+    return (x - splat(by.zero_point)) * splat(by.scale);
+  };
   for (std::int64_t row = 0; row < call.rows; ++row) {
     const float* const sums = call.sums.row(row);
     const auto value = [&](std::int64_t column) KEIRIN_VECTOR_LAMBDA {
       const Vector sum = hn::LoadU(floats, sums + column);
       if constexpr (kind == Kind::plain) return sum;
-      if constexpr (kind == Kind::offset) return hn::Round(sum) + splat(call.offset);
+      if constexpr (kind == Kind::quantized) return quantized(sum, all.of_result);
       const auto* const from = reinterpret_cast<const Byte*>(call.residual.row(row)) + column;
       const Vector residual = hn::ConvertTo(
           floats, hn::PromoteTo(ints, hn::LoadU(hn::Rebind<Byte, decltype(ints)>(), from)));
-      // No fused multiply-add: the Epilogue has other blocks of this result, and rounds each step.
-      return hn::Round(sum) * splat(call.factor) + residual * splat(call.residual_factor) +
-             splat(call.offset);
+      const Vector steps = quantized(sum, all.of_sums);
+      const Vector rounded = hn::Clamp(hn::IfThenZeroElse(hn::IsNaN(steps), steps),
+                                       splat(hwy::LimitsMin<Byte>()), splat(hwy::LimitsMax<Byte>()));
+      const Vector total =
+          dequantized(rounded, all.of_rounded) + dequantized(residual, all.of_residual);
+      return quantized(at_least(total, splat(call.floor)), all.of_result);
     };
     for (std::int64_t column = 0; column < call.columns; column += 2 * lanes) {
       store_bytes(value(column), value(column + lanes),
@@ -56,7 +66,7 @@ void requantize(const Requantizer::Call& shared) {
 }
 
 template <class Byte>
-constexpr std::array by_kind = {requantize<Byte, Kind::plain>, requantize<Byte, Kind::offset>,
+constexpr std::array by_kind = {requantize<Byte, Kind::plain>, requantize<Byte, Kind::quantized>,
                                 requantize<Byte, Kind::residual>};
 constexpr std::array requantize_table = {by_kind<std::uint8_t>, by_kind<std::int8_t>};
 
@@ -73,19 +83,50 @@ bool has_byte_rows(const Grid& grid) {
          grid.columns().stride() == 1;
 }
 
-/// The arguments of the step that gives this value, if it is of this function.
-const std::array<Value, 3>* arguments_of(const Problem& problem, Value value, Function function) {
-  if (value.source != Value::Source::step) return nullptr;
-  const auto& [formula, arguments] = problem.epilogue[value.index];
-  return formula.function == function && formula.form == Form::value ? &arguments : nullptr;
-}
+using Slots = Requantizer::Parameters<std::optional<int>>::Pair;
 
-/// The slot of an operand that is one value throughout, or -1.
-int scalar_slot(const Problem& problem, Value value) {
-  if (value.source != Value::Source::operand) return -1;
-  const TensorSpec& spec = problem.operands[value.index].spec;
-  return std::cmp_equal(spec.bytes() * 8, bits_of(spec.type)) ? value.index : -1;
-}
+/// Follows an epilogue back from a value. Each function goes past some steps if they are there.
+struct Cursor {
+  const Problem& problem;
+  Value value;
+
+  const EpilogueStep* at(Function function, Type type = f32) const {
+    if (value.source != Value::Source::step) return nullptr;
+    const EpilogueStep& step = problem.epilogue[value.index];
+    const bool is_it = step.formula.function == function && step.formula.form == Form::value;
+    return is_it && step.type == type ? &step : nullptr;
+  }
+
+  bool skip(Function function, Type type = f32) {
+    const EpilogueStep* step = at(function, type);
+    if (step == nullptr || step->formula.alpha != 0) return false;
+    value = step->arguments[0];
+    return true;
+  }
+
+  /// The slot of the second argument, which must be an operand that is one value throughout.
+  std::optional<int> skip_with_scalar(Function function) {
+    const EpilogueStep* step = at(function);
+    if (step == nullptr || step->arguments[1].source != Value::Source::operand) return {};
+    const TensorSpec& spec = problem.operands[step->arguments[1].index].spec;
+    if (std::cmp_not_equal(spec.bytes() * 8, bits_of(spec.type))) return {};
+    value = step->arguments[0];
+    return step->arguments[1].index;
+  }
+
+  bool skip_quantize(Slots& slots) {
+    slots.zero_point = skip_with_scalar(Function::add);
+    if (slots.zero_point && !skip(Function::round)) return false;
+    slots.scale = skip_with_scalar(Function::div);
+    return slots.scale.has_value();
+  }
+
+  bool skip_dequantize(Slots& slots) {
+    slots.scale = skip_with_scalar(Function::mul);
+    slots.zero_point = skip_with_scalar(Function::sub);
+    return slots.scale.has_value();
+  }
+};
 
 }  // namespace
 
@@ -99,32 +140,26 @@ std::optional<Requantizer> Requantizer::of(const Problem& problem, const GridAxe
 }
 
 bool Requantizer::match(const Problem& problem, const GridAxes& axes) {
-  const auto is_rounded_sum = [&](Value value) {
-    const auto* rounded = arguments_of(problem, value, Function::round);
-    return rounded && (*rounded)[0] == Value{};
-  };
-  const Value last{Value::Source::step, static_cast<int>(problem.epilogue.size()) - 1};
-  const auto* sum = arguments_of(problem, last, Function::add);
-  if (!sum) return false;
-  offset_ = scalar_slot(problem, (*sum)[1]);
-  if (offset_ >= 0 && is_rounded_sum((*sum)[0])) {
-    kind_ = Kind::offset;
-    return true;
-  }
+  const Type type = result_.grid.type();
+  Cursor sums{problem, {Value::Source::step, static_cast<int>(problem.epilogue.size()) - 1}};
+  if (!sums.skip_quantize(slots_.of_result)) return false;
+  kind_ = sums.value == Value{} ? Kind::quantized : Kind::residual;
+  if (kind_ == Kind::quantized) return true;
 
-  // Before any offset, there must be round(sum) * factor + residual * residual_factor.
-  kind_ = Kind::residual;
-  if (offset_ >= 0) sum = arguments_of(problem, (*sum)[0], Function::add);
-  if (!sum) return false;
-  const auto* own = arguments_of(problem, (*sum)[0], Function::mul);
-  const auto* other = arguments_of(problem, (*sum)[1], Function::mul);
-  if (!own || !is_rounded_sum((*own)[0])) return false;
-  if (!other || (*other)[0].source != Value::Source::operand) return false;
-  factor_ = scalar_slot(problem, (*own)[1]);
-  residual_factor_ = scalar_slot(problem, (*other)[1]);
-  residual_.emplace(problem, (*other)[0].index, problem[Role::result].dims, axes, set_);
-  return factor_ >= 0 && residual_factor_ >= 0 && has_byte_rows(residual_->grid) &&
-         residual_->grid.type() == result_.grid.type();
+  rectifies_ = sums.skip(Function::relu);
+  const EpilogueStep* total = sums.at(Function::add);
+  if (total == nullptr) return false;
+  for (const int own : {0, 1}) {
+    sums.value = total->arguments[own];
+    Cursor other{problem, total->arguments[1 - own]};
+    if (sums.skip_dequantize(slots_.of_rounded) && sums.skip(Function::convert, type) &&
+        sums.skip_quantize(slots_.of_sums) && sums.value == Value{} &&
+        other.skip_dequantize(slots_.of_residual) && other.value.source == Value::Source::operand) {
+      residual_.emplace(problem, other.value.index, problem[Role::result].dims, axes, set_);
+      return has_byte_rows(residual_->grid) && residual_->grid.type() == type;
+    }
+  }
+  return false;
 }
 
 bool Requantizer::finish(const Arguments& arguments, const Rect& rect, ConstBlock sums) const {
@@ -134,19 +169,22 @@ bool Requantizer::finish(const Arguments& arguments, const Rect& rect, ConstBloc
         static_cast<std::byte*>(bytes.tensor(arguments)) + bytes.grid.offset(rect.row, rect.column),
         bytes.grid.rows().stride()};
   };
-  const auto scalar = [&](int slot) {
-    if (slot < 0) return 0.0F;
+  const auto scalar = [&](std::optional<int> slot) {
+    if (!slot) return 0.0F;
     return static_cast<float>(
-        read_element(arguments.operands[slot].spec.type, arguments.buffers[slot], 0));
+        read_element(arguments.operands[*slot].spec.type, arguments.buffers[*slot], 0));
+  };
+  const auto values = [&](const Slots& slots) {
+    return Parameters<float>::Pair{scalar(slots.scale), scalar(slots.zero_point)};
   };
   const Call call{.sums = sums,
                   .rows = rect.rows,
                   .columns = rect.columns,
                   .result = rows_of(result_),
                   .residual = rows_of(residual_ ? *residual_ : result_),
-                  .factor = scalar(factor_),
-                  .residual_factor = scalar(residual_factor_),
-                  .offset = scalar(offset_)};
+                  .parameters = {values(slots_.of_result), values(slots_.of_sums),
+                                 values(slots_.of_rounded), values(slots_.of_residual)},
+                  .floor = rectifies_ ? 0 : -std::numeric_limits<float>::infinity()};
   if (!call.result.data || !call.residual.data || rect.columns % (2 * set_.lanes()) != 0) {
     return false;
   }

@@ -57,10 +57,14 @@ struct Corrections {
   std::uint32_t first_step = 0;  ///< Of this product. Those of other steps are passed over.
 };
 
-/// The part of an epilogue that is done in registers: clamp(sum * scale + bias + residual).
+/// The part of an epilogue that is done in registers. The sums are multiplied by or added to a few
+/// values for each column, one after the other, such as scales, a bias and a batch norm's terms.
+/// Then come the residual and the clamp. Each step rounds, as it would on its own.
 struct TileEpilogue {
-  const float* scale = nullptr;  ///< For each column, readable to the end of the last vector.
-  const float* bias = nullptr;   ///< Likewise.
+  /// A row for each step, readable to the end of the last vector.
+  ConstBlock column_values = {};
+  std::uint8_t column_steps = 0;
+  std::uint8_t multiplying_steps = 0;  ///< A bit for each. The others add.
   ConstBlock residual = {};      ///< May be the result.
   bool clamps = false;
   float low = 0;
@@ -74,8 +78,7 @@ struct TileEpilogue {
   /// The same, for a block that starts at this row and column.
   TileEpilogue at(std::int64_t row, std::int64_t column) const {
     TileEpilogue moved = *this;
-    if (scale) moved.scale += column;
-    if (bias) moved.bias += column;
+    if (column_steps > 0) moved.column_values.data += column;
     if (residual.data) moved.residual.data = residual.row(row) + column;
     return moved;
   }

@@ -39,6 +39,7 @@ Engine cpu_matmul_tiled() {
   return {.name = "cpu.matmul.tiled",
           .ops = {OpKind::matmul},
           .in_place = {Role::extra},
+          .typed_steps = true,
           .needs = {needs::single_precision(), room_for_scales()},
           .priority = {{.priority = 50}},
           .configs = configs,

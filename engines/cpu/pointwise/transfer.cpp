@@ -2,8 +2,6 @@
 // by tile: wide tiles when the layouts agree, and square ones when one must be transposed.
 #include "engines/cpu/pointwise/transfer.hpp"
 
-#include <fmt/format.h>
-
 #include "engines/cpu/simd/elements.hpp"
 #include "engines/cpu/simd/source.hpp"
 #include "engines/cpu/simd/tasks.hpp"
@@ -78,11 +76,19 @@ Range range_in(const Dims& axes, const Dims& dims, const Placement& placement) {
   return {begin, begin + count};
 }
 
+/// x as it reaches the epilogue. An s32 keeps its bits, unless all that is done with it is in f32.
+Anchor anchor_of(const Problem& problem) {
+  const Type type = problem.anchor_type();
+  const bool is_in_f32 = std::ranges::none_of(problem.epilogue, &EpilogueStep::is_typed) &&
+                         bits_of(problem[Role::result].type) <= bits_of(f32);
+  return type == s32 && is_in_f32 ? Anchor{} : Anchor{lanes_that_load(type), type};
+}
+
 class Transfer {
  public:
   /// The problem has one x, which is its first operand.
   Transfer(const Problem& problem, const Placement& placement, InstructionSet set)
-      : Transfer(problem, placement, axes_for(problem, placement.axis), set) {}
+      : Transfer(problem, placement, axes_for(problem, placement.axis), anchor_of(problem), set) {}
 
   /// They are independent of each other, and each fits in L1.
   std::int64_t tiles() const { return tiles_; }
@@ -92,7 +98,7 @@ class Transfer {
 
  private:
   Transfer(const Problem& problem, const Placement& placement, const GridAxes& axes,
-           InstructionSet set);
+           Anchor anchor, InstructionSet set);
 
   void copy_rows(const Arguments& arguments, const Rect& from, const Rect& to) const;
 
@@ -107,20 +113,21 @@ class Transfer {
 };
 
 Transfer::Transfer(const Problem& problem, const Placement& placement, const GridAxes& axes,
-                   InstructionSet set)
-    : source_(problem, 0, axes, set), epilogue_(problem, axes, set) {
+                   Anchor anchor, InstructionSet set)
+    : source_(problem, 0, axes, set, anchor.lanes), epilogue_(problem, axes, set, anchor) {
   const TensorSpec& input = problem.operands[0].spec;
   if (input.elements() == 0) return;
   const Range rows = range_in(axes.rows, input.dims, placement);
   const Range columns = range_in(axes.columns, input.dims, placement);
   whole_ = {rows.begin, rows.size(), columns.begin, columns.size()};
 
-  tile_columns_ = tile_floats;
+  const std::int64_t tile_elements = tile_floats / width_of(anchor.lanes);
+  tile_columns_ = tile_elements;
   if (source_.grid().transposes() || epilogue_.transposes()) {
-    tile_columns_ = std::max(tile_side, tile_floats / rows.size() / max_lanes * max_lanes);
+    tile_columns_ = std::max(tile_side, tile_elements / rows.size() / max_lanes * max_lanes);
   }
   tile_columns_ = std::min(tile_columns_, columns.size());
-  tile_rows_ = tile_floats / tile_columns_;
+  tile_rows_ = tile_elements / tile_columns_;
   tiles_ = ceil_div(rows.size(), tile_rows_) * ceil_div(columns.size(), tile_columns_);
   cycles_ = cycles_per_element * input.elements() * (1 + std::ssize(problem.epilogue));
 
@@ -232,28 +239,6 @@ class Transfers {
 bool is_copy(const Problem& problem, const Operand& input) {
   return problem.epilogue.empty() && input.spec.type == problem[Role::result].type &&
          !problem.has(Role::x_scale) && !problem.has(Role::x_zero_point);
-}
-
-Need single_precision_or_copy() {
-  const auto first_misfit = [](const Problem& problem) {
-    const Type type = problem[Role::result].type;
-    const auto is_moved = [&](const Operand& operand) {
-      return operand.role == Role::indices || operand.spec.type == type;
-    };
-    const bool only_moves = is_copy(problem, problem.operands[problem.slot(Role::x)]) &&
-                            std::ranges::all_of(problem.operands, is_moved);
-    return std::ranges::find_if(problem.operands, [&](const Operand& operand) {
-      return !only_moves && operand.role != Role::indices && bits_of(operand.spec.type) > 32;
-    });
-  };
-  return {"types of at most 32 bits, or a plain copy",
-          [=](const Request& request) {
-            return first_misfit(request.problem) == request.problem.operands.end();
-          },
-          [=](const Request& request) {
-            const Operand& operand = *first_misfit(request.problem);
-            return fmt::format("{} for {}", name_of(operand.spec.type), name_of(operand.role));
-          }};
 }
 
 Kernel transfer_kernel(const Request& request, int axis) {

@@ -22,9 +22,6 @@ Dims widest_columns(const TensorSpec& result, const auto& can_merge) {
 /// Whether this input's elements reach the result unchanged.
 bool is_copy(const Problem& problem, const Operand& input);
 
-/// No operand but the indices is f64 or s64, unless the problem only moves elements.
-Need single_precision_or_copy();
-
 /// The operands of role x follow one another along `axis`. Without an axis there is only one.
 Kernel transfer_kernel(const Request& request, int axis = -1);
 

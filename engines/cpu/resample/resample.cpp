@@ -1,5 +1,4 @@
 // Resampling and its gradient as separable filters.
-#include <cmath>
 #include <numeric>
 
 #include "engines/cpu/filter/filtering.hpp"
@@ -14,20 +13,22 @@ AxisFilter forward_filter(ResampleMode mode, std::int64_t inputs, std::int64_t o
   if (inputs == 0 || outputs == 0) return filter;
   filter.period = outputs / std::gcd(inputs, outputs);
   filter.advance = inputs / std::gcd(inputs, outputs);
-  const auto inside = [&](float position) {
-    return std::clamp<std::int64_t>(static_cast<std::int64_t>(position), 0, inputs - 1);
-  };
+  // An output lies at (2 * output + 1) * inputs / (2 * outputs) - 1/2, which is kept as a fraction.
+  const std::int64_t denominator = 2 * outputs;
   for (std::int64_t output = 0; output < outputs; ++output) {
-    // The definition computes this in f32, in this order.
-    const float centre = (output + 0.5F) * inputs / outputs - 0.5F;
-    const std::int64_t below = inside(std::floor(centre));
-    if (mode == ResampleMode::nearest || below == inside(std::ceil(centre))) {
-      filter.taps[output] = {.first = inside(std::round(centre)), .count = 1};
+    const std::int64_t centre = (2 * output + 1) * inputs;
+    const std::int64_t position =
+        std::clamp<std::int64_t>(centre - outputs, 0, (inputs - 1) * denominator);
+    const std::int64_t beyond = position % denominator;
+    if (mode == ResampleMode::nearest || beyond == 0) {
+      filter.taps[output] = {.first = centre / denominator, .count = 1};
       continue;
     }
-    filter.taps[output] = {.first = below, .count = 2, .first_weight = std::ssize(filter.weights)};
-    filter.weights.push_back(1 - (centre - below));
-    filter.weights.push_back(centre - below);
+    filter.taps[output] = {
+        .first = position / denominator, .count = 2, .first_weight = std::ssize(filter.weights)};
+    for (const double share : {denominator - beyond, beyond}) {
+      filter.weights.push_back(static_cast<float>(share / denominator));
+    }
   }
   return filter;
 }

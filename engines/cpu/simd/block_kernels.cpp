@@ -204,6 +204,7 @@ const BlockKernels* kernels_of(Type type) {
       of_codes<ByteCodec<std::uint8_t>>(u8),
       of_nibbles<NibbleCodec<true>>(s4),
       of_nibbles<NibbleCodec<false>>(u4),
+      of_codes<BooleanCodec>(boolean),
   };
   for (const BlockKernels& kernels : table) {
     if (kernels.type == type) return &kernels;

@@ -135,6 +135,17 @@ struct ByteCodec {
   }
 };
 
+struct BooleanCodec {
+  using Code = std::uint8_t;
+  static HWY_INLINE Vector decode(Codes<Code> codes) {
+    return hn::Min(ByteCodec<Code>::decode(codes), splat(1));
+  }
+  static HWY_INLINE Codes<Code> encode(Vector x) {
+    const auto is_zero = hn::RebindMask(ints, x == splat(0));
+    return low_bits<Code>(hn::IfThenZeroElse(is_zero, hn::Set(ints, 1)));
+  }
+};
+
 /// A vector of 4-bit integers is `lanes / 2` bytes.
 template <bool is_signed>
 struct NibbleCodec {

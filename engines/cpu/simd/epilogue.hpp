@@ -2,14 +2,14 @@
 // the converting store of the result.
 #pragma once
 
-#include "engines/cpu/simd/pass.hpp"
+#include "engines/cpu/simd/pass_list.hpp"
 
 namespace keirin::engines {
 
 class Epilogue {
  public:
   /// `axes` is how the kernel sees the result as a matrix.
-  Epilogue(const Problem& problem, const GridAxes& axes, InstructionSet set);
+  Epilogue(const Problem& problem, const GridAxes& axes, InstructionSet set, Anchor anchor = {});
 
   /// Takes what the operation computed for `rect` through the steps, and stores it. The block may
   /// have any size. An element of an extra operand is read before that of the result is written,
@@ -28,21 +28,8 @@ class Epilogue {
   bool transposes() const { return transposes_; }
 
  private:
-  /// Where a pass finds an argument.
-  struct Input {
-    Value::Source source = Value::Source::anchor;
-    int index = 0;  ///< Into `extras_`, or the buffer that holds an earlier pass's values.
-  };
-  struct Pass {
-    PassKernel kernel = nullptr;
-    float alpha = 0;
-    float beta = 0;
-    int arity = 0;
-    std::array<Input, max_pass_inputs> inputs = {};
-    int buffer = 0;  ///< For its values.
-  };
+  Epilogue(const Problem& problem, const GridAxes& axes, InstructionSet set, PassList list);
 
-  int extra_for(int slot, const Problem& problem, const GridAxes& axes, InstructionSet set);
   bool fits_buffers(const Rect& rect) const;
   void finish_chunk(const Arguments& arguments, const Rect& rect, ConstBlock block) const;
 
@@ -50,7 +37,9 @@ class Epilogue {
   int result_slot_;
   std::vector<Pass> passes_;
   std::vector<SlotGrid> extras_;
-  std::int64_t chunk_floats_ = 0;  ///< The size of each buffer.
+  int anchor_width_;
+  std::int64_t buffer_floats_;
+  std::int64_t chunk_elements_;  ///< What a buffer holds of the widest lanes.
   bool transposes_;
 };
 

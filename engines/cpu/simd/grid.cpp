@@ -128,6 +128,21 @@ void store_patch(const BlockKernels& kernels, void* tensor, const Patch& patch, 
   scatter(kernels, tensor, patch, block);
 }
 
+void load_wide(const void* tensor, const Patch& patch, Block block) {
+  for (std::int64_t row = 0; row < patch.rows; ++row) {
+    copy_elements(64, patch.columns,
+                  {tensor, patch.offset + row * patch.row_stride, patch.column_stride},
+                  {block.row(row)});
+  }
+}
+
+void store_wide(void* tensor, const Patch& patch, ConstBlock block) {
+  for (std::int64_t row = 0; row < patch.rows; ++row) {
+    copy_elements(64, patch.columns, {block.row(row)},
+                  {tensor, patch.offset + row * patch.row_stride, patch.column_stride});
+  }
+}
+
 }  // namespace
 
 Walk::Walk(const TensorSpec& spec, const Dims& dims, const Dims& axes) {
@@ -158,26 +173,29 @@ void Walk::append(Level slower) {
 
 Grid::Grid(const TensorSpec& spec, const Dims& dims, const GridAxes& axes, InstructionSet set)
     : type_(spec.type),
+      width_(spec.type == f64 || spec.type == s64 ? 2 : 1),
       rows_(spec, dims, axes.rows),
       columns_(spec, dims, axes.columns),
       kernels_(block_kernels(spec.type, set)) {}
 
 void Grid::load(const void* tensor, const Rect& rect, Block block) const {
   for_each_patch(rows_, columns_, rect, [&](const Patch& patch, auto row, auto column) {
+    if (width_ == 2) return load_wide(tensor, patch, corner(block, row, 2 * column));
     load_patch(*kernels_, tensor, patch, corner(block, row, column));
   });
 }
 
 void Grid::store(void* tensor, const Rect& rect, ConstBlock block) const {
   for_each_patch(rows_, columns_, rect, [&](const Patch& patch, auto row, auto column) {
+    if (width_ == 2) return store_wide(tensor, patch, corner(block, row, 2 * column));
     store_patch(*kernels_, tensor, patch, corner(block, row, column));
   });
 }
 
 ConstBlock Grid::view(const void* tensor, const Rect& rect, float* buffer) const {
   if (is_block(rect)) return block_at(const_cast<void*>(tensor), rect);
-  load(tensor, rect, {buffer, rect.columns});
-  return {buffer, rect.columns};
+  load(tensor, rect, {buffer, rect.columns * width_});
+  return {buffer, rect.columns * width_};
 }
 
 Spread Grid::spread(const void* tensor, const Rect& rect, float* buffer) const {
@@ -185,12 +203,14 @@ Spread Grid::spread(const void* tensor, const Rect& rect, float* buffer) const {
   Rect distinct = {rect.row, rows_repeat ? 1 : rect.rows, rect.column, rect.columns};
   if (!columns_.repeats(rect.column, rect.columns)) {
     const ConstBlock block = view(tensor, distinct, buffer);
-    return {block.data, rows_repeat ? 0 : block.pitch};
+    return {block.data, rows_repeat ? 0 : block.pitch, width_};
   }
   distinct.columns = 1;
   for_each_patch(rows_, columns_, distinct, [&](Patch patch, auto row, auto) {
-    patch.columns = max_lanes;
-    load_repeated(*kernels_, tensor, patch, {buffer + row * max_lanes, max_lanes});
+    patch.columns = max_lanes / width_;
+    const Block block = {buffer + row * max_lanes, max_lanes};
+    if (width_ == 2) return load_wide(tensor, patch, block);
+    load_repeated(*kernels_, tensor, patch, block);
   });
   return {buffer, rows_repeat ? 0 : max_lanes, 0};
 }

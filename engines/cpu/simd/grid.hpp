@@ -1,5 +1,6 @@
 // Any tensor, of any type and strides, as a matrix from which blocks of floats are loaded and to
-// which they are stored. This is how one f32 kernel serves every type and layout.
+// which they are stored. This is how one f32 kernel serves every type and layout. The exception is
+// f64 and s64, which are not converted: in a block, each element takes the room of two floats.
 #pragma once
 
 #include <keirin/problem.hpp>
@@ -86,7 +87,7 @@ class Walk {
 };
 
 /// A block that is read, in which rows, columns or both may repeat without being stored again.
-/// When columns repeat, each row holds `max_lanes` copies of its value and the step is 0.
+/// When columns repeat, each row has `max_lanes` floats filled with its value, and the step is 0.
 struct Spread {
   const float* data = nullptr;
   std::int64_t pitch = 0;
@@ -112,11 +113,11 @@ class Grid {
 
   /// Whether the rectangle is a block as it lies in the tensor, which `block_at` then gives.
   bool is_block(const Rect& rect) const {
-    return type_ == f32 && columns_.stride() == 1 && columns_.even(rect.column, rect.columns) &&
+    return (type_ == f32 || width_ == 2) && columns_.stride() == 1 && columns_.even(rect.column, rect.columns) &&
            rows_.even(rect.row, rect.rows);
   }
   Block block_at(void* tensor, const Rect& rect) const {
-    return {static_cast<float*>(tensor) + offset(rect.row, rect.column), rows_.stride()};
+    return {static_cast<float*>(tensor) + offset(rect.row, rect.column) * width_, rows_.stride() * width_};
   }
   /// The rectangle where it lies if it is a block, or else loaded into `buffer` with no gaps.
   ConstBlock view(const void* tensor, const Rect& rect, float* buffer) const;
@@ -125,6 +126,7 @@ class Grid {
   Spread spread(const void* tensor, const Rect& rect, float* buffer) const;
 
   Type type() const { return type_; }
+  int width() const { return width_; }  ///< Of an element in a block, in floats.
   const Walk& rows() const { return rows_; }
   const Walk& columns() const { return columns_; }
   std::int64_t offset(std::int64_t row, std::int64_t column) const {
@@ -139,6 +141,7 @@ class Grid {
 
  private:
   Type type_;
+  int width_;
   Walk rows_;
   Walk columns_;
   const BlockKernels* kernels_;
@@ -146,6 +149,7 @@ class Grid {
 
 /// An operand of a problem as a Grid of the given dimensions, which its own divide.
 struct SlotGrid {
+  SlotGrid(int slot, const Grid& grid) : slot(slot), grid(grid) {}
   SlotGrid(const Problem& problem, int slot, const Dims& dims, const GridAxes& axes,
            InstructionSet set)
       : slot(slot), grid(problem.operands[slot].spec, dims, axes, set) {}

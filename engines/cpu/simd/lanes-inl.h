@@ -46,6 +46,13 @@ HWY_INLINE V minimum(V a, V b) {
   return hn::Or(at_most(a, b), hn::VecFromMask(hn::DFromV<V>(), hn::IsNaN(b)));
 }
 
+/// What x becomes in an integer type of this range, which is within 2^22 of 0. Adding and taking
+/// away a large number rounds it, and leaves no -0.
+HWY_INLINE Vector saturated(Vector x, Vector lowest, Vector highest) {
+  const Vector clamped = hn::Clamp(hn::IfThenZeroElse(hn::IsNaN(x), x), lowest, highest);
+  return clamped + splat(0x1.8p23F) - splat(0x1.8p23F);
+}
+
 /// Stores fewer lanes than the vector has, in halves: AVX2's masked store is slow on AMD.
 template <class Tag>
 HWY_INLINE void store_first(hn::Vec<Tag> values, Tag tag, hn::TFromD<Tag>* to, std::int64_t count) {

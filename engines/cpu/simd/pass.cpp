@@ -80,10 +80,21 @@ void shift_and_scale_pass(const PassCall& call) {
                [](auto input) KEIRIN_VECTOR_LAMBDA { return (input(0) - input(1)) * input(2); });
 }
 
+template <Function function, Form form>
+constexpr PassKernel pass_if_of_floats() {
+  constexpr bool of_integers = function == Function::trunc_div ||
+                               (function >= Function::shift_left && function <= Function::bit_xor);
+  if constexpr (of_integers || function == Function::convert) {
+    return nullptr;
+  } else {
+    return formula_pass<function, form>;
+  }
+}
+
 /// The kernels of the first functions, in their order.
 template <Form form, std::size_t... function>
 constexpr auto table_of(std::index_sequence<function...> /*functions*/) {
-  return std::array{&formula_pass<static_cast<Function>(function), form>...};
+  return std::array{pass_if_of_floats<static_cast<Function>(function), form>()...};
 }
 
 template <Form form, Function last>

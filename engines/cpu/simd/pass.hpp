@@ -14,11 +14,12 @@ struct PassCall {
   std::int64_t columns;
   float alpha;
   float beta;
+  const Formula* formula = nullptr;  ///< For the kernels of f64.
 };
 
 using PassKernel = void (*)(const PassCall& call);
 
-/// A formula's kernel, which takes its alpha and beta from the call.
+/// A formula's kernel in f32, which takes its alpha and beta from the call.
 PassKernel formula_kernel(const Formula& formula, InstructionSet set);
 
 /// The steps that usually follow a convolution or a matmul, in one pass: the first input, times

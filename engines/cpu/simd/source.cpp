@@ -29,9 +29,9 @@ std::int64_t within_group(const Walk& walk, std::int64_t index, std::int64_t cou
 
 }  // namespace
 
-Source::Source(const Problem& problem, int slot, const GridAxes& axes, InstructionSet set)
+Source::Source(const Problem& problem, int slot, const GridAxes& axes, InstructionSet set, Lanes lanes)
     : slot_(slot),
-      values_(problem.operands[slot].spec, axes, set),
+      values_(as_lanes(problem.operands[slot].spec, lanes), axes, set),
       scale_(companion(problem, slot, Role::x_scale, Role::w_scale, axes, set)),
       zero_point_(companion(problem, slot, Role::x_zero_point, Role::w_zero_point, axes, set)),
       dequantize_(dequantize_kernel(zero_point_.has_value(), scale_.has_value(), set)) {}

@@ -1,7 +1,7 @@
 // An input of a problem as a Grid, dequantised as it is loaded.
 #pragma once
 
-#include "engines/cpu/simd/pass.hpp"
+#include "engines/cpu/simd/typed_pass.hpp"
 
 namespace keirin::engines {
 
@@ -10,7 +10,9 @@ class Source {
   /// Applies whichever of the role's scale and zero point the problem has.
   Source(const Problem& problem, Role role, const GridAxes& axes, InstructionSet set)
       : Source(problem, problem.slot(role), axes, set) {}
-  Source(const Problem& problem, int slot, const GridAxes& axes, InstructionSet set);
+  /// Only one that is not quantised can be loaded into other lanes than f32.
+  Source(const Problem& problem, int slot, const GridAxes& axes, InstructionSet set,
+         Lanes lanes = Lanes::f32);
 
   void load(const Arguments& arguments, const Rect& rect, Block block) const;
   /// The rectangle where it lies if it needs no work, or else loaded into `buffer` with no gaps.

@@ -109,7 +109,7 @@ Matrix matrix_of(const Problem& problem, const Stack& stack, const Axis& batch,
 std::vector<int> read_epilogue(const Problem& problem, Gemm& gemm) {
   std::vector<int> addends;
   Value chain = {Value::Source::anchor};
-  for (const auto& [formula, arguments] : problem.epilogue) {
+  for (const auto& [formula, arguments, type] : problem.epilogue) {
     const auto& [function, alpha, beta, form] = formula;
     const bool is_swapped = function == Function::add && arguments[1] == chain;
     const Value& other = arguments[is_swapped ? 0 : 1];

@@ -36,6 +36,10 @@ class Attending {
     if (type_ != f16 && type_ != bf16)
       refuse(fmt::format("needs f16 or bf16, got {}", name_of(type_)));
     if (problem_.has(Role::key_length)) refuse("cannot limit the keys by key_length");
+    if (attention.undefined == UndefinedSoftmax::zero ||
+        (attention.undefined == UndefinedSoftmax::nan && problem_.has(Role::mask))) {
+      refuse("cannot choose what a query gives whose softmax is not defined");
+    }
     scale_ = graph.scalar(attention.scale, rank);
   }
 

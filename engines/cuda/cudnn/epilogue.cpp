@@ -46,29 +46,25 @@ Id apply(Lowering& graph, const Formula& formula, const std::vector<Id>& argumen
   const auto with_alpha = [&](cudnnPointwiseMode_t mode, Attribute::Name name) {
     return graph.pointwise(mode, arguments, {real(name, formula.alpha)});
   };
-  switch (function) {
-    case Function::relu:
-      return with_alpha(CUDNN_POINTWISE_RELU_FWD, CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE);
-    case Function::elu:
-      return with_alpha(CUDNN_POINTWISE_ELU_FWD, CUDNN_ATTR_POINTWISE_ELU_ALPHA);
-    case Function::swish:
-      return with_alpha(CUDNN_POINTWISE_SWISH_FWD, CUDNN_ATTR_POINTWISE_SWISH_BETA);
-    case Function::linear:
-      return scaled_and_shifted(graph, x, alpha, beta);
-    case Function::clip:
-    case Function::clip_open:
-      return clipped(graph, x, alpha, beta);
-    case Function::hardsigmoid:
-    case Function::hardswish: {
-      const Id gate = clipped(graph, scaled_and_shifted(graph, x, alpha, beta), 0, 1);
-      return function == Function::hardswish ? graph.pointwise(CUDNN_POINTWISE_MUL, {x, gate})
-                                             : gate;
-    }
-    default:
-      if (!plain_modes().contains(function))
-        refuse(fmt::format("cannot fuse {}", name_of(function)));
-      return graph.pointwise(plain_modes().at(function), arguments);
+  if (function == Function::relu) {
+    return with_alpha(CUDNN_POINTWISE_RELU_FWD, CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP_SLOPE);
   }
+  if (function == Function::elu) {
+    return with_alpha(CUDNN_POINTWISE_ELU_FWD, CUDNN_ATTR_POINTWISE_ELU_ALPHA);
+  }
+  if (function == Function::swish) {
+    return with_alpha(CUDNN_POINTWISE_SWISH_FWD, CUDNN_ATTR_POINTWISE_SWISH_BETA);
+  }
+  if (function == Function::linear) return scaled_and_shifted(graph, x, alpha, beta);
+  if (function == Function::clip || function == Function::clip_open) {
+    return clipped(graph, x, alpha, beta);
+  }
+  if (function == Function::hardsigmoid || function == Function::hardswish) {
+    const Id gate = clipped(graph, scaled_and_shifted(graph, x, alpha, beta), 0, 1);
+    return function == Function::hardswish ? graph.pointwise(CUDNN_POINTWISE_MUL, {x, gate}) : gate;
+  }
+  if (!plain_modes().contains(function)) refuse(fmt::format("cannot fuse {}", name_of(function)));
+  return graph.pointwise(plain_modes().at(function), arguments);
 }
 
 Id extra(Lowering& graph, int slot, const Layout& layout) {

@@ -23,6 +23,24 @@ struct Family {
   int priority = bandwidth_priority;
 };
 
+/// A boolean mask is read as bytes.
+Need fit_vectors() {
+  const auto first_misfit = [](const Problem& problem) {
+    return std::ranges::find_if(problem.operands, [](const Operand& operand) {
+      const Type type = operand.spec.type;
+      return type == boolean ? operand.role != Role::mask : bits_of(type) < 8 || bits_of(type) > 32;
+    });
+  };
+  return {"numbers of 8 to 32 bits",
+          [=](const Request& request) {
+            return first_misfit(request.problem) == request.problem.operands.end();
+          },
+          [=](const Request& request) {
+            const Operand& operand = *first_misfit(request.problem);
+            return std::string(name_of(operand.spec.type)) + " for " + std::string(name_of(operand.role));
+          }};
+}
+
 Engine engine_of(const Family& family) {
   const auto configs =
       [fill = family.schedule](const Request& request) -> Result<std::vector<Config>> {
@@ -38,6 +56,7 @@ Engine engine_of(const Family& family) {
           .device = "cuda",
           .ops = family.ops,
           .in_place = family.in_place,
+          .typed_steps = family.schedule == schedule_pointwise,
           .needs = family.needs,
           .priority = {{.priority = family.priority}},
           .configs = configs,
@@ -50,8 +69,8 @@ Engine engine_of(const Family& family) {
 
 std::vector<Engine> kernel_engines() {
   using enum Role;
-  const std::vector<Need> vectors = {needs::types({f32, bf16, f16, f8_e5m2, f8_e4m3, s32, s8, u8})};
-  const std::vector<Need> bare = {needs::unquantized(), needs::no_epilogue(), vectors.front()};
+  const std::vector<Need> vectors = {fit_vectors(), needs::single_precision()};
+  const std::vector<Need> bare = {needs::unquantized(), needs::no_epilogue(), vectors[0], vectors[1]};
   const std::vector<Family> families = {
       {"pointwise", {OpKind::pointwise}, schedule_pointwise, {}, {x, extra}},
       {"concat", {OpKind::concat}, schedule_concat},

@@ -10,7 +10,7 @@ bool fits(const Expression& expression) {
 }
 
 template <class Steps>
-Steps chain_of(const Expression& expression, const Space& space, bool in_f32) {
+Steps chain_of(const Expression& expression, const Space& space) {
   if (!fits<Steps>(expression))
     throw Error(ErrorCode::unsupported, "needs an epilogue with fewer operands");
   Steps chain;
@@ -25,12 +25,13 @@ Steps chain_of(const Expression& expression, const Space& space, bool in_f32) {
     chain.steps[receiver].keeps_incoming = true;
     return {kept, static_cast<std::uint8_t>(receiver)};
   };
-  for (const auto& [formula, arguments] : expression.steps) {
+  for (const auto& [formula, arguments, type] : expression.steps) {
     auto& step = chain.steps[chain.step_count];
     step.curve.function = formula.function;
     step.curve.form = formula.form;
-    step.curve.alpha = in_f32 ? static_cast<float>(formula.alpha) : formula.alpha;
-    step.curve.beta = in_f32 ? static_cast<float>(formula.beta) : formula.beta;
+    step.curve.type = type;
+    step.curve.alpha = type == f32 ? static_cast<float>(formula.alpha) : formula.alpha;
+    step.curve.beta = type == f32 ? static_cast<float>(formula.beta) : formula.beta;
     step.arity = arity_of(formula.function);
     std::transform(arguments.begin(), arguments.begin() + step.arity, step.arguments.begin(),
                    argument_for);
@@ -84,14 +85,16 @@ Tensors Expression::tensors_after(Tensors first) const {
   return first;
 }
 
-bool Expression::fits_vectors() const { return fits<VectorChain>(*this); }
-
-VectorChain Expression::vector_chain(const Space& space) const {
-  return chain_of<VectorChain>(*this, space, true);
+bool Expression::fits_vectors() const {
+  return fits<VectorChain>(*this) && std::ranges::none_of(steps, &EpilogueStep::is_typed);
 }
 
-ScalarMap::Steps Expression::scalar_chain(const Space& space, bool in_f32) const {
-  return chain_of<ScalarMap::Steps>(*this, space, in_f32);
+VectorChain Expression::vector_chain(const Space& space) const {
+  return chain_of<VectorChain>(*this, space);
+}
+
+ScalarMap::Steps Expression::scalar_chain(const Space& space) const {
+  return chain_of<ScalarMap::Steps>(*this, space);
 }
 
 }  // namespace keirin::cuda_plugin::kernels

@@ -26,7 +26,7 @@ struct Expression {
   Tensors tensors_after(Tensors first) const;
   bool fits_vectors() const;
   VectorChain vector_chain(const Space& space) const;
-  ScalarMap::Steps scalar_chain(const Space& space, bool in_f32) const;
+  ScalarMap::Steps scalar_chain(const Space& space) const;
   Output output(const Space& space, const Strided& result) const {
     return {vector_chain(space), space.view(result)};
   }

@@ -37,8 +37,6 @@ void schedule_map(Schedule& schedule, const Dims& dims, Expression expression, S
   const bool is_copy = expression.steps.empty() && x.type == result.type;
   if (is_copy) x.type = result.type = carrier_of(x.type);
   Tensors tensors = expression.tensors_after({result});
-  const bool in_f32 =
-      std::ranges::all_of(tensors, [](const Strided& one) { return bits_of(one.type) <= 32; });
   const bool in_vectors =
       std::ranges::all_of(tensors, &Strided::suits_vectors) && expression.fits_vectors();
   tensors.push_back(lookup.indices);
@@ -51,7 +49,7 @@ void schedule_map(Schedule& schedule, const Dims& dims, Expression expression, S
 
   if (!in_vectors) {
     ScalarMap body{space.elements(), source_of(space, x, lookup),
-                   expression.scalar_chain(space, in_f32), space.view(result), in_f32};
+                   expression.scalar_chain(space), space.view(result)};
     if (bits_of(result.type) < 8) {
       body.parity = 0;
       schedule.add_threads(body, body.elements);
@@ -80,6 +78,7 @@ void schedule_pointwise(Schedule& schedule, const Problem& problem) {
   Expression value{operand(problem, Role::x)};
   value.then_with(Function::sub, operand_over(problem, Role::x_zero_point, dims));
   value.then_with(Function::mul, operand_over(problem, Role::x_scale, dims));
+  for (EpilogueStep& step : value.steps) step.type = problem.anchor_type();
   schedule_map(schedule, dims, value.then_epilogue(problem), operand(problem, Role::result));
 }
 

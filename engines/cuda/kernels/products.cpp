@@ -111,6 +111,12 @@ Scoring scoring_of(const Problem& problem, const Attention& attention) {
       attention.causal,    Space{dims, {0, head_axis}}.view(operand(problem, Role::key_length))};
 }
 
+void set_mask(Scoring& scoring, const View& mask) {
+  scoring.mask = mask;
+  scoring.mask_is_boolean = mask.type == boolean;
+  if (scoring.mask_is_boolean) scoring.mask.type = u8;
+}
+
 }  // namespace
 
 void schedule_matmul(Schedule& schedule, const Problem& problem) {
@@ -160,7 +166,7 @@ void schedule_attention(Schedule& schedule, const Problem& problem) {
   Scoring scoring = scoring_of(problem, problem.as<Attention>());
   scoring.query = along_sequence(Role::query);
   scoring.key = heads_of(problem, Role::key).with_runs_along(last_axis);
-  scoring.mask = along_sequence(Role::mask);
+  set_mask(scoring, along_sequence(Role::mask));
   const Heads result = heads_of(problem, Role::result);
   const std::int64_t columns = result.dims[last_axis];
   const int width = team_size(columns);
@@ -171,7 +177,8 @@ void schedule_attention(Schedule& schedule, const Problem& problem) {
               {ceil_div(scoring.queries, lanes)},
               along_sequence(Role::value),
               along_sequence(Role::log_sum_exp),
-              epilogue_of(problem).output(result.space(sequence_axis), result.tensor)};
+              epilogue_of(problem).output(result.space(sequence_axis), result.tensor),
+              problem.as<Attention>().undefined};
   body.value.packed = false;  // A run stops at the last valid key.
   schedule.add(body, extent_of(result.dims, {0, head_axis}) * body.query_tiles.size *
                          body.column_tiles.size);
@@ -190,7 +197,7 @@ void schedule_attention_gradient(Schedule& schedule, const Problem& problem) {
   };
   scoring.query = of_query(Role::query);
   scoring.key = of_key(Role::key);
-  scoring.mask = pairs.view(operand(problem, Role::mask));
+  set_mask(scoring, pairs.view(operand(problem, Role::mask)));
   const Strided probabilities = schedule.reserve(pairs.dims, pairs.order);
   const Strided gradients = schedule.reserve(pairs.dims, pairs.order);
   schedule.add_threads(ScoreGradients{pairs.elements(),
@@ -208,7 +215,7 @@ void schedule_attention_gradient(Schedule& schedule, const Problem& problem) {
 
   Product dquery(dims, operand(problem, Role::result), summed_along(gradients, last_axis),
                  summed_along(heads_of(problem, Role::key).tensor, sequence_axis), scoring.keys);
-  dquery.body.skips_zeros = true;  // Keys beyond the valid ones may hold anything.
+  dquery.body.skips_zeros = true;  // A hidden key may hold anything.
   dquery.add_to(schedule);
   const auto sum_over_queries = [&](Role output, const Strided& weights, Role rows) {
     if (!problem.has(output) || problem[output].elements() == 0) return;
@@ -222,6 +229,7 @@ void schedule_attention_gradient(Schedule& schedule, const Problem& problem) {
                             .a_extent = group,
                             .a_stride = weights.strides[head_axis],
                             .b_stride = b.strides[head_axis]};
+    product.body.skips_zeros = true;
     product.add_to(schedule);
   };
   sum_over_queries(Role::dkey, gradients, Role::query);

@@ -9,18 +9,7 @@ import numpy as np
 
 import keirin as kr
 
-from .values import (
-    DTYPES,
-    FLOATS,
-    WIDE_INTEGERS,
-    Array,
-    Ints,
-    Value,
-    axis_in,
-    dims_of,
-    type_of,
-    with_size,
-)
+from .values import DTYPES, FLOATS, Array, Ints, Value, axis_in, dims_of, type_of, with_size
 
 # NumPy does the arithmetic on known arrays of up to this many elements: shapes, positions and
 # scalars. Larger ones go into the graph, where the planner folds them and plans share the result.
@@ -69,10 +58,8 @@ class Builder:
     def __init__(self, constants: Constants) -> None:
         self.graph = kr.Graph()
         self._constants = constants
-        # Both are keyed by the id of the pair's first member, which they keep alive.
+        # By the id of the array, which it keeps alive.
         self._tensors: dict[int, tuple[Array, kr.Tensor]] = {}
-        self._unstored: dict[int, tuple[kr.Tensor, kr.Tensor]] = {}
-        self._booleans: set[int] = set()  # Some of the keys of `_unstored`.
 
     def tensor(self, value: Value) -> kr.Tensor:
         if not isinstance(value, np.ndarray):
@@ -90,57 +77,24 @@ class Builder:
     # Arithmetic ----------------------------------------------------------------------------------
 
     def apply(self, function: kr.Function, *arguments: Value | float) -> kr.Tensor:
-        """A pointwise function. Its result is a float: f64 for wide integers, to stay exact."""
-        if len(arguments) == 1 and isinstance(x := arguments[0], kr.Tensor) and x.type in FLOATS:
-            return kr.pointwise(function, x)
-        types = {type_of(each) for each in arguments if not isinstance(each, (int, float))}
-        is_wide = not types.isdisjoint(WIDE_INTEGERS) and types.isdisjoint(FLOATS)
-        return kr.pointwise(function, *[self._argument(each, is_wide) for each in arguments])
+        """A pointwise function. A number takes the type of the last value among the arguments."""
+        values = [each for each in arguments if not isinstance(each, (int, float))]
+        like = type_of(values[-1])
+        return kr.pointwise(function, *[self._argument(each, like) for each in arguments])
 
-    def _argument(self, argument: Value | float, is_wide: bool) -> kr.Tensor:
-        if isinstance(argument, (int, float)):
-            is_whole = is_wide and isinstance(argument, int)
-            return self.tensor(np.array(argument, np.int64 if is_whole else np.float32))
-        stored = self.tensor(argument)
-        unstored = self.unstored(stored)
-        if not is_wide or unstored.type is kr.f64:
-            return unstored
-        return kr.convert(stored, kr.s64) if stored.type is kr.s32 else stored
+    def _argument(self, argument: Value | float, like: kr.Type) -> kr.Tensor:
+        if not isinstance(argument, (int, float)):
+            return self.tensor(argument)
+        is_whole = isinstance(argument, int) and like not in FLOATS and like is not kr.boolean
+        keeps_type = is_whole or like is kr.f64
+        return self.tensor(np.array(argument, DTYPES[like] if keeps_type else np.float32))
 
     def store(self, x: kr.Tensor, type_: kr.Type) -> kr.Tensor:
-        """Gives a result the type that ONNX says it has. For an integer type, it must fit."""
+        """Gives a result the type that ONNX says it has. Integers wrap, and floats are truncated."""
         if x.type is type_:
             return x
-        stored = kr.convert(x, type_)
-        if type_ not in FLOATS:
-            self._unstored[id(stored)] = stored, x
-        return stored
-
-    def unstored(self, x: kr.Tensor) -> kr.Tensor:
-        """The same values from before `store`, since a conversion would end a fused chain."""
-        return self._unstored.get(id(x), (x, x))[1]
-
-    def boolean(self, x: kr.Tensor) -> kr.Tensor:
-        """Stores ones and zeros."""
-        stored = self.store(x, kr.u8)
-        self._booleans.add(id(stored))
-        return stored
-
-    def is_boolean(self, x: kr.Tensor) -> bool:
-        """Whether x is known to hold only ones and zeros."""
-        return id(x) in self._booleans
-
-    def wrap(self, x: kr.Tensor, type_: kr.Type) -> kr.Tensor:
-        """As `store`, but 8-bit integers wrap around."""
-        if type_ in (kr.s8, kr.u8):
-            lowest = np.iinfo(DTYPES[type_]).min
-            laps = self.apply(kr.Function.floor, kr.linear(x, 1 / 256, -lowest / 256))
-            x = x - kr.linear(laps, 256)
-        return self.store(x, type_)
-
-    def truncate(self, x: kr.Tensor) -> kr.Tensor:
-        whole = self.apply(kr.Function.floor, self.apply(kr.Function.abs, x))
-        return kr.select(self.apply(kr.Function.lt, x, 0), kr.linear(whole, -1), whole)
+        truncates = x.type in FLOATS and type_ not in FLOATS and type_ is not kr.boolean
+        return kr.convert(kr.pointwise(kr.Function.trunc, x) if truncates else x, type_)
 
     # Rearranging ---------------------------------------------------------------------------------
 

@@ -99,10 +99,7 @@ class Model:
         arrays = _dense_arrays(inputs)
         planned = self._planned(arrays)
         results = planned.plan(arrays)
-        return {
-            port.name: results[name].view(port.dtype)
-            for port, name in zip(self.outputs, planned.output_names)
-        }
+        return {port.name: results[name] for port, name in zip(self.outputs, planned.output_names)}
 
     def plan(self, inputs: Inputs) -> kr.Plan:
         """The plan that a call with these inputs runs."""

@@ -24,13 +24,12 @@ ONNX_TYPES: dict[int, kr.Type] = {
     TensorProto.INT64: kr.s64,
     TensorProto.INT32: kr.s32,
     TensorProto.INT8: kr.s8,
-    TensorProto.BOOL: kr.u8,
+    TensorProto.BOOL: kr.boolean,
     TensorProto.UINT8: kr.u8,
 }
 TYPES = {helper.tensor_dtype_to_np_dtype(code): type_ for code, type_ in ONNX_TYPES.items()}
 DTYPES = {type_: dtype for dtype, type_ in TYPES.items()}
 FLOATS = (kr.f32, kr.f16, kr.bf16, kr.f64)
-WIDE_INTEGERS = (kr.s64, kr.s32)
 
 
 def dims_of(value: Value) -> tuple[int, ...]:

@@ -9,8 +9,6 @@ namespace keirin::detail {
 namespace {
 
 constexpr int attention_rank = 4;
-/// In f32, a score that is added to this or less is lost, just as if it had been replaced.
-constexpr double absorbing_fill = -1e30;
 /// Of a mask that is scaled, or a sum of masks. It is stored, so a narrower type would round it.
 constexpr Type mask_type = f32;
 
@@ -20,6 +18,8 @@ struct Scores {
   double scale = 1;
   Term mask = {};
   Dims masked_dims = {};  ///< Of the scores, where the mask met them.
+  /// What a selection put in the place of hidden scores, after any scaling. It must hide in a mask.
+  double fill = -std::numeric_limits<double>::infinity();
 };
 
 /// Whether it reshapes only the axes before the last two.
@@ -51,18 +51,20 @@ std::optional<Scores> scores_under_mask(Term term, Term unmasked, int depth) {
 std::optional<Scores> selected_scores(Term term, int depth) {
   const int fill_at = term[1].scalar() ? 1 : 2;
   const Term fill = unbroadcast(term[fill_at]);
-  if (!(fill.scalar().value_or(0) <= absorbing_fill)) return std::nullopt;
+  if (!(fill.scalar().value_or(0) <= hiding_mask)) return std::nullopt;
   std::optional<Scores> scores = scores_under_mask(term, term[3 - fill_at], depth);
   if (!scores) return std::nullopt;
-  const Term zero_or_mask = scores->mask ? scores->mask : computed({Function::ne}, {fill, fill});
+  const Term zero_or_mask =
+      scores->mask ? scores->mask : computed({Function::ne}, {fill, fill}, boolean);
   std::vector<Term> arguments = {unbroadcast(term[0]), zero_or_mask, zero_or_mask};
   arguments[fill_at] = fill;
-  scores->mask = computed({Function::select}, arguments);
+  scores->mask = computed({Function::select}, arguments, mask_type);
+  scores->fill = std::max(scores->fill, *fill.scalar());
   return scores;
 }
 
 std::optional<Scores> scores_of(Term term, int depth) {
-  if (depth == 0 || !term.is_private()) return std::nullopt;
+  if (depth == 0 || !term.is_private() || is_integer(term.type())) return std::nullopt;
   if (term.as<Matmul>()) return Scores{term};
   if (regroups_batch(term)) return scores_of(term[0], depth - 1);
   if (term.as(Function::select)) return selected_scores(term, depth);
@@ -70,6 +72,7 @@ std::optional<Scores> scores_of(Term term, int depth) {
     std::optional<Scores> scores = scores_of(step.x, depth - 1);
     if (!scores || !(step.factor > 0)) return std::nullopt;
     scores->scale *= step.factor;
+    scores->fill *= step.factor;
     if (scores->mask && step.factor != 1) {
       scores->mask = computed({Function::linear, step.factor}, {scores->mask}, mask_type);
     }
@@ -78,7 +81,8 @@ std::optional<Scores> scores_of(Term term, int depth) {
   for (const auto& [unmasked, mask] : term.either_way(Function::add)) {
     std::optional<Scores> scores = scores_under_mask(term, unmasked, depth);
     if (!scores) continue;
-    const Term added = unbroadcast(mask);
+    Term added = unbroadcast(mask);
+    if (added.type() == boolean) added = converted(added, mask_type);  // It is a number here.
     scores->mask =
         scores->mask ? computed({Function::add}, {scores->mask, added}, mask_type) : added;
     return scores;
@@ -95,16 +99,6 @@ Term under_nan_guard(Term term) {
                       condition.is_private() && term[1].scalar() == 0;
   constexpr int guard_readers = 3;  // The comparison twice, and the selection.
   return guards && p.readers() == guard_readers && p.dims() == term.dims() ? p : Term();
-}
-
-/// Attention gives zeros for a row that is all -inf, where a plain softmax gives NaN. This makes
-/// such a row of the mask NaN, once for all the layers that share it.
-Term with_blind_rows_poisoned(Term mask) {
-  Dims rows = mask.dims();
-  rows[attention_rank - 1] = 1;
-  const Term peak = make_term(Reduce{ReduceMode::max, {attention_rank - 1}}, {{Role::x, mask}},
-                              mask.type(), rows);
-  return mask + scaled(broadcast_to(peak, mask.dims()), 0);
 }
 
 /// The batch dimensions of `batched`, followed by the rows and columns of `matrices`.
@@ -132,7 +126,7 @@ LinearStep without_scale(Term term) {
   return is_scaled ? step : LinearStep{term};
 }
 
-Term attention_of(Term term, Scores scores, bool blind_rows_are_zero) {
+Term attention_of(Term term, Scores scores, UndefinedSoftmax undefined) {
   const LinearStep query = without_scale(scores.product[Role::x]);
   const LinearStep key = without_scale(scores.product[Role::w]);
   const Term value = term[Role::w];
@@ -152,10 +146,7 @@ Term attention_of(Term term, Scores scores, bool blind_rows_are_zero) {
     const bool is_shared = mask.rank() == 2 || mask.dims()[0] == 1;
     mask = reshaped(mask, with_batch(is_shared ? Dims{1, 1, 1, 1} : batch, mask.dims()));
   }
-  if (mask && !blind_rows_are_zero && !is_integer(mask.type())) {
-    mask = with_blind_rows_poisoned(mask);
-  }
-  const Term y = make_term(Attention{scale},
+  const Term y = make_term(Attention{.scale = scale, .undefined = undefined},
                            {{Role::query, by_heads(query.x, scores.product)},
                             {Role::key, by_heads(transposed_matrices(key.x), scores.product)},
                             {Role::value, by_heads(value, term)},
@@ -193,8 +184,11 @@ Term find_attention(Term term) {
     return {};
   }
   const std::optional<Scores> scores = scores_of(weights[0]);
-  if (!scores || scores->masked_dims.size() > attention_rank) return {};
-  return attention_of(term, *scores, guarded || softmax->form == SoftmaxForm::inf_as_zero);
+  if (!scores || scores->masked_dims.size() > attention_rank || !(scores->fill <= hiding_mask)) return {};
+  if (guarded) return attention_of(term, *scores, UndefinedSoftmax::zero);
+  const bool is_plain = softmax->form == SoftmaxForm::plain;
+  return attention_of(term, *scores,
+                      is_plain ? UndefinedSoftmax::nan : UndefinedSoftmax::zero_if_unseen);
 }
 
 Term share_key_heads(Term term) {

@@ -14,7 +14,7 @@ Term under(ReduceMode mode, Term term) {
 /// x, if the term is x less its own reduction over these axes.
 Term uncentred(Term term, ReduceMode mode, const Dims& axes) {
   const Term x = term.under(Function::sub);
-  return x && under(mode, term[1]) == x && term[1].as<Reduce>()->axes == axes ? x : Term();
+  return x && !is_integer(x.type()) && under(mode, term[1]) == x && term[1].as<Reduce>()->axes == axes ? x : Term();
 }
 
 /// x, if the term is x to this power and has no other reader.
@@ -103,12 +103,9 @@ Term absorb_into_norm(Term term) {
         values.dims() != parameter_dims(norm)) {
       continue;
     }
-    const Term scale = norm[Role::scale];
-    const Term shift = norm[Role::shift];
-    if ((scale && !scale.is_constant()) || (shift && !shift.is_constant())) continue;
-    if (!scales) return norm.with({{Role::shift, shift ? shift + values : values}});
-    return norm.with({{Role::scale, scale ? scale * values : values},
-                      {Role::shift, shift ? shift * values : shift}});
+    // Joining a scale or a shift that it has already would change the order of the arithmetic.
+    if (norm[Role::shift] || (scales && norm[Role::scale])) continue;
+    return norm.with({{scales ? Role::scale : Role::shift, values}});
   }
   return {};
 }
@@ -136,7 +133,7 @@ Term find_softmax(Term term) {
   if (!powers.as(Function::exp) || under(ReduceMode::sum, term[1]) != powers) return {};
   const Dims axes = term[1].as<Reduce>()->axes;
   const Term x = uncentred(powers[0], ReduceMode::max, axes);
-  if (!x || axes.size() != 1 || powers.readers() != 2 || !term[1].is_private()) return {};
+  if (!x || x.type() != term.type() || axes.size() != 1 || powers.readers() != 2 || !term[1].is_private()) return {};
   return make_term(Softmax{static_cast<int>(axes[0])}, {{Role::x, x}}, term.type(), x.dims());
 }
 

@@ -31,6 +31,23 @@ std::optional<Polynomial> power_of(const Polynomial& a, std::optional<double> ex
   return exponent == 3 ? product_of(a, product_of(a, a)) : std::nullopt;
 }
 
+LinearStep any_linear_step(Term term) {
+  if (const Formula* linear = term.as(Function::linear)) {
+    return {term[0], linear->alpha, linear->beta};
+  }
+  for (const int position : {1, 0}) {
+    const Term x = term[1 - position];
+    const std::optional<double> scalar = term[position].scalar();
+    if (!scalar || x.dims() != term.dims()) continue;
+    if (term.as(Function::add)) return {x, 1, *scalar};
+    if (term.as(Function::mul)) return {x, *scalar};
+    if (term.as(Function::div) && position == 1) return {x, 1 / *scalar};
+    if (!term.as(Function::sub)) break;
+    return position == 1 ? LinearStep{x, 1, -*scalar} : LinearStep{x, -1, *scalar};
+  }
+  return {term};
+}
+
 bool only_widens(Term term) {
   const Type from = term[0].type();
   return term.as<Dequantize>() ||
@@ -60,27 +77,22 @@ Term repeat_view(Term view, Term term) {
 }  // namespace
 
 LinearStep linear_step(Term term) {
-  if (const Formula* linear = term.as(Function::linear)) {
-    return {term[0], linear->alpha, linear->beta};
-  }
-  for (const int position : {1, 0}) {
-    const Term x = term[1 - position];
-    const std::optional<double> scalar = term[position].scalar();
-    if (!scalar || x.dims() != term.dims()) continue;
-    if (term.as(Function::add)) return {x, 1, *scalar};
-    if (term.as(Function::mul)) return {x, *scalar};
-    if (term.as(Function::div) && position == 1) return {x, 1 / *scalar};
-    if (!term.as(Function::sub)) break;
-    return position == 1 ? LinearStep{x, 1, -*scalar} : LinearStep{x, -1, *scalar};
-  }
-  return {term};
+  const LinearStep step = is_integer(term.type()) ? LinearStep{term} : any_linear_step(term);
+  // Beyond these, a constant may be there to overflow, to underflow or to swallow its partner. An
+  // offset may be as small as it likes, as a norm's epsilon is.
+  constexpr double largest = 0x1p16;
+  const double factor = std::abs(step.factor);
+  const bool is_ordinary =
+      factor >= 1 / largest && factor <= largest && std::abs(step.offset) <= largest;
+  return is_ordinary ? step : LinearStep{term};
 }
 
 LinearStep linear_chain(Term term) {
   LinearStep chain{term};
   for (int depth = 0; depth < max_pattern_depth && chain.x.is_private(); ++depth) {
     const LinearStep step = linear_step(chain.x);
-    if (step.x == chain.x) break;
+    // Adding and then subtracting is a way to round.
+    if (step.x == chain.x || (chain.offset != 0 && step.offset != 0)) break;
     chain = {step.x, chain.factor * step.factor, chain.offset + chain.factor * step.offset};
   }
   return chain;
@@ -88,12 +100,13 @@ LinearStep linear_chain(Term term) {
 
 std::optional<Polynomial> polynomial_in(Term x, Term term, int depth) {
   if (term == x) return Polynomial{0, 1};
-  if (depth == 0 || !term.as<Formula>()) return std::nullopt;
+  if (depth == 0 || !term.as<Formula>() || is_integer(term.type())) return std::nullopt;
   const LinearStep step = linear_step(term);
+  if (step.offset != 0) return std::nullopt;
   const std::optional<Polynomial> a =
       polynomial_in(x, step.x != term ? step.x : term[0], depth - 1);
   if (!a) return std::nullopt;
-  if (step.x != term) return sum_of({step.offset}, *a, step.factor);
+  if (step.x != term) return sum_of({}, *a, step.factor);
   if (term.as(Function::square)) return power_of(*a, 2);
   if (term.as(Function::power)) return power_of(*a, term[1].scalar());
   if (const Formula* pow = term.as(Function::pow)) {
@@ -106,36 +119,18 @@ std::optional<Polynomial> polynomial_in(Term x, Term term, int depth) {
 
 bool is_polynomial(Term term, Term x, const Polynomial& wanted) {
   const std::optional<Polynomial> found = polynomial_in(x, term);
-  // A coefficient may be the product of a few rounded constants.
-  const double tolerance = 2 * epsilon_of(term.type());
   return found && std::ranges::equal(*found, wanted, [&](double a, double b) {
-           return std::abs(a - b) <= tolerance * std::abs(b);
+           return is_nearly(a, b, term.type());
          });
+}
+
+bool is_nearly(double found, double wanted, Type type) {
+  return std::abs(found - wanted) <= 2 * epsilon_of(type) * std::abs(wanted);
 }
 
 bool is_contraction(Term term) {
   const auto* operation = std::get_if<Operation>(term.kind());
   return operation != nullptr && is_contraction(static_cast<OpKind>(operation->index()));
-}
-
-Term contraction_under_bias(Term term) {
-  if (!term.is_private() || term.is_constant()) return {};
-  if (is_contraction(term)) return term;
-  for (const auto& [sums, bias] : term.either_way(Function::add)) {
-    if (is_contraction(sums) && sums.is_private() && is_per_channel(bias, sums)) return sums;
-  }
-  return {};
-}
-
-int channel_axis(Term contraction) { return contraction.as<Matmul>() ? contraction.rank() - 1 : 1; }
-
-bool is_per_channel(Term values, Term contraction) {
-  if (!values.is_constant() || !contraction) return false;
-  const int axis = channel_axis(contraction);
-  Dims dims = Dims::filled(contraction.rank(), 1);
-  if (values.dims() == dims) return true;
-  dims[axis] = contraction.dims()[axis];
-  return values.dims() == dims;
 }
 
 Quantized stored_form(Term term) {

@@ -15,10 +15,16 @@ struct LinearStep {
   double offset = 0;
 };
 
-/// A linear formula, or arithmetic with a scalar. Anything else is itself, times 1.
+/// A linear formula, or arithmetic on floats with a scalar, whose constants are of ordinary size.
+/// Anything else is itself, times 1. It rounds otherwise than the term does, so it serves only to
+/// find an operation that the graph spells out.
 LinearStep linear_step(Term term);
 /// The same through all the steps that have no other readers, starting with the term's own.
+/// Only one of them may have an offset.
 LinearStep linear_chain(Term term);
+
+/// Whether a product of a few constants of this type is as near to `wanted` as they can make it.
+bool is_nearly(double found, double wanted, Type type);
 
 /// Coefficients, from the constant one to that of the cube.
 using Polynomial = std::array<double, 4>;
@@ -28,13 +34,6 @@ bool is_polynomial(Term term, Term x, const Polynomial& wanted);
 
 /// Whether it is a convolution, a transposed one or a matmul.
 bool is_contraction(Term term);
-/// The contraction under the bias that this term adds, or else the term, if it is one. None if
-/// something else reads either.
-Term contraction_under_bias(Term term);
-/// The axis of a contraction's result that runs over its weights' outputs.
-int channel_axis(Term contraction);
-/// Whether `values` are constant, and vary only along that axis.
-bool is_per_channel(Term values, Term contraction);
 
 /// Stored values, with the scale and zero point that they have, if any.
 struct Quantized {

@@ -7,6 +7,12 @@
 
 namespace keirin::cuda_plugin::kernels {
 
+/// Whether a key with this score is hidden from a query whose largest score is `peak`.
+template <class Real>
+KEIRIN_DEVICE bool is_hidden(Real score, Real peak) {
+  return score == -HUGE_VALF || (score <= hiding_mask && !(peak <= hiding_mask));
+}
+
 /// What a query sees, and how it scores that.
 struct Scoring {
   std::int64_t queries;
@@ -18,6 +24,14 @@ struct Scoring {
   View query = {};
   View key = {};
   View mask = {};
+  bool mask_is_boolean = false;  ///< Then its view has bytes.
+
+  /// The score of a pair, from its scaled product and its entry of the mask.
+  template <class Real>
+  KEIRIN_DEVICE Real masked(Real product, Real entry) const {
+    if (mask_is_boolean) return entry != 0 ? product : -HUGE_VALF;
+    return entry <= hiding_mask ? entry : product + entry;
+  }
 
   KEIRIN_DEVICE std::int64_t valid_keys(std::int64_t head) const {
     if (!key_length.present()) return keys;
@@ -49,11 +63,12 @@ struct Attend {
   View value;
   View log_sum_exp;
   Output output;
+  UndefinedSoftmax undefined;
 
   KEIRIN_DEVICE void operator()(const Block& block) const {
     const Queries own = queries_of(block);
     PerThread<Running> running;
-    block.each([&](int thread) { running[thread] = {splat(-HUGE_VALF), {}, {}}; });
+    block.each([&](int thread) { running[thread] = {splat(-HUGE_VALF), {}, {}, {}}; });
     KEIRIN_ROLL
     for (std::int64_t first_key = 0; first_key < own.seen; first_key += block_threads) {
       PerThread<Vector> scores = score(block, own, first_key);
@@ -65,7 +80,7 @@ struct Attend {
         shared[thread] = running[thread].weigh(scores[thread], maxima[thread]);
       });
       block.each([&](int thread) {
-        add_values(own, first_key, thread, weights, running[thread].weighted);
+        add_values(own, first_key, thread, weights, running[thread]);
       });
     }
     finish(block, own, running);
@@ -94,18 +109,20 @@ struct Attend {
     Vector maximum;
     Vector sum;
     Vector weighted;
+    Vector unweighted;  ///< The sum of 0 times each value that is seen.
 
-    /// Moves the sums to a new maximum, and gives the scores' weights.
+    /// Moves the sums to a new maximum, and gives the scores' weights. A hidden key's is negative.
     KEIRIN_DEVICE Vector weigh(const Vector& scores, const Vector& maxima) {
       return vector_of([&](int lane) {
         const float raised = most(maximum[lane], maxima[lane]);
         const float centre = raised == -HUGE_VALF ? 0 : raised;
         const float shrink = std::exp(maximum[lane] - centre);
         const float weight = std::exp(scores[lane] - centre);
+        if (is_hidden(maximum[lane], raised)) weighted[lane] = unweighted[lane] = 0;
         maximum[lane] = raised;
         sum[lane] = sum[lane] * shrink + weight;
         weighted[lane] *= shrink;
-        return weight;
+        return is_hidden(scores[lane], raised) ? -1 : weight;
       });
     }
   };
@@ -166,7 +183,7 @@ struct Attend {
       const Vector mask = masked ? load(scoring.mask, run) : Vector{};
       scores[thread] = vector_of([&](int lane) {
         const bool visible = key < scoring.visible_keys(own.valid, own.first + lane);
-        return visible ? scores[thread][lane] * scoring.scale + mask[lane] : -HUGE_VALF;
+        return visible ? scoring.masked(scores[thread][lane] * scoring.scale, mask[lane]) : -HUGE_VALF;
       });
     });
     return scores;
@@ -177,14 +194,24 @@ struct Attend {
   }
 
   KEIRIN_DEVICE void add_values(const Queries& own, std::int64_t first_key, int thread,
-                                const Tile& weights, Vector& sums) const {
+                                const Tile& weights, Running& running) const {
     if (column_of(own, thread) >= columns) return;
     const int length = up_to(block_threads, own.seen - first_key);
     KEIRIN_ROLL
     for (int at = team.rank_of(thread) * lanes; at < length; at += team.size * lanes) {
       const std::int64_t row = own.head * scoring.keys + first_key + at;
       const Run run{row * columns + column_of(own, thread), up_to(lanes, length - at)};
-      add_products(load(value, run), &weights[at], sums);
+      const Vector values = load(value, run);
+      KEIRIN_UNROLL
+      for (int key = 0; key < lanes; ++key) {
+        KEIRIN_UNROLL
+        for (int lane = 0; lane < lanes; ++lane) {
+          const float weight = weights[at + key][lane];
+          if (weight < 0) continue;
+          running.weighted[lane] += values[key] * weight;
+          if (undefined == UndefinedSoftmax::zero) running.unweighted[lane] += values[key] * 0;
+        }
+      }
     }
   }
 
@@ -192,15 +219,18 @@ struct Attend {
                             PerThread<Running>& running) const {
     PerThread<Vector> sums;
     PerThread<Vector> weighted;
+    PerThread<Vector> unweighted;
     block.each([&](int thread) {
       sums[thread] = running[thread].sum;
       weighted[thread] = running[thread].weighted;
+      unweighted[thread] = running[thread].unweighted;
     });
     const auto add = [](const Vector& a, const Vector& b) {
       return vector_of([&](int lane) { return a[lane] + b[lane]; });
     };
     Team{block_threads}.reduce(block, sums, add);
     team.reduce(block, weighted, add);
+    if (undefined == UndefinedSoftmax::zero) team.reduce(block, unweighted, add);
     block.each([&](int thread) {
       const Vector& sum = sums[thread];
       const std::int64_t column = column_of(own, thread);
@@ -212,7 +242,11 @@ struct Attend {
       }
       if (column >= columns) return;
       output.finish({own.row * columns + column, own.count}, vector_of([&](int lane) {
-                      return sum[lane] == 0 ? 0 : quick_quotient(weighted[thread][lane], sum[lane]);
+                      if (undefined == UndefinedSoftmax::zero && !(sum[lane] > 0)) {
+                        return unweighted[thread][lane];
+                      }
+                      const bool is_zero = sum[lane] == 0 && undefined != UndefinedSoftmax::nan;
+                      return is_zero ? 0 : weighted[thread][lane] / sum[lane];
                     }));
     });
   }
@@ -248,9 +282,12 @@ struct ScoreGradients {
       double gradient = 0;
       if (key < scoring.visible_keys(scoring.valid_keys(head), query) && centre != -HUGE_VAL) {
         const double mask = scoring.mask.present() ? scoring.mask.read(position) : 0;
-        const double score = product(scoring.query, scoring.key, scoring.size) * scoring.scale;
-        probability = std::exp(score + mask - centre);
-        gradient = probability * (product(dy, value, columns) - product(dy, y, columns));
+        const double score = scoring.masked(
+            product(scoring.query, scoring.key, scoring.size) * scoring.scale, mask);
+        if (!is_hidden(score, centre)) {
+          probability = std::exp(score - centre);
+          gradient = probability * (product(dy, value, columns) - product(dy, y, columns));
+        }
       }
       probabilities.write(position, probability);
       gradients.write(position, gradient * scoring.scale);

@@ -72,6 +72,7 @@ KEIRIN_DEVICE_CALL double read_any(Type type, void* data, std::int64_t offset) {
   }
   const int bits = type == f16 || type == bf16 ? in_memory<std::uint16_t>(data, offset)
                                                : in_memory<std::uint8_t>(data, offset);
+  if (type == boolean) return bits != 0;
   if (type == s8 || type == u8) return type == s8 && bits >= 128 ? bits - 256 : bits;
   return SmallFloat::of(type).decode(bits);
 }
@@ -89,6 +90,8 @@ KEIRIN_DEVICE_CALL void write_any(Type type, void* data, std::int64_t offset, do
   } else if (type == s8 || type == u8) {
     const double low = type == s8 ? -128 : 0;
     in_memory<std::uint8_t>(data, offset) = saturated(value, low, low + 255);
+  } else if (type == boolean) {
+    in_memory<std::uint8_t>(data, offset) = value != 0;
   } else if (type == s4 || type == u4) {
     const double low = type == s4 ? -8 : 0;
     const int shift = static_cast<int>(offset & 1) * 4;

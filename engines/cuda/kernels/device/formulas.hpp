@@ -8,20 +8,21 @@
 
 namespace keirin::cuda_plugin::kernels {
 
-/// Minimum and maximum that pass a NaN on.
+/// Minimum and maximum that pass a NaN on, and give the first argument on a tie.
 template <class Real>
 KEIRIN_DEVICE Real least(Real a, Real b) {
-  return b <= a || std::isnan(b) ? b : a;
+  return b < a || std::isnan(b) ? b : a;
 }
 template <class Real>
 KEIRIN_DEVICE Real most(Real a, Real b) {
-  return b >= a || std::isnan(b) ? b : a;
+  return b > a || std::isnan(b) ? b : a;
 }
 
 template <class Real>
 struct Curve {
   Function function;
   Form form;
+  Type type;  ///< Of the step. Only `ScalarMap` takes any but f32.
   Real alpha;
   Real beta;
 
@@ -95,6 +96,7 @@ struct Curve {
     if (function == hardsigmoid || function == hardswish)
       return least<Real>(most<Real>(line(x), 0), 1) * (function == hardswish ? x : 1);
     if (function == round) return std::rint(x);
+    if (function == trunc) return std::trunc(x);
     return function == floor ? std::floor(x) : core;
   }
 
@@ -116,7 +118,7 @@ struct Curve {
     }
     if (function == hardsigmoid) return 0 < line(x) && line(x) < 1 ? alpha : 0;
     if (function == hardswish) return line(x) <= 0 ? 0 : line(x) >= 1 ? 1 : line(x) + alpha * x;
-    if (function == round || function == floor) return 0;
+    if (function == round || function == floor || function == trunc) return 0;
     if (function == cos) return -core;
     if (function == erf) return 2 * inverse_root_pi * core;
     return slope_at_result(core);
@@ -144,7 +146,17 @@ struct Curve {
     if (function == lt || function == le) return function == lt ? a < b : a <= b;
     if (function == gt || function == ge) return function == gt ? a > b : a >= b;
     if (function == power) return raised(a, b);
-    return a > 0 ? a : a * b;  // prelu
+    if (function == prelu) return a > 0 ? a : a * b;
+    const Real rest = std::fmod(a, b);
+    const bool overshoots = rest != 0 && (rest < 0) != (b < 0);
+    if (function == fmod) return rest;
+    if (function == remainder) {
+      return overshoots ? rest + b : rest == 0 ? std::copysign(Real{0}, b) : rest;
+    }
+    if (function != floor_div) return NAN;
+    const Real quotient = ratio(a - rest, b) - overshoots;
+    if (b == 0 || quotient == 0) return b == 0 ? ratio(a, b) : std::copysign(Real{0}, ratio(a, b));
+    return std::floor(quotient) + (quotient - std::floor(quotient) > Real{0.5});
   }
 };
 

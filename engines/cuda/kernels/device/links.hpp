@@ -75,23 +75,23 @@ struct ResampleAxis {
   int outputs = 1;
   bool linear = false;
 
-  KEIRIN_DEVICE float centre(int output) const {
-    return (static_cast<float>(output) + 0.5F) * inputs / outputs - 0.5F;
-  }
-  KEIRIN_DEVICE int inside(float input) const {
-    return std::min(std::max(static_cast<int>(input), 0), inputs - 1);
+  /// Positions are whole numbers of this part of an input.
+  KEIRIN_DEVICE std::int64_t unit() const { return 2 * std::int64_t{outputs}; }
+  KEIRIN_DEVICE std::int64_t position(int output) const {
+    const std::int64_t centre = (2 * std::int64_t{output} + 1) * inputs - outputs;
+    return std::min(std::max<std::int64_t>(centre, 0), (inputs - 1) * unit());
   }
 
   KEIRIN_DEVICE Range range(int output) const {
-    const float at = centre(output);
-    if (!linear) return {inside(std::round(at)), inside(std::round(at)) + 1};
-    return {inside(std::floor(at)), inside(std::ceil(at)) + 1};
+    const std::int64_t at = position(output) + (linear ? 0 : outputs);
+    const auto first = static_cast<int>(at / unit());
+    return {first, first + (linear && at != first * unit() ? 2 : 1)};
   }
   KEIRIN_DEVICE Link link(int output, int input) const {
     if (!linear) return {input, 1};
-    const float at = std::fmin(std::fmax(centre(output), 0.0F), inputs - 1.0F);
-    // Written so that a small weight does not come from the difference of two large ones.
-    return {input, at < input ? at - (input - 1) : (input + 1) - at};
+    const std::int64_t distance = position(output) - input * unit();
+    const std::int64_t share = unit() - (distance < 0 ? -distance : distance);
+    return {input, static_cast<float>(share) / static_cast<float>(unit())};
   }
 };
 
@@ -100,7 +100,7 @@ struct ResampleGradientAxis {
   ResampleAxis forward = {};
 
   KEIRIN_DEVICE Range range(int input) const {
-    // Centres are rounded to f32, so the range is a little wider than they could be.
+    // These bounds are rounded, so the range is a little wider than it need be.
     constexpr float slack = 0x1p-20F;
     const float ratio = static_cast<float>(forward.outputs) / forward.inputs;
     const float low = (input - 0.5F) * ratio * (1 - slack) - 1;

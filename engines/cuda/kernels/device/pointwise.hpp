@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engines/cuda/kernels/device/chain.hpp"
+#include "engines/cuda/kernels/device/scalars.hpp"
 
 namespace keirin::cuda_plugin::kernels {
 
@@ -140,8 +141,8 @@ struct Transposition {
   }
 };
 
-/// An element for each thread, in double: for 64-bit and 4-bit types, scales that cover
-/// groups, and chains too long for `VectorChain`.
+/// An element for each thread, of any type: for steps that are not in f32, booleans, 64-bit and
+/// 4-bit types, scales that cover groups, and chains too long for `VectorChain`.
 struct ScalarMap {
   /// The longest epilogue, after the steps that dequantise or take a norm's gradient.
   using Steps = Chain<double, 2 * max_epilogue_steps + 6, max_epilogue_steps + 8>;
@@ -150,7 +151,6 @@ struct ScalarMap {
   Source source;
   Steps chain;
   View result;
-  bool overflows_as_f32;
   /// If 0 or 1, only offsets of this parity are written: 4-bit results take two launches.
   int parity = -1;
 
@@ -160,14 +160,10 @@ struct ScalarMap {
       if (position >= elements) return;
       if (parity >= 0 && (result.offset(position) & 1) != parity) return;
       const std::int64_t offset = source.offset(position);
-      const double x = offset < 0 ? 0 : read_any(source.x.type, source.x.data, offset);
-      const auto read = [&](const View& operand) { return operand.read(position); };
-      const auto evaluate = [&](const Curve<double>& curve, double a, double b, double c) {
-        const double value = curve.function == Function::select ? (a != 0 ? b : c) : curve(a, b);
-        const auto narrowed = static_cast<float>(value);
-        return overflows_as_f32 && std::isinf(narrowed) ? narrowed : value;
-      };
-      result.write(position, chain.apply(x, read, evaluate));
+      const Scalar x = offset < 0 ? Scalar() : Scalar::read(source.x, offset);
+      const auto read = [&](const View& view) { return Scalar::read(view, view.offset(position)); };
+      const auto step = [](const auto&... arguments) { return evaluate(arguments...); };
+      chain.apply(x, read, step).write(result, position);
     });
   }
 

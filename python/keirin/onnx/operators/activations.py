@@ -11,17 +11,17 @@ import keirin as kr
 from keirin import Function
 
 from ..builder import Builder
-from ..values import FLOATS, Array, Value, axis_in, dims_of
+from ..values import Array, Value, axis_in, dims_of
 from .reductions import first_extreme, positions_along
 from .registry import operator
 
 Activation = Callable[..., Value]
 
 
-def _plain(kind: str, function: Function, alpha: float = 0, beta: float = 0) -> Activation:
+def _plain(kind: str, function: Function) -> Activation:
     @operator(kind)
     def activation(builder: Builder, x: kr.Tensor) -> Value:
-        return builder.store(kr.pointwise(function, x, alpha=alpha, beta=beta), x.type)
+        return builder.store(kr.pointwise(function, x), x.type)
 
     return activation
 
@@ -35,21 +35,15 @@ def _with_alpha(kind: str, function: Function, default: float) -> Activation:
 
 
 _plain("Erf", Function.erf)
-_plain("HardSwish", Function.hardswish, alpha=1 / 6, beta=0.5)
+_plain("HardSwish", Function.hardswish)
 _plain("Mish", Function.mish)
-_plain("Softplus", Function.soft_relu, alpha=1)
+_plain("Softplus", Function.soft_relu)
+relu = _plain("Relu", Function.relu)
 _plain("Tanh", Function.tanh)
 _with_alpha("Elu", Function.elu, 1)
 _with_alpha("Swish", Function.swish, 1)
 leaky_relu = _with_alpha("LeakyRelu", Function.relu, 0.01)
 sigmoid = _plain("Sigmoid", Function.logistic)
-
-
-@operator("Relu")
-def relu(builder: Builder, x: kr.Tensor) -> Value:
-    if x.type in FLOATS:
-        return kr.relu(x)
-    return builder.store(builder.apply(Function.max, x, 0), x.type)
 
 
 @operator("Gelu")
@@ -64,7 +58,7 @@ def hard_sigmoid(builder: Builder, x: kr.Tensor, *, alpha: float = 0.2, beta: fl
 
 @operator("PRelu")
 def prelu(builder: Builder, x: kr.Tensor, slope: kr.Tensor) -> Value:
-    return builder.store(builder.apply(Function.prelu, x, slope), x.type)
+    return builder.apply(Function.prelu, x, slope)
 
 
 @operator("Selu")
@@ -87,8 +81,7 @@ def softsign(builder: Builder, x: kr.Tensor) -> Value:
 
 @operator("ThresholdedRelu")
 def thresholded_relu(builder: Builder, x: kr.Tensor, *, alpha: float = 1) -> Value:
-    is_above = builder.apply(Function.gt, x, alpha)
-    return builder.store(builder.apply(Function.select, is_above, x, 0), x.type)
+    return builder.store(builder.apply(Function.select, x > alpha, x, 0), x.type)
 
 
 def _with_softmax_axis(x: kr.Tensor, axis: int | None, opset: int) -> tuple[kr.Tensor, int]:

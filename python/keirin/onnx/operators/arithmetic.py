@@ -12,11 +12,9 @@ import keirin as kr
 from keirin import Function
 
 from ..builder import Builder, evaluate, unrepeated
-from ..values import FLOATS, WIDE_INTEGERS, Array, Value, dims_of, type_of
+from ..values import FLOATS, Array, Value, dims_of, type_of
 from .registry import operator
 
-# The reciprocal of a smaller f32 may overflow.
-SMALLEST_NORMAL = 2.0**-126
 
 
 def scalar_beside(value: Value | None, x: Value) -> float | None:
@@ -27,15 +25,12 @@ def scalar_beside(value: Value | None, x: Value) -> float | None:
     return None
 
 
-def _adds_nothing(array: Array, x: Value) -> bool:
-    """Exporters leave attention masks that hide nothing."""
-    if array.size == 0 or array.item(0) or unrepeated(array).any():
+def _is_all_zero(array: Array, x: Value) -> bool:
+    """Exporters leave attention masks that hide nothing. Adding +0 only turns a -0 into +0."""
+    if array.size == 0 or array.item(0) or (core := unrepeated(array)).any():
         return False
-    return np.broadcast_shapes(array.shape, dims_of(x)) == dims_of(x)
-
-
-def _on_integers(builder: Builder, function: Function, a: Value, b: Value) -> kr.Tensor:
-    return builder.wrap(builder.apply(function, a, b), type_of(a))
+    fits = np.broadcast_shapes(array.shape, dims_of(x)) == dims_of(x)
+    return fits and not np.signbit(core).any()
 
 
 @operator("Add")
@@ -43,10 +38,8 @@ def add(builder: Builder, a: Value, b: Value) -> Value:
     if (known := evaluate(np.add, a, b)) is not None:
         return known
     x, other = (b, a) if isinstance(a, np.ndarray) else (a, b)
-    if isinstance(other, np.ndarray) and _adds_nothing(other, x):
-        return x
-    if type_of(x) not in FLOATS:
-        return _on_integers(builder, Function.add, a, b)
+    if isinstance(other, np.ndarray) and _is_all_zero(other, x):
+        return kr.linear(builder.tensor(x), 1, 0.0) if type_of(x) in FLOATS else x
     if (offset := scalar_beside(other, x)) is not None:
         return kr.linear(builder.tensor(x), 1, offset)
     return builder.tensor(a) + builder.tensor(b)
@@ -56,8 +49,6 @@ def add(builder: Builder, a: Value, b: Value) -> Value:
 def subtract(builder: Builder, a: Value, b: Value) -> Value:
     if (known := evaluate(np.subtract, a, b)) is not None:
         return known
-    if type_of(a) not in FLOATS:
-        return _on_integers(builder, Function.sub, a, b)
     if (offset := scalar_beside(b, a)) is not None:
         return kr.linear(builder.tensor(a), 1, -offset)
     if (offset := scalar_beside(a, b)) is not None:
@@ -70,60 +61,38 @@ def multiply(builder: Builder, a: Value, b: Value) -> Value:
     if (known := evaluate(np.multiply, a, b)) is not None:
         return known
     x, other = (b, a) if isinstance(a, np.ndarray) else (a, b)
-    if type_of(x) not in FLOATS:
-        return _on_integers(builder, Function.mul, a, b)
     if (factor := scalar_beside(other, x)) is not None:
         return kr.linear(builder.tensor(x), factor)
     return builder.tensor(a) * builder.tensor(b)
 
 
 @operator("Div")
-def divide(builder: Builder, a: Value, b: Value, *, is_rounded: bool) -> Value:
-    if type_of(a) not in FLOATS:
-        if (known := evaluate(lambda a, b: (a - np.fmod(a, b)) // b, a, b)) is not None:
-            return known
-        return builder.store(builder.truncate(builder.apply(Function.div, a, b)), type_of(a))
-    if (known := evaluate(np.divide, a, b)) is not None:
+def divide(builder: Builder, a: Value, b: Value) -> Value:
+    is_whole = type_of(a) not in FLOATS
+    on_arrays = (lambda a, b: (a - np.fmod(a, b)) // b) if is_whole else np.divide
+    if (known := evaluate(on_arrays, a, b)) is not None:
         return known
-    divisor = scalar_beside(b, a)
-    if divisor and abs(divisor) >= SMALLEST_NORMAL and not is_rounded:
-        return kr.linear(builder.tensor(a), 1 / divisor)
-    return builder.tensor(a) / builder.tensor(b)
+    return builder.apply(Function.trunc_div if is_whole else Function.div, a, b)
 
 
 @operator("Mod")
 def modulo(builder: Builder, a: Value, b: Value, *, fmod: int = 0) -> Value:
     if (known := evaluate(np.fmod if fmod else np.mod, a, b)) is not None:
         return known
-    apply = builder.apply
-    quotient = builder.truncate(apply(Function.div, a, b))
-    # An infinite divisor leaves the dividend as it is.
-    multiple = apply(Function.select, quotient, apply(Function.mul, quotient, b), 0)
-    rest = apply(Function.sub, a, multiple)
-    if not fmod:
-        is_opposite = apply(
-            Function.select,
-            apply(Function.lt, b, 0),
-            apply(Function.gt, rest, 0),
-            apply(Function.lt, rest, 0),
-        )
-        rest = kr.select(is_opposite, apply(Function.add, rest, b), rest)
-    return builder.store(rest, type_of(a))
+    return builder.apply(Function.fmod if fmod else Function.remainder, a, b)
 
 
 @operator("Pow")
 def power(builder: Builder, x: Value, y: Value) -> Value:
+    if type_of(x) not in FLOATS:
+        base = kr.convert(builder.tensor(x), kr.f64) if type_of(y) in FLOATS else x
+        return builder.store(builder.apply(Function.power, base, y), type_of(x))
     if (known := evaluate(lambda x, y: np.float_power(x, y).astype(x.dtype), x, y)) is not None:
         return known
     exponent = scalar_beside(y, x)
-    if exponent == 2:
-        return builder.apply(Function.square, x)
-    if exponent is not None:
-        return kr.pointwise(Function.pow, builder.tensor(x), alpha=1, beta=exponent)
-    result = builder.apply(Function.power, x, y)
-    if type_of(x) not in FLOATS and type_of(y) in FLOATS:
-        result = builder.truncate(result)
-    return kr.convert(result, type_of(x))
+    if exponent is not None and not math.isnan(exponent):
+        return builder.tensor(x) ** exponent
+    return builder.store(builder.apply(Function.power, x, y), type_of(x))
 
 
 def _extreme(kind: str, function: Function, on_arrays: np.ufunc) -> None:
@@ -132,7 +101,7 @@ def _extreme(kind: str, function: Function, on_arrays: np.ufunc) -> None:
         def pair(a: Value, b: Value) -> Value:
             if (known := evaluate(on_arrays, a, b)) is not None:
                 return known
-            return builder.store(builder.apply(function, a, b), type_of(a))
+            return builder.apply(function, a, b)
 
         return functools.reduce(pair, values)
 
@@ -148,7 +117,7 @@ def total(builder: Builder, *values: Value) -> Value:
 
 @operator("Mean")
 def mean(builder: Builder, *values: Value) -> Value:
-    return kr.linear(builder.tensor(total(builder, *values)), 1 / len(values))
+    return builder.tensor(total(builder, *values)) / len(values)
 
 
 @operator("Clip")
@@ -182,13 +151,9 @@ def _ceil(builder: Builder, x: kr.Tensor) -> kr.Tensor:
     return kr.linear(builder.apply(Function.floor, kr.linear(x, -1)), -1)
 
 
-def _negative(builder: Builder, x: kr.Tensor) -> kr.Tensor:
-    return builder.apply(Function.mul, x, -1) if x.type in WIDE_INTEGERS else -x
-
-
 def _sign(builder: Builder, x: kr.Tensor) -> kr.Tensor:
-    sign = builder.apply(Function.gt, x, 0) - builder.apply(Function.lt, x, 0)
-    return kr.select(sign, sign, x)  # Keeps a NaN.
+    sign = kr.convert(x > 0, x.type) - kr.convert(x < 0, x.type)
+    return kr.select(kr.pointwise(Function.ne, x, x), x, sign)  # Keeps a NaN.
 
 
 def _tan(builder: Builder, x: kr.Tensor) -> kr.Tensor:
@@ -206,7 +171,7 @@ _unary("Cos", np.cos, Function.cos)
 _unary("Cosh", np.cosh, _cosh)
 _unary("Exp", np.exp, Function.exp)
 _unary("Floor", np.floor, Function.floor)
-_unary("Neg", np.negative, _negative)
+_unary("Neg", np.negative, lambda _, x: -x)
 _unary("Reciprocal", np.reciprocal, lambda builder, x: builder.apply(Function.div, 1, x))
 _unary("Round", np.rint, Function.round)
 _unary("Sign", np.sign, _sign)

@@ -86,7 +86,7 @@ def attention(
 
 def _additive(builder: Builder, mask: kr.Tensor, keys: int) -> kr.Tensor:
     """Keys beyond the end of a mask are hidden."""
-    if mask.type is kr.u8:
+    if mask.type is kr.boolean:
         mask = builder.apply(Function.select, mask, 0, -math.inf)
     elif mask.type not in FLOATS:
         mask = kr.convert(mask, kr.f32)
@@ -138,7 +138,7 @@ def _in_stages(
     scaled = kr.linear(product(query, swap_last_axes(key)), size**-0.5 if scale is None else scale)
     capped = scaled
     if softcap:
-        capped = kr.linear(kr.pointwise(Function.tanh, kr.linear(scaled, 1 / softcap)), softcap)
+        capped = kr.linear(kr.pointwise(Function.tanh, scaled / softcap), softcap)
     masked = capped if mask is None else capped + mask
     weights = kr.softmax(masked, form=kr.SoftmaxForm.inf_as_zero)
     return product(weights, value), [scaled, capped, masked, weights]

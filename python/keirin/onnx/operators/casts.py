@@ -8,7 +8,7 @@ import numpy as np
 
 import keirin as kr
 
-from ..builder import Builder, evaluate
+from ..builder import Builder, evaluate, unrepeated
 from ..values import DTYPES, FLOATS, TYPES, Like, Value, dtype_named, type_of
 from .registry import operator
 
@@ -22,28 +22,17 @@ def cast(builder: Builder, x: Value, *, to: int, saturate: int = 1, round_mode: 
 def cast_like(
     builder: Builder, x: Value, like: Like, *, saturate: int = 1, round_mode: str = ""
 ) -> Value:
-    if isinstance(like, np.ndarray):
-        return _converted(builder, x, like.dtype)
-    if like.type is not kr.u8:
-        return _converted(builder, x, DTYPES[like.type])
-    # Both types are u8 in the graph. Where they give the same result, it does not matter which.
-    fits_both = isinstance(x, np.ndarray) and np.isin(x, (0, 1)).all()
-    if not fits_both and not builder.is_boolean(like):
-        raise ValueError("a cast to the type of a bool or uint8 tensor is not supported")
-    return _converted(builder, x, np.dtype(bool))
+    return _converted(builder, x, DTYPES[type_of(like)])
 
 
 def _converted(builder: Builder, x: Value, dtype: np.dtype[Any]) -> Value:
-    if (known := evaluate(lambda array: array.astype(dtype), x)) is not None:
-        return known
     source, target = type_of(x), TYPES[dtype]
-    stored = builder.tensor(x)
-    if dtype == np.bool_ and not builder.is_boolean(stored):
-        return builder.boolean(builder.apply(kr.Function.ne, stored, 0))
-    if source is target:
-        return stored
-    if target in FLOATS:
-        return builder.store(builder.unstored(stored), target)
-    if source in FLOATS:
-        return kr.convert(builder.truncate(stored), target)
-    return builder.wrap(stored, target)
+    if (known := evaluate(lambda array: array.astype(dtype), x)) is not None:
+        if source not in FLOATS or target in FLOATS or target is kr.boolean:
+            return known
+        # For a float that does not fit, NumPy gives whatever the CPU does, and the kernels saturate.
+        limits = np.iinfo(dtype)
+        values = unrepeated(np.asarray(x)).astype(np.float64)
+        if np.all((values >= limits.min) & (values < limits.max + 1)):
+            return known
+    return builder.store(builder.tensor(x), target)

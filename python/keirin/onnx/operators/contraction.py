@@ -12,7 +12,7 @@ import numpy as np
 import keirin as kr
 
 from ..builder import Builder
-from ..values import Ints, Value
+from ..values import FLOATS, Ints, Value
 from .registry import operator
 from .windows import padding_before, window_over
 
@@ -67,16 +67,26 @@ def conv_transposed(
     return kr.conv_transposed(x, w, groups=group, bias=bias, size=sizes, **window)
 
 
-@operator("MatMul")
-def matmul(builder: Builder, a: kr.Tensor, b: kr.Tensor) -> kr.Tensor:
-    """As NumPy's, which takes vectors too."""
+def product(a: kr.Tensor, b: kr.Tensor) -> kr.Tensor:
+    """As NumPy's matmul, which takes vectors too."""
     if b.rank == 1:
-        y = matmul(builder, a, kr.reshape(b, [*b.dims, 1]))
+        y = product(a, kr.reshape(b, [*b.dims, 1]))
         return kr.reshape(y, y.dims[:-1])
     if a.rank == 1:
-        y = matmul(builder, kr.reshape(a, [1, *a.dims]), b)
+        y = product(kr.reshape(a, [1, *a.dims]), b)
         return kr.reshape(y, [*y.dims[:-2], y.dims[-1]])
-    return builder.store(kr.matmul(a, b), a.type)
+    return kr.matmul(a, b)
+
+
+@operator("MatMul")
+def matmul(builder: Builder, a: kr.Tensor, b: kr.Tensor) -> kr.Tensor:
+    return builder.store(product(a, b), a.type)
+
+
+def _scaled(x: kr.Tensor, factor: float) -> kr.Tensor:
+    """A whole factor keeps integers in integers."""
+    is_whole = x.type not in FLOATS and float(factor).is_integer()
+    return x if factor == 1 else x * (int(factor) if is_whole else factor)
 
 
 def swap_last_axes(x: kr.Tensor) -> kr.Tensor:
@@ -96,10 +106,9 @@ def gemm(
     transB: int = 0,  # noqa: N803
 ) -> Value:
     y = matmul(builder, swap_last_axes(a) if transA else a, swap_last_axes(b) if transB else b)
-    if alpha != 1:
-        y = kr.linear(y, alpha)
+    y = _scaled(y, alpha)
     if c is not None and beta != 0:
-        y = y + (c if beta == 1 else kr.linear(c, beta))
+        y = y + _scaled(c, beta)
     return builder.store(y, a.type)
 
 

@@ -114,9 +114,9 @@ def _scatter(builder: Builder, x: Value, positions: Array, updates: Value, reduc
         result = builder.apply(Function.select, (sources >= 0).reshape(column), combined, result)
         pending = np.delete(pending, first)
     if reduction == "mean":
-        counts = np.bincount(positions, minlength=length).astype(np.float32) + 1
-        result = builder.apply(Function.div, result, counts.reshape(column))
-        result = result if type_of(x) in FLOATS else builder.apply(Function.floor, result)
+        counts = np.bincount(positions, minlength=length) + 1
+        quotient = Function.div if type_of(x) in FLOATS else Function.floor_div
+        result = builder.apply(quotient, result, counts.reshape(column))
     return builder.store(result, type_of(x))
 
 
@@ -164,9 +164,9 @@ def one_hot(
     rank, classes = indices.rank + 1, int(depth.item())
     axis = axis_in(axis, rank)
     labels = kr.reshape(indices, [*indices.dims[:axis], 1, *indices.dims[axis:]])
-    labels = builder.truncate(labels) if labels.type in FLOATS else labels
-    counts = np.arange(classes, dtype=np.float32).reshape(along(axis, rank))
+    labels = builder.store(labels, kr.s64)
+    counts = np.arange(classes).reshape(along(axis, rank))
     is_hot = builder.apply(Function.eq, labels, counts)
-    is_hot += builder.apply(Function.eq, labels, counts - classes)
+    is_hot |= builder.apply(Function.eq, labels, counts - classes)
     off, on = (builder.take(values, range(each, each + 1), 0) for each in (0, 1))
     return where(builder, is_hot, on, off)

@@ -1,4 +1,4 @@
-"""Comparisons, logic and selection. A boolean is a u8 that holds 1 or 0."""
+"""Comparisons, logic and selection."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import keirin as kr
 from keirin import Function
 
 from ..builder import Builder, evaluate
-from ..values import Value, type_of
+from ..values import Value
 from .registry import operator
 
 
@@ -19,7 +19,7 @@ def _predicate(kind: str, function: Function, on_arrays: np.ufunc) -> None:
     def predicate(builder: Builder, a: Value, b: Value) -> Value:
         if (known := evaluate(on_arrays, a, b)) is not None:
             return known
-        return builder.boolean(builder.apply(function, a, b))
+        return builder.apply(function, a, b)
 
 
 _predicate("Equal", Function.eq, np.equal)
@@ -27,21 +27,21 @@ _predicate("Greater", Function.gt, np.greater)
 _predicate("GreaterOrEqual", Function.ge, np.greater_equal)
 _predicate("Less", Function.lt, np.less)
 _predicate("LessOrEqual", Function.le, np.less_equal)
-_predicate("And", Function.min, np.logical_and)
-_predicate("Or", Function.max, np.logical_or)
-_predicate("Xor", Function.ne, np.logical_xor)
+_predicate("And", Function.bit_and, np.logical_and)
+_predicate("Or", Function.bit_or, np.logical_or)
+_predicate("Xor", Function.bit_xor, np.logical_xor)
 
 
 @operator("Not")
 def negate(builder: Builder, x: Value) -> Value:
     if (known := evaluate(np.logical_not, x)) is not None:
         return known
-    return builder.boolean(builder.apply(Function.eq, x, 0))
+    return ~builder.tensor(x)
 
 
 @operator("IsNaN")
 def is_nan(builder: Builder, x: kr.Tensor) -> Value:
-    return builder.boolean(builder.apply(Function.ne, x, x))
+    return builder.apply(Function.ne, x, x)
 
 
 @operator("IsInf")
@@ -51,11 +51,11 @@ def is_infinite(
     # Nothing equals NaN.
     above = builder.apply(Function.eq, x, math.inf if detect_positive else math.nan)
     below = builder.apply(Function.eq, x, -math.inf if detect_negative else math.nan)
-    return builder.boolean(above + below)
+    return above | below
 
 
 @operator("Where")
 def where(builder: Builder, condition: Value, yes: Value, no: Value) -> Value:
     if (known := evaluate(np.where, condition, yes, no)) is not None:
         return known
-    return builder.store(builder.apply(Function.select, condition, yes, no), type_of(yes))
+    return builder.apply(Function.select, condition, yes, no)

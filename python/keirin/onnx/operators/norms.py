@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 import keirin as kr
 from keirin import Function
 
 from ..builder import Builder
-from ..values import Value, axis_in
+from ..values import Value, axis_in, dims_of
 from .reductions import lp_norm
 from .registry import operator
 
@@ -36,9 +38,16 @@ def batch_norm(
 
 @operator("InstanceNormalization")
 def instance_norm(
-    builder: Builder, x: kr.Tensor, scale: kr.Tensor, shift: kr.Tensor, *, epsilon: float = 1e-5
+    builder: Builder, x: kr.Tensor, scale: Value, shift: Value, *, epsilon: float = 1e-5
 ) -> Value:
-    return kr.group_norm(x, x.dims[1], scale=scale, shift=shift, epsilon=epsilon)
+    """Exporters spell a group norm with ones and zeros here, and its scale and shift after it."""
+
+    def unless_all(values: Value, neutral: float) -> kr.Tensor | None:
+        is_neutral = isinstance(values, np.ndarray) and bool(np.all(values == neutral))
+        return None if is_neutral and dims_of(values) == x.dims[1:2] else builder.tensor(values)
+
+    scales, shifts = unless_all(scale, 1), unless_all(shift, 0)
+    return kr.group_norm(x, x.dims[1], scale=scales, shift=shifts, epsilon=epsilon)
 
 
 @operator("GroupNormalization")

@@ -50,7 +50,7 @@ def _positions_in(
         corners = corners + corner * step
         offsets += tap * window["dilation"][axis] * step
     offset = builder.gather(offsets.ravel(), taps, 0)
-    return builder.store(builder.apply(Function.add, corners, offset), kr.s64)
+    return builder.apply(Function.add, corners, offset)
 
 
 @operator("AveragePool", window_over)

@@ -15,7 +15,7 @@ from keirin import Function, ReduceMode
 
 from ..builder import Builder
 from ..values import TYPES, Value, axis_in, dtype_named, type_of
-from .contraction import conv, matmul
+from .contraction import conv, product
 from .registry import operator
 from .windows import window_over
 
@@ -86,18 +86,7 @@ def quantize(
     if (zero_point := _unless_zero(zero_point)) is None:
         return kr.quantize(x, type_, scale=scales)
     zero_points = _spread(builder, x, zero_point, axis, block_size)
-    if isinstance(zero_point, np.ndarray) and not np.count_nonzero(zero_point % 2):
-        return kr.quantize(x, type_, scale=scales, zero_point=zero_points)
-    # ONNX rounds to even before it adds the zero point, and Keirin after. That differs on ties
-    # when the zero point is odd.
-    steps = builder.apply(Function.round, _divided_by_groups(x, scales))
-    return kr.quantize(steps, type_, zero_point=zero_points)
-
-
-def _divided_by_groups(x: kr.Tensor, scales: kr.Tensor) -> kr.Tensor:
-    pairs = zip(reversed(scales.dims), reversed(x.dims))
-    broadcasts = all(groups in (1, size) for groups, size in pairs)
-    return x / scales if broadcasts else kr.quantize(x, kr.f32, scale=scales)
+    return kr.quantize(x, type_, scale=scales, zero_point=zero_points)
 
 
 @operator("DynamicQuantizeLinear")
@@ -121,9 +110,10 @@ def integer_matmul(
     a_zero_point: Value | None = None,
     b_zero_point: Value | None = None,
 ) -> Value:
-    a = _dequantized(builder, a, None, a_zero_point, axis=-2)
-    b = _dequantized(builder, b, None, b_zero_point, axis=-1)
-    return builder.store(matmul(builder, a, b), kr.s32)
+    if _unless_zero(a_zero_point) is not None or _unless_zero(b_zero_point) is not None:
+        a = _dequantized(builder, a, None, a_zero_point, axis=-2)
+        b = _dequantized(builder, b, None, b_zero_point, axis=-1)
+    return kr.convert(product(a, b), kr.s32)
 
 
 @operator("QLinearMatMul")
@@ -140,7 +130,7 @@ def quantized_matmul(
 ) -> Value:
     a = _dequantized(builder, a, a_scale, a_zero_point, axis=-2)
     b = _dequantized(builder, b, b_scale, b_zero_point, axis=-1)
-    return quantize(builder, matmul(builder, a, b), y_scale, y_zero_point, axis=-2)
+    return quantize(builder, product(a, b), y_scale, y_zero_point, axis=-2)
 
 
 @operator("ConvInteger", conv, window_over)
@@ -152,9 +142,10 @@ def integer_conv(
     w_zero_point: Value | None = None,
     **attributes: Any,
 ) -> Value:
-    x = _dequantized(builder, x, None, x_zero_point, axis=1)
-    w = _dequantized(builder, w, None, w_zero_point, axis=0)
-    return builder.store(conv(builder, x, w, **attributes), kr.s32)
+    if _unless_zero(x_zero_point) is not None or _unless_zero(w_zero_point) is not None:
+        x = _dequantized(builder, x, None, x_zero_point, axis=1)
+        w = _dequantized(builder, w, None, w_zero_point, axis=0)
+    return kr.convert(conv(builder, x, w, **attributes), kr.s32)
 
 
 @operator("QLinearConv", conv, window_over)

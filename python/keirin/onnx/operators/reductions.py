@@ -11,13 +11,13 @@ import keirin as kr
 from keirin import Function, ReduceMode
 
 from ..builder import Builder
-from ..values import FLOATS, WIDE_INTEGERS, Array, Ints, Value, along, axis_in, with_size
+from ..values import FLOATS, Array, Ints, Value, along, axis_in, with_size
 from .registry import operator
 
 Reduction = Callable[[kr.Tensor, list[int]], kr.Tensor]
 
 
-def _reduction(kind: str, reduce: Reduction, pairwise: Function | None = None) -> None:
+def _reduction(kind: str, reduce: Reduction, of_integers: Reduction | None = None) -> None:
     @operator(kind)
     def reduction(
         builder: Builder,
@@ -30,28 +30,10 @@ def _reduction(kind: str, reduce: Reduction, pairwise: Function | None = None) -
         rank = x.rank
         axes = axes or range(0 if noop_with_empty_axes else rank)
         axes = sorted({axis_in(axis, rank) for axis in axes})
-        if x.type in FLOATS:
-            y = reduce(x, axes)
-        elif pairwise and x.type in WIDE_INTEGERS and math.prod(x.dims):
-            y = builder.store(_in_halves(builder, pairwise, x, axes), x.type)
-        else:
-            y = kr.convert(builder.truncate(reduce(kr.convert(x, kr.f32), axes)), x.type)
+        y = builder.store((reduce if x.type in FLOATS else of_integers or reduce)(x, axes), x.type)
         if keepdims:
             return y
         return kr.reshape(y, [size for axis, size in enumerate(x.dims) if axis not in axes])
-
-
-def _in_halves(builder: Builder, function: Function, x: kr.Tensor, axes: Ints) -> kr.Tensor:
-    """Reduces by pointwise functions, which keep wide integers exact."""
-    for axis in axes:
-        leftovers = []
-        while (length := x.dims[axis]) > 1:
-            first, second, odd = kr.split(x, axis, [length // 2, length // 2, length % 2])
-            leftovers += [odd] * (length % 2)
-            x = builder.apply(function, first, second)
-        for odd in leftovers:
-            x = builder.apply(function, x, odd)
-    return x
 
 
 def _by(mode: ReduceMode) -> Reduction:
@@ -76,20 +58,37 @@ def _log_sum_exp(x: kr.Tensor, axes: list[int]) -> kr.Tensor:
     return _log_sum(kr.pointwise(Function.exp, x - shift), axes) + shift
 
 
-_reduction("ReduceSum", _by(ReduceMode.sum), Function.add)
-_reduction("ReduceProd", _by(ReduceMode.product), Function.mul)
-_reduction("ReduceMin", _by(ReduceMode.min), Function.min)
-_reduction("ReduceMax", _by(ReduceMode.max), Function.max)
-_reduction("ReduceSumSquare", _by(ReduceMode.power_sum))
-_reduction("ReduceL1", lambda x, axes: lp_norm(x, axes, 1))
-_reduction("ReduceL2", lambda x, axes: lp_norm(x, axes, 2))
-_reduction("ReduceMean", _by(ReduceMode.mean))
+def _integer_sum(term: Callable[[kr.Tensor], kr.Tensor]) -> Reduction:
+    return lambda x, axes: kr.reduce(term(kr.convert(x, kr.s64)), ReduceMode.sum, axes)
+
+
+def _integer_mean(x: kr.Tensor, axes: list[int]) -> kr.Tensor:
+    count = math.prod(x.dims[axis] for axis in axes)
+    return kr.pointwise(Function.trunc_div, kr.reduce(x, ReduceMode.sum, axes), count)
+
+
+_squares = _integer_sum(lambda x: x * x)
+_reduction("ReduceSum", _by(ReduceMode.sum))
+_reduction("ReduceProd", _by(ReduceMode.product))
+_reduction("ReduceMin", _by(ReduceMode.min))
+_reduction("ReduceMax", _by(ReduceMode.max))
+_reduction("ReduceSumSquare", _by(ReduceMode.power_sum), _squares)
+_reduction("ReduceL1", lambda x, axes: lp_norm(x, axes, 1), _integer_sum(abs))
+_reduction(
+    "ReduceL2",
+    lambda x, axes: lp_norm(x, axes, 2),
+    lambda x, axes: kr.pointwise(Function.sqrt, _squares(x, axes)),
+)
+_reduction("ReduceMean", _by(ReduceMode.mean), _integer_mean)
 _reduction("ReduceLogSum", _log_sum)
-_reduction("ReduceLogSumExp", _log_sum_exp)
+_reduction(
+    "ReduceLogSumExp", _log_sum_exp, lambda x, axes: _log_sum_exp(kr.convert(x, kr.f32), axes)
+)
 
 
 def positions_along(x: kr.Tensor, axis: int) -> Array:
-    return np.arange(x.dims[axis], dtype=np.float32).reshape(along(axis, x.rank))
+    dtype = np.int32 if x.dims[axis] < 2**31 else np.int64
+    return np.arange(x.dims[axis], dtype=dtype).reshape(along(axis, x.rank))
 
 
 def first_extreme(
@@ -97,9 +96,8 @@ def first_extreme(
 ) -> kr.Tensor:
     """The lowest of the positions at which x has its extreme, or a NaN."""
     apply = builder.apply
-    x = x if x.type in FLOATS else kr.convert(x, kr.f32)
-    is_extreme = apply(Function.eq, x, kr.reduce(x, mode, [axis])) + apply(Function.ne, x, x)
-    candidates = apply(Function.select, is_extreme, positions, math.inf)
+    is_extreme = apply(Function.eq, x, kr.reduce(x, mode, [axis])) | apply(Function.ne, x, x)
+    candidates = apply(Function.select, is_extreme, positions, x.dims[axis])
     return kr.reduce(candidates, ReduceMode.min, [axis])
 
 
@@ -145,7 +143,7 @@ def _running(kind: str, function: Function, on_arrays: np.ufunc) -> None:
         y = builder.tensor(shifted(first, 1)) if exclusive and length else first
         for step in range(max(length - 1, 0).bit_length()):
             y = builder.apply(function, y, shifted(y, 1 << step))
-        return builder.store(y, first.type)
+        return y
 
 
 _running("CumSum", Function.add, np.add)

@@ -17,7 +17,7 @@ import keirin as kr
 from keirin import Function
 
 from ..builder import Builder
-from ..values import DTYPES, Array, Value, axis_in, with_size
+from ..values import DTYPES, FLOATS, Array, Value, axis_in, with_size
 from .indexing import gather_elements
 from .reductions import first_extreme, positions_along
 from .registry import operator
@@ -40,21 +40,28 @@ def top(
 
 def _keys_of(builder: Builder, x: kr.Tensor, largest: int) -> kr.Tensor:
     """A NaN, which no comparison orders, counts as infinity."""
+    if x.type not in FLOATS:
+        keys = x if x.type is kr.s64 else kr.convert(x, kr.s32)
+        return keys if largest else ~keys
     keys = x if x.type is kr.f64 else kr.convert(x, kr.f32)
     keys = builder.apply(Function.select, builder.apply(Function.eq, keys, keys), keys, math.inf)
     return keys if largest else -keys
 
 
+def _worst_of(keys: kr.Tensor) -> float:
+    return -math.inf if keys.type in FLOATS else int(np.iinfo(DTYPES[keys.type]).min)
+
+
 def _one_by_one(builder: Builder, keys: kr.Tensor, axis: int, count: int) -> kr.Tensor:
-    apply = builder.apply
-    # Each element's position, or infinity once it is taken.
+    apply, length = builder.apply, keys.dims[axis]
+    # Each element's position, or the length once it is taken.
     positions = builder.tensor(positions_along(keys, axis))
     picks = []
     for _ in range(count):
-        left = apply(Function.select, apply(Function.lt, positions, math.inf), keys, -math.inf)
+        left = apply(Function.select, positions < length, keys, _worst_of(keys))
         picks.append(first_extreme(builder, left, kr.ReduceMode.max, axis, positions))
         is_picked = apply(Function.eq, positions, picks[-1])
-        positions = apply(Function.select, is_picked, math.inf, positions)
+        positions = apply(Function.select, is_picked, length, positions)
     return kr.concat(picks, axis)
 
 
@@ -62,6 +69,8 @@ def _by_network(builder: Builder, keys: kr.Tensor, axis: int, count: int) -> kr.
     levels = max(count - 1, 0).bit_length()
     axes = [axis, *with_size(range(keys.rank), axis)]
     keys = kr.transpose(keys, axes)
+    if keys.type is kr.f32 and keys.dims[0] > 2**23:  # Positions have the type of the keys.
+        keys = kr.convert(keys, kr.f64)
     blocks = _cut(builder, keys, 1 << levels)
     for level in range(levels):
         blocks = _sort_bitonic(builder, _exchange(builder, blocks, (2 << level) - 1), level)
@@ -74,7 +83,7 @@ def _by_network(builder: Builder, keys: kr.Tensor, axis: int, count: int) -> kr.
 def _cut(builder: Builder, keys: kr.Tensor, length: int) -> kr.Tensor:
     """Along axis 0, which is padded with keys that lose to all others."""
     count = max(math.ceil(keys.dims[0] / length), 1)
-    padding = builder.tensor(builder.filled(keys, 0, length * count - keys.dims[0], -math.inf))
+    padding = builder.tensor(builder.filled(keys, 0, length * count - keys.dims[0], _worst_of(keys)))
     dims = [1, length, count, math.prod(keys.dims[1:])]
     positions = np.arange(length * count, dtype=DTYPES[keys.type]).reshape(length, count, 1)
     padded = kr.reshape(kr.concat([keys, padding], 0), dims)

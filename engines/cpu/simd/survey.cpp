@@ -1,0 +1,56 @@
+#include "engines/cpu/simd/survey.hpp"
+
+#include <bit>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engines/cpu/simd/survey.cpp"
+#include <hwy/foreach_target.h>
+
+#include "engines/cpu/simd/lanes-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace keirin::engines::HWY_NAMESPACE {
+namespace {
+
+/// As integers, magnitudes keep their order, and a NaN's is beyond infinity's.
+bool all_below(ConstBlock values, std::int64_t rows, std::int64_t columns, float limit) {
+  if (values.pitch == columns) columns *= std::exchange(rows, 1);
+  IntVector largest = hn::Zero(ints);
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for_each_vector(columns, [&](std::int64_t column, auto part) KEIRIN_VECTOR_LAMBDA {
+      largest = hn::Max(largest, hn::BitCast(ints, hn::Abs(part.load(values.row(row) + column))));
+    });
+  }
+  return hn::AllTrue(ints, largest < hn::Set(ints, std::bit_cast<std::int32_t>(limit)));
+}
+
+void mark_columns(ConstBlock values, std::int64_t rows, std::int64_t columns,
+                  std::int32_t* fractional, std::int32_t* nonzero) {
+  const auto mark = [](auto mask, std::int32_t* marks) KEIRIN_VECTOR_LAMBDA {
+    const IntVector found = hn::VecFromMask(ints, hn::RebindMask(ints, mask));
+    hn::StoreU(hn::LoadU(ints, marks) | found, ints, marks);
+  };
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for_each_vector(columns, [&](std::int64_t column, auto part) KEIRIN_VECTOR_LAMBDA {
+      const Vector x = part.load(values.row(row) + column);
+      mark(hn::Floor(x) < x, fractional + column);
+      mark(hn::Not(x == splat(0)), nonzero + column);
+    });
+  }
+}
+
+constexpr SurveyKernels survey_table = {all_below, mark_columns};
+
+}  // namespace
+}  // namespace keirin::engines::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace keirin::engines {
+
+const SurveyKernels& survey_kernels(InstructionSet set) {
+  return *KEIRIN_DISPATCH(set, survey_table);
+}
+
+}  // namespace keirin::engines
+#endif

@@ -1,0 +1,53 @@
+// Passes over blocks whose lanes are not f32, and the conversions between kinds of lane. They take
+// the calls of pass.hpp, whose pitches and steps count floats whatever the lanes hold.
+#pragma once
+
+#include "engines/cpu/simd/pass.hpp"
+
+namespace keirin::engines {
+
+/// What the elements of a block are. Bytes and booleans are held in whichever lanes they come in.
+enum class Lanes : std::uint8_t { f32, s32, s64, f64 };
+
+/// The lanes in which a step of this type computes.
+constexpr Lanes lanes_for(Type type) {
+  if (type == s32 || type == s8 || type == u8) return Lanes::s32;
+  return type == s64 ? Lanes::s64 : type == f64 ? Lanes::f64 : Lanes::f32;
+}
+
+/// The lanes that a Grid can load a tensor into without losing any of it.
+constexpr Lanes lanes_that_load(Type type) {
+  return type == s8 || type == u8 ? Lanes::f32 : lanes_for(type);
+}
+
+/// The room that a lane takes, in floats.
+constexpr int width_of(Lanes lanes) { return lanes == Lanes::s64 || lanes == Lanes::f64 ? 2 : 1; }
+
+/// The spec with which a Grid moves a tensor to or from these lanes. s32 keeps its bits as an f32.
+inline TensorSpec as_lanes(TensorSpec spec, Lanes lanes) {
+  if (lanes == Lanes::s32) spec.type = f32;
+  return spec;
+}
+
+/// For any function that a step in these lanes can have, but `convert`. A comparison gives 1 or 0
+/// in the same lanes. The kernels of f64 take the formula from the call.
+PassKernel step_kernel(const Formula& formula, Lanes lanes, InstructionSet set);
+
+/// Floats round and saturate on the way to integers, and s64 wraps on the way to s32.
+PassKernel conversion_kernel(Lanes from, Lanes to, InstructionSet set);
+
+/// 1 where the input is not 0.
+PassKernel nonzero_kernel(Lanes lanes, InstructionSet set);
+
+struct NarrowingKernels {
+  PassKernel wrap_to_s8;  ///< In lanes of s32.
+  PassKernel wrap_to_u8;
+  /// In lanes of f32: rounds, clips to the call's alpha..beta, and takes NaN and -0 to 0.
+  PassKernel saturate;
+  /// From f64 to f32, rounding to odd, so that a narrower float is then rounded as if only once.
+  PassKernel round_to_odd;
+};
+
+const NarrowingKernels& narrowing_kernels(InstructionSet set);
+
+}  // namespace keirin::engines

@@ -1,0 +1,38 @@
+// The types of results, from those of the arguments.
+#pragma once
+
+#include <keirin/operation.hpp>
+
+namespace keirin::detail {
+
+/// The widest float type among these: f32 for a mix of bf16 and f16, and if there is none but f8.
+Type widest_float(std::span<const Type> types);
+inline Type widest_float(std::initializer_list<Type> types) {
+  return widest_float(std::span(types));
+}
+
+/// The same if any is a float. Otherwise the narrowest of boolean, u8, s8, s32 and s64 that holds
+/// the values of all.
+Type common_type(std::span<const Type> types);
+inline Type common_type(std::initializer_list<Type> types) { return common_type(std::span(types)); }
+
+/// Of a function that gives floats. It is f64 where f32 would round a common type of s64.
+inline Type float_type(Type common) { return common == s64 ? f64 : widest_float({common}); }
+/// What values of this type are computed in: a narrow float is held as f32.
+inline Type arithmetic_type(Type type) { return is_integer(type) || type == f64 ? type : f32; }
+
+Type product_type(Type x, Type w);
+Type reduced_type(ReduceMode mode, Type x);
+/// `arguments` has the types of the values, which leaves out `select`'s condition.
+Type result_type(const Formula& formula, std::span<const Type> arguments);
+
+/// Whether a step of this function can have an integer type, or a float one.
+bool has_integer_step(Function function);
+bool has_float_step(Function function);
+
+/// Whether every value of one type is a value of the other.
+bool is_lossless(Type from, Type to);
+/// Whether the conversion is of integers to a type that lacks some of them, and so wraps.
+bool wraps(Type from, Type to);
+
+}  // namespace keirin::detail
