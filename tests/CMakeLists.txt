@@ -70,6 +70,8 @@ add_subdirectory(fuzz)
 if(TARGET keirin_onednn)
   keirin_add_tests(onednn)
   add_subdirectory(onednn)
+  add_dependencies(conformance_tests keirin_onednn)
+  set_property(SOURCE conformance/as_written_test.cpp PROPERTY COMPILE_DEFINITIONS KEIRIN_HAS_ONEDNN)
 endif()
 
 if(TARGET keirin_python)

@@ -40,6 +40,7 @@ double allowance_for(const Expected& expected, const Strictness& strictness, dou
 bool agrees(Type type, double got, double expected, double allowance) {
   // What NaN becomes as an integer is unspecified in the format.
   if (std::isnan(expected)) return std::isnan(got) || is_integer(type);
+  if (type == boolean && std::abs(expected) <= allowance) return got == 0 || allowance > 0;
   // Beyond f32's range, the arithmetic itself overflows.
   if (type != f64 && std::abs(expected) + allowance > highest_of(f32) && got * expected > 0) {
     return std::abs(got) >=

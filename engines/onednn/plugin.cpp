@@ -202,7 +202,10 @@ Engine engine() {
       .in_place = {Role::x, Role::dy, Role::extra},
       .needs = {{"no empty tensor", no_empty_operand, [](const Request&) { return "one"; }},
                 needs::single_precision(),
-                {"dequantised sums short enough for s32", has_short_sums}},
+                {"dequantised sums short enough for s32", has_short_sums},
+                {"no maximum of s32, which it would take in f32", [](const Request& request) {
+                   return request.problem.kind() != OpKind::pool || request.problem.anchor_type() != s32;
+                 }}},
       .priority = {{.priority = priority}},
       .configs = configs,
       .build = build,

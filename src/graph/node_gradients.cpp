@@ -21,8 +21,10 @@ Tensor unary_gradient(Formula formula, const Backward& step) {
 }
 
 void rule(const Formula& formula, Backward& step) {
-  // Whole results are constant wherever they have a derivative.
-  if (is_integer(step.y.type())) return;
+  // A comparison is constant wherever it has a derivative.
+  if (is_comparison(formula.function)) return;
+  // Other integers come from comparisons too, or from a conversion, which then refuses.
+  if (is_integer(step.y.type())) return step.give(Role::x, [&] { return step.dy; });
   if (arity_of(formula.function) == 1) {
     return step.give(0, [&] { return unary_gradient(formula, step); });
   }

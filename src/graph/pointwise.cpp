@@ -114,8 +114,11 @@ Tensor Builder::add_formula(const Formula& formula, std::vector<Tensor> argument
   const std::array types = {values.front().type(), values.back().type()};
   const Type result = type.value_or(result_type(formula, types));
   const Type computed = is_comparison(formula.function) ? common_type(types) : result;
-  if (!(is_integer(computed) ? has_integer_step : has_float_step)(formula.function)) {
-    fail("{} is not defined for {}", name_of(formula.function), name_of(computed));
+  if (is_integer(computed) && !has_integer_step(formula.function)) {
+    fail("no step computes {} in {}", name_of(formula.function), name_of(computed));
+  }
+  if (!is_integer(computed) && !has_float_step(formula.function)) {
+    fail("needs integers or booleans, got {}", name_of(computed));
   }
   // A step in f32 gets no 64-bit argument, so that a mask of s64 does not keep it from fusing.
   const bool in_f32 = arithmetic_type(computed) == f32;

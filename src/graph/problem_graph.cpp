@@ -117,7 +117,8 @@ class ProblemGraph {
     // A node takes its arguments to its result's type, if that is no narrower than they are. A
     // comparison takes them to the type that they have in common.
     const Type common = common_type({arguments.front().type(), arguments.back().type()});
-    const bool compares_alike = is_lossless(common, step.type) || arithmetic_type(common) == step.type;
+    const bool compares_alike = arithmetic_type(common) == step.type ||
+ (step.type == f32 && is_lossless(common, f32));
     for (Tensor& argument : arguments) {
       const bool is_taken = is_comparison(function) ? compares_alike
                                                     : !is_integer(step.type) ||

@@ -37,6 +37,33 @@ struct Claims {
   bool is_typed = false;
 };
 
+/// Kernels do in registers the steps that follow the anchor directly. So a step on the side, such as
+/// dequantising a residual, waits until the anchor's chain needs it.
+void put_anchors_chain_first(Piece& piece) {
+  if (piece.anchor == nullptr || piece.pointwise.size() < 3) return;
+  const auto reads = [](const Node* reader, const Node* node) {
+    return std::ranges::count(reader->inputs, node->outputs[0].tensor, &Edge::tensor) > 0;
+  };
+  std::vector<const Node*> chain = {piece.anchor};
+  std::vector<const Node*> waiting;
+  const auto append = [&](const auto& self, const Node* node) -> void {
+    for (const Edge& edge : node->inputs) {
+      const auto side = std::ranges::find(waiting, edge.tensor,
+                                          [](const Node* it) { return it->outputs[0].tensor; });
+      if (side == waiting.end()) continue;
+      const Node* const needed = *side;
+      waiting.erase(side);
+      self(self, needed);
+    }
+    piece.pointwise.push_back(node);
+  };
+  for (const Node* node : std::exchange(piece.pointwise, {})) {
+    const bool follows = std::ranges::any_of(chain, [&](const Node* it) { return reads(node, it); });
+    (follows ? chain : waiting).push_back(node);
+    if (follows) append(append, node);
+  }
+}
+
 class Partitioner {
  public:
   explicit Partitioner(const GraphData& graph) : graph_(graph), usages_(graph.tensors.size()) {}
@@ -50,7 +77,10 @@ class Partitioner {
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) visit(*node);
 
     std::ranges::reverse(pieces_);
-    for (Piece& piece : pieces_) std::ranges::reverse(piece.pointwise);
+    for (Piece& piece : pieces_) {
+      std::ranges::reverse(piece.pointwise);
+      put_anchors_chain_first(piece);
+    }
     std::vector<bool> needed(usages_.size());
     for (std::size_t tensor = 0; tensor < needed.size(); ++tensor) {
       needed[tensor] = usages_[tensor].reader != Usage::unread;

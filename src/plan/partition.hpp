@@ -7,7 +7,7 @@ namespace keirin::detail {
 
 struct Piece {
   const Node* anchor = nullptr;  ///< Without one, the piece is a Pointwise problem.
-  /// Formulas and conversions, in the graph's order.
+  /// Formulas and conversions, each after those that it reads.
   std::vector<const Node*> pointwise = {};
   int result = 0;         ///< The tensor that it stores.
   bool constant = false;  ///< All that it reads is.

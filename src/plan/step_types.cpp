@@ -62,6 +62,7 @@ void drop_needless_conversions(Problem& problem) {
         value = value.index == index ? argument : Value{value.source, value.index - 1};
       }
     }
+    index = static_cast<int>(steps.size());  // A later conversion has a new argument now.
   }
 }
 

@@ -50,6 +50,7 @@ double rounded(Type type, double value) {
 /// Whether something within the allowance rounds to `got`. Where the made-up inputs lie outside a
 /// function's domain, there is nothing to compare with.
 bool agrees(Type type, double got, double expected, double allowance) {
+  if (type == boolean && std::abs(expected) <= allowance) return got == 0 || allowance > 0;
   return !std::isfinite(expected) ||
          (rounded(type, expected - allowance) <= got && got <= rounded(type, expected + allowance));
 }

@@ -107,7 +107,7 @@ class Operations {
 
   Tensor elements() {
     const Dims dims = shape(dice_.between(0, 5));
-    if (dims.empty() || !dice_.one_in(5)) return tensors_.input(tensors_.any_type(), dims);
+    if (dims.empty() || !dice_.one_in(5)) return tensors_.input(tensors_.any_type_at_all(), dims);
     return tensors_.quantized(dice_.pick({s8, u8, s4, u4}), dims, groups_of(dims));
   }
 
@@ -172,6 +172,10 @@ class Operations {
       depth = dice_.between(8200, 13000);
       columns = dice_.between(1, 20);
       rows = narrow();
+    }
+    if (dice_.one_in(8)) {
+      const Tensor x = tensors_.input(dice_.pick({s32, s64, s8}), joined(x_batch, {rows, depth}));
+      return matmul(x, tensors_.input(dice_.pick({s32, s64}), joined(w_batch, {depth, columns})));
     }
     if (dice_.one_in(3)) {
       const std::int64_t group = dice_.pick({8, 16, 32, 32, 64, 96, 128, 256});
@@ -253,7 +257,8 @@ class Operations {
     // A product of integers would overflow, at a point that depends on the order.
     const Type type =
         options.mode == ReduceMode::product ? tensors_.float_type() : tensors_.any_type();
-    return reduce(tensors_.input(type, dims), options);
+    const bool stays_whole = options.mode <= ReduceMode::max && dice_.one_in(4);
+    return reduce(tensors_.input(stays_whole ? dice_.pick({boolean, u8, s32, s64}) : type, dims), options);
   }
 
   Tensor resampling(bool forward) {
@@ -297,7 +302,8 @@ class Operations {
     const Tensor value = tensors_.floats({batch, key_heads, keys, dice_.one_in(2) ? size : wide()});
     AttentionOptions options{.causal = dice_.up_to(Causal::bottom_right)};
     if (dice_.one_in(2))
-      options.mask = tensors_.floats(tensors_.broadcast_from({batch, heads, queries, keys}));
+      options.mask = tensors_.input(dice_.one_in(3) ? boolean : tensors_.float_type(),
+                                    tensors_.broadcast_from({batch, heads, queries, keys}));
     if (dice_.one_in(3)) options.key_length = tensors_.dense(s32, tensors_.broadcast_from({batch}));
     if (forward) {
       const AttentionResult result = attention(query, key, value, options);

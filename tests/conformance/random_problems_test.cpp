@@ -47,6 +47,7 @@ Values values_for(const Problem& problem, const Operand& operand, std::uint64_t 
   const Type type = operand.spec.type;
   const bool is_product =
       problem.kind() == OpKind::reduce && problem.as<Reduce>().mode == ReduceMode::product;
+  const bool is_zero_point = operand.role == Role::x_zero_point || operand.role == Role::w_zero_point;
   switch (operand.role) {
     case Role::x_scale:
     case Role::w_scale:
@@ -57,7 +58,8 @@ Values values_for(const Problem& problem, const Operand& operand, std::uint64_t 
     case Role::key_length:
       return uniform(-2, problem[Role::key].dims[2] * 1.3 + 2, seed);
     case Role::mask:
-      return [values = uniform(-3, 2, seed)](std::int64_t position) {
+      return [type, values = uniform(-3, 2, seed)](std::int64_t position) -> double {
+        if (type == boolean) return values(position) >= -2;
         return values(position) < -2 ? -HUGE_VAL : values(position);
       };
     case Role::indices:
@@ -68,7 +70,8 @@ Values values_for(const Problem& problem, const Operand& operand, std::uint64_t 
       return operand.access == Access::written ? Values()
                                                : indices_of_a_forward_pass(problem, seed);
     default:
-      if (type == s32) return uniform(-100, 100, seed);
+      if (type == boolean) return [values = uniform(-1, 1, seed)](std::int64_t at) { return values(at) > 0; };
+      if ((type == s32 || type == s64) && (is_zero_point || seed % 4 != 0)) return uniform(-100, 100, seed);
       if (is_integer(type)) return uniform(lowest_of(type), highest_of(type), seed);
       return is_product ? uniform(-1.05, -0.95, seed) : uniform(-2, 2, seed);
   }
@@ -86,10 +89,7 @@ std::vector<Values> values_of(const Problem& problem, Dice& dice) {
 /// Weights and parameters are constants in some problems, and change in the others.
 void freeze_parameters(Problem& problem) {
   // The planner would fold constant steps of these, and so never makes such a problem.
-  const bool only_adds =
-      problem.epilogue.size() == 1 && problem.epilogue[0].formula.function == Function::add;
-  const bool folds_steps = problem.kind() == OpKind::pointwise || problem.kind() == OpKind::norm ||
-                           (problem.has(Role::w) && !only_adds);
+  const bool folds_steps = problem.kind() == OpKind::pointwise || problem.kind() == OpKind::norm;
   for (auto& [role, spec, access] : problem.operands) {
     const bool is_data =
         role == Role::x || role == Role::dy || role == Role::y || role == Role::query;
@@ -159,6 +159,13 @@ bool is_quick_on_host_gpu(const Problem& problem) {
   return weights.elements() * images[0] * images.from(2).product() <= most_products;
 }
 
+/// The GPU has no engine for these.
+bool sums_wide_integers(const Problem& problem) {
+  if (!is_integer(problem.anchor_type())) return false;
+  return problem.kind() == OpKind::reduce ||
+         (problem.kind() == OpKind::matmul && bits_of(problem[Role::w].type) > 8);
+}
+
 void expect_round_trips(const Problem& problem, const Trial& trial) {
   EXPECT_TRUE(Problem::parse(problem.text()) == problem);
   if (problem[Role::result].elements() == 0) return;  // Such a plan may have no step.
@@ -179,7 +186,7 @@ void check_candidates(Problem problem, std::uint64_t seed, Dice& dice) {
   expect_round_trips(problem, trial);
 
   std::vector<Outcome> outcomes = trial.run_every_candidate(threads);
-  if (is_quick_on_host_gpu(problem))
+  if (is_quick_on_host_gpu(problem) && !sums_wide_integers(problem))
     outcomes.push_back(trial.run(host_gpu_runtime().plan(trial.graph)));
   const Expectations strict = trial.expectations(outcomes.front().plan);
   Expectations winograd;

@@ -4,6 +4,7 @@
 #include <keirin/functions.hpp>
 
 #include "tests/support/dice.hpp"
+#include "tests/support/functions.hpp"
 
 namespace keirin::test {
 
@@ -23,6 +24,9 @@ class Tensors {
   Type any_type() {
     return dice_.one_in(4) ? dice_.pick({s8, u8, s32, f8_e5m2, f8_e4m3}) : float_type();
   }
+
+  /// For pointwise steps, and for what only moves elements.
+  Type any_type_at_all() { return dice_.one_in(5) ? dice_.pick({boolean, s32, s64, f64}) : any_type(); }
 
   Tensor input(Type type, const Dims& dims) {
     const Layout layout = layout_for(dims);
@@ -62,7 +66,7 @@ class Tensors {
     const Tensor anchor = result;
     for (int steps = dice_.pick({0, 0, 0, 1, 1, 2, 3, 6}); steps > 0; --steps)
       result = step(result, anchor);
-    if (dice_.one_in(2)) result = convert(result, any_type());
+    if (dice_.one_in(2)) result = convert(result, any_type_at_all());
     std::erase_if(overwritable_, [&](const Tensor& input) {
       return input.dims() != result.dims() || bits_of(input.type()) != bits_of(result.type());
     });
@@ -97,11 +101,16 @@ class Tensors {
 
   Tensor step(const Tensor& value, const Tensor& anchor) {
     using enum Function;
-    Formula formula{dice_.one_in(2) ? dice_.pick({relu, add, mul, clip}) : dice_.up_to(select)};
+    const std::vector<Function> functions = functions_of(value.type());
+    Formula formula{dice_.one_in(2) ? dice_.pick({relu, add, mul, clip})
+                                    : functions[dice_.bits() % functions.size()]};
+    if (dice_.one_in(12)) return keirin::convert(value, any_type_at_all());
+    const bool stays_whole = needs_integers(formula.function) || (is_integer(value.type()) && dice_.one_in(2));
     std::vector<Tensor> arguments = {value};
     while (std::ssize(arguments) < arity_of(formula.function)) {
       const Dims dims = dice_.one_in(2) ? value.dims() : broadcast_from(value.dims());
-      const Tensor other = dice_.one_in(8) ? anchor : input(any_type(), dims);
+      const Type type = stays_whole ? dice_.pick({value.type(), s8, s32}) : any_type_at_all();
+      const Tensor other = !stays_whole && dice_.one_in(8) ? anchor : input(type, dims);
       arguments.insert(dice_.one_in(4) ? arguments.begin() : arguments.end(), other);
     }
     if (arguments.size() == 1 && !(formula.function == relu && dice_.one_in(2))) {

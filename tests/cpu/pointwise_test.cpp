@@ -5,6 +5,7 @@
 #include <cstring>
 #include <limits>
 
+#include "tests/support/functions.hpp"
 #include "tests/support/trial.hpp"
 
 namespace keirin::test {
@@ -24,8 +25,7 @@ Values with_specials(std::uint64_t seed) {
 }
 
 TEST(Pointwise, EveryFunctionAndDerivativeMatchesTheReference) {
-  for (int index = 0; index <= static_cast<int>(Function::select); ++index) {
-    const auto function = static_cast<Function>(index);
+  for (const Function function : functions_of(f32)) {
     for (const Form form : {Form::value, Form::derivative, Form::derivative_from_result}) {
       const bool has_result_form = function <= Function::sqrt || function == Function::clip_open;
       if (form != Form::value && arity_of(function) > 1) continue;
@@ -38,6 +38,25 @@ TEST(Pointwise, EveryFunctionAndDerivativeMatchesTheReference) {
       }
       trial.output("y", pointwise({function, 0.25, 1.5, form}, arguments));
       EXPECT_EQ(trial.faults_of_every_candidate(), "") << name_of(function) << ' ' << int(form);
+    }
+  }
+}
+
+TEST(Pointwise, EveryFunctionOfEveryOtherTypeMatchesTheReference) {
+  for (const Type type : {f64, s64, s32, s8, u8, s4, boolean}) {
+    const std::vector<double> edges = {0, 1, -1, 2, -2, 7, -13, 31, 32, 33, 63, 64, 100, 0x1p40,
+                                       lowest_of(type), highest_of(type), highest_of(type) - 1};
+    const std::int64_t count = std::ssize(edges);
+    for (const Function function : functions_of(type)) {
+      Trial trial;
+      std::vector<Tensor> arguments;
+      for (const Dims& dims : {Dims{count}, {count, 1}, {count}}) {
+        if (std::ssize(arguments) == arity_of(function)) break;
+        arguments.push_back(trial.input("", type, dims, listed(edges)));
+      }
+      trial.output("y", pointwise({function, 1, 3}, arguments));
+      EXPECT_EQ(trial.faults_of_every_candidate(), "") << name_of(function) << ' ' << name_of(type);
+      EXPECT_FALSE(shared_runtime().plan(trial.graph).uses_reference()) << name_of(function);
     }
   }
 }

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "tests/support/functions.hpp"
 #include "tests/support/refusal.hpp"
 #include "tests/support/trial.hpp"
 
@@ -55,12 +56,12 @@ void expect_true_gradients(const std::vector<Dims>& shapes, const Model& model,
 }
 
 TEST(Gradients, OfEveryFunction) {
-  for (int index = 0; index < static_cast<int>(Function::select); ++index) {
-    const auto function = static_cast<Function>(index);
+  for (const Function function : functions_of(f32)) {
+    if (function == Function::select) continue;
     SCOPED_TRACE(name_of(function));
     const bool needs_positive = function == Function::sqrt || function == Function::log ||
                                 function == Function::pow || function == Function::power ||
-                                function == Function::div;
+                                function == Function::div || function >= Function::floor_div;
     for (const double alpha : {0.3, -0.7}) {
       // The sum also gives a comparison's arguments a gradient.
       const auto model = [&](const Tensors& t) {

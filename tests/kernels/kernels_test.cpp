@@ -7,6 +7,7 @@
 #include "engines/cuda/kernels/device/vector.hpp"
 #include "engines/cuda/kernels/space.hpp"
 #include "tests/kernels/host_gpu.hpp"
+#include "tests/support/functions.hpp"
 #include "tests/support/trial.hpp"
 
 namespace keirin::test {
@@ -131,8 +132,7 @@ TEST(Chain, EveryFunctionInEveryFormHoldsAtItsEdges) {
   const std::vector<double> values = {0,  1e-6, -1e-6, 0.25, 0.5, -0.5, 1,    -1,  1.5, 2.5,  -3, 9,
                                       -9, 30,   -30,   87,   -87, 200,  -200, 1e5, inf, -inf, nan};
   const std::int64_t count = std::ssize(values);
-  for (int code = 0; code <= static_cast<int>(Function::select); ++code) {
-    const auto function = static_cast<Function>(code);
+  for (const Function function : functions_of(f32)) {
     std::vector<Form> forms = {Form::value};
     if (arity_of(function) == 1) forms.push_back(Form::derivative);
     if (function <= Function::sqrt || function == Function::clip_open)

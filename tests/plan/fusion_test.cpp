@@ -40,23 +40,18 @@ class Fusion : public RulesTest {
   }
 };
 
-TEST_F(Fusion, BatchNormFoldsIntoWeightsAndBias) {
-  const Tensor y = conv(image(), weights({6, 2, 3, 3}), {.groups = 2, .bias = weights({6})});
-  EXPECT_EQ(planned({relu(normalised(y))}), "conv add relu");
+TEST_F(Fusion, BatchNormJoinsTheEpilogueAndSubtractsFirst) {
+  Tensor y = conv(image(), weights({6, 2, 3, 3}), {.groups = 2, .bias = weights({6})});
+  EXPECT_EQ(planned({relu(normalised(y))}), "conv add sub mul add relu");
   EXPECT_EQ(planned({normalised(conv_transposed(image(), weights({4, 3, 2, 2}), {.groups = 2}))}),
-            "conv_data_gradient add");
-  EXPECT_EQ(planned({normalised(matmul(input({3, 4}), weights({4, 5})))}), "matmul add");
-}
-
-TEST_F(Fusion, BatchNormThatCannotFoldJoinsTheEpilogue) {
+            "conv_data_gradient sub mul add");
+  EXPECT_EQ(planned({normalised(matmul(input({3, 4}), weights({4, 5})))}), "matmul sub mul add");
   EXPECT_EQ(planned({normalised(pool(image(), {.window = {2, 2}}))}), "pool sub mul add");
-  EXPECT_EQ(planned({normalised(conv(image(), input({4, 4, 1, 1})))}), "conv mul add");
-  EXPECT_EQ(planned({normalised(matmul(input({2, 3, 4}), weights({4, 5})))}), "matmul sub mul add");
-  const Tensor y = conv(image(), weights({4, 4, 1, 1}));
+  y = conv(image(), weights({4, 4, 1, 1}));
   EXPECT_EQ(planned({normalised(y), y}), "conv | pointwise sub mul add");
 }
 
-TEST_F(Fusion, PlansShareFoldedWeights) {
+TEST_F(Fusion, PlansShareFoldedConstants) {
   const Runtime runtime;
   const std::vector<float> ones(64 * 64, 1);
   const Constant data = Constant::copy(ones.data(), ones.size() * sizeof(float));
@@ -75,15 +70,23 @@ TEST_F(Fusion, PlansShareFoldedWeights) {
   EXPECT_EQ(runtime.cache_statistics().packed_bytes, bytes);
 }
 
-TEST_F(Fusion, OnlyConstantsAlongTheChannelsFoldAndOnlyIntoWideWeights) {
-  const auto y = [&](Type type = f32) { return conv(image(), weights({4, 4, 1, 1}, -1, 1, type)); };
+TEST_F(Fusion, ConstantStepsAfterAContractionStayAsTheyAre) {
+  const auto y = [&] { return conv(image(), weights({4, 4, 1, 1})); };
   EXPECT_EQ(planned({(y() - weights({4, 1, 1})) / weights({4, 1, 1}, 1, 2) + scalar(2)}),
-            "conv add");
-  EXPECT_EQ(planned({relu(y()) * scalar(2)}), "conv relu");
-  EXPECT_EQ(planned({relu(y()) * scalar(-2)}), "conv relu mul");
-  EXPECT_EQ(planned({y() * weights({5})}), "conv mul");
+            "conv sub div add");
+  EXPECT_EQ(planned({relu(y()) * scalar(2)}), "conv relu mul");
   EXPECT_EQ(planned({weights({4, 1, 1}) - y()}), "conv sub");
-  EXPECT_EQ(planned({y(bf16) * weights({4, 1, 1})}), "conv mul");
+}
+
+TEST_F(Fusion, OnlyAContractionOfIntegersTakesStepsOfOtherTypes) {
+  const auto y = [&] { return relu(conv(image(), weights({4, 4, 1, 1}))); };
+  const auto ids = [&] { return trial.input("", s64, {2, 4, 5, 5}, uniform(0, 9), channels_last); };
+  EXPECT_EQ(planned({convert(y(), s32) * scalar(3, s32)}, 1), "conv relu | pointwise mul");
+  EXPECT_EQ(planned({select(pointwise(Function::gt, ids(), 4), y(), scalar(0))}),
+            "pointwise gt | conv relu select");
+  EXPECT_EQ(planned({convert(convert(input({9}), s8) * scalar(100, s8), f64)}, 0),
+            "pointwise mul");
+  EXPECT_EQ(planned({convert(integer_sum(9) * scalar(3, s32), u8)}, 0), "matmul mul convert");
 }
 
 TEST_F(Fusion, ConstantsAreNotFoldedInF32ForAResultOf64Bits) {
@@ -129,11 +132,10 @@ TEST_F(Fusion, StepsFuseAcrossViews) {
   EXPECT_EQ(planned({folded + weights({3, 1})}), "matmul | pointwise add");
 }
 
-TEST_F(Fusion, LinearStepsMergeUnlessTheyRoundOrOverflow) {
-  EXPECT_EQ(planned({linear(linear(input({9}), 2, 1), 3, 4)}), "pointwise linear");
-  EXPECT_EQ(planned({softmax(linear(linear(input({9}), 2), 0.5))}), "softmax");
-  EXPECT_EQ(planned({linear(linear(input({9}), 1, 64), 1, -64)}), "pointwise linear linear");
-  EXPECT_EQ(planned({linear(linear(input({9}), 1e-30), 1e-30)}), "pointwise linear linear");
+TEST_F(Fusion, ALinearStepGoesOnlyIfItChangesNoBit) {
+  EXPECT_EQ(planned({softmax(linear(input({9}), 1))}), "softmax");
+  EXPECT_EQ(planned({softmax(linear(input({9}), 1, 0))}), "pointwise linear | softmax");
+  EXPECT_EQ(planned({linear(linear(input({9}), 2, 1), 3, 4)}), "pointwise linear linear");
 }
 
 TEST_F(Fusion, IdenticalNodesAreComputedOnce) {
@@ -158,7 +160,8 @@ TEST_F(Fusion, AQuantisedResidualBlockStaysInBytes) {
   const Tensor shortcut = requantized(quantized_conv(x), 2, 100);
   const Tensor y = requantized(quantized_conv(requantized(quantized_conv(x), 4, 0)), 16, 131);
   EXPECT_EQ(planned({quantize(relu(y + shortcut), u8, uniformly(8, 7))}, 0),
-            "conv add | conv add | conv add clip round mul mul add add max");
+            "conv add div round add | conv add div round add | "
+            "conv add div round add convert sub mul sub mul add relu div round add");
 }
 
 TEST_F(Fusion, ASumOfVeryDifferentScalesSubtractsEachZeroPointFirst) {
@@ -168,20 +171,12 @@ TEST_F(Fusion, ASumOfVeryDifferentScalesSubtractsEachZeroPointFirst) {
   planned({quantize(y + zeros, u8, uniformly(1, 7))}, 0);
 }
 
-TEST_F(Fusion, RoundingBeforeTheZeroPointStaysWhereTiesAreExact) {
-  const auto rounded = [&](const Tensor& x, double scale) {
-    const Tensor steps = of(Function::round, x / scalar(scale));
-    return planned({quantize(steps, u8, {.zero_point = scalar(101, u8)})}, 0);
-  };
-  EXPECT_EQ(rounded(quantized_conv(dequantized_image()), 3.14159), "conv add");
-  EXPECT_EQ(rounded(quantized_conv(dequantized_image()), 0.5), "conv add round add");
-  EXPECT_EQ(rounded(input({8}), 3), "pointwise div round add");
-}
-
 TEST_F(Fusion, BytesThatAreNeededElsewhereAreStored) {
   const Tensor x = dequantized_image();
-  const Tensor y = requantized(quantized_conv(x), 2, 100);
-  EXPECT_THAT(planned({quantize(y + x, u8, uniformly(4, 7)), y}, 0), HasSubstr("conv add | "));
+  const Tensor bytes = quantize(quantized_conv(x), u8, uniformly(2, 100));
+  const Tensor sum = dequantize(bytes, uniformly(2, 100)) + x;
+  EXPECT_THAT(planned({quantize(sum, u8, uniformly(4, 7)), bytes}, 0),
+              HasSubstr("conv add div round add | "));
 }
 
 TEST_F(Fusion, PoolingAndViewsKeepBytesThatHaveOneScale) {
@@ -190,10 +185,9 @@ TEST_F(Fusion, PoolingAndViewsKeepBytesThatHaveOneScale) {
     return planned({quantize(y, u8, uniformly(scale, 120))}, 0);
   };
   EXPECT_EQ(pooled({.window = {3, 3}, .padding = {1, 1}}, 0.25), "pool");
-  EXPECT_EQ(pooled({.window = {2, 2}}, 0.5), "pool sub mul div add");
-  EXPECT_EQ(pooled({.mode = PoolMode::average, .window = {2, 2}}, 0.5), "pool sub mul div add");
-  EXPECT_EQ(pooled({.mode = PoolMode::average_window, .window = {2, 2}, .padding = {1, 1}}, 0.5),
-            "pointwise sub mul | pool div add");
+  EXPECT_EQ(pooled({.window = {2, 2}}, 0.5), "pool sub mul div round add");
+  EXPECT_EQ(pooled({.mode = PoolMode::average, .window = {2, 2}}, 0.5),
+            "pointwise sub mul | pool div round add");
 }
 
 TEST_F(Fusion, QuantisedTensorsAreJoinedAsBytes) {

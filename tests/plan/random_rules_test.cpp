@@ -121,9 +121,10 @@ class RandomFloatRules : public RandomRules {
       case 1:
         return x * of(Function::logistic, linear(x, factor()));
       case 2:
-        return x * (of(Function::erf, x / scalar(1.41421354)) + scalar(1)) * scalar(factor());
+        return x * (of(Function::erf, x / scalar(1.41421354)) + scalar(1)) *
+               scalar(dice.one_in(2) ? 0.5 : factor());
       case 3:
-        return x * of(Function::clip, x + scalar(factor()), 0, 1);
+        return x * of(Function::clip, x + scalar(dice.one_in(2) ? 3 : factor()), 0, 6) / scalar(6);
       default: {
         const double slope = factor();
         return linear(x, slope, factor());
@@ -220,7 +221,7 @@ class RandomByteRules : public RandomRules {
 TEST_F(RandomByteRules, KeepTheValuesOfTheGraphAsWritten) {
   const auto first = [&] { return requantized(linear(input({1, 4, 3, 3}, channels_last), 16)); };
   const std::string steps = outlines(first, [&](const Tensor& x) { return after(x); }, 0);
-  for (const char* found : {"clip round mul", "pool sub mul", "concat"}) {
+  for (const char* found : {"convert sub mul", "pool sub mul", "concat"}) {
     EXPECT_NE(steps.find(found), std::string::npos) << "no graph gave " << found;
   }
 }

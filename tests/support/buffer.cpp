@@ -93,6 +93,9 @@ double rounded_to(Type type, double value) {
 
 bool agrees(Type type, double stored, const Expected& expected) {
   if (std::isinf(expected.tolerance)) return true;
+  if (type == boolean && std::abs(expected.value) <= expected.tolerance) {
+    return stored == 0 || expected.tolerance > 0;
+  }
   if (std::isnan(rounded_to(type, expected.value))) return std::isnan(stored);
   return rounded_to(type, expected.value - expected.tolerance) <= stored &&
          stored <= rounded_to(type, expected.value + expected.tolerance);

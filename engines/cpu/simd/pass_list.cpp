@@ -148,14 +148,13 @@ class Compiler {
     if (type == boolean) return add_pass(nonzero_kernel(value.lanes, set_), value, value.lanes);
     if (bits_of(type) > 8) return in_lanes(value, lanes_for(type));
     const NarrowingKernels& narrowing = narrowing_kernels(set_);
+    const Formula range = {Function::clip, lowest_of(type), highest_of(type)};
     if (!is_integer(from)) {
-      return add_pass({narrowing.saturate, {Function::clip, lowest_of(type), highest_of(type)}, 1,
-                       {rounded_to_f32_lanes(value).input}},
+      return add_pass({narrowing.saturate, range, 1, {rounded_to_f32_lanes(value).input}},
                       Lanes::f32, type);
     }
-    if (lowest_of(type) <= lowest_of(from) && highest_of(from) <= highest_of(type)) return value;
-    return add_pass(type == s8 ? narrowing.wrap_to_s8 : narrowing.wrap_to_u8,
-                    in_lanes(value, Lanes::s32), Lanes::s32);
+    if (range.alpha <= lowest_of(from) && highest_of(from) <= range.beta) return value;
+    return add_pass({narrowing.wrap, range, 1, {in_lanes(value, Lanes::s32).input}}, Lanes::s32, type);
   }
 
   /// On the way to a narrow integer. f32 would round an f64 that is near a tie onto it.

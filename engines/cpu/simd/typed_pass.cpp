@@ -238,12 +238,12 @@ constexpr std::array conversion_table = {conversions_from<float>, conversions_fr
 constexpr std::array nonzero_table = {nonzero<float>, nonzero<std::int32_t>, nonzero<std::int64_t>,
                                       nonzero<double>};
 
-template <bool is_signed>
-void wrap_to_byte(const PassCall& call) {
+void wrap(const PassCall& call) {
   using T = std::int32_t;
-  map<T, T, T, 1>(call, [](auto tag, auto input) KEIRIN_VECTOR_LAMBDA {
-    return is_signed ? hn::ShiftRight<24>(hn::ShiftLeft<24>(input(0)))
-                     : input(0) & hn::Set(tag, UINT8_MAX);
+  const auto low = static_cast<T>(call.alpha);
+  const auto span = static_cast<T>(call.beta) - low;
+  map<T, T, T, 1>(call, [=](auto tag, auto input) KEIRIN_VECTOR_LAMBDA {
+    return ((input(0) - hn::Set(tag, low)) & hn::Set(tag, span)) + hn::Set(tag, low);
   });
 }
 
@@ -265,8 +265,7 @@ void round_to_odd(const PassCall& call) {
   });
 }
 
-constexpr NarrowingKernels narrowing_table = {wrap_to_byte<true>, wrap_to_byte<false>, saturate,
-                                              round_to_odd};
+constexpr NarrowingKernels narrowing_table = {wrap, saturate, round_to_odd};
 
 }  // namespace
 }  // namespace keirin::engines::HWY_NAMESPACE

@@ -39,11 +39,10 @@ PassKernel conversion_kernel(Lanes from, Lanes to, InstructionSet set);
 /// 1 where the input is not 0.
 PassKernel nonzero_kernel(Lanes lanes, InstructionSet set);
 
+/// The first two take the range of a narrow integer type as the call's alpha and beta.
 struct NarrowingKernels {
-  PassKernel wrap_to_s8;  ///< In lanes of s32.
-  PassKernel wrap_to_u8;
-  /// In lanes of f32: rounds, clips to the call's alpha..beta, and takes NaN and -0 to 0.
-  PassKernel saturate;
+  PassKernel wrap;      ///< In lanes of s32.
+  PassKernel saturate;  ///< In lanes of f32. It rounds, and takes NaN and -0 to 0.
   /// From f64 to f32, rounding to odd, so that a narrower float is then rounded as if only once.
   PassKernel round_to_odd;
 };

@@ -106,7 +106,7 @@ std::vector<EpilogueStep> with_residual_first(const Problem& problem) {
 
 Id lower_epilogue(Lowering& graph, Id anchor, const Layout& layout) {
   std::vector<Id> values;
-  for (const auto& [formula, sources] : with_residual_first(graph.problem)) {
+  for (const auto& [formula, sources, type] : with_residual_first(graph.problem)) {
     std::vector<Id> arguments;
     for (const auto& [source, index] : std::span(sources).first(arity_of(formula.function))) {
       arguments.push_back(source == Value::Source::anchor ? anchor

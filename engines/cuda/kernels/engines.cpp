@@ -71,6 +71,9 @@ std::vector<Engine> kernel_engines() {
   using enum Role;
   const std::vector<Need> vectors = {fit_vectors(), needs::single_precision()};
   const std::vector<Need> bare = {needs::unquantized(), needs::no_epilogue(), vectors[0], vectors[1]};
+  const Need picks_floats = {"values that f32 holds", [](const Request& request) {
+                               return request.problem.anchor_type() != s32;
+                             }};
   const std::vector<Family> families = {
       {"pointwise", {OpKind::pointwise}, schedule_pointwise, {}, {x, extra}},
       {"concat", {OpKind::concat}, schedule_concat},
@@ -90,7 +93,7 @@ std::vector<Engine> kernel_engines() {
        vectors,
        {x, dy, extra},
        fallback_priority},
-      {"pool", {OpKind::pool, OpKind::pool_gradient}, schedule_pool, vectors},
+      {"pool", {OpKind::pool, OpKind::pool_gradient}, schedule_pool, {vectors[0], picks_floats}},
       {"resample", {OpKind::resample, OpKind::resample_gradient}, schedule_resample, vectors},
       {"matmul", {OpKind::matmul}, schedule_matmul, bare, {}, fallback_priority},
       {"conv",

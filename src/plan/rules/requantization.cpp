@@ -44,7 +44,7 @@ bool takes_maxima(Term term) {
   if (!pool || pool->mode != PoolMode::max) return false;
   const Window& window = pool->window;
   for (int axis = 0; axis < window.size.size(); ++axis) {
-    const auto [least, most] = std::minmax(window.padding[axis], window.padding_end[axis]);
+    const auto [least, most] = std::minmax({window.padding[axis], window.padding_end[axis]});
     if (window.dilation[axis] != 1 || most >= window.size[axis] || least < 0) return false;
   }
   return true;

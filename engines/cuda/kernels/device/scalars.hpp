@@ -49,12 +49,10 @@ struct Scalar {
     if (type == f32) return of(is_integer ? static_cast<float>(integer) : static_cast<float>(real));
     if (type == boolean) return whole(is_integer ? integer != 0 : real != 0);
     if (type == s64) return is_integer ? *this : whole(saturated_s64(real));
-    if (!is_integer) {
-      const double low = type == s32 ? INT32_MIN : type == s8 ? INT8_MIN : 0;
-      return whole(saturated<double>(real, low, type == s32 ? INT32_MAX : low + UINT8_MAX));
-    }
-    if (type == s32) return whole(static_cast<std::int32_t>(integer));
-    return whole(type == s8 ? static_cast<std::int8_t>(integer) : integer & UINT8_MAX);
+    const std::int64_t count = type == s32 ? std::int64_t{1} << 32 : type <= u8 ? 256 : 16;
+    const std::int64_t low = type == u8 || type == u4 ? 0 : -count / 2;
+    if (!is_integer) return whole(saturated<double>(real, low, low + count - 1));
+    return whole(((static_cast<std::uint64_t>(integer) - low) & (count - 1)) + low);
   }
 };
 

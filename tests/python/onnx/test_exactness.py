@@ -1,0 +1,166 @@
+"""Models whose results are defined to the last bit, with their inputs known at once or at each run."""
+
+import keirin as kr
+import numpy as np
+import pytest
+from small_models import model_of
+
+F32_MAX = float(np.finfo(np.float32).max)
+HIDDEN_KEY = """(float[1, 1] q, float[1, 2] k, bool[2] m, float[2, 1] v) => (float[1, 1] y) {
+    s = MatMul(q, k)  masked = Where(m, s, fill)  p = Softmax(masked)  y = MatMul(p, v) }"""
+f32, i32, i64, u8 = np.float32, np.int32, np.int64, np.uint8
+
+# The graph, its inputs, its constants and its result.
+CASES = {
+    "division": (
+        "(float[3] x) => (float[1, 3] y) { q = Div(x, d)  u = Unsqueeze(q, axes)  y = Floor(u) }",
+        {"x": f32([41, 82, 164])},
+        {"d": f32(41), "axes": i64([0])},
+        f32([[1, 2, 4]]),
+    ),
+    "difference under a root": (
+        "(float[1] x) => (float[1] y) { q = Div(x, d)  r = Sub(one, q)  y = Sqrt(r) }",
+        {"x": f32([255])},
+        {"d": f32(255), "one": f32(1)},
+        f32([0]),
+    ),
+    "subtracts first": (
+        "(float[1] x) => (float[1] y) { r = Sub(x, a)  y = Div(r, b) }",
+        {"x": f32([1.7e9])},
+        {"a": f32(1.7e9), "b": f32(60)},
+        f32([0]),
+    ),
+    "mean": (
+        f"(float[1] x) => (float[1] y) {{ y = Mean({', '.join('x' * 41)}) }}",
+        {"x": f32([1])},
+        {},
+        f32([1]),
+    ),
+    "f32 into int64": (
+        "(float[1] x) => (int64[1] y) { p = Mul(x, ten)  y = Cast<to = 7>(p) }",
+        {"x": f32([0.7])},
+        {"ten": f32(10)},
+        i64([7]),
+    ),
+    "floats that fit no integer": (
+        "(float[4] x) => (int32[4] y) { y = Cast<to = 6>(x) }",
+        {"x": f32([3e9, -3e9, np.nan, -1.9])},
+        {},
+        i32([2**31 - 1, -(2**31), 0, -1]),
+    ),
+    "fmod": (
+        "(float[2] a, float[2] b) => (float[2] y) { y = Mod<fmod = 1>(a, b) }",
+        {"a": f32([1e9, 1]), "b": f32([7, 0.1])},
+        {},
+        f32([6, 0.099999987]),
+    ),
+    "signed zeros": (
+        "(float[1] x) => (float[3] y) { n = Neg(x)  p = Add(n, zeros)  c = Ceil(n)"
+        "  all = Concat<axis = 0>(n, p, c)  y = Reciprocal(all) }",
+        {"x": f32([0])},
+        {"zeros": f32([0])},
+        f32([-np.inf, np.inf, -np.inf]),
+    ),
+    "not a hardswish": (
+        "(float[1] x) => (float[1] y) { c = Clip(x, zero, top)  y = Mul(x, c) }",
+        {"x": f32([0.001])},
+        {"zero": f32(0), "top": f32(F32_MAX)},
+        f32([0.001]) ** 2,
+    ),
+    "quantising": (
+        "(float[1] x) => (uint8[1] y) { y = QuantizeLinear(x, one, z) }",
+        {"x": f32([0.500001])},
+        {"one": f32(1), "z": u8(128)},
+        u8([129]),
+    ),
+    "int32 wraps": (
+        "(int32[1] x) => (int32[1] y) { p = Mul(x, a)  y = Mod(p, b) }",
+        {"x": i32([123456789])},
+        {"a": i32(31), "b": i32(1000)},
+        i32([163]),
+    ),
+    "narrowing": (
+        "(int32[1] x, int64[1] w) => (int32[2] y) { b = Cast<to = 2>(x)  p = Cast<to = 6>(b)"
+        "  q = Cast<to = 6>(w)  y = Concat<axis = 0>(p, q) }",
+        {"x": i32([0x12345678]), "w": i64([2**32 + 5])},
+        {},
+        i32([120, 5]),
+    ),
+    "int64 remainder": (
+        "(int64[1] x) => (int64[1] y) { y = Mod(x, d) }",
+        {"x": i64([4611686018427400249])},
+        {"d": i64(13)},
+        i64([12]),
+    ),
+    "int64 quotient and power": (
+        "(int64[2] x) => (int64[2] y) { p = Pow(x, e)  y = Div(p, d) }",
+        {"x": i64([3, -3])},
+        {"e": i64(39), "d": i64(2)},
+        i64([3**39 // 2, -(3**39 // 2)]),
+    ),
+    "int32 matmul": (
+        "(int32[1, 1] x) => (int32[1, 1] y) { y = MatMul(x, x) }",
+        {"x": i32([[4097]])},
+        {},
+        i32([[16785409]]),
+    ),
+    "integer matmul, and then an integer sum": (
+        "(uint8[1, 601] a, uint8[601, 1] b) => (int32[1, 1] y) { p = MatMulInteger(a, b, z)"
+        "  y = Add(p, two) }",
+        {"a": np.full((1, 601), 255, u8), "b": np.full((601, 1), 255, u8)},
+        {"z": u8(2), "two": i32(2)},
+        i32([[253 * 255 * 601 + 2]]),
+    ),
+    "int32 mean": (
+        "(int32[2] x) => (int32[1] y) { y = ReduceMean(x) }",
+        {"x": i32([2**31 - 1, 2**31 - 4])},
+        {},
+        i32([2**31 - 3]),
+    ),
+    "order of large integers": (
+        "(int64[3] x) => (int64[3] y) { a = ArgMax(x)  v, t = TopK(x, k)  y = Concat<axis = 0>(a, t) }",
+        {"x": i64([2**60, 2**60 + 2, 2**60 + 1])},
+        {"k": i64([2])},
+        i64([1, 1, 2]),
+    ),
+    "a byte that was a boolean": (
+        "(float[2] x) => (uint8[2] y) { g = Greater(x, zero)  m = Cast<to = 2>(g)"
+        "  c = CastLike(top, m)  y = Mul(m, c) }",
+        {"x": f32([1, -1])},
+        {"zero": f32(0), "top": i64(255)},
+        u8([255, 0]),
+    ),
+    "long dequantised sum": (
+        "(uint8[1, 70000] a) => (float[1, 1] y) { x = DequantizeLinear(a, one)"
+        "  w = DequantizeLinear(b, one)  y = MatMul(x, w) }",
+        {"a": np.full((1, 70000), 255, u8)},
+        {"b": np.full((70000, 1), 127, np.int8), "one": f32(1)},
+        f32([[2266950000]]),
+    ),
+    **{
+        f"hidden key of {key}": (
+            HIDDEN_KEY,
+            {"q": f32([[2]]), "k": f32([[1, key]]), "m": np.array([True, False]), "v": f32([[5], [7]])},
+            {"fill": f32(-np.inf)},
+            f32([[5]]),
+        )
+        for key in (np.nan, np.inf, 3e38)
+    },
+    "nearest positions": (
+        '(float[1, 1, 6002] x) => (float[1, 1, 3001] y) { y = Resize<nearest_mode = "round_prefer_ceil">(x, , s) }',
+        {"x": np.arange(6002, dtype=f32).reshape(1, 1, -1)},
+        {"s": f32([1, 1, 0.5])},
+        np.arange(1, 6002, 2, dtype=f32).reshape(1, 1, -1),
+    ),
+}
+
+
+@pytest.mark.parametrize("is_folded", [False, True])
+@pytest.mark.parametrize("name", CASES)
+def test_gives_exactly(name, is_folded):
+    text, inputs, constants, expected = CASES[name]
+    if is_folded:
+        text, inputs, constants = "()" + text[text.index(" =>") :], {}, constants | inputs
+    model = kr.onnx.load(model_of(text, **constants))
+    np.testing.assert_array_equal(model(inputs)["y"], expected, strict=True)
+    assert not model.plan(inputs).uses_reference
