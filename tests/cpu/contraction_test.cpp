@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "tests/support/devices.hpp"
 #include "tests/support/trial.hpp"
 
 namespace keirin::test {
@@ -253,20 +254,24 @@ TEST(CpuContraction, PadsWithTheZeroPointInEveryArithmetic) {
   }
 }
 
+// blocking_test.cpp asks the same of the vector widths that this host lacks.
 TEST(CpuContraction, SplitsOneImageFinelyEnoughForSixtyFourThreads) {
   constexpr int threads = 64;
   for (const Layer& layer :
        {Layer{3, 64, 224, 7, 2}, Layer{64, 64, 56, 3}, Layer{256, 64, 56, 1},
         Layer{256, 256, 14, 3}, Layer{512, 512, 14, 3, 2}, Layer{2048, 512, 7, 1},
         Layer{512, 512, 7, 3}, Layer{128, 128, 56, 3, 1, 128}}) {
-    const auto pool = std::make_shared<CountingPool>(threads);
     Trial trial;
     add_layer(trial, layer);
-    const Plan plan = Runtime({.pool = pool}).plan(trial.graph);
-    pool->most_tasks = 0;
-    trial.run(plan);
-    // A few idle threads can be better than a second round of tasks for some.
-    EXPECT_GE(pool->most_tasks, threads * 3 / 4) << plan.steps()[0].problem.text();
+    for (const std::shared_ptr<Device>& device : typical_cpus()) {
+      const auto pool = std::make_shared<CountingPool>(threads);
+      const Plan plan = Runtime({.device = device, .pool = pool}).plan(trial.graph);
+      pool->most_tasks = 0;
+      trial.run(plan);
+      // A few idle threads can be better than a second round of tasks for some.
+      EXPECT_GE(pool->most_tasks, threads * 3 / 4)
+          << plan.steps()[0].problem.text() << " on " << device->facts().model;
+    }
   }
 }
 
@@ -278,7 +283,11 @@ TEST(CpuContraction, WorkspaceDoesNotGrowWithTheBatchOrTheImage) {
                                       std::vector<float>(std::size_t{64} * 64 * 9).data());
       graph.output("y", conv(graph.input("x", f32, dims), w,
                              {.stride = {stride, stride}, .padding = {1, 1}}));
-      EXPECT_LT(shared_runtime().plan(graph).workspace_bytes(), std::size_t{3} << 20);
+      for (const std::shared_ptr<Device>& device : typical_cpus()) {
+        EXPECT_LT(Runtime({.device = device, .threads = 1}).plan(graph).workspace_bytes(),
+                  std::size_t{3} << 20)
+            << device->facts().model;
+      }
     }
   }
 }

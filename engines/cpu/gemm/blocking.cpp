@@ -23,8 +23,11 @@ constexpr double raggedness = 0.3;
 constexpr std::int64_t ample_tasks = 16;
 constexpr std::int64_t efficient_side = 64;
 
-/// Steps through counts of blocks, finely at first.
-std::int64_t next_count(std::int64_t count) { return count + std::max<std::int64_t>(1, count / 4); }
+/// Steps through counts of blocks, finely at first, and never over `most`. Only that count makes
+/// every block a single unit: 16 rows in 15 blocks take as long as in 8, since one block has two.
+std::int64_t next_count(std::int64_t count, std::int64_t most) {
+  return count + std::max<std::int64_t>(1, std::min(count / 4, most - count));
+}
 
 }  // namespace
 
@@ -78,14 +81,14 @@ void Blocking::cut_result(const Request& request) {
   const std::int64_t ample = threads_ == 1 ? 0 : std::int64_t{4} * threads_;
   double best = std::numeric_limits<double>::infinity();
   for (std::int64_t row_blocks = fewest_row_blocks; row_blocks <= units;
-       row_blocks = next_count(row_blocks)) {
+       row_blocks = next_count(row_blocks, units)) {
     // A task's sums, and its block of a right factor that it packs, should each fit in L2.
     const std::int64_t column_bytes =
         std::max(rows_in(row_blocks), terms_.packs_columns ? most_steps() * 2 : 0) * 4;
     const std::int64_t fewest_column_blocks = ceil_div(
         panels, std::max<std::int64_t>(1, l2_bytes / column_bytes / kernels_->panel_columns));
     for (std::int64_t column_blocks = fewest_column_blocks; column_blocks <= panels;
-         column_blocks = next_count(column_blocks)) {
+         column_blocks = next_count(column_blocks, panels)) {
       if (const double cycles = cycles_with(row_blocks, column_blocks); cycles < best) {
         best = cycles;
         row_blocks_ = row_blocks;
