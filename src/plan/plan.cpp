@@ -10,20 +10,29 @@ namespace {
 constexpr std::size_t max_bindings = 16384;
 
 std::vector<NamedPort> name_ports(const Blueprint& blueprint, const GraphData& graph) {
-  const auto tensor_of = [&](const Port& port) -> const TensorData& {
-    return graph.tensors[blueprint.buffers[port.buffer].tensor];
-  };
   std::vector<NamedPort> ports;
   ports.reserve(blueprint.ports.size());
   for (const Port& port : blueprint.ports) {
-    const TensorData& tensor = tensor_of(port);
+    const TensorData& tensor = graph.tensors[blueprint.buffers[port.buffer].tensor];
     const int alignment = std::max({port.spec.alignment, bits_of(tensor.type) / 8, 1});
     ports.push_back({tensor.uid, tensor.name, &port, tensor.kind == TensorKind::output,
                      port.spec.elements() == 0, static_cast<std::uintptr_t>(alignment - 1)});
-    if (port.alias >= 0) ports.back().alias = tensor_of(blueprint.ports[port.alias]).uid;
   }
   std::ranges::sort(ports, {}, &NamedPort::uid);
   return ports;
+}
+
+void find_footprints(PlanData& plan, const GraphData& graph) {
+  const Blueprint& blueprint = *plan.blueprint;
+  plan.footprints.reserve(plan.ports.size() + 1);
+  for (const NamedPort& named : plan.ports) {
+    plan.footprints.push_back(footprint_of(named.port->spec, named.is_output));
+    if (named.port->alias < 0) continue;
+    const Buffer& input = blueprint.buffers[blueprint.ports[named.port->alias].buffer];
+    plan.footprints.back().alias = static_cast<int>(plan.port_of(graph.tensors[input.tensor].uid));
+  }
+  const auto bytes = static_cast<std::int64_t>(blueprint.workspace_bytes);
+  plan.footprints.push_back(footprint_of({u8, {bytes}, {1}}, /*is_written=*/true));
 }
 
 void find_addresses(PlanData& plan, ConstantBinder& constants) {
@@ -56,6 +65,7 @@ Plan make_plan(std::shared_ptr<const Blueprint> blueprint, const GraphData& grap
   plan->blueprint = std::move(blueprint);
   plan->resources = std::move(resources);
   plan->ports = name_ports(*plan->blueprint, graph);
+  find_footprints(*plan, graph);
   const Resources& shared = *plan->resources;
   const Context context{.pool = shared.pool.get(), .threads = plan->blueprint->threads};
   ConstantBinder constants(*plan->blueprint, graph, *shared.device, *shared.derivations, context,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "src/plan/constants.hpp"
+#include "src/plan/footprint.hpp"
 #include "src/plan/workspace.hpp"
 
 namespace keirin::detail {
@@ -22,7 +23,6 @@ struct NamedPort {
   bool is_output = false;
   bool is_empty = false;
   std::uintptr_t misalignment = 0;  ///< The bits that its address must not have.
-  std::optional<Uid> alias = {};
 };
 
 /// Where an argument of a call is. Each run has a table of bases: the ports, then the workspace.
@@ -35,9 +35,10 @@ struct Address {
 struct PlanData {
   std::shared_ptr<const Blueprint> blueprint;
   std::shared_ptr<Resources> resources;
-  std::vector<NamedPort> ports;    ///< By UID.
-  std::vector<Address> addresses;  ///< For each place of each call.
-  std::size_t most_places = 0;     ///< Of any one call.
+  std::vector<NamedPort> ports;       ///< By UID.
+  std::vector<Footprint> footprints;  ///< Of each port, then of the workspace.
+  std::vector<Address> addresses;     ///< For each place of each call.
+  std::size_t most_places = 0;        ///< Of any one call.
   std::vector<std::shared_ptr<const void>> keep_alive;
 
   /// The position of a port, which must be there.

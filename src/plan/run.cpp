@@ -24,22 +24,15 @@ template <class... Values>
   fail("run: {} {}", text_of(port), fmt::format(complaint, std::forward<Values>(values)...));
 }
 
-/// `outputs` is room for one entry for each port.
-void check_sharing(const PlanData& plan, std::byte* const* bases, std::size_t* outputs) {
-  const auto base_of = [&](std::size_t port) { return bases[port]; };
-  std::size_t* end = outputs;
-  for (std::size_t port = 0; port < plan.ports.size(); ++port) {
-    if (plan.ports[port].is_output && !plan.ports[port].is_empty) *end++ = port;
+[[noreturn, gnu::cold, gnu::noinline]] void refuse(const PlanData& plan, Overlap overlap) {
+  const auto [first, last] = std::minmax(overlap.written, overlap.other);
+  if (last == std::ssize(plan.ports)) {
+    fail("run: the workspace overlaps {}", text_of(plan.ports[first]));
   }
-  if (end - outputs > 1) std::ranges::sort(outputs, end, {}, base_of);
-  for (std::size_t port = 0; port < plan.ports.size(); ++port) {
-    const std::size_t* found = std::ranges::lower_bound(outputs, end, bases[port], {}, base_of);
-    if (found == end || *found == port || bases[*found] != bases[port]) continue;
-    const NamedPort& output = plan.ports[*found];
-    const NamedPort& other = plan.ports[port];
-    if (other.is_empty || output.alias == other.uid) continue;
-    refuse(output, "has the buffer of {}, which it was not declared to alias", text_of(other));
-  }
+  const bool is_alias = plan.footprints[overlap.written].alias == overlap.other;
+  refuse(plan.ports[overlap.written], "overlaps {}, {}", text_of(plan.ports[overlap.other]),
+         is_alias ? "but an alias must be at the same address or apart"
+                  : "which it was not declared to alias");
 }
 
 std::byte* aligned_workspace(std::span<std::byte> workspace, std::size_t bytes) {
@@ -69,20 +62,21 @@ void run(const PlanData& plan, std::span<const Binding> bindings, const RunOptio
          std::size_t workspace_bytes, const auto& perform) try {
   const std::size_t ports = plan.ports.size();
   auto* const bases = static_cast<std::byte**>(alloca((ports + 1) * sizeof(std::byte*)));
-  auto* const outputs = static_cast<std::size_t*>(alloca((ports + 1) * sizeof(std::size_t)));
-  auto* const arguments = static_cast<void**>(alloca((plan.most_places + 1) * sizeof(void*)));
   bind_ports(plan, bindings, bases);
-  check_sharing(plan, bases, outputs);
   if (options.threads < 0) fail("run: threads must not be negative, got {}", options.threads);
+  const bool borrows = options.workspace.data() == nullptr && workspace_bytes > 0;
+  if (!borrows) bases[ports] = aligned_workspace(options.workspace, workspace_bytes);
+  const std::span footprints(plan.footprints.data(), borrows ? ports : ports + 1);
+  if (const std::optional<Overlap> overlap = find_overlap(footprints, bases))
+    refuse(plan, *overlap);
 
   const Blueprint& blueprint = *plan.blueprint;
   WorkspaceLender::Loan loan;
-  if (options.workspace.data() != nullptr || workspace_bytes == 0) {
-    bases[ports] = aligned_workspace(options.workspace, workspace_bytes);
-  } else {
+  if (borrows) {
     loan = plan.resources->workspaces.borrow(blueprint.workspace_bytes, options.stream);
     bases[ports] = static_cast<std::byte*>(loan->memory.get());
   }
+  auto* const arguments = static_cast<void**>(alloca((plan.most_places + 1) * sizeof(void*)));
   const int threads =
       options.threads == 0 ? blueprint.threads : std::min(options.threads, blueprint.threads);
   call_kernels(plan, bases, arguments,

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <thread>
 
+#include "tests/support/devices.hpp"
 #include "tests/support/engines.hpp"
 
 namespace {
@@ -77,7 +78,7 @@ TEST_F(Running, ABadBindingIsAnErrorThatNamesTheTensor) {
       {{{x_uid, x}, {x_uid, x}}, "input \"x\" (UID 101) is bound twice"},
       {{{x_uid, nullptr}, {y_uid, y}}, "input \"x\" (UID 101) is bound to a null pointer"},
       {{{x_uid, reinterpret_cast<char*>(x) + 1}, {y_uid, y}}, "not aligned to 4 bytes"},
-      {{{x_uid, x}, {y_uid, x}}, "output \"y\" (UID 102) has the buffer of input \"x\""}};
+      {{{x_uid, x}, {y_uid, x}}, "output \"y\" (UID 102) overlaps input \"x\""}};
   for (const auto& [bindings, message] : cases) {
     const std::optional<Error> error = plan.try_run(bindings);
     ASSERT_TRUE(error) << message;
@@ -118,7 +119,7 @@ TEST_F(Running, BindsHundredsOfTensorsInAnyOrder) {
   plan.run(bindings);
   EXPECT_EQ(outputs, inputs);
   bindings[0].data = &outputs[250];
-  EXPECT_THAT(error_of([&] { plan.run(bindings); }).what(), HasSubstr("has the buffer of output"));
+  EXPECT_THAT(error_of([&] { plan.run(bindings); }).what(), HasSubstr("overlaps output"));
 }
 
 TEST_F(Running, AlignsTheCallersWorkspaceAndRefusesAShortOne) {
