@@ -75,6 +75,9 @@ Plan make_plan(std::shared_ptr<const Blueprint> blueprint, const GraphData& grap
     fail("a plan has at most {} inputs and outputs, and an operation as many operands",
          max_bindings);
   }
+  if (const std::size_t bytes = plan->blueprint->workspace_bytes; bytes > 0) {
+    plan->keep_alive.push_back(plan->resources->workspaces.claim(bytes));
+  }
   return Plan(plan);
 }
 

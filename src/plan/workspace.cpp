@@ -6,6 +6,23 @@ WorkspaceLender::~WorkspaceLender() {
   for (std::atomic<Block*>& slot : idle_) delete slot.load();
 }
 
+std::shared_ptr<const void> WorkspaceLender::claim(std::size_t bytes) {
+  std::unique_lock lock(claims_mutex_);
+  const auto claim = claims_.insert(bytes);
+  largest_claim_ = *claims_.rbegin();
+  lock.unlock();
+  return {this, [this, claim](const void* /*lender*/) { withdraw(claim); }};
+}
+
+void WorkspaceLender::withdraw(Claims::iterator claim) {
+  std::unique_lock lock(claims_mutex_);
+  claims_.erase(claim);
+  const std::size_t largest = claims_.empty() ? 0 : *claims_.rbegin();
+  const bool shrinks = largest_claim_.exchange(largest) > largest;
+  lock.unlock();
+  if (shrinks) free_unclaimed();
+}
+
 WorkspaceLender::Loan WorkspaceLender::borrow(std::size_t bytes, void* stream) {
   for (std::atomic<Block*>& slot : idle_) {
     if (slot.load(std::memory_order_relaxed) == nullptr) continue;
@@ -19,11 +36,23 @@ WorkspaceLender::Loan WorkspaceLender::borrow(std::size_t bytes, void* stream) {
 }
 
 void WorkspaceLender::keep(Block* block) {
+  const std::size_t bytes = block->bytes;
   for (std::atomic<Block*>& slot : idle_) {
     Block* vacant = nullptr;
-    if (slot.compare_exchange_strong(vacant, block)) return;
+    if (!slot.compare_exchange_strong(vacant, block)) continue;
+    // Only now, or a claim that went in between would leave the block behind.
+    if (bytes > largest_claim_) free_unclaimed();
+    return;
   }
   delete block;
+}
+
+void WorkspaceLender::free_unclaimed() {
+  for (std::atomic<Block*>& slot : idle_) {
+    if (slot == nullptr) continue;
+    Loan loan(slot.exchange(nullptr), {this});
+    if (loan && loan->bytes > largest_claim_) delete loan.release();
+  }
 }
 
 }  // namespace keirin::detail

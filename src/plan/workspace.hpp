@@ -4,6 +4,9 @@
 #include <array>
 #include <atomic>
 #include <keirin/device.hpp>
+#include <set>
+
+#include "src/core/fork.hpp"
 
 namespace keirin::detail {
 
@@ -13,7 +16,7 @@ constexpr std::size_t aligned_size(std::size_t bytes) {
 }
 
 /// Shared by all the plans of a runtime, so it keeps one block for each run that was under way at
-/// one time, however many plans there are. It takes no lock, so a fork cannot leave one held.
+/// one time, however many plans there are. Borrowing and giving back take no lock.
 class WorkspaceLender {
  public:
   struct Block {
@@ -30,16 +33,26 @@ class WorkspaceLender {
   explicit WorkspaceLender(std::shared_ptr<Device> device) : device_(std::move(device)) {}
   ~WorkspaceLender();
 
+  /// Says that a plan may borrow so much, for as long as the result lives. No block is kept that is
+  /// larger than every claim. The result must not outlive the lender.
+  std::shared_ptr<const void> claim(std::size_t bytes);
   Loan borrow(std::size_t bytes, void* stream);
 
  private:
   /// More runs at once than this still work, but allocate.
   static constexpr std::size_t most_kept = 256;
 
+  using Claims = std::multiset<std::size_t>;
+
+  void withdraw(Claims::iterator claim);
   void keep(Block* block);
+  void free_unclaimed();
 
   std::shared_ptr<Device> device_;
   std::array<std::atomic<Block*>, most_kept> idle_ = {};
+  BriefMutex claims_mutex_;
+  Claims claims_;
+  std::atomic<std::size_t> largest_claim_ = 0;
 };
 
 }  // namespace keirin::detail

@@ -147,6 +147,35 @@ TEST_F(Running, AllocatesNothingOnceItsThreadsAndWorkspaceExist) {
   EXPECT_GT(before, 0);
 }
 
+TEST_F(Running, ALentWorkspaceGoesWhenNoLivingPlanNeedsSoMuch) {
+  constexpr std::size_t kibibyte = 1024;
+  std::optional<Plan> large;
+  bool drops_large = false;
+  Engine engine = engine_that_runs([&](const Context&) {
+    if (drops_large) large.reset();
+  });
+  engine.configs = [](const Request& request) {
+    return std::vector{Config{.workspace = request.problem[Role::x].elements() * kibibyte}};
+  };
+  const auto device = std::make_shared<DisguisedCpu>();
+  const Runtime runtime = runtime_with({engine}, {.device = device});
+  std::optional<Plan> small = runtime.plan(softmax_graph(1));
+  for (const bool while_it_is_lent : {false, true}) {
+    large = runtime.plan(softmax_graph(4));
+    run(runtime.plan(softmax_graph(4)));
+    run(*small);
+    EXPECT_EQ(device->held_bytes(), 4 * kibibyte);
+    drops_large = while_it_is_lent;
+    while_it_is_lent ? run(*small) : large.reset();
+    drops_large = false;
+    EXPECT_EQ(device->held_bytes(), 0);
+    run(*small);
+    EXPECT_EQ(device->held_bytes(), kibibyte);
+  }
+  small.reset();
+  EXPECT_EQ(device->held_bytes(), 0);
+}
+
 TEST_F(Running, MemoryLevelsOffOverThousandsOfShapes) {
   const Runtime runtime({.threads = 1, .cache_bytes = 200'000});
   const std::vector<float> weights(8 * 8 * 3 * 3);
