@@ -51,8 +51,9 @@ add_subdirectory(package)
 
 keirin_add_tests(tune SQLite::SQLite3)
 keirin_add_tests(stress)
-keirin_add_tests(process keirin_commands)
-target_sources(process_tests PRIVATE "${PROJECT_SOURCE_DIR}/engines/cpu/cores.cpp")
+keirin_add_tests(process keirin_commands ${CMAKE_DL_LIBS})
+target_sources(process_tests PRIVATE "${PROJECT_SOURCE_DIR}/engines/cpu/affinity.cpp"
+                                     "${PROJECT_SOURCE_DIR}/engines/cpu/cores.cpp")
 keirin_add_tests(graph)
 keirin_add_tests(reference)
 add_subdirectory(kernels)

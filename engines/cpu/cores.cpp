@@ -4,11 +4,8 @@
 #include <cstdint>
 #include <fstream>
 #include <limits>
-#include <thread>
 
-#ifdef __linux__
-#include <sched.h>
-#endif
+#include "engines/cpu/affinity.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -33,14 +30,6 @@ std::int64_t least_quota(const std::string& mount, std::string group) {
     least = std::min(least, quota_of(mount + group));
   }
   return least;
-}
-
-std::int64_t cores_in_affinity() {
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  return std::max(1U, std::thread::hardware_concurrency());
 }
 
 }  // namespace

@@ -54,8 +54,10 @@ struct Gate {
 /// The workers of one process. Worker 0 is whichever thread calls `try_run`.
 class Team {
  public:
-  Team(int threads, bool spins)
-      : workers_(threads), spin_limit_(spins ? spin_time : std::chrono::microseconds{0}) {}
+  Team(int threads, bool spins, PlaceWorker place)
+      : workers_(threads),
+        place_(place),
+        spin_limit_(spins ? spin_time : std::chrono::microseconds{0}) {}
 
   ~Team() {
     stopping_ = true;
@@ -99,6 +101,7 @@ class Team {
     try {
       for (; started_ < count; ++started_) {
         workers_[started_].thread = std::thread(&Team::serve, this, started_);
+        place_(workers_[started_].thread);
       }
     } catch (const std::exception&) {
       // The system has no more threads to give, so the others steal the missing ones' shares.
@@ -164,6 +167,7 @@ class Team {
   static constexpr auto no_body = [](std::int64_t /*task*/, int /*worker*/) {};
 
   std::vector<Worker> workers_;
+  const PlaceWorker place_;
   const std::chrono::microseconds spin_limit_;
   const int fork_depth_ = fork_depth();
   std::atomic<bool> stopping_ = false;
@@ -177,8 +181,8 @@ class Team {
 
 class OwnThreads final : public ThreadPool {
  public:
-  OwnThreads(int threads, bool spins)
-      : threads_(threads), spins_(spins), team_(new Team(threads, spins)) {}
+  OwnThreads(int threads, bool spins, PlaceWorker place)
+      : threads_(threads), spins_(spins), place_(place), team_(new Team(threads, spins, place)) {}
 
   ~OwnThreads() override {
     if (!team_.load()->is_inherited()) delete team_;
@@ -197,20 +201,21 @@ class OwnThreads final : public ThreadPool {
   Team& team() {
     Team* current = team_;
     if (!current->is_inherited()) return *current;
-    Team* const fresh = new Team(threads_, spins_);
+    Team* const fresh = new Team(threads_, spins_, place_);
     if (!team_.compare_exchange_strong(current, fresh)) delete fresh;
     return *team_;
   }
 
   const int threads_;
   const bool spins_;
+  const PlaceWorker place_;
   std::atomic<Team*> team_;
 };
 
 }  // namespace
 
-std::shared_ptr<ThreadPool> make_thread_pool(int threads, int cores) {
-  return std::make_shared<OwnThreads>(threads, threads <= cores);
+std::shared_ptr<ThreadPool> make_thread_pool(int threads, int cores, PlaceWorker place) {
+  return std::make_shared<OwnThreads>(threads, threads <= cores, place);
 }
 
 }  // namespace keirin::detail

@@ -10,7 +10,8 @@ namespace keirin {
 
 namespace engines {
 std::vector<Engine> built_in();
-}
+void unbind(std::thread& thread);
+}  // namespace engines
 
 namespace {
 
@@ -34,7 +35,8 @@ Runtime::Runtime(RuntimeOptions options) try {
   if (!options.pool) {
     const bool is_host = options.device->facts().kind == "cpu";
     const int cores = std::max(1, (is_host ? options.device : cpu())->facts().cores);
-    options.pool = detail::make_thread_pool(options.threads == 0 ? cores : options.threads, cores);
+    options.pool = detail::make_thread_pool(options.threads == 0 ? cores : options.threads, cores,
+                                            engines::unbind);
   }
   const int available = std::max(1, options.pool->threads());
   const int threads = options.threads == 0 ? available : std::min(options.threads, available);

@@ -1,4 +1,5 @@
 // The library's threads among the process's own: forks, idleness and the number of cores.
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <sched.h>
 
@@ -150,12 +151,77 @@ class Cores : public cli::WithFiles {
   const int in_affinity = cores();
 };
 
+/// How many cores a thread may run on. 0 is this thread.
+int cores_of(pid_t thread) {
+  cpu_set_t allowed{};
+  sched_getaffinity(thread, sizeof allowed, &allowed);
+  return CPU_COUNT(&allowed);
+}
+
+void pin_this_thread() {
+  cpu_set_t one{};
+  CPU_SET(sched_getcpu(), &one);
+  ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+}
+
+/// For a calling thread that is bound to one core, and stays so.
+void expect_runtimes_on(int cores, int default_threads) {
+  ASSERT_EQ(cores_of(0), 1);
+  EXPECT_EQ(Runtime().threads(), default_threads);
+  const Layer layer;
+  const Plan plan = Runtime({.threads = 2}).plan(layer.graph(Layer::shapes - 1));
+  EXPECT_TRUE(layer.is_right(plan));
+  std::vector<int> of_workers;
+  for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
+    const pid_t thread = std::stoi(task.path().filename());
+    if (thread != gettid() && thread != getpid()) of_workers.push_back(cores_of(thread));
+  }
+  EXPECT_THAT(of_workers, testing::ElementsAre(cores));
+  EXPECT_EQ(cores_of(0), 1);
+}
+
 TEST_F(Cores, AreThoseOfTheAffinity) {
   EXPECT_TRUE(in_child([] {
-    cpu_set_t one{};
-    CPU_SET(sched_getcpu(), &one);
-    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
-    EXPECT_EQ(Runtime().threads(), 1);
+    pin_this_thread();
+    expect_runtimes_on(1, 1);
+  }));
+}
+
+TEST_F(Cores, AreThoseOfTheProcessAndNotOfTheCallingThread) {
+  const int all = cores_of(0);
+  const int usual = Runtime().threads();
+  EXPECT_TRUE(in_child([&] {
+    std::jthread([&] {
+      pin_this_thread();
+      expect_runtimes_on(all, usual);
+    });
+  }));
+}
+
+/// As importing PyTorch does under OMP_PROC_BIND, which binds the main thread to one core.
+bool load_binding_openmp() {
+  setenv("OMP_PROC_BIND", "true", 1);
+  return dlopen("libgomp.so.1", RTLD_NOW | RTLD_LOCAL) != nullptr && cores_of(0) == 1;
+}
+
+TEST_F(Cores, AreThoseThatTheProcessHadBeforeOpenMpBoundItsMainThread) {
+  if (!in_child([] { _exit(load_binding_openmp() ? 0 : 1); })) GTEST_SKIP() << "needs libgomp";
+  const int all = cores_of(0);
+  const int usual = Runtime().threads();
+  EXPECT_TRUE(in_child([&] {
+    load_binding_openmp();
+    expect_runtimes_on(all, usual);
+  }));
+  EXPECT_TRUE(in_child([] {
+    pin_this_thread();  // As taskset does.
+    load_binding_openmp();
+    expect_runtimes_on(1, 1);
+  }));
+  EXPECT_TRUE(in_child([] {
+    pin_this_thread();
+    setenv("GOMP_CPU_AFFINITY", fmt::format("{},0,1", sched_getcpu()).c_str(), 1);
+    load_binding_openmp();
+    expect_runtimes_on(1, 1);
   }));
 }
 
