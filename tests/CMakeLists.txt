@@ -23,7 +23,8 @@ function(keirin_add_tests folder)
 endfunction()
 keirin_add_tests(core)
 keirin_add_tests(cpu)
-target_sources(cpu_tests PRIVATE "${PROJECT_SOURCE_DIR}/engines/cpu/gemm/blocking.cpp")
+target_sources(cpu_tests PRIVATE "${PROJECT_SOURCE_DIR}/engines/cpu/gemm/blocking.cpp"
+                                 "${PROJECT_SOURCE_DIR}/engines/cpu/model_name.cpp")
 
 keirin_add_tests(plan)
 keirin_add_tests(select)

@@ -8,24 +8,16 @@
 #include <new>
 
 #include "engines/cpu/cores.hpp"
+#include "engines/cpu/model_name.hpp"
 #include "engines/cpu/simd/target.hpp"
 
 namespace keirin {
 namespace {
 
-std::string model_name() {
-  std::ifstream file("/proc/cpuinfo");
-  for (std::string line; std::getline(file, line);) {
-    const std::size_t colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
-  }
-  return "unknown CPU";
-}
-
 DeviceFacts host_facts(const std::string& cap) {
   // Cache sizes that most servers reach, for systems that do not tell.
   DeviceFacts facts = {.kind = "cpu",
-                       .model = model_name(),
+                       .model = engines::model_name(std::ifstream("/proc/cpuinfo")),
                        .instruction_set = engines::best_instruction_set(cap),
                        .cores = engines::usable_cores(),
                        .l1_bytes = std::size_t{32} << 10,
