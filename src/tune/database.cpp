@@ -42,12 +42,22 @@ Database::Database(std::string path, Mode mode) : path_(std::move(path)) {
                                           : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
   sqlite3* connection = nullptr;
   const int status = sqlite3_open_v2(path_.c_str(), &connection, flags, nullptr);
-  connection_.reset(connection, sqlite3_close);
+  // SQLite forbids a child even to close its parent's connection, so that is abandoned.
+  connection_.reset(connection, [depth = fork_depth_](sqlite3* opened) {
+    if (depth == fork_depth()) sqlite3_close(opened);
+  });
   require(status);
   const auto waits = [](void* self, int attempt) -> int {
     return static_cast<Database*>(self)->waits(attempt);
   };
   sqlite3_busy_handler(connection, waits, this);
+}
+
+bool Database::is_stale() const {
+  if (fork_depth_ != fork_depth()) return true;
+  int has_moved = 0;
+  sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
+  return has_moved != 0;
 }
 
 void Database::run(const std::string& sql, const std::vector<Parameter>& parameters,

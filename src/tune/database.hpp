@@ -9,6 +9,8 @@
 #include <variant>
 #include <vector>
 
+#include "src/core/fork.hpp"
+
 struct sqlite3;
 struct sqlite3_stmt;
 
@@ -36,6 +38,9 @@ class Database {
   Database(const Database&) = delete;
   Database& operator=(const Database&) = delete;
 
+  /// Whether it must be replaced: it came through a fork, or its file is no longer at its path.
+  bool is_stale() const;
+
   /// Runs one statement, and gives each row of its result to `read`.
   void run(const std::string& sql, const std::vector<Parameter>& parameters = {},
            const std::function<void(const Row&)>& read = {});
@@ -53,6 +58,7 @@ class Database {
   bool waits(int attempt);
 
   std::string path_;
+  int fork_depth_ = fork_depth();
   std::shared_ptr<sqlite3> connection_;
   std::string condemnation_;
   bool is_patient_ = true;

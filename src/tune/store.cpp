@@ -133,7 +133,6 @@ struct StoreData {
   BriefMutex mutex = {};
   std::optional<Database> database = {};
   bool is_examined = false;
-  int opened_at_fork_depth = 0;
 
   ~StoreData() {
     const std::lock_guard lock(mutex);
@@ -146,7 +145,7 @@ struct StoreData {
     if (read_only && mode != Mode::read) {
       fail(ErrorCode::store, "store {}: it was opened only for reading", path.string());
     }
-    if (opened_at_fork_depth != fork_depth()) database.reset();  // It is the parent's connection.
+    if (database && database->is_stale()) database.reset();
     if (!database && !open(mode)) return;
     if (mode != Mode::read) database->transact(Mode::read, [&] { examine(); });
     database->transact(mode, [&] {
@@ -177,7 +176,7 @@ struct StoreData {
       return false;
     }
     database.emplace(path.string(), read_only ? Mode::read : std::max(mode, Mode::write));
-    opened_at_fork_depth = fork_depth();
+    is_examined = false;
     return true;
   }
 

@@ -6,6 +6,7 @@
 #include <fstream>
 #include <random>
 
+#include "tests/process/child.hpp"
 #include "tests/tune/track.hpp"
 
 namespace keirin::test {
@@ -232,6 +233,51 @@ TEST_F(Storing, ALockedStoreIsUsedAgainOnceItIsFree) {
   EXPECT_EQ(chosen(runtime, measure, 7), "test.fast");
   EXPECT_EQ(Store(path).races().size(), 2);
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("locked")));
+}
+
+TEST_F(Storing, AFileThatIsDeletedUnderARuntimeIsMadeAgain) {
+  const Runtime runtime = fresh();
+  chosen(runtime, measure);
+  fs::remove_all(fs::path(path).parent_path());
+  chosen(runtime, measure, 5);
+  EXPECT_EQ(Store(path).races().size(), 1);
+  EXPECT_THAT(warnings, IsEmpty());
+}
+
+TEST_F(Storing, AFileThatTakesThePlaceOfAnotherIsJudgedAfresh) {
+  const Race race{.problem = "any", .device = "any", .measurements = {{"tag"}}};
+  const std::string other = folder + "/other";
+  Store store(path);
+  store.merge({&race, 1});
+  std::ofstream(other) << "Dear diary, this is no database.";
+  fs::rename(other, path);
+  EXPECT_THAT(error_of([&] { store.merge({&race, 1}); }).what(), HasSubstr("damaged"));
+  Store(other).merge({});
+  fs::rename(other, path);
+  EXPECT_THAT(store.races(), IsEmpty());
+  EXPECT_EQ(store.merge({&race, 1}), 1);
+}
+
+TEST_F(Storing, AForkedChildNeitherUsesNorClosesItsParentsConnection) {
+  const auto connections = [&] {
+    return std::ranges::count_if(fs::directory_iterator("/proc/self/fd"), [&](const auto& entry) {
+      std::error_code gone;
+      return fs::equivalent(entry, path, gone);
+    });
+  };
+  std::optional<Store> store(path);
+  store->merge({});
+  ASSERT_EQ(connections(), 1);
+  for (const bool reads : {false, true}) {
+    EXPECT_TRUE(in_child([&] {
+      if (reads) store->races();
+      EXPECT_EQ(connections(), reads ? 2 : 1);
+      store.reset();
+      EXPECT_EQ(connections(), 1);
+    }));
+  }
+  store.reset();
+  EXPECT_EQ(connections(), 0);
 }
 
 TEST_F(Storing, AReadOnlyStoreIsStillRead) {
