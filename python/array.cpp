@@ -1,5 +1,7 @@
 #include "python/array.hpp"
 
+#include "python/dlpack.hpp"
+
 namespace bindings {
 namespace {
 
@@ -39,7 +41,8 @@ std::string dtype_text_of(nb::handle object) {
 bool try_borrow(nb::handle object, Access access, nb::ndarray<nb::ro>& memory) {
   if (access != Access::written) return nb::try_cast(object, memory, false);
   nb::ndarray<> writable;
-  if (!nb::try_cast(object, writable, false)) return false;
+  const std::optional<nb::object> exported = export_in_place(object);
+  if (!exported || !nb::try_cast(*exported, writable, false)) return false;
   memory = nb::ndarray<nb::ro>(writable);
   return true;
 }
@@ -66,6 +69,9 @@ std::optional<Type> borrow_as_integers(nb::handle object, Access access,
 [[noreturn]] void refuse_to_borrow(nb::handle object, const std::string& subject, Access access) {
   if (access == Access::written) {
     array_from(object, subject);
+    if (!export_in_place(object)) {
+      refuse(subject + " needs an array that can be written in place, got one that exports a copy");
+    }
     refuse(subject + " needs a writable array, got a read-only one");
   }
   std::string found = nb::inst_name(object).c_str();

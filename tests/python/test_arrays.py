@@ -54,6 +54,59 @@ class OnGpu:
         return capsule
 
 
+class Copying:
+    """Exports a copy unless it is told not to, which it obeys or refuses."""
+
+    def __init__(self, array, *, can_share):
+        self.array, self.can_share = array, can_share
+
+    def __dlpack__(self, *, max_version=None, copy=None):
+        if copy is False and not self.can_share:
+            raise BufferError("it must be copied")
+        return self.array.copy().__dlpack__() if copy is None else self.array.__dlpack__()
+
+
+class Flagging:
+    """Exports a copy whatever it is told, and says so in the capsule."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, *, max_version=None, copy=None):
+        return self.array.__dlpack__(max_version=max_version, copy=True)
+
+
+class FlaggingOnly(Flagging):
+    """The same, from before `copy` was an argument."""
+
+    def __dlpack__(self, *, max_version=None):
+        return super().__dlpack__(max_version=max_version)
+
+
+class Old(Flagging):
+    """Shares its memory, and knows no argument."""
+
+    def __dlpack__(self):
+        return self.array.__dlpack__()
+
+
+@pytest.mark.parametrize("producer", [lambda array: Copying(array, can_share=True), Old])
+def test_an_output_reaches_the_producers_own_memory(producer):
+    y = np.zeros(2, np.float32)
+    conversion((2,)).run({"x": np.float32([1, 2]), "y": producer(y)})
+    assert y.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "producer", [lambda array: Copying(array, can_share=False), Flagging, FlaggingOnly]
+)
+def test_only_an_input_may_be_a_copy(producer):
+    plan, x = conversion((2,)), np.float32([1, 2])
+    assert plan({"x": producer(x)})["y"].tolist() == [1, 2]
+    with refused('output "y" needs an array that can be written in place'):
+        plan.run({"x": x, "y": producer(np.zeros_like(x))})
+
+
 @pytest.mark.parametrize("kind", TYPES)
 def test_every_type_passes_in_and_out(kind):
     values = [0, 1, 3, 12]

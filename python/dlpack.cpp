@@ -1,0 +1,49 @@
+#include "python/dlpack.hpp"
+
+namespace bindings {
+namespace {
+
+/// The start of DLPack's DLManagedTensorVersioned, which is the same in all its versions.
+struct VersionedHeader {
+  std::array<std::uint32_t, 2> version;
+  void* context;
+  void (*deleter)(void*);
+  std::uint64_t flags;
+};
+
+constexpr const char* versioned_capsule = "dltensor_versioned";
+constexpr std::uint64_t is_copied_flag = 2;
+
+std::optional<nb::object> unless_copied(const nb::object& capsule) {
+  if (PyCapsule_IsValid(capsule.ptr(), versioned_capsule) == 0) return capsule;
+  const void* const header = PyCapsule_GetPointer(capsule.ptr(), versioned_capsule);
+  if ((static_cast<const VersionedHeader*>(header)->flags & is_copied_flag) != 0)
+    return std::nullopt;
+  return capsule;
+}
+
+}  // namespace
+
+std::optional<nb::object> export_in_place(nb::handle object) {
+  const nb::object dlpack = nb::getattr(object, "__dlpack__", nb::none());
+  if (dlpack.is_none()) return nb::borrow(object);
+  const nb::tuple version = nb::make_tuple(1, 1);
+  bool knows_copy = true;
+  try {
+    return unless_copied(dlpack("max_version"_a = version, "copy"_a = false));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    knows_copy = !error.matches(PyExc_TypeError);
+  }
+  try {
+    const nb::object capsule = dlpack("max_version"_a = version);
+    return knows_copy ? std::nullopt : unless_copied(capsule);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    // A producer from before these arguments never copies. Nor do nanobind's other ways in, which
+    // a PyTorch tensor that requires a gradient needs.
+    return nb::borrow(object);
+  }
+}
+
+}  // namespace bindings
