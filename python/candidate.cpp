@@ -1,25 +1,29 @@
 // Candidate, the filters that choose among candidates, and the account of a choice.
-#include "python/gil.hpp"
+#include "python/callback.hpp"
+#include "python/engine.hpp"
+#include "python/options.hpp"
 
 namespace bindings {
 namespace {
 
 using Tags = std::vector<std::string>;
 
-void create_filter(Filter* self, const Tags& keep, const Tags& skip, const Tags& deny,
+void create_filter(OwningFilter* self, const Tags& keep, const Tags& skip, const Tags& deny,
                    const std::vector<Note>& exclude, const std::vector<Note>& allow,
                    std::optional<std::size_t> workspace_limit,
-                   const std::optional<std::function<bool(const Candidate&)>>& predicate,
-                   int skip_first, std::optional<int> limit) {
-  new (self) Filter{.keep = keep,
-                    .skip = skip,
-                    .deny = deny,
-                    .exclude = exclude,
-                    .allow = allow,
-                    .workspace_limit = workspace_limit.value_or(Filter{}.workspace_limit),
-                    .predicate = callback(predicate),
-                    .skip_first = skip_first,
-                    .limit = limit.value_or(Filter{}.limit)};
+                   const std::optional<Callable<bool(const Candidate&)>>& predicate, int skip_first,
+                   std::optional<int> limit) {
+  const nb::object callable = predicate ? nb::object(*predicate) : nb::object();
+  const Filter filter{.keep = keep,
+                      .skip = skip,
+                      .deny = deny,
+                      .exclude = exclude,
+                      .allow = allow,
+                      .workspace_limit = workspace_limit.value_or(Filter{}.workspace_limit),
+                      .predicate = borrowed_callback<bool, const Candidate&>(callable),
+                      .skip_first = skip_first,
+                      .limit = limit.value_or(Filter{}.limit)};
+  new (self) OwningFilter{filter, callable};
 }
 
 std::vector<std::pair<std::string, std::string>> refusals_of(const Explanation::Step& step) {
@@ -54,14 +58,15 @@ void bind_explanation(nb::module_& module) {
 void bind_candidate(nb::module_& module) {
   nb::class_<Candidate>(module, "Candidate", "An engine with one knob setting, for one problem.")
       .def_prop_ro("tag", &Candidate::tag, "Stable, as in cpu.conv.winograd[tile=4].")
-      .def_prop_ro("engine", &Candidate::engine)
+      .def_prop_ro("engine", [](const Candidate& self) { return engine_behind(self.engine()); })
       .def_prop_ro("problem", &Candidate::problem)
       .def_prop_ro("piece", &Candidate::piece, "Which piece of the graph, counted from 0.")
       .def_prop_ro("priority", &Candidate::priority)
       .def_prop_ro("notes", &Candidate::notes)
       .def_prop_ro("workspace_bytes", &Candidate::workspace_bytes)
       .def("__repr__", [](const Candidate& self) { return "<Candidate " + self.tag() + ">"; });
-  nb::class_<Filter>(module, "Filter", "Narrows the candidates for each piece of a graph.")
+  nb::class_<OwningFilter>(module, "Filter", "Narrows the candidates for each piece of a graph.",
+                           collectable<OwningFilter, &OwningFilter::predicate>())
       .def("__init__", &create_filter, nb::kw_only(), "keep"_a = nb::tuple(),
            "skip"_a = nb::tuple(), "deny"_a = nb::tuple(), "exclude"_a = nb::tuple(),
            "allow"_a = nb::tuple(), "workspace_limit"_a = nb::none(), "predicate"_a = nb::none(),

@@ -79,14 +79,4 @@ auto with_gil(const Work& work) {
   }
 }
 
-/// A Python callable, made fit for the library to call.
-template <class Result, class... Arguments>
-std::function<Result(Arguments...)> callback(
-    const std::optional<std::function<Result(Arguments...)>>& callable) {
-  if (!callable) return nullptr;
-  return [call = *callable](Arguments... arguments) {
-    return with_gil([&] { return call(arguments...); });
-  };
-}
-
 }  // namespace bindings

@@ -24,8 +24,7 @@ void raise_in_python(const std::exception_ptr& exception, void* /*payload*/) {
 NB_MODULE(_core, module) {
   using namespace bindings;
   module.doc() = "Keirin's C++ library. Use it through the package `keirin`.";
-  // The collector cannot see callbacks that the library holds, so one that refers to its module's
-  // globals keeps them until the process ends. That is no cause for a report at exit.
+  // What a daemon thread holds is never freed. That is no cause for a report at exit.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(raise_in_python);
   module.def("version", &version, "The library's version.");

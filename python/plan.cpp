@@ -4,12 +4,13 @@
 #include <nanobind/typing.h>
 
 #include "python/array.hpp"
-#include "python/gil.hpp"
+#include "python/callback.hpp"
 
 namespace bindings {
 
-PlanWithPorts::PlanWithPorts(Plan plan, const std::vector<Port>& ports, std::optional<int> gpu)
-    : plan_(std::move(plan)), gpu_(gpu) {
+PlanWithPorts::PlanWithPorts(Plan plan, const std::vector<Port>& ports, std::optional<int> gpu,
+                             nb::object runtime_kernels)
+    : kernels(std::move(runtime_kernels)), plan_(std::move(plan)), gpu_(gpu) {
   for (const Port& port : ports) {
     const std::string kind = port.access == Access::written ? "output" : "input";
     by_name_.emplace(port.name, ports_.size());
@@ -148,7 +149,8 @@ void bind_plan(nb::module_& module) {
   bind_steps(module);
   nb::class_<PlanWithPorts>(module, "Plan",
                             "Kernels in order. It is immutable, may run on many threads at once,\n"
-                            "outlives its graph and runtime, and prints as a line for each step.")
+                            "outlives its graph and runtime, and prints as a line for each step.",
+                            collectable<PlanWithPorts, &PlanWithPorts::kernels>())
       .def(
           "run", &run, "arrays"_a, nb::kw_only(), "threads"_a = 0, "stream"_a = 0,
           "workspace"_a = nb::none(),

@@ -14,8 +14,12 @@ class PlanWithPorts {
     std::string subject;     ///< Of complaints, as in `run: input "x"`.
   };
 
+  /// Its runtime's dict of the callables of kernels. It comes first, to outlive the plan.
+  const nb::object kernels;
+
   /// `gpu` is the index of the one that the plan runs on, if any.
-  PlanWithPorts(Plan plan, const std::vector<Port>& ports, std::optional<int> gpu);
+  PlanWithPorts(Plan plan, const std::vector<Port>& ports, std::optional<int> gpu,
+                nb::object runtime_kernels);
 
   const Plan& plan() const { return plan_; }
   std::optional<int> gpu() const { return gpu_; }

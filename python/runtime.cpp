@@ -1,7 +1,9 @@
 // Runtime and Device.
 #include <nanobind/stl/filesystem.h>
 
-#include "python/gil.hpp"
+#include "python/callback.hpp"
+#include "python/engine.hpp"
+#include "python/options.hpp"
 #include "python/plan.hpp"
 
 namespace bindings {
@@ -16,21 +18,28 @@ struct NumberedDevice {
 };
 
 struct RuntimeOnDevice {
+  // What the runtime borrows. They come first, to outlive it.
+  nb::object log;
+  nb::list engines;
+  nb::dict kernels;  ///< Shared with its plans.
+
   Runtime runtime;
   NumberedDevice device;
 };
 
 void create(RuntimeOnDevice* self, const std::optional<NumberedDevice>& given, int threads,
-            std::size_t cache_bytes, const std::optional<LogSink>& log,
+            std::size_t cache_bytes,
+            const std::optional<Callable<void(LogLevel, std::string_view)>>& log,
             const std::optional<Path>& store, const std::vector<Path>& shipped_stores) {
   const NumberedDevice device = given ? *given : NumberedDevice{cpu()};
+  const nb::object sink = log ? nb::object(*log) : nb::object();
   const RuntimeOptions options{.device = device.device,
                                .threads = threads,
                                .cache_bytes = cache_bytes,
-                               .log = callback(log),
+                               .log = borrowed_callback<void, LogLevel, std::string_view>(sink),
                                .store = store ? store->string() : Store::default_path(),
                                .shipped_stores = {shipped_stores.begin(), shipped_stores.end()}};
-  new (self) RuntimeOnDevice{without_gil([&] { return Runtime(options); }), device};
+  new (self) RuntimeOnDevice{sink, {}, {}, without_gil([&] { return Runtime(options); }), device};
 }
 
 /// Cancels the races on Ctrl-C, and when the caller's own `progress` raises.
@@ -55,44 +64,59 @@ void bind_planning(nb::class_<RuntimeOnDevice>& runtime, const char* name, auto 
   runtime.def(
       name,
       [method](const RuntimeOnDevice& self, const GraphWithPorts& graph, Extra... arguments,
-               const Filter& filter, const Numerics& numerics, int threads,
-               const PlanWithPorts* hint, Effort effort, const Tuning& tuning,
+               const OwningFilter& filter, const Numerics& numerics, int threads,
+               const PlanWithPorts* hint, Effort effort, const OwningTuning& tuning,
                const std::vector<std::string>& pin) {
-        const PlanOptions options{.filter = filter,
+        const PlanOptions options{.filter = filter.filter,
                                   .numerics = numerics,
                                   .threads = threads,
                                   .hint = hint ? std::optional(hint->plan()) : std::nullopt,
                                   .effort = effort,
-                                  .tuning = interruptible(tuning),
+                                  .tuning = interruptible(tuning.tuning),
                                   .pin = pin};
-        return without_gil([&] { return method(self, graph, arguments..., options); });
+        return method(self, graph, arguments..., options);
       },
-      "graph"_a, extra..., nb::kw_only(), "filter"_a = Filter{}, "numerics"_a = Numerics{},
-      "threads"_a = 0, "hint"_a = nb::none(), "effort"_a = Effort::heuristic, "tuning"_a = Tuning{},
-      "pin"_a = nb::tuple(), doc);
+      "graph"_a, extra..., nb::kw_only(), "filter"_a = OwningFilter{}, "numerics"_a = Numerics{},
+      "threads"_a = 0, "hint"_a = nb::none(), "effort"_a = Effort::heuristic,
+      "tuning"_a = OwningTuning{}, "pin"_a = nb::tuple(), doc);
 }
 
 PlanWithPorts plan(const RuntimeOnDevice& self, const GraphWithPorts& graph,
                    const Candidate* candidate, const PlanOptions& options) {
-  return {candidate ? self.runtime.plan(graph.graph, *candidate, options)
-                    : self.runtime.plan(graph.graph, options),
-          graph.ports, self.device.gpu};
+  Plan made = without_gil([&] {
+    return candidate ? self.runtime.plan(graph.graph, *candidate, options)
+                     : self.runtime.plan(graph.graph, options);
+  });
+  return {std::move(made), graph.ports, self.device.gpu, self.kernels};
 }
 
 Explanation explain(const RuntimeOnDevice& self, const GraphWithPorts& graph,
                     const PlanOptions& options) {
-  return self.runtime.explain(graph.graph, options);
+  return without_gil([&] { return self.runtime.explain(graph.graph, options); });
 }
 
 std::vector<Candidate> candidates(const RuntimeOnDevice& self, const GraphWithPorts& graph,
-                                  const Filter& filter, const Numerics& numerics) {
+                                  const OwningFilter& filter, const Numerics& numerics) {
   return without_gil([&] {
     std::vector<Candidate> list;
-    for (const Candidate& each : self.runtime.candidates(graph.graph, filter, numerics)) {
+    for (const Candidate& each : self.runtime.candidates(graph.graph, filter.filter, numerics)) {
       list.push_back(each);
     }
     return list;
   });
+}
+
+void add_engine(RuntimeOnDevice& self, const OwningEngine& engine) {
+  const Engine borrowing = engine_for_runtime(engine, self.kernels);
+  self.engines.append(nb::find(engine));
+  without_gil([&] { self.runtime.add_engine(borrowing); });
+}
+
+std::vector<OwningEngine> engines_of(const RuntimeOnDevice& self) {
+  std::vector<OwningEngine> engines;
+  std::ranges::transform(without_gil([&] { return self.runtime.engines(); }),
+                         std::back_inserter(engines), engine_behind);
+  return engines;
 }
 
 template <auto Fact>
@@ -130,7 +154,9 @@ void bind_runtime(nb::module_& module) {
       .def_ro("packed_bytes", &CacheStatistics::packed_bytes, "Of living plans' packed constants.");
 
   nb::class_<RuntimeOnDevice> runtime(
-      module, "Runtime", "A device, its engines, its threads, the plan cache and the store.");
+      module, "Runtime", "A device, its engines, its threads, the plan cache and the store.",
+      collectable<RuntimeOnDevice, &RuntimeOnDevice::log, &RuntimeOnDevice::engines,
+                  &RuntimeOnDevice::kernels>());
   runtime.def("__init__", &create, "device"_a = nb::none(), nb::kw_only(), "threads"_a = 0,
               "cache_bytes"_a = RuntimeOptions{}.cache_bytes, "log"_a = nb::none(),
               "store"_a = nb::none(), "shipped_stores"_a = nb::tuple(),
@@ -146,12 +172,10 @@ void bind_runtime(nb::module_& module) {
   bind_planning(runtime, "explain", &explain,
                 "Every engine's rank or refusal, for each step. It races as `plan` would.");
   runtime
-      .def("candidates", &candidates, "graph"_a, nb::kw_only(), "filter"_a = Filter{},
+      .def("candidates", &candidates, "graph"_a, nb::kw_only(), "filter"_a = OwningFilter{},
            "numerics"_a = Numerics{}, "For each piece of the graph in turn, best first.")
-      .def(
-          "add_engine",
-          [](RuntimeOnDevice& self, const Engine& engine) { self.runtime.add_engine(engine); },
-          "engine"_a, Unlocked(), "Lets it compete for the problems of later plans.")
+      .def("add_engine", &add_engine, "engine"_a,
+           "Lets it compete for the problems of later plans.")
       .def(
           "load_plugin",
           [](RuntimeOnDevice& self, const Path& name) { self.runtime.load_plugin(name); }, "name"_a,
@@ -159,10 +183,7 @@ void bind_runtime(nb::module_& module) {
       .def(
           "cache_statistics",
           [](const RuntimeOnDevice& self) { return self.runtime.cache_statistics(); }, Unlocked())
-      .def_prop_ro("engines",
-                   [](const RuntimeOnDevice& self) {
-                     return without_gil([&] { return self.runtime.engines(); });
-                   })
+      .def_prop_ro("engines", &engines_of)
       .def_ro("device", &RuntimeOnDevice::device)
       .def_prop_ro("threads", [](const RuntimeOnDevice& self) { return self.runtime.threads(); });
 }

@@ -1,7 +1,8 @@
 // How to race, what a race finds, and the Store that keeps it.
 #include <nanobind/stl/filesystem.h>
 
-#include "python/gil.hpp"
+#include "python/callback.hpp"
+#include "python/options.hpp"
 
 namespace bindings {
 namespace {
@@ -15,13 +16,15 @@ struct OwnedProgress {
   std::string tag;
 };
 
-using Report = std::function<std::optional<bool>(OwnedProgress)>;
+using Report = Callable<std::optional<bool>(OwnedProgress)>;
 
-void create_tuning(Tuning* self, std::optional<double> deadline, std::size_t memory_limit,
+void create_tuning(OwningTuning* self, std::optional<double> deadline, std::size_t memory_limit,
                    bool cold_cache, const std::optional<Report>& report) {
-  new (self) Tuning{deadline.value_or(Tuning{}.deadline), memory_limit, cold_cache};
+  new (self) OwningTuning{{deadline.value_or(Tuning{}.deadline), memory_limit, cold_cache}};
   if (!report) return;
-  self->progress = [call = *report](const Progress& now) {
+  self->progress = *report;
+  const auto call = borrowed_callback<std::optional<bool>, OwnedProgress>(*report);
+  self->tuning.progress = [call](const Progress& now) {
     return call({now.problem, now.piece, now.pieces, now.round, std::string(now.tag)})
         .value_or(true);
   };
@@ -58,8 +61,8 @@ void bind_store(nb::module_& module) {
           "races"_a, Unlocked(), "Adds all or none, and returns how many were news.")
       .def(
           "prune",
-          [](Store& self, const std::function<bool(const Race&)>& is_unwanted) {
-            const auto predicate = callback(std::optional(is_unwanted));
+          [](Store& self, const Callable<bool(const Race&)>& is_unwanted) {
+            const auto predicate = borrowed_callback<bool, const Race&>(is_unwanted);
             return without_gil([&] { return self.prune(predicate); });
           },
           "is_unwanted"_a, "Returns how many it removed.");
@@ -74,7 +77,8 @@ void bind_tuning(nb::module_& module) {
       .def_ro("pieces", &OwnedProgress::pieces)
       .def_ro("round", &OwnedProgress::round, "Candidates are built in round 0, and then timed.")
       .def_ro("tag", &OwnedProgress::tag, "Of the candidate that is next.");
-  nb::class_<Tuning>(module, "Tuning", "How to race. The limits hold for a whole plan.")
+  nb::class_<OwningTuning>(module, "Tuning", "How to race. The limits hold for a whole plan.",
+                           collectable<OwningTuning, &OwningTuning::progress>())
       .def("__init__", &create_tuning, nb::kw_only(), "deadline"_a = nb::none(),
            "memory_limit"_a = Tuning{}.memory_limit, "cold_cache"_a = false,
            "progress"_a = nb::none(),
