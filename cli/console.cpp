@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <ostream>
+#include <system_error>
 
 namespace keirin::cli {
 
@@ -14,7 +15,9 @@ void Console::erase_bar() {
 void Console::print(std::string_view lines) {
   const std::scoped_lock lock(mutex_);
   erase_bar();
-  output_ << lines << '\n' << std::flush;
+  if (!(output_ << lines << '\n' << std::flush)) {
+    throw std::system_error(errno, std::generic_category(), "cannot write the output");
+  }
 }
 
 void Console::complain(std::string_view message) {

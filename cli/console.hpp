@@ -14,7 +14,7 @@ class Console {
   Console(std::ostream& output, std::ostream& errors, bool errors_go_to_terminal)
       : output_(output), errors_(errors), draws_progress_(errors_go_to_terminal) {}
 
-  /// Flushes, so that the lines before a crash are not lost.
+  /// Flushes, so that the lines before a crash are not lost. Throws if they cannot be written.
   void print(std::string_view lines);
   void complain(std::string_view message);
   /// Says each thing only once.
