@@ -122,8 +122,16 @@ class Tally {
 };
 
 /// Makes the file, so that a store that cannot be used ends the command before any race.
-std::optional<Store> open_store(const std::string& path) {
-  if (path.empty()) return std::nullopt;
+std::optional<Store> open_store(const Case& given, const std::string& usual) {
+  const std::string path = store_path(given, usual);
+  const char* const variable = std::getenv("KEIRIN_STORE");
+  const bool is_named = given.changed("store") || (variable != nullptr && *variable != 0);
+  if (path.empty() && is_named) return std::nullopt;
+  if (path.empty()) {
+    throw UsageError(
+        "there is no store to keep the races in, since neither HOME nor XDG_CACHE_HOME is set; "
+        "name one with --store=PATH, or do without by --store=none");
+  }
   Store store(path);
   store.merge({});
   return store;
@@ -148,7 +156,7 @@ Exit tune(const Words& arguments, Console& console) {
     const Stopwatch stopwatch(seconds);
     const Case& given = batch.cases[done];
     if (!session || !session->serves(given)) {
-      store = open_store(store_path(given, defaults.store));
+      store = open_store(given, defaults.store);
       session.emplace(given, console, defaults);
     }
     console.progress(done, batch.cases.size());

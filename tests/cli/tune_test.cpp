@@ -41,6 +41,17 @@ TEST_F(Tune, BenchUsesNoStoreUnlessItIsGivenOne) {
   setenv("KEIRIN_STORE", "none", 1);
 }
 
+TEST_F(Tune, FailsBeforeAnyRaceIfThereIsNoFolderForAStore) {
+  for (const char* name : {"KEIRIN_STORE", "XDG_CACHE_HOME", "HOME"}) unsetenv(name);
+  const Invocation run = invoke("tune", problems);
+  EXPECT_EQ(run.exit, 1);
+  EXPECT_THAT(run.errors, AllOf(HasSubstr("HOME"), HasSubstr("--store=PATH")));
+  EXPECT_THAT(run.after("small"), testing::IsEmpty());
+  EXPECT_EQ(invoke("tune --store=none", problems).exit, 0);
+  setenv("KEIRIN_STORE", "none", 1);
+  EXPECT_EQ(invoke("tune", problems).exit, 0);
+}
+
 TEST_F(Tune, ADeadlineOfZeroRacesNothing) {
   EXPECT_THAT(on("store", "tune --deadline=0", problems).output,
               HasSubstr("raced:0 known:0 skipped:3"));
