@@ -203,6 +203,9 @@ Descriptor read_descriptor(std::string_view text, const DescriptorForm& form) {
   Descriptor descriptor;
   if (const std::size_t name = text.find('n'); name != std::string_view::npos) {
     descriptor.name = text.substr(name + 1);
+    // Reports have a line for each problem.
+    std::ranges::replace_if(
+        descriptor.name, [](unsigned char letter) { return letter < ' '; }, ' ');
     text = text.substr(0, name);
     if (text.ends_with('_')) text.remove_suffix(1);
   }

@@ -102,7 +102,8 @@ std::string csv_field(std::string_view text) {
   // benchdnn's names bring their own quotes.
   const bool quoted = text.size() >= 2 && text.starts_with('"') && text.ends_with('"');
   std::string field(quoted ? text.substr(1, text.size() - 2) : text);
-  if (!quoted && !field.starts_with('"') && field.find(',') == std::string::npos) return field;
+  if (!quoted && !field.starts_with('"') && field.find_first_of(",\r\n") == std::string::npos)
+    return field;
   return '"' + join(split(field, '"'), "\"\"") + '"';
 }
 

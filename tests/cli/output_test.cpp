@@ -4,6 +4,7 @@
 namespace keirin::cli {
 namespace {
 
+using testing::ElementsAre;
 using testing::HasSubstr;
 
 using Output = WithFiles;
@@ -20,6 +21,19 @@ TEST_F(Output, ThatIsLostFailsEveryCommand) {
     EXPECT_EQ(run_command(arguments, console), Exit::failure) << line;
     EXPECT_THAT(errors.str(), HasSubstr("cannot write the output: No space left")) << line;
   }
+}
+
+TEST_F(Output, HasEachRowOnOneLineWhateverTheName) {
+  const Invocation run =
+      invoke("bench --mode=S --softmax --perf-template=row,%name%,%desc%,end", {"4x9na\nb\r\nc"});
+  EXPECT_THAT(run.after("row,"),
+              ElementsAre("%name%,%desc%,end", "name,desc,end", "a b  c,4x9_na b  c,end"));
+}
+
+TEST_F(Output, QuotesALineBreakInAnyOtherFieldOfARow) {
+  const Invocation run = invoke("bench --mode=S --softmax --perf-template=row,%prb%",
+                                {"--store=" + path("a\nb"), "4x9"});
+  EXPECT_THAT(run.output, HasSubstr("row,\"--mode=S --store="));
 }
 
 }  // namespace
