@@ -69,7 +69,8 @@ std::string Case::spell(Option::Scope scope, bool for_a_shell) const {
     const bool meaningful = option.only_with.empty() || changed(option.only_with);
     // A listed reproducer is there to be run, not to be listed again.
     const bool listing = option.name == "mode" && value == "L";
-    if (wanted && meaningful && !listing && !value.empty()) {
+    const bool refused = mode_sets((*this)["mode"], option.name);
+    if (wanted && meaningful && !listing && !refused && !value.empty()) {
       text += "--" + option.name + "=" + (for_a_shell ? shell_quoted(value) : value) + " ";
     }
   }

@@ -258,6 +258,11 @@ Option strides_option(const std::string& form) {
 Option batch_option() { return {"mb", "0", spell_integer, never}; }
 Option in_place_option() { return {"inplace", "false", spell_boolean}; }
 
+bool mode_sets(std::string_view mode, std::string_view option) {
+  return (mode == "F" && option == "max-ms-per-prb") ||
+         (mode == "S" && option == "fix-times-per-prb");
+}
+
 Words read_patterns(std::string_view text) {
   Words patterns(1);
   int depth = 0;

@@ -61,6 +61,9 @@ Option strides_option(const std::string& form);
 Option batch_option();
 Option in_place_option();
 
+/// Whether a mode has its own value for an option, which may then not follow it.
+bool mode_sets(std::string_view mode, std::string_view option);
+
 /// The patterns of --impl and its kin. A comma between brackets belongs to a candidate's tag.
 Words read_patterns(std::string_view text);
 

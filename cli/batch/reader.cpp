@@ -104,6 +104,14 @@ class Reader {
     if (!option.rival.empty()) state_.lists[state_.find(option.rival)] = shared({""});
   }
 
+  void reset() {
+    for (std::size_t i = 0; i < options().size(); ++i) {
+      if (options()[i].scope != Option::Scope::global) state_.lists[i] = initial_.lists[i];
+    }
+    match_.reset();
+    shared_state_.reset();
+  }
+
   Batch finish() {
     Words warnings;
     for (const Token& token : idle_) {
@@ -117,13 +125,6 @@ class Reader {
   const Options& options() const { return state_.driver->options; }
   const std::string& value_of(std::string_view name) const {
     return state_.lists[state_.find(name)]->front();
-  }
-
-  void reset() {
-    for (std::size_t i = 0; i < options().size(); ++i) {
-      if (options()[i].scope != Option::Scope::global) state_.lists[i] = initial_.lists[i];
-    }
-    match_.reset();
   }
 
   static Words read_list(const Option& option, const std::string& text) {
@@ -165,25 +166,27 @@ class Reader {
   double expanded_ = 0;
 };
 
-/// Takes the driver's switch out of the tokens. Only global options may come before it.
-const Driver& take_driver(std::vector<Token>& tokens, const std::vector<Driver>& drivers) {
+/// Where the driver's switch belongs: only global options may come before it.
+auto first_after_globals(const std::vector<Token>& tokens) {
   const Words globals = dashed_names(global_options());
-  Words switches = dashed_names(drivers);
-  const auto token = std::ranges::find_if(tokens, [&](const Token& each) {
+  return std::ranges::find_if(tokens, [&](const Token& each) {
     return std::ranges::count(globals, parts_of(each.text).first) == 0;
   });
-  if (token == tokens.end()) throw UsageError("name a driver: " + join(switches, ", "));
-  const std::size_t position = std::ranges::find(switches, token->text) - switches.begin();
-  if (position == switches.size()) {
-    if (token->text.starts_with("--batch=")) {
-      throw UsageError("name a driver before --batch: " + join(switches, ", "));
-    }
-    switches.insert(switches.end(), globals.begin(), globals.end());
+}
+
+/// The driver's position. `in_file` says that a batch file stood in the place of its switch.
+std::size_t find_driver(const std::vector<Token>& tokens, Words switches, bool in_file) {
+  const auto token = first_after_globals(tokens);
+  const auto found =
+      token == tokens.end() ? switches.end() : std::ranges::find(switches, token->text);
+  if (found == switches.end()) {
+    if (in_file) throw UsageError("name a driver before --batch: " + join(switches, ", "));
+    if (token == tokens.end()) throw UsageError("name a driver: " + join(switches, ", "));
+    std::ranges::copy(dashed_names(global_options()), std::back_inserter(switches));
     blaming(*token,
             [&] { reject_name("driver or global option", parts_of(token->text).first, switches); });
   }
-  tokens.erase(token);
-  return drivers[position];
+  return found - switches.begin();
 }
 
 std::vector<Token> tokens_of(const Words& arguments) {
@@ -204,17 +207,24 @@ Case read_settings(const Words& arguments, const Driver& driver) {
 
 Batch read_batch(const Words& arguments, const std::vector<Driver>& drivers) {
   std::vector<Token> tokens = tokens_of(arguments);
-  const Driver& driver = take_driver(tokens, drivers);
-  Reader reader(driver);
   const Words switches = dashed_names(drivers);
-  for (const Token& token : include_batches(tokens, driver.name)) {
-    if (std::ranges::count(switches, token.text) > 0) {
+  const auto first = first_after_globals(tokens);
+  const bool in_file = first != tokens.end() && first->text.starts_with("--batch=");
+  if (in_file) tokens = include_batches(tokens, "");
+  const Driver& driver = drivers[find_driver(tokens, switches, in_file)];
+  if (!in_file) tokens = include_batches(tokens, driver.name);
+  Reader reader(driver);
+  for (const Token& token : tokens) {
+    if (token.text == "--" + driver.name) {
+      reader.reset();  // So that in a file of reproducers, none inherits the options of another.
+    } else if (std::ranges::count(switches, token.text) > 0) {
       blaming(token, [&] {
         throw UsageError("a run has one driver, and this one's is --" + driver.name,
                          Exit::bad_option);
       });
+    } else {
+      reader.read(token);
     }
-    reader.read(token);
   }
   return reader.finish();
 }

@@ -57,7 +57,8 @@ class Includer {
         continue;
       }
       std::vector<Token> included;
-      blaming(token, [&] { included = open(token.text.substr(batch_option.size())); });
+      blaming(token,
+              [&] { included = open(shell_unquoted(token.text.substr(batch_option.size()))); });
       expand(included, expanded);
       open_files_.pop_back();
     }
@@ -104,12 +105,10 @@ class Includer {
       throw UsageError(fmt::format("{} is not UTF-8 text", path));
     }
     std::vector<Token> tokens;
-    std::istringstream words;
     std::string line;
     for (int number = 1; std::getline(lines, line); ++number) {
-      words.clear();
-      words.str(std::string(without_prefix(line, byte_order_mark)));
-      for (std::string word; words >> word && !word.starts_with('#');) {
+      std::string_view rest = without_prefix(line, byte_order_mark);
+      for (std::string word; !(word = take_word(rest)).empty() && !word.starts_with('#');) {
         if (++tokens_read_ > max_tokens) {
           throw UsageError(fmt::format("batch files give more than {} tokens", max_tokens));
         }

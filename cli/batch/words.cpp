@@ -33,12 +33,25 @@ bool read_whole(std::string_view text, Number& number) {
 
 constexpr std::string_view escaped_quote = "'\\''";
 
+bool is_space(char letter) { return std::isspace(static_cast<unsigned char>(letter)) != 0; }
+
+/// The length of what `shell_quoted` made, if `text` starts with that as a word. Otherwise 0.
+std::size_t quoted_length(std::string_view text) {
+  if (!text.starts_with('\'')) return 0;
+  std::size_t at = text.find('\'', 1);
+  while (at < text.size() && text.substr(at).starts_with(escaped_quote)) {
+    at = text.find('\'', at + escaped_quote.size());
+  }
+  const bool ends_word = at < text.size() && (at + 1 == text.size() || is_space(text[at + 1]));
+  return ends_word ? at + 1 : 0;
+}
+
 bool is_plain_to_a_shell(std::string_view word) {
   bool in_double_quotes = false;
   for (const char letter : word) {
     if (letter == '"') in_double_quotes = !in_double_quotes;
-    const std::string_view syntax = in_double_quotes ? "$`\\!" : "$`\\!'()[]{}<>|&;*?~ \t\n";
-    if (syntax.find(letter) != std::string_view::npos) return false;
+    const std::string_view syntax = in_double_quotes ? "$`\\!" : "$`\\!'()[]{}<>|&;*?~";
+    if (is_space(letter) || syntax.find(letter) != std::string_view::npos) return false;
   }
   return !in_double_quotes;
 }
@@ -84,6 +97,17 @@ std::string shell_unquoted(std::string_view word) {
     word.remove_prefix(word.starts_with(escaped_quote) ? escaped_quote.size() : 1);
   }
   return text;
+}
+
+std::string_view take_word(std::string_view& line) {
+  line = {std::ranges::find_if_not(line, is_space), line.end()};
+  std::string_view word(line.begin(), std::ranges::find_if(line, is_space));
+  const std::size_t value = word.starts_with("--") ? word.find('=') + 1 : 0;
+  if (const std::size_t quoted = quoted_length(line.substr(value))) {
+    word = line.substr(0, value + quoted);
+  }
+  line.remove_prefix(word.size());
+  return word;
 }
 
 std::string read_file(const std::string& path, std::size_t most_bytes) {

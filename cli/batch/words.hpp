@@ -30,11 +30,14 @@ std::string join(const Words& words, std::string_view separator);
 std::string lower_case(std::string_view text);
 std::string_view without_prefix(std::string_view text, std::string_view prefix);
 
-/// In single quotes, if a shell would otherwise take any of it for syntax. A name in double quotes
-/// stays as benchdnn prints it.
+/// In single quotes, if it has a space or a shell would otherwise take any of it for syntax. Any
+/// other name in double quotes stays as benchdnn prints it.
 std::string shell_quoted(std::string_view word);
 /// Undoes `shell_quoted`, for a word that has not been through a shell.
 std::string shell_unquoted(std::string_view word);
+/// Takes the first word off a line, or nothing at its end. Spaces separate words, except in single
+/// quotes around a whole word or an option's whole value. The quotes stay.
+std::string_view take_word(std::string_view& line);
 
 /// The file's bytes. It stops reading, even an endless one, soon after there are too many.
 std::string read_file(const std::string& path, std::size_t most_bytes);

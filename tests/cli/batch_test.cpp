@@ -201,7 +201,8 @@ TEST_F(Files, ReadTheSameAsWindowsSavesThem) {
 }
 
 TEST_F(Files, AndShellsReadAReproducerBackAsItWas) {
-  for (const std::string name : {"a*2", "it's;$(x)", "\"open", "\"$HOME\"", "a\\b&c"}) {
+  for (const std::string name :
+       {"a*2", "it's;$(x)", "\"open", "\"$HOME\"", "a\\b&c", "a #b", "\"a b\"", "' it's '"}) {
     const std::string line = listed("softmax", "--impl=a[b=1]", {"2x3_n" + name}).at(0);
     EXPECT_THAT(listed("softmax", "", {batch("again", line)}), ElementsAre(line));
     batch("script", "printf '%s|' " + line + " > \"$0.out\"");
@@ -209,6 +210,33 @@ TEST_F(Files, AndShellsReadAReproducerBackAsItWas) {
     ASSERT_EQ(std::system(("sh " + shell_quoted(path("script"))).c_str()), 0);
     EXPECT_EQ(read_file(path("script.out"), 100), "--impl=a[b=1]|2x3_n" + name + "|");
   }
+}
+
+TEST_F(Files, RunWholeReproducersEachAsItWas) {
+  const Words lines =
+      invoke("bench --threads=1 --softmax --sdt=f16 --axis=0 2x3 --reset --skip-impl=cpu",
+             {"--store=" + path("a store"), "4x5nmy name"})
+          .after("__REPRO: ");
+  ASSERT_EQ(lines.size(), 2);
+  const std::string file = batch("again", join(lines, "\n"));
+  for (const std::string command : {"bench", "bench --softmax"}) {
+    const Invocation run = invoke(command, {file});
+    EXPECT_EQ(run.errors, "");
+    EXPECT_EQ(run.after("__REPRO: "), lines);
+  }
+  EXPECT_THAT(invoke("bench --pool", {file}).errors, HasSubstr("a run has one driver"));
+}
+
+TEST_F(Files, RunAReproducerWhoseModeHasABudgetOfItsOwn) {
+  const Words lines =
+      invoke("bench --canonical=true --mode=S --perf-template=again:%prb% --softmax 2x3")
+          .after("again:");
+  EXPECT_THAT(invoke("bench", {batch("again", lines.at(2))}).output, HasSubstr("passed:1"));
+}
+
+TEST_F(Files, TakeAQuoteThatIsNotAroundAValueForALetter) {
+  EXPECT_THAT(listed("softmax", "", {batch("a", "2x3nit's 4x5nnot' # isn't\n--match='a")}),
+              ElementsAre(shell_quoted("2x3_nit's"), shell_quoted("4x5_nnot'")));
 }
 
 TEST_F(Files, AreFoundBesideTheirIncluderAndHaveNoScope) {

@@ -53,9 +53,7 @@ bool check_batch(std::string_view text) {
   if (batch->cases.empty()) return true;
   const Case& last = batch->cases.back();
   const std::string driver = "--" + last.driver().name + " ";
-  std::string line = last.reproducer();
-  line.erase(line.find(driver), driver.size());
-  require_same(last.reproducer(), batch_of(driver + line).cases.at(0).reproducer());
+  require_same(last.reproducer(), batch_of(driver + last.reproducer()).cases.at(0).reproducer());
   return true;
 }
 
