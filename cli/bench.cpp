@@ -1,7 +1,6 @@
 // keirin bench: checks or times each case, and reports as benchdnn does.
 #include <fmt/format.h>
 
-#include <fstream>
 #include <future>
 
 #include "cli/batch/reader.hpp"
@@ -52,14 +51,19 @@ std::vector<Trial> prepare_trials(const Session& session, std::span<const Case> 
   return trials;
 }
 
-void run_cases(std::span<const Case> cases, std::optional<Session>& session, Console& console,
-               Report& report) {
+void run_cases(std::span<const Case> cases, Console& console, Report& report, JsonReport& json) {
+  std::optional<Session> session;
   for (std::size_t done = 0; done < cases.size();) {
-    if (!session || !session->serves(cases[done])) session.emplace(cases[done], console);
+    if (!session || !session->serves(cases[done])) {
+      json.describe(session.emplace(cases[done], console).runtime());
+    }
     for (Trial& trial : prepare_trials(*session, cases.subspan(done), console)) {
       if (cases[done].integer("verbose") >= 1) console.print("run: " + cases[done].reproducer());
       console.progress(done++, cases.size());
-      trial.run([&](const Outcome& outcome) { report.add(outcome); });
+      trial.run([&](const Outcome& outcome) {
+        json.add(outcome);
+        report.add(outcome);
+      });
     }
   }
 }
@@ -69,26 +73,12 @@ void run_cases(std::span<const Case> cases, std::optional<Session>& session, Con
 Exit bench(const Words& arguments, Console& console) {
   const Batch batch = read_batch(arguments, drivers());
   for (const std::string& warning : batch.warnings) console.warn(warning);
-  const std::string& json_path = batch.last_settings["json"];
-  std::ofstream json;
-  const auto require_json_written = [&] {
-    if (!json.flush()) throw UsageError(fmt::format("--json: cannot write {}", json_path));
-  };
-  if (!json_path.empty()) {
-    json.open(json_path);
-    require_json_written();
-  }
-
-  Report report(console, json.is_open());
-  std::optional<Session> session;
+  JsonReport json(batch.last_settings, console);
+  Report report(console);
   double seconds = 0;
-  timed(seconds, [&] { run_cases(batch.cases, session, console, report); });
+  timed(seconds, [&] { run_cases(batch.cases, console, report, json); });
   report.summarize(batch.last_settings, seconds);
-  if (json.is_open()) {
-    if (!session) session.emplace(batch.last_settings, console);
-    json << json_report(report.outcomes(), session->runtime()) << '\n';
-    require_json_written();
-  }
+  json.finish();
   return report.failures() > 0 ? Exit::failure : Exit::success;
 }
 

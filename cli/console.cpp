@@ -13,8 +13,10 @@ void Console::erase_bar() {
 }
 
 void Console::print(std::string_view lines) {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock errors_lock(mutex_);
   erase_bar();
+  errors_lock.unlock();
+  const std::scoped_lock lock(output_mutex_);
   if (!(output_ << lines << '\n' << std::flush)) {
     throw std::system_error(errno, std::generic_category(), "cannot write the output");
   }

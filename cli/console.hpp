@@ -30,6 +30,7 @@ class Console {
   bool bar_shown_ = false;
   std::set<std::string> warned_;
   std::mutex mutex_;
+  std::mutex output_mutex_;  ///< Apart, so that an output that nobody reads holds up no complaint.
 };
 
 }  // namespace keirin::cli

@@ -7,19 +7,22 @@
 #include "cli/commands.hpp"
 #include "cli/drivers/drivers.hpp"
 #include "cli/drivers/translator.hpp"
+#include "cli/report/json.hpp"
 #include "cli/report/table.hpp"
 #include "cli/session.hpp"
 
 namespace keirin::cli {
 namespace {
 
-std::string explanation_of(const Session& session, const Case& given) {
-  const Setup setup = translate(given);
-  PlanOptions options = session.plan_options(given, setup);
-  options.hint = session.hint(given, setup);
-  std::ostringstream text;
-  text << session.runtime().explain(setup.graph, options);
-  return text.str();
+Account explain_case(const Session& session, const Case& given) try {
+  return {given, "EXPLAINED", "", session.explain(given, translate(given))};
+} catch (const Skip& skip) {
+  return {given, "SKIPPED", skip.reason + (skip.detail.empty() ? "" : ": ") + skip.detail};
+}
+
+std::string text_of(const Account& account) {
+  if (!account.detail.empty()) return account.detail + "\n";
+  return (std::ostringstream() << account.explanation).str();
 }
 
 template <class Item, class Spelling>
@@ -68,17 +71,18 @@ Exit explain(const Words& arguments, Console& console) {
   for (const std::string& warning : batch.warnings) console.warn(warning);
   if (batch.cases.empty()) throw UsageError("there is no problem to explain");
   const Session::Defaults defaults{Effort::heuristic, Store::default_path()};
+  JsonReport json(batch.last_settings, console);
   std::optional<Session> session;
   for (const Case& given : batch.cases) {
-    if (!session || !session->serves(given)) session.emplace(given, console, defaults);
-    console.print(given.reproducer());
-    try {
-      console.print(explanation_of(*session, given));
-    } catch (const Skip& skip) {
-      console.print(
-          fmt::format("{}{}{}\n", skip.reason, skip.detail.empty() ? "" : ": ", skip.detail));
+    if (!session || !session->serves(given)) {
+      json.describe(session.emplace(given, console, defaults).runtime());
     }
+    console.print(given.reproducer());
+    const Account account = explain_case(*session, given);
+    json.add(account);
+    console.print(text_of(account));
   }
+  json.finish();
   return Exit::success;
 }
 

@@ -45,7 +45,7 @@ Options:
   --perf-template=T   def, csv, none, or text with placeholders such as %name%,%-time%
   --check-all         compare every element of large outputs too, not a sample
   --check-ref-impl=1  fail a problem that falls back to the reference engine
-  --json=FILE         write all results there as well
+  --json=FILE         write all results of bench, explain or tune there as well
 
 Examples:
   keirin bench --conv --dir=FWD_I --dt=f32,bf16 --attr-post-ops=relu mb1ic64ih56oc64kh3ph1

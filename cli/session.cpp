@@ -106,6 +106,12 @@ std::optional<Plan> Session::hint(const Case& given, const Setup& setup) const {
   return runtime_.plan(setup.forward->graph, options);
 }
 
+Explanation Session::explain(const Case& given, const Setup& setup) const {
+  PlanOptions options = plan_options(given, setup);
+  options.hint = hint(given, setup);
+  return runtime_.explain(setup.graph, options);
+}
+
 int Session::run_threads(const Case& given) const {
   const int planned = threads_of(given, "ctx-init");
   return std::min(threads_of(given, "ctx-exe"), planned > 0 ? planned : runtime_.threads());

@@ -31,6 +31,8 @@ class Session {
   PlanOptions plan_options(const Case& given, const Setup& setup, bool for_peer = false) const;
   /// The plan of a backward problem's forward one. No filter by name applies to it.
   std::optional<Plan> hint(const Case& given, const Setup& setup) const;
+  /// Races too, if the effort asks for that.
+  Explanation explain(const Case& given, const Setup& setup) const;
   int run_threads(const Case& given) const;
 
  private:

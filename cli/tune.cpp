@@ -5,6 +5,7 @@
 #include "cli/commands.hpp"
 #include "cli/drivers/drivers.hpp"
 #include "cli/drivers/translator.hpp"
+#include "cli/report/json.hpp"
 #include "cli/session.hpp"
 #include "cli/time/stopwatch.hpp"
 
@@ -50,6 +51,12 @@ struct Finding {
     }
   }
 
+  std::string status() const {
+    if (has_failed) return "FAILED";
+    if (winners.empty()) return "SKIPPED";
+    return has_raced ? "RACED" : "KNOWN";
+  }
+
   std::string remark() const {
     if (has_failed) return "no engine is left; see keirin explain";
     if (winners.empty()) return "not raced; see keirin explain";
@@ -65,12 +72,10 @@ void require_kept(const Race& race, const Store& store) {
   }
 }
 
-Finding tune_case(const Session& session, const Case& given, const std::optional<Store>& store) {
-  const Setup setup = translate(given);
-  PlanOptions options = session.plan_options(given, setup);
-  options.hint = session.hint(given, setup);
+Finding finding_in(const Account& account, const std::optional<Store>& store) {
+  const Case& given = account.given;
   Finding finding;
-  for (const Explanation::Step& step : session.runtime().explain(setup.graph, options).steps) {
+  for (const Explanation::Step& step : account.explanation.steps) {
     finding.add(step);
     // A race that a deadline cuts short is not meant to be kept.
     const bool has_raced = step.race && !step.race_is_stored && !finding.winners.empty();
@@ -82,43 +87,44 @@ Finding tune_case(const Session& session, const Case& given, const std::optional
 class Tally {
  public:
   /// Tunes the case, and gives its line.
-  std::string tune(const Session& session, const Case& given, const std::optional<Store>& store) {
+  std::string tune(const Session& session, const Case& given, const std::optional<Store>& store,
+                   JsonReport& json) {
     const Descriptor descriptor = given.descriptor();
     const std::string name =
         descriptor.name.empty() ? given.spell_problem() : descriptor.bare_name();
+    Account account{given};
     Finding finding;
-    std::string remark;
     try {
-      finding = tune_case(session, given, store);
-      remark = finding.remark();
+      account.explanation = session.explain(given, translate(given));
+      finding = finding_in(account, store);
+      account.detail = finding.remark();
     } catch (const Skip& skip) {
-      remark = "skipped: " + skip.reason;
+      account.detail = "skipped: " + skip.reason;
     } catch (const std::exception& error) {
       finding.has_failed = true;
-      remark = error.what();
+      account.detail = error.what();
     }
+    account.status = finding.status();
+    account.heuristic_seconds = finding.gain.heuristic_seconds;
+    account.tuned_seconds = finding.gain.tuned_seconds;
+    json.add(account);
     total_.heuristic_seconds += descriptor.weight() * finding.gain.heuristic_seconds;
     total_.tuned_seconds += descriptor.weight() * finding.gain.tuned_seconds;
-    ++(finding.has_failed        ? failed_
-       : finding.winners.empty() ? skipped_
-       : finding.has_raced       ? raced_
-                                 : known_);
-    return fmt::format("{}  {}: {}", finding.gain.columns(), name, remark);
+    statuses_.insert(account.status);
+    return fmt::format("{}  {}: {}", finding.gain.columns(), name, account.detail);
   }
 
   std::string summary(double seconds) const {
     return fmt::format("{}  weighted total\nraced:{} known:{} skipped:{} failed:{} in {:.1f} s",
-                       total_.columns(), raced_, known_, skipped_, failed_, seconds);
+                       total_.columns(), statuses_.count("RACED"), statuses_.count("KNOWN"),
+                       statuses_.count("SKIPPED"), statuses_.count("FAILED"), seconds);
   }
 
-  Exit exit() const { return failed_ > 0 ? Exit::failure : Exit::success; }
+  Exit exit() const { return statuses_.contains("FAILED") ? Exit::failure : Exit::success; }
 
  private:
   Gain total_;
-  int raced_ = 0;
-  int known_ = 0;
-  int skipped_ = 0;
-  int failed_ = 0;
+  std::multiset<std::string> statuses_;
 };
 
 /// Makes the file, so that a store that cannot be used ends the command before any race.
@@ -149,6 +155,7 @@ Exit tune(const Words& arguments, Console& console) {
   const Session::Defaults defaults{Effort::measure, Store::default_path()};
   std::optional<Session> session;
   std::optional<Store> store;
+  JsonReport json(batch.last_settings, console);
   Tally tally;
   double seconds = 0;
   console.print("heuristic ms    tuned ms    gain  problem: winner");
@@ -157,12 +164,13 @@ Exit tune(const Words& arguments, Console& console) {
     const Case& given = batch.cases[done];
     if (!session || !session->serves(given)) {
       store = open_store(given, defaults.store);
-      session.emplace(given, console, defaults);
+      json.describe(session.emplace(given, console, defaults).runtime());
     }
     console.progress(done, batch.cases.size());
-    console.print(tally.tune(*session, given, store));
+    console.print(tally.tune(*session, given, store, json));
   }
   console.print(tally.summary(seconds));
+  json.finish();
   return tally.exit();
 }
 

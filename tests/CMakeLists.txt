@@ -65,7 +65,7 @@ if(KEIRIN_CHECK STREQUAL "asan")
   # All of its seeds would take three minutes there.
   set_tests_properties(conformance PROPERTIES ENVIRONMENT_MODIFICATION KEIRIN_TEST_COUNT=set:20)
 endif()
-keirin_add_tests(cli keirin_commands nlohmann_json::nlohmann_json)
+keirin_add_tests(cli keirin_commands)
 add_subdirectory(cli)
 keirin_add_tests(fuzz keirin_commands)
 add_subdirectory(fuzz)

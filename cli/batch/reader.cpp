@@ -92,8 +92,7 @@ class Reader {
     }
     if (!value) throw UsageError(fmt::format("write {}=VALUE", name), Exit::bad_option);
     const std::string& mode = value_of("mode");
-    if ((name == "--max-ms-per-prb" && mode == "F") ||
-        (name == "--fix-times-per-prb" && mode == "S")) {
+    if (mode_sets(mode, options()[position].name)) {
       throw UsageError(fmt::format("mode {} sets this itself", mode), Exit::bad_option);
     }
     if (name == "--mode-modifier") *value += value_of("mode-modifier");
@@ -202,7 +201,11 @@ std::vector<Token> tokens_of(const Words& arguments) {
 Case read_settings(const Words& arguments, const Driver& driver) {
   Reader reader(driver);
   for (const Token& token : tokens_of(arguments)) blaming(token, [&] { reader.set(token.text); });
-  return reader.finish().last_settings;
+  Case settings = reader.finish().last_settings;
+  if (settings.changed("json")) {
+    throw UsageError("--json is only for bench, explain and tune", Exit::bad_option);
+  }
+  return settings;
 }
 
 Batch read_batch(const Words& arguments, const std::vector<Driver>& drivers) {

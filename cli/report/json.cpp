@@ -1,7 +1,11 @@
 #include "cli/report/json.hpp"
 
+#include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "cli/interruption.hpp"
+#include "cli/report/output_file.hpp"
+#include "cli/report/races.hpp"
 #include "cli/report/versus.hpp"
 
 namespace keirin::cli {
@@ -25,13 +29,18 @@ Json json_of(const Side& side) {
   return json;
 }
 
-Json json_of(const Outcome& outcome) {
-  const Descriptor descriptor = outcome.given.descriptor();
+Json json_of(const Case& given) {
+  const Descriptor descriptor = given.descriptor();
   Json json;
-  json["number"] = outcome.given.number();
+  json["number"] = given.number();
   json["name"] = descriptor.bare_name();
   json["weight"] = descriptor.weight();
-  json["reproducer"] = outcome.given.reproducer();
+  json["reproducer"] = given.reproducer();
+  return json;
+}
+
+Json json_of(const Outcome& outcome) {
+  Json json = json_of(outcome.given);
   json["status"] = name_of(outcome.status);
   json["reason"] = outcome.reason;
   json["detail"] = outcome.detail;
@@ -48,29 +57,140 @@ Json json_of(const Outcome& outcome) {
   return json;
 }
 
+Json json_of(const Explanation::Ranked& ranked) {
+  Json json;
+  json["tag"] = ranked.candidate.tag();
+  json["priority"] = ranked.candidate.priority();
+  json["rule"] = ranked.rule;
+  json["workspace_bytes"] = ranked.candidate.workspace_bytes();
+  json["notes"] = Json::array();
+  for (const Note note : ranked.candidate.notes()) json["notes"].push_back(name_of(note));
+  return json;
+}
+
+Json json_of(const Explanation::Step& step) {
+  Json json;
+  json["problem"] = step.problem.text();
+  json["layout_copy"] = step.layout_copy;
+  json["tag"] = nullptr;
+  json["threads"] = step.threads;
+  json["ranking"] = json["refusals"] = Json::array();
+  for (const Explanation::Ranked& ranked : step.ranking) {
+    json["ranking"].push_back(json_of(ranked));
+    if (ranked.chosen) json["tag"] = ranked.candidate.tag();
+  }
+  for (const auto& [engine, reason] : step.refusals) {
+    json["refusals"].push_back({{"engine", engine}, {"reason", reason}});
+  }
+  json["race"] = step.race ? Json(cli::json_of(*step.race)) : Json();
+  json["race_is_stored"] = step.race_is_stored;
+  return json;
+}
+
+Json json_of(const Account& account) {
+  Json json = json_of(account.given);
+  json["status"] = account.status;
+  json["detail"] = account.detail;
+  json["steps"] = Json::array();
+  for (const Explanation::Step& step : account.explanation.steps) {
+    json["steps"].push_back(json_of(step));
+  }
+  if (account.tuned_seconds == 0) return json;
+  json["heuristic_ms"] = 1e3 * account.heuristic_seconds;
+  json["tuned_ms"] = 1e3 * account.tuned_seconds;
+  return json;
+}
+
+Json json_of(const VersusTotals& totals) {
+  Json json;
+  json["peer"] = totals.worst->given["versus"];
+  json["problems"] = totals.problems;
+  json["ours_ms"] = 1e3 * totals.our_seconds;
+  json["peer_ms"] = 1e3 * totals.peer_seconds;
+  json["ratio"] = totals.ratio();
+  json["geometric_mean"] = totals.geometric_mean;
+  json["worst_ratio"] = totals.worst->ratio().value_or(0);
+  json["worst"] = totals.worst->given.number();
+  return json;
+}
+
 }  // namespace
 
-std::string json_report(const std::vector<Outcome>& outcomes, const Runtime& runtime) {
-  Json json;
-  json["version"] = version();
-  json["device"] = runtime.device().facts().model;
-  json["instruction_set"] = runtime.device().facts().instruction_set;
-  json["threads"] = runtime.threads();
-  json["problems"] = Json::array();
-  for (const Outcome& outcome : outcomes) json["problems"].push_back(json_of(outcome));
-  const VersusTotals totals = versus_totals(outcomes);
-  if (totals.worst) {
-    Json& versus = json["versus"];
-    versus["peer"] = totals.worst->given["versus"];
-    versus["problems"] = totals.problems;
-    versus["ours_ms"] = 1e3 * totals.our_seconds;
-    versus["peer_ms"] = 1e3 * totals.peer_seconds;
-    versus["ratio"] = totals.ratio();
-    versus["geometric_mean"] = totals.geometric_mean;
-    versus["worst_ratio"] = totals.worst->ratio().value_or(0);
-    versus["worst"] = totals.worst->given.number();
+class JsonReport::Results {
+ public:
+  Results(std::string path, Console& console) : path_(std::move(path)), console_(console) {}
+
+  void describe(const Runtime& runtime) {
+    const std::scoped_lock lock(mutex_);
+    json_["device"] = runtime.device().facts().model;
+    json_["instruction_set"] = runtime.device().facts().instruction_set;
+    json_["threads"] = runtime.threads();
   }
-  return json.dump(1, ' ', false, Json::error_handler_t::replace);
+
+  void add(Json problem, const Outcome* outcome = nullptr) {
+    const std::scoped_lock lock(mutex_);
+    json_["problems"].push_back(std::move(problem));
+    if (outcome != nullptr && outcome->peer) compared_.push_back(*outcome);
+  }
+
+  void finish() {
+    const std::scoped_lock lock(mutex_);
+    if (!std::exchange(is_saved_, true)) save(path_, true);
+  }
+
+  /// What is only a part never replaces an earlier file.
+  void abandon() noexcept try {
+    const std::scoped_lock lock(mutex_);
+    if (std::exchange(is_saved_, true) || json_["problems"].empty()) return;
+    const std::string path = std::filesystem::is_regular_file(path_) ? path_ + ".partial" : path_;
+    save(path, false);
+    console_.complain("the results so far are in " + path);
+  } catch (const std::exception& error) {
+    console_.complain(error.what());
+  }
+
+ private:
+  void save(const std::string& path, bool is_complete) {
+    json_["complete"] = is_complete;
+    if (const VersusTotals totals = versus_totals(compared_); totals.worst) {
+      json_["versus"] = json_of(totals);
+    }
+    write_whole_file(path, json_.dump(1, ' ', false, Json::error_handler_t::replace) + '\n');
+  }
+
+  std::string path_;
+  Console& console_;
+  std::mutex mutex_;
+  Json json_ = {{"version", version()}, {"problems", Json::array()}};
+  std::vector<Outcome> compared_;  ///< With a peer.
+  bool is_saved_ = false;
+  OnInterruption on_interruption_{[this] { abandon(); }};
+};
+
+JsonReport::JsonReport(const Case& settings, Console& console) {
+  if (!settings.changed("json")) return;
+  require_writable(settings["json"]);
+  results_ = std::make_unique<Results>(settings["json"], console);
+}
+
+JsonReport::~JsonReport() {
+  if (results_) results_->abandon();
+}
+
+void JsonReport::describe(const Runtime& runtime) {
+  if (results_) results_->describe(runtime);
+}
+
+void JsonReport::add(const Outcome& outcome) {
+  if (results_) results_->add(json_of(outcome), &outcome);
+}
+
+void JsonReport::add(const Account& account) {
+  if (results_) results_->add(json_of(account));
+}
+
+void JsonReport::finish() {
+  if (results_) results_->finish();
 }
 
 }  // namespace keirin::cli

@@ -99,28 +99,26 @@ void check_nesting(std::string_view json) {
 
 }  // namespace
 
+nlohmann::ordered_json json_of(const Race& race) {
+  auto measurements = nlohmann::ordered_json::array();
+  for (const Measurement& each : race.measurements) {
+    measurements.push_back({{"tag", each.tag},
+                            {"version", each.version},
+                            {"threads", each.threads},
+                            {"verdict", name_of(each.verdict)},
+                            {"seconds", each.seconds},
+                            {"spread", each.spread},
+                            {"workspace_bytes", each.workspace_bytes},
+                            {"reason", each.reason}});
+  }
+  return {{"problem", race.problem},       {"device", race.device}, {"threads", race.threads},
+          {"cold_cache", race.cold_cache}, {"time", race.time},     {"measurements", measurements}};
+}
+
 std::string json_of(const std::vector<Race>& races) {
   using Ordered = nlohmann::ordered_json;
   Ordered document = {{"format", format_version}, {"races", Ordered::array()}};
-  for (const Race& race : races) {
-    Ordered measurements = Ordered::array();
-    for (const Measurement& each : race.measurements) {
-      measurements.push_back({{"tag", each.tag},
-                              {"version", each.version},
-                              {"threads", each.threads},
-                              {"verdict", name_of(each.verdict)},
-                              {"seconds", each.seconds},
-                              {"spread", each.spread},
-                              {"workspace_bytes", each.workspace_bytes},
-                              {"reason", each.reason}});
-    }
-    document["races"].push_back({{"problem", race.problem},
-                                 {"device", race.device},
-                                 {"threads", race.threads},
-                                 {"cold_cache", race.cold_cache},
-                                 {"time", race.time},
-                                 {"measurements", measurements}});
-  }
+  for (const Race& race : races) document["races"].push_back(json_of(race));
   return document.dump(2, ' ', false, Json::error_handler_t::replace);
 }
 

@@ -86,7 +86,7 @@ void Report::add(const Outcome& outcome) {
   for (const PhaseName& phase : phase_names) {
     phases_.*phase.seconds += outcome.phases.*phase.seconds;
   }
-  if (timing || keeps_all_) outcomes_.push_back(outcome);
+  if (timing) outcomes_.push_back(outcome);
 }
 
 void Report::print_perf(const Outcome& outcome) {

@@ -10,14 +10,12 @@ namespace keirin::cli {
 
 class Report {
  public:
-  /// The outcomes of timing modes are always kept, and all others if `keeps_all`.
-  Report(Console& console, bool keeps_all) : console_(console), keeps_all_(keeps_all) {}
+  explicit Report(Console& console) : console_(console) {}
 
   void add(const Outcome& outcome);
   /// `settings` are the options as they stood at the end.
   void summarize(const Case& settings, double seconds) const;
 
-  const std::vector<Outcome>& outcomes() const { return outcomes_; }
   int failures() const;
 
  private:
@@ -27,8 +25,7 @@ class Report {
   void print_phases(const Case& settings, double seconds) const;
 
   Console& console_;
-  bool keeps_all_;
-  std::vector<Outcome> outcomes_;
+  std::vector<Outcome> outcomes_;  ///< Of timing modes.
   std::map<Status, int> counts_;
   std::map<std::string, int> tags_;
   int fallbacks_ = 0;
