@@ -38,6 +38,20 @@ Fault spoiling(double place, const std::function<double(double)>& spoil) {
   };
 }
 
+/// Makes every element of the result larger by so many times its type's epsilon.
+Fault inflating(double steps) {
+  return [=](const Problem& problem, const Context& context, const auto& run) {
+    run();
+    const TensorSpec& spec = problem[Role::result];
+    void* data = context.arguments.get(Role::result);
+    const double factor = 1 + steps * epsilon_of(spec.type);
+    for (std::int64_t position = 0; position < spec.elements(); ++position) {
+      const std::int64_t offset = spec.offset_of(position);
+      write_element(spec.type, data, offset, factor * read_element(spec.type, data, offset));
+    }
+  };
+}
+
 /// Flips the byte that `target` points to.
 Fault touching(const std::function<std::byte*(const Problem&, const Context&)>& target) {
   return [=](const Problem& problem, const Context& context, const auto& run) {
@@ -82,6 +96,8 @@ KEIRIN_PLUGIN(engines) {
       faulty("none", no_fault),
       faulty("one_element", spoiling(0.6, slightly)),
       faulty("last_element", spoiling(1, slightly)),
+      faulty("two_steps", inflating(2)),
+      faulty("eight_steps", inflating(8)),
       faulty("unrepeatable", spoiling(0, differently)),
       faulty("unwritten", leave_one_unwritten),
       faulty("throws", [](const Problem&, const Context&,

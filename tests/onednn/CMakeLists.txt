@@ -1,6 +1,14 @@
 add_dependencies(onednn_tests keirin_onednn)
 
-add_test(NAME onednn_agrees_with_reference
-         COMMAND sh "${CMAKE_CURRENT_SOURCE_DIR}/second_opinion.sh" $<TARGET_FILE:keirin_cli>
-                 "${KEIRIN_BENCHDNN_FOLDER}")
-set_tests_properties(onednn_agrees_with_reference PROPERTIES SKIP_RETURN_CODE 77)
+add_executable(second_opinion second_opinion.cpp)
+target_link_libraries(second_opinion PRIVATE keirin_commands test_environment fmt::fmt
+                                             GTest::gmock_main)
+target_compile_options(second_opinion PRIVATE -O0)
+target_compile_definitions(second_opinion PRIVATE BENCHDNN_FOLDER="${KEIRIN_BENCHDNN_FOLDER}"
+                                                  FAULTY_ENGINES="$<TARGET_FILE:faulty_engines>")
+set_target_properties(second_opinion PROPERTIES
+                      RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+add_dependencies(second_opinion keirin_onednn faulty_engines)
+add_test(NAME onednn_agrees_with_reference COMMAND second_opinion --gtest_filter=SecondOpinion.*)
+set_tests_properties(onednn_agrees_with_reference PROPERTIES SKIP_REGULAR_EXPRESSION "SKIPPED \\]")
+add_test(NAME second_opinion_can_fail COMMAND second_opinion --gtest_filter=-SecondOpinion.*)
