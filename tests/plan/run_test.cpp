@@ -6,6 +6,7 @@
 #include <atomic>
 #include <thread>
 
+#include "tests/support/devices.hpp"
 #include "tests/support/engines.hpp"
 
 namespace {
@@ -77,7 +78,7 @@ TEST_F(Running, ABadBindingIsAnErrorThatNamesTheTensor) {
       {{{x_uid, x}, {x_uid, x}}, "input \"x\" (UID 101) is bound twice"},
       {{{x_uid, nullptr}, {y_uid, y}}, "input \"x\" (UID 101) is bound to a null pointer"},
       {{{x_uid, reinterpret_cast<char*>(x) + 1}, {y_uid, y}}, "not aligned to 4 bytes"},
-      {{{x_uid, x}, {y_uid, x}}, "output \"y\" (UID 102) has the buffer of input \"x\""}};
+      {{{x_uid, x}, {y_uid, x}}, "output \"y\" (UID 102) overlaps input \"x\""}};
   for (const auto& [bindings, message] : cases) {
     const std::optional<Error> error = plan.try_run(bindings);
     ASSERT_TRUE(error) << message;
@@ -118,7 +119,7 @@ TEST_F(Running, BindsHundredsOfTensorsInAnyOrder) {
   plan.run(bindings);
   EXPECT_EQ(outputs, inputs);
   bindings[0].data = &outputs[250];
-  EXPECT_THAT(error_of([&] { plan.run(bindings); }).what(), HasSubstr("has the buffer of output"));
+  EXPECT_THAT(error_of([&] { plan.run(bindings); }).what(), HasSubstr("overlaps output"));
 }
 
 TEST_F(Running, AlignsTheCallersWorkspaceAndRefusesAShortOne) {
@@ -144,6 +145,35 @@ TEST_F(Running, AllocatesNothingOnceItsThreadsAndWorkspaceExist) {
   run(plan);
   EXPECT_EQ(allocations, before);
   EXPECT_GT(before, 0);
+}
+
+TEST_F(Running, ALentWorkspaceGoesWhenNoLivingPlanNeedsSoMuch) {
+  constexpr std::size_t kibibyte = 1024;
+  std::optional<Plan> large;
+  bool drops_large = false;
+  Engine engine = engine_that_runs([&](const Context&) {
+    if (drops_large) large.reset();
+  });
+  engine.configs = [](const Request& request) {
+    return std::vector{Config{.workspace = request.problem[Role::x].elements() * kibibyte}};
+  };
+  const auto device = std::make_shared<DisguisedCpu>();
+  const Runtime runtime = runtime_with({engine}, {.device = device});
+  std::optional<Plan> small = runtime.plan(softmax_graph(1));
+  for (const bool while_it_is_lent : {false, true}) {
+    large = runtime.plan(softmax_graph(4));
+    run(runtime.plan(softmax_graph(4)));
+    run(*small);
+    EXPECT_EQ(device->held_bytes(), 4 * kibibyte);
+    drops_large = while_it_is_lent;
+    while_it_is_lent ? run(*small) : large.reset();
+    drops_large = false;
+    EXPECT_EQ(device->held_bytes(), 0);
+    run(*small);
+    EXPECT_EQ(device->held_bytes(), kibibyte);
+  }
+  small.reset();
+  EXPECT_EQ(device->held_bytes(), 0);
 }
 
 TEST_F(Running, MemoryLevelsOffOverThousandsOfShapes) {
