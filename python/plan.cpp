@@ -83,6 +83,10 @@ class Buffers {
   void borrow(const PlanWithPorts::SettledPort& port, nb::handle object) {
     Array array = array_from(object, port.subject, port.access);
     check_place(array, plan_.gpu(), port.subject);
+    // Booleans are bytes, but not every byte that a plan writes is a boolean.
+    if (array.spec.type == boolean && port.spec->type == u8 && port.access != Access::written) {
+      array.spec.type = u8;
+    }
     check_fits(array, *port.spec, port.subject);
     is_bound(port) = true;
     bindings_.push_back({port.uid, array.memory.data()});

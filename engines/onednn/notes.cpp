@@ -40,6 +40,12 @@ bool saturates(const Problem& problem, const Implementation& implementation) {
          std::ranges::find(without_vnni, dnnl_get_effective_cpu_isa()) != without_vnni.end();
 }
 
+/// Some kernels take their exact sums through f32 on the way to a result of s32.
+bool may_round_integers(const Problem& problem) {
+  return problem.has(Role::w) && is_integer(problem[Role::x].type) && problem.epilogue.empty() &&
+         problem[Role::result].type == s32;
+}
+
 /// oneDNN's plain loops take seconds over a large sum of products, so they must not be raced.
 bool is_plain_loops(const Problem& problem, const Implementation& implementation) {
   const bool sums_products = problem.has(Role::w) || problem.kind() == OpKind::conv_weight_gradient;
@@ -65,7 +71,9 @@ std::vector<Note> notes_of(const Problem& problem, const Implementation& impleme
   }
   if (is_plain_loops(problem, implementation)) notes.push_back(Note::reference);
   if (drops_nan(problem)) notes.push_back(Note::drops_nan);
-  if (saturates(problem, implementation)) notes.push_back(Note::saturates);
+  if (saturates(problem, implementation) || may_round_integers(problem)) {
+ notes.push_back(Note::saturates);
+}
   return notes;
 }
 

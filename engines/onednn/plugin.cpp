@@ -5,9 +5,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <keirin/needs.hpp>
 #include <map>
 
+#include "engines/onednn/needs.hpp"
 #include "engines/onednn/notes.hpp"
 #include "engines/onednn/translation.hpp"
 
@@ -174,24 +174,8 @@ Kernel build(const Request& request, const Config& config) {
   return kernel;
 }
 
-/// oneDNN sums the products of dequantised bytes in s32, however many there are.
-bool has_short_sums(const Request& request) {
-  constexpr std::int64_t most_terms = INT32_MAX / (UINT8_MAX * UINT8_MAX);
-  const Problem& problem = request.problem;
-  if (!problem.has(Role::w) || !is_integer(problem[Role::x].type) || problem.anchor_type() == s32) {
-    return true;
-  }
-  const Dims& w = problem[Role::w].dims;
-  if (problem.kind() == OpKind::matmul) return w[w.size() - 2] <= most_terms;
-  return w[problem.kind() == OpKind::conv ? 2 : 1] * w.from(3).product() <= most_terms;
-}
-
 Engine engine() {
   const dnnl_version_t& version = *dnnl_version();
-  const auto no_empty_operand = [](const Request& request) {
-    return std::ranges::none_of(request.problem.operands,
-                                [](const Operand& each) { return each.spec.elements() == 0; });
-  };
   std::vector<OpKind> ops;
   for (const auto& entry : translators()) ops.push_back(entry.first);
   return {
@@ -200,12 +184,7 @@ Engine engine() {
       .ops = ops,
       .notes = {Note::runtime_compiled},
       .in_place = {Role::x, Role::dy, Role::extra},
-      .needs = {{"no empty tensor", no_empty_operand, [](const Request&) { return "one"; }},
-                needs::single_precision(),
-                {"dequantised sums short enough for s32", has_short_sums},
-                {"no maximum of s32, which it would take in f32", [](const Request& request) {
-                   return request.problem.kind() != OpKind::pool || request.problem.anchor_type() != s32;
-                 }}},
+      .needs = engine_needs(),
       .priority = {{.priority = priority}},
       .configs = configs,
       .build = build,

@@ -38,6 +38,8 @@ class Type(enum.Enum):
 
     u4 = 11
 
+    boolean = 12
+
 f32: Type = Type.f32
 
 f64: Type = Type.f64
@@ -61,6 +63,8 @@ u8: Type = Type.u8
 s4: Type = Type.s4
 
 u4: Type = Type.u4
+
+boolean: Type = Type.boolean
 
 class Role(enum.Enum):
     """The part that a tensor plays in an operation."""
@@ -201,41 +205,63 @@ class Function(enum.Enum):
 
     floor = 21
 
-    sin = 22
+    trunc = 22
 
-    cos = 23
+    sin = 23
 
-    erf = 24
+    cos = 24
 
-    add = 25
+    erf = 25
 
-    sub = 26
+    convert = 26
 
-    mul = 27
+    add = 27
 
-    div = 28
+    sub = 28
 
-    min = 29
+    mul = 29
 
-    max = 30
+    div = 30
 
-    eq = 31
+    min = 31
 
-    ne = 32
+    max = 32
 
-    lt = 33
+    eq = 33
 
-    le = 34
+    ne = 34
 
-    gt = 35
+    lt = 35
 
-    ge = 36
+    le = 36
 
-    power = 37
+    gt = 37
 
-    prelu = 38
+    ge = 38
 
-    select = 39
+    power = 39
+
+    prelu = 40
+
+    floor_div = 41
+
+    remainder = 42
+
+    trunc_div = 43
+
+    fmod = 44
+
+    shift_left = 45
+
+    shift_right = 46
+
+    bit_and = 47
+
+    bit_or = 48
+
+    bit_xor = 49
+
+    select = 50
 
 class Note(enum.Enum):
     """What to know of a candidate's numerics or cost."""
@@ -537,42 +563,132 @@ class Tensor:
     def __repr__(self) -> str: ...
 
     @overload
+    def __pow__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __pow__(self, arg: Tensor, /) -> Tensor: ...
+
+    @overload
     def __add__(self, arg: Tensor, /) -> Tensor: ...
 
     @overload
-    def __add__(self, arg: float, /) -> Tensor: ...
+    def __add__(self, arg: int | float, /) -> Tensor: ...
 
-    @overload
-    def __mul__(self, arg: Tensor, /) -> Tensor: ...
-
-    @overload
-    def __mul__(self, arg: float, /) -> Tensor: ...
+    def __radd__(self, arg: int | float, /) -> Tensor: ...
 
     @overload
     def __sub__(self, arg: Tensor, /) -> Tensor: ...
 
     @overload
-    def __sub__(self, arg: float, /) -> Tensor: ...
+    def __sub__(self, arg: int | float, /) -> Tensor: ...
+
+    def __rsub__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __mul__(self, arg: Tensor, /) -> Tensor: ...
+
+    @overload
+    def __mul__(self, arg: int | float, /) -> Tensor: ...
+
+    def __rmul__(self, arg: int | float, /) -> Tensor: ...
 
     @overload
     def __truediv__(self, arg: Tensor, /) -> Tensor: ...
 
     @overload
-    def __truediv__(self, arg: float, /) -> Tensor: ...
+    def __truediv__(self, arg: int | float, /) -> Tensor: ...
+
+    def __rtruediv__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __floordiv__(self, arg: Tensor, /) -> Tensor: ...
+
+    @overload
+    def __floordiv__(self, arg: int | float, /) -> Tensor: ...
+
+    def __rfloordiv__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __mod__(self, arg: Tensor, /) -> Tensor: ...
+
+    @overload
+    def __mod__(self, arg: int | float, /) -> Tensor: ...
+
+    def __rmod__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __lshift__(self, arg: Tensor, /) -> Tensor: ...
+
+    @overload
+    def __lshift__(self, arg: int | float, /) -> Tensor: ...
+
+    def __rlshift__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __rshift__(self, arg: Tensor, /) -> Tensor: ...
+
+    @overload
+    def __rshift__(self, arg: int | float, /) -> Tensor: ...
+
+    def __rrshift__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __and__(self, arg: Tensor, /) -> Tensor: ...
+
+    @overload
+    def __and__(self, arg: int | float, /) -> Tensor: ...
+
+    def __rand__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __or__(self, arg: Tensor, /) -> Tensor: ...
+
+    @overload
+    def __or__(self, arg: int | float, /) -> Tensor: ...
+
+    def __ror__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __xor__(self, arg: Tensor, /) -> Tensor: ...
+
+    @overload
+    def __xor__(self, arg: int | float, /) -> Tensor: ...
+
+    def __rxor__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __lt__(self, arg: Tensor, /) -> Tensor: ...
+
+    @overload
+    def __lt__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __le__(self, arg: Tensor, /) -> Tensor: ...
+
+    @overload
+    def __le__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __gt__(self, arg: Tensor, /) -> Tensor: ...
+
+    @overload
+    def __gt__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __ge__(self, arg: Tensor, /) -> Tensor: ...
+
+    @overload
+    def __ge__(self, arg: int | float, /) -> Tensor: ...
+
+    def __rpow__(self, arg: int | float, /) -> Tensor: ...
 
     def __matmul__(self, arg: Tensor, /) -> Tensor: ...
 
+    def __invert__(self) -> Tensor: ...
+
+    def __abs__(self) -> Tensor: ...
+
     def __neg__(self) -> Tensor: ...
-
-    def __radd__(self, arg: float, /) -> Tensor: ...
-
-    def __rsub__(self, arg: float, /) -> Tensor: ...
-
-    def __rmul__(self, arg: float, /) -> Tensor: ...
-
-    def __rtruediv__(self, arg: float, /) -> Tensor: ...
-
-    def __pow__(self, arg: float, /) -> Tensor: ...
 
     __array_ufunc__: None = None
 
@@ -780,17 +896,29 @@ def attention(query: Tensor, key: Tensor, value: Tensor, *, scale: float | None 
     """
     Of query [B, H, Sq, D], key [B, Hkv, Sk, D] and value [B, Hkv, Sk, Dv].
 
-    `scale` is 1 / sqrt(D) by default. `mask` is added to the scores. `key_length`, s32 [B]
-    or [1], says how many keys are valid in a run.
+    `scale` is 1 / sqrt(D) by default. `mask` is booleans that are true for the keys that
+    a query sees, or numbers to add to the scores. `key_length`, s32 [B] or [1], says how many
+    keys are valid in a run.
     """
 
 def attention_gradient(query: Tensor, key: Tensor, value: Tensor, forward: AttentionResult, dy: Tensor, *, scale: float | None = None, causal: Causal = Causal.none, mask: Tensor | None = None, key_length: Tensor | None = None) -> AttentionGradients:
     """From the forward pass's result."""
 
-def pointwise(function: Function, a: Tensor, b: Tensor | None = None, c: Tensor | None = None, *, alpha: float = 0.0, beta: float = 0.0, form: Form = Form.value) -> Tensor:
+@overload
+def pointwise(function: Function, a: Tensor, b: Tensor | None = None, c: Tensor | None = None, *, alpha: float | None = None, beta: float | None = None, form: Form = Form.value) -> Tensor:
     """
     Applies a function of one to three arguments, which broadcast as in NumPy.
+
+    `alpha` and `beta` default to the function's usual ones. `clip` needs both, and `pow`
+    needs `beta`.
     """
+
+@overload
+def pointwise(function: Function, a: Tensor, b: int | float) -> Tensor:
+    """A number takes the type of the tensor beside it."""
+
+@overload
+def pointwise(function: Function, a: int | float, b: Tensor) -> Tensor: ...
 
 def relu(x: Tensor) -> Tensor:
     """max(x, 0)"""
@@ -798,20 +926,22 @@ def relu(x: Tensor) -> Tensor:
 def gelu(x: Tensor) -> Tensor:
     """The exact form, with erf."""
 
-def linear(x: Tensor, factor: float, offset: float = 0.0) -> Tensor:
+def linear(x: Tensor, factor: float, offset: float = -0.0) -> Tensor:
     """factor * x + offset"""
 
 def select(condition: Tensor, yes: Tensor, no: Tensor) -> Tensor:
     """`yes` where the condition is not 0, else `no`."""
 
 def convert(x: Tensor, type: Type) -> Tensor:
-    """Rounds to nearest even. Integers saturate."""
+    """
+    Floats round to nearest even, and saturate in an integer type. Integers wrap.
+    """
 
 def dequantize(x: Tensor, scale: Tensor | None = None, zero_point: Tensor | None = None) -> Tensor:
     """(x - zero_point) * scale, as f32."""
 
 def quantize(x: Tensor, type: Type, scale: Tensor | None = None, zero_point: Tensor | None = None) -> Tensor:
-    """x / scale + zero_point, converted to `type`."""
+    """round(x / scale) + zero_point, saturated to `type`."""
 
 def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     """Joins tensors along an axis."""

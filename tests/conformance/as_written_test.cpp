@@ -43,16 +43,14 @@ class AsWritten : public testing::Test {
                        const OutputOptions& options = {}) {
     const Tensor output = trial.output("", value, {}, options);
     std::vector<Outcome> outcomes = trial.run_every_candidate(3);
-    if (gpu_under_test() == nullptr && uses_host_gpu) {
-      run_candidates_of(host_gpu_runtime(), "cuda", trial, outcomes);
-    }
+    if (uses_host_gpu) run_candidates_of(host_gpu_runtime(), "cuda", trial, outcomes);
 #ifdef KEIRIN_HAS_ONEDNN
     static const Runtime with_onednn = [] {
       Runtime made({.threads = 1});
       made.load_plugin("onednn");
       return made;
     }();
-    run_candidates_of(with_onednn, "onednn", trial, outcomes);
+    if (uses_onednn) run_candidates_of(with_onednn, "onednn", trial, outcomes);
 #endif
     tags.clear();
     for (const Outcome& outcome : outcomes) {
@@ -77,6 +75,7 @@ class AsWritten : public testing::Test {
   Trial trial;
   std::string tags;  ///< Of the last graph's runs.
   bool uses_host_gpu = true;
+  bool uses_onednn = true;
 };
 
 Tensor of(Function function, const Tensor& x) { return pointwise({function}, {x}); }
@@ -216,11 +215,13 @@ TEST_F(AsWritten, ASumOfDequantisedBytesDoesNotWrap) {
   const auto bytes = [&](const Dims& dims, OptionalTensor zero_point = {}) {
     return dequantize(filled(dims, 255, u8), {number(1), zero_point});
   };
-  uses_host_gpu = false;  // It sums in f32, which is right, but further off.
+  // Other engines sum in f32, which is further off.
+  expect(matmul(bytes({1, terms}), weights({terms, 1})), {2266950000}, 1e6);
+  expect(matmul(filled({1, terms}, 255, u8), filled({terms, 1}, 127, s8)), {2266950000 - 0x1p32});
+  uses_host_gpu = uses_onednn = false;
   expect(matmul(bytes({1, terms}), weights({terms, 1})), {2266950000}, 128);
   expect(matmul(bytes({7, terms}, number(1, u8)), weights({terms, 3})), Numbers(21, 2258060000), 128);
   expect(conv(bytes({1, terms / 2, 2}), weights({1, terms / 2, 2})), {2266950000}, 128);
-  expect(matmul(filled({1, terms}, 255, u8), filled({terms, 1}, 127, s8)), {2266950000 - 0x1p32});
 }
 
 // Windows and masks -----------------------------------------------------------------------------

@@ -160,9 +160,9 @@ bool is_quick_on_host_gpu(const Problem& problem) {
 }
 
 /// The GPU has no engine for these.
-bool sums_wide_integers(const Problem& problem) {
+bool computes_on_wide_integers(const Problem& problem) {
   if (!is_integer(problem.anchor_type())) return false;
-  return problem.kind() == OpKind::reduce ||
+  return problem.kind() == OpKind::reduce || (problem.kind() == OpKind::pool && problem.anchor_type() == s32) ||
          (problem.kind() == OpKind::matmul && bits_of(problem[Role::w].type) > 8);
 }
 
@@ -186,7 +186,7 @@ void check_candidates(Problem problem, std::uint64_t seed, Dice& dice) {
   expect_round_trips(problem, trial);
 
   std::vector<Outcome> outcomes = trial.run_every_candidate(threads);
-  if (is_quick_on_host_gpu(problem) && !sums_wide_integers(problem))
+  if (is_quick_on_host_gpu(problem) && !computes_on_wide_integers(problem))
     outcomes.push_back(trial.run(host_gpu_runtime().plan(trial.graph)));
   const Expectations strict = trial.expectations(outcomes.front().plan);
   Expectations winograd;

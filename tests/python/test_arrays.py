@@ -121,8 +121,15 @@ def test_every_type_passes_in_and_out(kind):
     np.testing.assert_array_equal(writer({"x": np.float32(values)})["y"], typed, strict=True)
 
 
-def test_bool_is_u8():
-    assert conversion((2,), kr.u8)({"x": np.array([True, False])})["y"].tolist() == [1, 0]
+def test_bool_arrays_are_booleans_and_may_be_read_but_not_written_as_bytes():
+    flags = np.array([True, False])
+    assert conversion((2,), kr.u8)({"x": flags})["y"].tolist() == [1, 0]
+    result = conversion((2,), target=kr.boolean)({"x": np.float32([0.5, 0])})["y"]
+    np.testing.assert_array_equal(result, flags, strict=True)
+    with refused("needs u8 [2], got boolean [2]"):
+        conversion((2,), target=kr.u8).run({"x": np.float32([7, 0]), "y": flags})
+    with refused("needs boolean [2], got u8 [2]"):
+        conversion((2,), kr.boolean)({"x": np.uint8([7, 0])})
 
 
 def test_four_bit_elements_pass_as_packed_bytes():

@@ -22,6 +22,11 @@ HWY_INLINE Vector clip(Vector x, float low, float high) {
   return at_most(at_least(x, splat(low)), splat(high));
 }
 
+/// SSE2 has no instruction that rounds, and Highway's stand-ins can lose the sign of a zero.
+HWY_INLINE Vector with_sign_of(Vector x, Vector rounded) {
+  return HWY_TARGET == HWY_SSE2 ? hn::CopySign(rounded, x) : rounded;
+}
+
 HWY_INLINE Vector linear(Vector x, float factor, float offset) {
   return hn::MulAdd(x, splat(factor), splat(offset));
 }
@@ -100,9 +105,9 @@ HWY_INLINE Vector value(Vector x, [[maybe_unused]] float alpha, [[maybe_unused]]
   }
   if constexpr (function == Function::hardsigmoid) return clip(linear(x, alpha, beta), 0, 1);
   if constexpr (function == Function::hardswish) return x * clip(linear(x, alpha, beta), 0, 1);
-  if constexpr (function == Function::round) return hn::Round(x);
-  if constexpr (function == Function::floor) return hn::Floor(x);
-  if constexpr (function == Function::trunc) return hn::Trunc(x);
+  if constexpr (function == Function::round) return with_sign_of(x, hn::Round(x));
+  if constexpr (function == Function::floor) return with_sign_of(x, hn::Floor(x));
+  if constexpr (function == Function::trunc) return with_sign_of(x, hn::Trunc(x));
   if constexpr (function == Function::sin) {
       return by_lane([](float angle) { return std::sin(angle); }, x);
   }

@@ -2,6 +2,7 @@
 // fast: it is for the problems that the vendor's libraries refuse.
 #pragma once
 
+#include "engines/cuda/kernels/device/scalars.hpp"
 #include "engines/cuda/kernels/device/vector.hpp"
 
 namespace keirin::cuda_plugin::kernels {
@@ -61,6 +62,7 @@ struct Contraction {
   View result;
   std::array<SummedAxis, 3> axes = {};
   bool skips_zeros = false;
+  bool wraps = false;  ///< The sum is of integers, in s32.
 
   KEIRIN_DEVICE void operator()(const Block& block) const {
     block.each([&](int thread) {
@@ -74,7 +76,7 @@ struct Contraction {
           });
         });
       });
-      result.write(position, sum);
+      (wraps ? Scalar::whole(static_cast<std::int64_t>(sum)).as(s32) : Scalar::of(sum)).write(result, position);
     });
   }
 

@@ -1,0 +1,50 @@
+#include "engines/onednn/needs.hpp"
+
+#include <keirin/needs.hpp>
+
+namespace keirin::onednn {
+namespace {
+
+bool has_no_empty_operand(const Request& request) {
+  return std::ranges::none_of(request.problem.operands,
+                              [](const Operand& each) { return each.spec.elements() == 0; });
+}
+
+/// oneDNN sums the products of dequantised bytes in s32, however many there are.
+bool has_short_sums(const Request& request) {
+  constexpr std::int64_t most_terms = INT32_MAX / (UINT8_MAX * UINT8_MAX);
+  const Problem& problem = request.problem;
+  if (!problem.has(Role::w) || !is_integer(problem[Role::x].type) || problem.anchor_type() == s32) {
+    return true;
+  }
+  const Dims& w = problem[Role::w].dims;
+  if (problem.kind() == OpKind::matmul) return w[w.size() - 2] <= most_terms;
+  return w[problem.kind() == OpKind::conv ? 2 : 1] * w.from(3).product() <= most_terms;
+}
+
+/// It takes a maximum in f32.
+bool picks_no_s32(const Request& request) {
+  return request.problem.kind() != OpKind::pool || request.problem.anchor_type() != s32;
+}
+
+/// It works out a resampling's positions in f32. Up to this size, each falls on the right side of
+/// every input's edge.
+bool has_exact_positions(const Request& request) {
+  constexpr double most_pairs = 0x1p22;
+  const Problem& problem = request.problem;
+  if (problem.kind() != OpKind::resample && problem.kind() != OpKind::resample_gradient) return true;
+  return std::ranges::equal(problem[problem.has(Role::x) ? Role::x : Role::dy].dims.from(2), problem[Role::result].dims.from(2),
+                            [](double from, double to) { return from * to <= most_pairs; });
+}
+
+}  // namespace
+
+std::vector<Need> engine_needs() {
+  return {{"no empty tensor", has_no_empty_operand, [](const Request&) { return "one"; }},
+          needs::single_precision(),
+          {"dequantised sums short enough for s32", has_short_sums},
+          {"values that f32 holds", picks_no_s32},
+          {"axes short enough for positions in f32", has_exact_positions}};
+}
+
+}  // namespace keirin::onednn
