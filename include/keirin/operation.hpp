@@ -326,9 +326,9 @@ struct Formula {
   }
 };
 
-/// The formula's value in double, as a step of type f64 computes it. It ignores the arguments that
-/// the function does not have. The functions of integers only give NaN.
-double evaluate(const Formula& formula, double a, double b = 0, double c = 0);
+/// The value of a step of `type`, f32 or f64, before it is rounded to that type. It ignores the
+/// arguments that the function does not have. The functions of integers only give NaN.
+double evaluate(const Formula& formula, Type type, double a, double b = 0, double c = 0);
 
 int arity_of(Function function);
 bool is_comparison(Function function);

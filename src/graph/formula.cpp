@@ -26,12 +26,14 @@ double floor_remainder(double a, double b) {
   return (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-/// From the exact remainder, since a / b may round up to the next whole number.
-double floor_quotient(double a, double b) {
+/// From the exact remainder, since a / b may round up to the next whole number. It rounds to `Real`
+/// where NumPy's and PyTorch's do, which shows in an f32 quotient of over 2^23.
+template <class Real>
+Real floor_quotient(Real a, Real b) {
   if (b == 0) return a / b;
-  const double rest = std::fmod(a, b);
-  const double quotient = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0) ? 1 : 0);
-  if (quotient == 0) return std::copysign(0.0, a / b);
+  const Real rest = std::fmod(a, b);
+  const Real quotient = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0) ? 1 : 0);
+  if (quotient == 0) return std::copysign(Real{0}, a / b);
   return std::floor(quotient) + (quotient - std::floor(quotient) > 0.5 ? 1 : 0);
 }
 
@@ -238,7 +240,10 @@ double derivative_of(const Formula& formula, double x) {
 
 }  // namespace
 
-double evaluate(const Formula& formula, double a, double b, double c) {
+double evaluate(const Formula& formula, Type type, double a, double b, double c) {
+  if (formula.function == Function::floor_div && type == f32) {
+    return floor_quotient(static_cast<float>(a), static_cast<float>(b));
+  }
   if (formula.form == Form::value) return value_of(formula, a, b, c);
   if (formula.form == Form::derivative) return derivative_of(formula, a);
   return derivative_from_result(formula, a);

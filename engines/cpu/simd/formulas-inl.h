@@ -40,18 +40,6 @@ HWY_INLINE Vector by_lane(auto function, auto... arguments) {
   return hn::LoadU(floats, results);
 }
 
-inline float floor_remainder(float a, float b) {
-  return static_cast<float>(evaluate({Function::remainder}, a, b));
-}
-
-/// It rounds to f32 where NumPy's and PyTorch's do, which shows in a quotient of over 2^23.
-inline float floor_quotient(float a, float b) {
-  const float rest = std::fmod(a, b);
-  const float quotient = (a - rest) / b - (rest != 0 && (rest < 0) != (b < 0) ? 1.0F : 0.0F);
-  if (b == 0 || quotient == 0) return b == 0 ? a / b : std::copysign(0.0F, a / b);
-  return std::floor(quotient) + (quotient - std::floor(quotient) > 0.5F ? 1.0F : 0.0F);
-}
-
 /// gelu_tanh(x) is x * logistic(x * (first + third * x^2)).
 inline constexpr float gelu_first = 1.5957691216F;
 inline constexpr float gelu_third = 1.5957691216F * 0.044715F;
@@ -232,10 +220,10 @@ HWY_INLINE Vector binary(Vector a, Vector b) {
       return by_lane([](float base, float exponent) { return std::pow(base, exponent); }, a, b);
   }
   if constexpr (function == Function::prelu) return hn::IfThenElse(a > splat(0), a, a * b);
-  if constexpr (function == Function::floor_div) return by_lane(floor_quotient, a, b);
-  if constexpr (function == Function::remainder) return by_lane(floor_remainder, a, b);
-  if constexpr (function == Function::fmod) {
-      return by_lane([](float x, float y) { return std::fmod(x, y); }, a, b);
+  if constexpr (function == Function::floor_div || function == Function::remainder ||
+                function == Function::fmod) {
+    return by_lane(
+        [](float x, float y) { return static_cast<float>(evaluate({function}, f32, x, y)); }, a, b);
   }
 }
 

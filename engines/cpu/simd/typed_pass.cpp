@@ -155,7 +155,7 @@ void vector_step(const PassCall& call) {
 void evaluate_doubles(const PassCall& call) {
   const Formula formula = *call.formula;
   map_scalars<double>(call, arity_of(formula.function),
-                      [&](double a, double b) { return evaluate(formula, a, b); });
+                      [&](double a, double b) { return evaluate(formula, f64, a, b); });
 }
 
 template <class T, Function function>

@@ -154,7 +154,8 @@ struct Curve {
       return overshoots ? rest + b : rest == 0 ? std::copysign(Real{0}, b) : rest;
     }
     if (function != floor_div) return NAN;
-    const Real quotient = ratio(a - rest, b) - overshoots;
+    const auto rounded = [&](Real x) -> Real { return type == f32 ? static_cast<float>(x) : x; };
+    const Real quotient = rounded(rounded(ratio(rounded(a - rest), b)) - overshoots);
     if (b == 0 || quotient == 0) return b == 0 ? ratio(a, b) : std::copysign(Real{0}, ratio(a, b));
     return std::floor(quotient) + (quotient - std::floor(quotient) > Real{0.5});
   }
