@@ -36,14 +36,17 @@ void bind_layouts(nb::module_& module) {
 /// Binds `__NAME__` and `__rNAME__`, beside tensors and numbers.
 void bind_operator(nb::class_<Tensor>& tensor, const std::string& name, Function function) {
   const std::string forward = "__" + name + "__";
-  tensor.def(forward.c_str(),
-             [=](const Tensor& a, const Tensor& b) { return pointwise({function}, {a, b}); },
-             nb::is_operator());
-  tensor.def(forward.c_str(), [=](const Tensor& a, Number b) { return pointwise(function, a, b); },
-             nb::is_operator());
+  tensor.def(
+      forward.c_str(),
+      [=](const Tensor& a, const Tensor& b) { return pointwise({function}, {a, b}); },
+      nb::is_operator());
+  tensor.def(
+      forward.c_str(), [=](const Tensor& a, Number b) { return pointwise(function, a, b); },
+      nb::is_operator());
   if (is_comparison(function)) return;  // Python turns those around by itself.
   tensor.def(("__r" + name + "__").c_str(),
-             [=](const Tensor& b, Number a) { return pointwise(function, a, b); }, nb::is_operator());
+             [=](const Tensor& b, Number a) { return pointwise(function, a, b); },
+             nb::is_operator());
 }
 
 /// With a constant exponent, `pow` has vector code that `power` lacks.
@@ -56,15 +59,28 @@ Tensor raised(const Tensor& x, Number exponent) {
 void bind_arithmetic(nb::class_<Tensor>& tensor) {
   using enum Function;
   tensor.def("__pow__", &raised, nb::is_operator());
-  const std::pair<const char*, Function> operators[] = {
-      {"add", add}, {"sub", sub}, {"mul", mul}, {"truediv", div}, {"floordiv", floor_div},
-      {"mod", remainder}, {"lshift", shift_left}, {"rshift", shift_right}, {"and", bit_and},
-      {"or", bit_or}, {"xor", bit_xor}, {"lt", lt}, {"le", le}, {"gt", gt}, {"ge", ge}};
+  const std::pair<const char*, Function> operators[] = {{"add", add},
+                                                        {"sub", sub},
+                                                        {"mul", mul},
+                                                        {"truediv", div},
+                                                        {"floordiv", floor_div},
+                                                        {"mod", remainder},
+                                                        {"lshift", shift_left},
+                                                        {"rshift", shift_right},
+                                                        {"and", bit_and},
+                                                        {"or", bit_or},
+                                                        {"xor", bit_xor},
+                                                        {"lt", lt},
+                                                        {"le", le},
+                                                        {"gt", gt},
+                                                        {"ge", ge}};
   for (const auto& [name, function] : operators) bind_operator(tensor, name, function);
-  tensor.def("__pow__", [](const Tensor& a, const Tensor& b) { return pointwise({power}, {a, b}); },
-             nb::is_operator());
-  tensor.def("__rpow__", [](const Tensor& b, Number a) { return pointwise(power, a, b); },
-             nb::is_operator());
+  tensor.def(
+      "__pow__", [](const Tensor& a, const Tensor& b) { return pointwise({power}, {a, b}); },
+      nb::is_operator());
+  tensor.def(
+      "__rpow__", [](const Tensor& b, Number a) { return pointwise(power, a, b); },
+      nb::is_operator());
   tensor.def("__matmul__", &matmul, nb::is_operator());
   tensor.def("__invert__", &bit_not);
   tensor.def("__abs__", [](const Tensor& x) { return pointwise({abs}, {x}); });

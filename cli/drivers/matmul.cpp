@@ -52,7 +52,8 @@ void translate_matmul(Translator& translator) {
   const Tensor x = dequantized(source, translator.quantization("src", x_dims));
   Tensor y = matmul(x, dequantized(weights, translator.quantization("wei", w_dims)));
   if (const std::optional<Type> type = bias_type(translator)) {
-    y = as_float(y) + bias_input(translator, *type, masked(y_dims, translator.given.integer("bia_mask")));
+    y = as_float(y) +
+        bias_input(translator, *type, masked(y_dims, translator.given.integer("bia_mask")));
   }
   translator.finish(y, {"dst", types[2], layouts[2], {.most_zeros = terms > 0 ? 0.9 : 1}, terms});
   translator.setup.operations = 2 * terms * y_dims.product();

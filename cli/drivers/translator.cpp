@@ -142,7 +142,8 @@ void Translator::output(const Tensor& value, const Destination& destination) {
     require_in_place_possible(given, destination.in_place->type(), destination.type);
     alias = destination.in_place;
   }
-  const Tensor stored = value.type() == destination.type ? value : convert(as_float(value), destination.type);
+  const Tensor stored =
+      value.type() == destination.type ? value : convert(as_float(value), destination.type);
   const Tensor tensor =
       setup.graph.output(destination.name, stored, destination.layout, {.alias = alias});
   Setup::Output entry = {tensor, destination.name, destination.strictness, destination.terms};

@@ -27,7 +27,7 @@ Pass::Pass(const DeviceFacts& device, const TensorSpec& from, const TensorSpec& 
     : problem_{Pointwise{}, {{Role::x, from, access}, {Role::result, to, Access::written}}} {
   Value argument = {Value::Source::anchor};
   for (const Formula& formula : chain) {
-    problem_.epilogue.push_back({formula, {argument}});
+    problem_.epilogue.push_back({formula, {argument}, from.type == f64 ? f64 : f32});
     argument = {Value::Source::step, static_cast<int>(problem_.epilogue.size()) - 1};
   }
   kernel_ = pointwise_kernel({problem_, device, 1});

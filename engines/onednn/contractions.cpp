@@ -32,9 +32,7 @@ const_dnnl_memory_desc_t bind_channel_bias(Translation& translation) {
 Fusion fusion_after(const_dnnl_memory_desc_t bias, const Problem& problem) {
   // Only the integer kernels scale their result; the others would leave it to the reference.
   const bool integer = is_integer(problem[Role::x].type);
-  return {.first_step = bias != nullptr ? 1 : 0,
-          .sum = true,
-          .result_zero_point = integer};
+  return {.first_step = bias != nullptr ? 1 : 0, .sum = true, .result_zero_point = integer};
 }
 
 /// Some of oneDNN's kernels refuse weights that name a single group.

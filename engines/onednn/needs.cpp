@@ -1,6 +1,8 @@
 #include "engines/onednn/needs.hpp"
 
+#include <bit>
 #include <keirin/needs.hpp>
+#include <numeric>
 
 namespace keirin::onednn {
 namespace {
@@ -28,13 +30,21 @@ bool picks_no_s32(const Request& request) {
 }
 
 /// It works out a resampling's positions in f32. Up to this size, each falls on the right side of
-/// every input's edge.
+/// every input's edge. A blend needs the position itself, so that must be a binary fraction.
 bool has_exact_positions(const Request& request) {
   constexpr double most_pairs = 0x1p22;
   const Problem& problem = request.problem;
-  if (problem.kind() != OpKind::resample && problem.kind() != OpKind::resample_gradient) return true;
-  return std::ranges::equal(problem[problem.has(Role::x) ? Role::x : Role::dy].dims.from(2), problem[Role::result].dims.from(2),
-                            [](double from, double to) { return from * to <= most_pairs; });
+  const bool is_forward = problem.kind() == OpKind::resample;
+  if (!is_forward && problem.kind() != OpKind::resample_gradient) return true;
+  const ResampleMode mode =
+      is_forward ? problem.as<Resample>().mode : problem.as<ResampleGradient>().mode;
+  const auto is_exact = [&](std::int64_t inputs, std::int64_t outputs) {
+    return static_cast<double>(inputs) * outputs <= most_pairs &&
+           (mode == ResampleMode::nearest ||
+            std::has_single_bit<std::uint64_t>(outputs / std::gcd(inputs, outputs)));
+  };
+  return std::ranges::equal(problem[is_forward ? Role::x : Role::result].dims.from(2),
+                            problem[is_forward ? Role::result : Role::dy].dims.from(2), is_exact);
 }
 
 }  // namespace
@@ -44,7 +54,7 @@ std::vector<Need> engine_needs() {
           needs::single_precision(),
           {"dequantised sums short enough for s32", has_short_sums},
           {"values that f32 holds", picks_no_s32},
-          {"axes short enough for positions in f32", has_exact_positions}};
+          {"positions that f32 holds", has_exact_positions}};
 }
 
 }  // namespace keirin::onednn

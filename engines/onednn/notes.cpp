@@ -72,8 +72,8 @@ std::vector<Note> notes_of(const Problem& problem, const Implementation& impleme
   if (is_plain_loops(problem, implementation)) notes.push_back(Note::reference);
   if (drops_nan(problem)) notes.push_back(Note::drops_nan);
   if (saturates(problem, implementation) || may_round_integers(problem)) {
- notes.push_back(Note::saturates);
-}
+    notes.push_back(Note::saturates);
+  }
   return notes;
 }
 

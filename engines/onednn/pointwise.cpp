@@ -90,8 +90,7 @@ Translation reorder(const Problem& problem) {
   const auto x = translation.bind(DNNL_ARG_SRC, Role::x);
   const auto result = translation.bind(DNNL_ARG_DST, Role::result);
   translation.dequantize(DNNL_ARG_SRC, Role::x);
-  const auto attributes =
-      translation.fuse({.sum = true, .result_zero_point = true});
+  const auto attributes = translation.fuse({.sum = true, .result_zero_point = true});
   const auto reorder_primitive_desc_create = [&](dnnl_primitive_desc_t* made, dnnl_engine_t engine,
                                                  const_dnnl_primitive_attr_t with) {
     return dnnl_reorder_primitive_desc_create(made, x, engine, result, engine, with);

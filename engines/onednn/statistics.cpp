@@ -141,10 +141,10 @@ Translation normalization(const Problem& problem) {
   const bool has_statistics = problem.has(Role::mean) || problem.has(Role::variance);
   if (has_statistics) norm.bind_statistics();
   const bool training = has_statistics && !problem.as<Norm>().given_statistics;
-  translation.implementation = norm.forward(
-      training ? dnnl_forward_training : dnnl_forward_inference,
-      translation.bind(DNNL_ARG_SRC, Role::x), translation.bind(DNNL_ARG_DST, Role::result),
-      translation.fuse());
+  translation.implementation =
+      norm.forward(training ? dnnl_forward_training : dnnl_forward_inference,
+                   translation.bind(DNNL_ARG_SRC, Role::x),
+                   translation.bind(DNNL_ARG_DST, Role::result), translation.fuse());
   return translation;
 }
 

@@ -126,7 +126,8 @@ Row attend(const Scores& scores, const Dims& query, std::int64_t size) {
     row.push_back(maximum);
     return row;
   }
-  const bool is_zeroed = !std::isfinite(maximum.value) && scores.undefined() == UndefinedSoftmax::zero;
+  const bool is_zeroed =
+      !std::isfinite(maximum.value) && scores.undefined() == UndefinedSoftmax::zero;
   Sum weights;
   RowSum weighted(size);
   scores.for_each_key(query, [&](const Dims& key) {

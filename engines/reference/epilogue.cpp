@@ -56,7 +56,8 @@ double furthest(const EpilogueStep& step, const StepArguments& arguments, Point 
   const Function function = step.formula.function;
   while (moved < arguments.size() && arguments[moved].tolerance == 0) ++moved;
   if (moved == arguments.size()) {
-    return distance(value, narrowed(evaluate(step.formula, step.type, point[0], point[1], point[2]), step.type));
+    return distance(value, narrowed(evaluate(step.formula, step.type, point[0], point[1], point[2]),
+                                    step.type));
   }
   const double middle = arguments[moved].value;
   const double reach = arguments[moved].tolerance;
@@ -85,11 +86,13 @@ Number apply_step(const EpilogueStep& step, StepArguments arguments) {
   const auto is_exact = [](const Number& argument) { return argument.tolerance == 0; };
   if (is_integer(step.type)) {
     const auto& [a, b, c] = arguments;
-    return Number::whole(evaluate_integers(formula.function, step.type, a.bits(), b.bits(), c.bits()),
-                         std::ranges::all_of(arguments, is_exact) ? 0 : infinity);
+    return Number::whole(
+        evaluate_integers(formula.function, step.type, a.bits(), b.bits(), c.bits()),
+        std::ranges::all_of(arguments, is_exact) ? 0 : infinity);
   }
   const Point centre = {arguments[0].value, arguments[1].value, arguments[2].value};
-  const double value = narrowed(evaluate(formula, step.type, centre[0], centre[1], centre[2]), step.type);
+  const double value =
+      narrowed(evaluate(formula, step.type, centre[0], centre[1], centre[2]), step.type);
   const bool jumps_on_a_line =
       formula.form == Form::derivative &&
       (formula.function == Function::hardsigmoid || formula.function == Function::hardswish);

@@ -59,7 +59,8 @@ Element convolution(const Inputs& inputs, const Window& window, bool is_transpos
 }
 
 Element matmul(const Inputs& inputs) {
-  const auto terms = [x = inputs(Role::x), w = inputs(Role::w)](const Dims& index, const auto& take) {
+  const auto terms = [x = inputs(Role::x), w = inputs(Role::w)](const Dims& index,
+                                                                const auto& take) {
     const int rank = index.size();
     for (std::int64_t term = 0; term < x.dims().back(); ++term) {
       take(product(x.number(with(index, rank - 1, term)), w.number(with(index, rank - 2, term))));
@@ -76,7 +77,8 @@ Element extreme(Function function, Type type, const auto& terms) {
 }
 
 Element reduction(const Inputs& inputs, const Reduce& reduce) {
-  const auto terms = [x = inputs(Role::x), axes = reduce.axes](const Dims& index, const auto& take) {
+  const auto terms = [x = inputs(Role::x), axes = reduce.axes](const Dims& index,
+                                                               const auto& take) {
     Box box{index, index};
     for (int axis = 0; axis < index.size(); ++axis) {
       box.end[axis] = axes.contains(axis) ? x.dims()[axis] : index[axis] + 1;

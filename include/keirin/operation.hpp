@@ -308,7 +308,8 @@ enum class Form : std::uint8_t {
 };
 
 /// A pointwise function with its parameters. Their defaults give the function that its name
-/// usually means. `clip`, `clip_open` and `pow`'s exponent have none, and a graph refuses their NaN.
+/// usually means. `clip`, `clip_open` and `pow`'s exponent have none, and a graph refuses their
+/// NaN.
 struct Formula {
   Function function = Function::linear;
   double alpha = defaults_of(function)[0];

@@ -77,8 +77,8 @@ Outputs outputs_of(const Conv& conv, Call& call) {
   const Tensor w = call[Role::w];
   const Dims space = slide_over(call.builder, x, conv.window);
   const Dims weights = check_weights(call.builder, x, w, conv.window, 2);
-  return {
-      {Role::result, product_type(x.type(), w.type()), image_dims(x.dims()[0], weights[0] * weights[1], space)}};
+  return {{Role::result, product_type(x.type(), w.type()),
+           image_dims(x.dims()[0], weights[0] * weights[1], space)}};
 }
 
 Outputs outputs_of(const ConvDataGradient& gradient, Call& call) {

@@ -57,7 +57,8 @@ void rule(const Formula& formula, Backward& step) {
     step.give(0, [&] { return select(positive(), dy, dy * b); });
     step.give(1, [&] { return where(positive(), false) * a; });
   } else if (function == Function::remainder || function == Function::fmod) {
-    const Function quotient = function == Function::fmod ? Function::trunc_div : Function::floor_div;
+    const Function quotient =
+        function == Function::fmod ? Function::trunc_div : Function::floor_div;
     step.give(0, [&] { return dy; });
     step.give(1, [&] { return linear(dy * pointwise({quotient}, {a, b}), -1); });
   } else if (function == Function::floor_div) {

@@ -90,12 +90,13 @@ Type Problem::anchor_type() const {
   if (!is_quantized && has(Role::x)) {
     Type type = (*this)[Role::x].type;
     for (const Operand& part : operands) {
-      if (part.role == Role::x && part.spec.type != type) type = common_type({type, part.spec.type});
+      if (part.role == Role::x && part.spec.type != type)
+        type = common_type({type, part.spec.type});
     }
     const auto* pool = std::get_if<Pool>(&operation);
-    const bool only_picks = pool ? pool->mode == PoolMode::max
-                                 : kind() == OpKind::pointwise || kind() == OpKind::concat ||
-                                       kind() == OpKind::gather;
+    const bool only_picks =
+        pool ? pool->mode == PoolMode::max
+             : kind() == OpKind::pointwise || kind() == OpKind::concat || kind() == OpKind::gather;
     if (only_picks) return type;
     if (kind() == OpKind::reduce) return arithmetic_type(reduced_type(as<Reduce>().mode, type));
     if (is_contraction(kind())) return arithmetic_type(product_type(type, (*this)[Role::w].type));

@@ -117,12 +117,12 @@ class ProblemGraph {
     // A node takes its arguments to its result's type, if that is no narrower than they are. A
     // comparison takes them to the type that they have in common.
     const Type common = common_type({arguments.front().type(), arguments.back().type()});
-    const bool compares_alike = arithmetic_type(common) == step.type ||
- (step.type == f32 && is_lossless(common, f32));
+    const bool compares_alike =
+        arithmetic_type(common) == step.type || (step.type == f32 && is_lossless(common, f32));
     for (Tensor& argument : arguments) {
-      const bool is_taken = is_comparison(function) ? compares_alike
-                                                    : !is_integer(step.type) ||
-                                                          is_lossless(argument.type(), step.type);
+      const bool is_taken = is_comparison(function)
+                                ? compares_alike
+                                : !is_integer(step.type) || is_lossless(argument.type(), step.type);
       if (!is_taken) argument = builder_.converted(argument, step.type);
     }
     return builder_.add_formula(step.formula, std::move(arguments), step.value_type());

@@ -168,7 +168,8 @@ Outputs outputs_of(const NormGradient& gradient, Call& call) {
 
 Outputs outputs_of(const Reduce& reduce, Call& call) {
   const Tensor x = call[Role::x];
-  return {{Role::result, reduced_type(reduce.mode, x.type()), reduced_dims(call.builder, x, reduce.axes)}};
+  return {{Role::result, reduced_type(reduce.mode, x.type()),
+           reduced_dims(call.builder, x, reduce.axes)}};
 }
 
 }  // namespace detail

@@ -2,8 +2,8 @@
 // or else starts a piece, which runs where that node stands in the graph.
 //
 // Steps in f32 fuse with any anchor. A typed step, which is one in integers or f64 or a conversion
-// that rounds, fuses with other steps and with a contraction of integers. Few engines of any other
-// anchor could take it, and they would lose the steps before it too.
+// that rounds, fuses with other steps, with a contraction of integers and with an anchor in f64.
+// Few engines of any other anchor could take it, and they would lose the steps before it too.
 #include "src/plan/partition.hpp"
 
 #include <limits>
@@ -37,8 +37,8 @@ struct Claims {
   bool is_typed = false;
 };
 
-/// Kernels do in registers the steps that follow the anchor directly. So a step on the side, such as
-/// dequantising a residual, waits until the anchor's chain needs it.
+/// Kernels do in registers the steps that follow the anchor directly. So a step on the side, such
+/// as dequantising a residual, waits until the anchor's chain needs it.
 void put_anchors_chain_first(Piece& piece) {
   if (piece.anchor == nullptr || piece.pointwise.size() < 3) return;
   const auto reads = [](const Node* reader, const Node* node) {
@@ -58,7 +58,8 @@ void put_anchors_chain_first(Piece& piece) {
     piece.pointwise.push_back(node);
   };
   for (const Node* node : std::exchange(piece.pointwise, {})) {
-    const bool follows = std::ranges::any_of(chain, [&](const Node* it) { return reads(node, it); });
+    const bool follows =
+        std::ranges::any_of(chain, [&](const Node* it) { return reads(node, it); });
     (follows ? chain : waiting).push_back(node);
     if (follows) append(append, node);
   }
@@ -142,6 +143,7 @@ class Partitioner {
   bool takes_typed_steps(int anchor) const {
     if (anchor == none) return true;
     const Node& node = graph_.nodes[anchor];
+    if (result_of(node).type == f64) return true;
     return is_contraction(static_cast<OpKind>(std::get<Operation>(node.kind).index())) &&
            std::ranges::all_of(node.inputs, [&](Edge edge) {
              return is_quantization(edge.role) || is_integer(graph_.tensors[edge.tensor].type);

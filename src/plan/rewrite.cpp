@@ -36,12 +36,9 @@ constexpr std::array recognising = {
 };
 
 constexpr std::array fusing = {
-    on<Reshape, Transpose>(drop_identity),
-    on<Reshape, Transpose>(merge_views),
-    on<Operation>(read_stored_operands),
-    on<Operation>(unless_f64<spell_out_given_norm>),
-    on<Convert>(skip_integer_round_trip),
-    on<Formula, Convert>(compute_before_views),
+    on<Reshape, Transpose>(drop_identity), on<Reshape, Transpose>(merge_views),
+    on<Operation>(read_stored_operands),   on<Operation>(unless_f64<spell_out_given_norm>),
+    on<Convert>(skip_integer_round_trip),  on<Formula, Convert>(compute_before_views),
 };
 
 constexpr std::array only_reading = {on<Operation>(read_stored_operands)};

@@ -53,7 +53,8 @@ EpilogueStep step_of(const GraphData& graph, const Node& node) {
 void drop_needless_conversions(Problem& problem) {
   std::vector<EpilogueStep>& steps = problem.epilogue;
   for (int index = static_cast<int>(steps.size()) - 1; index >= 0; --index) {
-    if (steps[index].formula.function != Function::convert || !is_needless(problem, index)) continue;
+    if (steps[index].formula.function != Function::convert || !is_needless(problem, index))
+      continue;
     const Value argument = steps[index].arguments[0];
     steps.erase(steps.begin() + index);
     for (EpilogueStep& later : std::span(steps).subspan(index)) {

@@ -88,13 +88,31 @@ Tensor of(Function function, const Tensor& a, const Tensor& b) {
 TEST_F(AsWritten, DivisionDivides) {
   expect(of(floor, pointwise(div, given({41, 82, 164}), 41)), {1, 2, 4});
   expect(of(floor, reshape(given({41, 82, 164}) / number(41), {1, 3})), {1, 2, 4});
-  const auto sums = [&] { return matmul(filled({2, 41}, 1), trial.constant("", f32, {41, 1}, all_equal(1))); };
+  const auto sums = [&] {
+    return matmul(filled({2, 41}, 1), trial.constant("", f32, {41, 1}, all_equal(1)));
+  };
   expect(sums() / number(41), {1, 1});
   expect(reduce(filled({41}, 1), {ReduceMode::mean, {0}}), {1});
   expect(pool(filled({1, 1, 41}, 1), {.mode = PoolMode::average, .window = {41}}), {1});
   expect(pool(trial.input("", f32, {1, 9, 41}, all_equal(1), channels_last),
               {.mode = PoolMode::average, .window = {41}}),
          Numbers(9, 1));
+}
+
+TEST_F(AsWritten, AnAveragesGradientDivides) {
+  for (const Layout& layout : {row_major, channels_last}) {
+    const auto gradient = [&](const Dims& dims, const Values& dy, const Dims& size,
+                              const PoolOptions& options) {
+      return pool_gradient(trial.input("", f32, dims, dy, layout), size, options);
+    };
+    expect(gradient({1, 9, 1, 1}, all_equal(41 * 47), {41, 47},
+                    {.mode = PoolMode::average, .window = {41, 47}}),
+           Numbers(9 * 41 * 47, 1));
+    // The windows have 2, 3, 3 and 2 taps inside the input.
+    expect(gradient({1, 1, 4}, listed({82, 123, 141, 14}), {4},
+                    {.mode = PoolMode::average, .window = {3}, .stride = {1}, .padding = {1}}),
+           {82, 129, 95, 54});
+  }
 }
 
 TEST_F(AsWritten, LinearStepsRoundOneAfterTheOther) {
@@ -145,8 +163,9 @@ TEST_F(AsWritten, QuantisingRoundsAndThenAddsTheZeroPoint) {
   expect(quantize(given({1}), s32, {number(1), number(0x1p24, s32)}), {0x1p24 + 1});
   expect(quantize(given({300, -300}, s32), s8, {}), {127, -128});
   // Through the pass that ends a quantised layer, which takes whole vectors.
-  const Tensor sums = matmul(dequantize(filled({1, 1}, 41, u8), {number(1)}),
-                             dequantize(trial.constant("", s8, {1, 64}, all_equal(3)), {number(0.5)}));
+  const Tensor sums =
+      matmul(dequantize(filled({1, 1}, 41, u8), {number(1)}),
+             dequantize(trial.constant("", s8, {1, 64}, all_equal(3)), {number(0.5)}));
   expect(quantize(sums, u8, {number(41), number(1, u8)}), Numbers(64, 3));
 }
 
@@ -183,8 +202,10 @@ TEST_F(AsWritten, AConversionBetweenIntegersKeepsTheLowBits) {
 TEST_F(AsWritten, AnS64KeepsAllItsBits) {
   const auto large = [&] { return pointwise(add, given({0x1p62}, s64), 12345); };
   expect(pointwise(remainder, large(), 13), {12});
-  expect(pointwise(bit_and, reduce(concat({large(), given({0x1p62}, s64)}, 0), {ReduceMode::max, {0}}), 0xffff),
-         {12345});
+  expect(
+      pointwise(bit_and, reduce(concat({large(), given({0x1p62}, s64)}, 0), {ReduceMode::max, {0}}),
+                0xffff),
+      {12345});
 }
 
 TEST_F(AsWritten, SumsOfIntegersAreIntegers) {
@@ -220,7 +241,8 @@ TEST_F(AsWritten, ASumOfDequantisedBytesDoesNotWrap) {
   expect(matmul(filled({1, terms}, 255, u8), filled({terms, 1}, 127, s8)), {2266950000 - 0x1p32});
   uses_host_gpu = uses_onednn = false;
   expect(matmul(bytes({1, terms}), weights({terms, 1})), {2266950000}, 128);
-  expect(matmul(bytes({7, terms}, number(1, u8)), weights({terms, 3})), Numbers(21, 2258060000), 128);
+  expect(matmul(bytes({7, terms}, number(1, u8)), weights({terms, 3})), Numbers(21, 2258060000),
+         128);
   expect(conv(bytes({1, terms / 2, 2}), weights({1, terms / 2, 2})), {2266950000}, 128);
 }
 
@@ -236,7 +258,9 @@ class Windows : public AsWritten {
 
   /// `pixel(channel, row, column)`.
   Tensor image(const std::function<double(int, int, int)>& pixel) {
-    const auto values = [=](std::int64_t at) { return pixel(at / side / side, at / side % side, at % side); };
+    const auto values = [=](std::int64_t at) {
+      return pixel(at / side / side, at / side % side, at % side);
+    };
     return trial.input("", f32, {1, channels, side, side}, values, channels_last);
   }
 
@@ -260,14 +284,19 @@ TEST_F(Windows, AValueThatIsNotFiniteOrWouldOverflowStaysInItsWindows) {
   for (const double odd : {nan, inf, 3e38}) {
     for (const int form : {0, 1, 2}) {
       const std::int64_t groups = form == 0 ? 1 : 8;
-      const Tensor x = image([=](int c, int h, int w) { return c == 1 && h == 9 && w == 9 ? odd : 0.5; });
-      const Tensor w = trial.constant("", f32, {channels, channels / groups, 3, 3}, uniform(0.1, 0.9));
+      const Tensor x =
+          image([=](int c, int h, int w) { return c == 1 && h == 9 && w == 9 ? odd : 0.5; });
+      const Tensor w =
+          trial.constant("", f32, {channels, channels / groups, 3, 3}, uniform(0.1, 0.9));
       const ConvOptions options = {.padding = {1, 1}, .groups = groups};
       const Tensor y = form == 1 ? conv_transposed(x, w, options) : conv(x, w, options);
       const auto holds = [&](double value, int c, int h, int column) {
-        const bool sees_it = c < channels / groups && std::abs(h - 9) <= 1 && std::abs(column - 9) <= 1;
+        const bool sees_it =
+            c < channels / groups && std::abs(h - 9) <= 1 && std::abs(column - 9) <= 1;
         if (!sees_it) return value > 0 && value < 200;
-        return std::isnan(odd) ? std::isnan(value) : std::isinf(odd) ? value == inf : value > 1e37 && value < inf;
+        return std::isnan(odd)   ? std::isnan(value)
+               : std::isinf(odd) ? value == inf
+                                 : value > 1e37 && value < inf;
       };
       if (form < 2) {
         expect_each(y, holds);
@@ -281,28 +310,37 @@ TEST_F(Windows, AValueThatIsNotFiniteOrWouldOverflowStaysInItsWindows) {
 
 TEST_F(Windows, SumsOfWholeNumbersAreExact) {
   const auto in_hole = [](int at) { return at >= 5 && at < 18; };
-  const auto mask = [&] { return image([=](int, int h, int w) { return !(in_hole(h) && in_hole(w)); }); };
-  const auto is_inside = [&](int h, int w) { return in_hole(h - 1) && in_hole(h + 1) && in_hole(w - 1) && in_hole(w + 1); };
+  const auto mask = [&] {
+    return image([=](int, int h, int w) { return !(in_hole(h) && in_hole(w)); });
+  };
+  const auto is_inside = [&](int h, int w) {
+    return in_hole(h - 1) && in_hole(h + 1) && in_hole(w - 1) && in_hole(w + 1);
+  };
   const Tensor ones = trial.constant("", f32, {channels, channels, 3, 3}, all_equal(1));
   expect_each(of(gt, conv(mask(), ones, {.padding = {1, 1}}), number(0)),
               [&](double value, int, int h, int w) { return value == !is_inside(h, w); });
 
   // One whole channel among others, in weights that may change.
   const auto weight = [](std::int64_t at) { return at / (9 * channels) == 5 ? 1 : 0.3; };
-  expect_each(conv(mask(), trial.input("", f32, {channels, channels, 3, 3}, weight), {.padding = {1, 1}}),
-              [](double value, int c, int, int) { return c != 5 || value == std::round(value); });
+  expect_each(
+      conv(mask(), trial.input("", f32, {channels, channels, 3, 3}, weight), {.padding = {1, 1}}),
+      [](double value, int c, int, int) { return c != 5 || value == std::round(value); });
 }
 
 TEST_F(Windows, TheWeightGradientIsExactOnWholeNumbersAndKeepsANaNToItsTaps) {
   const auto gradient = [&](const Tensor& x, const Tensor& dy) {
     return conv_weight_gradient(x, dy, {channels, channels, 3, 3}, {.padding = {1, 1}});
   };
-  const auto whole = [&] { return image([](int c, int h, int w) { return (c + 3 * h + 5 * w) % 7; }); };
-  expect_each(gradient(whole(), whole()), [](double value, int, int, int) { return value == std::round(value); });
+  const auto whole = [&] {
+    return image([](int c, int h, int w) { return (c + 3 * h + 5 * w) % 7; });
+  };
+  expect_each(gradient(whole(), whole()),
+              [](double value, int, int, int) { return value == std::round(value); });
   const Tensor x = image([](int c, int h, int w) { return c == 0 && h + w == 0 ? nan : 0.5; });
-  expect_each(gradient(x, image([](int, int, int) { return 0.25; })), [](double value, int c, int h, int w) {
-    return std::isnan(value) == (c % channels == 0 && h < 2 && w < 2);
-  });
+  expect_each(gradient(x, image([](int, int, int) { return 0.25; })),
+              [](double value, int c, int h, int w) {
+                return std::isnan(value) == (c % channels == 0 && h < 2 && w < 2);
+              });
 }
 
 TEST_F(AsWritten, AScoreThatASelectionDropsIsNeverRead) {
@@ -317,12 +355,15 @@ TEST_F(AsWritten, AScoreThatASelectionDropsIsNeverRead) {
 }
 
 TEST_F(AsWritten, ASoftmaxThatIsNotDefinedGivesWhatTheGraphSpeltOut) {
-  const auto attended = [&](double query, const std::function<Tensor(const Tensor&)>& weigh, double value = 7) {
+  const auto attended = [&](double query, const std::function<Tensor(const Tensor&)>& weigh,
+                            double value = 7) {
     const Tensor scores = matmul(filled({1, 1}, query), filled({1, 2}, 1));
     return matmul(weigh(scores), reshape(given({5, value}), {2, 1}));
   };
   const auto plain = [](const Tensor& scores) { return softmax(scores); };
-  const auto lenient = [](const Tensor& scores) { return softmax(scores, {.form = SoftmaxForm::inf_as_zero}); };
+  const auto lenient = [](const Tensor& scores) {
+    return softmax(scores, {.form = SoftmaxForm::inf_as_zero});
+  };
   const auto guarded = [&](const Tensor& scores) {
     const Tensor weights = softmax(scores);
     return keirin::select(of(ne, weights, weights), number(0), weights);
@@ -356,7 +397,9 @@ struct Hidden {
     const std::vector<Tensor> inputs = {query, with_odd(2), with_odd(3)};
     AttentionOptions options = {.causal = Causal::top_left};
     if (fill != 0) {
-      const auto entry = [*this](std::int64_t key) { return mask_type == boolean ? !is_odd(key) : is_odd(key) ? fill : 0; };
+      const auto entry = [*this](std::int64_t key) {
+        return mask_type == boolean ? !is_odd(key) : is_odd(key) ? fill : 0;
+      };
       options = {.mask = trial.input("", mask_type, {keys}, entry)};
     }
     const Tensor y = attention(query, inputs[1], inputs[2], options).y;
@@ -368,12 +411,15 @@ struct Hidden {
 };
 
 TEST_F(AsWritten, NothingOfAHiddenKeyOrValueGetsThrough) {
-  for (const Hidden& hidden : {Hidden{3, 40, 17, boolean, 1}, {30, 40, 17, f32, -inf},
-                               {1, 2100, 2090, f32, -1e30}, {14, 700, 690, bf16, lowest_of(bf16)}}) {
+  for (const Hidden& hidden : {Hidden{3, 40, 17, boolean, 1},
+                               {30, 40, 17, f32, -inf},
+                               {1, 2100, 2090, f32, -1e30},
+                               {14, 700, 690, bf16, lowest_of(bf16)}}) {
     for (const int which : {0, 1, 2, 3}) {
       Numbers clean;
       for_each_result(hidden.result(trial, 0, which), [&](const Numbers& found) { clean = found; });
-      for (const double odd : {nan, inf, 3e38}) expect(hidden.result(trial, odd, which), clean, 1e-5);
+      for (const double odd : {nan, inf, 3e38})
+        expect(hidden.result(trial, odd, which), clean, 1e-5);
     }
   }
 }

@@ -258,7 +258,8 @@ class Operations {
     const Type type =
         options.mode == ReduceMode::product ? tensors_.float_type() : tensors_.any_type();
     const bool stays_whole = options.mode <= ReduceMode::max && dice_.one_in(4);
-    return reduce(tensors_.input(stays_whole ? dice_.pick({boolean, u8, s32, s64}) : type, dims), options);
+    return reduce(tensors_.input(stays_whole ? dice_.pick({boolean, u8, s32, s64}) : type, dims),
+                  options);
   }
 
   Tensor resampling(bool forward) {

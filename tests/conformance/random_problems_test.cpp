@@ -47,7 +47,8 @@ Values values_for(const Problem& problem, const Operand& operand, std::uint64_t 
   const Type type = operand.spec.type;
   const bool is_product =
       problem.kind() == OpKind::reduce && problem.as<Reduce>().mode == ReduceMode::product;
-  const bool is_zero_point = operand.role == Role::x_zero_point || operand.role == Role::w_zero_point;
+  const bool is_zero_point =
+      operand.role == Role::x_zero_point || operand.role == Role::w_zero_point;
   switch (operand.role) {
     case Role::x_scale:
     case Role::w_scale:
@@ -70,8 +71,10 @@ Values values_for(const Problem& problem, const Operand& operand, std::uint64_t 
       return operand.access == Access::written ? Values()
                                                : indices_of_a_forward_pass(problem, seed);
     default:
-      if (type == boolean) return [values = uniform(-1, 1, seed)](std::int64_t at) { return values(at) > 0; };
-      if ((type == s32 || type == s64) && (is_zero_point || seed % 4 != 0)) return uniform(-100, 100, seed);
+      if (type == boolean)
+        return [values = uniform(-1, 1, seed)](std::int64_t at) { return values(at) > 0; };
+      if ((type == s32 || type == s64) && (is_zero_point || seed % 4 != 0))
+        return uniform(-100, 100, seed);
       if (is_integer(type)) return uniform(lowest_of(type), highest_of(type), seed);
       return is_product ? uniform(-1.05, -0.95, seed) : uniform(-2, 2, seed);
   }
@@ -162,7 +165,8 @@ bool is_quick_on_host_gpu(const Problem& problem) {
 /// The GPU has no engine for these.
 bool computes_on_wide_integers(const Problem& problem) {
   if (!is_integer(problem.anchor_type())) return false;
-  return problem.kind() == OpKind::reduce || (problem.kind() == OpKind::pool && problem.anchor_type() == s32) ||
+  return problem.kind() == OpKind::reduce ||
+         (problem.kind() == OpKind::pool && problem.anchor_type() == s32) ||
          (problem.kind() == OpKind::matmul && bits_of(problem[Role::w].type) > 8);
 }
 

@@ -26,7 +26,9 @@ class Tensors {
   }
 
   /// For pointwise steps, and for what only moves elements.
-  Type any_type_at_all() { return dice_.one_in(5) ? dice_.pick({boolean, s32, s64, f64}) : any_type(); }
+  Type any_type_at_all() {
+    return dice_.one_in(5) ? dice_.pick({boolean, s32, s64, f64}) : any_type();
+  }
 
   Tensor input(Type type, const Dims& dims) {
     const Layout layout = layout_for(dims);
@@ -105,7 +107,8 @@ class Tensors {
     Formula formula{dice_.one_in(2) ? dice_.pick({relu, add, mul, clip})
                                     : functions[dice_.bits() % functions.size()]};
     if (dice_.one_in(12)) return keirin::convert(value, any_type_at_all());
-    const bool stays_whole = needs_integers(formula.function) || (is_integer(value.type()) && dice_.one_in(2));
+    const bool stays_whole =
+        needs_integers(formula.function) || (is_integer(value.type()) && dice_.one_in(2));
     std::vector<Tensor> arguments = {value};
     while (std::ssize(arguments) < arity_of(formula.function)) {
       const Dims dims = dice_.one_in(2) ? value.dims() : broadcast_from(value.dims());

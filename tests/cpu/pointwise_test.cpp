@@ -44,8 +44,23 @@ TEST(Pointwise, EveryFunctionAndDerivativeMatchesTheReference) {
 
 TEST(Pointwise, EveryFunctionOfEveryOtherTypeMatchesTheReference) {
   for (const Type type : {f64, s64, s32, s8, u8, s4, boolean}) {
-    const std::vector<double> edges = {0, 1, -1, 2, -2, 7, -13, 31, 32, 33, 63, 64, 100, 0x1p40,
-                                       lowest_of(type), highest_of(type), highest_of(type) - 1};
+    const std::vector<double> edges = {0,
+                                       1,
+                                       -1,
+                                       2,
+                                       -2,
+                                       7,
+                                       -13,
+                                       31,
+                                       32,
+                                       33,
+                                       63,
+                                       64,
+                                       100,
+                                       0x1p40,
+                                       lowest_of(type),
+                                       highest_of(type),
+                                       highest_of(type) - 1};
     const std::int64_t count = std::ssize(edges);
     for (const Function function : functions_of(type)) {
       Trial trial;

@@ -84,8 +84,7 @@ TEST_F(Fusion, OnlyAContractionOfIntegersTakesStepsOfOtherTypes) {
   EXPECT_EQ(planned({convert(y(), s32) * scalar(3, s32)}, 1), "conv relu | pointwise mul");
   EXPECT_EQ(planned({select(pointwise(Function::gt, ids(), 4), y(), scalar(0))}),
             "pointwise gt | conv relu select");
-  EXPECT_EQ(planned({convert(convert(input({9}), s8) * scalar(100, s8), f64)}, 0),
-            "pointwise mul");
+  EXPECT_EQ(planned({convert(convert(input({9}), s8) * scalar(100, s8), f64)}, 0), "pointwise mul");
   EXPECT_EQ(planned({convert(integer_sum(9) * scalar(3, s32), u8)}, 0), "matmul mul convert");
 }
 

@@ -115,7 +115,8 @@ TEST_F(Recognition, GroupNormAsAnInstanceNormBetweenReshapes) {
   const auto spelt = [&](std::int64_t groups, bool has_parameters) {
     const Tensor flat = reshape(input({2, 6, 4, 2}, channels_last), {2, groups, 48 / groups});
     const Tensor normal = group_norm(
-        flat, groups, has_parameters ? NormOptions{weights({groups}), weights({groups})} : NormOptions{});
+        flat, groups,
+        has_parameters ? NormOptions{weights({groups}), weights({groups})} : NormOptions{});
     output_layout = channels_last;
     return planned({reshape(normal, {2, 6, 4, 2}) * weights({6, 1, 1}) + weights({6, 1, 1})});
   };

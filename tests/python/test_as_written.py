@@ -52,7 +52,19 @@ def edges_of(type_):
         return np.array([False, True])
     if type_ in INTEGERS:
         limits = np.iinfo(DTYPES[type_])
-        large = [31, 32, 63, 64, 82, 4097, 123456789, 2**24 + 1, 2**32 + 5, 2**53 + 1, 2**62 + 12345]
+        large = [
+            31,
+            32,
+            63,
+            64,
+            82,
+            4097,
+            123456789,
+            2**24 + 1,
+            2**32 + 5,
+            2**53 + 1,
+            2**62 + 12345,
+        ]
         values = [sign * each for each in NUMBERS + large for sign in (1, -1)]
         values += [limits.min, limits.min + 1, limits.max - 1, limits.max]
         return np.array([it for it in values if limits.min <= it <= limits.max], DTYPES[type_])
@@ -205,7 +217,9 @@ class RandomGraph:
         condition = self.partner(self.pick([kr.boolean, kr.boolean, kr.s64, kr.f32]))
         y = self.partner(x.type)
         tensor = kr.select(condition.tensor, x.tensor, y.tensor)
-        return self.add(tensor, np.where(condition.array, x.wide, y.wide), "select", condition, x, y)
+        return self.add(
+            tensor, np.where(condition.array, x.wide, y.wide), "select", condition, x, y
+        )
 
     def reduce(self, x):
         if x.type in FLOATS:
@@ -293,7 +307,9 @@ def unrounded_quantize(x, type_, scale, zero_point):
             kr.Tensor,
             "__truediv__",
             lambda x, y: (
-                kr.pointwise(Function.div, x, y) if isinstance(y, kr.Tensor) else by_reciprocal(x, y)
+                kr.pointwise(Function.div, x, y)
+                if isinstance(y, kr.Tensor)
+                else by_reciprocal(x, y)
             ),
         ),
         (kr.Tensor, "__neg__", lambda x: kr.pointwise(Function.sub, 0, x)),

@@ -6,8 +6,8 @@
 // packing would cost more than the products, so keys and values are streamed from where they lie,
 // and long ones are split among tasks whose sums are then merged.
 //
-// A hidden value has the weight 0, which does not stop a NaN or an infinity. So a task whose sums are
-// not finite goes through its keys again, and leaves hidden values out of the products.
+// A hidden value has the weight 0, which does not stop a NaN or an infinity. So a task whose sums
+// are not finite goes through its keys again, and leaves hidden values out of the products.
 #include <cmath>
 #include <keirin/needs.hpp>
 
@@ -63,7 +63,8 @@ class Forward {
       const Range rows = scores_.rows(head, row_parts_, task % row_parts_);
       if (rows.size() == 0) return;
       const Sums sums = sums_at(context, key_parts_ > 1 ? task : worker);
-      const Range all = scores_.visible(rows, {0, scores_.keys}, scores_.length(context.arguments, head));
+      const Range all =
+          scores_.visible(rows, {0, scores_.keys}, scores_.length(context.arguments, head));
       const Range keys = part_of(all.size(), key_parts_, task % key_parts_, max_lanes);
       attend(context, worker, rows, keys, sums, Weighing::plain);
       if (scores_.can_hide() &&

@@ -3,7 +3,8 @@
 // sums over queries, so each has tasks of its own: two products are done twice, but no sum is
 // shared between threads, and scratch stays the size of a tile.
 //
-// As in the forward pass, a task whose sums are not finite is done again, with hidden pairs left out.
+// As in the forward pass, a task whose sums are not finite is done again, with hidden pairs left
+// out.
 #include <keirin/needs.hpp>
 
 #include "engines/cpu/attention/head_factor.hpp"
@@ -151,7 +152,8 @@ class Gradient {
                          each_row);
   }
 
-  bool needs_care(const Task& task, ConstBlock sums, std::int64_t rows, std::int64_t columns) const {
+  bool needs_care(const Task& task, ConstBlock sums, std::int64_t rows,
+                  std::int64_t columns) const {
     return !task.is_careful && scores_.can_hide() &&
            !survey_->all_below(sums, rows, columns, std::numeric_limits<float>::infinity());
   }

@@ -26,9 +26,9 @@ HWY_INLINE float prepare(const ScoreRow& row) {
     Vector score = product * scale;
     if (row.mask) {
       const Vector mask = part.load(row.mask + key);
-      score = row.mask_is_boolean
-                  ? hn::IfThenElse(mask == splat(0), splat(-infinity), score)
-                  : hn::IfThenElse(mask <= splat(hiding_mask), mask, hn::MulAdd(product, scale, mask));
+      score = row.mask_is_boolean ? hn::IfThenElse(mask == splat(0), splat(-infinity), score)
+                                  : hn::IfThenElse(mask <= splat(hiding_mask), mask,
+                                                   hn::MulAdd(product, scale, mask));
     }
     const Vector padded = part.pad(score, splat(-infinity));
     hn::Store(padded, floats, row.scores + key);

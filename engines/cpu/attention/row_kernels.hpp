@@ -24,7 +24,8 @@ inline bool is_eclipsed(float score, float peak) {
 }
 
 /// A weight of 0 would still let a NaN or an infinity through a product. So where one turns up, the
-/// work is done again with this weight for each hidden pair, which is 0 but tells them from the rest.
+/// work is done again with this weight for each hidden pair, which is 0 but tells them from the
+/// rest.
 inline constexpr float hidden_weight = -0.0F;
 
 inline bool is_hidden(float weight) {

@@ -106,7 +106,10 @@ Engine cpu_conv_weight_gradient() {
           .in_place = {Role::extra},
           .needs = conv_needs(),
           .priority = {{.priority = 50}},
-          .configs = [](const Request& request) { return std::vector{direct_weight_gradient_config(request)}; },
+          .configs =
+              [](const Request& request) {
+                return std::vector{direct_weight_gradient_config(request)};
+              },
           .build = take_prepared};
 }
 

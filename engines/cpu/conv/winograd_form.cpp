@@ -128,7 +128,8 @@ std::int64_t groups_to_merge(const ConvShape& shape, const Request& request) {
 }
 
 Engine winograd_engine(std::string name, std::vector<OpKind> ops,
-                       Config (*config_with)(const Request&, int), Config (*direct)(const Request&)) {
+                       Config (*config_with)(const Request&, int),
+                       Config (*direct)(const Request&)) {
   const Need window = {
       "a window of 3 or 5 taps a side, or a line of 3, 5 or 7",
       [](const Request& request) { return fits(ConvShape(request.problem), tile_sizes.back()); },

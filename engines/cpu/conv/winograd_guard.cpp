@@ -29,11 +29,13 @@ class FactorSurvey {
       const std::int64_t columns = std::min(width, channels_ - column);
       std::array<std::int32_t, width> fractional{};
       std::array<std::int32_t, width> nonzero{};
-      const auto has_unmarked = [&] { return std::count(&fractional[0], &fractional[0] + columns, 0); };
+      const auto has_unmarked = [&] {
+        return std::count(&fractional[0], &fractional[0] + columns, 0);
+      };
       for (std::int64_t row = 0, rows = 0; row < terms_ && has_unmarked(); row += rows) {
         rows = std::min(row == 0 ? first_rows : block_floats / width, terms_ - row);
-        kernels_.mark_columns(by_channel_.view(arguments, {row, rows, column, columns}, buffer), rows,
-                              columns, fractional.data(), nonzero.data());
+        kernels_.mark_columns(by_channel_.view(arguments, {row, rows, column, columns}, buffer),
+                              rows, columns, fractional.data(), nonzero.data());
       }
       for (std::int64_t channel = 0; channel < columns; ++channel) {
         if (fractional[channel] == 0 && nonzero[channel] != 0) return true;
@@ -93,9 +95,11 @@ class Guard {
         direct_(std::any_cast<Kernel>(direct.detail)),
         x_(problem, Role::x, {1}, set),
         other_(second_factor(problem, set)),
-        overwrites_(std::ranges::count(problem.operands, Access::overwritten, &Operand::access) != 0),
+        overwrites_(std::ranges::count(problem.operands, Access::overwritten, &Operand::access) !=
+                    0),
         direct_packed_bytes_(direct.packing ? round_up(direct.packing->bytes, cache_line) : 0),
-        workspace_(std::max(cache_line + winograd.workspace, direct_packed_bytes_ + direct.workspace)),
+        workspace_(
+            std::max(cache_line + winograd.workspace, direct_packed_bytes_ + direct.workspace)),
         packing_(winograd.packing) {
     if (!packing_) return;
     if (overwrites_) packing_->key += " in place";

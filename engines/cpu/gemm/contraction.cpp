@@ -29,8 +29,7 @@ class Contraction {
         outgrows_caches_(parts.problem[Role::result].bytes() > request.device.l3_bytes / 2) {
     left_->reserve(blocking_, scratch_);
     right_->reserve(blocking_, scratch_);
-    epilogue_at_ =
-        scratch_.reserve_floats(epilogue_.scratch_floats(blocking_.most_columns()));
+    epilogue_at_ = scratch_.reserve_floats(epilogue_.scratch_floats(blocking_.most_columns()));
     start_at_ = scratch_.reserve_floats(blocking_.most_columns());
     // Sums that are complete after one depth block need only the strip in hand.
     const std::int64_t strip = std::min(blocking_.strip_columns(), blocking_.most_columns());
@@ -164,7 +163,8 @@ class Contraction {
       for (std::int64_t column = 0; column < strip.columns; ++column) {
         const std::int64_t in_task = strip.column - task.columns.begin + column;
         const std::int64_t start = zero == 0 ? 0 : -zero * right_->column_sums(task)[in_task];
-        for (std::int64_t row = 0; row < strip.rows; ++row) totals[row * sums.pitch + column] = start;
+        for (std::int64_t row = 0; row < strip.rows; ++row)
+          totals[row * sums.pitch + column] = start;
       }
     }
     product.columns = round_up(strip.columns, kernels_.lanes);

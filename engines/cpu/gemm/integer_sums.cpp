@@ -32,7 +32,8 @@ IntegerSums::IntegerSums(const Problem& problem, std::int64_t terms) {
   outgrow_s32_ = problem.anchor_type() != s32 && terms * product > highest_of(s32);
   const std::int64_t held = outgrow_s32_ ? block_terms : std::max<std::int64_t>(terms, 1);
   const double room = highest_of(s32) / (held * product);
-  const bool is_shared = has_s32(problem, Role::x_zero_point) && has_s32(problem, Role::w_zero_point);
+  const bool is_shared =
+      has_s32(problem, Role::x_zero_point) && has_s32(problem, Role::w_zero_point);
   const double reach = planned_reach * (is_shared ? std::sqrt(room) : room);
   largest_zero_point_ = static_cast<std::int64_t>(std::min<double>(reach, INT16_MAX)) - UINT8_MAX;
 }
@@ -46,9 +47,10 @@ void IntegerSums::check_zero_points(const Arguments& arguments) const {
     for (std::int64_t position = 0, count = spec.elements(); position < count; ++position) {
       const std::int64_t value = values[spec.offset_of(position)];
       if (std::abs(value) <= largest_zero_point_) continue;
-      throw Error(ErrorCode::invalid_argument,
-                  fmt::format("{} is {}, but this product of 8-bit integers needs one within {} of 0",
-                              name_of(role), value, largest_zero_point_));
+      throw Error(
+          ErrorCode::invalid_argument,
+          fmt::format("{} is {}, but this product of 8-bit integers needs one within {} of 0",
+                      name_of(role), value, largest_zero_point_));
     }
   }
 }

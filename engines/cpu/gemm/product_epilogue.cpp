@@ -81,7 +81,8 @@ bool ProductEpilogue::take(const Problem& problem, int index, const BatchAxes& a
                            InstructionSet set) {
   const EpilogueStep& step = problem.epilogue[index];
   const auto [function, alpha, beta, form] = step.formula;
-  if (settings_.clamps || step.is_typed() || form != Form::value || is_read_later(problem, index)) return false;
+  if (settings_.clamps || step.is_typed() || form != Form::value || is_read_later(problem, index))
+    return false;
 
   const bool is_relu = function == Function::relu && alpha == 0;
   if (is_relu || function == Function::clip || function == Function::clip_open) {

@@ -52,7 +52,7 @@ class ProductEpilogue {
 
   /// Takes the leading steps, and returns the epilogue that is left.
   Epilogue take_leading_steps(Problem problem, const BatchAxes& axes, InstructionSet set,
-                             bool sums_integers);
+                              bool sums_integers);
   bool take(const Problem& problem, int index, const BatchAxes& axes, InstructionSet set);
 
   std::vector<Extra> column_values_;

@@ -52,8 +52,9 @@ void requantize(const Requantizer::Call& shared) {
       const Vector residual = hn::ConvertTo(
           floats, hn::PromoteTo(ints, hn::LoadU(hn::Rebind<Byte, decltype(ints)>(), from)));
       const Vector steps = quantized(sum, all.of_sums);
-      const Vector rounded = hn::Clamp(hn::IfThenZeroElse(hn::IsNaN(steps), steps),
-                                       splat(hwy::LimitsMin<Byte>()), splat(hwy::LimitsMax<Byte>()));
+      const Vector rounded =
+          hn::Clamp(hn::IfThenZeroElse(hn::IsNaN(steps), steps), splat(hwy::LimitsMin<Byte>()),
+                    splat(hwy::LimitsMax<Byte>()));
       const Vector total =
           dequantized(rounded, all.of_rounded) + dequantized(residual, all.of_residual);
       return quantized(at_least(total, splat(call.floor)), all.of_result);

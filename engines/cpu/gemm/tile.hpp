@@ -65,7 +65,7 @@ struct TileEpilogue {
   ConstBlock column_values = {};
   std::uint8_t column_steps = 0;
   std::uint8_t multiplying_steps = 0;  ///< A bit for each. The others add.
-  ConstBlock residual = {};      ///< May be the result.
+  ConstBlock residual = {};            ///< May be the result.
   bool clamps = false;
   float low = 0;
   float high = 0;

@@ -97,8 +97,8 @@ class Transfer {
   void run(const Arguments& arguments, std::int64_t tile) const;
 
  private:
-  Transfer(const Problem& problem, const Placement& placement, const GridAxes& axes,
-           Anchor anchor, InstructionSet set);
+  Transfer(const Problem& problem, const Placement& placement, const GridAxes& axes, Anchor anchor,
+           InstructionSet set);
 
   void copy_rows(const Arguments& arguments, const Rect& from, const Rect& to) const;
 

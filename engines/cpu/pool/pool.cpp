@@ -1,5 +1,6 @@
 // Pooling and its gradient as separable filters. A maximum or a sum over a box is one along each
 // axis in turn, and each average's divisor is a product over the axes.
+#include <bit>
 #include <numeric>
 
 #include "engines/cpu/filter/filtering.hpp"
@@ -72,6 +73,19 @@ AxisFilter forward_filter(const PoolAxis& axis) {
   return filter;
 }
 
+/// An average's gradient is a sum of fractions, and brings them to this denominator so that it
+/// divides once. It is the divisors' least common multiple, if the numerators stay small enough to
+/// be exact. It is scaled into 1/2..1 by a power of two, so that they cannot overflow either.
+float common_denominator(const PoolAxis& axis) {
+  constexpr std::int64_t most = 1 << 10;
+  std::int64_t common = static_cast<std::int64_t>(axis.divisor(axis.outputs / 2));
+  for (std::int64_t output = 0; output < axis.outputs; ++output) {
+    const std::int64_t next = std::lcm(common, static_cast<std::int64_t>(axis.divisor(output)));
+    if (next <= most) common = next;
+  }
+  return static_cast<float>(common) / static_cast<float>(std::bit_ceil<std::uint64_t>(common));
+}
+
 /// The windows that hold an input are evenly spaced, and so are the taps by which they hold it.
 AxisFilter gradient_filter(const PoolAxis& axis) {
   const std::int64_t common = std::gcd(axis.stride, axis.dilation);
@@ -83,8 +97,9 @@ AxisFilter gradient_filter(const PoolAxis& axis) {
                        .weight_step = step,
                        .label_step = static_cast<float>(-tap_step * axis.label_unit),
                        .period = axis.stride};
+  const float denominator = axis.mode == PoolMode::max ? 1 : common_denominator(axis);
   for (std::int64_t output = 0; output < axis.outputs; ++output) {
-    filter.weights[output] = 1 / axis.divisor(output);
+    filter.weights[output] = denominator / axis.divisor(output);
   }
   const Congruence falls_on_a_tap(axis.stride, axis.dilation);
   for (std::int64_t input = 0; input < axis.inputs; ++input) {
@@ -99,7 +114,8 @@ AxisFilter gradient_filter(const PoolAxis& axis) {
     filter.taps[input] = {.first = first,
                           .count = (last - first) / step + 1,
                           .first_weight = first,
-                          .first_label = static_cast<float>(tap * axis.label_unit)};
+                          .first_label = static_cast<float>(tap * axis.label_unit),
+                          .divisor = denominator};
   }
   return filter;
 }

@@ -1,8 +1,8 @@
 // Sums, products, minima and maxima of integers, in integers.
 //
-// x is a matrix of outputs by terms, or its transpose if that is how it lies. A task folds one block
-// of it after another into a block of totals in L1, element by element, and at the end folds that
-// in halves along the terms. Integers give the same result in any order.
+// x is a matrix of outputs by terms, or its transpose if that is how it lies. A task folds one
+// block of it after another into a block of totals in L1, element by element, and at the end folds
+// that in halves along the terms. Integers give the same result in any order.
 #include "engines/cpu/prepared.hpp"
 #include "engines/cpu/simd/elements.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
@@ -71,7 +71,8 @@ class IntegerReduction {
                   identity_of(problem.as<Reduce>().mode, problem[Role::x].type));
     const bool by_terms = orientation_.terms_are_columns;
     const std::int64_t rows = by_terms ? outputs_ : terms_;
-    const std::int64_t widest = std::max(most_columns, block_elements / std::max<std::int64_t>(rows, 1));
+    const std::int64_t widest =
+        std::max(most_columns, block_elements / std::max<std::int64_t>(rows, 1));
     const std::int64_t columns = std::clamp<std::int64_t>(by_terms ? terms_ : outputs_, 1, widest);
     block_terms_ = by_terms ? columns : block_elements / columns;
     block_outputs_ = by_terms ? block_elements / columns : columns;
@@ -99,7 +100,11 @@ class IntegerReduction {
     const Block totals = {sums, whole.columns * width};
     const auto fold = [&](ConstBlock more, const Rect& rect) {
       fold_({{Spread{sums, totals.pitch, width}, Spread{more.data, more.pitch, width}},
-             totals, rect.rows, rect.columns, 0, 0});
+             totals,
+             rect.rows,
+             rect.columns,
+             0,
+             0});
     };
     copy_elements(32 * width, whole.rows * whole.columns, {&identity_, 0, 0}, {sums});
     for (std::int64_t first = 0; first < terms_; first += block_terms_) {
@@ -132,14 +137,15 @@ Engine cpu_reduce_integers() {
     return std::vector{
         prepared<IntegerReduction>(request.problem, instruction_set_of(request.device))};
   };
-  return {.name = "cpu.reduce.integers",
-          .ops = {OpKind::reduce},
-          .in_place = {Role::extra},
-          .needs = {{"a result in integers",
-                     [](const Request& request) { return is_integer(request.problem.anchor_type()); }}},
-          .priority = {{.priority = 50}},
-          .configs = configs,
-          .build = take_prepared};
+  return {
+      .name = "cpu.reduce.integers",
+      .ops = {OpKind::reduce},
+      .in_place = {Role::extra},
+      .needs = {{"a result in integers",
+                 [](const Request& request) { return is_integer(request.problem.anchor_type()); }}},
+      .priority = {{.priority = 50}},
+      .configs = configs,
+      .build = take_prepared};
 }
 
 }  // namespace keirin::engines

@@ -25,7 +25,8 @@ Epilogue::Epilogue(const Problem& problem, const GridAxes& axes, InstructionSet 
       result_slot_(problem.slot(Role::result)),
       passes_(std::move(list.passes)),
       anchor_width_(list.anchor_width),
-      buffer_floats_(stack_floats / (max_pass_inputs + list.buffers) / (2 * max_lanes) * (2 * max_lanes)),
+      buffer_floats_(stack_floats / (max_pass_inputs + list.buffers) / (2 * max_lanes) *
+                     (2 * max_lanes)),
       chunk_elements_(buffer_floats_ / list.width),
       transposes_(result_.transposes()) {
   extras_.reserve(list.extras.size());

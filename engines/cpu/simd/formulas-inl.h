@@ -64,10 +64,10 @@ template <Function function>
 HWY_INLINE Vector value(Vector x, [[maybe_unused]] float alpha, [[maybe_unused]] float beta) {
   [[maybe_unused]] const Vector zero = splat(0);
   if constexpr (function == Function::relu) {
-      return alpha == 0 ? at_least(x, zero) : hn::IfThenElse(x > zero, x, x * splat(alpha));
+    return alpha == 0 ? at_least(x, zero) : hn::IfThenElse(x > zero, x, x * splat(alpha));
   }
   if constexpr (function == Function::elu) {
-      return hn::IfThenElse(x > zero, x, splat(alpha) * math::expm1_no_overflow(at_most(x, zero)));
+    return hn::IfThenElse(x > zero, x, splat(alpha) * math::expm1_no_overflow(at_most(x, zero)));
   }
   if constexpr (function == Function::tanh) return math::tanh(x);
   if constexpr (function == Function::logistic) return math::logistic(x);
@@ -79,17 +79,17 @@ HWY_INLINE Vector value(Vector x, [[maybe_unused]] float alpha, [[maybe_unused]]
   if constexpr (function == Function::linear) return linear(x, alpha, beta);
   if constexpr (function == Function::pow) return splat(alpha) * math::pow(x, beta);
   if constexpr (function == Function::clip || function == Function::clip_open) {
-      return clip(x, alpha, beta);
+    return clip(x, alpha, beta);
   }
   if constexpr (function == Function::soft_relu) {
-      const Vector scaled = x * splat(alpha);
-      return hn::IfThenElse(scaled > splat(20), x, math::softplus(scaled) / splat(alpha));
-    }
+    const Vector scaled = x * splat(alpha);
+    return hn::IfThenElse(scaled > splat(20), x, math::softplus(scaled) / splat(alpha));
+  }
   if constexpr (function == Function::swish) return x * math::logistic(x * splat(alpha));
   if constexpr (function == Function::mish) return x * mish_gate(x);
   if constexpr (function == Function::gelu_erf) return x * math::normal_cdf(x);
   if constexpr (function == Function::gelu_tanh) {
-      return x * math::logistic(x * linear(x * x, gelu_third, gelu_first));
+    return x * math::logistic(x * linear(x * x, gelu_third, gelu_first));
   }
   if constexpr (function == Function::hardsigmoid) return clip(linear(x, alpha, beta), 0, 1);
   if constexpr (function == Function::hardswish) return x * clip(linear(x, alpha, beta), 0, 1);
@@ -97,21 +97,22 @@ HWY_INLINE Vector value(Vector x, [[maybe_unused]] float alpha, [[maybe_unused]]
   if constexpr (function == Function::floor) return with_sign_of(x, hn::Floor(x));
   if constexpr (function == Function::trunc) return with_sign_of(x, hn::Trunc(x));
   if constexpr (function == Function::sin) {
-      return by_lane([](float angle) { return std::sin(angle); }, x);
+    return by_lane([](float angle) { return std::sin(angle); }, x);
   }
   if constexpr (function == Function::cos) {
-      return by_lane([](float angle) { return std::cos(angle); }, x);
+    return by_lane([](float angle) { return std::cos(angle); }, x);
   }
   if constexpr (function == Function::erf) return math::erf(x);
 }
 
 template <Function function>
-HWY_INLINE Vector derivative([[maybe_unused]] Vector x, [[maybe_unused]] float alpha, [[maybe_unused]] float beta) {
+HWY_INLINE Vector derivative([[maybe_unused]] Vector x, [[maybe_unused]] float alpha,
+                             [[maybe_unused]] float beta) {
   [[maybe_unused]] const Vector zero = splat(0);
   [[maybe_unused]] const Vector one = splat(1);
   if constexpr (function == Function::relu) return hn::IfThenElse(x > zero, one, splat(alpha));
   if constexpr (function == Function::elu) {
-      return hn::IfThenElse(x > zero, one, splat(alpha) * math::exp_no_overflow(at_most(x, zero)));
+    return hn::IfThenElse(x > zero, one, splat(alpha) * math::exp_no_overflow(at_most(x, zero)));
   }
   if constexpr (function == Function::tanh) return splat(4) * math::logistic_slope(x + x);
   if constexpr (function == Function::logistic) return math::logistic_slope(x);
@@ -122,69 +123,71 @@ HWY_INLINE Vector derivative([[maybe_unused]] Vector x, [[maybe_unused]] float a
   if constexpr (function == Function::abs) return one_if(x > zero) - one_if(x < zero);
   if constexpr (function == Function::linear) return splat(alpha);
   if constexpr (function == Function::pow) {
-      return beta == 0 ? zero : splat(alpha * beta) * math::pow(x, beta - 1);
+    return beta == 0 ? zero : splat(alpha * beta) * math::pow(x, beta - 1);
   }
   if constexpr (function == Function::clip) {
-      return one_if(hn::And(x > splat(alpha), x <= splat(beta)));
+    return one_if(hn::And(x > splat(alpha), x <= splat(beta)));
   }
   if constexpr (function == Function::clip_open) {
-      return one_if(hn::And(x > splat(alpha), x < splat(beta)));
+    return one_if(hn::And(x > splat(alpha), x < splat(beta)));
   }
   if constexpr (function == Function::soft_relu) return math::logistic(x * splat(alpha));
   if constexpr (function == Function::swish) {
-      const Vector scaled = x * splat(alpha);
-      const Vector sum = hn::MulAdd(scaled, math::logistic_slope(scaled), math::logistic(scaled));
-      return near_root(x, alpha, -1.27846454276107, sum, 0.217811912F, 0.146648809F, 0.0187717583F,
-                       -0.0152232721F);
-    }
+    const Vector scaled = x * splat(alpha);
+    const Vector sum = hn::MulAdd(scaled, math::logistic_slope(scaled), math::logistic(scaled));
+    return near_root(x, alpha, -1.27846454276107, sum, 0.217811912F, 0.146648809F, 0.0187717583F,
+                     -0.0152232721F);
+  }
   if constexpr (function == Function::mish) {
-      const Vector e = math::exp_no_overflow(at_most(x, splat(20)));
-      const Vector denominator = hn::MulAdd(e, e + splat(2), splat(2));
-      const Vector slope = splat(4) * e * (e + one) / denominator / denominator;
-      const Vector sum = hn::MulAdd(x, hn::IfThenElseZero(x < splat(20), slope), mish_gate(x));
-      return near_root(x, 1, -1.1924312145155, sum, 0.266948402F, 0.20473142F, 0.0416608416F,
-                       -0.0203304403F);
-    }
+    const Vector e = math::exp_no_overflow(at_most(x, splat(20)));
+    const Vector denominator = hn::MulAdd(e, e + splat(2), splat(2));
+    const Vector slope = splat(4) * e * (e + one) / denominator / denominator;
+    const Vector sum = hn::MulAdd(x, hn::IfThenElseZero(x < splat(20), slope), mish_gate(x));
+    return near_root(x, 1, -1.1924312145155, sum, 0.266948402F, 0.20473142F, 0.0416608416F,
+                     -0.0203304403F);
+  }
   if constexpr (function == Function::gelu_erf) {
-      const Vector density = splat(0.39894228F) * math::exp_no_overflow(x * x * splat(-0.5F));
-      const Vector sum = hn::MulAdd(x, density, math::normal_cdf(x));
-      return near_root(x, 1, -0.751791524693564, sum, 0.431494445F, 0.388284445F, -0.0184294526F,
-                       -0.113711111F);
-    }
+    const Vector density = splat(0.39894228F) * math::exp_no_overflow(x * x * splat(-0.5F));
+    const Vector sum = hn::MulAdd(x, density, math::normal_cdf(x));
+    return near_root(x, 1, -0.751791524693564, sum, 0.431494445F, 0.388284445F, -0.0184294526F,
+                     -0.113711111F);
+  }
   if constexpr (function == Function::gelu_tanh) {
-      // The slope is 0 long before this bound, and must not meet an infinite square.
-      const Vector square = at_most(x * x, splat(1e4F));
-      const Vector inner = x * linear(square, gelu_third, gelu_first);
-      const Vector sum =
-          hn::MulAdd(x * math::logistic_slope(inner), linear(square, 3 * gelu_third, gelu_first),
-                     math::logistic(inner));
-      return near_root(x, 1, -0.752461422071016, sum, 0.43040061F, 0.387517899F, -0.0160413478F,
-                       -0.113644063F);
-    }
+    // The slope is 0 long before this bound, and must not meet an infinite square.
+    const Vector square = at_most(x * x, splat(1e4F));
+    const Vector inner = x * linear(square, gelu_third, gelu_first);
+    const Vector sum =
+        hn::MulAdd(x * math::logistic_slope(inner), linear(square, 3 * gelu_third, gelu_first),
+                   math::logistic(inner));
+    return near_root(x, 1, -0.752461422071016, sum, 0.43040061F, 0.387517899F, -0.0160413478F,
+                     -0.113644063F);
+  }
   if constexpr (function == Function::hardsigmoid) {
-      const Vector gate = linear(x, alpha, beta);
-      return hn::IfThenElseZero(hn::And(gate > zero, gate < one), splat(alpha));
-    }
+    const Vector gate = linear(x, alpha, beta);
+    return hn::IfThenElseZero(hn::And(gate > zero, gate < one), splat(alpha));
+  }
   if constexpr (function == Function::hardswish) {
-      const Vector gate = linear(x, alpha, beta);
-      return hn::IfThenElse(gate >= one, one,
-                            hn::IfThenZeroElse(gate <= zero, linear(x, 2 * alpha, beta)));
-    }
+    const Vector gate = linear(x, alpha, beta);
+    return hn::IfThenElse(gate >= one, one,
+                          hn::IfThenZeroElse(gate <= zero, linear(x, 2 * alpha, beta)));
+  }
   if constexpr (function == Function::sin) return value<Function::cos>(x, alpha, beta);
   if constexpr (function == Function::cos) return hn::Neg(value<Function::sin>(x, alpha, beta));
   if constexpr (function == Function::erf) {
-      return splat(2 * std::numbers::inv_sqrtpi_v<float>) * math::exp_no_overflow(hn::Neg(x * x));
+    return splat(2 * std::numbers::inv_sqrtpi_v<float>) * math::exp_no_overflow(hn::Neg(x * x));
   }
-  if constexpr (function == Function::round || function == Function::floor || function == Function::trunc) {
-      return zero;
+  if constexpr (function == Function::round || function == Function::floor ||
+                function == Function::trunc) {
+    return zero;
   }
 }
 
 template <Function function>
-HWY_INLINE Vector derivative_from_result(Vector y, [[maybe_unused]] float alpha, [[maybe_unused]] float beta) {
+HWY_INLINE Vector derivative_from_result(Vector y, [[maybe_unused]] float alpha,
+                                         [[maybe_unused]] float beta) {
   [[maybe_unused]] const Vector one = splat(1);
   if constexpr (function == Function::elu) {
-      return hn::IfThenElse(y > splat(0), one, y + splat(alpha));
+    return hn::IfThenElse(y > splat(0), one, y + splat(alpha));
   }
   if constexpr (function == Function::tanh) return (one - y) * (one + y);
   if constexpr (function == Function::logistic) return y * (one - y);
@@ -217,7 +220,7 @@ HWY_INLINE Vector binary(Vector a, Vector b) {
   if constexpr (function == Function::gt) return one_if(a > b);
   if constexpr (function == Function::ge) return one_if(a >= b);
   if constexpr (function == Function::power) {
-      return by_lane([](float base, float exponent) { return std::pow(base, exponent); }, a, b);
+    return by_lane([](float base, float exponent) { return std::pow(base, exponent); }, a, b);
   }
   if constexpr (function == Function::prelu) return hn::IfThenElse(a > splat(0), a, a * b);
   if constexpr (function == Function::floor_div || function == Function::remainder ||

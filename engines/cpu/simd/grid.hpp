@@ -113,11 +113,12 @@ class Grid {
 
   /// Whether the rectangle is a block as it lies in the tensor, which `block_at` then gives.
   bool is_block(const Rect& rect) const {
-    return (type_ == f32 || width_ == 2) && columns_.stride() == 1 && columns_.even(rect.column, rect.columns) &&
-           rows_.even(rect.row, rect.rows);
+    return (type_ == f32 || width_ == 2) && columns_.stride() == 1 &&
+           columns_.even(rect.column, rect.columns) && rows_.even(rect.row, rect.rows);
   }
   Block block_at(void* tensor, const Rect& rect) const {
-    return {static_cast<float*>(tensor) + offset(rect.row, rect.column) * width_, rows_.stride() * width_};
+    return {static_cast<float*>(tensor) + offset(rect.row, rect.column) * width_,
+            rows_.stride() * width_};
   }
   /// The rectangle where it lies if it is a block, or else loaded into `buffer` with no gaps.
   ConstBlock view(const void* tensor, const Rect& rect, float* buffer) const;

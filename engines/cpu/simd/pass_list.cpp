@@ -95,7 +95,8 @@ class Compiler {
     const bool is_last = last.input.source == Value::Source::step
                              ? last.input.index + 1 == std::ssize(list_.passes)
                              : last.input.source == Value::Source::anchor && list_.passes.empty();
-    if (!is_last) last = add_pass(conversion_kernel(last.lanes, last.lanes, set_), last, last.lanes);
+    if (!is_last)
+      last = add_pass(conversion_kernel(last.lanes, last.lanes, set_), last, last.lanes);
     list_.stored = last.lanes;
     list_.anchor_width = anchor_.input.width;
     give_out_buffers();
@@ -136,7 +137,8 @@ class Compiler {
     Type type = problem_.type_of(value);
     if (type == s32 && wanted == f32) type = f32;
     const PassList::Extra extra{value.index, lanes_that_load(type)};
-    const auto index = static_cast<int>(std::ranges::find(list_.extras, extra) - list_.extras.begin());
+    const auto index =
+        static_cast<int>(std::ranges::find(list_.extras, extra) - list_.extras.begin());
     if (index == std::ssize(list_.extras)) list_.extras.push_back(extra);
     list_.width = std::max(list_.width, width_of(extra.lanes));
     return {{Value::Source::operand, index, width_of(extra.lanes)}, extra.lanes, type};
@@ -154,7 +156,8 @@ class Compiler {
                       Lanes::f32, type);
     }
     if (range.alpha <= lowest_of(from) && highest_of(from) <= range.beta) return value;
-    return add_pass({narrowing.wrap, range, 1, {in_lanes(value, Lanes::s32).input}}, Lanes::s32, type);
+    return add_pass({narrowing.wrap, range, 1, {in_lanes(value, Lanes::s32).input}}, Lanes::s32,
+                    type);
   }
 
   /// On the way to a narrow integer. f32 would round an f64 that is near a tie onto it.

@@ -29,7 +29,8 @@ std::int64_t within_group(const Walk& walk, std::int64_t index, std::int64_t cou
 
 }  // namespace
 
-Source::Source(const Problem& problem, int slot, const GridAxes& axes, InstructionSet set, Lanes lanes)
+Source::Source(const Problem& problem, int slot, const GridAxes& axes, InstructionSet set,
+               Lanes lanes)
     : slot_(slot),
       values_(as_lanes(problem.operands[slot].spec, lanes), axes, set),
       scale_(companion(problem, slot, Role::x_scale, Role::w_scale, axes, set)),

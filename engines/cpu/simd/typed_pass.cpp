@@ -133,7 +133,7 @@ HWY_INLINE V of_two(Tag tag, V a, V b) {
   if constexpr (function == bit_xor) return a ^ b;
   if constexpr (function == shift_left || function == shift_right) {
     const V most = hn::Set(tag, 8 * sizeof(hn::TFromD<Tag>) - 1);
-    const auto shifts_all_out = hn::Or(b < hn::Zero(tag), b > most);
+    const auto shifts_all_out = hn::Or(b<hn::Zero(tag), b> most);
     const V count = hn::IfThenElse(shifts_all_out, most, b);
     return function == shift_right ? a >> count : hn::IfThenZeroElse(shifts_all_out, a << count);
   }
@@ -164,9 +164,9 @@ constexpr PassKernel kernel_for() {
       (function >= Function::add && function <= Function::ge) || function == Function::select;
   if constexpr (hwy::IsFloat<T>() && !has_instruction) {
     return evaluate_doubles;
-  } else if constexpr (!hwy::IsFloat<T>() && (function < Function::add ||
-                                              function == Function::div ||
-                                              function == Function::prelu)) {
+  } else if constexpr (!hwy::IsFloat<T>() &&
+                       (function < Function::add || function == Function::div ||
+                        function == Function::prelu)) {
     return nullptr;
   } else if constexpr (is_division(function)) {
     return sizeof(T) == sizeof(float) ? divide_s32<function> : divide_s64<function>;
@@ -255,7 +255,8 @@ void saturate(const PassCall& call) {
 
 void round_to_odd(const PassCall& call) {
   map<double, float, double, 1>(call, [](auto tag, auto input) KEIRIN_VECTOR_LAMBDA {
-    constexpr int surplus = std::numeric_limits<double>::digits - std::numeric_limits<float>::digits;
+    constexpr int surplus =
+        std::numeric_limits<double>::digits - std::numeric_limits<float>::digits;
     const hn::ScalableTag<std::uint64_t> words;
     const auto bits = hn::BitCast(words, input(0));
     const auto below = hn::Set(words, (std::uint64_t{1} << surplus) - 1);

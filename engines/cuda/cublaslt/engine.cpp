@@ -233,6 +233,7 @@ Engine engine(const DeviceProfile& gpu) {
       .device = "cuda",
       .ops = {OpKind::matmul},
       .in_place = {Role::extra},
+      .typed_steps = true,
       .needs = {no_empty_tensor(), needs::unquantized(), needs::types({f16, bf16, f32, f64})},
       .priority = {{.priority = contraction_priority}},
       .configs = [handle](const Request& request) { return configs(request.problem, handle); },

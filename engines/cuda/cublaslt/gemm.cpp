@@ -113,10 +113,11 @@ std::vector<int> read_epilogue(const Problem& problem, Gemm& gemm) {
     const auto& [function, alpha, beta, form] = formula;
     const bool is_swapped = function == Function::add && arguments[1] == chain;
     const Value& other = arguments[is_swapped ? 0 : 1];
-    const bool follows =
-        (is_swapped || arguments[0] == chain) && form == Form::value && !gemm.activation;
-    if (follows && function == Function::linear && beta == 0 && alpha != 0 && addends.empty()) {
-      gemm.alpha *= alpha;
+    const bool follows = (is_swapped || arguments[0] == chain) && form == Form::value &&
+                         type == problem.anchor_type() && !gemm.activation;
+    const bool is_first = chain.source == Value::Source::anchor;
+    if (follows && function == Function::linear && beta == 0 && alpha != 0 && is_first) {
+      gemm.alpha = alpha;
     } else if (follows && function == Function::add && other.source == Value::Source::operand) {
       addends.push_back(other.index);
     } else if (follows &&

@@ -37,7 +37,8 @@ Need fit_vectors() {
           },
           [=](const Request& request) {
             const Operand& operand = *first_misfit(request.problem);
-            return std::string(name_of(operand.spec.type)) + " for " + std::string(name_of(operand.role));
+            return std::string(name_of(operand.spec.type)) + " for " +
+                   std::string(name_of(operand.role));
           }};
 }
 
@@ -70,7 +71,8 @@ Engine engine_of(const Family& family) {
 std::vector<Engine> kernel_engines() {
   using enum Role;
   const std::vector<Need> vectors = {fit_vectors(), needs::single_precision()};
-  const std::vector<Need> bare = {needs::unquantized(), needs::no_epilogue(), vectors[0], vectors[1]};
+  const std::vector<Need> bare = {needs::unquantized(), needs::no_epilogue(), vectors[0],
+                                  vectors[1]};
   const Need picks_floats = {"values that f32 holds", [](const Request& request) {
                                return request.problem.anchor_type() != s32;
                              }};

@@ -48,8 +48,8 @@ void schedule_map(Schedule& schedule, const Dims& dims, Expression expression, S
   };
 
   if (!in_vectors) {
-    ScalarMap body{space.elements(), source_of(space, x, lookup),
-                   expression.scalar_chain(space), space.view(result)};
+    ScalarMap body{space.elements(), source_of(space, x, lookup), expression.scalar_chain(space),
+                   space.view(result)};
     if (bits_of(result.type) < 8) {
       body.parity = 0;
       schedule.add_threads(body, body.elements);

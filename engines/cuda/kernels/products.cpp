@@ -122,8 +122,9 @@ void set_mask(Scoring& scoring, const View& mask) {
 void schedule_matmul(Schedule& schedule, const Problem& problem) {
   const Dims& dims = problem[Role::result].dims;
   const int last = dims.size() - 1;
-  Product product(dims, operand(problem, Role::result), summed_along(operand(problem, Role::x), last),
-          summed_along(operand(problem, Role::w), last - 1), problem[Role::x].dims[last]);
+  Product product(dims, operand(problem, Role::result),
+                  summed_along(operand(problem, Role::x), last),
+                  summed_along(operand(problem, Role::w), last - 1), problem[Role::x].dims[last]);
   product.body.wraps = problem.anchor_type() == s32;
   product.add_to(schedule);
 }

@@ -22,7 +22,9 @@ struct Strided {
 
   bool present() const { return slot != View::absent; }
   bool is_grouped() const { return groups.product() != 1; }
-  bool suits_vectors() const { return 8 <= bits_of(type) && bits_of(type) <= 32 && type != boolean && !is_grouped(); }
+  bool suits_vectors() const {
+    return 8 <= bits_of(type) && bits_of(type) <= 32 && type != boolean && !is_grouped();
+  }
   /// The same, with this axis left to the kernel.
   Strided without(int axis) const;
 };

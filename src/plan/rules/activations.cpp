@@ -1,5 +1,6 @@
 // Activations that exporters spell as x times a gate, with constant factors anywhere around them.
-// Only the whole function is found: a multiple of one, such as x * clip(x + 3, 0, 6), stays as it is.
+// Only the whole function is found: a multiple of one, such as x * clip(x + 3, 0, 6), stays as it
+// is.
 #include <cmath>
 #include <numbers>
 

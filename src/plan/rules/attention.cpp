@@ -184,7 +184,8 @@ Term find_attention(Term term) {
     return {};
   }
   const std::optional<Scores> scores = scores_of(weights[0]);
-  if (!scores || scores->masked_dims.size() > attention_rank || !(scores->fill <= hiding_mask)) return {};
+  if (!scores || scores->masked_dims.size() > attention_rank || !(scores->fill <= hiding_mask))
+    return {};
   if (guarded) return attention_of(term, *scores, UndefinedSoftmax::zero);
   const bool is_plain = softmax->form == SoftmaxForm::plain;
   return attention_of(term, *scores,

@@ -14,7 +14,10 @@ Term under(ReduceMode mode, Term term) {
 /// x, if the term is x less its own reduction over these axes.
 Term uncentred(Term term, ReduceMode mode, const Dims& axes) {
   const Term x = term.under(Function::sub);
-  return x && !is_integer(x.type()) && under(mode, term[1]) == x && term[1].as<Reduce>()->axes == axes ? x : Term();
+  return x && !is_integer(x.type()) && under(mode, term[1]) == x &&
+                 term[1].as<Reduce>()->axes == axes
+             ? x
+             : Term();
 }
 
 /// x, if the term is x to this power and has no other reader.
@@ -133,7 +136,9 @@ Term find_softmax(Term term) {
   if (!powers.as(Function::exp) || under(ReduceMode::sum, term[1]) != powers) return {};
   const Dims axes = term[1].as<Reduce>()->axes;
   const Term x = uncentred(powers[0], ReduceMode::max, axes);
-  if (!x || x.type() != term.type() || axes.size() != 1 || powers.readers() != 2 || !term[1].is_private()) return {};
+  if (!x || x.type() != term.type() || axes.size() != 1 || powers.readers() != 2 ||
+      !term[1].is_private())
+    return {};
   return make_term(Softmax{static_cast<int>(axes[0])}, {{Role::x, x}}, term.type(), x.dims());
 }
 

@@ -18,8 +18,8 @@ double reach_of(Type type, Term zero_point) {
 bool has_sums_in_s32(Term term) {
   if (!is_contraction(term) || term[Role::x_scale] || term[Role::w_scale]) return false;
   const Dims w = term[Role::w].dims();
-  double most = term.as<Matmul>() ? w[w.size() - 2]
-                                  : w[term.as<Conv>() ? 2 : 1] * w.from(3).product();
+  double most =
+      term.as<Matmul>() ? w[w.size() - 2] : w[term.as<Conv>() ? 2 : 1] * w.from(3).product();
   for (const Role role : {Role::x, Role::w}) {
     const Term zero_point = term[zero_point_of(role)];
     if (!is_integer(term[role].type()) || (zero_point && !is_integer(zero_point.type()))) {
@@ -36,8 +36,9 @@ Term with_stored(Term term, Role role, const Quantized& stored) {
   const bool is_plain = !stored.scale && !stored.zero_point && is_integer(stored.x.type()) &&
                         is_integer(term[other].type()) && term.arguments().size() == 2;
   if (!is_plain) {
-    return term.with(
-        {{role, stored.x}, {scale_of(role), stored.scale}, {zero_point_of(role), stored.zero_point}});
+    return term.with({{role, stored.x},
+                      {scale_of(role), stored.scale},
+                      {zero_point_of(role), stored.zero_point}});
   }
   // With nothing left to say that they stand for floats, the sums are integers, which could wrap.
   std::vector<Argument> factors = term.arguments();

@@ -27,8 +27,8 @@ Quantized under_quantize(Term term) {
     quotient = quotient[0].under(Function::round);
   }
   const Quantized found{quotient.under(Function::div), quotient[1], zero_point};
-  const bool matches = found.x && quotient.is_private() && quotient.type() == f32 &&
-                       found.x.dims() == term.dims();
+  const bool matches =
+      found.x && quotient.is_private() && quotient.type() == f32 && found.x.dims() == term.dims();
   return matches && is_uniform(found) ? found : Quantized();
 }
 

@@ -140,7 +140,12 @@ CASES = {
     **{
         f"hidden key of {key}": (
             HIDDEN_KEY,
-            {"q": f32([[2]]), "k": f32([[1, key]]), "m": np.array([True, False]), "v": f32([[5], [7]])},
+            {
+                "q": f32([[2]]),
+                "k": f32([[1, key]]),
+                "m": np.array([True, False]),
+                "v": f32([[5], [7]]),
+            },
             {"fill": f32(-np.inf)},
             f32([[5]]),
         )

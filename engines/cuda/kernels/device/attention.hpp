@@ -79,9 +79,7 @@ struct Attend {
       const Tile& weights = block.share<Tile>([&](int thread, Tile& shared) {
         shared[thread] = running[thread].weigh(scores[thread], maxima[thread]);
       });
-      block.each([&](int thread) {
-        add_values(own, first_key, thread, weights, running[thread]);
-      });
+      block.each([&](int thread) { add_values(own, first_key, thread, weights, running[thread]); });
     }
     finish(block, own, running);
   }
@@ -183,7 +181,8 @@ struct Attend {
       const Vector mask = masked ? load(scoring.mask, run) : Vector{};
       scores[thread] = vector_of([&](int lane) {
         const bool visible = key < scoring.visible_keys(own.valid, own.first + lane);
-        return visible ? scoring.masked(scores[thread][lane] * scoring.scale, mask[lane]) : -HUGE_VALF;
+        return visible ? scoring.masked(scores[thread][lane] * scoring.scale, mask[lane])
+                       : -HUGE_VALF;
       });
     });
     return scores;
@@ -282,8 +281,8 @@ struct ScoreGradients {
       double gradient = 0;
       if (key < scoring.visible_keys(scoring.valid_keys(head), query) && centre != -HUGE_VAL) {
         const double mask = scoring.mask.present() ? scoring.mask.read(position) : 0;
-        const double score = scoring.masked(
-            product(scoring.query, scoring.key, scoring.size) * scoring.scale, mask);
+        const double score =
+            scoring.masked(product(scoring.query, scoring.key, scoring.size) * scoring.scale, mask);
         if (!is_hidden(score, centre)) {
           probability = std::exp(score - centre);
           gradient = probability * (product(dy, value, columns) - product(dy, y, columns));

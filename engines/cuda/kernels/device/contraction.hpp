@@ -76,7 +76,8 @@ struct Contraction {
           });
         });
       });
-      (wraps ? Scalar::whole(static_cast<std::int64_t>(sum)).as(s32) : Scalar::of(sum)).write(result, position);
+      (wraps ? Scalar::whole(static_cast<std::int64_t>(sum)).as(s32) : Scalar::of(sum))
+          .write(result, position);
     });
   }
 

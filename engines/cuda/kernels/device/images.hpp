@@ -111,6 +111,8 @@ struct ImageFilter {
         const Vector chosen = widen(indices.view, fetch(indices.view, plane + pixel, run.count));
         sums = vector_of(
             [&](int lane) { return chosen[lane] == tap ? sums[lane] + values[lane] : sums[lane]; });
+      } else if (is_pool_gradient) {
+        sums = vector_of([&](int lane) { return sums[lane] + values[lane] / weight; });
       } else {
         sums = vector_of([&](int lane) { return sums[lane] + weight * values[lane]; });
       }

@@ -8,7 +8,7 @@ namespace keirin::cuda_plugin::kernels {
 
 struct Link {
   int source;
-  float weight;  ///< 0 if the number stands for no link.
+  float weight;  ///< 0 if the number stands for no link. A pool's gradient divides by it.
   int tap = 0;   ///< This axis's share of a max pooling's index.
 };
 
@@ -64,7 +64,7 @@ struct PoolGradientAxis {
     const int distance = input + forward.padding - output * forward.stride;
     const int tap = forward.by_dilation.quotient(distance);
     const bool is_read = tap * forward.dilation == distance;
-    return {output, is_read ? quick_quotient(1, forward.divisor(output)) : 0,
+    return {output, is_read ? static_cast<float>(forward.divisor(output)) : 0,
             tap * forward.tap_stride};
   }
 };

@@ -79,7 +79,8 @@ KEIRIN_DEVICE_CALL std::int64_t of_integers(Function function, std::int64_t a, s
   }
   const bool gives_quotient = function == floor_div || function == trunc_div;
   if (b == 0 || b == -1) return gives_quotient ? bits * b : 0;
-  const bool overshoots = (function == floor_div || function == remainder) && a % b != 0 && (a ^ b) < 0;
+  const bool overshoots =
+      (function == floor_div || function == remainder) && a % b != 0 && (a ^ b) < 0;
   return gives_quotient ? a / b - overshoots : a % b + (overshoots ? b : 0);
 }
 

@@ -16,7 +16,6 @@ from ..values import FLOATS, Array, Value, dims_of, type_of
 from .registry import operator
 
 
-
 def scalar_beside(value: Value | None, x: Value) -> float | None:
     """The value, if it is one known number that broadcasts to the floats x."""
     if isinstance(value, np.ndarray) and value.size == 1:

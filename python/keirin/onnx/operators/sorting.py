@@ -83,7 +83,9 @@ def _by_network(builder: Builder, keys: kr.Tensor, axis: int, count: int) -> kr.
 def _cut(builder: Builder, keys: kr.Tensor, length: int) -> kr.Tensor:
     """Along axis 0, which is padded with keys that lose to all others."""
     count = max(math.ceil(keys.dims[0] / length), 1)
-    padding = builder.tensor(builder.filled(keys, 0, length * count - keys.dims[0], _worst_of(keys)))
+    padding = builder.tensor(
+        builder.filled(keys, 0, length * count - keys.dims[0], _worst_of(keys))
+    )
     dims = [1, length, count, math.prod(keys.dims[1:])]
     positions = np.arange(length * count, dtype=DTYPES[keys.type]).reshape(length, count, 1)
     padded = kr.reshape(kr.concat([keys, padding], 0), dims)
