@@ -184,53 +184,74 @@ TEST(CpuContraction, WeightsThatWouldSaturateAreExactWhetherFewOrMany) {
   }
 }
 
-TEST(CpuContraction, RequantisesWithAnOffsetOrAResidualAndSaturates) {
-  for (const Type type : {u8, s8}) {
-    for (const bool has_residual : {false, true}) {
-      Trial trial;
-      const Values bytes = uniform(lowest_of(type), highest_of(type));
-      const auto scalar = [&](const char* name, double value) {
-        return trial.constant(name, f32, {1}, all_equal(value));
-      };
-      const Tensor x = trial.input("x", type, {1, 3, 6, 7}, bytes);
-      const Tensor w = trial.constant("w", s8, {64, 3, 3, 3}, uniform(-128, 127, 2));
-      const Tensor sums = conv(x, dequantize(w, {scalar("scale", 1.0 / 256)}));
-      Tensor total = pointwise({Function::round}, {sums});
-      if (has_residual) {
-        const Tensor residual = trial.input("residual", type, sums.dims(), bytes, channels_last);
-        total = total * scalar("factor", 0.75);
-        total = total + residual * scalar("residual_factor", 0.5);
-      }
-      const Tensor y = trial.output("y", convert(total + scalar("offset", 7), type), channels_last);
-      const std::vector<double> expected = trial.run_reference()[y];
-      EXPECT_THAT(expected, testing::IsSupersetOf({lowest_of(type), 9.0, highest_of(type)}));
-      for (const Outcome& outcome : trial.run_every_candidate()) {
-        EXPECT_EQ(outcome[y], expected) << outcome.tag;
-      }
+struct Scaling {
+  float scale;
+  float zero_point;
+
+  float quantized(float x, Type type) const {
+    const float steps = std::nearbyint(x / scale) + zero_point;
+    return std::isnan(steps) ? 0 : std::clamp<float>(steps, lowest_of(type), highest_of(type));
+  }
+  float dequantized(float x) const { return (x - zero_point) * scale; }
+};
+
+/// The bias runs through the multiples of half a step, after a NaN and two infinities, and each row
+/// of the residual is another byte. So every pair of bytes meets. The last block is ragged.
+void expect_requantized(Type type, Scaling of_sums, Scaling of_residual, Scaling of_result) {
+  constexpr int rows = 256;
+  constexpr int columns = 1064;
+  const auto bias_at = [&](std::int64_t column) {
+    return column < 3 ? std::array{NAN, INFINITY, -INFINITY}[column]
+                      : static_cast<float>(column - columns / 2) * of_sums.scale / 2;
+  };
+  const auto residual_at = [&](std::int64_t at) {
+    return lowest_of(type) + static_cast<int>(at / columns);
+  };
+  for (const bool has_residual : {false, true}) {
+    Trial trial;
+    const auto parameters = [&](const Scaling& by) -> Quantization {
+      return {trial.constant("", f32, {1}, all_equal(by.scale)),
+              trial.constant("", s32, {1}, all_equal(by.zero_point))};
+    };
+    const Tensor w =
+        dequantize(trial.constant("w", s8, {4, columns}, all_equal(1)), parameters({1, 0}));
+    const Tensor sums = matmul(trial.input("x", u8, {rows, 4}, all_equal(0)), w) +
+                        trial.constant("bias", f32, {columns}, bias_at);
+    Tensor stored = quantize(sums, type, parameters(of_sums));
+    if (has_residual) {
+      const Tensor residual = trial.input("residual", type, sums.dims(), residual_at);
+      stored = quantize(
+          dequantize(stored, parameters(of_sums)) + dequantize(residual, parameters(of_residual)),
+          type, parameters(of_result));
+    }
+    const Tensor y = trial.output("y", stored);
+    std::vector<double> expected;
+    for (int at = 0; at < rows * columns; ++at) {
+      const float own = of_sums.quantized(bias_at(at % columns), type);
+      const volatile float term = of_sums.dequantized(own);  // So that no product is fused.
+      const volatile float other = of_residual.dequantized(residual_at(at));
+      expected.push_back(has_residual ? of_result.quantized(term + other, type) : own);
+    }
+    for (const std::string& set : cpu_instruction_sets()) {
+      const Plan plan = Runtime({.device = cpu(set), .threads = 2}).plan(trial.graph);
+      EXPECT_EQ(plan.steps().size(), 1U);
+      EXPECT_TRUE(trial.run(plan)[y] == expected)
+          << set << (has_residual ? ", with a residual" : "");
     }
   }
 }
 
-TEST(CpuContraction, RequantisesAResidualToTheSameBytesOnAnyThreads) {
-  Trial trial;
-  const auto scalar = [&](const char* name, double value) {
-    return trial.constant(name, f32, {1}, all_equal(value));
-  };
-  // The threads decide which channels share a block with the ragged last ones.
-  const Tensor x = trial.input("x", u8, {1, 1024, 3, 4}, uniform(0, 255), channels_last);
-  const Tensor w = trial.constant("w", s8, {72, 1024, 1, 1}, uniform(-128, 127, 2));
-  const Tensor sums = conv(x, dequantize(w, {scalar("scale", 1.0 / 2048)}));
-  const Tensor residual = trial.input("residual", u8, sums.dims(), uniform(0, 255), channels_last);
-  // With these factors, every tenth total is within a rounding of a tie.
-  Tensor total = pointwise({Function::round}, {sums}) * scalar("factor", 0.7);
-  total = total + residual * scalar("residual_factor", 0.3);
-  const Tensor y = trial.output("y", convert(total + scalar("offset", 90), u8), channels_last);
-  const auto bytes_on = [&](int threads) {
-    const Plan plan =
-        shared_runtime(threads).plan(trial.graph, {.numerics = {.deterministic = true}});
-    return trial.run(plan)[y];
-  };
-  for (const int threads : {2, 7}) EXPECT_EQ(bytes_on(threads), bytes_on(1)) << threads;
+TEST(CpuContraction, RequantisesEveryPairOfBytesAsWritten) {
+  for (const Type type : {u8, s8}) {
+    expect_requantized(type, {0.7F, 3}, {0.3F, 0}, {0.2F, 101});  // Many totals are nearly ties.
+    expect_requantized(type, {41, 120}, {41, 7}, {82, 1});
+  }
+}
+
+TEST(CpuContraction, RequantisesWithScalesAndZeroPointsOfAnySize) {
+  expect_requantized(u8, {1, 0}, {1, 0}, {1e-9F, 5});
+  expect_requantized(u8, {0x1p-140F, 0}, {0x1p-140F, 0}, {0x1p-139F, 5});
+  expect_requantized(s8, {1, 300}, {3e38F, 0}, {-2, 40'000});
 }
 
 TEST(CpuContraction, PadsWithTheZeroPointInEveryArithmetic) {

@@ -98,6 +98,31 @@ TEST(CpuPool, SendsEachGradientToItsIndexAndAddsUpOverlaps) {
   expect_values(trial, trial.output("dx", dx), {0, 0, 11, 0, 0, 0, 0, 0});
 }
 
+TEST(CpuPool, RoundsEveryAverageOfBytesToNearestEven) {
+  // The window's other taps are padding, and channel c has the sum c.
+  constexpr int taps = 9;
+  constexpr int sums = taps * 255 + 1;
+  for (const int window : {9, 10, 14, 82, 1001}) {
+    Trial trial;
+    const Tensor x = trial.input(
+        "x", u8, {1, sums, taps},
+        [](std::int64_t at) {
+          return std::clamp<std::int64_t>(at / taps - at % taps * 255, 0, 255);
+        },
+        channels_last);
+    const Tensor mean = pool(x, {.mode = PoolMode::average_padded,
+                                 .window = {window},
+                                 .padding = {0},
+                                 .padding_end = {window - taps}});
+    const Tensor y = trial.output("y", convert(mean, u8));
+    std::vector<double> expected(sums);
+    for (int sum = 0; sum < sums; ++sum) expected[sum] = std::nearbyint(1.0 * sum / window);
+    for (const Outcome& outcome : trial.run_every_candidate()) {
+      EXPECT_TRUE(outcome[y] == expected) << outcome.tag << ", window " << window;
+    }
+  }
+}
+
 TEST(CpuPool, SpreadsTheGradientOfAnAverageOverItsTaps) {
   Trial trial;
   const Tensor dy = trial.input("dy", f32, {1, 1, 3}, listed({2, 30, 400}));

@@ -61,6 +61,7 @@ struct Output {
   std::byte* pixel;
   std::byte* labels;
   Vector divisor;
+  Vector reciprocal;
   bool divides;
 };
 
@@ -119,11 +120,16 @@ struct ByteAverage {
   }
   static HWY_INLINE void store(State sums, const Output& output, std::int64_t channel,
                                auto access) {
+    // A product with the reciprocal is within 2^-16 of the quotient. Adding this even number rounds
+    // it to a multiple of 2^-14, which puts a tie back in the middle, and no other quotient there.
+    constexpr std::int16_t offset = 768;
     const auto divided = [&](IntVector half) KEIRIN_VECTOR_LAMBDA {
-      return hn::NearestInt(hn::ConvertTo(floats, half) / output.divisor);
+      const Vector sum = hn::ConvertTo(floats, half);
+      return nearest_in_range(hn::MulAdd(sum, output.reciprocal, splat(offset)));
     };
     const State means = hn::OrderedDemote2To(Sums(), divided(hn::PromoteLowerTo(ints, sums)),
-                                             divided(hn::PromoteUpperTo(ints, sums)));
+                                             divided(hn::PromoteUpperTo(ints, sums))) -
+                        hn::Set(Sums(), offset);
     access.store(hn::DemoteTo(bytes, means), bytes, output.pixel, channel);
   }
 };

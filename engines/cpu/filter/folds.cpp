@@ -19,10 +19,11 @@ HWY_INLINE void for_each_repeat(const Group& group, const Body& body) {
   const Repeat run = group.run;
   for (std::int64_t line = 0; line < lines.times; ++line) {
     Output output = {group.output + line * lines.output,
-                     group.output_labels + line * lines.output_labels, splat(1), false};
+                     group.output_labels + line * lines.output_labels, splat(1), splat(1), false};
     if (Rule::divides && group.line_taps) {
       const float divisor = group.divisor * group.line_taps[line].divisor;
       output.divisor = splat(divisor);
+      output.reciprocal = splat(1 / divisor);
       output.divides = divisor != 1;
     }
     std::int64_t moved = line * lines.input;

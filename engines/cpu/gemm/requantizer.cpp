@@ -1,5 +1,7 @@
 #include "engines/cpu/gemm/requantizer.hpp"
 
+#include <cmath>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engines/cpu/gemm/requantizer.cpp"
 #include <hwy/foreach_target.h>
@@ -11,57 +13,61 @@ HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
 namespace {
 
-/// Rounds and saturates, with NaN as 0, two vectors at a time.
+using Kind = Requantizer::Kind;
+using Pair = Requantizer::Parameters<float>::Pair;
+
+/// x / scale, within what a Byte holds after the zero point is added. A NaN is to be stored as 0.
 template <class Byte>
-HWY_INLINE void store_bytes(Vector low, Vector high, Byte* to) {
-  const auto rounded = [](Vector x) KEIRIN_VECTOR_LAMBDA {
-    // What is outside the range of s32 converts to its lowest, so only the top needs a bound.
-    constexpr float above_every_byte = 256;
-    const Vector bounded = hn::Min(hn::IfThenZeroElse(hn::IsNaN(x), x), splat(above_every_byte));
-#if HWY_ARCH_X86
-    return hn::NearestIntInRange(ints, bounded);
-#else
-    return hn::NearestInt(bounded);
-#endif
-  };
-  const hn::Repartition<std::int16_t, decltype(ints)> halves;
-  const hn::Rebind<Byte, decltype(halves)> bytes;
-  hn::StoreU(hn::DemoteTo(bytes, hn::OrderedDemote2To(halves, rounded(low), rounded(high))), bytes,
-             to);
+HWY_INLINE Vector bounded(Vector quotient, const Pair& by) {
+  // x86 gives the second argument of a maximum with NaN, which for u8 is the right one.
+  if constexpr (HWY_TARGET > HWY_SSE2 || std::is_signed_v<Byte>) {
+    quotient = hn::IfThenElse(hn::IsNaN(quotient), splat(-by.zero_point), quotient);
+  }
+  return hn::Min(hn::Max(quotient, splat(hwy::LimitsMin<Byte>() - by.zero_point)),
+                 splat(hwy::LimitsMax<Byte>() - by.zero_point));
 }
 
-using Kind = Requantizer::Kind;
+/// A product with the rounded reciprocal, corrected once by its exact remainder, is the correctly
+/// rounded quotient unless something overflows or underflows (Brisebarre, Muller and Raina, 2004).
+/// It leaves the divider, which would bind the loop, to the other division.
+HWY_INLINE Vector ordinary_quotient(Vector x, float divisor, float reciprocal) {
+  if constexpr (!HWY_NATIVE_FMA) return x / splat(divisor);
+  const Vector estimate = x * splat(reciprocal);
+  return hn::MulAdd(hn::NegMulAdd(estimate, splat(divisor), x), splat(reciprocal), estimate);
+}
 
 template <class Byte, Kind kind>
 void requantize(const Requantizer::Call& shared) {
   const Requantizer::Call call = shared;  // The stores cannot alias a copy.
   const Requantizer::Parameters<float>& all = call.parameters;
-  const auto quantized = [](Vector x, auto by) KEIRIN_VECTOR_LAMBDA {
-    return hn::Round(x / splat(by.scale)) + splat(by.zero_point);
-  };
-  const auto dequantized = [](Vector x, auto by) KEIRIN_VECTOR_LAMBDA {
-    return (x - splat(by.zero_point)) * splat(by.scale);
-  };
+  const float reciprocal = 1 / all.of_result.scale;
+  const hn::Repartition<std::int16_t, decltype(ints)> halves;
+  const hn::Rebind<Byte, decltype(halves)> bytes;
+  const auto zero_point = hn::Set(halves, static_cast<std::int16_t>(all.of_result.zero_point));
   for (std::int64_t row = 0; row < call.rows; ++row) {
     const float* const sums = call.sums.row(row);
-    const auto value = [&](std::int64_t column) KEIRIN_VECTOR_LAMBDA {
+    const auto quotient = [&](std::int64_t column) KEIRIN_VECTOR_LAMBDA {
       const Vector sum = hn::LoadU(floats, sums + column);
-      if constexpr (kind == Kind::plain) return sum;
-      if constexpr (kind == Kind::quantized) return quantized(sum, all.of_result);
+      if constexpr (kind == Kind::plain) return bounded<Byte>(sum, all.of_result);
+      if constexpr (kind == Kind::quantized) {
+        return bounded<Byte>(sum / splat(all.of_result.scale), all.of_result);
+      }
       const auto* const from = reinterpret_cast<const Byte*>(call.residual.row(row)) + column;
       const Vector residual = hn::ConvertTo(
           floats, hn::PromoteTo(ints, hn::LoadU(hn::Rebind<Byte, decltype(ints)>(), from)));
-      const Vector steps = quantized(sum, all.of_sums);
-      const Vector rounded =
-          hn::Clamp(hn::IfThenZeroElse(hn::IsNaN(steps), steps), splat(hwy::LimitsMin<Byte>()),
-                    splat(hwy::LimitsMax<Byte>()));
+      // The zero point that quantising adds is the one that dequantising takes away.
+      const Vector steps = hn::Round(bounded<Byte>(sum / splat(all.of_sums.scale), all.of_sums));
       const Vector total =
-          dequantized(rounded, all.of_rounded) + dequantized(residual, all.of_residual);
-      return quantized(at_least(total, splat(call.floor)), all.of_result);
+          steps * splat(all.of_rounded.scale) +
+          (residual - splat(all.of_residual.zero_point)) * splat(all.of_residual.scale);
+      return ordinary_quotient(hn::Max(total, splat(call.floor)), all.of_result.scale, reciprocal);
     };
     for (std::int64_t column = 0; column < call.columns; column += 2 * lanes) {
-      store_bytes(value(column), value(column + lanes),
-                  reinterpret_cast<Byte*>(call.result.row(row)) + column);
+      // The zero point is added in 16 bits, between two saturating packs.
+      const auto steps = hn::OrderedDemote2To(halves, nearest_in_range(quotient(column)),
+                                              nearest_in_range(quotient(column + lanes)));
+      hn::StoreU(hn::DemoteTo(bytes, hn::SaturatedAdd(steps, zero_point)), bytes,
+                 reinterpret_cast<Byte*>(call.result.row(row)) + column);
     }
   }
 }
@@ -82,6 +88,22 @@ namespace {
 bool has_byte_rows(const Grid& grid) {
   return (grid.type() == s8 || grid.type() == u8) && grid.columns().linear() &&
          grid.columns().stride() == 1;
+}
+
+/// Whether the kernels' shortcuts are exact: the zero points are small whole numbers, and a total
+/// with a residual is finite, as its quotient is within s32.
+bool are_ordinary(const Requantizer::Parameters<float>& all, Requantizer::Kind kind) {
+  const auto is_small_and_whole = [](float x) {
+    return std::abs(x) <= 256 && x == static_cast<int>(x);
+  };
+  if (!is_small_and_whole(all.of_result.zero_point)) return false;
+  if (kind != Requantizer::Kind::residual) return true;
+  const float scale = all.of_result.scale;
+  return is_small_and_whole(all.of_sums.zero_point) &&
+         is_small_and_whole(all.of_residual.zero_point) &&
+         all.of_rounded.zero_point == all.of_sums.zero_point && scale >= 0x1p-60F &&
+         scale <= 0x1p60F &&
+         std::abs(all.of_rounded.scale) + std::abs(all.of_residual.scale) <= scale * 0x1p20F;
 }
 
 using Slots = Requantizer::Parameters<std::optional<int>>::Pair;
@@ -186,7 +208,8 @@ bool Requantizer::finish(const Arguments& arguments, const Rect& rect, ConstBloc
                   .parameters = {values(slots_.of_result), values(slots_.of_sums),
                                  values(slots_.of_rounded), values(slots_.of_residual)},
                   .floor = rectifies_ ? 0 : -std::numeric_limits<float>::infinity()};
-  if (!call.result.data || !call.residual.data || rect.columns % (2 * set_.lanes()) != 0) {
+  if (!call.result.data || !call.residual.data || rect.columns % (2 * set_.lanes()) != 0 ||
+      !are_ordinary(call.parameters, kind_)) {
     return false;
   }
   const auto& table = *KEIRIN_DISPATCH(set_, requantize_table);

@@ -15,7 +15,8 @@ class Requantizer {
   static std::optional<Requantizer> of(const Problem& problem, const GridAxes& axes,
                                        InstructionSet set);
 
-  /// Does nothing, and returns false, if the rectangle is not whole vectors of evenly spaced rows.
+  /// Does nothing, and returns false, unless the rectangle is whole vectors of evenly spaced rows,
+  /// and the scales and zero points are of the ordinary kind.
   bool finish(const Arguments& arguments, const Rect& rect, ConstBlock sums) const;
 
   enum class Kind : std::uint8_t { plain, quantized, residual };

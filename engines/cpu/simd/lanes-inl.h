@@ -36,6 +36,15 @@ HWY_INLINE auto at_least(auto x, auto bound) { return hn::IfThenElse(x < bound, 
 HWY_INLINE auto at_most(auto x, auto bound) { return hn::IfThenElse(x > bound, bound, x); }
 #endif
 
+/// Rounds what is known to fit in s32, which spares x86 a test for overflow.
+HWY_INLINE IntVector nearest_in_range(Vector x) {
+#if HWY_TARGET <= HWY_SSE2
+  return hn::NearestIntInRange(ints, x);
+#else
+  return hn::NearestInt(x);
+#endif
+}
+
 // The maximum and the minimum, which are NaN if either argument is.
 template <class V>
 HWY_INLINE V maximum(V a, V b) {
