@@ -26,14 +26,14 @@ std::optional<nb::object> unless_copied(const nb::object& capsule) {
 
 std::optional<nb::object> export_in_place(nb::handle object) {
   const nb::object dlpack = nb::getattr(object, "__dlpack__", nb::none());
-  if (dlpack.is_none()) return nb::borrow(object);
+  if (dlpack.is_none()) return unless_copied(nb::borrow(object));
   const nb::tuple version = nb::make_tuple(1, 1);
   bool knows_copy = true;
   try {
     return unless_copied(dlpack("max_version"_a = version, "copy"_a = false));
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
-    knows_copy = !error.matches(PyExc_TypeError);
+    knows_copy = !error.matches(PyExc_TypeError) && !error.matches(PyExc_NotImplementedError);
   }
   try {
     const nb::object capsule = dlpack("max_version"_a = version);

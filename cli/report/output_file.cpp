@@ -1,6 +1,6 @@
 #include "cli/report/output_file.hpp"
 
-#include <fmt/format.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <filesystem>
@@ -15,47 +15,45 @@ namespace fs = std::filesystem;
   throw std::system_error(error, std::generic_category(), "cannot write " + path);
 }
 
-/// 0, or the error's number.
-int write_to(const fs::path& path, std::string_view text) {
-  std::ofstream file(path, std::ios::binary);
-  file << text;
-  file.close();
-  return file ? 0 : errno;
+/// Takes the room on the disk, or leaves the file as it was.
+void reserve(const std::string& path, std::size_t bytes) {
+  std::error_code missing;
+  const std::uintmax_t size = fs::file_size(path, missing);
+  const int file = open(path.c_str(), O_WRONLY | O_CREAT, 0666);
+  if (file < 0) fail_to_write(path, errno);
+  const int error = posix_fallocate(file, 0, static_cast<off_t>(bytes));
+  close(file);
+  if (error == 0) return;
+  if (missing) {
+    fs::remove(path);
+  } else {
+    fs::resize_file(path, size);
+  }
+  fail_to_write(path, error);
 }
-
-/// The regular file, behind any links, that a new one is to replace. Empty for a device or a pipe.
-fs::path replaceable(const std::string& path) {
-  std::error_code none;
-  if (fs::is_regular_file(path, none)) return fs::canonical(path, none);
-  return fs::exists(fs::symlink_status(path, none)) ? "" : path;
-}
-
-fs::path draft_of(const fs::path& file) { return fmt::format("{}.{}~", file.string(), getpid()); }
 
 }  // namespace
 
 void require_writable(const std::string& path) {
   std::error_code none;
   if (fs::is_directory(path, none)) fail_to_write(path, EISDIR);
-  if (access(path.c_str(), W_OK) != 0 && errno != ENOENT) fail_to_write(path, errno);
-  const fs::path file = replaceable(path);
-  if (file.empty()) return;
-  const int error = write_to(draft_of(file), "\n");
-  fs::remove(draft_of(file), none);
-  if (error != 0) fail_to_write(path, error);
+  if (access(path.c_str(), W_OK) == 0) return;
+  if (errno != ENOENT || access(fs::absolute(path).parent_path().c_str(), W_OK) != 0) {
+    fail_to_write(path, errno);
+  }
 }
 
 void write_whole_file(const std::string& path, std::string_view text) {
-  const fs::path file = replaceable(path);
-  const fs::path draft = file.empty() ? fs::path(path) : draft_of(file);
-  int error = write_to(draft, text);
-  if (!file.empty()) {
-    std::error_code none;
-    if (fs::exists(file, none)) fs::permissions(draft, fs::status(file, none).permissions(), none);
-    if (error == 0 && std::rename(draft.c_str(), file.c_str()) != 0) error = errno;
-    fs::remove(draft, none);
-  }
-  if (error != 0) fail_to_write(path, error);
+  // A stream, such as standard output, may lead to a file that holds more than this text.
+  std::error_code none;
+  const bool is_stream =
+      fs::is_other(path, none) || path.starts_with("/dev/std") || path.starts_with("/dev/fd/");
+  if (!is_stream) reserve(path, text.size());
+  std::ofstream file(path, std::ios::binary | (is_stream ? std::ios::app : std::ios::in));
+  file << text;
+  file.close();
+  if (!file) fail_to_write(path, errno);
+  if (!is_stream) fs::resize_file(path, text.size());
 }
 
 }  // namespace keirin::cli

@@ -1,4 +1,4 @@
-// Writing a file all at once, so that a failure leaves what was there.
+// Writing a file all at once, so that a full disk leaves what was there.
 #pragma once
 
 #include <string>
@@ -8,7 +8,7 @@ namespace keirin::cli {
 /// Throws what `write_whole_file` would, as far as that can be known. It changes nothing.
 void require_writable(const std::string& path);
 
-/// Writes beside the file, and renames. A device or a pipe is simply written to.
+/// Reserves the room, and then writes in place. A device or a pipe is appended to.
 void write_whole_file(const std::string& path, std::string_view text);
 
 }  // namespace keirin::cli

@@ -10,11 +10,12 @@ bool is_winograd(const Implementation& implementation) {
   return algorithm == dnnl_convolution_winograd;
 }
 
-/// oneDNN clamps with the CPU's min and max, before an exponential too, and those lose a NaN.
+/// oneDNN clamps with the CPU's min and max, before an exponential too, and those lose a NaN. Its
+/// `gt` and `ge` are true of one.
 bool drops_nan(const EpilogueStep& step) {
   using enum Function;
-  constexpr std::array keep_nan = {sqrt, square, abs, linear, round, add, sub,   mul,   div,
-                                   eq,   ne,     lt,  le,     gt,    ge,  prelu, select};
+  constexpr std::array keep_nan = {sqrt, square, abs, linear, round, add,   sub,   mul,
+                                   div,  eq,     ne,  lt,     le,    prelu, select};
   return step.formula.form != Form::value ||
          std::ranges::find(keep_nan, step.formula.function) == keep_nan.end();
 }
@@ -24,6 +25,12 @@ bool drops_nan(const Problem& problem) {
     return true;
   }
   if (problem.has(Role::x) && is_integer(problem[Role::x].type)) return false;
+  // A NaN converts to the lowest integer, and a blend multiplies an infinity by a weight of 0.
+  if (is_integer(problem[Role::result].type)) return true;
+  if (const auto* resample = std::get_if<Resample>(&problem.operation))
+    return resample->mode == ResampleMode::linear;
+  if (const auto* gradient = std::get_if<ResampleGradient>(&problem.operation))
+    return gradient->mode == ResampleMode::linear;
   if (const auto* reduce = std::get_if<Reduce>(&problem.operation)) {
     return reduce->mode == ReduceMode::min || reduce->mode == ReduceMode::max;
   }
@@ -40,10 +47,12 @@ bool saturates(const Problem& problem, const Implementation& implementation) {
          std::ranges::find(without_vnni, dnnl_get_effective_cpu_isa()) != without_vnni.end();
 }
 
-/// Some kernels take their exact sums through f32 on the way to a result of s32.
+/// Some kernels take their exact sums through f32 on the way to a result of s32, and an average of
+/// integers is a product with a reciprocal.
 bool may_round_integers(const Problem& problem) {
-  return problem.has(Role::w) && is_integer(problem[Role::x].type) && problem.epilogue.empty() &&
-         problem[Role::result].type == s32;
+  if (!problem.has(Role::x) || !is_integer(problem[Role::x].type)) return false;
+  if (const auto* pool = std::get_if<Pool>(&problem.operation)) return pool->mode != PoolMode::max;
+  return problem.has(Role::w) && problem.epilogue.empty() && problem[Role::result].type == s32;
 }
 
 /// oneDNN's plain loops take seconds over a large sum of products, so they must not be raced.

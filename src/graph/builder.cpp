@@ -123,21 +123,22 @@ Tensor Builder::add_node(const NodeKind& kind, const Tensor& x, Type type, const
                   std::array{Output{Role::result, type, dims}});
 }
 
-Tensor Builder::add_operation(const Operation& operation, std::span<const Input> given) {
+Tensor Builder::add_operation(const Operation& operation, std::span<const Input> inputs) {
   // Other operations do arithmetic, for which a boolean is a byte like any other.
-  const bool takes_booleans = std::holds_alternative<Concat>(operation) ||
-                              std::holds_alternative<Gather>(operation) ||
-                              std::holds_alternative<Reduce>(operation);
-  std::vector<Input> inputs(given.begin(), given.end());
-  for (auto& [role, tensor] : inputs) {
+  const auto* reduce = std::get_if<Reduce>(&operation);
+  const bool takes_booleans =
+      std::holds_alternative<Concat>(operation) || std::holds_alternative<Gather>(operation) ||
+      (reduce != nullptr && is_integer(reduced_type(reduce->mode, boolean)));
+  std::vector<Input> taken(inputs.begin(), inputs.end());
+  for (auto& [role, tensor] : taken) {
     if (!tensor || tensor->type() != boolean || takes_booleans || role == Role::mask) continue;
     tensor = converted(*tensor, u8);
   }
-  Call call(*this, inputs);
+  Call call(*this, taken);
   const Outputs outputs =
       std::visit([&](const auto& attributes) { return outputs_of(attributes, call); }, operation);
   call.refuse_unread_inputs();
-  return add_node(operation, inputs, outputs);
+  return add_node(operation, taken, outputs);
 }
 
 Tensor Builder::add_scalar(Type type, Number value) {

@@ -37,6 +37,7 @@ Real floor_quotient(Real a, Real b) {
   return std::floor(quotient) + (quotient - std::floor(quotient) > 0.5 ? 1 : 0);
 }
 
+// NOLINTNEXTLINE(readability-function-size): a case for each function, so that none is forgotten.
 double value_of(const Formula& formula, double x, double y, double z) {
   const double alpha = formula.alpha;
   const double beta = formula.beta;
@@ -152,6 +153,7 @@ double derivative_from_result(const Formula& formula, double y) {
   return function == Function::clip_open ? formula.alpha < y && y < formula.beta : nan;
 }
 
+// NOLINTNEXTLINE(readability-function-size): likewise.
 double derivative_of(const Formula& formula, double x) {
   const double alpha = formula.alpha;
   const double beta = formula.beta;

@@ -72,7 +72,9 @@ void rule(const Formula& formula, Backward& step) {
 }
 
 void rule(const Convert& /*convert*/, Backward& step) {
-  if (is_integer(step.y.type())) step.refuse(Role::x, "a conversion to integers");
+  if (is_integer(step.y.type()) && !is_integer(step[Role::x].type())) {
+    step.refuse(Role::x, "a conversion to integers");
+  }
   step.give(Role::x, [&] { return step.dy; });
 }
 

@@ -75,7 +75,9 @@ Tensor add_function_with_number(Function function, const Tensor& x, Number numbe
   const auto* whole = std::get_if<std::int64_t>(&number);
   const bool in_integers = whole && is_integer(x.type()) && function != Function::div;
   Type type = in_integers ? common_type({x.type()}) : arithmetic_type(float_type(x.type()));
-  if (type == boolean) type = s32;
+  const bool is_logic = function >= Function::bit_and && whole && (*whole == 0 || *whole == 1);
+  if (type == boolean && !is_logic) type = s32;
+  if (is_comparison(function) && !is_integer(x.type())) type = float_type(x.type());
   if (in_integers && type != s64 && (*whole < lowest_of(type) || *whole > highest_of(type))) {
     if (!is_comparison(function)) builder.fail("{} does not fit in {}", *whole, name_of(type));
     type = s64;

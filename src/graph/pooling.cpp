@@ -72,7 +72,9 @@ Outputs outputs_of(const ResampleGradient& gradient, Call& call) {
 using detail::Builder;
 
 Tensor pool(const Tensor& x, const PoolOptions& options) {
-  return Builder("pool", x).add_operation(detail::pool_of(options), {{Role::x, x}});
+  Builder builder("pool", x);
+  const Tensor y = builder.add_operation(detail::pool_of(options), {{Role::x, x}});
+  return options.mode == PoolMode::max ? builder.converted(y, x.type()) : y;
 }
 
 PoolResult max_pool_with_indices(const Tensor& x, const PoolOptions& options) {
@@ -80,7 +82,7 @@ PoolResult max_pool_with_indices(const Tensor& x, const PoolOptions& options) {
   const Tensor y = builder.add_operation(detail::pool_of(options), {{Role::x, x}});
   const OptionalTensor indices = builder.output_beside(y, Role::indices);
   if (!indices) builder.fail("an average of {} has no indices", builder.describe(x));
-  return {y, *indices};
+  return {builder.converted(y, x.type()), *indices};
 }
 
 Tensor pool_gradient(const Tensor& dy, const Dims& size, const PoolOptions& options,

@@ -30,12 +30,6 @@ const Window* window_of(const Problem& problem) {
   return std::visit(window, problem.operation);
 }
 
-bool has_wide_types(const Problem& problem) {
-  return std::ranges::any_of(problem.operands, [](const Operand& operand) {
-    return bits_of(operand.spec.type) > bits_of(f32);
-  });
-}
-
 bool is_quantization(Role role) { return role >= Role::x_scale && role <= Role::w_zero_point; }
 
 }  // namespace keirin::detail

@@ -17,8 +17,6 @@ int viewed_tensor(const GraphData& graph, int tensor);
 bool is_contraction(OpKind kind);
 /// Of a convolution, a pool or one of their gradients; otherwise null.
 const Window* window_of(const Problem& problem);
-/// Whether an operand is f64 or s64.
-bool has_wide_types(const Problem& problem);
 
 /// Whether it is a scale or a zero point.
 bool is_quantization(Role role);

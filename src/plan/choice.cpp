@@ -169,8 +169,7 @@ void Chooser::report(const BuiltStep& built) const {
   const bool was_asked_for = contains(pinned_tags_, candidate.tag()) ||
                              mentions_any(candidate.tag(), selection_.filter.keep) ||
                              (pinned_ != nullptr && pinned_->tag() == candidate.tag());
-  const bool fell_back = contains(candidate.notes(), Note::reference) && !was_asked_for &&
-                         !has_wide_types(candidate.problem());
+  const bool fell_back = contains(candidate.notes(), Note::reference) && !was_asked_for;
   log_.write(fell_back ? LogLevel::warning : LogLevel::info, [&] {
     return log_line(fell_back ? "fell back to the slow" : "selected", candidate,
                     selection_.threads);

@@ -50,7 +50,7 @@ double rounded(Type type, double value) {
 /// Whether something within the allowance rounds to `got`. Where the made-up inputs lie outside a
 /// function's domain, there is nothing to compare with.
 bool agrees(Type type, double got, double expected, double allowance) {
-  if (type == boolean && std::abs(expected) <= allowance) return got == 0 || allowance > 0;
+  if (type == boolean) return got <= 1 && std::abs(got - expected) <= allowance;
   return !std::isfinite(expected) ||
          (rounded(type, expected - allowance) <= got && got <= rounded(type, expected + allowance));
 }
@@ -86,7 +86,9 @@ class Output {
     }
     for (std::size_t i = 0; i < positions.size(); ++i) {
       const std::int64_t offset = spec_.offset_of(positions[i]);
-      const double got = read_element(spec_.type, after_.data(), offset);
+      // As a boolean, any byte but 0 would pass for true, and the poison too.
+      const double got =
+          read_element(spec_.type == boolean ? u8 : spec_.type, after_.data(), offset);
       const double allowance =
           tolerance_factor * expected[i].tolerance + declared_error(notes) * largest;
       if (agrees(spec_.type, got, expected[i].value, allowance)) continue;

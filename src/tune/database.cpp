@@ -2,6 +2,7 @@
 
 #include <sqlite3.h>
 
+#include <filesystem>
 #include <utility>
 
 #include "src/core/fail.hpp"
@@ -57,7 +58,10 @@ bool Database::is_stale() const {
   if (fork_depth_ != fork_depth()) return true;
   int has_moved = 0;
   sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_HAS_MOVED, &has_moved);
-  return has_moved != 0;
+  // SQLite watches the file behind any links, which may lead elsewhere by now.
+  std::error_code none;
+  return has_moved != 0 ||
+         !std::filesystem::equivalent(path_, sqlite3_db_filename(connection_.get(), "main"), none);
 }
 
 void Database::run(const std::string& sql, const std::vector<Parameter>& parameters,

@@ -97,7 +97,10 @@ void fill_input(const Problem& problem, int slot, std::span<std::byte> bytes) {
   std::uniform_real_distribution<double> draw(interval.low, interval.high);
   const int bits = bits_of(spec.type);
   const std::int64_t drawn = std::min(period, std::ssize(bytes) * 8 / bits);
-  for (std::int64_t i = 0; i < drawn; ++i) write_element(spec.type, bytes.data(), i, draw(random));
+  for (std::int64_t i = 0; i < drawn; ++i) {
+    const double value = spec.type == boolean ? random() % 4 != 0 : draw(random);
+    write_element(spec.type, bytes.data(), i, value);
+  }
   for (std::size_t done = drawn * bits / 8; done < bytes.size(); done *= 2) {
     std::memcpy(&bytes[done], bytes.data(), std::min(done, bytes.size() - done));
   }

@@ -90,6 +90,14 @@ TEST_F(Output, AsJsonReplacesAnEarlierFileOnlyWhenItIsComplete) {
   EXPECT_EQ(json_in("out")["problems"].size(), 2);
 }
 
+TEST_F(Output, AsJsonReachesACallerThatHoldsTheFileOpen) {
+  batch("out", std::string(100'000, 'x'));
+  std::ifstream held(path("out"));
+  invoke("bench --softmax 4x9", {"--json=" + path("out")});
+  EXPECT_EQ(held.get(), '{');
+  EXPECT_EQ(json_in("out")["problems"].size(), 1);
+}
+
 TEST_F(Output, HasEachRowOnOneLineWhateverTheName) {
   const Invocation run =
       invoke("bench --mode=S --softmax --perf-template=row,%name%,%desc%,end", {"4x9na\nb\r\nc"});

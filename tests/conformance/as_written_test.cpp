@@ -154,6 +154,11 @@ TEST_F(AsWritten, OnlyTheRealHardswishIsTakenForOne) {
   expect(x * pointwise({clip, 0, highest_of(f32)}, {x}), {0.001F * 0.001F});
   const Tensor whole = given({-2, -1, 1, 2});
   expect(whole * pointwise({clip, 0, 6}, {whole + number(3)}), {-2, -2, 4, 10});
+  const Tensor large = given({255}, bf16);
+  expect(pointwise(div, large * pointwise({clip, 0, 6}, {pointwise(add, large, 3)}), 5.93), {258});
+  const Tensor edge = given({-3}, bf16);
+  expect(edge * pointwise({clip, 0, 6}, {edge + number(3.03125, bf16)}) / number(6, bf16),
+         {-0.015625});
 }
 
 TEST_F(AsWritten, QuantisingRoundsAndThenAddsTheZeroPoint) {
@@ -226,6 +231,29 @@ TEST_F(AsWritten, ABooleanIsNotAByte) {
   expect(keirin::convert(given({256, 0, -1}, s32), boolean), {1, 0, 1});
   expect(keirin::convert(given({0.25, -0.0, nan}), boolean), {1, 0, 1});
   expect(bit_not(given({1, 0}, boolean)), {0, 1});
+  expect(bit_not(pointwise(bit_or, given({1, 0}, boolean), 0)), {0, 1});
+  const Tensor mask = reshape(given({1, 0, 0, 0}, boolean), {1, 1, 4});
+  expect(bit_not(pool(mask, {.mode = PoolMode::max, .window = {2}})), {0, 1});
+  expect(reduce(given({1, 0, 0, 0}, boolean), {ReduceMode::mean, {0}}), {0.25});
+  EXPECT_THAT(tags, testing::HasSubstr("cuda"));
+}
+
+TEST_F(AsWritten, AGradientGoesPastAComparisonThatFeedsAnOperation) {
+  const Tensor x = trial.input("", f32, {2, 2}, listed({1, -1, 1, 1}));
+  const Tensor sum = reduce(matmul(pointwise(gt, x, 0), x), {ReduceMode::sum, {0, 1}});
+  expect(trial.graph.gradients({{sum}}, {x})[0], {2, 2, 1, 1});
+}
+
+TEST_F(AsWritten, ANumberIsComparedInTheTypeOfTheTensor) {
+  expect(pointwise(eq, given({0.1, 0.2}, f16), 0.1), {1, 0});
+}
+
+TEST_F(AsWritten, NoEngineLosesANaNOrATieOnTheWayToAnInteger) {
+  expect(keirin::convert(pointwise(ge, given({nan, 1}), 0), f32), {0, 1});
+  expect(keirin::convert(given({nan, inf, 3e9}), s32), {0, highest_of(s32), highest_of(s32)});
+  const Tensor bytes = trial.input(
+      "", u8, {1, 1, 2, 7}, [](std::int64_t at) { return at < 7 ? 106 : 107; }, channels_last);
+  expect(keirin::convert(pool(bytes, {.mode = PoolMode::average, .window = {2, 7}}), u8), {106});
 }
 
 TEST_F(AsWritten, ASumOfDequantisedBytesDoesNotWrap) {
@@ -233,7 +261,7 @@ TEST_F(AsWritten, ASumOfDequantisedBytesDoesNotWrap) {
   const auto weights = [&](const Dims& dims) {
     return dequantize(trial.constant("", s8, dims, all_equal(127)), {number(1)});
   };
-  const auto bytes = [&](const Dims& dims, OptionalTensor zero_point = {}) {
+  const auto bytes = [&](const Dims& dims, const OptionalTensor& zero_point = {}) {
     return dequantize(filled(dims, 255, u8), {number(1), zero_point});
   };
   // Other engines sum in f32, which is further off.

@@ -202,7 +202,7 @@ void expect_requantized(Type type, Scaling of_sums, Scaling of_residual, Scaling
   constexpr int columns = 1064;
   const auto bias_at = [&](std::int64_t column) {
     return column < 3 ? std::array{NAN, INFINITY, -INFINITY}[column]
-                      : static_cast<float>(column - columns / 2) * of_sums.scale / 2;
+                      : (column - columns / 2.0F) * of_sums.scale / 2;
   };
   const auto residual_at = [&](std::int64_t at) {
     return lowest_of(type) + static_cast<int>(at / columns);

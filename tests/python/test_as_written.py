@@ -266,7 +266,7 @@ def first_difference(found, wanted):
 
 
 def faults(seeds):
-    """Each graph runs with its last node as the only output, which fuses most, and then with all."""
+    """Each graph runs with its last node as the only output, which fuses most, then with all."""
     runtimes = [kr.Runtime(kr.cpu(each), threads=2) for each in kr.cpu_instruction_sets()]
     for seed in seeds:
         with np.errstate(all="ignore"):

@@ -168,6 +168,17 @@ def test_a_race_disqualifies_a_failing_python_engine_and_logs_it(graph):
     )
 
 
+@pytest.mark.parametrize("run", [lambda x, result: None, lambda x, result: result.fill(True)])
+def test_a_race_disqualifies_an_engine_that_is_wrong_on_booleans(run):
+    graph = kr.Graph()
+    graph.output("y", kr.reduce(graph.input("x", kr.boolean, (4096, 2)), kr.ReduceMode.min, [1]))
+    lines = []
+    runtime = kr.Runtime(log=lambda _, line: lines.append(line))
+    runtime.add_engine(kr.Engine("mine", [kr.OpKind.reduce], lambda _: kr.Kernel(run)))
+    runtime.plan(graph, effort=kr.Effort.measure, filter=kr.Filter(keep=["mine", "cpu.reduce"]))
+    assert any("disqualified mine" in line for line in lines)
+
+
 def test_callbacks_go_with_the_last_thing_that_needs_them(graph):
     def run(*_):
         pass

@@ -244,6 +244,19 @@ TEST_F(Storing, AFileThatIsDeletedUnderARuntimeIsMadeAgain) {
   EXPECT_THAT(warnings, IsEmpty());
 }
 
+TEST_F(Storing, ALinkThatLeadsElsewhereNowIsFollowed) {
+  const Race race{.problem = "any", .device = "any", .measurements = {{"tag"}}};
+  const std::string link = folder + "/link";
+  for (const char* name : {"/first", "/second"}) Store(folder + name).merge({});
+  fs::create_symlink("first", link);
+  Store store(link);
+  store.merge({});
+  fs::remove(link);
+  fs::create_symlink("second", link);
+  store.merge({&race, 1});
+  EXPECT_EQ(Store(folder + "/second").races().size(), 1);
+}
+
 TEST_F(Storing, AFileThatTakesThePlaceOfAnotherIsJudgedAfresh) {
   const Race race{.problem = "any", .device = "any", .measurements = {{"tag"}}};
   const std::string other = folder + "/other";

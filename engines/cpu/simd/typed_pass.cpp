@@ -20,7 +20,7 @@ HWY_INLINE void map(const PassCall& shared, const Compute& compute) {
   constexpr hn::Rebind<In, hn::ScalableTag<Widest>> from;
   constexpr hn::Rebind<Out, hn::ScalableTag<Widest>> to;
   constexpr std::int64_t count = hn::MaxLanes(from);
-  constexpr std::int64_t width = sizeof(Out) / sizeof(float);
+  constexpr std::int64_t width = sizeof(Out) > sizeof(float) ? 2 : 1;
   const PassCall call = shared;  // The stores cannot alias a copy, so it stays in registers.
   bool one_row = call.output.pitch == call.columns * width;
   for (int index = 0; index < arity; ++index) {

@@ -90,7 +90,7 @@ class Builder:
         return self.tensor(np.array(argument, DTYPES[like] if keeps_type else np.float32))
 
     def store(self, x: kr.Tensor, type_: kr.Type) -> kr.Tensor:
-        """Gives a result the type that ONNX says it has. Integers wrap, and floats are truncated."""
+        """Gives a result the type that ONNX says. Integers wrap, and floats are truncated."""
         if x.type is type_:
             return x
         truncates = x.type in FLOATS and type_ not in FLOATS and type_ is not kr.boolean

@@ -119,13 +119,22 @@ std::optional<Polynomial> polynomial_in(Term x, Term term, int depth) {
 
 bool is_polynomial(Term term, Term x, const Polynomial& wanted) {
   const std::optional<Polynomial> found = polynomial_in(x, term);
-  return found && std::ranges::equal(*found, wanted, [&](double a, double b) {
-           return is_nearly(a, b, term.type());
-         });
+  if (!found) return false;
+  // A 16-bit constant may be half a step off, and the cube's coefficient is a product of two.
+  const double half_step = bits_of(term.type()) < bits_of(f32) ? epsilon_of(term.type()) / 2 : 0;
+  for (std::size_t degree = 0; degree < wanted.size(); ++degree) {
+    const double slack = (degree == 3 ? 2 : 1) * half_step * std::abs(wanted[degree]);
+    const double coefficient = (*found)[degree];
+    if (!is_nearly(coefficient, wanted[degree], term.type()) &&
+        !(std::abs(coefficient - wanted[degree]) <= slack)) {
+      return false;
+    }
+  }
+  return true;
 }
 
 bool is_nearly(double found, double wanted, Type type) {
-  return std::abs(found - wanted) <= 2 * epsilon_of(type) * std::abs(wanted);
+  return std::abs(found - wanted) <= 2 * epsilon_of(type == f64 ? f64 : f32) * std::abs(wanted);
 }
 
 bool is_contraction(Term term) {

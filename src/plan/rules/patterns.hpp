@@ -23,7 +23,8 @@ LinearStep linear_step(Term term);
 /// Only one of them may have an offset.
 LinearStep linear_chain(Term term);
 
-/// Whether a product of a few constants of this type is as near to `wanted` as they can make it.
+/// Whether a product of a few constants is `wanted`, but for the rounding of this type's
+/// arithmetic.
 bool is_nearly(double found, double wanted, Type type);
 
 /// Coefficients, from the constant one to that of the cube.

@@ -1,4 +1,4 @@
-"""Models whose results are defined to the last bit, with their inputs known at once or at each run."""
+"""Models whose results are defined to the last bit, from constant and from changing inputs."""
 
 import keirin as kr
 import numpy as np
@@ -118,7 +118,8 @@ CASES = {
         i32([2**31 - 3]),
     ),
     "order of large integers": (
-        "(int64[3] x) => (int64[3] y) { a = ArgMax(x)  v, t = TopK(x, k)  y = Concat<axis = 0>(a, t) }",
+        "(int64[3] x) => (int64[3] y) "
+        "{ a = ArgMax(x)  v, t = TopK(x, k)  y = Concat<axis = 0>(a, t) }",
         {"x": i64([2**60, 2**60 + 2, 2**60 + 1])},
         {"k": i64([2])},
         i64([1, 1, 2]),
@@ -152,7 +153,8 @@ CASES = {
         for key in (np.nan, np.inf, 3e38)
     },
     "nearest positions": (
-        '(float[1, 1, 6002] x) => (float[1, 1, 3001] y) { y = Resize<nearest_mode = "round_prefer_ceil">(x, , s) }',
+        "(float[1, 1, 6002] x) => (float[1, 1, 3001] y) "
+        '{ y = Resize<nearest_mode = "round_prefer_ceil">(x, , s) }',
         {"x": np.arange(6002, dtype=f32).reshape(1, 1, -1)},
         {"s": f32([1, 1, 0.5])},
         np.arange(1, 6002, 2, dtype=f32).reshape(1, 1, -1),

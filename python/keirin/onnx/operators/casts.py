@@ -30,7 +30,7 @@ def _converted(builder: Builder, x: Value, dtype: np.dtype[Any]) -> Value:
     if (known := evaluate(lambda array: array.astype(dtype), x)) is not None:
         if source not in FLOATS or target in FLOATS or target is kr.boolean:
             return known
-        # For a float that does not fit, NumPy gives whatever the CPU does, and the kernels saturate.
+        # For a float that does not fit, NumPy gives what the CPU does, and the kernels saturate.
         limits = np.iinfo(dtype)
         values = unrepeated(np.asarray(x)).astype(np.float64)
         if np.all((values >= limits.min) & (values < limits.max + 1)):

@@ -84,9 +84,11 @@ def matmul(builder: Builder, a: kr.Tensor, b: kr.Tensor) -> kr.Tensor:
 
 
 def _scaled(x: kr.Tensor, factor: float) -> kr.Tensor:
-    """A whole factor keeps integers in integers."""
-    is_whole = x.type not in FLOATS and float(factor).is_integer()
-    return x if factor == 1 else x * (int(factor) if is_whole else factor)
+    """A whole factor keeps integers in integers, and need not fit in their type."""
+    if factor == 1:
+        return x
+    is_whole = x.type not in FLOATS and float(factor).is_integer() and abs(factor) < 2**63
+    return kr.convert(x, kr.s64) * int(factor) if is_whole else x * float(factor)
 
 
 def swap_last_axes(x: kr.Tensor) -> kr.Tensor:
