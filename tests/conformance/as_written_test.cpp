@@ -99,6 +99,15 @@ TEST_F(AsWritten, DivisionDivides) {
          Numbers(9, 1));
 }
 
+TEST_F(AsWritten, ANormDividesByADeviationThatIsExact) {
+  uses_onednn = false;  // Its norms are only within the tolerance.
+  for (const Layout& layout : {row_major, ordered({1, 0})}) {
+    const Tensor x =
+        trial.input("", f32, {19, 64}, [](std::int64_t at) { return at < 64 ? 41 : 47; }, layout);
+    expect(x / of(sqrt, reduce(x * x, {ReduceMode::mean, {1}})), Numbers(x.dims().product(), 1));
+  }
+}
+
 TEST_F(AsWritten, AnAveragesGradientDivides) {
   for (const Layout& layout : {row_major, channels_last}) {
     const auto gradient = [&](const Dims& dims, const Values& dy, const Dims& size,

@@ -45,8 +45,16 @@ void keep_variance(const Band& band, double count, bool centred) {
 void invert_deviation(const Band& band, float epsilon) {
   for_all_lines(band, [&](BandLines lines) KEIRIN_VECTOR_LAMBDA {
     const Vector deviation = hn::Sqrt(lines.value(line_variance) + splat(epsilon));
+    lines.set(line_deviation, deviation);
     lines.set(line_inverse_deviation, splat(1) / deviation);
   });
+}
+
+/// Whether a deviation may be the exact root of its variance, for which it has at most 12 bits.
+/// Then a quotient by it may be exact too, and must be. Any other is rounded already, and a product
+/// with its reciprocal is as good.
+HWY_INLINE auto may_be_exact(Vector deviation) {
+  return hn::RebindMask(floats, hn::ShiftLeft<20>(hn::BitCast(ints, deviation)) == hn::Zero(ints));
 }
 
 template <class Parameter>
@@ -54,11 +62,21 @@ void normalise_with(const TileShape& tile, ConstBlock x, Parameter scale, Parame
                     Block y) {
   for_each_line(tile, [&](auto line) KEIRIN_VECTOR_LAMBDA {
     const Vector mean = line.value(line_mean);
+    const Vector deviation = line.value(line_deviation);
     // On x86, only what is subtracted can come straight from memory.
     const Vector negated_inverse = hn::Neg(line.value(line_inverse_deviation));
-    line.each([&](auto at) KEIRIN_VECTOR_LAMBDA {
-      const Vector xhat = (mean - at.load(x)) * negated_inverse;
-      at.store(hn::MulAdd(xhat, at.load(scale), at.load(shift)), y);
+    const auto store_each = [&](auto xhat_of) KEIRIN_VECTOR_LAMBDA {
+      line.each([&](auto at) KEIRIN_VECTOR_LAMBDA {
+        at.store(hn::MulAdd(xhat_of(mean - at.load(x)), at.load(scale), at.load(shift)), y);
+      });
+    };
+    const auto divides = may_be_exact(deviation);
+    if (HWY_LIKELY(hn::AllFalse(floats, divides))) {
+      return store_each([&](Vector negated)
+                            KEIRIN_VECTOR_LAMBDA { return negated * negated_inverse; });
+    }
+    store_each([&](Vector negated) KEIRIN_VECTOR_LAMBDA {
+      return hn::IfThenElse(divides, negated / hn::Neg(deviation), negated * negated_inverse);
     });
   });
 }

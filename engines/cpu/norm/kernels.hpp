@@ -10,6 +10,7 @@ namespace keirin::engines {
 enum NormValue : std::uint8_t {
   line_mean,
   line_variance,
+  line_deviation = line_variance,  ///< Takes its place in `invert_deviation`.
   line_inverse_deviation,
   line_mean_h,
   line_mean_h_xhat,

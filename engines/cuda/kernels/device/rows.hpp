@@ -75,11 +75,17 @@ struct NormRule {
     if (mean.present()) mean.f32_at(set) = found.centre;
     if (variance.present()) variance.f32_at(set) = found.spread;
   }
+  /// Divides where the root is exact, and so has at most 12 bits, since the quotient may be too.
+  KEIRIN_DEVICE static float over_root(float x, float square) {
+    const float inverse = inverse_root(square);
+    const float root =
+        std::bit_cast<float>((std::bit_cast<std::uint32_t>(square * inverse) + 0x800) & ~0xFFFU);
+    return root * root == square ? x / root : x * inverse;
+  }
   KEIRIN_DEVICE Vector finish(Run run, const Vector& deviation, const Vector& spread) const {
     const Vector gain = scale.present() ? load(scale, run) : splat(1);
-    const Vector scaled = vector_of([&](int lane) {
-      return deviation[lane] * inverse_root(spread[lane] + epsilon) * gain[lane];
-    });
+    const Vector scaled = vector_of(
+        [&](int lane) { return over_root(deviation[lane], spread[lane] + epsilon) * gain[lane]; });
     if (!shift.present()) return scaled;
     const Vector bias = load(shift, run);
     return vector_of([&](int lane) { return scaled[lane] + bias[lane]; });
