@@ -4,7 +4,6 @@
 #include "engines/cpu/simd/pass_list.hpp"
 
 #include <limits>
-#include <ranges>
 
 namespace keirin::engines {
 namespace {
@@ -198,21 +197,20 @@ class Compiler {
   /// A pass may write over an input that nothing reads later, unless it widens the elements.
   void give_out_buffers() {
     std::vector<Pass>& passes = list_.passes;
-    const auto made_inputs = [](Pass& pass) {
-      return std::span(pass.inputs).first(pass.arity) | std::views::filter([](const PassInput& it) {
-               return it.source == Value::Source::step;
-             });
-    };
+    const auto inputs_of = [](Pass& pass) { return std::span(pass.inputs).first(pass.arity); };
     std::vector<int> last_reader(passes.size());
     for (int number = 0; number < std::ssize(passes); ++number) {
-      for (const PassInput& input : made_inputs(passes[number])) {
+      for (const PassInput& input : inputs_of(passes[number])) {
+        if (input.source != Value::Source::step) continue;
         last_reader[input.index] = number + (passes[number].width > input.width ? 1 : 0);
       }
     }
     std::vector<int> busy_until(passes.size() + 1);
     for (int number = 0; number < std::ssize(passes); ++number) {
       Pass& pass = passes[number];
-      for (PassInput& input : made_inputs(pass)) input.index = passes[input.index].buffer;
+      for (PassInput& input : inputs_of(pass)) {
+        if (input.source == Value::Source::step) input.index = passes[input.index].buffer;
+      }
       while (busy_until[pass.buffer] > number) ++pass.buffer;
       busy_until[pass.buffer] = last_reader[number];
       list_.buffers = std::max(list_.buffers, pass.buffer + 1);
