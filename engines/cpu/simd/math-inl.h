@@ -13,6 +13,7 @@
 #include <numbers>
 
 #include "engines/cpu/simd/lanes-inl.h"
+#include "engines/cpu/simd/normal_table.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE::math {
@@ -208,18 +209,43 @@ HWY_INLINE Vector erf(Vector x) {
   return hn::CopySign(expm1_no_overflow(a * slope), x);
 }
 
-/// The standard normal distribution function. The polynomial is the binary logarithm of its tail,
-/// so there is no division and no cancellation: the error is below 3e-6 of the result, or of 1e-6
-/// if that is more.
-HWY_INLINE Vector normal_cdf(Vector x) {
+#if HWY_TARGET == HWY_AVX3
+/// The standard normal distribution's tail beyond |x|, in half the instructions of the form below.
+HWY_INLINE Vector normal_tail(Vector x) {
+  constexpr float step = NormalTable::step;
+  const Vector a = at_most(hn::Abs(x), splat((NormalTable::pieces - 1) * step));
+  const Vector rounded = hn::MulAdd(a, splat(1 / step), splat(0x1.8p23F));
+  const Vector distance = hn::NegMulAdd(rounded - splat(0x1.8p23F), splat(step), a);
+  const auto piece = hn::IndicesFromVec(
+      floats, hn::BitCast(ints, rounded) & hn::Set(ints, NormalTable::pieces - 1));
+  const auto coefficient = [&](int power) KEIRIN_VECTOR_LAMBDA {
+    const float* const row = normal_table.coefficients[power].data();
+    return hn::TwoTablesLookupLanes(hn::Load(floats, row), hn::Load(floats, row + lanes), piece);
+  };
+  Vector tail = coefficient(NormalTable::degree);
+  HWY_UNROLL(5)
+  for (int power = NormalTable::degree - 1; power >= 0; --power) {
+    tail = hn::MulAdd(tail, distance, coefficient(power));
+  }
+  return tail;
+}
+#else
+/// The standard normal distribution's tail beyond |x|. The polynomial is its binary logarithm.
+HWY_INLINE Vector normal_tail(Vector x) {
   constexpr float end_of_tail = 11.227F;  // There the polynomial is -127, so the tail is 0.
   const Vector a = at_most(hn::Abs(x), splat(end_of_tail));
   const Vector exponent = polynomial_in_pairs(
       a, -1, -1.15110588F, -0.459204376F, -0.0524933115F, 0.0070232423F, -6.01557986e-05F,
       -0.000252371072F, 6.91519817e-05F, -9.83614791e-06F, 7.65928689e-07F, -2.5737652e-08F);
   const Vector rounded = exponent + splat(exponent_rounder);
-  const Vector tail =
-      power_of_two(rounded) * exp2_near_zero(exponent - (rounded - splat(exponent_rounder)));
+  return power_of_two(rounded) * exp2_near_zero(exponent - (rounded - splat(exponent_rounder)));
+}
+#endif
+
+/// The standard normal distribution function. It has no division and no cancellation: the error is
+/// below 3e-6 of the result, or of 1e-6 if that is more.
+HWY_INLINE Vector normal_cdf(Vector x) {
+  const Vector tail = normal_tail(x);
   return hn::IfNegativeThenElse(x, tail, splat(1) - tail);
 }
 
