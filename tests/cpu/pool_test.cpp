@@ -131,6 +131,20 @@ TEST(CpuPool, SpreadsTheGradientOfAnAverageOverItsTaps) {
   expect_values(trial, trial.output("dx", dx), {11, 211, 210});
 }
 
+TEST(CpuPool, KeepsChannelsApartWhereARunOfPixelsSharesVectors) {
+  for (const std::int64_t channels : {1, 3, 21}) {
+    for (const PoolMode mode : {PoolMode::max, PoolMode::average}) {
+      for (const auto& [type, taps] : {std::pair{f32, 3}, {f32, 11}, {u8, 3}, {bf16, 5}}) {
+        Trial trial;
+        const Tensor x =
+            trial.input("x", type, {2, channels, 13, 50}, uniform(0, 99), channels_last);
+        trial.output("y", pool(x, {.mode = mode, .window = {3, taps}, .padding = {1, taps / 2}}));
+        EXPECT_EQ(trial.faults_of_every_candidate(3), "") << channels << " channels";
+      }
+    }
+  }
+}
+
 TEST(CpuPool, GivesTheSameBitsOnAnyNumberOfThreads) {
   for (const Layout& layout : {channels_first, channels_last}) {
     Trial trial;

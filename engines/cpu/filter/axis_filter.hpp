@@ -37,6 +37,7 @@ struct AxisFilter {
 
   /// Sets each `Taps::run`, once all else is set.
   void find_runs();
+  bool slides_by_one() const { return period == 1 && advance == 1; }
   bool is_identity(std::int64_t inputs) const;
   std::int64_t most_taps() const;
   /// The inputs that these outputs read.

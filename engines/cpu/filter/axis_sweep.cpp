@@ -49,6 +49,10 @@ void fold_run(const AxisSweep& sweep, const Taps& taps, Group& group) {
   group.count = static_cast<int>(left - round_up(beyond_first, resumed_group_taps));
   group.resumes = false;
   group.divisor = sweep.divisor * taps.divisor;
+  // Pixels that follow each other on both sides are one long pixel, whose vectors are full.
+  const Repeat run = group.run;
+  const bool merges = sweep.is_gapless && filter.slides_by_one();
+  const std::int64_t channels = sweep.channels * (merges ? std::exchange(group.run.times, 1) : 1);
   int filled = 0;
   for (const SourceLine& source : sweep.sources) {
     for (std::int64_t tap = 0; tap < taps.count; ++tap) {
@@ -60,11 +64,12 @@ void fold_run(const AxisSweep& sweep, const Taps& taps, Group& group) {
       if (++filled < group.count) continue;
       left -= std::exchange(filled, 0);
       group.line_taps = left == 0 ? sweep.line_taps : nullptr;
-      fold(*sweep.kernels, group, sweep.channels);
+      fold(*sweep.kernels, group, channels);
       group.count = resumed_group_taps;
       group.resumes = true;
     }
   }
+  group.run = run;
 }
 
 }  // namespace

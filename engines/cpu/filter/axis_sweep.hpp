@@ -43,6 +43,8 @@ struct AxisSweep {
   /// The last sweep of a sum divides, by the product of `divisor`, the output's and its line's.
   const Taps* line_taps = nullptr;
   float divisor = 1;
+  /// Whether the axis is the width, and neither side has labels or room between its pixels.
+  bool is_gapless = false;
 };
 
 void run(const AxisSweep& sweep);

@@ -1,5 +1,7 @@
 #include "engines/cpu/filter/path.hpp"
 
+#include <limits>
+
 #include "engines/cpu/filter/volume.hpp"
 
 namespace keirin::engines::filter {
@@ -61,20 +63,25 @@ double cycles_of(const Path& path, const FilterWork& work, const Problem& proble
   auto elements = static_cast<double>(input.elements());
   double moves = (path.stages_input ? 2 * elements : 0) + (path.stages_result ? 2 * outputs : 0);
   constexpr double run_cycles = 80;
+  // A pixel of few channels takes a whole vector, unless a run of them counts as one.
+  const auto channels = static_cast<double>(input.dims[1]);
+  const bool fills_vectors = path.method == Method::gather || work.filter[width].slides_by_one();
+  const double idleness = fills_vectors ? 1 : std::max(1.0, path.first->lanes / channels);
   const auto pixels = outputs / static_cast<double>(problem[Role::result].dims[1]);
   const double setup = run_cycles * runs_of(work.filter[width]) * pixels /
                        static_cast<double>(work.filter[width].outputs());
   if (path.method == Method::direct) {
     double taps = 1;
     for (const AxisFilter& axis : work.filter) taps *= mean_taps(axis);
-    return (moves + outputs * (taps + 1)) / path.first->lanes + setup;
+    return (moves + idleness * outputs * (taps + 1)) / path.first->lanes + setup;
   }
   if (input.type != path.first->output_type) moves += elements;  // To widen them.
   const int arrays = work.fold == Fold::labelled_max ? 2 : 1;
   for (const std::int64_t axis : path.order) {
     const auto inputs = std::max<std::int64_t>(1, Images(input).size(static_cast<int>(axis)));
     elements *= static_cast<double>(work.filter[axis].outputs()) / static_cast<double>(inputs);
-    moves += arrays * elements * (mean_taps(work.filter[axis]) + 1);
+    moves +=
+        arrays * elements * (mean_taps(work.filter[axis]) + 1) * (axis == width ? idleness : 1);
   }
   constexpr int gathered_in_a_cycle = 2;
   const int lanes = path.method == Method::gather ? gathered_in_a_cycle : path.first->lanes;
@@ -103,6 +110,15 @@ bool choose_gather(Path& path, const FilterWork& work, const Problem& problem, I
          (input.type == f32 || path.order.size() > 1) &&
          (planar || (has_gapless_pixels(input) && has_gapless_pixels(result))) &&
          row <= most_entries / std::max<std::int64_t>(1, work.filter[width].most_taps());
+}
+
+/// Gathering an element takes about half as long as folding a pixel in a vector of its own, and a
+/// quarter with the transposing that planes need (Zen 5). A window that slides by one pixel over
+/// adjacent channels fills its vectors without gathering.
+bool prefers_gather(const FilterWork& work, const Problem& problem) {
+  const TensorSpec& input = problem[input_of(problem)];
+  if (!has_gapless_pixels(input)) return input.dims[1] <= 4;
+  return input.dims[1] <= 2 && !work.filter[width].slides_by_one();
 }
 
 std::optional<Path> path_by(Method method, const FilterWork& work, const Request& request) {
@@ -148,9 +164,10 @@ std::vector<Path> paths_for(const FilterWork& work, const Request& request) {
   for (const Method method : {Method::separable, Method::direct, Method::gather}) {
     if (const auto path = path_by(method, work, request)) paths.push_back(*path);
   }
-  // Gathering is offered only where the others would leave lanes idle.
-  std::ranges::stable_sort(paths, {}, [](const Path& path) {
-    return path.method == Method::gather ? 0 : path.tiling_terms.cycles;
+  const bool gathers = prefers_gather(work, request.problem);
+  std::ranges::stable_sort(paths, {}, [&](const Path& path) {
+    if (path.method != Method::gather) return path.tiling_terms.cycles;
+    return gathers ? 0 : std::numeric_limits<double>::infinity();
   });
   return paths;
 }

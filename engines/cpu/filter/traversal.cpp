@@ -11,6 +11,10 @@ SourceLine source_along(int axis, const AxisFilter& filter, const Taps& taps, st
           filter.weight(taps, tap), filter.label(taps, tap)};
 }
 
+bool is_gapless(const Volume& volume, const AxisSweep& sweep) {
+  return volume.strides[width] == sweep.channels * volume.element_bytes;
+}
+
 PixelLines row_of(const Volume& volume, std::int64_t plane, std::int64_t row) {
   PixelLines lines = volume.lines(width, height, plane);
   lines.data += row * lines.pitch;
@@ -22,6 +26,8 @@ PixelLines row_of(const Volume& volume, std::int64_t plane, std::int64_t row) {
 void sweep_directly(AxisSweep sweep, const SeparableFilter& filter, const Tile& tile,
                     const LabelledVolume& from, const LabelledVolume& to, SourceLine* sources) {
   sweep.lines = 1;
+  sweep.is_gapless = is_gapless(from.values, sweep) && is_gapless(to.values, sweep) &&
+                     !from.labels.data && !to.labels.data;
   sweep.input = row_of(from.values, 0, 0);
   sweep.input_labels = row_of(from.labels, 0, 0);
   for (std::int64_t plane = 0; plane < tile.outputs[depth].size(); ++plane) {
@@ -51,13 +57,12 @@ void sweep_axis(AxisSweep sweep, const SeparableFilter& filter, int axis, const 
                 const LabelledVolume& from, const LabelledVolume& to) {
   const int across = axis == width ? height : width;
   const int outer = filter_axes - axis - across;
-  const auto gapless = [&](const Volume& volume) {
-    return volume.strides[width] == sweep.channels * volume.element_bytes;
-  };
+  const bool gapless = is_gapless(from.values, sweep) && is_gapless(to.values, sweep);
+  sweep.is_gapless = axis == width && gapless && !to.labels.data;
   sweep.lines = box[across].size();
   const bool divides = axis == width && !to.labels.data;
   if (divides) sweep.line_taps = filter[height].taps.data() + box[height].begin;
-  if (axis != width && gapless(from.values) && gapless(to.values)) {
+  if (axis != width && gapless) {
     sweep.channels *= std::exchange(sweep.lines, 1);  // A row is then one long pixel.
   }
   for (std::int64_t position = 0; position < box[outer].size(); ++position) {
