@@ -168,8 +168,19 @@ void transpose_tiles(Tag tag, ConstBlock from, std::int64_t rows, std::int64_t c
   }
 }
 
+/// The planes of an image's three colours, as pixels with no room between them.
+void interleave_three(ConstBlock from, std::int64_t columns, float* to) {
+  for (std::int64_t next = 0; next < columns; next += lanes) {
+    const std::int64_t at = std::min(next, columns - lanes);
+    hn::StoreInterleaved3(hn::LoadU(floats, from.row(0) + at), hn::LoadU(floats, from.row(1) + at),
+                          hn::LoadU(floats, from.row(2) + at), floats, to + 3 * at);
+  }
+}
+
 void transpose(ConstBlock from, std::int64_t rows, std::int64_t columns, Block to) {
   if (rows >= 4 && columns >= 4) return transpose_tiles(floats, from, rows, columns, to);
+  if (rows == 3 && to.pitch == 3 && columns >= lanes)
+    return interleave_three(from, columns, to.data);
   if (rows < columns) {
     for (std::int64_t row = 0; row < rows; ++row) {
       copy_elements(32, columns, {from.row(row)}, {to.data, row, to.pitch});
