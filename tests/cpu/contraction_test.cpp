@@ -76,6 +76,49 @@ TEST(CpuContraction, IsRightOnAnyNumberOfThreads) {
   }
 }
 
+TEST(CpuContraction, IsRightInEveryShapeOfTile) {
+  // Up to six vectors of 16, and the last of them ragged, by every way of cutting rows into tiles.
+  for (const std::int64_t columns : {3, 16, 21, 41, 64, 75, 93}) {
+    for (const std::int64_t rows : {1, 3, 5, 6, 7, 8, 11, 15, 23}) {
+      for (const auto& [x_type, w_type] : {std::pair{f32, f32}, {bf16, bf16}, {u8, s8}}) {
+        Trial trial;
+        const Tensor x = trial.input("x", x_type, {rows, 22}, uniform(0, 9));
+        const Tensor w = trial.constant("w", w_type, {22, columns}, uniform(-9, 9, 2));
+        const Tensor bias = trial.constant("bias", f32, {columns}, uniform(-1, 1, 3));
+        const Tensor old = trial.input("old", f32, {rows, columns}, uniform(-1, 1, 4));
+        trial.output("y", relu(matmul(x, w) + bias + old), row_major, {.alias = old});
+        EXPECT_EQ(trial.faults_of_every_candidate(), "") << rows << " by " << columns;
+      }
+    }
+  }
+}
+
+TEST(CpuContraction, IsRightDepthwiseForAnyChannelsAndWidth) {
+  for (const std::int64_t channels : {3, 12, 24, 33, 54}) {
+    for (const auto& [side, taps, stride] : {std::array{5, 3, 1},
+                                             {18, 3, 1},
+                                             {37, 3, 2},
+                                             {21, 5, 1},
+                                             {31, 5, 2},
+                                             {19, 7, 1},
+                                             {13, 1, 1}}) {
+      Trial trial;
+      const Tensor y = add_layer(trial, {channels, channels, side, taps, stride, channels});
+      expect_every_candidate_right(trial, y, 2);
+    }
+  }
+}
+
+TEST(CpuContraction, FetchesAheadWithinLargeImagesAndChangesNoResult) {
+  // Rows of tiles that several tasks share, and tasks of several rows.
+  for (const Dims& dims : {Dims{1, 16, 41, 1030}, Dims{3, 16, 210, 70}}) {
+    Trial trial;
+    const Tensor x = trial.input("x", f32, dims, uniform(-1, 1), channels_last);
+    const Tensor w = trial.constant("w", f32, {3, 16, 3, 3}, uniform(-1, 1, 2));
+    expect_every_candidate_right(trial, trial.output("y", conv(x, w, {.padding = {1, 1}})), 3);
+  }
+}
+
 TEST(CpuContraction, CarriesSumsAcrossDepthBlocksAndParts) {
   for (const Dims& sizes : {Dims{3, 9000, 10}, Dims{50, 2500, 37}}) {
     Trial trial;
@@ -122,7 +165,7 @@ TEST(CpuContraction, TransposesWindowsThatTileTheResultInOneProduct) {
 }
 
 TEST(CpuContraction, TakesAHeadOfFewChannelsAsDotProducts) {
-  for (const Layer& layer : {Layer{37, 3, 21, 1}, Layer{64, 1, 9, 1, 2}, Layer{32, 4, 1, 1}}) {
+  for (const Layer& layer : {Layer{77, 3, 21, 1}, Layer{64, 1, 9, 1, 2}, Layer{64, 2, 1, 1}}) {
     Trial trial;
     const Tensor y = add_layer(trial, layer);
     EXPECT_EQ(shared_runtime().plan(trial.graph).steps()[0].tag, "cpu.conv.dots");
@@ -272,6 +315,51 @@ TEST(CpuContraction, PadsWithTheZeroPointInEveryArithmetic) {
     // A build for AVX2 and up lacks the portable target, which emulates the dot product.
     const bool emulates = cpu_instruction_sets().back() == "portable";
     EXPECT_THAT(tags, HasSubstr(emulates ? "byte_quads" : "s16_pairs"));
+  }
+}
+
+TEST(CpuContraction, KeepsBytesOfFewChannelsApartAcrossPixelsAndPadding) {
+  for (const std::int64_t channels : {1, 3, 5}) {
+    for (const Layout& layout : {channels_last, channels_first}) {
+      Trial trial;
+      const Tensor x = trial.input("x", u8, {2, channels, 9, 70}, uniform(0, 255), layout);
+      const Tensor zero = trial.input("zero", u8, {1}, all_equal(37));
+      const Tensor w = trial.constant("w", s8, {5, channels, 3, 7}, uniform(-128, 127, 2));
+      const Tensor y = trial.output(
+          "y", conv(dequantize(x, {.zero_point = zero}), w, {.stride = {1, 2}, .padding = {1, 3}}));
+      const std::vector<double> expected = trial.run_reference()[y];
+      for (const Outcome& outcome : trial.run_every_candidate(2)) {
+        EXPECT_EQ(outcome[y], expected) << outcome.tag;
+      }
+    }
+  }
+}
+
+TEST(CpuContraction, SharesASmallImageBetweenTwoThreadsWhateverItsChannels) {
+  for (const std::int64_t outputs : {72, 96, 160, 192}) {
+    Trial trial;
+    add_layer(trial, {96, outputs, 33, 3, 2});
+    for (const std::shared_ptr<Device>& device : typical_cpus()) {
+      const auto pool = std::make_shared<CountingPool>(2);
+      const Plan plan = Runtime({.device = device, .pool = pool}).plan(trial.graph);
+      pool->most_tasks = 0;
+      trial.run(plan);
+      // One task, or three, would leave a thread idle for a quarter of the time or more.
+      EXPECT_THAT(pool->most_tasks, testing::AnyOf(2, testing::Ge(4))) << outputs;
+    }
+  }
+}
+
+TEST(CpuContraction, LeavesWinogradToLayersWithChannelsToSpreadItsTransformsOver) {
+  for (const std::string& set : cpu_instruction_sets()) {
+    const auto tag_of = [&](const Layer& layer) {
+      Trial trial;
+      add_layer(trial, layer);
+      return shared_runtime(1, set).plan(trial.graph).steps()[0].tag;
+    };
+    EXPECT_THAT(tag_of({2, 4, 139, 3}), testing::Not(HasSubstr("winograd"))) << set;
+    EXPECT_THAT(tag_of({64, 64, 56, 3}), HasSubstr("winograd")) << set;
+    EXPECT_EQ(tag_of({128, 1, 64, 3}), "cpu.conv.kn2row") << set;
   }
 }
 

@@ -62,9 +62,9 @@ HeadFactor::Ready HeadFactor::prepare(const KeyBlock& block, float* scratch) con
 
 Panels HeadFactor::pack(const void* tensor, const Rect& rect, float* panels) const {
   const std::int64_t width = tile_->panel_columns;
-  const Panels packed = {panels, width * float_bytes, rect.rows * width * float_bytes};
+  const PanelsOf<void> packed = {panels, width * float_bytes, rect.rows * width * float_bytes};
   if (grid_.is_block(rect)) {
-    tile_->pack(grid_.view(tensor, rect, nullptr), rect.rows, rect.columns, panels, packed.stride);
+    tile_->pack(grid_.view(tensor, rect, nullptr), rect.rows, rect.columns, packed);
     return packed;
   }
   for (std::int64_t column = 0; column < rect.columns; column += width) {

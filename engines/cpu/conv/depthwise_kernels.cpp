@@ -1,5 +1,7 @@
-// A tile is up to four pixels by two vectors of channels. With the usual taps and strides fixed at
-// compile time, each input is loaded once for all the pixels that use it.
+// A tile is a few pixels of one line by two vectors of channels, or by one for the channels that
+// are left over. With the usual taps and strides fixed at compile time, each input is loaded once
+// for all the pixels that use it: eight pixels under three taps take ten inputs and three weights
+// for 24 multiply-adds.
 #include "engines/cpu/conv/depthwise_kernels.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -18,6 +20,25 @@ constexpr int tile_pixels = 4;
 /// What a tile reads in place of a pixel of the padding.
 alignas(cache_line) constexpr std::array<float, block_channels> zeros{};
 
+/// Where a channel's weights are, from those of the first.
+HWY_INLINE std::int64_t weights_offset(const DepthwiseLine& line, std::uint64_t channel) {
+  return static_cast<std::int64_t>(channel / block_channels * line.block_pitch +
+                                   channel % block_channels);
+}
+
+/// For the last vector of a tile that has at most so many channels.
+template <int Width>
+HWY_INLINE auto last_access(std::int64_t channels) {
+  if constexpr (Width == 1 || has_masks) {
+    return Part{channels - (Width - 1) * lanes};
+  } else {
+    return Whole{};
+  }
+}
+
+/// How many tiles of three pixels leave a multiple of four.
+HWY_INLINE std::int64_t threes_in(Range pixels) { return -pixels.size() & 3; }
+
 /// Adds the input at this place in a tile's span to each of the pixels whose window covers it.
 template <int Stride, int Height, int Width, int Taps, int Together>
 HWY_INLINE void add_to_windows(Vector (&sums)[Height][Width], int vector, int at, Vector input,
@@ -31,20 +52,21 @@ HWY_INLINE void add_to_windows(Vector (&sums)[Height][Width], int vector, int at
   }
 }
 
-/// Tiles of a fixed window, over whole blocks of channels. Up to half a window of their inputs on
-/// either side may be padding.
-template <int Taps, int Stride, int Height, int Width = depthwise_block_vectors>
-HWY_NOINLINE void fixed_tiles(const DepthwiseLine& shared, Range pixels) {
+/// Tiles of a fixed window. Up to half a window of their inputs on either side may be padding. The
+/// channels begin a block, and for tiles of one vector they end in it.
+template <int Taps, int Stride, int Height, int Width>
+HWY_NOINLINE void fixed_tiles(const DepthwiseLine& shared, Range pixels, Range channels) {
   constexpr int span = (Height - 1) * Stride + Taps;
   // As many vectors at once as leave registers for their weights.
-  constexpr int together = Taps * Width <= 6 || HWY_REGISTERS >= 32 ? Width : 1;
+  constexpr int together = (Height + Taps) * Width < HWY_REGISTERS ? Width : 1;
   const DepthwiseLine line = shared;  // The stores cannot alias a copy.
+  const std::int64_t first_block = weights_offset(line, channels.begin);
   for (std::int64_t pixel = pixels.begin; pixel < pixels.end; pixel += Height) {
     const std::int64_t left = line.width.input_at(pixel, 0);
     const Range inside{-left, line.width.input - left};
-    std::int64_t block = 0;
-    for (std::int64_t channel = 0; channel + block_channels <= line.channels;
-         channel += block_channels) {
+    std::int64_t block = first_block;
+    for (std::int64_t channel = channels.begin; channel < channels.end; channel += Width * lanes) {
+      const auto last = last_access<Width>(channels.end - channel);
       Vector sums[Height][Width];
       KEIRIN_FOR_TILE (r, v) sums[r][v] = splat(0);
       const std::int64_t corner = opaque(left * line.pixel_pitch + channel);
@@ -53,7 +75,7 @@ HWY_NOINLINE void fixed_tiles(const DepthwiseLine& shared, Range pixels) {
         const float* ahead =
             row.pixels + (left + 2 * span) * line.pixel_pitch + channel * Height * Stride;
         KEIRIN_UNROLL
-        for (int at = 0; at < Height * Stride * block_channels; at += cache_line / 4) {
+        for (int at = 0; at < Height * Stride * Width * lanes; at += cache_line / 4) {
           __builtin_prefetch(ahead + at, 0, 2);
         }
       }
@@ -75,29 +97,51 @@ HWY_NOINLINE void fixed_tiles(const DepthwiseLine& shared, Range pixels) {
             const float* from = opaque(padding ? zeros.data() : next);
             KEIRIN_UNROLL
             for (int v = 0; v < together; ++v) {
-              add_to_windows<Stride>(sums, first + v, at,
-                                     hn::LoadU(floats, from + (first + v) * lanes), weights, v);
+              const float* const vector = from + (first + v) * lanes;
+              const Vector input = first + v + 1 < Width ? Whole{}.load(vector) : last.load(vector);
+              add_to_windows<Stride>(sums, first + v, at, input, weights, v);
             }
           }
         }
       }
-      finish_tile(sums, line.epilogue, pixel, opaque(channel), line.result, Whole{});
-      block += line.block_pitch;
+      finish_tile(sums, line.epilogue, pixel, opaque(channel), line.result, last);
+      block += Width == 1 ? lanes : line.block_pitch;
     }
   }
 }
 
-/// Covers the pixels with tiles of four and of three, and returns those that it did.
+/// Covers the pixels with tiles of eight where the registers allow, then of four and of three.
+template <int Taps, int Stride, int Width>
+void fixed_band(const DepthwiseLine& line, Range pixels, Range channels) {
+  if (channels.size() == 0) return;
+  const std::int64_t threes_begin = pixels.end - threes_in(pixels) * 3;
+  const auto cover = [&](auto height, std::int64_t limit) HWY_ATTR {
+    const std::int64_t end = limit - (limit - pixels.begin) % height;
+    if (end == pixels.begin) return;
+    fixed_tiles<Taps, Stride, decltype(height)::value, Width>(line, {pixels.begin, end}, channels);
+    pixels.begin = end;
+  };
+  if constexpr (2 * tile_pixels * Width + Taps < HWY_REGISTERS) {
+    // They would fetch distant lines in bursts too long for the memory.
+    if (line.distant_lines == 0) cover(Index<2 * tile_pixels>(), threes_begin);
+  }
+  cover(Index<tile_pixels>(), threes_begin);
+  cover(Index<tile_pixels - 1>(), pixels.end);
+}
+
+/// Returns the pixels that it did, which are all but those that see mostly padding.
 template <int Taps, int Stride>
 Range fixed_window(const DepthwiseLine& line) {
-  SpatialAxis widened = line.width;
-  widened.padding -= Taps / 2;
-  widened.input += Taps / 2 * 2;
-  const Range pixels = widened.outputs_all_inside();
-  const std::int64_t threes = -pixels.size() & 3;
-  if (threes * 3 > pixels.size()) return {};
-  fixed_tiles<Taps, Stride, tile_pixels>(line, {pixels.begin, pixels.end - threes * 3});
-  fixed_tiles<Taps, Stride, tile_pixels - 1>(line, {pixels.end - threes * 3, pixels.end});
+  const SpatialAxis& width = line.width;
+  const Range pixels = overlap(
+      {0, width.output}, {-floor_div(Taps / 2 - width.padding, Stride),
+                          floor_div(width.input + width.padding + Taps / 2 - Taps, Stride) + 1});
+  if (threes_in(pixels) * 3 > pixels.size()) return {};
+  const std::int64_t beyond_blocks = line.channels % block_channels;
+  const std::int64_t wide =
+      line.channels - (has_masks && beyond_blocks > lanes ? 0 : beyond_blocks);
+  fixed_band<Taps, Stride, depthwise_block_vectors>(line, pixels, {0, wide});
+  fixed_band<Taps, Stride, 1>(line, pixels, {wide, line.channels});
   return pixels;
 }
 
@@ -108,7 +152,7 @@ HWY_INLINE void any_tile(const DepthwiseLine& line, std::int64_t pixel, std::int
   Vector sums[Height][Width];
   KEIRIN_FOR_TILE (r, v) sums[r][v] = splat(0);
   const std::int64_t pitch = line.pixel_pitch;
-  const std::int64_t block = channel / block_channels * line.block_pitch + channel % block_channels;
+  const std::int64_t block = weights_offset(line, channel);
   for (const TapLine& row : line.lines) {
     for (std::int64_t tap = taps.begin; tap < taps.end; ++tap) {
       const float* inputs =
@@ -123,13 +167,12 @@ HWY_INLINE void any_tile(const DepthwiseLine& line, std::int64_t pixel, std::int
   finish_tile(sums, line.epilogue, pixel, channel, line.result, access);
 }
 
-/// These pixels, from this channel on.
-void any_window(const DepthwiseLine& line, Range pixels, std::int64_t first_channel) {
-  if (pixels.size() == 0 || first_channel == line.channels) return;
+void any_window(const DepthwiseLine& line, Range pixels) {
+  if (pixels.size() == 0) return;
   const Range inside = overlap(pixels, line.width.outputs_all_inside());
   const auto tiles = [&](std::int64_t pixel, auto height, Range taps) KEIRIN_VECTOR_LAMBDA {
     constexpr int rows = decltype(height)::value;
-    std::int64_t channel = first_channel;
+    std::int64_t channel = 0;
     for (; channel + block_channels <= line.channels; channel += block_channels) {
       any_tile<rows, depthwise_block_vectors>(line, pixel, channel, taps, Whole{});
     }
@@ -150,15 +193,15 @@ void convolve(const DepthwiseLine& line) {
   const auto is = [&](int taps, int stride) HWY_ATTR {
     return width.taps == taps && width.stride == stride && width.dilation == 1;
   };
-  const Range done = is(3, 1)   ? fixed_window<3, 1>(line)
+  const Range done = is(1, 1)   ? fixed_window<1, 1>(line)
+                     : is(3, 1) ? fixed_window<3, 1>(line)
                      : is(3, 2) ? fixed_window<3, 2>(line)
                      : is(5, 1) ? fixed_window<5, 1>(line)
                      : is(5, 2) ? fixed_window<5, 2>(line)
                      : is(7, 1) ? fixed_window<7, 1>(line)
                                 : Range{};
-  any_window(line, {0, done.begin}, 0);
-  any_window(line, done, line.channels / block_channels * block_channels);
-  any_window(line, {done.end, width.output}, 0);
+  any_window(line, {0, done.begin});
+  any_window(line, {done.end, width.output});
 }
 
 void add_products(ConstBlock a, ConstBlock b, std::int64_t pixels, std::int64_t channels,

@@ -25,14 +25,16 @@ Config direct(const Convolution& conv, const Request& request, Arithmetic arithm
                                    .segment_steps = steps},
                          .arithmetic = arithmetic,
                          .left = {},
-                         .right = packed_weights(conv.problem, taps_and_inputs_by_outputs,
-                                                 conv.inputs, set, arithmetic)};
+                         .right = {}};
+  std::int64_t part_depth = conv.inputs;
   if (conv.is_pointwise()) {
     parts.left =
         matrix_rows(conv.with_strides_in_x(), Role::x, pixels_by_channels, set, arithmetic);
   } else {
-    use_windows(parts, conv, request);
+    part_depth = use_windows(parts, conv, request);
   }
+  parts.right =
+      packed_weights(conv.problem, taps_and_inputs_by_outputs, part_depth, set, arithmetic);
   return contraction(std::move(parts), request);
 }
 

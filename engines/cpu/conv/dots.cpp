@@ -1,19 +1,13 @@
 // A 1x1 convolution into very few channels, such as a segmentation head, would leave most lanes of
 // the tile idle. It is a matmul of pixels by channels, which the engine for dot products takes.
+#include "engines/cpu/matmul/dots.hpp"
+
 #include <keirin/needs.hpp>
 
 #include "engines/cpu/conv/convolution.hpp"
 
 namespace keirin::engines {
-
-Engine cpu_matmul_dots();
-
 namespace {
-
-/// With more, the tile is as fast.
-constexpr std::int64_t most_outputs = 4;
-/// Shorter sums do not repay adding up the lanes of a vector.
-constexpr std::int64_t least_inputs_for_each_output = 8;
 
 Problem as_matmul(const Problem& conv) {
   const Dims image_axes = {batch_axis, depth_axis, height_axis, width_axis, channel_axis};
@@ -33,8 +27,8 @@ Problem as_matmul(const Problem& conv) {
 
 bool has_few_outputs(const Request& request) {
   const ConvShape shape(request.problem);
-  return shape.is_pointwise() && shape.groups == 1 && shape.outputs <= most_outputs &&
-         shape.inputs >= least_inputs_for_each_output * shape.outputs;
+  return shape.is_pointwise() && shape.groups == 1 &&
+         dots_beat_the_tile(shape.inputs, shape.outputs, request.device);
 }
 
 }  // namespace
@@ -43,11 +37,10 @@ Engine cpu_conv_dots() {
   Engine engine = cpu_matmul_dots();
   engine.name = "cpu.conv.dots";
   engine.ops = {OpKind::conv};
-  engine.needs = {
-      {"a 1x1 window from many channels into at most 4, without groups", has_few_outputs},
-      needs::single_precision(),
-      needs::type(Role::x, {f32, bf16, f16}),
-      needs::unquantized()};
+  engine.needs = {{"a 1x1 window from many channels into few, without groups", has_few_outputs},
+                  needs::single_precision(),
+                  needs::type(Role::x, {f32, bf16, f16}),
+                  needs::unquantized()};
   // Not a need, or the planner would copy a whole channels-first image to meet it.
   engine.priority = {{"adjacent channels", needs::unit_stride(Role::x, 1).holds, 60},
                      {.priority = 30}};

@@ -26,6 +26,24 @@ const float* PaddedImage::at(const Arguments& arguments, const Line& line,
          line.width.begin * strides[width_axis] + channel;
 }
 
+std::span<const std::byte> PaddedImage::memory_of(const Arguments& arguments, const Line& line,
+                                                  std::int64_t lines) const {
+  const Dims& dims = spec_.dims;
+  const Dims& strides = spec_.strides;
+  const Range rows = overlap({line.height, line.height + lines}, {0, dims[height_axis]});
+  const Range width = inside({line.batch, line.depth, rows.begin, line.width});
+  const std::int64_t pixel = dims[group_axis] * dims[channel_axis];
+  if (rows.size() == 0 || width.size() == 0 || strides[width_axis] != pixel ||
+      strides[height_axis] != dims[width_axis] * pixel) {
+    return {};
+  }
+  const std::int64_t first = line.batch * strides[batch_axis] + line.depth * strides[depth_axis] +
+                             rows.begin * strides[height_axis] + width.begin * pixel;
+  const std::int64_t elements = (rows.size() - 1) * strides[height_axis] + width.size() * pixel;
+  return {arguments.get<std::byte>(role_) + first * bits_of(spec_.type) / 8,
+          static_cast<std::size_t>(elements * bits_of(spec_.type) / 8)};
+}
+
 void PaddedImage::load(const Arguments& arguments, const Line& line, Range channels, void* pixels,
                        std::int64_t pitch) const {
   const auto pixel = [&](std::int64_t width) {

@@ -29,6 +29,10 @@ class PaddedImage {
   /// Whether channels are adjacent floats, which `at` and `spec` then describe.
   bool has_float_pixels() const { return source_.is_ready() && source_.grid().has_float_rows(); }
   const float* at(const Arguments& arguments, const Line& line, std::int64_t channel) const;
+  /// The memory from the start of this line's pixels to their end in the last of so many lines, to
+  /// be fetched ahead. It is empty unless pixels follow each other with all their channels.
+  std::span<const std::byte> memory_of(const Arguments& arguments, const Line& line,
+                                       std::int64_t lines = 1) const;
   const TensorSpec& spec() const { return spec_; }
   const LeftSource& source() const { return source_; }
 

@@ -70,15 +70,21 @@ class Windows : public LeftFactor {
       : image_(conv.problem, Role::x, instruction_set_of(request.device), arithmetic),
         shape_(conv),
         extents_{conv.batch, conv.depth().output, conv.height().output, conv.width().output},
-        pixel_steps_(image_.source().steps_for(conv.inputs)),
         merged_taps_(conv.width().dilation == 1 ? std::max<std::int64_t>(1, conv.width().taps) : 1),
+        part_taps_(tile_kernels(instruction_set_of(request.device), arithmetic).sums_integers
+                       ? merged_taps_
+                       : 1),
+        pixel_bytes_(part_taps_ > 1 ? conv.inputs * left_step_bytes / image_.source().step_depth()
+                                    : image_.source().steps_for(conv.inputs) * left_step_bytes),
         threads_(request.threads),
         l2_bytes_(request.device.l2_bytes) {}
 
   ProductShape product_shape() const {
     return {shape_.groups, shape_.pixels(), shape_.outputs, shape_.taps() / merged_taps_,
-            merged_taps_ * pixel_steps_};
+            ceil_div(merged_taps_ * pixel_bytes_, left_step_bytes)};
   }
+
+  std::int64_t part_depth() const { return part_taps_ * shape_.inputs; }
 
   void set_terms(BlockingTerms& terms) const override {
     // Enough rows to pay for fetching the weights, and no more than keep the copy in L2.
@@ -86,19 +92,25 @@ class Windows : public LeftFactor {
     constexpr std::int64_t most_rows = 512;
     // About so many pixels of the input are copied for each of the output.
     const std::int64_t read = shape_.height().stride * shape_.width().stride * shape_.depth().taps;
-    const std::int64_t row_bytes = std::max<std::int64_t>(1, read * pixel_steps_ * left_step_bytes);
+    const std::int64_t row_bytes = std::max<std::int64_t>(1, read * pixel_bytes_);
     terms.most_rows = std::clamp(l2_bytes_ / 2 / row_bytes, fewest_rows, most_rows);
     terms.row_cycles =
         image_.source().step_cycles() * 2 * read / std::max<std::int64_t>(1, shape_.taps());
     terms.may_split_sums = false;
     if (shape_.pixels() == 0) return;
 
-    // A task's pixels are a box: whole lines, planes or images if those are small and many.
-    const std::int64_t column_tasks = shape_.groups * ceil_div(shape_.outputs, 4 * max_lanes);
+    // A task's pixels are a box. It is made of whole lines if there is one for each thread, and of
+    // whole planes or images if those are small and so many that the threads end together.
+    const std::int64_t column_tasks =
+        shape_.groups * std::max<std::int64_t>(1, shape_.outputs / (4 * max_lanes));
+    const auto has_enough = [&](int axis, std::int64_t unit) {
+      const std::int64_t units = shape_.pixels() / unit;
+      if (axis == spatial_axes) return units * column_tasks >= threads_;
+      return extents_[axis] == 1 || (units > 1 && units * column_tasks >= 4 * threads_);
+    };
     int axis = spatial_axes;
     terms.row_period = extents_[axis];
-    while (axis > 0 && terms.row_period <= terms.most_rows &&
-           shape_.pixels() / terms.row_period * column_tasks >= threads_) {
+    while (axis > 0 && terms.row_period <= terms.most_rows && has_enough(axis, terms.row_period)) {
       terms.row_unit = terms.row_period;
       terms.row_period *= extents_[--axis];
     }
@@ -107,14 +119,14 @@ class Windows : public LeftFactor {
   void reserve(const Blocking& blocking, Scratch& scratch) override {
     if (shape_.pixels() == 0 || blocking.shape().steps() == 0) return;
     const Box last = box_at(blocking.most_rows() - 1);
-    std::int64_t pitch = pixel_steps_ * left_step_bytes;
+    std::int64_t pitch = pixel_bytes_;
     for (int axis = spatial_axes - 1; axis >= 0; --axis) {
       // Lines are loaded whole, so the width skips nothing.
       axes_[axis] = {shape_.axes[axis], last[1 + axis] + 1, pitch, axis < spatial_axes - 1};
       pitch = axes_[axis].bytes();
     }
     image_bytes_ = pitch;
-    copy_at_ = scratch.reserve((last[0] + 1) * image_bytes_);
+    copy_at_ = scratch.reserve((last[0] + 1) * image_bytes_ + left_step_bytes);
 
     const auto repeat = [](std::vector<std::int64_t>& offsets, std::int64_t count,
                            std::int64_t step) {
@@ -142,6 +154,18 @@ class Windows : public LeftFactor {
     return {.data = task.at(copy_at_) + block.steps.begin * left_step_bytes,
             .offsets = corners_.data(),
             .segments = std::span(segments_).subspan(block.segments.begin, block.segments.size())};
+  }
+
+  /// The lines that the next task adds to this one's.
+  std::span<const std::byte> upcoming(const Task& task, const Rows& /*rows*/) const override {
+    const Box last = box_at(task.rows.end - 1);
+    const SpatialAxis& height = shape_.height();
+    const Line next{last[0],
+                    shape_.depth().input_at(last[1], shape_.depth().taps - 1),
+                    height.input_at(last[2], height.taps - 1) + 1,
+                    {0, shape_.width().input}};
+    return image_.memory_of(task.context.arguments, next,
+                            task.rows.size() / extents_[spatial_axes] * height.stride);
   }
 
  private:
@@ -174,8 +198,11 @@ class Windows : public LeftFactor {
   PaddedImage image_;
   ConvShape shape_;
   Box extents_;
-  std::int64_t pixel_steps_;
   std::int64_t merged_taps_;  // Adjacent along the width, and so one segment.
+  // How many taps are padded to whole steps together. A segment of integers is padded only at its
+  // end, where it meets the next pixel with weights of 0. Floats would let a NaN in that way.
+  std::int64_t part_taps_;
+  std::int64_t pixel_bytes_;
   std::int64_t threads_;
   std::int64_t l2_bytes_;
   std::array<CopiedAxis, spatial_axes> axes_;
@@ -187,10 +214,12 @@ class Windows : public LeftFactor {
 
 }  // namespace
 
-void use_windows(ContractionParts& parts, const Convolution& conv, const Request& request) {
+std::int64_t use_windows(ContractionParts& parts, const Convolution& conv, const Request& request) {
   auto windows = std::make_unique<Windows>(conv, request, parts.arithmetic);
   parts.shape = windows->product_shape();
+  const std::int64_t part_depth = windows->part_depth();
   parts.left = std::move(windows);
+  return part_depth;
 }
 
 }  // namespace keirin::engines

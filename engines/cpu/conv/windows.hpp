@@ -7,6 +7,7 @@
 namespace keirin::engines {
 
 /// Sets the left factor, and the shape with the segments that it has.
-void use_windows(ContractionParts& parts, const Convolution& conv, const Request& request);
+/// Returns how many terms of the sum are padded to whole steps together, as the weights must be.
+std::int64_t use_windows(ContractionParts& parts, const Convolution& conv, const Request& request);
 
 }  // namespace keirin::engines

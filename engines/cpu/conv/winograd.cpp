@@ -41,10 +41,11 @@ class Winograd {
       : set_(instruction_set_of(request.device)),
         arithmetic_(is_integer(conv.problem[Role::x].type) ? Arithmetic::s16_pairs
                                                            : Arithmetic::floats),
-        kernels_(tile_kernels(set_, arithmetic_)),
+        kernels_(tile_kernels(set_, arithmetic_).for_columns(conv.outputs)),
         shape_(conv),
         form_(conv, tile),
         weights_(conv, merged, form_, set_, kernels_),
+        fetches_images_(fetches_images(conv, request)),
         blocking_({.batches = conv.groups,
                    .rows = form_.tiles(),
                    .columns = conv.outputs,
@@ -83,8 +84,9 @@ class Winograd {
       for (std::int64_t tap = 0; tap < shape_.depth().taps; ++tap, inputs.data += tap_pitch_) {
         reader_.read(context.arguments, task.rows, tap, channels, task.scratch, inputs);
       }
+      FetchList images = fetches_images_ ? images_to_fetch(task) : FetchList{};
       for_each_piece(task.columns, strip_, kernels_.panel_columns, [&](Range columns) {
-        multiply(task, columns);
+        multiply(task, columns, images);
         interpolate(task, columns);
       });
     });
@@ -99,20 +101,71 @@ class Winograd {
     return second_pass ? passes.interpolate_last : passes.interpolate_first;
   }
 
+  /// The transforms have no arithmetic to hide a wait for memory behind, so the products fetch for
+  /// them, unless they are busy fetching their own weights.
+  bool fetches_images(const Convolution& conv, const Request& request) const {
+    const std::size_t l2_bytes = request.device.l2_bytes;
+    return conv.groups == 1 && weights_.packing().bytes <= l2_bytes * 3 / 4 &&
+           conv.problem[Role::x].bytes() > l2_bytes;
+  }
+
   BlockingTerms terms(const Request& request) const {
     const std::int64_t tile_bytes =
-        form_.points() * (weights_.steps() + strip_columns) * float_bytes;
-    const std::int64_t fitting = static_cast<std::int64_t>(request.device.l2_bytes) / tile_bytes;
+        form_.points() * (weights_.steps() + std::min(strip_columns, shape_.outputs)) * float_bytes;
+    const std::int64_t fitting =
+        static_cast<std::int64_t>(request.device.l2_bytes) / tile_bytes / (fetches_images_ ? 2 : 1);
     constexpr double spreading_cycles = 4;  // For a vector at a point.
-    return {.most_rows = std::clamp(fitting, fewest_tiles, most_tiles),
+    return {.most_rows = std::clamp(fitting, fetches_images_ ? fewest_tiles * 2 / 3 : fewest_tiles,
+                                    most_tiles),
             .row_cycles = spreading_cycles / kernels_.lanes,
             .column_cycles = 2 * fetching_cycles};
   }
 
-  void multiply(const Task& task, Range columns) const {
+  /// A last strip that is narrower leaves no gaps, which would be interpolated too.
+  PointMatrices products_of(const Task& task, Range columns) const {
+    PointMatrices products = products_.in(task.scratch);
+    products.tile_pitch = round_up(columns.size(), kernels_.lanes);
+    return products;
+  }
+
+  /// Where a run of tiles in one row of them lies in the result.
+  struct Patch {
+    std::int64_t first_pixel;
+    std::int64_t lines;
+    std::int64_t pixels;  // Of each line.
+  };
+
+  Patch patch_of(std::int64_t tile_row, Range tiles) const {
+    const std::int64_t top = tile_row % form_.height.tiles * form_.height.outputs;
+    const std::int64_t line = tile_row / form_.height.tiles * shape_.height().output + top;
+    const std::int64_t left = tiles.begin * form_.width.outputs;
+    return {line * shape_.width().output + left,
+            std::min<std::int64_t>(form_.height.outputs, shape_.height().output - top),
+            std::min(tiles.end * form_.width.outputs, shape_.width().output) - left};
+  }
+
+  /// This task's outputs, and the inputs of the next, which this thread most likely gets.
+  FetchList images_to_fetch(const Task& task) const {
+    FetchList list;
+    const Arguments& arguments = task.context.arguments;
+    const Block result = epilogue_.ends_in_registers() ? epilogue_.result(arguments, {}) : Block{};
+    for_each_run(task.rows, form_.width.tiles, [&](std::int64_t tile_row, Range run) {
+      const Patch patch = patch_of(tile_row, run);
+      for (std::int64_t at = 0; result.pitch == shape_.outputs && at < patch.lines; ++at) {
+        const float* const first = result.row(patch.first_pixel + at * shape_.width().output);
+        list.add(std::as_bytes(std::span(first, patch.pixels * result.pitch)));
+      }
+    });
+    const Range next{task.rows.end, std::min(task.rows.end + task.rows.size(), form_.tiles())};
+    if (next.size() > 0) reader_.list_new_lines(arguments, next, list);
+    return list;
+  }
+
+  void multiply(const Task& task, Range columns, FetchList& images) const {
     const PointMatrices inputs = inputs_.in(task.scratch);
-    const PointMatrices products = products_.in(task.scratch);
+    const PointMatrices products = products_of(task, columns);
     const std::int64_t step = kernels_.panel_step_bytes;
+    const std::int64_t strips = ceil_div(task.columns.end - columns.begin, strip_);
     const float* weights = weights_.at(task.context, task.batch, 0, columns.begin);
     Product product{.rows = task.rows.size(),
                     .columns = round_up(columns.size(), kernels_.lanes),
@@ -124,49 +177,47 @@ class Winograd {
       product.left.data = inputs.at(point);
       product.right.data = std::exchange(weights, weights + weights_.point_pitch());
       product.result = {products.at(point), products.tile_pitch};
-      product.upcoming = {};
-      if (point + 1 < form_.points()) {
-        product.upcoming = std::as_bytes(std::span(weights, columns.size() * weights_.steps()));
+      if (point + 1 == form_.points()) {
+        const std::int64_t next = columns.end < shape_.outputs ? columns.end : 0;
+        weights = weights_.at(task.context, task.batch, 0, next);
+        columns = {next, std::min(next + strip_, shape_.outputs)};
       }
+      product.upcoming = std::as_bytes(
+          std::span(weights, round_up(columns.size(), kernels_.panel_columns) * weights_.steps()));
+      if (!images.is_done()) product.upcoming = images.take(strips * form_.points() - point);
       kernels_.multiply(product);
     }
   }
 
   void interpolate(const Task& task, Range columns) const {
     const Arguments& arguments = task.context.arguments;
-    const PointMatrices products = products_.in(task.scratch);
-    const WinogradAxis& height = form_.height;
+    const PointMatrices products = products_of(task, columns);
+    const std::int64_t pitch = products.tile_pitch;
     const WinogradAxis& width = form_.width;
     const Rect group{task.batch * shape_.pixels(), 1, columns.begin, columns.size()};
     const TileEpilogue epilogue = epilogue_.prepare(arguments, group, task.at<float>(epilogue_at_));
     const Block result =
         epilogue_.ends_in_registers() ? epilogue_.result(arguments, group) : Block{};
     auto* const halfway = task.at<float>(halfway_at_);
-    const Block line{task.at<float>(line_at_), strip_};
+    const Block line{task.at<float>(line_at_), pitch};
 
     for_each_run(task.rows, width.tiles, [&](std::int64_t tile_row, Range run) {
-      const std::int64_t top = tile_row % height.tiles * height.outputs;
-      const std::int64_t lines =
-          std::min<std::int64_t>(height.outputs, shape_.height().output - top);
-      const std::int64_t first_line = tile_row / height.tiles * shape_.height().output + top;
       for_each_piece(run, piece_tiles_, 1, [&](Range piece) {
-        const std::int64_t floats = piece.size() * strip_;
+        const std::int64_t floats = piece.size() * pitch;
         const float* const first =
             products.at(0, tile_row * width.tiles + piece.begin - task.rows.begin);
         along_height_({.in = {first, width.points() * products.point_pitch, products.point_pitch},
                        .out = {halfway, width.points() * floats, floats},
                        .lines = width.points(),
                        .floats = floats});
-        const std::int64_t left = piece.begin * width.outputs;
-        const std::int64_t pixels =
-            std::min(piece.end * width.outputs, shape_.width().output) - left;
+        const auto [first_pixel, lines, pixels] = patch_of(tile_row, piece);
         for (std::int64_t at = 0; at < lines; ++at) {
-          along_width_({.in = {halfway + at * width.points() * floats, floats, strip_},
-                        .out = {line.data, strip_, width.outputs * strip_},
+          along_width_({.in = {halfway + at * width.points() * floats, floats, pitch},
+                        .out = {line.data, pitch, width.outputs * pitch},
                         .lines = piece.size(),
                         .floats = columns.size()});
           if (!kernels_.sums_integers) check_(task.context, line, pixels, columns.size());
-          const std::int64_t pixel = (first_line + at) * shape_.width().output + left;
+          const std::int64_t pixel = first_pixel + at * shape_.width().output;
           kernels_.finish(line, pixels, columns.size(), epilogue.at(pixel, 0),
                           result.data ? Block{result.row(pixel), result.pitch} : line);
           if (result.data) continue;
@@ -179,10 +230,11 @@ class Winograd {
 
   InstructionSet set_;
   Arithmetic arithmetic_;
-  const TileKernels& kernels_;
+  TileKernels kernels_;
   ConvShape shape_;
   WinogradForm form_;
   WinogradWeights weights_;
+  bool fetches_images_;
   Blocking blocking_;
   Scratch scratch_;
   TileReader reader_;

@@ -1,8 +1,9 @@
 #include "engines/cpu/conv/winograd_form.hpp"
 
-#include <cmath>
 #include <keirin/needs.hpp>
+#include <limits>
 
+#include "engines/cpu/conv/estimates.hpp"
 #include "engines/cpu/conv/winograd_guard.hpp"
 #include "engines/cpu/prepared.hpp"
 
@@ -40,50 +41,27 @@ bool is_exact(const Request& request) {
          !needs_whole_sums(Convolution(problem).problem);
 }
 
-/// For one group, on one core. A product cannot run faster than its weights arrive, and with few
-/// rows that binds.
-double product_cycles(const Request& request, const ConvShape& shape, double rows, double depth) {
-  const double lanes = instruction_set_of(request.device).lanes();
-  const double weights = depth * std::ceil(shape.outputs / lanes) * lanes;
-  constexpr double share_of_cache = 0.4;  // The images need the rest.
-  const bool cached =
-      shape.groups * weights * sizeof(float) <= share_of_cache * request.device.l3_bytes;
-  constexpr double weights_a_cycle_from_cache = 3;
-  constexpr double weights_a_cycle_from_memory = 1;
-  const double fetching =
-      weights / (cached ? weights_a_cycle_from_cache : weights_a_cycle_from_memory);
-  constexpr double multipliers = 2;
-  const double multiplying = rows * weights / (multipliers * lanes);
-  constexpr double not_overlapped = 0.25;
-  return std::max(fetching, multiplying) + not_overlapped * std::min(fetching, multiplying);
-}
-
-double direct_cycles(const Request& request, const ConvShape& shape) {
-  // A tile of one vector has too few sums to keep the multipliers busy, and little work to spread
-  // the copying of a pixel over.
-  constexpr double narrow_slowdown = 2;
-  const bool narrow = shape.outputs <= instruction_set_of(request.device).lanes();
-  return product_cycles(request, shape, shape.pixels(), shape.taps() * shape.inputs) *
-         (narrow ? narrow_slowdown : 1);
-}
-
-double winograd_cycles(const Request& request, const ConvShape& original, int tile) {
+double form_cycles(const Request& request, const ConvShape& original, int tile) {
   const std::int64_t merged = groups_to_merge(original, request);
   const ConvShape shape = original.with_groups_merged(merged);
   const Problem& problem = request.problem;
   const WinogradForm form(shape, tile);
   const int lanes = instruction_set_of(request.device).lanes();
   const std::int64_t depth = shape.depth().taps * shape.inputs;
-  constexpr double transform_cycles = 4.5;  // For a vector at a point, through both passes.
+  // For each point: a vector through both passes, and setting up the passes for a row of tiles.
+  constexpr double transform_cycles = 5;
+  constexpr double row_cycles = 64;
+  const double rows = static_cast<double>(form.planes) * form.height.tiles;
   const double vectors =
       shape.depth().taps * ceil_div(shape.inputs, lanes) + ceil_div(shape.outputs, lanes);
-  double cycles = form.tiles() * vectors;
+  double transformed = form.tiles() * vectors;
   const int w = problem.slot(Role::w);
   if (w < 0 || problem.operands[w].access != Access::constant) {
-    cycles += depth * ceil_div(shape.outputs, lanes);
+    transformed += depth * ceil_div(shape.outputs, lanes);
   }
-  return (cycles * form.points() * transform_cycles +
-          product_cycles(request, shape, form.tiles(), form.points() * depth)) /
+  return (form.points() * (transformed * transform_cycles + rows * row_cycles) +
+          product_cycles(request, shape.groups, form.tiles(), form.points() * depth,
+                         shape.outputs)) /
          merged;
 }
 
@@ -93,7 +71,7 @@ std::vector<int> tile_sizes_that_fit(const Request& request, const ConvShape& sh
   std::erase_if(
       tiles, [&](int tile) { return !fits(shape, tile) || (has_integers(request) && tile != 2); });
   std::stable_sort(tiles.begin(), tiles.end(), [&](int a, int b) {
-    return winograd_cycles(request, shape, a) < winograd_cycles(request, shape, b);
+    return form_cycles(request, shape, a) < form_cycles(request, shape, b);
   });
   return tiles;
 }
@@ -103,8 +81,7 @@ bool pays(const Request& request) {
   const InstructionSet set = instruction_set_of(request.device);
   if (has_integers(request) && set.int8_dot) return false;
   const bool has_dot_product = request.problem[Role::x].type == bf16 && set.bf16_dot;
-  return winograd_cycles(request, shape, tile_sizes_that_fit(request, shape).front()) <
-         direct_cycles(request, shape) / (has_dot_product ? 2 : 1);
+  return winograd_cycles(request) < direct_cycles(request, shape) / (has_dot_product ? 2 : 1);
 }
 
 WinogradAxis cut(const SpatialAxis& axis, int tile) {
@@ -118,6 +95,15 @@ WinogradForm::WinogradForm(const ConvShape& shape, int tile)
     : height(cut(shape.height(), tile)),
       width(cut(shape.width(), tile)),
       planes(shape.batch * shape.depth().output) {}
+
+double winograd_cycles(const Request& request) {
+  const ConvShape shape(request.problem);
+  const std::vector<int> tiles = tile_sizes_that_fit(request, shape);
+  if (tiles.empty() || !needs::unstrided().holds(request) || !needs::undilated().holds(request)) {
+    return std::numeric_limits<double>::infinity();
+  }
+  return form_cycles(request, shape, tiles.front());
+}
 
 std::int64_t groups_to_merge(const ConvShape& shape, const Request& request) {
   const Problem& problem = request.problem;

@@ -25,6 +25,9 @@ struct WinogradForm {
   std::int64_t planes;  ///< Of the output, over the batch and the depth.
 };
 
+/// The estimate of the fastest form, or infinity if none fits.
+double winograd_cycles(const Request& request);
+
 /// How many narrow groups a convolution or data gradient takes as one, with zeros between their
 /// weights. The transforms then fill their vectors, which saves more than the zeros cost.
 std::int64_t groups_to_merge(const ConvShape& shape, const Request& request);

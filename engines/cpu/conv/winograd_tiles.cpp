@@ -38,17 +38,33 @@ TileReader::TileReader(const Convolution& conv, Role role, const WinogradForm& f
   halfway_at_ = scratch.reserve_floats(form.height.points() * line_pitch_);
 }
 
+Line TileReader::first_line(std::int64_t tile_row, Range tiles, std::int64_t depth_tap) const {
+  const std::int64_t plane = tile_row / form_.height.tiles;
+  const std::int64_t left = windows_[2].input_at(tiles.begin, 0);
+  return {plane / windows_[0].output,
+          windows_[0].input_at(plane % windows_[0].output, depth_tap),
+          windows_[1].input_at(tile_row % form_.height.tiles, 0),
+          {left, left + windows_[2].span(tiles.size())}};
+}
+
+void TileReader::list_new_lines(const Arguments& arguments, Range tiles, FetchList& list) const {
+  for_each_run(tiles, form_.width.tiles, [&](std::int64_t tile_row, Range run) {
+    Line line = first_line(tile_row, run, windows_[0].taps - 1);
+    line.height += windows_[1].taps - windows_[1].stride;
+    if (run.size() == form_.width.tiles) {
+      return list.add(image_.memory_of(arguments, line, windows_[1].stride));
+    }
+    for (std::int64_t count = 0; count < windows_[1].stride; ++count, ++line.height) {
+      list.add(image_.memory_of(arguments, line));
+    }
+  });
+}
+
 void TileReader::read(const Arguments& arguments, Range tiles, std::int64_t depth_tap,
                       Range channels, std::byte* scratch, const PointMatrices& points) const {
   for_each_run(tiles, form_.width.tiles, [&](std::int64_t tile_row, Range run) {
-    const std::int64_t plane = tile_row / form_.height.tiles;
-    Line line{plane / windows_[0].output,
-              windows_[0].input_at(plane % windows_[0].output, depth_tap),
-              windows_[1].input_at(tile_row % form_.height.tiles, 0),
-              {}};
     for_each_piece(run, piece_tiles_, 1, [&](Range piece) {
-      const std::int64_t left = windows_[2].input_at(piece.begin, 0);
-      line.width = {left, left + windows_[2].span(piece.size())};
+      const Line line = first_line(tile_row, piece, depth_tap);
       PointMatrices to = points;
       to.data = points.at(0, tile_row * form_.width.tiles + piece.begin - tiles.begin);
       for_each_piece(channels, piece_channels_, vector_channels_, [&](Range some) {

@@ -1,6 +1,7 @@
 // Takes tiles of an image to Winograd's points.
 #pragma once
 
+#include "engines/cpu/conv/fetch_list.hpp"
 #include "engines/cpu/conv/padded_image.hpp"
 #include "engines/cpu/conv/winograd_form.hpp"
 #include "engines/cpu/conv/winograd_passes.hpp"
@@ -49,7 +50,11 @@ class TileReader {
   void read(const Arguments& arguments, Range tiles, std::int64_t depth_tap, Range channels,
             std::byte* scratch, const PointMatrices& points) const;
 
+  /// Lists the lines of these tiles that the tiles above them have not read.
+  void list_new_lines(const Arguments& arguments, Range tiles, FetchList& list) const;
+
  private:
+  Line first_line(std::int64_t tile_row, Range tiles, std::int64_t depth_tap) const;
   void read_piece(const Arguments& arguments, Line line, std::int64_t tiles, Range channels,
                   std::byte* scratch, const PointMatrices& points) const;
 

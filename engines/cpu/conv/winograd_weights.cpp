@@ -99,7 +99,7 @@ void WinogradWeights::pack(const Context& context, const ChannelBlock& block) co
       float* const panel =
           at(context, block.group, row * width.points() + column, block.outputs.begin);
       kernels_.pack({&values[column * area], side}, block.inputs.size(), block.outputs.size(),
-                    panel + step * kernels_.panel_columns, 0);
+                    {panel + step * kernels_.panel_columns, kernels_.panel_step_bytes});
     }
   }
 }

@@ -41,7 +41,7 @@ class WinogradWeights {
   std::int64_t merged_;
   WinogradForm form_;
   InstructionSet set_;
-  const TileKernels& kernels_;
+  TileKernels kernels_;
   Source source_;
   std::vector<Role> roles_;
 };

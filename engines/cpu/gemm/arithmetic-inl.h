@@ -9,6 +9,7 @@
 
 #include <hwy/highway.h>
 
+#include "engines/cpu/gemm/tile.hpp"
 #include "engines/cpu/simd/unroll-inl.h"
 
 // On x86 a policy names the one instruction that updates a sum, for the reason that `add_product`
@@ -19,6 +20,13 @@ namespace keirin::engines::HWY_NAMESPACE {
 
 using Floats = hn::DFromV<Vector>;
 using Ints = hn::DFromV<IntVector>;
+
+inline constexpr int panel_vectors = HWY_REGISTERS >= 32 ? 4 : 2;
+inline constexpr int panel_columns = panel_vectors * lanes;
+
+/// `TileKernels::multiply` for a policy. It is defined in microkernel-inl.h.
+template <class Policy>
+void multiply(const Product& product);
 
 /// Floats that are exact in T, as T.
 template <class T>

@@ -44,7 +44,12 @@ Blocking::Blocking(const ProductShape& shape, const BlockingTerms& terms,
 
 void Blocking::cut_depth(const Request& request) {
   std::int64_t limit = terms_.most_steps;
-  if (limit == 0) limit = shape_.rows <= few_rows ? long_block_steps : block_steps;
+  const std::int64_t strip_bytes = static_cast<std::int64_t>(request.device.l2_bytes) / 4;
+  if (limit == 0 && shape_.rows > few_rows) limit = block_steps;
+  if (limit == 0 && shape_.rows <= tile_rows) limit = long_block_steps;
+  // A second row of tiles reads the panel again, so it must still be in L2.
+  if (limit == 0)
+    limit = std::clamp(strip_bytes / kernels_->panel_step_bytes, block_steps, long_block_steps);
   if (shape_.steps() > 0) {
     segment_pieces_ = ceil_div(shape_.segment_steps, limit);
     segment_groups_ =
@@ -59,7 +64,7 @@ void Blocking::cut_depth(const Request& request) {
   }
   const std::int64_t panel_bytes =
       std::max<std::int64_t>(1, most_steps()) * kernels_->panel_step_bytes;
-  const std::int64_t fitting = request.device.l2_bytes / 4 / panel_bytes;
+  const std::int64_t fitting = strip_bytes / panel_bytes;
   // A single row of tiles reads each panel once, so there is nothing to keep.
   strip_columns_ = shape_.rows <= tile_rows
                        ? shape_.columns
@@ -71,8 +76,7 @@ void Blocking::cut_result(const Request& request) {
   const std::int64_t row_bytes = std::max(cache_line, most_steps() * left_step_bytes);
   const std::int64_t most_rows = terms_.most_rows > 0 ? terms_.most_rows : l2_bytes / 2 / row_bytes;
   const std::int64_t units = terms_.row_period / terms_.row_unit;
-  // Part of a panel is no task of its own, since its tiles would be narrow.
-  const std::int64_t panels = std::max<std::int64_t>(1, shape_.columns / kernels_->panel_columns);
+  const std::int64_t panels = ceil_div(shape_.columns, kernels_->panel_columns);
   const std::int64_t others = std::max<std::int64_t>(1, shape_.batches * sum_parts_ * periods());
   const std::int64_t fewest_row_blocks =
       ceil_div(units, std::max<std::int64_t>(1, most_rows / terms_.row_unit));
@@ -111,10 +115,11 @@ double Blocking::cycles_with(std::int64_t row_blocks, std::int64_t column_blocks
     return task_cycles + rows * columns / kernels_->lanes +
            steps * (products + rows * terms_.row_cycles + columns * terms_.column_cycles);
   };
-  const double average =
-      cycles_of(static_cast<double>(terms_.row_period) / row_blocks,
-                static_cast<double>(round_up(shape_.columns, kernels_->lanes)) / column_blocks);
-  const double largest = cycles_of(rows_in(row_blocks), columns_in(column_blocks));
+  const std::int64_t columns = round_up(shape_.columns, kernels_->lanes);
+  const double average = cycles_of(static_cast<double>(terms_.row_period) / row_blocks,
+                                   static_cast<double>(columns) / column_blocks);
+  const double largest =
+      cycles_of(rows_in(row_blocks), std::min(columns_in(column_blocks), columns));
   const std::int64_t tasks = shape_.batches * sum_parts_ * periods() * row_blocks * column_blocks;
   if (threads_ == 1) return tasks * average;
   return (ceil_div(tasks, threads_) - 1) * average + (1 + raggedness) * largest;

@@ -67,9 +67,9 @@ struct DepthBlock {
 struct TaskExtent {
   std::int64_t batch = 0;
   std::int64_t part = 0;  ///< Of the sum, if it is split.
-  Range rows;
-  Range columns;
-  Range depth_blocks;
+  Range rows = {};
+  Range columns = {};
+  Range depth_blocks = {};
 };
 
 class Blocking {

@@ -26,7 +26,8 @@ class Contraction {
         blocking_(parts.shape, terms(), kernels_, request),
         epilogue_(parts.problem, parts.result_axes, instruction_set_of(request.device),
                   kernels_.sums_integers),
-        outgrows_caches_(parts.problem[Role::result].bytes() > request.device.l3_bytes / 2) {
+        outgrows_caches_(parts.problem[Role::result].bytes() > request.device.l3_bytes / 2),
+        most_upcoming_(static_cast<std::int64_t>(request.device.l2_bytes) / 4) {
     left_->reserve(blocking_, scratch_);
     right_->reserve(blocking_, scratch_);
     epilogue_at_ = scratch_.reserve_floats(epilogue_.scratch_floats(blocking_.most_columns()));
@@ -194,19 +195,23 @@ class Contraction {
   }
 
   /// What will be read after a strip: the one at this column or, after the task's last, the next
-  /// depth block.
+  /// depth block. After the last of those, this thread most likely has the columns that follow.
   std::span<const std::byte> upcoming(const RightBlock& right, const DepthBlock& block,
                                       std::int64_t column, std::int64_t columns) const {
     if (right.end == nullptr) {
       return column >= columns ? right.next_rows : std::span<const std::byte>();
     }
     const std::int64_t block_bytes = block.size() * right.step;
-    const bool goes_deeper = column >= columns && block.index + 1 < blocking_.depth_blocks();
-    const std::byte* const next =
-        goes_deeper ? panel_at(right, 0) + block_bytes : panel_at(right, column);
+    const std::byte* next = panel_at(right, column);
+    if (column >= columns) {
+      next = block.index + 1 < blocking_.depth_blocks()
+                 ? panel_at(right, 0) + block_bytes
+                 : panel_at(right, round_up(columns, kernels_.panel_columns)) -
+                       block.first_step * right.step;
+    }
     const std::int64_t panels =
         right.stride == block_bytes ? strip_columns_ / kernels_.panel_columns : 1;
-    const std::int64_t bytes = std::min(panels * block_bytes, right.end - next);
+    const std::int64_t bytes = std::min({panels * block_bytes, right.end - next, most_upcoming_});
     if (bytes <= 0) return {};
     return {next, static_cast<std::size_t>(bytes)};
   }
@@ -236,6 +241,7 @@ class Contraction {
   Blocking blocking_;
   ProductEpilogue epilogue_;
   bool outgrows_caches_;
+  std::int64_t most_upcoming_;  // More would be evicted before it is read.
   /// The whole right factor stays in L2 from task to task, so the left is what to fetch ahead.
   bool right_stays_ = false;
   Scratch scratch_;

@@ -30,7 +30,7 @@ class LeftFactor : public Factor {
  public:
   /// A task asks for its depth blocks in order.
   virtual Rows rows(const Task& task, const DepthBlock& block) const = 0;
-  /// If the rows are read where they lie, one after the other: as many, from a little further on.
+  /// What is read soon after these rows, if that is one piece of memory.
   virtual std::span<const std::byte> upcoming(const Task& /*task*/, const Rows& /*rows*/) const {
     return {};
   }

@@ -24,7 +24,7 @@ class CorrectionTable {
   Corrections at(const std::byte* packed, std::int64_t batch, std::int64_t column) const;
 
  private:
-  const TileKernels& kernels_;
+  TileKernels kernels_;
   std::int64_t batches_;
   std::int64_t vectors_;  // In a batch.
   std::int64_t steps_;

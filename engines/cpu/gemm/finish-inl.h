@@ -38,10 +38,11 @@ class RowWalk {
   std::int64_t pitch_;
 };
 
-/// Applies the epilogue to the tile at this row and column of `result`, and stores it.
+/// Applies the epilogue to the tile at this row and column of `result`, and stores it. The
+/// last vector of each row goes through `last`.
 template <int Height, int Width, class Access>
 HWY_INLINE void finish_tile(Vector (&values)[Height][Width], const TileEpilogue& epilogue,
-                            std::int64_t row, std::int64_t column, Block result, Access access) {
+                            std::int64_t row, std::int64_t column, Block result, Access last) {
   for (int step = 0; step < epilogue.column_steps; ++step) {
     const float* const from = epilogue.column_values.row(step) + column;
     if ((epilogue.multiplying_steps >> step & 1) != 0) {
@@ -52,7 +53,9 @@ HWY_INLINE void finish_tile(Vector (&values)[Height][Width], const TileEpilogue&
   }
   if (const ConstBlock residual = epilogue.residual; residual.data) {
     RowWalk<const float> from(residual, row, column);
-    KEIRIN_FOR_TILE (r, v) values[r][v] += access.load(from.at(r, v));
+    KEIRIN_FOR_TILE (r, v) {
+      values[r][v] += v + 1 < Width ? Whole{}.load(from.at(r, v)) : last.load(from.at(r, v));
+    }
   }
   if (epilogue.clamps) {
     const Vector low = splat(epilogue.low);
@@ -64,8 +67,15 @@ HWY_INLINE void finish_tile(Vector (&values)[Height][Width], const TileEpilogue&
     KEIRIN_FOR_TILE (r, v) hn::Stream(values[r][v], floats, to.at(r, v));
     return;
   }
-  KEIRIN_FOR_TILE (r, v) access.store(values[r][v], to.at(r, v));
+  KEIRIN_FOR_TILE (r, v) {
+    v + 1 < Width ? Whole{}.store(values[r][v], to.at(r, v))
+                  : last.store(values[r][v], to.at(r, v));
+  }
 }
+
+/// `TileKernels::finish`.
+void finish_block(ConstBlock sums, std::int64_t rows, std::int64_t columns,
+                  const TileEpilogue& epilogue, Block result);
 
 }  // namespace keirin::engines::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -76,8 +76,11 @@ class MatrixRows : public LeftFactor {
     }
     auto* const offsets = task.at<std::int64_t>(scratch_at_);
     if (block.index == task.depth_blocks.begin) {
-      for (std::int64_t row = 0; row < task.rows.size(); ++row) {
-        offsets[row] = walk.offset(first_row + row) * element_bytes;
+      for (std::int64_t row = 0; row < task.rows.size();) {
+        const std::int64_t end = std::min(task.rows.size(), row + walk.run(first_row + row));
+        for (std::int64_t at = walk.offset(first_row + row); row < end; at += walk.stride()) {
+          offsets[row++] = at * element_bytes;
+        }
       }
     }
     return {.data = data, .offsets = offsets};
@@ -137,10 +140,11 @@ LeftSource::LeftSource(const Problem& problem, Role role, const GridAxes& axes, 
       kernels_(&tile_kernels(set, arithmetic)),
       quads_(multiplies_bytes(arithmetic)),
       ready_(is_left_type(problem[role].type, arithmetic) && (quads_ || !source_.quantized())),
-      has_byte_rows_(kernels_->sums_integers && bits_of(problem[role].type) == 8 &&
-                     grid().columns().linear() &&
-                     (is_adjacent(grid().columns()) ||
-                      extent_of(problem[role].dims, axes.columns) <= few_columns)) {
+      has_byte_rows_(kernels_->sums_integers
+                         ? bits_of(problem[role].type) == 8 && grid().columns().linear() &&
+                               (is_adjacent(grid().columns()) ||
+                                extent_of(problem[role].dims, axes.columns) <= few_columns)
+                         : ready_ && is_adjacent(grid().columns())) {
   if (!problem.has(Role::x_zero_point)) return;
   zero_point_type_ = problem[Role::x_zero_point].type;
   if (problem[Role::x_zero_point].elements() != 1) has_byte_rows_ = false;
@@ -169,7 +173,8 @@ void LeftSource::load(const Arguments& arguments, const Rect& rect, LeftBlock bl
     return source_.load(arguments, rect,
                         {reinterpret_cast<float*>(block.data), block.pitch / left_step_bytes});
   }
-  if (rect.columns % step_depth() != 0) {
+  if (rect.columns % step_depth() != 0 &&
+      block.pitch >= steps_for(rect.columns) * left_step_bytes) {
     const std::int64_t last_step = rect.columns / step_depth() * left_step_bytes;
     for (std::int64_t row = 0; row < rect.rows; ++row) {
       std::memset(block.row(row) + last_step, 0, left_step_bytes);
@@ -181,12 +186,13 @@ void LeftSource::load(const Arguments& arguments, const Rect& rect, LeftBlock bl
 
 void LeftSource::load_bytes(const Arguments& arguments, const Rect& rect, LeftBlock block) const {
   const ByteShift shift = byte_shift(arguments);
+  const std::int64_t size = bits_of(grid().type()) / 8;
   for (std::int64_t row = 0; row < rect.rows;) {
     const std::int64_t rows = std::min(rect.rows - row, grid().rows().run(rect.row + row));
     const auto* bytes =
-        arguments.get<std::uint8_t>(Role::x) + grid().offset(rect.row + row, rect.column);
-    kernels_->shift_bytes({bytes, grid().rows().stride()}, grid().columns().stride(), rows,
-                          rect.columns, shift, {block.row(row), block.pitch});
+        arguments.get<std::uint8_t>(Role::x) + grid().offset(rect.row + row, rect.column) * size;
+    kernels_->shift_bytes({bytes, grid().rows().stride() * size}, grid().columns().stride(), rows,
+                          rect.columns * size, shift, {block.row(row), block.pitch});
     row += rows;
   }
 }

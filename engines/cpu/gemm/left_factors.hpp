@@ -6,13 +6,13 @@
 
 namespace keirin::engines {
 
-/// A Source that loads in the left factor's type. Only x is ever loaded as integers.
+/// A Source that loads in the left factor's type. Only x is ever loaded as anything but floats.
 class LeftSource {
  public:
   LeftSource(const Problem& problem, Role role, const GridAxes& axes, InstructionSet set,
              Arithmetic arithmetic);
 
-  /// Fills the last step of each row with zeros.
+  /// Fills the last step of each row with zeros, if the pitch leaves room for it.
   void load(const Arguments& arguments, const Rect& rect, LeftBlock block) const;
   /// The byte that a real zero is made of, once loaded.
   std::uint8_t zero_byte(const Arguments& arguments) const;
@@ -35,7 +35,7 @@ class LeftSource {
   bool quads_;
   std::optional<Type> zero_point_type_;
   bool ready_;
-  bool has_byte_rows_;
+  bool has_byte_rows_;  // Whether `shift_bytes` can load them, with no floats between.
 };
 
 /// The rows of a matrix, where they lie if the tile can read them there, and otherwise copied to

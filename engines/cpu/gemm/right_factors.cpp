@@ -20,7 +20,8 @@ class PackedWeights : public RightFactor {
   PackedWeights(const Problem& problem, const BatchAxes& axes, std::int64_t part_depth,
                 InstructionSet set, Arithmetic arithmetic)
       : source_(problem, Role::w, axes.stacked(), set),
-        kernels_(tile_kernels(set, arithmetic)),
+        kernels_(tile_kernels(set, arithmetic)
+                     .for_columns(extent_of(problem[Role::w].dims, axes.columns))),
         batches_(extent_of(problem[Role::w].dims, axes.batch)),
         parts_(part_depth == 0 ? 0 : extent_of(problem[Role::w].dims, axes.rows) / part_depth),
         part_depth_(part_depth),
@@ -83,9 +84,9 @@ class PackedWeights : public RightFactor {
                           std::min(side, columns_ - column)};
           source_.load(context.arguments, rect, {floats.data(), side});
           kernels_.pack({floats.data(), side}, rect.rows, rect.columns,
-                        panel_at(context, batch, column) + part * part_bytes_ +
-                            row / kernels_.step_depth * kernels_.panel_step_bytes,
-                        panel_bytes());
+                        {panel_at(context, batch, column) + part * part_bytes_ +
+                             row / kernels_.step_depth * kernels_.panel_step_bytes,
+                         kernels_.panel_step_bytes, panel_bytes()});
           for (std::int64_t at = 0; sums_columns_ && at < rect.rows * side; ++at) {
             if (at % side < rect.columns) sums[at % side] += static_cast<std::int32_t>(floats[at]);
           }
@@ -111,7 +112,7 @@ class PackedWeights : public RightFactor {
   }
 
   Source source_;
-  const TileKernels& kernels_;
+  TileKernels kernels_;
   std::int64_t batches_;
   std::int64_t parts_;
   std::int64_t part_depth_;
@@ -248,9 +249,9 @@ RightBlock StreamedFactor::panels(const Task& task, const DepthBlock& block) con
                        std::min(piece_columns_, task.columns.size() - column)};
       kernels_.pack(floats(task, piece, {task.at<float>(room_at_), piece_columns_}), piece.rows,
                     piece.columns,
-                    task.at(panels_at_) + column / kernels_.panel_columns * stride +
-                        row / kernels_.step_depth * step,
-                    stride);
+                    {task.at(panels_at_) + column / kernels_.panel_columns * stride +
+                         row / kernels_.step_depth * step,
+                     step, stride});
     }
   }
   return {{task.at(panels_at_), step, stride}};

@@ -27,7 +27,7 @@ constexpr bool multiplies_bytes(Arithmetic arithmetic) {
 }
 
 /// A tile is this many rows by one panel. With two vectors a panel, that takes 12 of 16 registers
-/// for sums; with four, 24 of 32.
+/// for sums; with four, 24 of 32. Narrower tiles are taller: see microkernel-inl.h.
 inline constexpr int tile_rows = 6;
 inline constexpr int left_step_bytes = 4;
 
@@ -43,11 +43,15 @@ struct Rows {
 };
 
 /// The right factor: columns in panels, readable to the end of the last vector.
-struct Panels {
-  const void* data = nullptr;
+template <class Void>
+struct PanelsOf {
+  Void* data = nullptr;
   std::int64_t step = 0;    ///< Bytes from one step of a panel to the next.
   std::int64_t stride = 0;  ///< Bytes from one panel to the next.
+
+  operator PanelsOf<const Void>() const { return {data, step, stride}; }
 };
+using Panels = PanelsOf<const void>;
 
 /// Further steps of the right factor, each for one vector of columns.
 struct Corrections {
@@ -119,19 +123,23 @@ struct TileKernels {
 
   /// Goes along each row of tiles in turn, so the caller keeps `right` small enough to stay near.
   void (*multiply)(const Product& product);
-  /// Packs `depth` rows of floats into panels that are `stride` bytes apart, filling the last step
-  /// and the last vector with zeros. The values must be exact in the right factor's type.
-  void (*pack)(ConstBlock values, std::int64_t depth, std::int64_t columns, void* panels,
-               std::int64_t stride);
+  /// Packs `depth` rows of floats, filling the last step and the last vector with zeros. The values
+  /// must be exact in the right factor's type.
+  void (*pack)(ConstBlock values, std::int64_t depth, std::int64_t columns, PanelsOf<void> panels);
   /// Converts floats, plus an offset, to the left factor's type.
   void (*narrow)(ConstBlock values, std::int64_t rows, std::int64_t columns, float offset,
                  LeftBlock to);
-  /// For integer arithmetics, the same from bytes whose columns are `step` apart.
+  /// For integer arithmetics, the same from bytes whose columns are `step` apart. For pairs of
+  /// bf16, a copy of their bytes.
   void (*shift_bytes)(BlockOf<const std::uint8_t> bytes, std::int64_t step, std::int64_t rows,
                       std::int64_t columns, ByteShift shift, LeftBlock to);
   /// Applies the epilogue to sums of floats that are already in memory.
   void (*finish)(ConstBlock sums, std::int64_t rows, std::int64_t columns,
                  const TileEpilogue& epilogue, Block result);
+
+  /// The same kernels for a right factor of so many columns. If they do not fill a panel, it is
+  /// packed no wider than they are: gaps would leave part of every cache's sets unused.
+  TileKernels for_columns(std::int64_t columns) const;
 };
 
 const TileKernels& tile_kernels(InstructionSet set, Arithmetic arithmetic = Arithmetic::floats);

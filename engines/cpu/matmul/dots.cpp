@@ -1,6 +1,8 @@
 // Matmul as dot products, for a large factor that runs along the depth in memory and meets only a
 // few lines of the other: the tile would have to transpose it, or would leave most lanes idle.
 // Few columns are computed as the few rows of the transposed product.
+#include "engines/cpu/matmul/dots.hpp"
+
 #include <keirin/needs.hpp>
 
 #include "engines/cpu/gemm/quantization.hpp"
@@ -14,8 +16,6 @@ namespace {
 
 /// Beyond this many rows, transposing the other factor for the tile costs little.
 constexpr std::int64_t most_rows = 32;
-/// With more columns than this, the tile fills its lanes well enough.
-constexpr std::int64_t few_columns = 6;
 /// Shorter sums do not repay adding up the lanes of a vector.
 constexpr std::int64_t least_depth_for_each_row = 4;
 /// Lines are cut to this length, at which those of a tile stay in L2 while the rows go by.
@@ -90,7 +90,9 @@ std::int64_t shorter_side(const Problem& matmul) { return Oriented(matmul).matri
 
 bool has_few_columns(const Request& request) {
   const Oriented product(request.problem);
-  return request.problem[Role::result].dims.back() <= few_columns && product.suits_dots();
+  return product.suits_dots() &&
+         dots_beat_the_tile(product.matrices.depth, request.problem[Role::result].dims.back(),
+                            request.device);
 }
 
 bool has_changing_transposed_weights(const Request& request) {

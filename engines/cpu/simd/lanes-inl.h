@@ -25,6 +25,9 @@ using Vector = hn::Vec<decltype(floats)>;
 using IntVector = hn::Vec<decltype(ints)>;
 inline constexpr std::int64_t lanes = hn::MaxLanes(floats);
 
+/// Whether part of a vector is loaded and stored as fast as all of it.
+inline constexpr bool has_masks = HWY_TARGET <= HWY_AVX3;
+
 HWY_INLINE Vector splat(float value) { return hn::Set(floats, value); }
 
 // max(x, bound) and min(x, bound), which are NaN if x is.
@@ -48,10 +51,12 @@ HWY_INLINE IntVector nearest_in_range(Vector x) {
 // The maximum and the minimum, which are NaN if either argument is.
 template <class V>
 HWY_INLINE V maximum(V a, V b) {
+  if constexpr (has_masks) return hn::IfThenElse(hn::Eq(b, b), at_least(a, b), b);
   return hn::Or(at_least(a, b), hn::VecFromMask(hn::DFromV<V>(), hn::IsNaN(b)));
 }
 template <class V>
 HWY_INLINE V minimum(V a, V b) {
+  if constexpr (has_masks) return hn::IfThenElse(hn::Eq(b, b), at_most(a, b), b);
   return hn::Or(at_most(a, b), hn::VecFromMask(hn::DFromV<V>(), hn::IsNaN(b)));
 }
 
@@ -65,7 +70,7 @@ HWY_INLINE Vector saturated(Vector x, Vector lowest, Vector highest) {
 /// Stores fewer lanes than the vector has, in halves: AVX2's masked store is slow on AMD.
 template <class Tag>
 HWY_INLINE void store_first(hn::Vec<Tag> values, Tag tag, hn::TFromD<Tag>* to, std::int64_t count) {
-  if constexpr (HWY_TARGET <= HWY_AVX3) {
+  if constexpr (has_masks) {
     hn::StoreN(values, tag, to, count);
   } else if constexpr (constexpr std::int64_t middle = hn::MaxLanes(Tag()) / 2; middle > 0) {
     const hn::Half<Tag> half;
@@ -92,7 +97,7 @@ struct Part {
   std::int64_t count;
 
   HWY_INLINE Vector load(const float* from) const {
-    if (HWY_LIKELY(count >= lanes)) return hn::LoadU(floats, from);
+    if (!has_masks && HWY_LIKELY(count >= lanes)) return hn::LoadU(floats, from);
 #if HWY_TARGET == HWY_AVX2  // Its masked loads do not fault, but LoadN takes three branches.
     return hn::MaskedLoad(hn::FirstN(floats, count), floats, from);
 #else
@@ -100,7 +105,7 @@ struct Part {
 #endif
   }
   HWY_INLINE void store(Vector values, float* to) const {
-    if (HWY_LIKELY(count >= lanes)) return hn::StoreU(values, floats, to);
+    if (!has_masks && HWY_LIKELY(count >= lanes)) return hn::StoreU(values, floats, to);
     store_first(values, floats, to, count);
   }
   /// Replaces the rest.

@@ -1,0 +1,19 @@
+// How long the algorithms of convolution take, for choosing among them. An estimate is in cycles,
+// for one group on one core.
+//
+// The constants here and in the algorithms' own estimates are a least-squares fit to the times of
+// random layers, with AVX2 and with AVX-512 on Zen 5. Those for fetching weights are from Zen 3.
+#pragma once
+
+#include "engines/cpu/conv/convolution.hpp"
+
+namespace keirin::engines {
+
+/// A product by the weights of one of `groups`. It cannot run faster than they arrive, and with few
+/// rows that binds.
+double product_cycles(const Request& request, std::int64_t groups, double rows, double depth,
+                      std::int64_t columns);
+
+double direct_cycles(const Request& request, const ConvShape& shape);
+
+}  // namespace keirin::engines

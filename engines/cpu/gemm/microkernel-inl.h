@@ -1,0 +1,270 @@
+// The microkernel, and the loops that cover a Product with it.
+//
+// A tile of the result is a few rows by a few vectors of columns. Its sums stay in registers from
+// the first step to the end of the epilogue. A step loads one vector of the right factor for each
+// vector of the tile, and broadcasts four bytes of the left factor for each row, so a tile of 6 by
+// 4 does 24 multiply-adds for 10 loads. The sums are a fixed-size array, every loop over it is
+// unrolled, and its address is never taken.
+//
+// The shape follows the registers. Whole panels are covered by tiles of `tile_rows`, and the
+// columns that are left over by the tallest tile of their width:
+//
+//   vectors         1  2  3  4  5
+//   16 registers    8  6  4          A panel is 2 vectors.
+//   32 registers    8  8  8  6  5    A panel is 4.
+//
+// Each microkernel_*.cpp compiles this for a few arithmetics, so that they build in parallel.
+#if defined(KEIRIN_GEMM_MICROKERNEL_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KEIRIN_GEMM_MICROKERNEL_INL_H
+#undef KEIRIN_GEMM_MICROKERNEL_INL_H
+#else
+#define KEIRIN_GEMM_MICROKERNEL_INL_H
+#endif
+
+#include <hwy/cache_control.h>
+
+#include "engines/cpu/gemm/arithmetic-inl.h"
+#include "engines/cpu/gemm/finish-inl.h"
+#include "engines/cpu/simd/tasks.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace keirin::engines::HWY_NAMESPACE {
+
+/// Each row's address takes a general register, and x86 has no more to spare. Eight sums also cover
+/// the latency of two multipliers.
+inline constexpr int most_tile_rows = 8;
+
+/// Beside the sums, each vector of the right factor takes a register, and so does the broadcast.
+constexpr int tallest_rows(int vectors) {
+  return std::min(most_tile_rows, (HWY_REGISTERS - 1 - vectors) / vectors);
+}
+static_assert(tallest_rows(panel_vectors) == tile_rows);
+
+/// A tile of few rows spans several panels, to have enough independent sums for the multiplier's
+/// latency and enough streams of weights for the memory's.
+constexpr int widest_vectors(int rows) {
+  if (rows == 1) return 8;
+  return rows <= tile_rows / 2 ? 2 * panel_vectors : panel_vectors;
+}
+
+/// For the tiles that do most of the work. It takes a sixth off their instructions, which counts
+/// when another thread shares the core.
+inline constexpr int unrolled_steps = 4;
+
+/// How far fetching `Product::upcoming` has got.
+struct Lookahead {
+  const std::byte* next;
+  std::int64_t advance;  // Rounded down, so as not to pass the end.
+
+  /// Of one step of a panel of floats. Fetching that much once in `unrolled_steps` steps takes four
+  /// rows of tiles through a whole strip. On Zen 5, more at once only stalls.
+  static constexpr int lines =
+      static_cast<int>(ceil_div(panel_columns * sizeof(float), cache_line));
+
+  template <int Width>
+  HWY_INLINE void fetch() {
+    // Narrow tiles are short of loads, and leave every other line to the processor.
+    constexpr int stride = lines > 1 && 2 * Width <= panel_vectors ? 2 : 1;
+    KEIRIN_UNROLL
+    for (int line = 0; line < lines; line += stride) {
+      __builtin_prefetch(next, 0, 2);
+      next = opaque(next + stride * advance);
+    }
+  }
+};
+
+template <int Height, int Width>
+HWY_INLINE void correct(IntVector (&sums)[Height][Width], const Product& product,
+                        const std::byte* const (&left)[Height], std::int64_t column) {
+  using Policy = CorrectedQuads;
+  const Corrections all = product.corrections;
+  const std::span segments = product.left.segments;
+  const auto steps = static_cast<std::uint32_t>(product.steps);
+  KEIRIN_UNROLL
+  for (int v = 0; v < Width; ++v) {
+    const std::int64_t* const start = all.starts + column / lanes + v;
+    for (std::int64_t index = start[0], end = start[1]; index < end; ++index) {
+      std::uint32_t step = all.steps[index] - all.first_step;
+      std::uint32_t segment = 0;
+      if (step >= steps) {
+        segment = step / steps;
+        if (segment >= segments.size()) continue;
+        step %= steps;
+      }
+      const std::int64_t at = opaque(segments[segment] + std::int64_t{step} * left_step_bytes);
+      const IntVector factor = Policy::load(all.weights + index * Policy::vector_bytes);
+      KEIRIN_UNROLL
+      for (int r = 0; r < Height; ++r) {
+        sums[r][v] = Policy::multiply_add(Policy::broadcast(left[r] + at), factor, sums[r][v]);
+      }
+    }
+  }
+}
+
+template <class Policy, int Height, int Width>
+HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Height],
+                     std::int64_t row, std::int64_t column, Lookahead& lookahead) {
+  const typename Policy::Sums tag;
+  hn::Vec<decltype(tag)> sums[Height][Width];
+  if (const ConstBlock initial = product.initial; initial.data) {
+    RowWalk<const float> from(initial, row, column);
+    KEIRIN_FOR_TILE (r, v) sums[r][v] = hn::BitCast(tag, hn::LoadU(floats, from.at(r, v)));
+  } else {
+    KEIRIN_FOR_TILE (r, v) sums[r][v] = hn::Zero(tag);
+  }
+
+  const Panels panels = product.right;
+  const auto* right =
+      static_cast<const std::byte*>(panels.data) + column / panel_columns * panels.stride;
+  const auto step = [&](std::int64_t at) KEIRIN_VECTOR_LAMBDA {
+    decltype(Policy::load(right)) factors[Width];
+    KEIRIN_UNROLL
+    for (int v = 0; v < Width; ++v) {
+      factors[v] = Policy::load(right + v / panel_vectors * panels.stride +
+                                v % panel_vectors * Policy::vector_bytes);
+    }
+    KEIRIN_FOR_TILE (r, v) {
+      sums[r][v] = Policy::multiply_add(Policy::broadcast(left[r] + at), factors[v], sums[r][v]);
+    }
+    right = opaque(right + panels.step);
+  };
+  constexpr bool unrolls = HWY_TARGET != HWY_SSE2 && Height > tile_rows / 2 &&
+                           (Width >= panel_vectors || Height > tile_rows);
+  // The counters are opaque, or working out their final values would take as long as a short sum.
+  const std::int64_t left_step = product.left.step;
+  for (std::int64_t at : product.left.segments) {
+    std::int64_t steps = product.steps;
+    // A left step that is fixed goes into the addresses. Any other is added as it comes.
+    const auto unrolled_run = [&](std::int64_t fixed) KEIRIN_VECTOR_LAMBDA {
+      for (; steps >= unrolled_steps; steps = opaque(steps - unrolled_steps)) {
+        lookahead.fetch<Width>();
+        KEIRIN_UNROLL
+        for (int next = 0; next < unrolled_steps; ++next) {
+          step(at + next * fixed);
+          if (fixed == 0) at = opaque(at + left_step);
+        }
+        at = opaque(at + unrolled_steps * fixed);
+      }
+    };
+    if (unrolls && HWY_LIKELY(left_step == left_step_bytes)) {
+      unrolled_run(left_step_bytes);
+    } else if (unrolls && std::is_same_v<Policy, Widening<float>>) {
+      unrolled_run(0);
+    }
+    for (; steps > 0; steps = opaque(steps - 1), at = opaque(at + left_step)) {
+      if (!unrolls && steps % unrolled_steps == 0) lookahead.fetch<Width>();
+      step(at);
+    }
+  }
+
+  if constexpr (std::is_same_v<Policy, CorrectedQuads>) correct(sums, product, left, column);
+
+  Vector values[Height][Width];
+  KEIRIN_FOR_TILE (r, v) values[r][v] = hn::BitCast(floats, sums[r][v]);
+  if (std::is_same_v<typename Policy::Sums, Ints> && !product.epilogue.keeps_integers) {
+    KEIRIN_FOR_TILE (r, v) values[r][v] = hn::ConvertTo(floats, hn::BitCast(ints, values[r][v]));
+  }
+  if constexpr (has_masks) {
+    const Part last{product.columns - column - (Width - 1) * lanes};
+    return finish_tile(values, product.epilogue, row, column, product.result, last);
+  }
+  if (HWY_LIKELY(column + Width * lanes <= product.columns)) {
+    return finish_tile(values, product.epilogue, row, column, product.result, Whole{});
+  }
+  HWY_ALIGN float ragged[Height][Width * lanes];
+  KEIRIN_FOR_TILE (r, v) hn::Store(values[r][v], floats, ragged[r] + v * lanes);
+  finish_block({ragged[0], Width * lanes}, Height, product.columns - column,
+               product.epilogue.at(row, column),
+               {product.result.row(row) + column, product.result.pitch});
+}
+
+template <class Policy, int Height, int Width>
+HWY_NOINLINE void tiles(const Product& product, Range rows, Range columns, Lookahead& shared) {
+  Lookahead lookahead = shared;
+  for (std::int64_t row = rows.begin; row < rows.end; row += Height) {
+    const Rows& all = product.left;
+    const std::byte* left[Height];
+    KEIRIN_UNROLL
+    for (int r = 0; r < Height; ++r) {
+      left[r] = static_cast<const std::byte*>(all.data) +
+                (all.offsets ? all.offsets[row + r] : (row + r) * all.pitch);
+    }
+    for (std::int64_t column = columns.begin; column < columns.end; column += Width * lanes) {
+      tile<Policy, Height, Width>(product, left, row, column, lookahead);
+    }
+  }
+  shared = lookahead;
+}
+
+/// Covers rows by vectors of columns with tiles of one height: the widest first, and what is left
+/// of a panel last.
+template <class Policy, int Height>
+void band(const Product& product, Range rows, Range vectors, Lookahead& lookahead) {
+  const auto cover = [&](auto width) HWY_ATTR {
+    if constexpr (Height <= tile_rows / 2 || Height <= tallest_rows(decltype(width)::value)) {
+      const std::int64_t end = vectors.end - vectors.size() % width;
+      if (end == vectors.begin) return;
+      tiles<Policy, Height, decltype(width)::value>(
+          product, rows, {vectors.begin * lanes, end * lanes}, lookahead);
+      vectors.begin = end;
+    }
+  };
+  if constexpr (Height > tile_rows / 2) {
+    if (vectors.size() == panel_vectors + 1) cover(Index<panel_vectors + 1>());
+  }
+  cover(Index<widest_vectors(Height)>());
+  unrolled<panel_vectors>([&](auto fewer)
+                              HWY_ATTR { cover(Index<panel_vectors - decltype(fewer)::value>()); });
+}
+
+/// Tiles differ in height by one at most: a last tile of one or two rows would take nearly as long
+/// as a whole one.
+template <class Policy>
+void bands(const Product& product, std::int64_t tallest, Range vectors, Lookahead& lookahead) {
+  static constexpr std::array of_height = {band<Policy, 1>, band<Policy, 2>, band<Policy, 3>,
+                                           band<Policy, 4>, band<Policy, 5>, band<Policy, 6>,
+                                           band<Policy, 7>, band<Policy, 8>};
+  static_assert(of_height.size() == most_tile_rows);
+  const std::int64_t count = ceil_div(product.rows, tallest);
+  const std::int64_t height = ceil_div(product.rows, count);
+  const std::int64_t tall_rows = (product.rows - count * (height - 1)) * height;
+  of_height[height - 1](product, {0, tall_rows}, vectors, lookahead);
+  if (tall_rows == product.rows) return;
+  of_height[height - 2](product, {tall_rows, product.rows}, vectors, lookahead);
+}
+
+/// The last vectors, which get tiles of their own shape. A single one would take a load for each
+/// multiply-add, so it joins the panel before it.
+HWY_INLINE int leftover_vectors(std::int64_t rows, std::int64_t vectors) {
+  const int beyond = rows > tile_rows ? static_cast<int>(vectors % panel_vectors) : 0;
+  return beyond == 1 && vectors > 1 ? panel_vectors + 1 : beyond;
+}
+
+template <class Policy>
+void multiply(const Product& product) {
+  if (product.rows == 0) return;
+  const std::int64_t vectors = ceil_div(product.columns, lanes);
+  const int leftover = leftover_vectors(product.rows, vectors);
+  const std::int64_t whole = vectors - leftover;
+  const int leftover_rows = tallest_rows(std::max(leftover, 1));
+
+  const std::int64_t tile_count =
+      ceil_div(product.rows, tile_rows) * ceil_div(whole, panel_vectors) +
+      (leftover > 0 ? ceil_div(product.rows, leftover_rows) : 0);
+  const std::int64_t fetches = tile_count * std::ssize(product.left.segments) *
+                               (product.steps / unrolled_steps) * Lookahead::lines;
+  Lookahead lookahead{static_cast<const std::byte*>(product.right.data), 0};
+  if (!product.upcoming.empty() && fetches > 0) {
+    lookahead = {product.upcoming.data(),
+                 std::min(cache_line, std::ssize(product.upcoming) / fetches)};
+  }
+
+  if (whole > 0) bands<Policy>(product, tile_rows, {0, whole}, lookahead);
+  if (leftover > 0) bands<Policy>(product, leftover_rows, {whole, vectors}, lookahead);
+  if (product.epilogue.streams) hwy::FlushStream();
+}
+
+}  // namespace keirin::engines::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

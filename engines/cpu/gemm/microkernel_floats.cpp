@@ -1,0 +1,14 @@
+// The microkernel for floats.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engines/cpu/gemm/microkernel_floats.cpp"
+#include <hwy/foreach_target.h>
+
+#include "engines/cpu/gemm/microkernel-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace keirin::engines::HWY_NAMESPACE {
+
+template void multiply<Widening<float>>(const Product&);
+
+}  // namespace keirin::engines::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,17 @@
+// The microkernel for pairs of 16-bit values.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engines/cpu/gemm/microkernel_pairs.cpp"
+#include <hwy/foreach_target.h>
+
+#include "engines/cpu/gemm/microkernel-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace keirin::engines::HWY_NAMESPACE {
+
+template void multiply<S16Pairs>(const Product&);
+#if HWY_TARGET != HWY_AVX2
+template void multiply<Bf16Pairs>(const Product&);
+#endif
+
+}  // namespace keirin::engines::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

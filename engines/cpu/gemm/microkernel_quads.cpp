@@ -1,0 +1,15 @@
+// The microkernel for quads of bytes.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engines/cpu/gemm/microkernel_quads.cpp"
+#include <hwy/foreach_target.h>
+
+#include "engines/cpu/gemm/microkernel-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace keirin::engines::HWY_NAMESPACE {
+
+template void multiply<ByteQuads>(const Product&);
+template void multiply<CorrectedQuads>(const Product&);
+
+}  // namespace keirin::engines::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,16 @@
+// The microkernel for floats by narrower weights.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engines/cpu/gemm/microkernel_weights.cpp"
+#include <hwy/foreach_target.h>
+
+#include "engines/cpu/gemm/microkernel-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace keirin::engines::HWY_NAMESPACE {
+
+template void multiply<Widening<hwy::bfloat16_t>>(const Product&);
+template void multiply<Widening<hwy::float16_t>>(const Product&);
+template void multiply<Widening<std::int8_t>>(const Product&);
+
+}  // namespace keirin::engines::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
