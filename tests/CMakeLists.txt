@@ -26,6 +26,8 @@ keirin_add_tests(cpu)
 target_sources(cpu_tests PRIVATE "${PROJECT_SOURCE_DIR}/engines/cpu/gemm/blocking.cpp"
                                  "${PROJECT_SOURCE_DIR}/engines/cpu/model_name.cpp")
 
+keirin_add_tests(rewrite)
+keirin_add_tests(lower)
 keirin_add_tests(plan)
 keirin_add_tests(select)
 foreach(plugin keirin_test_current keirin_test_future)

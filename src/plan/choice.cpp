@@ -139,7 +139,7 @@ bool Chooser::build(const Offer& offer, int threads) {
   }
   const auto before = std::ssize(built_);
   for (const Step& step : offer.alternative->steps) {
-    if (&step == &offer.alternative->steps[offer.alternative->anchor]) {
+    if (&step == &offer.alternative->anchor_step()) {
       built_.push_back({offer, std::move(*kernel), threads});
     } else if (choose(step)) {
       built_.back().threads = threads;

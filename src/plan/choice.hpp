@@ -15,7 +15,7 @@ struct BuiltStep {
   Kernel kernel;
   int threads = max_threads;  ///< The most that it runs on.
 
-  const Step& step() const { return offer.alternative->steps[offer.alternative->anchor]; }
+  const Step& step() const { return offer.alternative->anchor_step(); }
 };
 
 /// What goes before the order of the offers, strongest first.

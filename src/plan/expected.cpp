@@ -2,9 +2,9 @@
 
 #include "src/core/fail.hpp"
 #include "src/graph/queries.hpp"
-#include "src/plan/lower.hpp"
-#include "src/plan/rewrite.hpp"
-#include "src/plan/strides.hpp"
+#include "src/graph/strides.hpp"
+#include "src/lower/lower.hpp"
+#include "src/rewrite/rewrite.hpp"
 
 namespace keirin::detail {
 namespace {

@@ -1,7 +1,20 @@
 // The candidates for a step, over all of its alternatives.
+//
+// Each alternative is put to the engines, and each engine that accepts one makes an entry in a
+// list. The list is sorted once, and an engine is asked for its configs when its entry comes up.
+// Say that engine A takes a convolution in any layout at priority 50, engine B only channels-last
+// at 60, and engine C only without an epilogue at 70. For a channels-first layer with a bias:
+//
+//   B with copies        Among the ways to keep the step fused, the priority decides.
+//   A as it is
+//   A with copies        A second way for one engine counts only if it has other candidates.
+//   C split              Splitting the step comes after all that keeps it whole.
+//
+// Nearly every plan takes the first entry, so the alternatives that split are made only once the
+// preferred fused entries are used up.
 #pragma once
 
-#include "src/plan/alternatives.hpp"
+#include "src/lower/alternatives.hpp"
 #include "src/select/ranking.hpp"
 
 namespace keirin::detail {
@@ -12,9 +25,7 @@ struct Offer {
   std::shared_ptr<const Alternative> alternative;
 };
 
-/// Tier by tier, each tag once. Within a tier the fused alternatives come first, merged by
-/// priority, and then the split ones in turn. An alternative is made only when it might have the
-/// next offer.
+/// Gives each tag once.
 class Offers {
  public:
   Offers(const Selection& selection, Program& program, const Step& step, int piece,
@@ -23,36 +34,33 @@ class Offers {
   std::optional<Offer> next();
 
  private:
-  /// An alternative that has been made, with the engines that accept it.
-  struct Opened {
+  struct Entry {
     std::shared_ptr<const Alternative> alternative;
-    Ranking ranking;
-    Tier earliest;  ///< No offer of it comes in an earlier tier.
+    RankedEngine ranked;
+    Tier tier;
+    /// 0 for an engine's cheapest fused alternative, and otherwise the alternative's changes.
+    Changes detour;
   };
 
-  Opened* best_opened();
-  /// With changes below `end`.
-  bool open_another(Changes end);
-  bool copies_could_beat(int priority);
-  bool is_needless(const Opened& opened) const;
-  bool has_engines_for_other_steps(const Alternative& alternative) const;
-  bool is_wanted(const Offer& offer);
+  /// Lists the alternatives from `first` to `last`, and sorts the entries that are still to come.
+  void list(Changes first, Changes last);
+  void add_entries(const std::shared_ptr<const Alternative>& alternative);
+  /// Appends the next entry's offers to `offers_`, or returns false if there is no entry left.
+  bool ask_next_engine();
+  bool widens_needlessly(const Entry& entry) const;
 
   Selection selection_;
   Program& program_;
   const Step& step_;
   int piece_;
   Reasons* reasons_;
-  int left_to_skip_;
+  std::size_t skipped_;  ///< How many offers the filter passes over.
 
-  Changes next_changes_ = 0;
-  std::vector<Opened> opened_;
-  std::optional<int> priority_with_copies_;  ///< The highest, once it has been wanted.
-  Tier tier_ = Tier::preferred;
-  std::vector<Offer> seen_;
+  std::vector<Entry> entries_;
+  std::size_t next_entry_ = 0;
+  bool has_listed_splits_ = false;
+  std::vector<Offer> offers_;
+  std::size_t next_offer_ = 0;
 };
-
-/// For steps that must be done whatever the caller's filter says.
-const Filter& no_filter();
 
 }  // namespace keirin::detail

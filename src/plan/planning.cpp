@@ -2,10 +2,10 @@
 
 #include "src/core/fail.hpp"
 #include "src/core/threads.hpp"
-#include "src/plan/concats.hpp"
-#include "src/plan/lower.hpp"
-#include "src/plan/rewrite.hpp"
-#include "src/plan/strides.hpp"
+#include "src/graph/strides.hpp"
+#include "src/lower/concats.hpp"
+#include "src/lower/lower.hpp"
+#include "src/rewrite/rewrite.hpp"
 
 namespace keirin::detail {
 namespace {
@@ -39,7 +39,10 @@ GraphData with_layouts_of(const PlanData& hint, GraphData graph) {
 Program program_of(const GraphData& rewritten, const Numerics& numerics,
                    const RuntimeData& runtime) {
   Program program = lower(rewritten, numerics, runtime.facts());
-  write_concats_in_place(program, {*runtime.registry.list(), runtime.facts(), 1, no_filter()});
+  const std::shared_ptr<const EngineList> engines = runtime.registry.list();
+  const Selection selection{*engines, runtime.facts(), 1, no_filter()};
+  write_concats_in_place(
+      program, [&](Problem problem) { return first_engine_for(selection, std::move(problem)); });
   return program;
 }
 

@@ -33,7 +33,114 @@ const char* objection_to(Note note, const Filter& filter, const Numerics& numeri
                                                            : nullptr;
 }
 
+/// The tests that an engine and its candidates must pass, for one problem.
+class Screening {
+ public:
+  Screening(const Selection& selection, const Problem& problem, Reasons* reasons)
+      : selection_(selection), problem_(problem), reasons_(reasons) {}
+
+  bool accepts(const Engine& engine, const Request& request) const {
+    if (engine.device != request.device.kind) {
+      return refuse(engine.name, Stage::device, [&] {
+        return fmt::format("needs a {} device, got {}", engine.device, request.device.kind);
+      });
+    }
+    for (const Operand& operand : request.problem.operands) {
+      if (operand.access != Access::overwritten || contains(engine.in_place, operand.role))
+        continue;
+      return refuse(engine.name, Stage::aliasing, [&] {
+        return fmt::format("cannot work in place on {}", name_of(operand.role));
+      });
+    }
+    for (const EpilogueStep& step : request.problem.epilogue) {
+      if (engine.typed_steps || !step.is_typed()) continue;
+      return refuse(engine.name, Stage::needs, [&] {
+        return fmt::format("needs arithmetic in f32 in the epilogue, got {} in {}",
+                           name_of(step.formula.function), name_of(step.type));
+      });
+    }
+    for (const Need& need : engine.needs) {
+      if (need.holds(request)) continue;
+      const auto reason = [&] {
+        return "needs " + need.name + (need.found ? ", got " + need.found(request) : "");
+      };
+      return refuse(engine.name, Stage::needs, reason,
+                    static_cast<int>(&need - engine.needs.data()));
+    }
+    return true;
+  }
+
+  std::vector<Config> configs_of(const Engine& engine) const {
+    // A vendor's configs are slow to list, so what the filter can tell without them comes first.
+    if (!passes(engine.name, engine.notes)) return {};
+    if (!engine.configs) return std::vector<Config>(1);
+    const auto none = [&](const char* reason) {
+      refuse(engine.name, Stage::configs, [&] { return reason; });
+      return std::vector<Config>{};
+    };
+    try {
+      auto configs = engine.configs({problem_, selection_.device, selection_.threads});
+      if (!configs) return none(configs.error().what());
+      return configs->empty() ? none("has no config for this problem") : std::move(*configs);
+    } catch (...) {
+      return none(caught_refusal().what());
+    }
+  }
+
+  bool passes(const Candidate& candidate) const {
+    const Filter& filter = selection_.filter;
+    const std::string& tag = candidate.tag();
+    const auto filtered = [&](const char* reason) {
+      return refuse(tag, Stage::filter, [&] { return reason; });
+    };
+    if (!passes(tag, candidate.notes())) return false;
+    if (!filter.keep.empty() && !mentions_any(tag, filter.keep)) {
+      return filtered("not among those that the filter keeps");
+    }
+    if (contains(filter.deny, tag)) return filtered("denied by the filter");
+    if (candidate.workspace_bytes() > filter.workspace_limit) {
+      return refuse(tag, Stage::filter, [&] {
+        return fmt::format("needs {} bytes of workspace, over the filter's limit of {}",
+                           candidate.workspace_bytes(), filter.workspace_limit);
+      });
+    }
+    return !filter.predicate || filter.predicate(candidate) ||
+           filtered("refused by the filter's predicate");
+  }
+
+ private:
+  bool passes(const std::string& name, const std::vector<Note>& notes) const {
+    if (mentions_any(name, selection_.filter.skip)) {
+      return refuse(name, Stage::filter, [] { return "skipped by the filter"; });
+    }
+    for (const Note note : notes) {
+      const char* objection = objection_to(note, selection_.filter, problem_.numerics);
+      if (objection == nullptr) continue;
+      return refuse(name, Stage::filter,
+                    [&] { return fmt::format("has the note {}, {}", name_of(note), objection); });
+    }
+    return true;
+  }
+
+  /// Always false.
+  template <class MakeReason>
+  bool refuse(const std::string& name, Stage stage, const MakeReason& make_reason,
+              int need = 0) const {
+    if (reasons_ != nullptr) reasons_->record(name, stage, make_reason(), need);
+    return false;
+  }
+
+  const Selection& selection_;
+  const Problem& problem_;
+  Reasons* reasons_;
+};
+
 }  // namespace
+
+const Filter& no_filter() {
+  static const Filter filter;
+  return filter;
+}
 
 bool mentions_any(const std::string& tag, const std::vector<std::string>& parts) {
   return std::ranges::any_of(
@@ -60,147 +167,48 @@ std::vector<Refusal> Reasons::refusals() const {
   return refusals;
 }
 
-template <class MakeReason>
-bool Ranking::refuse(const std::string& name, Stage stage, const MakeReason& make_reason,
-                     int need) const {
-  if (reasons_ != nullptr) reasons_->record(name, stage, make_reason(), need);
-  return false;
-}
-
-Ranking::Ranking(const Selection& selection, Question question, Reasons* reasons)
-    : selection_(selection), question_(std::move(question)), reasons_(reasons) {
-  const Problem& problem = *question_.problem;
+std::vector<RankedEngine> rank_engines(const Selection& selection, const Problem& problem,
+                                       Reasons* reasons) {
+  const Screening screening(selection, problem, reasons);
   // A deterministic problem gets the same engine at every thread count.
   const Request request{problem, selection.device,
                         problem.numerics.deterministic ? 1 : selection.threads};
+  std::vector<RankedEngine> ranking;
   for (const auto& source : selection.engines.entries) {
     const Engine& engine = source->engine;
-    if (!contains(engine.ops, problem.kind())) continue;
-    if (!accepts(engine, request)) {
-      note_refusal(engine);
-      continue;
-    }
+    if (!contains(engine.ops, problem.kind()) || !screening.accepts(engine, request)) continue;
     const PriorityRule& rule = rule_for(engine, request);
-    const RankedEngine ranked{&source, &rule, tier_of(engine, rule)};
-    // The engines come by name, which therefore settles ties.
-    const auto first_worse = std::ranges::find_if(engines_, [&](const RankedEngine& other) {
-      return other.tier == ranked.tier ? other.rule->priority < rule.priority
-                                       : other.tier > ranked.tier;
-    });
-    engines_.insert(first_worse, ranked);
+    ranking.push_back({&source, &rule, tier_of(engine, rule)});
   }
+  // The engines come by name, which therefore settles ties.
+  std::ranges::stable_sort(ranking, [](const RankedEngine& a, const RankedEngine& b) {
+    return std::tie(a.tier, b.rule->priority) < std::tie(b.tier, a.rule->priority);
+  });
+  return ranking;
 }
 
-void Ranking::note_refusal(const Engine& engine) {
-  if (engine.device != selection_.device.kind) return;
-  for (const PriorityRule& rule : engine.priority) {
-    highest_refused_ = std::max(highest_refused_, rule.priority);
-  }
-}
-
-bool Ranking::accepts(const Engine& engine, const Request& request) const {
-  if (engine.device != request.device.kind) {
-    return refuse(engine.name, Stage::device, [&] {
-      return fmt::format("needs a {} device, got {}", engine.device, request.device.kind);
-    });
-  }
-  for (const Operand& operand : request.problem.operands) {
-    if (operand.access != Access::overwritten || contains(engine.in_place, operand.role)) continue;
-    return refuse(engine.name, Stage::aliasing,
-                  [&] { return fmt::format("cannot work in place on {}", name_of(operand.role)); });
-  }
-  for (const EpilogueStep& step : request.problem.epilogue) {
-    if (engine.typed_steps || !step.is_typed()) continue;
-    return refuse(engine.name, Stage::needs, [&] {
-      return fmt::format("needs arithmetic in f32 in the epilogue, got {} in {}",
-                         name_of(step.formula.function), name_of(step.type));
-    });
-  }
-  for (const Need& need : engine.needs) {
-    if (need.holds(request)) continue;
-    const auto reason = [&] {
-      return "needs " + need.name + (need.found ? ", got " + need.found(request) : "");
-    };
-    return refuse(engine.name, Stage::needs, reason, static_cast<int>(&need - engine.needs.data()));
-  }
-  return true;
-}
-
-std::optional<Candidate> Ranking::next() {
-  const RankedEngine& ranked = engines_[front_];
-  if (!configs_) {
-    configs_ = configs_of((*ranked.source)->engine);
-    next_config_ = 0;
-    if (configs_->empty()) note_refusal((*ranked.source)->engine);
-  }
-  while (next_config_ < configs_->size()) {
-    Candidate candidate = make_candidate(question_, *ranked.source, *ranked.rule,
-                                         std::move((*configs_)[next_config_++]));
-    if (reasons_ != nullptr && candidate.tag() != candidate.engine().name) {
-      reasons_->record(candidate.engine().name, Stage::accepted);
+std::vector<Candidate> candidates_of(const Selection& selection, const Question& question,
+                                     const RankedEngine& ranked, Reasons* reasons) {
+  const Screening screening(selection, *question.problem, reasons);
+  std::vector<Candidate> candidates;
+  for (Config& config : screening.configs_of(ranked.engine())) {
+    Candidate candidate = make_candidate(question, *ranked.source, *ranked.rule, std::move(config));
+    if (reasons != nullptr && candidate.tag() != candidate.engine().name) {
+      reasons->record(candidate.engine().name, Stage::accepted);
     }
-    if (!passes(candidate)) continue;
-    if (reasons_ != nullptr) reasons_->record(candidate.tag(), Stage::accepted);
-    return candidate;
+    if (!screening.passes(candidate)) continue;
+    if (reasons != nullptr) reasons->record(candidate.tag(), Stage::accepted);
+    candidates.push_back(std::move(candidate));
   }
-  pass_over();
-  return std::nullopt;
+  return candidates;
 }
 
-void Ranking::pass_over() {
-  configs_.reset();
-  ++front_;
-}
-
-std::vector<Config> Ranking::configs_of(const Engine& engine) const {
-  // A vendor's configs are slow to list, so what the filter can tell without them comes first.
-  if (!passes(engine.name, engine.notes)) return {};
-  if (!engine.configs) return std::vector<Config>(1);
-  const auto none = [&](const char* reason) {
-    refuse(engine.name, Stage::configs, [&] { return reason; });
-    return std::vector<Config>{};
-  };
-  try {
-    auto configs = engine.configs({*question_.problem, selection_.device, selection_.threads});
-    if (!configs) return none(configs.error().what());
-    return configs->empty() ? none("has no config for this problem") : std::move(*configs);
-  } catch (...) {
-    return none(caught_refusal().what());
+const Engine* first_engine_for(const Selection& selection, Problem problem) {
+  const Question question{std::make_shared<Problem>(std::move(problem))};
+  for (const RankedEngine& ranked : rank_engines(selection, *question.problem)) {
+    if (!candidates_of(selection, question, ranked).empty()) return &ranked.engine();
   }
-}
-
-bool Ranking::passes(const std::string& name, const std::vector<Note>& notes) const {
-  if (mentions_any(name, selection_.filter.skip)) {
-    return refuse(name, Stage::filter, [] { return "skipped by the filter"; });
-  }
-  for (const Note note : notes) {
-    const char* objection = objection_to(note, selection_.filter, question_.problem->numerics);
-    if (objection == nullptr) continue;
-    return refuse(name, Stage::filter,
-                  [&] { return fmt::format("has the note {}, {}", name_of(note), objection); });
-  }
-  return true;
-}
-
-bool Ranking::passes(const Candidate& candidate) const {
-  const Filter& filter = selection_.filter;
-  const std::string& tag = candidate.tag();
-  const auto filtered = [&](const char* reason) {
-    return refuse(tag, Stage::filter, [&] { return reason; });
-  };
-  if (!passes(tag, candidate.notes())) return false;
-  if (!filter.keep.empty() && !mentions_any(tag, filter.keep)) {
-    return filtered("not among those that the filter keeps");
-  }
-  if (contains(filter.deny, tag)) return filtered("denied by the filter");
-  if (candidate.workspace_bytes() > filter.workspace_limit) {
-    return refuse(tag, Stage::filter, [&] {
-      return fmt::format("needs {} bytes of workspace, over the filter's limit of {}",
-                         candidate.workspace_bytes(), filter.workspace_limit);
-    });
-  }
-  return !filter.predicate || filter.predicate(candidate) ||
-         filtered("refused by the filter's predicate");
+  return nullptr;
 }
 
 }  // namespace keirin::detail

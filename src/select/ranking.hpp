@@ -15,6 +15,9 @@ struct Selection {
   Selection with(const Filter& other) const { return {engines, device, threads, other}; }
 };
 
+/// For steps that must be done whatever the caller's filter says.
+const Filter& no_filter();
+
 bool mentions_any(const std::string& tag, const std::vector<std::string>& parts);
 
 /// No engine is taken from a tier while one from an earlier tier can do the work in any way.
@@ -51,52 +54,26 @@ class Reasons {
   std::vector<Entry> entries_;
 };
 
-class Ranking {
- public:
-  struct RankedEngine {
-    const std::shared_ptr<const RegisteredEngine>* source;
-    const PriorityRule* rule;
-    Tier tier;
-  };
+/// An engine whose needs a problem meets.
+struct RankedEngine {
+  const std::shared_ptr<const RegisteredEngine>* source;
+  const PriorityRule* rule;
+  Tier tier;
 
-  /// Refusals are put into words only if `reasons` is given.
-  Ranking(const Selection& selection, Question question, Reasons* reasons = nullptr);
-
-  /// Whether every engine refused.
-  bool empty() const { return engines_.empty(); }
-  /// Whether this engine accepted the problem.
-  bool has(const RankedEngine& engine) const {
-    return std::ranges::count(engines_, engine.source, &RankedEngine::source) > 0;
-  }
-  /// The best engine that may have candidates left, or null.
-  const RankedEngine* front() const {
-    return front_ < engines_.size() ? &engines_[front_] : nullptr;
-  }
-  /// That engine's next candidate that passes the filter. Without one, the next engine moves up.
-  std::optional<Candidate> next();
-  void pass_over();  ///< The front engine.
-  /// The highest priority that an engine which refused could give to another form of the problem.
-  int highest_refused() const { return highest_refused_; }
-
- private:
-  void note_refusal(const Engine& engine);
-  bool accepts(const Engine& engine, const Request& request) const;
-  std::vector<Config> configs_of(const Engine& engine) const;
-  bool passes(const std::string& name, const std::vector<Note>& notes) const;
-  bool passes(const Candidate& candidate) const;
-  /// Always false.
-  template <class MakeReason>
-  bool refuse(const std::string& name, Reasons::Stage stage, const MakeReason& make_reason,
-              int need = 0) const;
-
-  Selection selection_;
-  Question question_;
-  Reasons* reasons_;
-  std::vector<RankedEngine> engines_;
-  int highest_refused_ = std::numeric_limits<int>::min();
-  std::size_t front_ = 0;
-  std::optional<std::vector<Config>> configs_;  ///< Of the front engine, once it has been asked.
-  std::size_t next_config_ = 0;
+  const Engine& engine() const { return (*source)->engine; }
 };
+
+// Refusals are put into words only if `reasons` is given.
+
+/// By tier, then priority, then name. It is cheap, since no engine is asked for its configs.
+std::vector<RankedEngine> rank_engines(const Selection& selection, const Problem& problem,
+                                       Reasons* reasons = nullptr);
+
+/// One for each of the engine's configs that passes the filter, best first.
+std::vector<Candidate> candidates_of(const Selection& selection, const Question& question,
+                                     const RankedEngine& ranked, Reasons* reasons = nullptr);
+
+/// The best that has a candidate, or null.
+const Engine* first_engine_for(const Selection& selection, Problem problem);
 
 }  // namespace keirin::detail

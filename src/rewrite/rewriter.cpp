@@ -1,0 +1,127 @@
+#include "src/rewrite/rewriter.hpp"
+
+#include "src/graph/fields.hpp"
+#include "src/graph/queries.hpp"
+#include "src/rewrite/rewrite.hpp"
+
+namespace keirin::detail {
+
+Rewriter::Rewriter(const GraphData& graph)
+    : tensors_(graph.tensors),
+      facts_(tensors_.size()),
+      storage_(graph.nodes.begin(), graph.nodes.end(), &arena_) {
+  nodes_.reserve(storage_.size());
+  for (Node& node : storage_) nodes_.push_back(&node);
+  for (std::size_t index = 0; index < tensors_.size(); ++index) {
+    const TensorData& tensor = tensors_[index];
+    facts_[index].constant = tensor.kind == TensorKind::constant;
+    if (is_scalar(tensor)) {
+      facts_[index].scalar = read_element(tensor.type, tensor.constant->data(), 0);
+    }
+    if (tensor.kind == TensorKind::output) count_readers(tensor.source, 1);
+  }
+}
+
+void Rewriter::sweep(std::span<const Rule> rules, Twins twins) {
+  const auto is_of_concern = [&](const Node* node) {
+    return std::ranges::any_of(rules, [&](const Rule& rule) { return rule.concerns(*node); });
+  };
+  if (std::ranges::none_of(nodes_, is_of_concern)) return;
+  rules_ = rules;
+  twins_ = twins;
+  const auto follow = [&](int& tensor) {
+    if (facts_[tensor].replacement >= 0) tensor = facts_[tensor].replacement;
+  };
+  for (Node* const next : std::exchange(nodes_, {})) {
+    Node& node = *next;
+    if (!is_read(node)) {
+      for (const Edge& edge : node.outputs) tensors_[edge.tensor].producer = -1;
+      continue;
+    }
+    for (Edge& edge : node.inputs) follow(edge.tensor);
+    const int result = node.outputs[0].tensor;
+    replace(result, append(node));
+  }
+  for (TensorData& tensor : tensors_) {
+    if (tensor.kind == TensorKind::output) follow(tensor.source);
+  }
+  result_by_key_.clear();
+}
+
+GraphData Rewriter::finish() && {
+  GraphData graph{std::move(tensors_), {}, {}};
+  graph.nodes.reserve(nodes_.size());
+  for (Node* const node : nodes_) graph.nodes.push_back(std::move(*node));
+  return graph;
+}
+
+bool Rewriter::has_read_side_output(const Node& node) const {
+  return std::any_of(node.outputs.begin() + 1, node.outputs.end(),
+                     [&](Edge edge) { return facts_[edge.tensor].readers > 0; });
+}
+
+bool Rewriter::is_read(const Node& node) const {
+  return facts_[node.outputs[0].tensor].readers > 0 || has_read_side_output(node);
+}
+
+Term Rewriter::add(const NodeKind& kind, std::vector<Edge> inputs, Type type, const Dims& dims) {
+  const auto result = static_cast<int>(tensors_.size());
+  tensors_.push_back({.type = type, .dims = dims});
+  facts_.emplace_back();
+  storage_.push_back({kind, std::move(inputs), {{Role::result, result}}});
+  return {*this, append(storage_.back())};
+}
+
+int Rewriter::append(Node& node) {
+  nodes_.push_back(&node);
+  const bool constant =
+      std::ranges::all_of(node.inputs, [&](Edge edge) { return facts_[edge.tensor].constant; });
+  for (const Edge& edge : node.outputs) {
+    tensors_[edge.tensor].producer = static_cast<int>(nodes_.size()) - 1;
+    facts_[edge.tensor].constant = constant;
+  }
+  const int result = node.outputs[0].tensor;
+  facts_[result].node = &node;
+  if (is_view(node.kind)) facts_[result].scalar = facts_[node.inputs[0].tensor].scalar;
+  if (has_read_side_output(node)) return result;
+
+  const Term term(*this, result);
+  for (const Rule& rule : rules_) {
+    const Term better = rule.concerns(node) ? rule.apply(term) : Term();
+    if (better && better.type() == term.type() && better.dims() == term.dims()) {
+      return better.tensor();
+    }
+  }
+  return twins_ == Twins::shared ? first_identical(node) : result;
+}
+
+int Rewriter::first_identical(const Node& node) {
+  const int result = node.outputs[0].tensor;
+  key_.clear();
+  append_key(key_, node, tensors_[result]);
+  return result_by_key_.try_emplace(std::pmr::string(key_, &arena_), result).first->second;
+}
+
+void Rewriter::replace(int tensor, int replacement) {
+  if (replacement == tensor) return;
+  const int readers = facts_[tensor].readers;
+  count_readers(replacement, readers);
+  count_readers(tensor, -readers);
+  facts_[tensor].replacement = replacement;
+}
+
+void Rewriter::count_readers(int tensor, int change) {
+  for (std::vector<int> pending;; pending.pop_back()) {
+    const int producer = tensors_[tensor].producer;
+    const bool was_read = producer >= 0 && is_read(*nodes_[producer]);
+    facts_[tensor].readers += change;
+    if (producer >= 0 && was_read != is_read(*nodes_[producer])) {
+      for (const Edge& edge : nodes_[producer]->inputs) pending.push_back(edge.tensor);
+    }
+    if (pending.empty()) return;
+    tensor = pending.back();
+    change = change > 0 ? 1 : -1;
+  }
+}
+
+}  // namespace keirin::detail

@@ -1,0 +1,56 @@
+// Rules that move work into a convolution or matmul.
+#include "src/rewrite/rules/patterns.hpp"
+#include "src/rewrite/rules/rules.hpp"
+
+namespace keirin::detail {
+namespace {
+
+/// Whether the image takes its layout from a convolution, which writes channels-last.
+bool follows_convolution(Term image) {
+  for (int depth = 0; depth < max_pattern_depth && image.rank() > 2; ++depth, image = image[0]) {
+    if (image.as<Conv>()) return true;
+    if (image.as<Matmul>() || image.as<Reshape>() || image.as<Transpose>()) break;
+  }
+  return false;
+}
+
+}  // namespace
+
+Term absorb_padding(Term term) {
+  const Term padded = term[Role::x];
+  const auto* concat = padded.as<Concat>();
+  if (!term.as<Conv>() || !concat || concat->axis < 2) return {};
+  Conv conv = *term.as<Conv>();
+  Term x;
+  for (const auto& [role, part] : padded.arguments()) {
+    if (part.scalar() == 0) {
+      (x ? conv.window.padding_end : conv.window.padding)[concat->axis - 2] +=
+          part.dims()[concat->axis];
+    } else if (std::exchange(x, part)) {
+      return {};
+    }
+  }
+  if (!x || x.type() != padded.type() || x.dims().product() == 0) return {};
+  return make_term(conv, {{Role::x, x}, {Role::w, term[Role::w]}}, term.type(), term.dims());
+}
+
+Term flatten_channels_last(Term term) {
+  // Reordering takes a passing copy of the weights, which for more would cost more than it saves.
+  constexpr std::int64_t most_weights = std::int64_t{1} << 22;
+  const Term flat = term[Role::x];
+  const Term w = term[Role::w];
+  const Term image = flat[0];
+  if (!term.as<Matmul>() || !flat.as<Reshape>() || !flat.is_private() || !w.is_constant() ||
+      w.rank() != 2 || w.dims().product() > most_weights || !follows_convolution(image)) {
+    return {};
+  }
+  const Dims dims = {image.dims()[0], image.dims()[1], image.dims().from(2).product()};
+  if (flat.dims()[0] != dims[0] || flat.dims().product() == 0 || dims[1] == 1 || dims[2] == 1) {
+    return {};
+  }
+  const Term pixels = transposed(reshaped(image, dims), {0, 2, 1});
+  const Term rows = transposed(reshaped(w, {dims[1], dims[2], w.dims()[1]}), {1, 0, 2});
+  return term.with({{Role::x, reshaped(pixels, flat.dims())}, {Role::w, reshaped(rows, w.dims())}});
+}
+
+}  // namespace keirin::detail

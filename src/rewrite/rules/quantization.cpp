@@ -1,0 +1,87 @@
+// The rules that remove Dequantize, which no kernel takes as it is.
+#include "src/graph/queries.hpp"
+#include "src/graph/strides.hpp"
+#include "src/rewrite/rules/patterns.hpp"
+#include "src/rewrite/rules/rules.hpp"
+
+namespace keirin::detail {
+namespace {
+
+/// The most that an integer less its zero point can be, either way.
+double reach_of(Type type, Term zero_point) {
+  if (!zero_point) return std::max(-lowest_of(type), highest_of(type));
+  return std::max(highest_of(type) - lowest_of(zero_point.type()),
+                  highest_of(zero_point.type()) - lowest_of(type));
+}
+
+/// Whether the term is an unscaled contraction of integers whose sums cannot leave s32.
+bool has_sums_in_s32(Term term) {
+  if (!is_contraction(term) || term[Role::x_scale] || term[Role::w_scale]) return false;
+  const Dims w = term[Role::w].dims();
+  double most =
+      term.as<Matmul>() ? w[w.size() - 2] : w[term.as<Conv>() ? 2 : 1] * w.from(3).product();
+  for (const Role role : {Role::x, Role::w}) {
+    const Term zero_point = term[zero_point_of(role)];
+    if (!is_integer(term[role].type()) || (zero_point && !is_integer(zero_point.type()))) {
+      return false;
+    }
+    most *= reach_of(term[role].type(), zero_point);
+  }
+  return most <= highest_of(s32);
+}
+
+/// The contraction of floats that the term is, with one more operand as it is stored.
+Term with_stored(Term term, Role role, const Quantized& stored) {
+  const Role other = role == Role::x ? Role::w : Role::x;
+  const bool is_plain = !stored.scale && !stored.zero_point && is_integer(stored.x.type()) &&
+                        is_integer(term[other].type()) && term.arguments().size() == 2;
+  if (!is_plain) {
+    return term.with({{role, stored.x},
+                      {scale_of(role), stored.scale},
+                      {zero_point_of(role), stored.zero_point}});
+  }
+  // With nothing left to say that they stand for floats, the sums are integers, which could wrap.
+  std::vector<Argument> factors = term.arguments();
+  std::ranges::find(factors, role, &Argument::role)->term = stored.x;
+  const Term sums = make_term(*term.kind(), factors, s32, term.dims());
+  return has_sums_in_s32(sums) ? converted(sums, term.type()) : Term();
+}
+
+}  // namespace
+
+Term read_stored_operands(Term term) {
+  if (!is_contraction(term)) return {};
+  for (const Role role : {Role::x, Role::w}) {
+    if (term[scale_of(role)] || term[zero_point_of(role)]) continue;
+    if (const Quantized stored = stored_form(term[role]); stored.x) {
+      return with_stored(term, role, stored);
+    }
+  }
+  return {};
+}
+
+Term skip_integer_round_trip(Term term) {
+  const Term integers = term[0];
+  const bool is_whole = integers.as<Convert>() && integers.type() == s32;
+  return is_whole && has_sums_in_s32(integers[0]) ? integers[0] : Term();
+}
+
+Term spell_out_dequantize(Term term) {
+  const std::vector<Argument> arguments = term.arguments();
+  const auto is_grouped = [&](const Argument& it) {
+    return has_groups(it.term.dims(), term.dims());
+  };
+  if (std::ranges::any_of(arguments, is_grouped)) {
+    return make_term(Pointwise{}, arguments, term.type(), term.dims());
+  }
+  Term value = term[Role::x];
+  if (const Term zero_point = term[Role::x_zero_point]) {
+    value = computed({Function::sub}, {value, zero_point}, term.type());
+  }
+  if (const Term scale = term[Role::x_scale]) {
+    value = computed({Function::mul}, {value, scale}, term.type());
+  }
+  return value.type() == term.type() ? value : converted(value, term.type());
+}
+
+}  // namespace keirin::detail
