@@ -144,6 +144,20 @@ TEST(CpuContraction, GivesWeightGradientsOverManyBlocksAndTiles) {
   }
 }
 
+TEST(CpuContraction, GivesWeightGradientsOfBf16InPairsOfPixels) {
+  // An odd number of pixels, in several depth blocks.
+  for (const Layout& layout : {channels_last, channels_first}) {
+    for (const std::int64_t taps : {1, 3}) {
+      Trial trial;
+      const Tensor x = trial.input("x", bf16, {3, 21, 19, 19}, uniform(-1, 1), layout);
+      const Tensor dy = trial.input("dy", bf16, {3, 13, 19, 19}, uniform(-1, 1, 2), layout);
+      const Tensor dw = trial.output("dw", conv_weight_gradient(x, dy, {13, 21, taps, taps},
+                                                                {.padding = {taps / 2, taps / 2}}));
+      expect_every_candidate_right(trial, dw, 3);
+    }
+  }
+}
+
 TEST(CpuContraction, TransposesWindowsThatTileTheResultInOneProduct) {
   for (const auto& [window, groups] :
        {std::pair{Dims{4, 3}, 2}, {Dims{2, 3, 2}, 1}, {Dims{5}, 1}}) {
@@ -315,6 +329,29 @@ TEST(CpuContraction, PadsWithTheZeroPointInEveryArithmetic) {
     // A build for AVX2 and up lacks the portable target, which emulates the dot product.
     const bool emulates = cpu_instruction_sets().back() == "portable";
     EXPECT_THAT(tags, HasSubstr(emulates ? "byte_quads" : "s16_pairs"));
+  }
+}
+
+TEST(CpuContraction, TakesAZeroPointBeyondAByteWithOrWithoutPadding) {
+  for (const Type type : {u8, s8}) {
+    for (const double zero_point : {-700, 3, 300}) {
+      for (const std::int64_t padding : {0, 1}) {
+        Trial trial;
+        const Tensor x = trial.input("x", type, {1, 6, 7, 8},
+                                     uniform(lowest_of(type), highest_of(type)), channels_last);
+        const Tensor zero = trial.input("zero", s32, {1}, all_equal(zero_point));
+        const Tensor w = trial.constant("w", s8, {21, 6, 3, 3}, uniform(-128, 127, 2));
+        const Tensor y = trial.output(
+            "y", conv(dequantize(x, {.zero_point = zero}), w, {.padding = {padding, padding}}));
+        const std::vector<double> expected = trial.run_reference()[y];
+        bool has_quads = false;
+        for (const Outcome& outcome : trial.run_every_candidate()) {
+          EXPECT_EQ(outcome[y], expected) << outcome.tag;
+          has_quads |= outcome.tag.find("_quads") != std::string::npos;
+        }
+        EXPECT_EQ(has_quads, padding == 0);
+      }
+    }
   }
 }
 

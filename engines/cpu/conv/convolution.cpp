@@ -95,8 +95,15 @@ ConvShape::ConvShape(const Problem& problem) {
 }
 
 bool ConvShape::is_pointwise() const {
-  return std::all_of(axes.begin(), axes.end(), [](const SpatialAxis& axis) {
-    return axis.taps == 1 && axis.padding == 0 && axis.span(axis.output) <= axis.input;
+  const auto has_one_tap = [](const SpatialAxis& axis) {
+    return axis.taps == 1 && axis.padding == 0;
+  };
+  return std::all_of(axes.begin(), axes.end(), has_one_tap) && !reads_padding();
+}
+
+bool ConvShape::reads_padding() const {
+  return std::any_of(axes.begin(), axes.end(), [](const SpatialAxis& axis) {
+    return axis.padding > 0 || axis.span(axis.output) - axis.padding > axis.input;
   });
 }
 

@@ -60,6 +60,7 @@ struct ConvShape {
   std::int64_t pixels() const { return batch * depth().output * height().output * width().output; }
   /// Whether each output reads just one pixel, which is inside the input.
   bool is_pointwise() const;
+  bool reads_padding() const;
 
   /// The shape in which so many neighbouring groups count as one.
   ConvShape with_groups_merged(std::int64_t count) const;

@@ -11,8 +11,17 @@ namespace {
 
 /// Up to this many taps, a sum of products of 8-bit integers is exact in a float.
 constexpr std::int64_t exact_taps = 256;
-/// Of a task that loads its lines, so that the ring stays in L2 for wide images.
+/// Of a task that loads its lines, at least. With fewer, each pixel would be part of a cache line.
 constexpr std::int64_t loaded_channels = 64;
+
+/// As many as keep a task's ring in L2, since whole pixels are converted in the longest runs.
+std::int64_t channels_to_load(const ConvShape& shape, const DeviceFacts& device) {
+  const std::int64_t lines =
+      shape.depth().taps * std::min(shape.height().span(1), shape.height().input);
+  const std::int64_t channel_bytes =
+      std::max<std::int64_t>(1, lines * shape.width().input) * float_bytes;
+  return std::max(loaded_channels, static_cast<std::int64_t>(device.l2_bytes) / 4 / channel_bytes);
+}
 
 Line output_line(const ConvShape& shape, std::int64_t index) {
   const std::int64_t plane = index / shape.height().output;
@@ -56,7 +65,8 @@ class Depthwise {
     const std::int64_t tasks = task_count(vectors * (conv.taps() + 2), request.threads);
     threads_ = tasks > 1 ? request.threads : 1;
     const bool in_place = x_.is_in_place() && epilogue_.ends_in_registers();
-    const std::int64_t fewest = in_place ? 1 : ceil_div(conv.groups, loaded_channels);
+    const std::int64_t fewest =
+        in_place ? 1 : ceil_div(conv.groups, channels_to_load(conv, request.device));
     line_blocks_ = std::max<std::int64_t>(1, std::min(output_lines(conv), ceil_div(tasks, fewest)));
     if (in_place && line_blocks_ > threads_) line_blocks_ -= line_blocks_ % threads_;
     channel_blocks_ =

@@ -147,7 +147,10 @@ std::vector<Config> configs(const Request& request) {
   const Convolution conv(request.problem);
   const InstructionSet set = instruction_set_of(request.device);
   std::vector<Config> list = for_each_arithmetic(
-      arithmetics_for(conv.problem, set, /*packed_whole=*/true), [&](Arithmetic arithmetic) {
+      arithmetics_for(conv.problem, set,
+                      {.packed_whole = true,
+                       .padded = conv.problem.kind() != OpKind::conv || conv.reads_padding()}),
+      [&](Arithmetic arithmetic) {
         if (suits_patch_columns(conv)) return with_patch_columns(conv, request, arithmetic);
         return by_phases(
             conv, [&](const Convolution& phase) { return direct(phase, request, arithmetic); });

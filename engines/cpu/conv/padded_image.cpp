@@ -50,7 +50,7 @@ void PaddedImage::load(const Arguments& arguments, const Line& line, Range chann
     return static_cast<std::byte*>(pixels) + (width - line.width.begin) * pitch;
   };
   const Range width = inside(line);
-  const std::uint8_t zero = source_.zero_byte(arguments);
+  const int zero = source_.stored_zero(arguments);
   std::memset(pixels, zero, (width.begin - line.width.begin) * pitch);
   std::memset(pixel(width.end), zero, (line.width.end - width.end) * pitch);
   const Dims& dims = spec_.dims;

@@ -2,6 +2,7 @@
 // of dy are the rows, and the taps and input channels of x's windows the columns.
 #include "engines/cpu/conv/convolution.hpp"
 #include "engines/cpu/conv/direct.hpp"
+#include "engines/cpu/gemm/arithmetic_choice.hpp"
 #include "engines/cpu/gemm/left_factors.hpp"
 #include "engines/cpu/gemm/right_factors.hpp"
 #include "engines/cpu/prepared.hpp"
@@ -12,8 +13,8 @@ namespace {
 /// The windows of x as a matrix with a row for each output pixel, made a piece at a time.
 class WindowColumns : public StreamedFactor {
  public:
-  WindowColumns(const Convolution& conv, InstructionSet set)
-      : StreamedFactor(tile_kernels(set), conv.pixels(), /*by_panels=*/false),
+  WindowColumns(const Convolution& conv, InstructionSet set, Arithmetic arithmetic)
+      : StreamedFactor(tile_kernels(set, arithmetic), conv.pixels(), /*by_panels=*/false),
         shape_(conv),
         x_(conv.problem[Role::x]),
         line_({x_.type,
@@ -76,13 +77,10 @@ class WindowColumns : public StreamedFactor {
   Grid line_;
 };
 
-}  // namespace
-
-Config direct_weight_gradient_config(const Request& request) {
+Config config_with(const Request& request, Arithmetic arithmetic) {
   const Convolution conv(request.problem);
   const InstructionSet set = instruction_set_of(request.device);
   const BatchAxes channels_by_pixels = {{group_axis}, {channel_axis}, pixels_by_channels.rows};
-  const Arithmetic floats = Arithmetic::floats;
   return contraction(
       {.problem = conv.problem,
        .result_axes = {{weight_group_axis},
@@ -91,13 +89,28 @@ Config direct_weight_gradient_config(const Request& request) {
        .shape = {.batches = conv.groups,
                  .rows = conv.outputs,
                  .columns = conv.taps() * conv.inputs,
-                 .segment_steps = conv.pixels()},
-       .arithmetic = floats,
-       .left = matrix_rows(conv.problem, Role::dy, channels_by_pixels, set, floats),
-       .right = conv.is_pointwise() ? matrix_columns(conv.with_strides_in_x(), Role::x,
-                                                     pixels_by_channels, conv.outputs, set, floats)
-                                    : std::make_unique<WindowColumns>(conv, set)},
+                 .segment_steps =
+                     ceil_div(conv.pixels(), tile_kernels(set, arithmetic).step_depth)},
+       .arithmetic = arithmetic,
+       .left = matrix_rows(conv.problem, Role::dy, channels_by_pixels, set, arithmetic),
+       .right = conv.is_pointwise()
+                    ? matrix_columns(conv.with_strides_in_x(), Role::x, pixels_by_channels,
+                                     conv.outputs, set, arithmetic)
+                    : std::make_unique<WindowColumns>(conv, set, arithmetic)},
       request);
+}
+
+std::vector<Config> configs(const Request& request) {
+  return for_each_arithmetic(
+      float_arithmetics(request.problem[Role::x].type, request.problem[Role::dy].type,
+                        instruction_set_of(request.device)),
+      [&](Arithmetic arithmetic) { return config_with(request, arithmetic); });
+}
+
+}  // namespace
+
+Config direct_weight_gradient_config(const Request& request) {
+  return config_with(request, Arithmetic::floats);
 }
 
 Engine cpu_conv_weight_gradient() {
@@ -106,10 +119,7 @@ Engine cpu_conv_weight_gradient() {
           .in_place = {Role::extra},
           .needs = conv_needs(),
           .priority = {{.priority = 50}},
-          .configs =
-              [](const Request& request) {
-                return std::vector{direct_weight_gradient_config(request)};
-              },
+          .configs = configs,
           .build = take_prepared};
 }
 

@@ -144,8 +144,8 @@ class Windows : public LeftFactor {
     repeat(corners_, last[0] + 1, image_bytes_);
   }
 
-  std::uint8_t zero_byte(const Arguments& arguments) const override {
-    return image_.source().zero_byte(arguments);
+  std::int32_t stored_zero(const Arguments& arguments) const override {
+    return image_.source().stored_zero(arguments);
   }
 
   Rows rows(const Task& task, const DepthBlock& block) const override {

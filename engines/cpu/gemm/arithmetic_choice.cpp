@@ -8,16 +8,17 @@ namespace {
 bool is_small_integer(Type type) { return is_integer(type) && bits_of(type) <= 8; }
 bool fits_s8(Type type) { return is_small_integer(type) && type != u8; }
 
-/// Quads are u8 by s8. Any other zero of x than 0 must be one byte, so that it can fill the
-/// padding, and needs the sums of w's columns, which packing makes.
-bool fits_quads(const Problem& problem, bool packed_whole) {
+/// Quads are u8 by s8. Any other zero of x than 0 needs the sums of w's columns, which packing
+/// makes. Where it fills the padding, it must be one byte.
+bool fits_quads(const Problem& problem, FactorTraits traits) {
   const Type x = problem[Role::x].type;
   if (bits_of(x) != 8 || !fits_s8(problem[Role::w].type) || problem.has(Role::w_zero_point)) {
     return false;
   }
-  if (!problem.has(Role::x_zero_point)) return x == u8 || packed_whole;
+  if (!problem.has(Role::x_zero_point)) return x == u8 || traits.packed_whole;
   const TensorSpec& zero_point = problem[Role::x_zero_point];
-  return packed_whole && zero_point.type == x && zero_point.elements() == 1;
+  return traits.packed_whole && (zero_point.type == x || !traits.padded) &&
+         zero_point.elements() == 1;
 }
 
 /// The narrowest form that holds w, less its zero point, without loss.
@@ -33,10 +34,22 @@ Arithmetic narrow_weights(const Problem& problem) {
   return bits_of(type) <= 16 ? Arithmetic::f16_weights : Arithmetic::floats;
 }
 
+/// The portable target emulates the dot products: last, but they are tested on every machine.
+void offer(std::vector<Arithmetic>& list, InstructionSet set, Arithmetic dot_product, bool native) {
+  if (native) list.insert(list.begin(), dot_product);
+  if (!native && set.target == Target::portable) list.push_back(dot_product);
+}
+
 }  // namespace
 
+std::vector<Arithmetic> float_arithmetics(Type left, Type right, InstructionSet set) {
+  std::vector list = {Arithmetic::floats};
+  if (left == bf16 && right == bf16) offer(list, set, Arithmetic::bf16_pairs, set.bf16_dot);
+  return list;
+}
+
 std::vector<Arithmetic> arithmetics_for(const Problem& problem, InstructionSet set,
-                                        bool packed_whole) {
+                                        FactorTraits traits) {
   const Type x = problem[Role::x].type;
   const Type w = problem[Role::w].type;
   const bool scaled = problem.has(Role::x_scale) || problem.has(Role::w_scale);
@@ -46,30 +59,26 @@ std::vector<Arithmetic> arithmetics_for(const Problem& problem, InstructionSet s
   };
 
   std::vector<Arithmetic> list;
-  // The portable target emulates the dot products: last, but they are tested on every machine.
-  const auto offer = [&](Arithmetic dot_product, bool native) {
-    if (native) list.insert(list.begin(), dot_product);
-    if (!native && set.target == Target::portable) list.push_back(dot_product);
-  };
   if (is_small_integer(x) && is_small_integer(w) && !scaled && whole(Role::x_zero_point) &&
       whole(Role::w_zero_point)) {
     list.push_back(Arithmetic::s16_pairs);
-    if (!fits_quads(problem, packed_whole)) return list;
-    offer(Arithmetic::byte_quads, set.int8_dot);
+    if (!fits_quads(problem, traits)) return list;
+    offer(list, set, Arithmetic::byte_quads, set.int8_dot);
     // Finding the corrections takes longer than they save in one run. A data gradient has a packing
     // for each of its phases, and they could not fall back as one.
-    const bool may_correct = packed_whole && problem.kind() != OpKind::conv_data_gradient &&
+    const bool may_correct = traits.packed_whole && problem.kind() != OpKind::conv_data_gradient &&
                              problem.operands[problem.slot(Role::w)].access == Access::constant;
     if (may_correct && !set.int8_dot) {
-      offer(Arithmetic::corrected_quads, set.target != Target::portable);
+      offer(list, set, Arithmetic::corrected_quads, set.target != Target::portable);
     }
     return list;
   }
-  if (packed_whole && narrow_weights(problem) != Arithmetic::floats) {
+  if (traits.packed_whole && narrow_weights(problem) != Arithmetic::floats) {
     list.push_back(narrow_weights(problem));
   }
   list.push_back(Arithmetic::floats);
-  if (x == bf16 && w == bf16 && !scaled && !shifted) offer(Arithmetic::bf16_pairs, set.bf16_dot);
+  if (x == bf16 && w == bf16 && !scaled && !shifted)
+    offer(list, set, Arithmetic::bf16_pairs, set.bf16_dot);
   return list;
 }
 

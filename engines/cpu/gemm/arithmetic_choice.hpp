@@ -7,10 +7,16 @@
 
 namespace keirin::engines {
 
-/// The arithmetics that give the exact products of x and w, best first. The narrow forms of w
-/// only pay if it is packed whole.
+struct FactorTraits {
+  bool packed_whole = false;  ///< Of w. Its narrow forms only pay if it is.
+  bool padded = false;        ///< Whether some terms take x from the padding.
+};
+
+/// The arithmetics that give the exact products of x and w, best first.
 std::vector<Arithmetic> arithmetics_for(const Problem& problem, InstructionSet set,
-                                        bool packed_whole);
+                                        FactorTraits traits);
+/// The same for two factors of floats that both change from run to run.
+std::vector<Arithmetic> float_arithmetics(Type left, Type right, InstructionSet set);
 
 /// One config for each of the arithmetics, with that as its knob. That of `corrected_quads` falls
 /// back to `s16_pairs` for weights that need many corrections.

@@ -160,7 +160,7 @@ class Contraction {
                             std::int64_t* totals) const {
     const Arguments& arguments = task.context.arguments;
     if (block.index == 0) {
-      const std::int64_t zero = left_->zero_byte(arguments);
+      const std::int64_t zero = left_->stored_zero(arguments);
       for (std::int64_t column = 0; column < strip.columns; ++column) {
         const std::int64_t in_task = strip.column - task.columns.begin + column;
         const std::int64_t start = zero == 0 ? 0 : -zero * right_->column_sums(task)[in_task];
@@ -181,7 +181,7 @@ class Contraction {
 
   /// What takes the left factor's zero out of each column's sum, as s32 bits, or null for nothing.
   float* starting_sums(const Task& task) const {
-    const std::int32_t zero = left_->zero_byte(task.context.arguments);
+    const std::int32_t zero = left_->stored_zero(task.context.arguments);
     if (zero == 0) return nullptr;
     const std::int32_t* sums = right_->column_sums(task);
     std::transform(sums, sums + task.columns.size(), task.at<std::uint32_t>(start_at_),

@@ -35,7 +35,7 @@ class LeftFactor : public Factor {
     return {};
   }
   /// For byte quads: what stands for zero in the rows.
-  virtual std::uint8_t zero_byte(const Arguments& /*arguments*/) const { return 0; }
+  virtual std::int32_t stored_zero(const Arguments& /*arguments*/) const { return 0; }
 };
 
 struct RightBlock : Panels {

@@ -33,8 +33,8 @@ class MatrixRows : public LeftFactor {
     terms.row_cycles = in_place_ ? fetching_cycles : source_.step_cycles();
   }
 
-  std::uint8_t zero_byte(const Arguments& arguments) const override {
-    return source_.zero_byte(arguments);
+  std::int32_t stored_zero(const Arguments& arguments) const override {
+    return source_.stored_zero(arguments);
   }
 
   void reserve(const Blocking& blocking, Scratch& scratch) override {
@@ -136,7 +136,8 @@ class TransposedRows : public LeftFactor {
 
 LeftSource::LeftSource(const Problem& problem, Role role, const GridAxes& axes, InstructionSet set,
                        Arithmetic arithmetic)
-    : source_(problem, role, axes, set),
+    : role_(role),
+      source_(problem, role, axes, set),
       kernels_(&tile_kernels(set, arithmetic)),
       quads_(multiplies_bytes(arithmetic)),
       ready_(is_left_type(problem[role].type, arithmetic) && (quads_ || !source_.quantized())),
@@ -163,7 +164,7 @@ ByteShift LeftSource::byte_shift(const Arguments& arguments) const {
   return {flip, static_cast<std::int16_t>(static_cast<std::int64_t>(zero_point) + flip)};
 }
 
-std::uint8_t LeftSource::zero_byte(const Arguments& arguments) const {
+std::int32_t LeftSource::stored_zero(const Arguments& arguments) const {
   return quads_ ? byte_shift(arguments).zero : 0;
 }
 
@@ -190,7 +191,7 @@ void LeftSource::load_bytes(const Arguments& arguments, const Rect& rect, LeftBl
   for (std::int64_t row = 0; row < rect.rows;) {
     const std::int64_t rows = std::min(rect.rows - row, grid().rows().run(rect.row + row));
     const auto* bytes =
-        arguments.get<std::uint8_t>(Role::x) + grid().offset(rect.row + row, rect.column) * size;
+        arguments.get<std::uint8_t>(role_) + grid().offset(rect.row + row, rect.column) * size;
     kernels_->shift_bytes({bytes, grid().rows().stride() * size}, grid().columns().stride(), rows,
                           rect.columns * size, shift, {block.row(row), block.pitch});
     row += rows;

@@ -6,7 +6,7 @@
 
 namespace keirin::engines {
 
-/// A Source that loads in the left factor's type. Only x is ever loaded as anything but floats.
+/// A Source that loads in the left factor's type. Only x is ever loaded as integers.
 class LeftSource {
  public:
   LeftSource(const Problem& problem, Role role, const GridAxes& axes, InstructionSet set,
@@ -14,8 +14,8 @@ class LeftSource {
 
   /// Fills the last step of each row with zeros, if the pitch leaves room for it.
   void load(const Arguments& arguments, const Rect& rect, LeftBlock block) const;
-  /// The byte that a real zero is made of, once loaded.
-  std::uint8_t zero_byte(const Arguments& arguments) const;
+  /// What a real zero would be, once loaded: a byte, if its zero point has the type of x.
+  std::int32_t stored_zero(const Arguments& arguments) const;
 
   const Grid& grid() const { return source_.grid(); }
   /// Whether the tensor's elements are already what the tile multiplies.
@@ -30,6 +30,7 @@ class LeftSource {
   void load_bytes(const Arguments& arguments, const Rect& rect, LeftBlock block) const;
   void load_through_floats(const Arguments& arguments, const Rect& rect, LeftBlock block) const;
 
+  Role role_;
   Source source_;
   const TileKernels* kernels_;
   bool quads_;

@@ -18,7 +18,7 @@ std::vector<Config> configs(const Request& request) {
   const InstructionSet set = instruction_set_of(request.device);
   const bool packed_whole = matrices.has_constant_weights() && !problem.has(Role::w_scale);
   return for_each_arithmetic(
-      arithmetics_for(problem, set, packed_whole), [&](Arithmetic arithmetic) {
+      arithmetics_for(problem, set, {.packed_whole = packed_whole}), [&](Arithmetic arithmetic) {
         return contraction(
             {.problem = problem,
              .result_axes = matrices.result_axes,

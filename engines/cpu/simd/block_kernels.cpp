@@ -50,7 +50,17 @@ void store_rows(void* tensor, const Patch& given, ConstBlock block) {
   const Patch patch = flattened(given, block.pitch);
   auto* first = static_cast<typename Codec::Code*>(tensor) + patch.offset;
   for (std::int64_t row = 0; row < patch.rows; ++row) {
-    convert_row(block.row(row), first + row * patch.row_stride, patch.columns,
+    const float* const from = block.row(row);
+    auto* const to = first + row * patch.row_stride;
+    std::int64_t done = 0;
+    if constexpr (std::is_same_v<Codec, Bf16Codec>) {
+      for (; done + 2 * lanes <= patch.columns; done += 2 * lanes) {
+        Codec::store_two(hn::LoadU(floats, from + done), hn::LoadU(floats, from + done + lanes),
+                         to + done);
+      }
+      if (done == patch.columns) continue;
+    }
+    convert_row(from + done, to + done, patch.columns - done,
                 [](Vector values) KEIRIN_VECTOR_LAMBDA { return Codec::encode(values); });
   }
 }

@@ -54,15 +54,29 @@ struct Bf16Codec {
   static HWY_INLINE Vector decode(Codes<Code> codes) {
     return hn::BitCast(floats, hn::ShiftLeft<16>(hn::PromoteTo(ints, codes)));
   }
+  /// To nearest even, in the upper half of each lane. A NaN may become anything.
+  static HWY_INLINE IntVector rounded(Vector x) {
+    const IntVector bits = hn::BitCast(ints, x);
+    return bits + hn::Set(ints, 0x7fff) + (hn::ShiftRight<16>(bits) & hn::Set(ints, 1));
+  }
   static HWY_INLINE Codes<Code> encode(Vector x) {
     const IntVector bits = hn::BitCast(ints, x);
-    const IntVector one = hn::Set(ints, 1);
-    const IntVector rounded = bits + hn::Set(ints, 0x7fff) + (hn::ShiftRight<16>(bits) & one);
     // Bit 16 is set if any below it is, so that a NaN stays one without them.
     const IntVector sticky = bits | ((bits & hn::Set(ints, 0xffff)) + hn::Set(ints, 0xffff));
     const auto nan = hn::RebindMask(ints, hn::IsNaN(x));
-    const IntVector high = hn::ShiftRight<16>(hn::IfThenElse(nan, sticky, rounded));
+    const IntVector high = hn::ShiftRight<16>(hn::IfThenElse(nan, sticky, rounded(x)));
     return hn::BitCast(CodeTag<Code>(), hn::DemoteTo(CodeTag<std::int16_t>(), high));
+  }
+  /// Two vectors, in a third of the instructions unless one has a NaN.
+  static HWY_INLINE void store_two(Vector low, Vector high, Code* to) {
+    if (HWY_UNLIKELY(!hn::AllFalse(floats, hn::IsNaN(low + high)))) {
+      hn::StoreU(encode(low), CodeTag<Code>(), to);
+      return hn::StoreU(encode(high), CodeTag<Code>(), to + lanes);
+    }
+    const hn::ScalableTag<Code> halves;
+    hn::StoreU(hn::ConcatOdd(halves, hn::BitCast(halves, rounded(high)),
+                             hn::BitCast(halves, rounded(low))),
+               halves, to);
   }
 };
 
