@@ -1,4 +1,10 @@
 // Rules that turn a graph into an equivalent one that is better to run.
+//
+// Exporters spell out what a kernel could do at once: `x * logistic(x)` is two nodes, and a layer
+// norm nine. A rule looks at one node and a few above it, and may give a node to use in its place,
+// here one `swish` or one norm. A sweep tries its rules on every node in order, so each rule sees
+// inputs that are already rewritten. The first sweep recognises operations, the second lets them
+// read their operands as those are stored, and the third spells out what no operation took.
 #pragma once
 
 #include "src/graph/graph_data.hpp"

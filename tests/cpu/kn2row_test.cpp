@@ -56,6 +56,17 @@ TEST(CpuKn2row, TransposesAStridedWindowPhaseByPhase) {
   }
 }
 
+TEST(CpuKn2row, RefusesAGradientWhosePhasesHaveWideWindows) {
+  // With a stride of 2, taps that are 64 apart fall into one phase, where they are 32 apart.
+  Trial trial;
+  const Tensor x = trial.input("x", f32, {1, 8, 9, 9}, uniform(-1, 1), channels_last);
+  const Tensor w = trial.constant("w", f32, {8, 3, 4, 2}, uniform(-1, 1, 2));
+  trial.output("y", conv_transposed(x, w, {.stride = {2, 2}, .dilation = {1, 64}}));
+  for (const Outcome& outcome : trial.run_every_candidate()) {
+    EXPECT_THAT(outcome.tag, testing::Not(testing::HasSubstr("kn2row")));
+  }
+}
+
 TEST(CpuKn2row, KeepsANanToItsWindowsAndWholeNumbersWhole) {
   constexpr std::int64_t side = 12;
   constexpr std::int64_t channels = 4;

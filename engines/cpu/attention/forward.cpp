@@ -1,6 +1,12 @@
-// Attention with an online softmax. A task takes some rows of one group through the keys, a block
-// at a time, and keeps for each row the weighted sum of the values and the softmax so far. Only a
-// strip of rows by one block of scores ever exists.
+// Attention with an online softmax, as in FlashAttention.
+//
+// A query's result is the sum of exp(score - max) * value over its keys, divided by the sum of
+// exp(score - max). That seems to need all the scores before any weight, but a row can go by the
+// largest score so far. When a later block of keys raises it from m to n, both sums so far are
+// multiplied by exp(m - n), and are then what they would have been with n from the start.
+//
+// So a task takes some rows of one group through the keys, a block at a time, and keeps the maximum
+// and the two sums for each row. Only a strip of rows by one block of scores ever exists.
 //
 // With many rows, each block of keys and values is packed into L2 once for all of them. With few,
 // packing would cost more than the products, so keys and values are streamed from where they lie,

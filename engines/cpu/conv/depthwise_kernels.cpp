@@ -26,7 +26,8 @@ HWY_INLINE std::int64_t weights_offset(const DepthwiseLine& line, std::uint64_t 
                                    channel % block_channels);
 }
 
-/// For the last vector of a tile that has at most so many channels.
+/// How a tile loads and stores its last vector, when so many channels are left. Without masks, a
+/// tile of two vectors must be given whole blocks.
 template <int Width>
 HWY_INLINE auto last_access(std::int64_t channels) {
   if constexpr (Width == 1 || has_masks) {
@@ -52,8 +53,8 @@ HWY_INLINE void add_to_windows(Vector (&sums)[Height][Width], int vector, int at
   }
 }
 
-/// Tiles of a fixed window. Up to half a window of their inputs on either side may be padding. The
-/// channels begin a block, and for tiles of one vector they end in it.
+/// Tiles of a fixed window. Up to half a window of their inputs on either side may be padding.
+/// `channels` starts at a block of the weights. Tiles of one vector do not go beyond that block.
 template <int Taps, int Stride, int Height, int Width>
 HWY_NOINLINE void fixed_tiles(const DepthwiseLine& shared, Range pixels, Range channels) {
   constexpr int span = (Height - 1) * Stride + Taps;
@@ -122,14 +123,15 @@ void fixed_band(const DepthwiseLine& line, Range pixels, Range channels) {
     pixels.begin = end;
   };
   if constexpr (2 * tile_pixels * Width + Taps < HWY_REGISTERS) {
-    // They would fetch distant lines in bursts too long for the memory.
+    // Tiles of eight would fetch distant lines in bursts that are too long for the memory.
     if (line.distant_lines == 0) cover(Index<2 * tile_pixels>(), threes_begin);
   }
   cover(Index<tile_pixels>(), threes_begin);
   cover(Index<tile_pixels - 1>(), pixels.end);
 }
 
-/// Returns the pixels that it did, which are all but those that see mostly padding.
+/// Returns the pixels that it did. It leaves those that see mostly padding, and all of them if
+/// tiles of four and three cannot make up their number.
 template <int Taps, int Stride>
 Range fixed_window(const DepthwiseLine& line) {
   const SpatialAxis& width = line.width;

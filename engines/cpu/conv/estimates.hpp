@@ -9,8 +9,8 @@
 
 namespace keirin::engines {
 
-/// A product by the weights of one of `groups`. It cannot run faster than they arrive, and with few
-/// rows that binds.
+/// The cycles of one group's product. It cannot run faster than its weights arrive, which binds
+/// with few rows. They arrive sooner if those of all `groups` fit in the cache.
 double product_cycles(const Request& request, std::int64_t groups, double rows, double depth,
                       std::int64_t columns);
 

@@ -16,7 +16,7 @@ class FetchList {
 
   bool is_done() const { return next_ == end_; }
 
-  /// The share of one of the products that are left, which is part of one piece.
+  /// The next product's share, which never reaches beyond one piece. The list must not be done.
   std::span<const std::byte> take(std::int64_t products_left) {
     std::span<const std::byte>& piece = pieces_[next_];
     const std::int64_t shares =

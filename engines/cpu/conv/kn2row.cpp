@@ -9,6 +9,8 @@
 //
 // A task has a box of the output, whose sums stay in L2. It multiplies one line of the input at a
 // time, and adds that line's products to each line of the box that has it in its window.
+#include <numeric>
+
 #include "engines/cpu/conv/estimates.hpp"
 #include "engines/cpu/conv/kn2row_kernel.hpp"
 #include "engines/cpu/conv/padded_image.hpp"
@@ -211,7 +213,9 @@ ConvShape forward_shape(const Problem& problem) {
   ConvShape shape(problem);
   if (problem.kind() == OpKind::conv) return shape;
   for (SpatialAxis& axis : shape.axes) {
-    axis.taps = ceil_div(axis.taps, axis.stride);
+    const std::int64_t common = std::gcd(axis.stride, axis.dilation);
+    axis.taps = ceil_div(axis.taps, axis.stride / common);
+    axis.dilation /= common;
     axis.output = ceil_div(axis.output, std::exchange(axis.stride, 1));
   }
   return shape;
@@ -265,11 +269,11 @@ Engine cpu_conv_kn2row() {
       .ops = {OpKind::conv, OpKind::conv_data_gradient},
       .in_place = {Role::extra},
       .typed_steps = true,
-      .needs =
-          conv_needs({{"fewer output channels in a group than a vector has lanes", has_few_outputs},
-                      {"several taps within 16 pixels a side, and no stride but a gradient's",
-                       has_small_window},
-                      floats}),
+      .needs = conv_needs(
+          {{"fewer output channels in a group than a vector has lanes", has_few_outputs},
+           {"several taps within 16 by 16 pixels of a plane, in which only a gradient has strides",
+            has_small_window},
+           floats}),
       .priority = {{"it is estimated to beat the other algorithms", pays, 65}, {.priority = 20}},
       .configs = configs,
       .build = take_prepared};

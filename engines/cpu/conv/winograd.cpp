@@ -1,6 +1,19 @@
 // Winograd convolution: F(4x4, 3x3) takes 36 multiplications for 16 outputs, where the direct
 // algorithm takes 144.
 //
+// The idea is that of the FFT: a convolution is a product of polynomials, and polynomials are
+// multiplied by evaluating them at a few points, multiplying the values and interpolating. Along
+// one axis, F(2, 3) gives two outputs of the taps g from the four inputs d with four
+// multiplications:
+//
+//   m0 = (d0 - d2) g0    m1 = (d1 + d2) (g0 + g1 + g2) / 2    y0 = m0 + m1 + m2
+//   m3 = (d1 - d3) g2    m2 = (d2 - d1) (g0 - g1 + g2) / 2    y1 = m1 - m2 - m3
+//
+// The image is cut into such tiles along both axes. The transforms of the inputs serve all output
+// channels, and those of the outputs come after the sum over all input channels, so with many
+// channels the multiplications are most of the work. The weights are transformed when they are
+// packed.
+//
 // A task takes a block of tiles through all three stages while they are in its cache: it spreads
 // the inputs to the points, multiplies a matrix of tiles by channels with the weights at each
 // point, and interpolates the outputs into the epilogue. The last two go a strip of output channels

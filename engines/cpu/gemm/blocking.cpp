@@ -1,6 +1,3 @@
-// A task is a block of the result. It goes through the depth in blocks, and through its columns in
-// strips. Its rows of the left factor take up to half of L2 and a strip of the right a quarter,
-// while the rows of one tile stay in L1.
 #include "engines/cpu/gemm/blocking.hpp"
 
 #include <limits>

@@ -1,4 +1,23 @@
 // How a batch of matrix products is cut up, for the caches and for the threads.
+//
+// The microkernel is only as fast as its factors arrive, so each value that comes from far away
+// must be used many times while it is near. The cuts are those of BLIS, where they are called mc,
+// kc and nc:
+//
+// - A task is a block of the result: mc rows by some panels of columns. One thread does all of it.
+// - It goes through the sum in depth blocks of kc steps. The left factor's mc by kc block takes up
+// to
+//   half of L2, and the rows of one tile stay in L1 while the tile moves along them.
+// - In each depth block it goes through its columns in strips of nc. A strip of the right factor
+//   takes a quarter of L2, and every row of tiles reads it again while the next strip is fetched.
+//
+// With 1 MiB of L2 and panels of 64 floats, 384x4096 by 4096x1024 has depth blocks of 1024 steps,
+// at most 128 rows in a task, and strips of one panel, which is 256 KiB.
+//
+// Those bounds leave a choice between cutting the rows and cutting the columns. More blocks of rows
+// fetch the right factor more often, and more blocks of columns the left. `Blocking` estimates the
+// time until the last thread is done for a few counts of each, and takes the best. If the result is
+// too small to share, it also splits the sum (split-K).
 #pragma once
 
 #include "engines/cpu/gemm/tile.hpp"

@@ -6,8 +6,9 @@
 // 4 does 24 multiply-adds for 10 loads. The sums are a fixed-size array, every loop over it is
 // unrolled, and its address is never taken.
 //
-// The shape follows the registers. Whole panels are covered by tiles of `tile_rows`, and the
-// columns that are left over by the tallest tile of their width:
+// The shape follows the registers. Whole panels are covered by tiles of `tile_rows`. If there are
+// more rows than that, the columns that are left over get the tallest tile of their width. A single
+// vector would take a load for each multiply-add, so it joins the panel before it:
 //
 //   vectors         1  2  3  4  5
 //   16 registers    8  6  4          A panel is 2 vectors.
@@ -54,10 +55,10 @@ inline constexpr int unrolled_steps = 4;
 /// How far fetching `Product::upcoming` has got.
 struct Lookahead {
   const std::byte* next;
-  std::int64_t advance;  // Rounded down, so as not to pass the end.
+  std::int64_t advance;  // Bytes for each line fetched. Rounded down, so as not to pass the end.
 
-  /// Of one step of a panel of floats. Fetching that much once in `unrolled_steps` steps takes four
-  /// rows of tiles through a whole strip. On Zen 5, more at once only stalls.
+  /// The cache lines in one step of a panel of floats. With so many fetched every `unrolled_steps`
+  /// steps, four rows of tiles fetch a whole strip. On Zen 5, more at once only stalls.
   static constexpr int lines =
       static_cast<int>(ceil_div(panel_columns * sizeof(float), cache_line));
 
@@ -233,8 +234,7 @@ void bands(const Product& product, std::int64_t tallest, Range vectors, Lookahea
   of_height[height - 2](product, {tall_rows, product.rows}, vectors, lookahead);
 }
 
-/// The last vectors, which get tiles of their own shape. A single one would take a load for each
-/// multiply-add, so it joins the panel before it.
+/// How many of the last vectors get tiles of their own shape.
 HWY_INLINE int leftover_vectors(std::int64_t rows, std::int64_t vectors) {
   const int beyond = rows > tile_rows ? static_cast<int>(vectors % panel_vectors) : 0;
   return beyond == 1 && vectors > 1 ? panel_vectors + 1 : beyond;

@@ -121,7 +121,8 @@ struct TileKernels {
   int panel_step_bytes;  ///< Of a packed panel.
   bool sums_integers;
 
-  /// Goes along each row of tiles in turn, so the caller keeps `right` small enough to stay near.
+  /// Each row of tiles reads the panels again, so the caller keeps `right` small enough to stay in
+  /// L2.
   void (*multiply)(const Product& product);
   /// Packs `depth` rows of floats, filling the last step and the last vector with zeros. The values
   /// must be exact in the right factor's type.

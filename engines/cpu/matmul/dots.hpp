@@ -7,9 +7,9 @@
 
 namespace keirin::engines {
 
-/// They need so few columns that the tile would leave a quarter of its lanes idle. Each result ends
-/// with adding up a vector's lanes, which only a long sum repays, and a ragged sum costs about two
-/// more vectors. The bound is fitted to AVX2 and AVX-512 on Zen 5.
+/// Dot products need so few columns that the tile would leave a quarter of its lanes idle. Each
+/// result ends with adding up a vector's lanes, which only a long sum repays, and a ragged sum
+/// costs about two more vectors. The bound is fitted to AVX2 and AVX-512 on Zen 5.
 inline bool dots_beat_the_tile(std::int64_t depth, std::int64_t columns,
                                const DeviceFacts& device) {
   const int lanes = instruction_set_of(device).lanes();
