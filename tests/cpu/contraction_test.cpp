@@ -109,6 +109,28 @@ TEST(CpuContraction, IsRightDepthwiseForAnyChannelsAndWidth) {
   }
 }
 
+TEST(CpuContraction, WidensBytesAndBf16AsADepthwiseLayerReadsThem) {
+  for (const Type type : {u8, s8, bf16}) {
+    for (const std::int64_t channels : {5, 24, 70}) {
+      for (const auto& [side, stride] : {std::pair{5, 1}, {19, 1}, {30, 2}}) {
+        Trial trial;
+        const Values values =
+            type == bf16 ? uniform(-9, 9) : uniform(lowest_of(type), highest_of(type));
+        Tensor x = trial.input("x", type, {2, channels, 4, side}, values, channels_last);
+        if (type != bf16) {
+          x = dequantize(
+              x, {.zero_point = trial.input("zero", type, {1}, all_equal(type == u8 ? 200 : -77))});
+        }
+        const Tensor w =
+            trial.constant("w", type == bf16 ? bf16 : s8, {channels, 1, 3, 3}, uniform(-99, 99, 2));
+        const Tensor y = trial.output(
+            "y", conv(x, w, {.stride = {1, stride}, .padding = {1, 1}, .groups = channels}));
+        expect_every_candidate_right(trial, y, 2);
+      }
+    }
+  }
+}
+
 TEST(CpuContraction, FetchesAheadWithinLargeImagesAndChangesNoResult) {
   // Rows of tiles that several tasks share, and tasks of several rows.
   for (const Dims& dims : {Dims{1, 16, 41, 1030}, Dims{3, 16, 210, 70}}) {

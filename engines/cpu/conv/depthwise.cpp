@@ -50,17 +50,33 @@ void for_each_input_line(const ConvShape& shape, const LineRing& x, const LineRi
   }
 }
 
+/// The kernel that reads x in its own narrow type, if there is one and it pays.
+DepthwiseKernels::Convolve narrow_kernel(const Convolution& conv, InstructionSet set) {
+  const Problem& problem = conv.problem;
+  const Type type = problem[Role::x].type;
+  if (!suits_narrow_pixels(conv) || problem.has(Role::x_scale)) return nullptr;
+  const bool is_byte = type == u8 || type == s8;
+  if (problem.has(Role::x_zero_point)) {
+    const TensorSpec& zero_point = problem[Role::x_zero_point];
+    if (!is_byte || zero_point.type != type || zero_point.elements() != 1) return nullptr;
+  }
+  if (is_byte) return depthwise_kernels(set).convolve_bytes;
+  return type == bf16 ? depthwise_kernels(set).convolve_bf16 : nullptr;
+}
+
 class Depthwise {
  public:
   Depthwise(const Convolution& conv, const Request& request)
       : set_(instruction_set_of(request.device)),
-        kernels_(depthwise_kernels(set_)),
+        convolve_(narrow_kernel(conv, set_)),
         shape_(conv),
         block_(depthwise_block_vectors * set_.lanes()),
         weights_(conv.problem, Role::w, {{depth_axis, height_axis, width_axis}, {0}}, set_),
         weight_roles_(weight_roles(conv.problem)),
         epilogue_(conv.problem, {{}, pixels_by_channels.rows, {group_axis}}, set_),
-        x_(conv, Role::x, set_) {
+        x_(conv, Role::x, set_, convolve_ != nullptr),
+        reads_bytes_(convolve_ && x_.is_in_place() && is_integer(conv.problem[Role::x].type)) {
+    if (!convolve_ || !x_.is_in_place()) convolve_ = depthwise_kernels(set_).convolve_floats;
     const double vectors = static_cast<double>(conv.pixels()) * ceil_div(conv.groups, set_.lanes());
     const std::int64_t tasks = task_count(vectors * (conv.taps() + 2), request.threads);
     threads_ = tasks > 1 ? request.threads : 1;
@@ -123,33 +139,36 @@ class Depthwise {
         static_cast<const float*>(context.packed) + channels.begin * shape_.taps();
     auto* const inputs = reinterpret_cast<TapLine*>(scratch + lines_at_);
     const LineRing::Reader reader = x_.begin(arguments, channels, scratch);
+    const ByteShift shift = reads_bytes_ ? x_.source().byte_shift(arguments) : ByteShift{};
     const std::int64_t width = shape_.width().output;
     for (std::int64_t line = lines.begin; line < lines.end; ++line) {
       std::size_t count = 0;
       for_each_input_line(
           shape_, x_, reader, output_line(shape_, line),
           [&](auto tap, auto pixels) { inputs[count++] = {pixels, weights + tap * block_}; });
-      kernels_.convolve({.width = shape_.width(),
-                         .channels = channels.size(),
-                         .lines = {inputs, count},
-                         .pixel_pitch = x_.pitch(),
-                         .block_pitch = block_ * shape_.taps(),
-                         .epilogue = epilogue.at(line * width, 0),
-                         .result = {result.row(direct ? line * width : 0), result.pitch},
-                         .distant_lines = std::min(count, distant_lines_)});
+      convolve_({.width = shape_.width(),
+                 .channels = channels.size(),
+                 .lines = {inputs, count},
+                 .pixel_pitch = x_.pitch(),
+                 .shift = shift,
+                 .block_pitch = block_ * shape_.taps(),
+                 .epilogue = epilogue.at(line * width, 0),
+                 .result = {result.row(direct ? line * width : 0), result.pitch},
+                 .distant_lines = std::min(count, distant_lines_)});
       if (direct) continue;
       epilogue_.finish(arguments, {line * width, width, channels.begin, channels.size()}, result);
     }
   }
 
   InstructionSet set_;
-  const DepthwiseKernels& kernels_;
+  DepthwiseKernels::Convolve convolve_;
   ConvShape shape_;
   std::int64_t block_;
   Source weights_;
   std::vector<Role> weight_roles_;
   ProductEpilogue epilogue_;
   LineRing x_;
+  bool reads_bytes_;
   Scratch scratch_;
   int threads_ = 1;
   std::size_t distant_lines_ = 0;
@@ -199,17 +218,19 @@ class DepthwiseWeightGradient {
     const LineRing::Reader dy_reader = dy_.begin(arguments, channels, scratch);
     for (std::int64_t line = 0; line < output_lines(shape_); ++line) {
       const Line output = output_line(shape_, line);
-      const float* dy = dy_.line(dy_reader, output, 0);
-      for_each_input_line(shape_, x_, x_reader, output, [&](auto first_tap, auto x) {
-        for (std::int64_t tap = 0; tap < width.taps; ++tap) {
-          const Range pixels = width.outputs_inside(tap);
-          if (pixels.size() == 0) continue;
-          kernels_.add_products(
-              {x + width.input_at(pixels.begin, tap) * x_.pitch(), width.stride * x_.pitch()},
-              {dy + pixels.begin * dy_.pitch(), dy_.pitch()}, pixels.size(), channels.size(),
-              sums.row(first_tap + tap));
-        }
-      });
+      const auto* dy = static_cast<const float*>(dy_.line(dy_reader, output, 0));
+      for_each_input_line(
+          shape_, x_, x_reader, output, [&](auto first_tap, const void* pixels_of_x) {
+            const auto* x = static_cast<const float*>(pixels_of_x);
+            for (std::int64_t tap = 0; tap < width.taps; ++tap) {
+              const Range pixels = width.outputs_inside(tap);
+              if (pixels.size() == 0) continue;
+              kernels_.add_products(
+                  {x + width.input_at(pixels.begin, tap) * x_.pitch(), width.stride * x_.pitch()},
+                  {dy + pixels.begin * dy_.pitch(), dy_.pitch()}, pixels.size(), channels.size(),
+                  sums.row(first_tap + tap));
+            }
+          });
     }
   }
 

@@ -4,11 +4,14 @@
 // for 24 multiply-adds.
 #include "engines/cpu/conv/depthwise_kernels.hpp"
 
+#include <bit>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engines/cpu/conv/depthwise_kernels.cpp"
 #include <hwy/foreach_target.h>
 
 #include "engines/cpu/gemm/finish-inl.h"
+#include "engines/cpu/simd/codecs-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
@@ -17,8 +20,62 @@ namespace {
 constexpr std::int64_t block_channels = depthwise_block_vectors * lanes;
 constexpr int tile_pixels = 4;
 
-/// What a tile reads in place of a pixel of the padding.
-alignas(cache_line) constexpr std::array<float, block_channels> zeros{};
+// The types of pixel. Each loads a vector of channels as floats, through a Whole or a Part, and has
+// a pixel that a tile reads in place of the padding.
+
+template <class T>
+HWY_INLINE Codes<T> load_codes(const T* from, Whole /*access*/) {
+  return hn::LoadU(CodeTag<T>(), from);
+}
+
+template <class T>
+HWY_INLINE Codes<T> load_codes(const T* from, Part part) {
+  if (!has_masks && part.count >= lanes) return hn::LoadU(CodeTag<T>(), from);
+  return hn::LoadN(CodeTag<T>(), from, part.count);
+}
+
+template <class T>
+alignas(cache_line) constexpr std::array<T, block_channels> zeros{};
+
+struct FloatPixels {
+  using Element = float;
+
+  explicit FloatPixels(const DepthwiseLine& /*line*/) {}
+  static const float* padding() { return zeros<float>.data(); }
+  HWY_INLINE Vector load(const float* from, auto access) const { return access.load(from); }
+};
+
+struct Bf16Pixels {
+  using Element = Bf16Codec::Code;
+
+  explicit Bf16Pixels(const DepthwiseLine& /*line*/) {}
+  static const Element* padding() { return zeros<Element>.data(); }
+  HWY_INLINE Vector load(const Element* from, auto access) const {
+    return Bf16Codec::decode(load_codes(from, access));
+  }
+};
+
+/// A byte in the low bits of 2^23 is that much more, so subtracting both converts it exactly.
+class BytePixels {
+ public:
+  using Element = std::uint8_t;
+
+  HWY_INLINE explicit BytePixels(const DepthwiseLine& line)
+      : bits_(std::bit_cast<std::int32_t>(0x1p23F) | line.shift.flip),
+        zero_(0x1p23F + line.shift.zero) {
+    padding_.fill(line.shift.zero ^ line.shift.flip);
+  }
+  const Element* padding() const { return padding_.data(); }
+  HWY_INLINE Vector load(const Element* from, auto access) const {
+    const IntVector bytes = hn::PromoteTo(ints, load_codes(from, access));
+    return hn::BitCast(floats, bytes ^ hn::Set(ints, bits_)) - splat(zero_);
+  }
+
+ private:
+  std::int32_t bits_;
+  float zero_;
+  std::array<Element, block_channels> padding_;
+};
 
 /// Where a channel's weights are, from those of the first.
 HWY_INLINE std::int64_t weights_offset(const DepthwiseLine& line, std::uint64_t channel) {
@@ -55,12 +112,14 @@ HWY_INLINE void add_to_windows(Vector (&sums)[Height][Width], int vector, int at
 
 /// Tiles of a fixed window. Up to half a window of their inputs on either side may be padding.
 /// `channels` starts at a block of the weights. Tiles of one vector do not go beyond that block.
-template <int Taps, int Stride, int Height, int Width>
+template <class Pixels, int Taps, int Stride, int Height, int Width>
 HWY_NOINLINE void fixed_tiles(const DepthwiseLine& shared, Range pixels, Range channels) {
   constexpr int span = (Height - 1) * Stride + Taps;
   // As many vectors at once as leave registers for their weights.
   constexpr int together = (Height + Taps) * Width < HWY_REGISTERS ? Width : 1;
   const DepthwiseLine line = shared;  // The stores cannot alias a copy.
+  using Element = typename Pixels::Element;
+  const Pixels inputs(line);
   const std::int64_t first_block = weights_offset(line, channels.begin);
   for (std::int64_t pixel = pixels.begin; pixel < pixels.end; pixel += Height) {
     const std::int64_t left = line.width.input_at(pixel, 0);
@@ -73,10 +132,10 @@ HWY_NOINLINE void fixed_tiles(const DepthwiseLine& shared, Range pixels, Range c
       const std::int64_t corner = opaque(left * line.pixel_pitch + channel);
       for (const TapLine& row : line.lines.last(line.distant_lines)) {
         // In the order of memory, which the tiles' own loads are not.
-        const float* ahead =
-            row.pixels + (left + 2 * span) * line.pixel_pitch + channel * Height * Stride;
+        const Element* ahead = static_cast<const Element*>(row.pixels) +
+                               (left + 2 * span) * line.pixel_pitch + channel * Height * Stride;
         KEIRIN_UNROLL
-        for (int at = 0; at < Height * Stride * Width * lanes; at += cache_line / 4) {
+        for (int at = 0; at < Height * Stride * Width * lanes; at += cache_line / sizeof(Element)) {
           __builtin_prefetch(ahead + at, 0, 2);
         }
       }
@@ -90,16 +149,17 @@ HWY_NOINLINE void fixed_tiles(const DepthwiseLine& shared, Range pixels, Range c
             weights[at / together][at % together] = hn::Load(
                 floats, taps + at / together * block_channels + (first + at % together) * lanes);
           }
-          const float* next = opaque(row.pixels + corner);
+          const Element* next = opaque(static_cast<const Element*>(row.pixels) + corner);
           KEIRIN_UNROLL
           for (int at = 0; at < span; ++at, next = opaque(next + line.pixel_pitch)) {
             const bool padding =
                 (at < Taps / 2 && at < inside.begin) || (at >= span - Taps / 2 && at >= inside.end);
-            const float* from = opaque(padding ? zeros.data() : next);
+            const Element* from = opaque(padding ? inputs.padding() : next);
             KEIRIN_UNROLL
             for (int v = 0; v < together; ++v) {
-              const float* const vector = from + (first + v) * lanes;
-              const Vector input = first + v + 1 < Width ? Whole{}.load(vector) : last.load(vector);
+              const Element* const vector = from + (first + v) * lanes;
+              const Vector input =
+                  first + v + 1 < Width ? inputs.load(vector, Whole{}) : inputs.load(vector, last);
               add_to_windows<Stride>(sums, first + v, at, input, weights, v);
             }
           }
@@ -112,14 +172,15 @@ HWY_NOINLINE void fixed_tiles(const DepthwiseLine& shared, Range pixels, Range c
 }
 
 /// Covers the pixels with tiles of eight where the registers allow, then of four and of three.
-template <int Taps, int Stride, int Width>
+template <class Pixels, int Taps, int Stride, int Width>
 void fixed_band(const DepthwiseLine& line, Range pixels, Range channels) {
   if (channels.size() == 0) return;
   const std::int64_t threes_begin = pixels.end - threes_in(pixels) * 3;
   const auto cover = [&](auto height, std::int64_t limit) HWY_ATTR {
     const std::int64_t end = limit - (limit - pixels.begin) % height;
     if (end == pixels.begin) return;
-    fixed_tiles<Taps, Stride, decltype(height)::value, Width>(line, {pixels.begin, end}, channels);
+    fixed_tiles<Pixels, Taps, Stride, decltype(height)::value, Width>(line, {pixels.begin, end},
+                                                                      channels);
     pixels.begin = end;
   };
   if constexpr (2 * tile_pixels * Width + Taps < HWY_REGISTERS) {
@@ -132,7 +193,7 @@ void fixed_band(const DepthwiseLine& line, Range pixels, Range channels) {
 
 /// Returns the pixels that it did. It leaves those that see mostly padding, and all of them if
 /// tiles of four and three cannot make up their number.
-template <int Taps, int Stride>
+template <class Pixels, int Taps, int Stride>
 Range fixed_window(const DepthwiseLine& line) {
   const SpatialAxis& width = line.width;
   const Range pixels = overlap(
@@ -142,44 +203,47 @@ Range fixed_window(const DepthwiseLine& line) {
   const std::int64_t beyond_blocks = line.channels % block_channels;
   const std::int64_t wide =
       line.channels - (has_masks && beyond_blocks > lanes ? 0 : beyond_blocks);
-  fixed_band<Taps, Stride, depthwise_block_vectors>(line, pixels, {0, wide});
-  fixed_band<Taps, Stride, 1>(line, pixels, {wide, line.channels});
+  fixed_band<Pixels, Taps, Stride, depthwise_block_vectors>(line, pixels, {0, wide});
+  fixed_band<Pixels, Taps, Stride, 1>(line, pixels, {wide, line.channels});
   return pixels;
 }
 
 /// Any window, of which `taps` are inside the image.
-template <int Height, int Width, class Access>
-HWY_INLINE void any_tile(const DepthwiseLine& line, std::int64_t pixel, std::int64_t channel,
-                         Range taps, Access access) {
+template <int Height, int Width, class Pixels, class Access>
+HWY_INLINE void any_tile(const DepthwiseLine& line, const Pixels& inputs, std::int64_t pixel,
+                         std::int64_t channel, Range taps, Access access) {
   Vector sums[Height][Width];
   KEIRIN_FOR_TILE (r, v) sums[r][v] = splat(0);
   const std::int64_t pitch = line.pixel_pitch;
   const std::int64_t block = weights_offset(line, channel);
   for (const TapLine& row : line.lines) {
     for (std::int64_t tap = taps.begin; tap < taps.end; ++tap) {
-      const float* inputs =
-          opaque(row.pixels + (line.width.input_at(pixel, tap) * pitch + channel));
+      const auto* from = opaque(static_cast<const typename Pixels::Element*>(row.pixels) +
+                                (line.width.input_at(pixel, tap) * pitch + channel));
       const float* weights = opaque(row.weights + block + tap * block_channels);
       KEIRIN_FOR_TILE (r, v) {
-        sums[r][v] = hn::MulAdd(access.load(inputs + r * line.width.stride * pitch + v * lanes),
-                                hn::Load(floats, weights + v * lanes), sums[r][v]);
+        sums[r][v] =
+            hn::MulAdd(inputs.load(from + r * line.width.stride * pitch + v * lanes, access),
+                       hn::Load(floats, weights + v * lanes), sums[r][v]);
       }
     }
   }
   finish_tile(sums, line.epilogue, pixel, channel, line.result, access);
 }
 
+template <class Pixels>
 void any_window(const DepthwiseLine& line, Range pixels) {
   if (pixels.size() == 0) return;
+  const Pixels inputs(line);
   const Range inside = overlap(pixels, line.width.outputs_all_inside());
   const auto tiles = [&](std::int64_t pixel, auto height, Range taps) KEIRIN_VECTOR_LAMBDA {
     constexpr int rows = decltype(height)::value;
     std::int64_t channel = 0;
     for (; channel + block_channels <= line.channels; channel += block_channels) {
-      any_tile<rows, depthwise_block_vectors>(line, pixel, channel, taps, Whole{});
+      any_tile<rows, depthwise_block_vectors>(line, inputs, pixel, channel, taps, Whole{});
     }
     for (; channel < line.channels; channel += lanes) {
-      any_tile<rows, 1>(line, pixel, channel, taps, Part{line.channels - channel});
+      any_tile<rows, 1>(line, inputs, pixel, channel, taps, Part{line.channels - channel});
     }
     return rows;
   };
@@ -190,20 +254,28 @@ void any_window(const DepthwiseLine& line, Range pixels) {
   }
 }
 
-void convolve(const DepthwiseLine& line) {
+template <class Pixels>
+Range usual_window(const DepthwiseLine& line) {
   const SpatialAxis& width = line.width;
   const auto is = [&](int taps, int stride) HWY_ATTR {
     return width.taps == taps && width.stride == stride && width.dilation == 1;
   };
-  const Range done = is(1, 1)   ? fixed_window<1, 1>(line)
-                     : is(3, 1) ? fixed_window<3, 1>(line)
-                     : is(3, 2) ? fixed_window<3, 2>(line)
-                     : is(5, 1) ? fixed_window<5, 1>(line)
-                     : is(5, 2) ? fixed_window<5, 2>(line)
-                     : is(7, 1) ? fixed_window<7, 1>(line)
-                                : Range{};
-  any_window(line, {0, done.begin});
-  any_window(line, {done.end, width.output});
+  if (is(3, 1)) return fixed_window<Pixels, 3, 1>(line);
+  if (is(3, 2)) return fixed_window<Pixels, 3, 2>(line);
+  if constexpr (std::is_same_v<Pixels, FloatPixels>) {
+    if (is(1, 1)) return fixed_window<Pixels, 1, 1>(line);
+    if (is(5, 1)) return fixed_window<Pixels, 5, 1>(line);
+    if (is(5, 2)) return fixed_window<Pixels, 5, 2>(line);
+    if (is(7, 1)) return fixed_window<Pixels, 7, 1>(line);
+  }
+  return {};
+}
+
+template <class Pixels>
+void convolve(const DepthwiseLine& line) {
+  const Range done = usual_window<Pixels>(line);
+  any_window<Pixels>(line, {0, done.begin});
+  any_window<Pixels>(line, {done.end, line.width.output});
 }
 
 void add_products(ConstBlock a, ConstBlock b, std::int64_t pixels, std::int64_t channels,
@@ -228,7 +300,8 @@ void add_products(ConstBlock a, ConstBlock b, std::int64_t pixels, std::int64_t 
   for (; channel < channels; channel += lanes) add(channel, Index<1>(), Part{channels - channel});
 }
 
-constexpr DepthwiseKernels depthwise_table = {convolve, add_products};
+constexpr DepthwiseKernels depthwise_table = {convolve<FloatPixels>, convolve<Bf16Pixels>,
+                                              convolve<BytePixels>, add_products};
 
 }  // namespace
 }  // namespace keirin::engines::HWY_NAMESPACE

@@ -7,7 +7,7 @@ namespace keirin::engines {
 
 /// A line of the input under one row of taps.
 struct TapLine {
-  const float* pixels;   ///< From the image's left edge on.
+  const void* pixels;    ///< From the image's left edge on.
   const float* weights;  ///< Of the row's first tap, for the first block of channels.
 };
 
@@ -20,6 +20,7 @@ struct DepthwiseLine {
   std::int64_t channels = 0;
   std::span<const TapLine> lines = {};  ///< Those that are inside the image.
   std::int64_t pixel_pitch = 0;
+  ByteShift shift = {};          ///< Of pixels that are bytes. Its zero is within a byte's range.
   std::int64_t block_pitch = 0;  ///< Of the weights.
   TileEpilogue epilogue = {};
   Block result = {};
@@ -27,8 +28,19 @@ struct DepthwiseLine {
   std::size_t distant_lines = 0;
 };
 
+/// An input is widened again for each row of taps. With more of them, a line of floats is quicker.
+inline bool suits_narrow_pixels(const ConvShape& shape) {
+  const SpatialAxis& width = shape.width();
+  return shape.taps() <= 9 && width.taps == 3 && width.stride <= 2 && width.dilation == 1;
+}
+
 struct DepthwiseKernels {
-  void (*convolve)(const DepthwiseLine& line);
+  using Convolve = void (*)(const DepthwiseLine& line);
+
+  Convolve convolve_floats;
+  /// These widen each input as they load it, and are quick for a width that `suits_narrow_pixels`.
+  Convolve convolve_bf16;
+  Convolve convolve_bytes;
   /// Adds the products of `pixels` rows of a and b to `sums`, which is padded to whole vectors.
   void (*add_products)(ConstBlock a, ConstBlock b, std::int64_t pixels, std::int64_t channels,
                        float* sums);

@@ -1,5 +1,6 @@
-// Whole lines of an image, with each pixel's channels as adjacent floats. Channels-last floats are
-// read where they lie. Anything else is loaded into a ring, so that a task converts a line once.
+// Whole lines of an image, with each pixel's channels adjacent. Channels-last pixels of a type that
+// the kernel takes are read where they lie. Anything else is loaded into a ring as floats, so that
+// a task converts a line once.
 #pragma once
 
 #include "engines/cpu/conv/padded_image.hpp"
@@ -17,14 +18,16 @@ class LineRing {
   };
 
   /// The ring holds what is under one window for x, and one line for dy.
-  LineRing(const Convolution& conv, Role role, InstructionSet set)
+  LineRing(const Convolution& conv, Role role, InstructionSet set, bool takes_its_type = false)
       : image_(conv.problem, role, set),
+        is_in_place_(takes_its_type ? image_.has_adjacent_channels() : image_.has_float_pixels()),
         planes_(role == Role::x ? conv.depth().taps : 1),
         lines_(role == Role::x
                    ? std::clamp<std::int64_t>(conv.height().span(1), 0, conv.height().input)
                    : 1) {}
 
-  bool is_in_place() const { return image_.has_float_pixels(); }
+  bool is_in_place() const { return is_in_place_; }
+  const LeftSource& source() const { return image_.source(); }
   std::int64_t pitch() const { return pitch_; }  ///< Of pixels.
 
   void reserve(std::int64_t channels, Scratch& scratch) {
@@ -41,10 +44,10 @@ class LineRing {
   }
 
   /// The line is inside the image. Its width is ignored.
-  const float* line(const Reader& reader, Line line, std::int64_t depth_tap) const {
+  const void* line(const Reader& reader, Line line, std::int64_t depth_tap) const {
     const Dims& dims = image_.spec().dims;
     line.width = {0, dims[width_axis]};
-    if (is_in_place()) return image_.at(reader.arguments, line, reader.channels.begin);
+    if (is_in_place()) return image_.at<void>(reader.arguments, line, reader.channels.begin);
     const std::int64_t place = depth_tap * lines_ + line.height % lines_;
     const std::int64_t number =
         (line.batch * dims[depth_axis] + line.depth) * dims[height_axis] + line.height;
@@ -57,6 +60,7 @@ class LineRing {
 
  private:
   PaddedImage image_;
+  bool is_in_place_;
   std::int64_t planes_;
   std::int64_t lines_;
   std::int64_t pitch_ = 0;

@@ -8,6 +8,7 @@ PaddedImage::PaddedImage(const Problem& problem, Role role, InstructionSet set,
                          Arithmetic arithmetic)
     : role_(role),
       spec_(problem[role]),
+      element_bytes_(bits_of(spec_.type) / 8),
       source_(problem, role, {pixels_by_channels.rows, {group_axis, channel_axis}}, set,
               arithmetic) {}
 
@@ -16,14 +17,6 @@ Range PaddedImage::inside(const Line& line) const {
   const bool exists = line.depth >= 0 && line.depth < dims[depth_axis] && line.height >= 0 &&
                       line.height < dims[height_axis];
   return overlap(line.width, {0, exists ? dims[width_axis] : 0});
-}
-
-const float* PaddedImage::at(const Arguments& arguments, const Line& line,
-                             std::int64_t channel) const {
-  const Dims& strides = spec_.strides;
-  return arguments.get<float>(role_) + line.batch * strides[batch_axis] +
-         line.depth * strides[depth_axis] + line.height * strides[height_axis] +
-         line.width.begin * strides[width_axis] + channel;
 }
 
 std::span<const std::byte> PaddedImage::memory_of(const Arguments& arguments, const Line& line,
@@ -37,11 +30,9 @@ std::span<const std::byte> PaddedImage::memory_of(const Arguments& arguments, co
       strides[height_axis] != dims[width_axis] * pixel) {
     return {};
   }
-  const std::int64_t first = line.batch * strides[batch_axis] + line.depth * strides[depth_axis] +
-                             rows.begin * strides[height_axis] + width.begin * pixel;
   const std::int64_t elements = (rows.size() - 1) * strides[height_axis] + width.size() * pixel;
-  return {arguments.get<std::byte>(role_) + first * bits_of(spec_.type) / 8,
-          static_cast<std::size_t>(elements * bits_of(spec_.type) / 8)};
+  return {at<std::byte>(arguments, {line.batch, line.depth, rows.begin, width}, 0),
+          static_cast<std::size_t>(elements * element_bytes_)};
 }
 
 void PaddedImage::load(const Arguments& arguments, const Line& line, Range channels, void* pixels,

@@ -26,9 +26,18 @@ class PaddedImage {
 
   /// The part of the line that is inside the image. It may be empty.
   Range inside(const Line& line) const;
-  /// Whether channels are adjacent floats, which `at` and `spec` then describe.
+  /// Whether channels are adjacent elements, which `at` and `spec` then describe.
+  bool has_adjacent_channels() const {
+    return source_.grid().columns().linear() && source_.grid().columns().stride() == 1;
+  }
+  /// The same, where they are also the floats that the image stands for.
   bool has_float_pixels() const { return source_.is_ready() && source_.grid().has_float_rows(); }
-  const float* at(const Arguments& arguments, const Line& line, std::int64_t channel) const;
+  template <class T = float>
+  const T* at(const Arguments& arguments, const Line& line, std::int64_t channel) const {
+    const void* address =
+        arguments.get<std::byte>(role_) + (offset_of(line) + channel) * element_bytes_;
+    return static_cast<const T*>(address);
+  }
   /// The memory from the start of this line's pixels to their end in the last of so many lines, to
   /// be fetched ahead. It is empty unless pixels follow each other with all their channels.
   std::span<const std::byte> memory_of(const Arguments& arguments, const Line& line,
@@ -37,8 +46,15 @@ class PaddedImage {
   const LeftSource& source() const { return source_; }
 
  private:
+  std::int64_t offset_of(const Line& line) const {
+    const Dims& strides = spec_.strides;
+    return line.batch * strides[batch_axis] + line.depth * strides[depth_axis] +
+           line.height * strides[height_axis] + line.width.begin * strides[width_axis];
+  }
+
   Role role_;
   TensorSpec spec_;
+  std::int64_t element_bytes_;  // 0 for half a byte, which has no address.
   LeftSource source_;
 };
 

@@ -16,6 +16,8 @@ class LeftSource {
   void load(const Arguments& arguments, const Rect& rect, LeftBlock block) const;
   /// What a real zero would be, once loaded: a byte, if its zero point has the type of x.
   std::int32_t stored_zero(const Arguments& arguments) const;
+  /// For bytes with at most one zero point, which is an integer.
+  ByteShift byte_shift(const Arguments& arguments) const;
 
   const Grid& grid() const { return source_.grid(); }
   /// Whether the tensor's elements are already what the tile multiplies.
@@ -26,7 +28,6 @@ class LeftSource {
   double step_cycles() const;
 
  private:
-  ByteShift byte_shift(const Arguments& arguments) const;
   void load_bytes(const Arguments& arguments, const Rect& rect, LeftBlock block) const;
   void load_through_floats(const Arguments& arguments, const Rect& rect, LeftBlock block) const;
 
