@@ -1,9 +1,8 @@
 // Graph and Constant.
-#include "python/graph.hpp"
-
 #include <cstring>
 
 #include "python/array.hpp"
+#include "python/bindings.hpp"
 
 namespace bindings {
 namespace {
@@ -65,20 +64,15 @@ TypedConstant packed_constant(nb::handle bytes, Type type, const Dims& dims, boo
   return {constant_from(bytes, copy, subject).data, spec};
 }
 
-Tensor add_constant(GraphWithPorts& self, const std::string& name, const TypedConstant& constant) {
+Tensor add_constant(Graph& self, const std::string& name, const TypedConstant& constant) {
   const TensorSpec& spec = constant.spec;
   const Layout layout = spec.has_layout(row_major) ? row_major : strided(spec.strides);
-  return self.graph.constant(name, spec.type, spec.dims, constant.data, layout);
+  return self.constant(name, spec.type, spec.dims, constant.data, layout);
 }
 
-Tensor add_port(GraphWithPorts& self, const Tensor& tensor, Access access) {
-  self.ports.push_back({tensor.name(), tensor.uid(), access});
-  return tensor;
-}
-
-std::vector<Tensor> gradients(GraphWithPorts& self, const std::vector<Graph::Seed>& seeds,
+std::vector<Tensor> gradients(Graph& self, const std::vector<Graph::Seed>& seeds,
                               const std::vector<Tensor>& tensors) {
-  return self.graph.gradients(seeds, tensors);
+  return self.gradients(seeds, tensors);
 }
 
 void bind_constant(nb::module_& module) {
@@ -106,32 +100,28 @@ void bind_graph(nb::module_& module) {
   nb::class_<Graph::Seed>(module, "Seed", "A tensor of which to take gradients.")
       .def(nb::init<Tensor, OptionalTensor>(), "of"_a, "gradient"_a = nb::none(),
            "`gradient` flows into it. By default it is all ones, as for a loss.");
-  nb::class_<GraphWithPorts>(module, "Graph", "Tensors and the operations between them.")
+  nb::class_<Graph>(module, "Graph", "Tensors and the operations between them.")
       .def(nb::init<>())
       .def(
           "input",
-          [](GraphWithPorts& self, const std::string& name, Type type, const Dims& dims,
+          [](Graph& self, const std::string& name, Type type, const Dims& dims,
              const Layout& layout, int alignment) {
-            const Tensor input =
-                self.graph.input(name, type, dims, layout, {.alignment = alignment});
-            return add_port(self, input, Access::read);
+            return self.input(name, type, dims, layout, {.alignment = alignment});
           },
           "name"_a, "type"_a, "dims"_a, "layout"_a.sig("row_major") = row_major, nb::kw_only(),
           "alignment"_a = 0, "Adds an input. `alignment` is a promise, in bytes, that runs check.")
       .def("constant", &add_constant, "name"_a, "data"_a, "Adds a constant.")
       .def(
           "constant",
-          [](GraphWithPorts& self, const std::string& name, nb::handle array) {
+          [](Graph& self, const std::string& name, nb::handle array) {
             return add_constant(self, name, constant_from(array, true, "constant \"" + name + '"'));
           },
           "name"_a, "data"_a, "Adds a copy of an array as a constant.")
       .def(
           "output",
-          [](GraphWithPorts& self, const std::string& name, const Tensor& value,
+          [](Graph& self, const std::string& name, const Tensor& value,
              const std::optional<Layout>& layout, int alignment, const OptionalTensor& alias) {
-            const Tensor output =
-                self.graph.output(name, value, layout, {.alignment = alignment, .alias = alias});
-            return add_port(self, output, Access::written);
+            return self.output(name, value, layout, {.alignment = alignment, .alias = alias});
           },
           "name"_a, "value"_a, "layout"_a = nb::none(), nb::kw_only(), "alignment"_a = 0,
           "alias"_a = nb::none(),

@@ -8,17 +8,17 @@
 
 namespace bindings {
 
-PlanWithPorts::PlanWithPorts(Plan plan, const std::vector<Port>& ports, std::optional<int> gpu,
-                             nb::object runtime_kernels)
+PlanWithPorts::PlanWithPorts(Plan plan, std::optional<int> gpu, nb::object runtime_kernels)
     : kernels(std::move(runtime_kernels)), plan_(std::move(plan)), gpu_(gpu) {
-  for (const Port& port : ports) {
-    const std::string kind = port.access == Access::written ? "output" : "input";
+  const auto add = [&](const PlanPort& port, Access access, const std::string& kind) {
     by_name_.emplace(port.name, ports_.size());
-    ports_.push_back({port, &plan_.spec(port.uid), "run: " + kind + " \"" + port.name + '"'});
-  }
+    ports_.push_back({port, access, "run: " + kind + " \"" + port.name + '"'});
+  };
+  for (const PlanPort& port : plan_.inputs()) add(port, Access::read, "input");
+  for (const PlanPort& port : plan_.outputs()) add(port, Access::written, "output");
 }
 
-const PlanWithPorts::SettledPort& PlanWithPorts::port(nb::handle key) const {
+const PlanWithPorts::Port& PlanWithPorts::port(nb::handle key) const {
   std::string name;
   const Tensor* tensor = nullptr;
   if (!nb::try_cast(key, name) && nb::try_cast(key, tensor) && tensor) name = tensor->name();
@@ -52,7 +52,7 @@ class Buffers {
   /// Binds a new NumPy array to each output that has none, and returns those by name.
   nb::dict allocate_outputs() {
     nb::dict outputs;
-    for (const PlanWithPorts::SettledPort& port : plan_.ports()) {
+    for (const PlanWithPorts::Port& port : plan_.ports()) {
       if (port.access != Access::written || is_bound(port)) continue;
       if (plan_.gpu()) refuse(port.subject + " needs an array, since NumPy has none on a GPU");
       const nb::object name = nb::cast(port.name);
@@ -76,32 +76,32 @@ class Buffers {
   std::span<const Binding> bindings() const { return bindings_; }
 
  private:
-  std::vector<bool>::reference is_bound(const PlanWithPorts::SettledPort& port) {
+  std::vector<bool>::reference is_bound(const PlanWithPorts::Port& port) {
     return is_bound_[&port - plan_.ports().data()];
   }
 
-  void borrow(const PlanWithPorts::SettledPort& port, nb::handle object) {
+  void borrow(const PlanWithPorts::Port& port, nb::handle object) {
     Array array = array_from(object, port.subject, port.access);
     check_place(array, plan_.gpu(), port.subject);
     // Booleans are bytes, but not every byte that a plan writes is a boolean.
-    if (array.spec.type == boolean && port.spec->type == u8 && port.access != Access::written) {
+    if (array.spec.type == boolean && port.spec.type == u8 && port.access != Access::written) {
       array.spec.type = u8;
     }
-    check_fits(array, *port.spec, port.subject);
+    check_fits(array, port.spec, port.subject);
     is_bound(port) = true;
     bindings_.push_back({port.uid, array.memory.data()});
     borrowed_.push_back(std::move(array.memory));
   }
 
-  nb::object allocate(const PlanWithPorts::SettledPort& port) {
+  nb::object allocate(const PlanWithPorts::Port& port) {
     constexpr int cache_line = 64;
-    const std::size_t alignment = std::max(cache_line, port.spec->alignment);
-    std::size_t room = port.spec->bytes() + alignment;
+    const std::size_t alignment = std::max(cache_line, port.spec.alignment);
+    std::size_t room = port.spec.bytes() + alignment;
     void* data = operator new(room);
     const nb::capsule owner(data, [](void* memory) noexcept { operator delete(memory); });
-    std::align(alignment, port.spec->bytes(), data, room);
+    std::align(alignment, port.spec.bytes(), data, room);
     bindings_.push_back({port.uid, data});
-    return numpy_view(data, *port.spec, owner, Access::written);
+    return numpy_view(data, port.spec, owner, Access::written);
   }
 
   const PlanWithPorts& plan_;
@@ -132,7 +132,11 @@ Profile profile(const PlanWithPorts& self, const Arrays& arrays, int threads) {
   return without_gil([&] { return self.plan().profile(buffers.bindings(), {.threads = threads}); });
 }
 
-void bind_steps(nb::module_& module) {
+void bind_parts(nb::module_& module) {
+  nb::class_<PlanPort>(module, "PlanPort", "An input or an output of a plan.")
+      .def_ro("name", &PlanPort::name)
+      .def_ro("spec", &PlanPort::spec, "How it must lie in memory, open layouts included.")
+      .def("__repr__", [](const PlanPort& self) { return "<PlanPort " + self.name + ">"; });
   nb::class_<PlanStep>(module, "PlanStep", "One kernel of a plan.")
       .def_ro("problem", &PlanStep::problem)
       .def_ro("tag", &PlanStep::tag, "Of the candidate that runs it.")
@@ -150,7 +154,7 @@ void bind_steps(nb::module_& module) {
 }  // namespace
 
 void bind_plan(nb::module_& module) {
-  bind_steps(module);
+  bind_parts(module);
   nb::class_<PlanWithPorts>(module, "Plan",
                             "Kernels in order. It is immutable, may run on many threads at once,\n"
                             "outlives its graph and runtime, and prints as a line for each step.",
@@ -168,9 +172,15 @@ void bind_plan(nb::module_& module) {
       .def("profile", &profile, "arrays"_a, nb::kw_only(), "threads"_a = 0,
            "Runs once, timing each step. Outputs may be left out.")
       .def(
-          "spec", [](const PlanWithPorts& self, nb::handle key) { return *self.port(key).spec; },
+          "spec", [](const PlanWithPorts& self, nb::handle key) { return self.port(key).spec; },
           "key"_a, nb::sig("def spec(self, key: Tensor | str) -> TensorSpec"),
           "How an input or output must lie in memory, open layouts included.")
+      .def_prop_ro(
+          "inputs", [](const PlanWithPorts& self) { return self.plan().inputs(); },
+          "In the order in which the graph declared them.")
+      .def_prop_ro(
+          "outputs", [](const PlanWithPorts& self) { return self.plan().outputs(); },
+          "In the order in which the graph declared them.")
       .def_prop_ro("steps",
                    [](const PlanWithPorts& self) {
                      return std::vector(self.plan().steps().begin(), self.plan().steps().end());

@@ -63,7 +63,7 @@ void bind_planning(nb::class_<RuntimeOnDevice>& runtime, const char* name, auto 
                    const char* doc, const auto&... extra) {
   runtime.def(
       name,
-      [method](const RuntimeOnDevice& self, const GraphWithPorts& graph, Extra... arguments,
+      [method](const RuntimeOnDevice& self, const Graph& graph, Extra... arguments,
                const OwningFilter& filter, const Numerics& numerics, int threads,
                const PlanWithPorts* hint, Effort effort, const OwningTuning& tuning,
                const std::vector<std::string>& pin) {
@@ -81,25 +81,24 @@ void bind_planning(nb::class_<RuntimeOnDevice>& runtime, const char* name, auto 
       "tuning"_a = OwningTuning{}, "pin"_a = nb::tuple(), doc);
 }
 
-PlanWithPorts plan(const RuntimeOnDevice& self, const GraphWithPorts& graph,
-                   const Candidate* candidate, const PlanOptions& options) {
+PlanWithPorts plan(const RuntimeOnDevice& self, const Graph& graph, const Candidate* candidate,
+                   const PlanOptions& options) {
   Plan made = without_gil([&] {
-    return candidate ? self.runtime.plan(graph.graph, *candidate, options)
-                     : self.runtime.plan(graph.graph, options);
+    return candidate ? self.runtime.plan(graph, *candidate, options)
+                     : self.runtime.plan(graph, options);
   });
-  return {std::move(made), graph.ports, self.device.gpu, self.kernels};
+  return {std::move(made), self.device.gpu, self.kernels};
 }
 
-Explanation explain(const RuntimeOnDevice& self, const GraphWithPorts& graph,
-                    const PlanOptions& options) {
-  return without_gil([&] { return self.runtime.explain(graph.graph, options); });
+Explanation explain(const RuntimeOnDevice& self, const Graph& graph, const PlanOptions& options) {
+  return without_gil([&] { return self.runtime.explain(graph, options); });
 }
 
-std::vector<Candidate> candidates(const RuntimeOnDevice& self, const GraphWithPorts& graph,
+std::vector<Candidate> candidates(const RuntimeOnDevice& self, const Graph& graph,
                                   const OwningFilter& filter, const Numerics& numerics) {
   return without_gil([&] {
     std::vector<Candidate> list;
-    for (const Candidate& each : self.runtime.candidates(graph.graph, filter.filter, numerics)) {
+    for (const Candidate& each : self.runtime.candidates(graph, filter.filter, numerics)) {
       list.push_back(each);
     }
     return list;

@@ -24,6 +24,13 @@ struct RunOptions {
   void* stream = nullptr;
 };
 
+/// An input or an output of a plan, which each run must bind.
+struct PlanPort {
+  Uid uid = 0;
+  std::string name;
+  TensorSpec spec;  ///< How it must lie in memory, open layouts included.
+};
+
 /// One kernel of a plan.
 struct PlanStep {
   Problem problem;
@@ -62,6 +69,9 @@ class Plan {
   std::size_t workspace_bytes() const;
   /// How an input or output must lie in memory, open layouts included.
   const TensorSpec& spec(Uid uid) const;
+  /// In the order in which the graph declared them, whether or not an output depends on them.
+  std::vector<PlanPort> inputs() const;
+  std::vector<PlanPort> outputs() const;
   std::span<const PlanStep> steps() const;
   /// Whether a step fell back to the reference engine, which is very slow.
   bool uses_reference() const;

@@ -1198,6 +1198,18 @@ class Explanation:
 
     def __str__(self) -> str: ...
 
+class PlanPort:
+    """An input or an output of a plan."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def spec(self) -> TensorSpec:
+        """How it must lie in memory, open layouts included."""
+
+    def __repr__(self) -> str: ...
+
 class PlanStep:
     """One kernel of a plan."""
 
@@ -1259,6 +1271,14 @@ class Plan:
 
     def spec(self, key: Tensor | str) -> TensorSpec:
         """How an input or output must lie in memory, open layouts included."""
+
+    @property
+    def inputs(self) -> list[PlanPort]:
+        """In the order in which the graph declared them."""
+
+    @property
+    def outputs(self) -> list[PlanPort]:
+        """In the order in which the graph declared them."""
 
     @property
     def steps(self) -> list[PlanStep]: ...

@@ -57,6 +57,21 @@ void find_addresses(PlanData& plan, ConstantBinder& constants) {
   }
 }
 
+std::vector<PlanPort> ports_of(const PlanData& plan, bool outputs) {
+  std::vector<const NamedPort*> chosen;
+  for (const NamedPort& port : plan.ports) {
+    if (port.is_output == outputs) chosen.push_back(&port);
+  }
+  std::ranges::sort(chosen, {}, [&](const NamedPort* named) {
+    return plan.blueprint->buffers[named->port->buffer].tensor;
+  });
+  std::vector<PlanPort> ports;
+  ports.reserve(chosen.size());
+  for (const NamedPort* named : chosen)
+    ports.push_back({named->uid, named->name, named->port->spec});
+  return ports;
+}
+
 }  // namespace
 
 Plan make_plan(std::shared_ptr<const Blueprint> blueprint, const GraphData& graph,
@@ -90,6 +105,10 @@ std::size_t Plan::workspace_bytes() const {
 }
 
 const TensorSpec& Plan::spec(Uid uid) const { return data_->ports[data_->port_of(uid)].port->spec; }
+
+std::vector<PlanPort> Plan::inputs() const { return detail::ports_of(*data_, /*outputs=*/false); }
+
+std::vector<PlanPort> Plan::outputs() const { return detail::ports_of(*data_, /*outputs=*/true); }
 
 std::span<const PlanStep> Plan::steps() const { return data_->blueprint->steps; }
 

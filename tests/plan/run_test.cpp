@@ -49,6 +49,26 @@ class Running : public testing::Test {
   float y[4] = {};
 };
 
+TEST(Ports, AreListedAsTheGraphDeclaredThemWithTheirLayoutsSettled) {
+  Graph graph;
+  const Tensor image = graph.input("image", f32, {1, 8, 5, 5}, any_layout, {.uid = 90});
+  graph.input("unused", s32, {3}, row_major, {.uid = 7});
+  const Tensor pooled = pool(image, {.mode = PoolMode::max, .window = {2, 2}, .stride = {1, 1}});
+  graph.output("second", relu(pooled), row_major, {.uid = 50});
+  graph.output("first", pooled, channels_last, {.uid = 40});
+  const Plan plan = Runtime({.threads = 1, .store = ""}).plan(graph);
+
+  const auto port = [](Uid uid, const char* name, const Dims& strides) {
+    using testing::Field;
+    return testing::AllOf(Field(&PlanPort::uid, uid), Field(&PlanPort::name, name),
+                          Field(&PlanPort::spec, Field(&TensorSpec::strides, strides)));
+  };
+  EXPECT_THAT(plan.inputs(),
+              testing::ElementsAre(port(90, "image", {200, 1, 40, 8}), port(7, "unused", {1})));
+  EXPECT_THAT(plan.outputs(), testing::ElementsAre(port(50, "second", {128, 16, 4, 1}),
+                                                   port(40, "first", {128, 1, 32, 8})));
+}
+
 /// A kernel that returns only when `threads` threads have been inside it at once.
 void meet(const Context& context) {
   std::atomic<int> arrived = 0;

@@ -43,6 +43,10 @@ def test_a_plan_describes_and_times_its_steps(runtime, graph):
     plan = runtime.plan(graph)
     assert not plan.uses_reference
     assert (plan.spec("y").dims, plan.spec("y").strides) == ((2, 4), (4, 1))
+    assert [(port.name, port.spec.dims) for port in plan.inputs + plan.outputs] == [
+        ("x", (2, 4)),
+        ("y", (2, 4)),
+    ]
     profile = plan.profile({"x": ROWS})
     assert len(profile.seconds) == len(profile.steps) == 1
     for text in (str(plan), str(profile), json.dumps(json.loads(profile.chrome_trace()))):
