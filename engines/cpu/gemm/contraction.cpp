@@ -201,6 +201,8 @@ class Contraction {
     if (right.end == nullptr) {
       return column >= columns ? right.next_rows : std::span<const std::byte>();
     }
+    // A single row of tiles waits for its own panels, and fetching others only holds those up.
+    if (blocking_.shape().rows <= tile_rows) return {};
     const std::int64_t block_bytes = block.size() * right.step;
     const std::byte* next = panel_at(right, column);
     if (column >= columns) {
