@@ -151,10 +151,7 @@ Uid Tensor::uid() const { return data_of(*this).uid; }
 Type Tensor::type() const { return data_of(*this).type; }
 Dims Tensor::dims() const { return data_of(*this).dims; }
 
-std::string Tensor::name() const {
-  const std::string& name = data_of(*this).name;
-  return name.empty() ? "%" + std::to_string(index_) : name;
-}
+std::string Tensor::name() const { return detail::name_or_number(data_of(*this).name, index_); }
 
 Graph::Graph() : data_(std::make_shared<GraphData>()) {
   data_->tensors.reserve(usual_tensors);

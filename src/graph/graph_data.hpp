@@ -80,4 +80,9 @@ struct GraphData {
 void append_key(std::string& key, const GraphData& graph);
 void append_key(std::string& key, const Problem& problem);
 
+/// What callers know the tensor at this position by.
+inline std::string name_or_number(const std::string& name, int position) {
+  return name.empty() ? "%" + std::to_string(position) : name;
+}
+
 }  // namespace keirin::detail

@@ -57,12 +57,13 @@ void Offers::add_entries(const std::shared_ptr<const Alternative>& alternative) 
   const Tier earliest = loses_exactness(step_.problem, changes) ? Tier::inexact : Tier::preferred;
   for (const RankedEngine& ranked :
        rank_engines(selection_, alternative->anchor_step().problem, reasons_)) {
-    const bool is_listed = std::ranges::any_of(
-        entries_, [&](const Entry& entry) { return entry.ranked.source == ranked.source; });
+    const bool takes_it_as_it_is = std::ranges::any_of(entries_, [&](const Entry& entry) {
+      return entry.ranked.source == ranked.source && entry.alternative->changes == 0;
+    });
     entries_.push_back({.alternative = alternative,
                         .ranked = ranked,
                         .tier = std::max(ranked.tier, earliest),
-                        .detour = is_listed || changes >= split_epilogue ? changes : 0});
+                        .detour = takes_it_as_it_is || changes >= split_epilogue ? changes : 0});
   }
 }
 

@@ -7,7 +7,7 @@
 //
 //   B with copies        Among the ways to keep the step fused, the priority decides.
 //   A as it is
-//   A with copies        A second way for one engine counts only if it has other candidates.
+//   A with copies        Copies that an engine does not need count only for further tags.
 //   C split              Splitting the step comes after all that keeps it whole.
 //
 // Nearly every plan takes the first entry, so the alternatives that split are made only once the
@@ -38,7 +38,8 @@ class Offers {
     std::shared_ptr<const Alternative> alternative;
     RankedEngine ranked;
     Tier tier;
-    /// 0 for an engine's cheapest fused alternative, and otherwise the alternative's changes.
+    /// The alternative's changes if it splits the step or has copies that the engine does not need,
+    /// and otherwise 0.
     Changes detour;
   };
 

@@ -58,17 +58,20 @@ void find_addresses(PlanData& plan, ConstantBinder& constants) {
 }
 
 std::vector<PlanPort> ports_of(const PlanData& plan, bool outputs) {
+  const auto position_of = [&](const NamedPort* named) {
+    return plan.blueprint->buffers[named->port->buffer].tensor;
+  };
   std::vector<const NamedPort*> chosen;
   for (const NamedPort& port : plan.ports) {
     if (port.is_output == outputs) chosen.push_back(&port);
   }
-  std::ranges::sort(chosen, {}, [&](const NamedPort* named) {
-    return plan.blueprint->buffers[named->port->buffer].tensor;
-  });
+  std::ranges::sort(chosen, {}, position_of);
   std::vector<PlanPort> ports;
   ports.reserve(chosen.size());
-  for (const NamedPort* named : chosen)
-    ports.push_back({named->uid, named->name, named->port->spec});
+  for (const NamedPort* named : chosen) {
+    ports.push_back(
+        {named->uid, name_or_number(named->name, position_of(named)), named->port->spec});
+  }
   return ports;
 }
 

@@ -53,6 +53,16 @@ def test_a_plan_describes_and_times_its_steps(runtime, graph):
         assert tag_of(plan) in text
 
 
+def test_unnamed_tensors_go_by_their_numbers(runtime):
+    graph = kr.Graph()
+    x = graph.input("", kr.f32, (2,))
+    doubled, negated = graph.output("", x + x), graph.output("", -x)
+    plan = runtime.plan(graph)
+    assert [port.name for port in plan.outputs] == [doubled.name, negated.name]
+    outputs = plan({x: np.float32([1, 2])})
+    assert [outputs[each.name].tolist() for each in (doubled, negated)] == [[2, 4], [-1, -2]]
+
+
 def test_any_candidate_can_be_planned(runtime, graph):
     candidates = runtime.candidates(graph)
     assert kr.Note.reference in candidates[-1].notes

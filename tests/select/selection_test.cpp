@@ -120,6 +120,19 @@ TEST(Ranking, AHigherPriorityWinsEvenIfItNeedsLayoutCopies) {
               ElementsAre("test.high", "test.middle", "test.low", "reference"));
 }
 
+TEST(Ranking, AnEngineKeepsItsPriorityIfOnlyFurtherCopiesGiveItAConfig) {
+  Engine picky = stand_in("test.picky", {OpKind::conv}, {needs::layout(Role::x, channels_last)}, 9);
+  picky.configs = [](const Request& request) {
+    return std::vector<Config>(request.problem[Role::result].has_layout(channels_last) ? 1 : 0);
+  };
+  const Runtime runtime = runtime_with({picky, stand_in("test.middle", {OpKind::conv}, {}, 5)});
+  Graph graph;
+  const Tensor w = graph.input("w", f32, {4, 3, 1, 1});
+  graph.output("y", conv(graph.input("x", f32, {1, 3, 5, 5}, row_major), w), row_major);
+  EXPECT_THAT(tags_of(runtime, {}, {}, graph),
+              ElementsAre("test.picky", "test.middle", "reference"));
+}
+
 TEST(Ranking, MakesNoCopiesJustToRaiseAnEnginesOwnPriority) {
   Engine flexible = stand_in("test.flexible", {OpKind::conv});
   flexible.priority = {{"channels-last", needs::layout(Role::x, channels_last).holds, 900},

@@ -12,7 +12,7 @@ struct FactorTraits {
   bool padded = false;        ///< Whether some terms take x from the padding.
 };
 
-/// The arithmetics that give the exact products of x and w, best first.
+/// The arithmetics that multiply x and w without rounding either, best first.
 std::vector<Arithmetic> arithmetics_for(const Problem& problem, InstructionSet set,
                                         FactorTraits traits);
 /// The same for two factors of floats that both change from run to run.

@@ -5,9 +5,8 @@
 // kc and nc:
 //
 // - A task is a block of the result: mc rows by some panels of columns. One thread does all of it.
-// - It goes through the sum in depth blocks of kc steps. The left factor's mc by kc block takes up
-// to
-//   half of L2, and the rows of one tile stay in L1 while the tile moves along them.
+// - It goes through the sum in depth blocks of kc steps. The left factor's mc by kc block takes
+//   up to half of L2, and the rows of one tile stay in L1 while the tile moves along them.
 // - In each depth block it goes through its columns in strips of nc. A strip of the right factor
 //   takes a quarter of L2, and every row of tiles reads it again while the next strip is fetched.
 //
