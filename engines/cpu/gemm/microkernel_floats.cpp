@@ -5,10 +5,8 @@
 
 #include "engines/cpu/gemm/microkernel-inl.h"
 
-HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
 
 template void multiply<Widening<float>>(const Product&);
 
 }  // namespace keirin::engines::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();

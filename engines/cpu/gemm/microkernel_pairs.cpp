@@ -5,7 +5,6 @@
 
 #include "engines/cpu/gemm/microkernel-inl.h"
 
-HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
 
 template void multiply<S16Pairs>(const Product&);
@@ -14,4 +13,3 @@ template void multiply<Bf16Pairs>(const Product&);
 #endif
 
 }  // namespace keirin::engines::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();

@@ -5,11 +5,9 @@
 
 #include "engines/cpu/gemm/microkernel-inl.h"
 
-HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
 
 template void multiply<ByteQuads>(const Product&);
 template void multiply<CorrectedQuads>(const Product&);
 
 }  // namespace keirin::engines::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();

@@ -5,7 +5,6 @@
 
 #include "engines/cpu/gemm/microkernel-inl.h"
 
-HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
 
 template void multiply<Widening<hwy::bfloat16_t>>(const Product&);
@@ -13,4 +12,3 @@ template void multiply<Widening<hwy::float16_t>>(const Product&);
 template void multiply<Widening<std::int8_t>>(const Product&);
 
 }  // namespace keirin::engines::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
