@@ -3,6 +3,7 @@
 //
 // The constants here and in the algorithms' own estimates are a least-squares fit to the times of
 // random layers, with AVX2 and with AVX-512 on Zen 5. Those for fetching weights are from Zen 3.
+// kn2row's cycles for a tap and for a pixel are not fitted, but set from a few timings.
 #pragma once
 
 #include "engines/cpu/conv/convolution.hpp"

@@ -40,11 +40,15 @@ void offer(std::vector<Arithmetic>& list, InstructionSet set, Arithmetic dot_pro
   if (!native && set.target == Target::portable) list.push_back(dot_product);
 }
 
+void offer_bf16_pairs(std::vector<Arithmetic>& list, InstructionSet set, Type left, Type right) {
+  if (left == bf16 && right == bf16) offer(list, set, Arithmetic::bf16_pairs, set.bf16_dot);
+}
+
 }  // namespace
 
 std::vector<Arithmetic> float_arithmetics(Type left, Type right, InstructionSet set) {
   std::vector list = {Arithmetic::floats};
-  if (left == bf16 && right == bf16) offer(list, set, Arithmetic::bf16_pairs, set.bf16_dot);
+  offer_bf16_pairs(list, set, left, right);
   return list;
 }
 
@@ -77,8 +81,7 @@ std::vector<Arithmetic> arithmetics_for(const Problem& problem, InstructionSet s
     list.push_back(narrow_weights(problem));
   }
   list.push_back(Arithmetic::floats);
-  if (x == bf16 && w == bf16 && !scaled && !shifted)
-    offer(list, set, Arithmetic::bf16_pairs, set.bf16_dot);
+  if (!scaled && !shifted) offer_bf16_pairs(list, set, x, w);
   return list;
 }
 

@@ -40,13 +40,14 @@ Blocking::Blocking(const ProductShape& shape, const BlockingTerms& terms,
 }
 
 void Blocking::cut_depth(const Request& request) {
-  std::int64_t limit = terms_.most_steps;
   const std::int64_t strip_bytes = static_cast<std::int64_t>(request.device.l2_bytes) / 4;
-  if (limit == 0 && shape_.rows > few_rows) limit = block_steps;
-  if (limit == 0 && shape_.rows <= tile_rows) limit = long_block_steps;
-  // A second row of tiles reads the panel again, so it must still be in L2.
-  if (limit == 0)
-    limit = std::clamp(strip_bytes / kernels_->panel_step_bytes, block_steps, long_block_steps);
+  const std::int64_t limit = [&] {
+    if (terms_.most_steps != 0) return terms_.most_steps;
+    if (shape_.rows > few_rows) return block_steps;
+    if (shape_.rows <= tile_rows) return long_block_steps;
+    // A second row of tiles reads the panel again, so it must still be in L2.
+    return std::clamp(strip_bytes / kernels_->panel_step_bytes, block_steps, long_block_steps);
+  }();
   if (shape_.steps() > 0) {
     segment_pieces_ = ceil_div(shape_.segment_steps, limit);
     segment_groups_ =
