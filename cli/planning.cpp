@@ -14,11 +14,13 @@ bool is_fallback(const PlanStep& step) {
          std::ranges::none_of(step.problem.operands, is_wide);
 }
 
-/// The first step that does more than a copy, a pointwise function or a bias's sum, if any does.
+/// The first step with products, or else the first that is more than a copy or a pointwise
+/// function.
 const PlanStep& principal_step(const Plan& plan) {
   return *std::ranges::min_element(plan.steps(), {}, [](const PlanStep& step) {
-    const OpKind kind = step.problem.kind();
-    return std::tuple(step.layout_copy, kind == OpKind::pointwise, kind == OpKind::reduce);
+    const Problem& problem = step.problem;
+    return std::tuple(step.layout_copy, problem.kind() == OpKind::pointwise,
+                      problem.multiply_adds() == 0);
   });
 }
 

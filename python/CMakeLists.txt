@@ -1,5 +1,5 @@
 # The Python package. build/python/keirin holds the extension module and links to the sources.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp operations/*.cpp)
 nanobind_add_module(keirin_python NB_DOMAIN keirin NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_include_directories(keirin_python PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(keirin_python PRIVATE keirin)

@@ -10,6 +10,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <keirin/engine.hpp>
 #include <keirin/keirin.hpp>
 #include <sstream>
 
@@ -53,12 +54,21 @@ void bind_enumerations(nb::module_& module);
 void bind_problem(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_graph(nb::module_& module);
-void bind_functions(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_tuning(nb::module_& module);
 void bind_candidate(nb::module_& module);
 void bind_plan(nb::module_& module);
 void bind_runtime(nb::module_& module);
+
+/// For one that the library lists.
+template <class Enumeration>
+void bind_enumeration(nb::module_& module, const char* name, const char* doc) {
+  nb::enum_<Enumeration> type(module, name, doc);
+  int value = 0;
+  for (const std::string_view word : keirin::detail::Listing<Enumeration>::names) {
+    type.value(std::string(word).c_str(), static_cast<Enumeration>(value++));
+  }
+}
 
 [[noreturn]] inline void refuse(std::string message) {
   throw Error(ErrorCode::invalid_argument, std::move(message));

@@ -16,41 +16,6 @@ nb::enum_<Enumeration> bind_up_to(Enumeration last, nb::handle scope, const char
   return type;
 }
 
-void bind_modes_of_operations(nb::module_& module) {
-  nb::enum_<Form>(module, "Form", "What to compute of a function f of one argument.")
-      .value("value", Form::value, "f(x)")
-      .value("derivative", Form::derivative, "f'(x), from x")
-      .value("derivative_from_result", Form::derivative_from_result, "f'(x), from f(x)");
-  nb::enum_<PoolMode>(module, "PoolMode", "What pooling makes of a window.")
-      .value("max", PoolMode::max)
-      .value("average", PoolMode::average, "Divides by the taps inside the input.")
-      .value("average_padded", PoolMode::average_padded, "Counts the declared padding too.")
-      .value("average_window", PoolMode::average_window, "Divides by all taps.");
-  nb::enum_<SoftmaxForm>(module, "SoftmaxForm", "Which softmax.")
-      .value("plain", SoftmaxForm::plain)
-      .value("log", SoftmaxForm::log)
-      .value("inf_as_zero", SoftmaxForm::inf_as_zero, "A row of -inf gives zeros, not NaN.");
-  nb::enum_<ReduceMode>(module, "ReduceMode", "How a reduction combines elements.")
-      .value("sum", ReduceMode::sum)
-      .value("product", ReduceMode::product)
-      .value("min", ReduceMode::min)
-      .value("max", ReduceMode::max)
-      .value("mean", ReduceMode::mean)
-      .value("power_sum", ReduceMode::power_sum, "The sum of |x| ** power.");
-  nb::enum_<ResampleMode>(module, "ResampleMode", "How resampling interpolates.")
-      .value("nearest", ResampleMode::nearest)
-      .value("linear", ResampleMode::linear);
-  nb::enum_<Causal>(module, "Causal", "Which keys a query of attention sees.")
-      .value("none", Causal::none, "All of them.")
-      .value("top_left", Causal::top_left, "Query q sees keys 0..q.")
-      .value("bottom_right", Causal::bottom_right, "The last query sees every valid key.");
-  nb::enum_<PadMode>(module, "PadMode", "What padding is filled with.")
-      .value("constant", PadMode::constant)
-      .value("edge", PadMode::edge, "Repeats the outermost element.")
-      .value("reflect", PadMode::reflect, "Mirrors about the outermost element.")
-      .value("wrap", PadMode::wrap);
-}
-
 void bind_modes_of_planning(nb::module_& module) {
   nb::enum_<MathMode>(module, "MathMode", "The narrowest arithmetic allowed on f32 data.")
       .value("strict", MathMode::strict)
@@ -74,9 +39,9 @@ void bind_modes_of_planning(nb::module_& module) {
 
 void bind_enumerations(nb::module_& module) {
   bind_up_to(boolean, module, "Type", "The type of a tensor's elements.").export_values();
-  bind_up_to(Role::extra, module, "Role", "The part that a tensor plays in an operation.");
-  bind_up_to(OpKind::attention_gradient, module, "OpKind", "What a problem's operation is.");
-  bind_up_to(Function::select, module, "Function", "A function that `pointwise` applies.");
+  bind_enumeration<Role>(module, "Role", "The part that a tensor plays in an operation.");
+  bind_enumeration<OpKind>(module, "OpKind", "What a problem's operation is.");
+  bind_enumeration<Function>(module, "Function", "A function that `pointwise` applies.");
   bind_up_to(Note::saturates, module, "Note", "What to know of a candidate's numerics or cost.");
   bind_up_to(Verdict::skipped, module, "Verdict", "How a candidate fared in a race.");
   nb::enum_<Access>(module, "Access", "What a kernel does with an operand.")
@@ -91,7 +56,12 @@ void bind_enumerations(nb::module_& module) {
       .value("device", ErrorCode::device)
       .value("plugin", ErrorCode::plugin)
       .value("store", ErrorCode::store);
-  bind_modes_of_operations(module);
+  bind_enumeration<PoolMode>(
+      module, "PoolMode",
+      "An average divides by the taps in the input, in its padding too, or by all.");
+  bind_enumeration<ReduceMode>(module, "ReduceMode",
+                               "How elements combine. `power_sum` is the sum of |x| ** power.");
+  bind_enumeration<ResampleMode>(module, "ResampleMode", "How resampling interpolates.");
   bind_modes_of_planning(module);
 }
 

@@ -1,5 +1,5 @@
 // The extension module, keirin._core, which keirin/__init__.py re-exports.
-#include "python/bindings.hpp"
+#include "python/operations/operations.hpp"
 
 namespace bindings {
 namespace {
@@ -32,7 +32,7 @@ NB_MODULE(_core, module) {
   bind_problem(module);
   bind_tensor(module);
   bind_graph(module);
-  bind_functions(module);
+  for (const auto bind : Operations::all()) bind(module);
   bind_engine(module);
   bind_tuning(module);
   bind_candidate(module);

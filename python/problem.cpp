@@ -12,32 +12,19 @@ using Attributes = nb::typed<nb::dict, nb::str, nb::any>;
 /// Flattens windows and forward operations, which leaves the keywords of the graph's functions.
 template <class Fields>
 void add_attributes(const Fields& fields, Attributes& attributes) {
-  if constexpr (requires { fields.forward; }) add_attributes(fields.forward, attributes);
-  if constexpr (requires { fields.window; }) {
-    attributes["window"] = fields.window.size;
-    attributes["stride"] = fields.window.stride;
-    attributes["dilation"] = fields.window.dilation;
-    attributes["padding"] = fields.window.padding;
-    attributes["padding_end"] = fields.window.padding_end;
+  if constexpr (keirin::detail::Record<const Fields>) {
+    const std::string_view* name = keirin::detail::Listing<Fields>::names.data();
+    const auto add = [&]<class Field>(const Field& field) {
+      const bool is_window = std::is_same_v<Fields, Window> && *name == "size";
+      if constexpr (keirin::detail::Record<const Field>) {
+        add_attributes(field, attributes);
+      } else {
+        attributes[nb::cast(is_window ? "window" : *name)] = nb::cast(field);
+      }
+      ++name;
+    };
+    std::apply([&](const auto&... each) { (add(each), ...); }, keirin::detail::fields_of(fields));
   }
-#define KEIRIN_ATTRIBUTE(name) \
-  if constexpr (requires { fields.name; }) attributes[#name] = nb::cast(fields.name)
-  KEIRIN_ATTRIBUTE(axes);
-  KEIRIN_ATTRIBUTE(axis);
-  KEIRIN_ATTRIBUTE(causal);
-  KEIRIN_ATTRIBUTE(ceil_mode);
-  KEIRIN_ATTRIBUTE(centred);
-  KEIRIN_ATTRIBUTE(epsilon);
-  KEIRIN_ATTRIBUTE(form);
-  KEIRIN_ATTRIBUTE(given_statistics);
-  KEIRIN_ATTRIBUTE(groups);
-  KEIRIN_ATTRIBUTE(input_size);
-  KEIRIN_ATTRIBUTE(mode);
-  KEIRIN_ATTRIBUTE(parameter_dims);
-  KEIRIN_ATTRIBUTE(power);
-  KEIRIN_ATTRIBUTE(scale);
-  KEIRIN_ATTRIBUTE(size);
-#undef KEIRIN_ATTRIBUTE
 }
 
 Attributes attributes_of(const Problem& problem) {

@@ -32,26 +32,6 @@ Fill fill_for(const Problem& problem, const Operand& operand) {
   }
 }
 
-/// The multiply-adds of a convolution, a matmul or attention, with the taps in the padding.
-double multiply_adds(const Problem& problem) {
-  const auto each = [&](Role role, double terms) { return problem[role].elements() * terms; };
-  switch (problem.kind()) {
-    case OpKind::conv:
-      return each(Role::result, problem[Role::w].dims.from(2).product());
-    case OpKind::conv_data_gradient:
-      return each(Role::x, problem[Role::w].dims.from(2).product());
-    case OpKind::conv_weight_gradient:
-      return each(Role::dy, problem[Role::result].dims.from(2).product());
-    case OpKind::matmul:
-      return each(Role::result, problem[Role::x].dims.back());
-    case OpKind::attention:
-    case OpKind::attention_gradient:
-      return each(Role::query, 2 * problem[Role::key].dims[2]);
-    default:
-      return 0;
-  }
-}
-
 void translate_problem(Translator& translator) {
   const Problem problem = Problem::parse(translator.descriptor.verbatim);
   Setup& setup = translator.setup;
@@ -72,11 +52,11 @@ void translate_problem(Translator& translator) {
     }
   }
   setup.graph = Graph(problem, constants);
-  setup.operations = 2 * multiply_adds(problem);
+  setup.operations = 2 * problem.multiply_adds();
   for (Setup::Output& output : setup.outputs) {
     const Operand& operand = problem.operands[output.uid];
     const double work =
-        std::max<double>(multiply_adds(problem), problem.operands[0].spec.elements());
+        std::max<double>(problem.multiply_adds(), problem.operands[0].spec.elements());
     output.terms = work / std::max<std::int64_t>(operand.spec.elements(), 1);
     if (operand.role == Role::result) output.alias = overwritten;
   }

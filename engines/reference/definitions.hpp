@@ -9,24 +9,10 @@ namespace keirin::engines::definitions {
 /// The element at a logical index, before the epilogue. Many threads may call it at once.
 using Element = std::function<Number(const Dims& index)>;
 
-Element define(const Pointwise& pointwise, const Inputs& inputs, Role output);
-Element define(const Conv& conv, const Inputs& inputs, Role output);
-Element define(const ConvDataGradient& gradient, const Inputs& inputs, Role output);
-Element define(const ConvWeightGradient& gradient, const Inputs& inputs, Role output);
-Element define(const Matmul& matmul, const Inputs& inputs, Role output);
-Element define(const Pool& pool, const Inputs& inputs, Role output);
-Element define(const PoolGradient& gradient, const Inputs& inputs, Role output);
-Element define(const Softmax& softmax, const Inputs& inputs, Role output);
-Element define(const SoftmaxGradient& gradient, const Inputs& inputs, Role output);
-Element define(const Norm& norm, const Inputs& inputs, Role output);
-Element define(const NormGradient& gradient, const Inputs& inputs, Role output);
-Element define(const Reduce& reduce, const Inputs& inputs, Role output);
-Element define(const Resample& resample, const Inputs& inputs, Role output);
-Element define(const ResampleGradient& gradient, const Inputs& inputs, Role output);
-Element define(const Concat& concat, const Inputs& inputs, Role output);
-Element define(const Gather& gather, const Inputs& inputs, Role output);
-Element define(const Attention& attention, const Inputs& inputs, Role output);
-Element define(const AttentionGradient& gradient, const Inputs& inputs, Role output);
+#define KEIRIN_DECLARE(Attributes, kind) \
+  Element define(const Attributes&, const Inputs&, Role output);
+KEIRIN_OPERATIONS(KEIRIN_DECLARE)
+#undef KEIRIN_DECLARE
 
 /// The result of a contraction, a reduction or a max pool whose anchor type is an integer type, if
 /// doubles could not hold what it computes. Otherwise nothing.

@@ -69,6 +69,8 @@ double furthest(const EpilogueStep& step, const StepArguments& arguments, Point 
   if (function == Function::sin || function == Function::cos) return std::min(reach, 2.0);
   const double low = middle - reach;
   const double high = middle + reach;
+  // The tangent rises from one pole to the next.
+  if (function == Function::tan && (reach >= 1 || std::tan(low) > std::tan(high))) return infinity;
   double most = 0;
   for (const double probe :
        {low, middle, high, 0.0, arguments[moved == 0 ? 1 : 0].value, std::round(middle)}) {

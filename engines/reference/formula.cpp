@@ -96,8 +96,18 @@ std::uint64_t bits_of_result(Function function, std::int64_t a, std::int64_t b, 
     case Function::trunc:
     case Function::sin:
     case Function::cos:
+    case Function::tan:
+    case Function::asin:
+    case Function::acos:
+    case Function::atan:
+    case Function::sinh:
+    case Function::cosh:
+    case Function::asinh:
+    case Function::acosh:
+    case Function::atanh:
     case Function::erf:
     case Function::div:
+    case Function::atan2:
     case Function::prelu:
       break;  // No step of integers has these.
   }
@@ -158,6 +168,16 @@ double own_error(const Formula& formula, double x, double value) {
     case Function::exp:
     case Function::log:
     case Function::power:
+    case Function::tan:
+    case Function::asin:
+    case Function::acos:
+    case Function::atan:
+    case Function::sinh:
+    case Function::cosh:
+    case Function::asinh:
+    case Function::acosh:
+    case Function::atanh:
+    case Function::atan2:
       return approximation(0);
     case Function::tanh:
     case Function::logistic:

@@ -3,7 +3,7 @@
 
 #include <iosfwd>
 #include <iterator>
-#include <keirin/engine.hpp>
+#include <keirin/request.hpp>
 #include <keirin/tuning.hpp>
 
 namespace KEIRIN_API keirin {

@@ -2,36 +2,9 @@
 #pragma once
 
 #include <any>
-#include <functional>
-#include <keirin/device.hpp>
-#include <keirin/problem.hpp>
+#include <keirin/request.hpp>
 
 namespace KEIRIN_API keirin {
-
-/// What a caller may want to know about a candidate's numerics or cost, and can filter by.
-enum class Note : std::uint8_t {
-  winograd,
-  tf32,
-  nondeterministic,
-  reduced_precision,
-  runtime_compiled,
-  reference,
-  drops_nan,  ///< Breaks Keirin's semantics, so it is excluded unless the caller allows it.
-  saturates,  ///< Likewise.
-};
-
-std::string_view name_of(Note note);
-
-/// What an engine is asked about.
-struct Request {
-  const Problem& problem;
-  const DeviceFacts& device;
-  /// The most that the kernel will run on. For a deterministic problem, neither the order of the
-  /// configs nor the order of any sum may depend on it.
-  int threads;
-};
-
-using Predicate = std::function<bool(const Request&)>;
 
 /// A condition without which an engine refuses, with "needs NAME, got FOUND".
 struct Need {
@@ -39,15 +12,6 @@ struct Need {
   Predicate holds;
   /// The offending value. It is called only when someone asks for the reason.
   std::function<std::string(const Request&)> found = {};
-};
-
-/// An engine's priority comes from its first rule that holds. Higher wins. Built-in engines use
-/// 10 to 90. A negative priority marks a fallback, taken only when no other engine can do the
-/// work, even with layout copies or unfused.
-struct PriorityRule {
-  std::string when = "otherwise";
-  Predicate holds = {};  ///< Empty always holds.
-  int priority = 0;
 };
 
 /// A kernel's own arrangement of its weights. The plan has it made once if all that it reads is
@@ -73,6 +37,21 @@ struct Config {
   std::optional<Packing> packing = {};
   std::vector<Note> notes = {};  ///< Beyond the engine's.
   std::any detail = {};          ///< Whatever the engine wants to hand on to `build`.
+};
+
+/// The buffers of one run, in the order of a problem's operands.
+struct Arguments {
+  std::span<const Operand> operands = {};
+  std::span<void* const> buffers = {};
+
+  /// The buffer of the first operand in this role, or null.
+  template <class T = void>
+  T* get(Role role) const {
+    for (std::size_t slot = 0; slot < operands.size(); ++slot) {
+      if (operands[slot].role == role) return static_cast<T*>(buffers[slot]);
+    }
+    return nullptr;
+  }
 };
 
 /// All that a kernel has for one run.

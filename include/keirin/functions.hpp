@@ -68,6 +68,40 @@ Tensor pool_gradient(const Tensor& dy, const Dims& size, const PoolOptions& opti
 Tensor resample(const Tensor& x, const Dims& size, ResampleMode mode);
 Tensor resample_gradient(const Tensor& dy, const Dims& size, ResampleMode mode);
 
+/// Where output o lies among the inputs of an axis that grows by the factor s.
+enum class Coordinates : std::uint8_t {
+  half_pixel,            ///< (o + 0.5) / s - 0.5
+  half_pixel_symmetric,  ///< The same, but centred where s does not give a whole size.
+  pytorch_half_pixel,    ///< As `half_pixel`, but a single output lies at 0.
+  half_pixel_edge,       ///< (o + 0.5) / s
+  asymmetric,            ///< o / s
+  align_corners,         ///< The first and the last output lie at the ends of the region.
+};
+KEIRIN_NAMES(Coordinates, half_pixel, half_pixel_symmetric, pytorch_half_pixel, half_pixel_edge,
+             asymmetric, align_corners);
+
+/// Which input `nearest` reads.
+enum class Rounding : std::uint8_t { half_up, half_down, floor, ceil };
+KEIRIN_NAMES(Rounding, half_up, half_down, floor, ceil);
+
+struct InterpolateOptions {
+  ResampleMode mode = ResampleMode::linear;
+  Coordinates coordinates = Coordinates::half_pixel;
+  Rounding rounding = Rounding::half_up;
+  std::vector<double> scales = {};  ///< s for each spatial axis. By default it is outputs / inputs.
+  /// For `align_corners`: where each axis starts, then where each ends, as shares from 0 to 1.
+  std::vector<double> region = {};
+  double cubic_coefficient = -0.75;
+  bool antialias = false;  ///< Where s is below 1, the filter widens by 1 / s.
+  bool exclude_outside = false;
+};
+
+/// `resample` with all the choices that ONNX and PyTorch have.
+Tensor interpolate(const Tensor& x, const Dims& size, const InterpolateOptions& options = {});
+Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSample& options = {});
+Tensor roi_align(const Tensor& x, const Tensor& boxes, const Tensor& indices,
+                 const RoiAlign& options);
+
 // Softmax, norms and reductions -----------------------------------------------------------------
 
 Tensor softmax(const Tensor& x, const Softmax& options = {});
@@ -116,6 +150,62 @@ NormGradients norm_gradient(const Tensor& x, const Tensor& dy, NormKind kind,
 
 /// Keeps the rank, with 1 along the axes. With no axes, each element is reduced alone.
 Tensor reduce(const Tensor& x, const Reduce& options);
+
+/// Running sums or products. Those of integers are s64.
+Tensor scan(const Tensor& x, const Scan& options = {});
+
+// Selection -------------------------------------------------------------------------------------
+
+struct Sorted {
+  Tensor values;
+  Tensor indices;  ///< The s64 position that each value had along the axis.
+};
+
+/// Best first. A NaN is larger than any number, and equal elements keep their order.
+Sorted top_k(const Tensor& x, std::int64_t k, int axis = -1, bool largest = true);
+Sorted sort(const Tensor& x, int axis = -1, bool descending = false);
+/// These two give s64, and keep the axis with one entry. Of equal elements the first wins, or the
+/// last.
+Tensor argmax(const Tensor& x, int axis = -1, bool last = false);
+Tensor argmin(const Tensor& x, int axis = -1, bool last = false);
+
+/// A list whose length depends on the data. The rows from `count` on hold -1.
+struct Found {
+  Tensor rows;
+  Tensor count;  ///< An s64 scalar.
+};
+
+/// A row of coordinates for each element that is not 0. By default there is room for all elements.
+Found nonzero(const Tensor& x, std::optional<std::int64_t> capacity = {});
+Found non_max_suppression(const Tensor& boxes, const Tensor& scores,
+                          const NonMaxSuppression& options);
+
+// Sequences -------------------------------------------------------------------------------------
+
+/// `Recurrent` gives their shapes. Biases and states that are absent are 0.
+struct RecurrentInputs {
+  OptionalTensor bias = {};
+  OptionalTensor recurrence_bias = {};
+  OptionalTensor peepholes = {};
+  OptionalTensor lengths = {};  ///< Beyond its length, a sequence keeps its state and gives zeros.
+  OptionalTensor initial_hidden = {};
+  OptionalTensor initial_cell = {};
+};
+
+struct RecurrentResult {
+  Tensor y;
+  Tensor hidden;        ///< After the last step.
+  OptionalTensor cell;  ///< Only an LSTM has one.
+};
+
+/// An RNN, GRU or LSTM layer over a whole sequence.
+RecurrentResult recurrent(const Tensor& x, const Tensor& w, const Tensor& recurrence,
+                          const Recurrent& options = {}, const RecurrentInputs& inputs = {});
+
+/// The Fourier transform of real rows: [..., length] gives [..., length / 2 + 1, 2].
+Tensor rfft(const Tensor& x);
+/// Its inverse, which gives rows of this length.
+Tensor irfft(const Tensor& spectrum, std::int64_t length);
 
 // Attention -------------------------------------------------------------------------------------
 
@@ -183,18 +273,30 @@ Tensor dequantize(const Tensor& x, const Quantization& quantization);
 /// round(x / scale) + zero point, saturated to `type`. For a float type there is no `round`.
 Tensor quantize(const Tensor& x, Type type, const Quantization& quantization);
 
+// Tensors that are made in each run, so that no plan holds them ----------------------------------
+
+/// [count], whose element i is start + i * step. Those two are scalars.
+Tensor arange(const Tensor& start, const Tensor& step, std::int64_t count);
+/// Booleans [rows, columns], true where column - row is at most the integer scalar `diagonal`, or
+/// with `upper` at least that.
+Tensor triangular_mask(const Tensor& diagonal, std::int64_t rows, std::int64_t columns,
+                       bool upper = false);
+
 // Rearranging: the views cost nothing where strides can express them ----------------------------
 
 Tensor concat(const std::vector<Tensor>& parts, int axis);
 /// x's slices along `axis`, whose place the axes of `indices` take. See `Gather` for the indices.
 Tensor gather(const Tensor& x, const Tensor& indices, int axis = 0);
-
-enum class PadMode : std::uint8_t {
-  constant,
-  edge,     ///< Repeats the outermost element.
-  reflect,  ///< Mirrors about the outermost element.
-  wrap,
-};
+/// Each index picks one element along `axis`, and the result is shaped like the indices.
+Tensor gather_elements(const Tensor& x, const Tensor& indices, int axis = 0);
+/// The last axis of the indices has the coordinates of a slice, along x's axes after the batch's.
+Tensor gather_coordinates(const Tensor& x, const Tensor& indices, int batch_axes = 0);
+/// x, with the updates put where one of the three gathers would have found them.
+Tensor scatter(const Tensor& x, const Tensor& indices, const Tensor& updates,
+               const Scatter& options = {});
+/// x, with the updates in place of its slice along `axis` that begins at `start`: one position, or
+/// one for each entry of axis 0. As an output that aliases x, it writes only that slice.
+Tensor update_slice(const Tensor& x, const Tensor& updates, const Tensor& start, int axis);
 
 /// Each list has one entry for each axis. A negative one crops.
 struct PadOptions {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <iosfwd>
-#include <keirin/engine.hpp>
 #include <keirin/graph.hpp>
+#include <keirin/request.hpp>
 
 namespace KEIRIN_API keirin {
 

@@ -38,7 +38,8 @@ struct EpilogueStep {
   std::array<Value, 3> arguments = {};  ///< Those beyond the function's arity are ignored.
   /// What it computes in: its arguments are first converted to this type, as `convert` would. Its
   /// value has the type too, unless it is a comparison. A step of floats is f32 or f64, and one of
-  /// integers wraps, and is `convert`, `select` or a function of two but `div` and `prelu`.
+  /// integers wraps, and is `convert`, `select` or a function of two but `div`, `atan2` and
+  /// `prelu`.
   Type type = f32;
 
   Type value_type() const { return is_comparison(formula.function) ? boolean : type; }
@@ -72,7 +73,7 @@ struct Problem {
   std::vector<EpilogueStep> epilogue = {};
   Numerics numerics = {};
 
-  OpKind kind() const { return static_cast<OpKind>(operation.index()); }
+  OpKind kind() const { return kind_of(operation); }
   template <class Attributes>
   const Attributes& as() const {
     return std::get<Attributes>(operation);
@@ -87,27 +88,14 @@ struct Problem {
   /// The type of what the operation computes, before the epilogue. Sums of integers wrap in it.
   Type anchor_type() const;
   Type type_of(const Value& value) const;
+  /// Those of its products, with the taps in the padding. 0 for an operation that has none.
+  double multiply_adds() const;
 
   /// One word, without spaces or quotes, that `parse` reads back as an equal problem.
   std::string text() const;
   static Problem parse(std::string_view text);
   std::size_t hash() const;
   bool operator==(const Problem& other) const;
-};
-
-/// The buffers of one run, in the order of a problem's operands.
-struct Arguments {
-  std::span<const Operand> operands = {};
-  std::span<void* const> buffers = {};
-
-  /// The buffer of the first operand in this role, or null.
-  template <class T = void>
-  T* get(Role role) const {
-    for (std::size_t slot = 0; slot < operands.size(); ++slot) {
-      if (operands[slot].role == role) return static_cast<T*>(buffers[slot]);
-    }
-    return nullptr;
-  }
 };
 
 /// The right value of one output element.

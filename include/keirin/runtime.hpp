@@ -71,7 +71,7 @@ class Runtime {
                                   std::span<const Binding> inputs, Uid output,
                                   std::span<const std::int64_t> positions) const;
 
-  void add_engine(Engine engine);
+  void add_engine(Engine engine);  ///< `Engine` is in <keirin/engine.hpp>.
   /// The rule goes before those that the engine has.
   void add_priority_rule(const std::string& engine, PriorityRule rule);
   /// `name` is a path, or the name of a plugin that came with the library, such as "onednn".

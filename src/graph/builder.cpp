@@ -1,6 +1,6 @@
 #include "src/graph/builder.hpp"
 
-#include "src/graph/shape_rules.hpp"
+#include "src/graph/definition.hpp"
 
 namespace keirin::detail {
 namespace {
@@ -12,8 +12,7 @@ constexpr int max_tensors = 1'000'000;
 /// Whether the node's result has its inputs' batch, channel and spatial axes.
 bool keeps_image(const NodeKind& kind) {
   if (const auto* operation = std::get_if<Operation>(&kind)) {
-    return !std::holds_alternative<Matmul>(*operation) &&
-           !std::holds_alternative<ConvWeightGradient>(*operation);
+    return definition_of(*operation).keeps_axes;
   }
   return !std::holds_alternative<Reshape>(kind) && !std::holds_alternative<Transpose>(kind);
 }
@@ -100,19 +99,20 @@ Tensor Builder::add_node(const NodeKind& kind, std::span<const Input> inputs,
                          std::span<const Output> outputs) {
   Node node{kind, {}, {}};
   node.inputs.reserve(inputs.size());
-  bool from_channels_last = false;
+  int image_rank = -1;  // Of an input that is channels-last.
   for (const Input& input : inputs) {
     if (!input.tensor) continue;
     const int index = index_of(*input.tensor);
     node.inputs.push_back({input.role, index});
-    from_channels_last |= is_image(input.role) && graph_->tensors[index].from_channels_last;
+    const TensorData& data = graph_->tensors[index];
+    if (is_image(input.role) && data.from_channels_last) image_rank = data.dims.size();
   }
   for (const Output& output : outputs) {
     const Tensor added =
         add_tensor({.type = output.type,
                     .dims = output.dims,
                     .producer = static_cast<int>(graph_->nodes.size()),
-                    .from_channels_last = from_channels_last && keeps_image(kind)});
+                    .from_channels_last = image_rank == output.dims.size() && keeps_image(kind)});
     node.outputs.push_back({output.role, GraphData::index_of(added)});
   }
   return tensor(graph_->nodes.emplace_back(std::move(node)).outputs[0].tensor);
@@ -124,19 +124,15 @@ Tensor Builder::add_node(const NodeKind& kind, const Tensor& x, Type type, const
 }
 
 Tensor Builder::add_operation(const Operation& operation, std::span<const Input> inputs) {
-  // Other operations do arithmetic, for which a boolean is a byte like any other.
-  const auto* reduce = std::get_if<Reduce>(&operation);
-  const bool takes_booleans =
-      std::holds_alternative<Concat>(operation) || std::holds_alternative<Gather>(operation) ||
-      (reduce != nullptr && is_integer(reduced_type(reduce->mode, boolean)));
+  const Definition& definition = definition_of(operation);
   std::vector<Input> taken(inputs.begin(), inputs.end());
   for (auto& [role, tensor] : taken) {
-    if (!tensor || tensor->type() != boolean || takes_booleans || role == Role::mask) continue;
+    if (!tensor || tensor->type() != boolean || definition.takes_booleans || role == Role::mask)
+      continue;
     tensor = converted(*tensor, u8);
   }
-  Call call(*this, taken);
-  const Outputs outputs =
-      std::visit([&](const auto& attributes) { return outputs_of(attributes, call); }, operation);
+  Call call(*this, operation, taken);
+  const Outputs outputs = definition.outputs(call);
   call.refuse_unread_inputs();
   return add_node(operation, taken, outputs);
 }
@@ -156,45 +152,6 @@ Tensor Builder::add_scalar(Type type, Number value) {
 
 Tensor Builder::converted(const Tensor& x, Type type) {
   return x.type() == type ? x : add_node(Convert{}, x, type, x.dims());
-}
-
-OptionalTensor Call::find(Role role) {
-  read_roles_ |= bit_of(role);
-  OptionalTensor found;
-  for (const Input& input : inputs_) {
-    if (input.role != role || !input.tensor) continue;
-    if (found) builder.fail("takes one {}, got several", name_of(role));
-    found = input.tensor;
-  }
-  return found;
-}
-
-Tensor Call::operator[](Role role) {
-  OptionalTensor found = find(role);
-  if (!found) builder.fail("needs the input {}", name_of(role));
-  return *std::move(found);
-}
-
-std::vector<Tensor> Call::all(Role role) {
-  read_roles_ |= bit_of(role);
-  std::vector<Tensor> tensors;
-  for (const Input& input : inputs_) {
-    if (input.role == role && input.tensor) tensors.push_back(*input.tensor);
-  }
-  return tensors;
-}
-
-Tensor Call::with_dims(Role role, const Dims& dims) {
-  Tensor tensor = (*this)[role];
-  builder.expect_dims(name_of(role), tensor, dims);
-  return tensor;
-}
-
-void Call::refuse_unread_inputs() const {
-  for (const Input& input : inputs_) {
-    if (!input.tensor || (read_roles_ & bit_of(input.role)) != 0) continue;
-    builder.fail("takes no {}, got {}", name_of(input.role), builder.describe(*input.tensor));
-  }
 }
 
 bool is_countable(const Dims& dims) {

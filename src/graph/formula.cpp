@@ -91,6 +91,24 @@ double value_of(const Formula& formula, double x, double y, double z) {
       return std::sin(x);
     case Function::cos:
       return std::cos(x);
+    case Function::tan:
+      return std::tan(x);
+    case Function::asin:
+      return std::asin(x);
+    case Function::acos:
+      return std::acos(x);
+    case Function::atan:
+      return std::atan(x);
+    case Function::sinh:
+      return std::sinh(x);
+    case Function::cosh:
+      return std::cosh(x);
+    case Function::asinh:
+      return std::asinh(x);
+    case Function::acosh:
+      return std::acosh(x);
+    case Function::atanh:
+      return std::atanh(x);
     case Function::erf:
       return std::erf(x);
     case Function::convert:
@@ -121,6 +139,8 @@ double value_of(const Formula& formula, double x, double y, double z) {
       return x >= y;
     case Function::power:
       return std::pow(x, y);
+    case Function::atan2:
+      return std::atan2(x, y);
     case Function::prelu:
       return x > 0 ? x : x * y;
     case Function::floor_div:
@@ -201,6 +221,24 @@ double derivative_of(const Formula& formula, double x) {
       return std::cos(x);
     case Function::cos:
       return -std::sin(x);
+    case Function::tan:
+      return 1 + std::tan(x) * std::tan(x);
+    case Function::asin:
+      return 1 / std::sqrt((1 - x) * (1 + x));
+    case Function::acos:
+      return -1 / std::sqrt((1 - x) * (1 + x));
+    case Function::atan:
+      return 1 / (1 + x * x);
+    case Function::sinh:
+      return std::cosh(x);
+    case Function::cosh:
+      return std::sinh(x);
+    case Function::asinh:
+      return 1 / std::hypot(1.0, x);
+    case Function::acosh:
+      return 1 / (std::sqrt(x - 1) * std::sqrt(x + 1));
+    case Function::atanh:
+      return 1 / ((1 - x) * (1 + x));
     case Function::erf:
       return 2 * std::numbers::inv_sqrtpi * std::exp(-x * x);
     case Function::convert:
@@ -224,6 +262,7 @@ double derivative_of(const Formula& formula, double x) {
     case Function::gt:
     case Function::ge:
     case Function::power:
+    case Function::atan2:
     case Function::prelu:
     case Function::floor_div:
     case Function::remainder:

@@ -1,6 +1,8 @@
 // Reverse-mode differentiation: the walk from the seeds back to the tensors that were asked for.
 #include "src/graph/gradients.hpp"
 
+#include "src/graph/definition.hpp"
+
 namespace keirin {
 namespace detail {
 namespace {
@@ -29,7 +31,9 @@ Tape start_tape(const Builder& builder, const std::vector<Tensor>& tensors) {
   }
   for (const Node& node : graph.nodes) {
     if (!tape.wants_an_input_of(node)) continue;
-    for (const Edge& edge : node.outputs) tape.wanted[edge.tensor] = edge.role != Role::indices;
+    for (const auto& [role, tensor] : node.outputs) {
+      tape.wanted[tensor] = role == Role::result || !is_integer(graph.tensors[tensor].type);
+    }
   }
   return tape;
 }
@@ -45,15 +49,19 @@ void sow(Builder& builder, Tape& tape, const Graph::Seed& seed) {
 
 void step_back(Builder& builder, Tape& tape, const Node& node) {
   if (!tape.wants_an_input_of(node)) return;
-  for (const Edge& saved : std::span(node.outputs).subspan(1)) {
-    if (!tape.gradients[saved.tensor]) continue;
-    builder.fail("the {} {} is saved for a backward pass, and has no gradient itself",
-                 name_of(saved.role), builder.describe(builder.tensor(saved.tensor)));
+  OptionalTensor dy = tape.gradients[node.outputs[0].tensor];
+  for (const auto& [role, tensor] : std::span(node.outputs).subspan(1)) {
+    if (!tape.gradients[tensor]) continue;
+    if (!definition_of(std::get<Operation>(node.kind)).differentiable.contains(role)) {
+      builder.fail("the {} {} is saved for a backward pass, and has no gradient itself",
+                   name_of(role), builder.describe(builder.tensor(tensor)));
+    }
+    const Tensor y = builder.tensor(node.outputs[0].tensor);
+    if (!dy) dy = filled(builder, y.type(), y.dims(), 0);
   }
-  if (const OptionalTensor& dy = tape.gradients[node.outputs[0].tensor]) {
-    Backward step(builder, tape, node, *dy);
-    differentiate(step);
-  }
+  if (!dy) return;
+  Backward step(builder, tape, node, *dy);
+  differentiate(step);
 }
 
 }  // namespace
@@ -62,6 +70,11 @@ OptionalTensor Backward::find(Role role) const {
   const auto found = std::ranges::find(node.inputs, role, &Edge::role);
   return found != node.inputs.end() ? builder.tensor(found->tensor)
                                     : builder.output_beside(y, role);
+}
+
+OptionalTensor Backward::gradient_of(Role output) const {
+  const auto found = std::ranges::find(node.outputs, output, &Edge::role);
+  return found != node.outputs.end() ? tape_.gradients[found->tensor] : std::nullopt;
 }
 
 void Backward::give(int position, const std::function<Tensor()>& gradient) {

@@ -24,7 +24,8 @@ struct Tape {
 /// A constant with one value everywhere. It takes the memory of one element.
 Tensor filled(Builder& builder, Type type, const Dims& dims, double value);
 
-/// One node on the way back, with the gradient `dy` of its result `y`.
+/// One node on the way back, with the gradient `dy` of its result `y`. That is zeros if a gradient
+/// has flowed only into another output.
 class Backward {
  public:
   Backward(Builder& builder, Tape& tape, const Node& node, Tensor dy)
@@ -34,10 +35,16 @@ class Backward {
         dy(std::move(dy)),
         tape_(tape) {}
 
+  template <class Attributes>
+  const Attributes& as() const {
+    return std::get<Attributes>(std::get<Operation>(node.kind));
+  }
   Tensor input(int position) const { return builder.tensor(node.inputs[position].tensor); }
   /// The input or the output in this role, if the node has one.
   OptionalTensor find(Role role) const;
   Tensor operator[](Role role) const { return find(role).value(); }
+  /// The gradient of another output than the result, if one has flowed into it.
+  OptionalTensor gradient_of(Role output) const;
   Tensor zero() const { return filled(builder, dy.type(), {}, 0); }
 
   /// Adds to an input's gradient, summed over what the input was broadcast along or grouped by.
@@ -56,8 +63,26 @@ class Backward {
   Tape& tape_;
 };
 
+/// For an operation that gives the gradients of several inputs: it is added when first needed.
+class Once {
+ public:
+  Once(const Builder& builder, std::function<Tensor()> add)
+      : builder_(builder), add_(std::move(add)) {}
+
+  std::function<Tensor()> operator[](Role output) {
+    return [this, output] {
+      if (!result_) result_ = add_();
+      return builder_.output_beside(*result_, output).value();
+    };
+  }
+
+ private:
+  const Builder& builder_;
+  std::function<Tensor()> add_;
+  OptionalTensor result_;
+};
+
 /// Gives each input of the node its gradient.
 void differentiate(Backward& step);
-void differentiate(const Operation& operation, Backward& step);
 
 }  // namespace keirin::detail

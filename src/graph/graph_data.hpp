@@ -79,6 +79,8 @@ struct GraphData {
 /// names and its constants' values.
 void append_key(std::string& key, const GraphData& graph);
 void append_key(std::string& key, const Problem& problem);
+/// A node's are equal exactly when two nodes compute the same result.
+void append_key(std::string& key, const Node& node, const TensorData& result);
 
 /// What callers know the tensor at this position by.
 inline std::string name_or_number(const std::string& name, int position) {

@@ -1,5 +1,5 @@
 // For pointwise nodes and views, the gradients of the inputs from that of the result.
-#include "src/graph/gradients.hpp"
+#include "src/graph/definition.hpp"
 
 namespace keirin::detail {
 namespace {
@@ -53,6 +53,9 @@ void rule(const Formula& formula, Backward& step) {
   } else if (function == Function::power) {
     step.give(0, [&] { return dy * b * pointwise({Function::power}, {a, linear(b, 1, -1)}); });
     step.give(1, [&] { return dy * step.y * pointwise({Function::log}, {a}); });
+  } else if (function == Function::atan2) {
+    step.give(0, [&] { return dy * b / (a * a + b * b); });
+    step.give(1, [&] { return linear(dy * a / (a * a + b * b), -1); });
   } else if (function == Function::prelu) {
     step.give(0, [&] { return select(positive(), dy, dy * b); });
     step.give(1, [&] { return where(positive(), false) * a; });
@@ -134,7 +137,10 @@ void rule(const Slice& forward, Backward& step) {
   });
 }
 
-void rule(const Operation& operation, Backward& step) { differentiate(operation, step); }
+void rule(const Operation& operation, Backward& step) {
+  if (const auto own_rule = definition_of(operation).differentiate) return own_rule(step);
+  for (const Edge& edge : step.node.inputs) step.refuse(edge.role, name_of(kind_of(operation)));
+}
 
 }  // namespace
 

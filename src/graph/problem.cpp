@@ -1,8 +1,8 @@
 // A problem's operands by role, and its identity: the key, from which equality and hash follow.
 #include "src/core/fail.hpp"
+#include "src/graph/definition.hpp"
 #include "src/graph/fields.hpp"
 #include "src/graph/queries.hpp"
-#include "src/graph/types.hpp"
 
 namespace keirin {
 namespace detail {
@@ -85,21 +85,9 @@ bool is_comparison(Function function) {
 }
 
 Type Problem::anchor_type() const {
-  using namespace detail;
-  const bool is_quantized = std::ranges::any_of(operands, is_quantization, &Operand::role);
-  if (!is_quantized && has(Role::x)) {
-    Type type = (*this)[Role::x].type;
-    for (const Operand& part : operands) {
-      if (part.role == Role::x && part.spec.type != type)
-        type = common_type({type, part.spec.type});
-    }
-    const auto* pool = std::get_if<Pool>(&operation);
-    const bool only_picks =
-        pool ? pool->mode == PoolMode::max
-             : kind() == OpKind::pointwise || kind() == OpKind::concat || kind() == OpKind::gather;
-    if (only_picks) return type;
-    if (kind() == OpKind::reduce) return arithmetic_type(reduced_type(as<Reduce>().mode, type));
-    if (is_contraction(kind())) return arithmetic_type(product_type(type, (*this)[Role::w].type));
+  const auto own_type = detail::definition_of(operation).anchor_type;
+  if (own_type && std::ranges::none_of(operands, detail::is_quantization, &Operand::role)) {
+    return own_type(*this);
   }
   const bool is_double = std::ranges::any_of(operands, [](const Operand& operand) {
     return operand.spec.type == f64 && operand.role != Role::extra && operand.role != Role::result;
@@ -111,6 +99,11 @@ Type Problem::type_of(const Value& value) const {
   if (value.source == Value::Source::anchor) return anchor_type();
   return value.source == Value::Source::operand ? operands[value.index].spec.type
                                                 : epilogue[value.index].value_type();
+}
+
+double Problem::multiply_adds() const {
+  const auto count = detail::definition_of(operation).multiply_adds;
+  return count ? count(*this) : 0;
 }
 
 int Problem::slot(Role role) const {

@@ -1,6 +1,6 @@
 // The graph that holds just one problem. Building it is also how a problem is validated.
+#include "src/graph/definition.hpp"
 #include "src/graph/queries.hpp"
-#include "src/graph/shape_rules.hpp"
 
 namespace keirin {
 namespace detail {
@@ -59,7 +59,7 @@ class ProblemGraph {
     if (!takes_quantized(problem_.kind(), role)) return;
     const Role scale = scale_of(role);
     const Role zero_point = zero_point_of(role);
-    Call call(builder_, inputs);
+    Call call(builder_, problem_.operation, inputs);
     const Tensor stored = call[role];
     const Quantization quantization{call.find(scale), call.find(zero_point)};
     if (!quantization.scale && !quantization.zero_point) return;
@@ -85,7 +85,7 @@ class ProblemGraph {
     if (problem_.kind() != OpKind::pointwise) {
       return builder_.add_operation(problem_.operation, inputs);
     }
-    Call call(builder_, inputs);
+    Call call(builder_, problem_.operation, inputs);
     Tensor x = call[Role::x];
     call.refuse_unread_inputs();
     return x;
@@ -148,8 +148,8 @@ class ProblemGraph {
   Tensor side_output(const Tensor& anchor, Role role, Type type) {
     const OptionalTensor output = builder_.output_beside(anchor, role);
     if (!output) builder_.fail("has no output {}", name_of(role));
-    if (role == Role::indices && type != output->type()) {
-      builder_.fail("indices must be {}, got {}", name_of(output->type()), name_of(type));
+    if (is_integer(output->type()) && type != output->type()) {
+      builder_.fail("{} must be {}, got {}", name_of(role), name_of(output->type()), name_of(type));
     }
     builder_.graph().tensors[builder_.index_of(*output)].type = type;
     return *output;

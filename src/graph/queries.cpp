@@ -1,5 +1,7 @@
 #include "src/graph/queries.hpp"
 
+#include "src/graph/definition.hpp"
+
 namespace keirin::detail {
 
 bool is_view(const NodeKind& kind) {
@@ -17,8 +19,11 @@ int viewed_tensor(const GraphData& graph, int tensor) {
   return tensor;
 }
 
-bool is_contraction(OpKind kind) {
-  return kind == OpKind::conv || kind == OpKind::conv_data_gradient || kind == OpKind::matmul;
+bool is_contraction(OpKind kind) { return definition_of(kind).is_contraction; }
+
+bool is_foldable(const NodeKind& kind) {
+  const auto* operation = std::get_if<Operation>(&kind);
+  return operation == nullptr || definition_of(*operation).is_foldable;
 }
 
 const Window* window_of(const Problem& problem) {

@@ -15,6 +15,8 @@ int viewed_tensor(const GraphData& graph, int tensor);
 /// Whether it is a convolution, a transposed one or a matmul. These take x and w as they are
 /// stored, quantised or not.
 bool is_contraction(OpKind kind);
+/// Whether a node of this kind that reads only constants gives a constant.
+bool is_foldable(const NodeKind& kind);
 /// Of a convolution, a pool or one of their gradients; otherwise null.
 const Window* window_of(const Problem& problem);
 

@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "src/graph/definition.hpp"
+
 namespace keirin::detail {
 
 std::optional<TensorSpec> reshaped(const TensorSpec& spec, const Dims& dims) {
@@ -102,21 +104,7 @@ Layout layout_like(const TensorSpec& spec) {
 }
 
 Layout canonical_layout(OpKind kind, Role role) {
-  const bool is_input_image = role == Role::x || role == Role::dy || role == Role::indices;
-  const bool is_like_result = role == Role::result || role == Role::extra;
-  switch (kind) {
-    case OpKind::conv:
-    case OpKind::conv_data_gradient:
-    case OpKind::pool:
-    case OpKind::pool_gradient:
-    case OpKind::resample:
-    case OpKind::resample_gradient:
-      return is_input_image || is_like_result ? channels_last : row_major;
-    case OpKind::conv_weight_gradient:
-      return is_input_image ? channels_last : row_major;
-    default:
-      return row_major;
-  }
+  return definition_of(kind).images.contains(role) ? channels_last : row_major;
 }
 
 void normalize_strides(TensorSpec& spec, const Layout& canonical) {

@@ -42,7 +42,8 @@ Type result_type(const Formula& formula, std::span<const Type> arguments) {
 }
 
 bool has_integer_step(Function function) {
-  return function >= Function::convert && function != Function::div && function != Function::prelu;
+  return function >= Function::convert && function != Function::div &&
+         function != Function::atan2 && function != Function::prelu;
 }
 
 bool has_float_step(Function function) {

@@ -1,5 +1,4 @@
-// Images, and the windows that slide over them.
-#include "src/graph/shape_rules.hpp"
+#include "src/graph/window.hpp"
 
 namespace keirin::detail {
 namespace {

@@ -1,5 +1,6 @@
 #include "src/lower/lower.hpp"
 
+#include "src/graph/definition.hpp"
 #include "src/graph/strides.hpp"
 #include "src/lower/aliasing.hpp"
 #include "src/lower/partition.hpp"
@@ -9,26 +10,14 @@
 namespace keirin::detail {
 namespace {
 
-/// The layout that an operation's result gets when nobody has asked for one.
-Layout natural_layout(const Problem& problem) {
-  switch (problem.kind()) {
-    case OpKind::conv:
-    case OpKind::conv_data_gradient:
-    case OpKind::conv_weight_gradient:
-    case OpKind::matmul:
-    case OpKind::attention:
-    case OpKind::attention_gradient:
-      return canonical_layout(problem.kind(), Role::result);
-    case OpKind::concat:  // A margin of padding is broadcast, and has no layout to follow.
-      for (const Operand& part : problem.operands) {
-        if (!has_repeats(part.spec) && part.access != Access::constant) {
-          return layout_like(part.spec);
-        }
-      }
-      [[fallthrough]];
-    default:
-      return layout_like(problem.operands.front().spec);
-  }
+/// The input whose layout a result follows. Of several in one role, as in a concat, one that is
+/// constant or broadcast has no layout to follow.
+const TensorSpec& leading_input(const Problem& problem) {
+  const Operand& first = problem.operands.front();
+  const auto leads = std::ranges::find_if(problem.operands, [&](const Operand& part) {
+    return part.role == first.role && !has_repeats(part.spec) && part.access != Access::constant;
+  });
+  return leads == problem.operands.end() ? first.spec : leads->spec;
 }
 
 /// For each tensor, the strides under which a later reshape of its transposition needs no copy.
@@ -84,13 +73,8 @@ class Lowering {
   Step read_anchor_inputs(const Piece& piece) {
     Step step = program_.new_step(std::get<Operation>(piece.anchor->kind), Origin::piece);
     for (const Edge& edge : piece.anchor->inputs) {
-      View view = placement_.source(edge.tensor, canonical_layout(step.problem.kind(), edge.role));
-      if (edge.role == Role::mask) {
-        const Dims& queries = step.problem[Role::query].dims;
-        const std::int64_t keys = step.problem[Role::key].dims[2];
-        view.spec = broadcast_to(view.spec, {queries[0], queries[1], queries[2], keys});
-      }
-      program_.read(step, edge.role, view);
+      const Layout canonical = canonical_layout(step.problem.kind(), edge.role);
+      program_.read(step, edge.role, placement_.source(edge.tensor, canonical));
     }
     values_[piece.anchor->outputs[0].tensor] = {&piece};
     return step;
@@ -117,13 +101,16 @@ class Lowering {
     return step;
   }
 
-  /// Matrices are written a row at a time, so their rows may as well go where they are wanted.
+  /// The layout that a result gets when nobody has asked for one.
   Layout result_layout(const Piece& piece, const Problem& problem) const {
+    const ResultLayout rule = definition_of(problem.operation).result_layout;
     const std::optional<TensorSpec>& wish = wishes_[piece.result];
-    const bool writes_rows =
-        problem.kind() == OpKind::attention || problem.kind() == OpKind::matmul;
-    const bool grants = writes_rows && wish && wish->strides.back() == 1;
-    return grants ? layout_like(*wish) : natural_layout(problem);
+    if (rule == ResultLayout::by_rows && wish && wish->strides.back() == 1)
+      return layout_like(*wish);
+    const TensorSpec& input = leading_input(problem);
+    const bool follows = rule == ResultLayout::like_input &&
+                         input.rank() == graph_.tensors[piece.result].dims.size();
+    return follows ? layout_like(input) : canonical_layout(problem.kind(), Role::result);
   }
 
   void write_outputs(const Piece& piece, Step& step) {

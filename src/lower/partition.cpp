@@ -95,8 +95,10 @@ class Partitioner {
       usages_[tensor].constant = graph_.tensors[tensor].kind == TensorKind::constant;
     }
     for (const Node& node : graph_.nodes) {
-      const bool constant = std::ranges::all_of(
-          node.inputs, [&](Edge edge) { return usages_[edge.tensor].constant; });
+      const bool constant =
+          is_foldable(node.kind) && std::ranges::all_of(node.inputs, [&](Edge edge) {
+            return usages_[edge.tensor].constant;
+          });
       for (const Edge& edge : node.outputs) usages_[edge.tensor].constant = constant;
     }
   }
@@ -144,7 +146,7 @@ class Partitioner {
     if (anchor == none) return true;
     const Node& node = graph_.nodes[anchor];
     if (result_of(node).type == f64) return true;
-    return is_contraction(static_cast<OpKind>(std::get<Operation>(node.kind).index())) &&
+    return is_contraction(kind_of(std::get<Operation>(node.kind))) &&
            std::ranges::all_of(node.inputs, [&](Edge edge) {
              return is_quantization(edge.role) || is_integer(graph_.tensors[edge.tensor].type);
            });

@@ -1,6 +1,5 @@
 #include "src/rewrite/rewriter.hpp"
 
-#include "src/graph/fields.hpp"
 #include "src/graph/queries.hpp"
 #include "src/rewrite/rewrite.hpp"
 
@@ -74,8 +73,9 @@ Term Rewriter::add(const NodeKind& kind, std::vector<Edge> inputs, Type type, co
 
 int Rewriter::append(Node& node) {
   nodes_.push_back(&node);
-  const bool constant =
-      std::ranges::all_of(node.inputs, [&](Edge edge) { return facts_[edge.tensor].constant; });
+  const bool constant = is_foldable(node.kind) && std::ranges::all_of(node.inputs, [&](Edge edge) {
+                          return facts_[edge.tensor].constant;
+                        });
   for (const Edge& edge : node.outputs) {
     tensors_[edge.tensor].producer = static_cast<int>(nodes_.size()) - 1;
     facts_[edge.tensor].constant = constant;

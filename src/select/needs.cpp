@@ -2,6 +2,7 @@
 
 #include <keirin/needs.hpp>
 
+#include "src/graph/definition.hpp"
 #include "src/graph/queries.hpp"
 #include "src/select/candidate.hpp"
 #include "src/select/summary.hpp"
@@ -77,9 +78,9 @@ Need type(Role role, std::vector<Type> allowed) {
 
 Need single_precision() {
   const auto first_misfit = [](const Problem& problem) {
-    const bool is_product = detail::is_contraction(problem.kind());
-    const bool sums_integers =
-        (is_product || problem.kind() == OpKind::reduce) && is_integer(problem.anchor_type());
+    const detail::Definition& definition = detail::definition_of(problem.operation);
+    const bool is_product = definition.is_contraction;
+    const bool sums_integers = definition.sums_integers && is_integer(problem.anchor_type());
     return std::ranges::find_if(problem.operands, [&](const Operand& operand) {
       const int bits = bits_of(operand.spec.type);
       const bool is_term = operand.role == Role::x || operand.role == Role::w;

@@ -14,6 +14,16 @@ std::string window_text(const Window& window) {
   return text;
 }
 
+/// As in the "max " of "max pool".
+std::string mode_text(const Operation& operation) {
+  const auto text = [](const auto& attributes) -> std::string {
+    if constexpr (requires { attributes.mode; })
+      return fmt::format("{} ", listed_name(attributes.mode));
+    return {};
+  };
+  return std::visit(text, operation);
+}
+
 std::string shape_text(const TensorSpec& spec) {
   return fmt::format("{} {}", name_of(spec.type), to_string(spec.dims));
 }
@@ -64,10 +74,7 @@ std::string operation_text(const Problem& problem) {
   if (problem.kind() == OpKind::pointwise) {
     return problem.epilogue.empty() ? "pointwise copy" : "pointwise " + epilogue_text(problem);
   }
-  std::string text(name_of(problem.kind()));
-  if (const Pool* pool = std::get_if<Pool>(&problem.operation)) {
-    text.insert(0, pool->mode == PoolMode::max ? "max " : "average ");
-  }
+  std::string text = mode_text(problem.operation) + std::string(name_of(problem.kind()));
   if (const Window* window = window_of(problem)) text += window_text(*window);
   if (!problem.epilogue.empty()) text += ", then " + epilogue_text(problem);
   return text;

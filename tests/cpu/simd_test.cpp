@@ -169,6 +169,20 @@ TEST(VectorMath, ElementaryFunctionsAreWithinAFewUlps) {
                    flushed});
 }
 
+TEST(VectorMath, TrigonometricFunctionsAreWithinAFewUlps) {
+  expect_accurate({{Function::sin}, [](double x) { return std::sin(x); }, 2 * ulp});
+  expect_accurate({{Function::cos}, [](double x) { return std::cos(x); }, 2 * ulp});
+  expect_accurate({{Function::tan}, [](double x) { return std::tan(x); }, 4 * ulp});
+  expect_accurate({{Function::asin}, [](double x) { return std::asin(x); }, 4 * ulp});
+  expect_accurate({{Function::acos}, [](double x) { return std::acos(x); }, 4 * ulp});
+  expect_accurate({{Function::atan}, [](double x) { return std::atan(x); }, 2 * ulp});
+  expect_accurate({{Function::sinh}, [](double x) { return std::sinh(x); }, 4 * ulp});
+  expect_accurate({{Function::cosh}, [](double x) { return std::cosh(x); }, 4 * ulp});
+  expect_accurate({{Function::asinh}, [](double x) { return std::asinh(x); }, 4 * ulp});
+  expect_accurate({{Function::acosh}, [](double x) { return std::acosh(x); }, 4 * ulp});
+  expect_accurate({{Function::atanh}, [](double x) { return std::atanh(x); }, 4 * ulp});
+}
+
 TEST(VectorMath, GeluKeepsItsRelativeAccuracyInTheNegativeTail) {
   expect_accurate({{Function::gelu_erf},
                    [](double x) { return x * std::erfc(-x / std::sqrt(2.0)) / 2; },

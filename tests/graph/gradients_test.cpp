@@ -1,8 +1,7 @@
 // Gradients against central differences, in f64.
 #include <gmock/gmock.h>
 
-#include <utility>
-
+#include "tests/graph/true_gradients.hpp"
 #include "tests/support/functions.hpp"
 #include "tests/support/refusal.hpp"
 #include "tests/support/trial.hpp"
@@ -10,49 +9,13 @@
 namespace keirin::test {
 namespace {
 
-using Tensors = std::vector<Tensor>;
-using Model = std::function<Tensor(const Tensors&)>;
-
-/// Compares the gradients of a randomly weighted sum of the model's result with its differences.
-void expect_true_gradients(const std::vector<Dims>& shapes, const Model& model,
-                           double lowest = -2) {
-  constexpr double step = 1e-6;
-  std::vector<std::vector<double>> data(shapes.size());
-  Trial trial;
-  Tensors inputs;
-  for (std::size_t i = 0; i < shapes.size(); ++i) {
-    for (int at = 0; at < shapes[i].product(); ++at)
-      data[i].push_back(uniform(lowest, 2, i + 1)(at));
-    inputs.push_back(
-        trial.input("", f64, shapes[i], [&data, i](std::int64_t at) { return data[i][at]; }));
-  }
-  const Tensor y = trial.output("y", model(inputs));
-  const Values weights = uniform(-1, 1, 99);
-  const Tensor dy = trial.input("dy", f64, y.dims(), weights);
-  const Plan forward = trial.run_reference().plan;
-  const auto loss_with = [&](double& element, double change) {
-    const double before = std::exchange(element, element + change);
-    const Outcome outcome = trial.run(forward);
-    element = before;
-    double loss = 0;
-    for (std::size_t at = 0; at < outcome[y].size(); ++at) loss += outcome[y][at] * weights(at);
-    return loss;
-  };
-  std::vector<std::vector<double>> differences(shapes.size());
-  for (std::size_t i = 0; i < shapes.size(); ++i) {
-    for (double& element : data[i]) {
-      differences[i].push_back((loss_with(element, step) - loss_with(element, -step)) / (2 * step));
-    }
-  }
-  Tensors gradients = trial.graph.gradients({{y, dy}}, inputs);
-  for (Tensor& gradient : gradients) gradient = trial.output("", gradient);
-  const Outcome outcome = trial.run_reference();
-  for (std::size_t i = 0; i < shapes.size(); ++i) {
-    EXPECT_EQ(gradients[i].dims(), shapes[i]);
-    EXPECT_THAT(outcome[gradients[i]],
-                testing::Pointwise(testing::DoubleNear(1e-7), differences[i]))
-        << "input " << i;
-  }
+/// Takes -2..2 into the function's domain, and clear of its poles.
+Tensor within_domain(Function function, const Tensor& x) {
+  using enum Function;
+  if (function == acosh) return linear(x, 1, 3.5);
+  const bool is_bounded =
+      function == tan || function == asin || function == acos || function == atanh;
+  return is_bounded ? linear(x, 0.4) : x;
 }
 
 TEST(Gradients, OfEveryFunction) {
@@ -65,8 +28,9 @@ TEST(Gradients, OfEveryFunction) {
     for (const double alpha : {0.3, -0.7}) {
       // The sum also gives a comparison's arguments a gradient.
       const auto model = [&](const Tensors& t) {
-        return pointwise({function, alpha, 0.6}, {t.begin(), t.begin() + arity_of(function)}) +
-               t[0] + t[1];
+        Tensors arguments(t.begin(), t.begin() + arity_of(function));
+        arguments[0] = within_domain(function, t[0]);
+        return pointwise({function, alpha, 0.6}, arguments) + t[0] + t[1];
       };
       expect_true_gradients({{3, 1, 4}, {2, 4}}, model, needs_positive ? 0.5 : -2);
     }

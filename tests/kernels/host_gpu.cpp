@@ -16,7 +16,9 @@ void launch(const Body& body, std::int64_t blocks, void* stream) {
 
 }  // namespace keirin::cuda_plugin::kernels
 
-#include "engines/cuda/kernels/bodies.hpp"
+#include "engines/cuda/kernels/bodies/elements.hpp"
+#include "engines/cuda/kernels/bodies/products.hpp"
+#include "engines/cuda/kernels/bodies/rows.hpp"
 
 namespace keirin::test {
 namespace {

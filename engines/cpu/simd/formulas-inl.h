@@ -9,7 +9,7 @@
 
 #include <keirin/operation.hpp>
 
-#include "engines/cpu/simd/math-inl.h"
+#include "engines/cpu/simd/trigonometry-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
@@ -29,15 +29,6 @@ HWY_INLINE Vector with_sign_of(Vector x, Vector rounded) {
 
 HWY_INLINE Vector linear(Vector x, float factor, float offset) {
   return hn::MulAdd(x, splat(factor), splat(offset));
-}
-
-/// For functions that networks apply to few elements, but to arguments of any size.
-HWY_INLINE Vector by_lane(auto function, auto... arguments) {
-  float results[lanes];
-  for (int lane = 0; lane < lanes; ++lane) {
-    results[lane] = function(hn::ExtractLane(arguments, lane)...);
-  }
-  return hn::LoadU(floats, results);
 }
 
 /// gelu_tanh(x) is x * logistic(x * (first + third * x^2)).
@@ -96,12 +87,17 @@ HWY_INLINE Vector value(Vector x, [[maybe_unused]] float alpha, [[maybe_unused]]
   if constexpr (function == Function::round) return with_sign_of(x, hn::Round(x));
   if constexpr (function == Function::floor) return with_sign_of(x, hn::Floor(x));
   if constexpr (function == Function::trunc) return with_sign_of(x, hn::Trunc(x));
-  if constexpr (function == Function::sin) {
-    return by_lane([](float angle) { return std::sin(angle); }, x);
-  }
-  if constexpr (function == Function::cos) {
-    return by_lane([](float angle) { return std::cos(angle); }, x);
-  }
+  if constexpr (function == Function::sin) return math::sine_and_cosine(x).sine;
+  if constexpr (function == Function::cos) return math::sine_and_cosine(x).cosine;
+  if constexpr (function == Function::tan) return math::tan(x);
+  if constexpr (function == Function::asin) return math::asin(x);
+  if constexpr (function == Function::acos) return math::acos(x);
+  if constexpr (function == Function::atan) return math::atan2(x, splat(1));
+  if constexpr (function == Function::sinh) return math::sinh(x);
+  if constexpr (function == Function::cosh) return math::cosh(x);
+  if constexpr (function == Function::asinh) return math::asinh(x);
+  if constexpr (function == Function::acosh) return math::acosh(x);
+  if constexpr (function == Function::atanh) return math::atanh(x);
   if constexpr (function == Function::erf) return math::erf(x);
 }
 
@@ -173,6 +169,15 @@ HWY_INLINE Vector derivative([[maybe_unused]] Vector x, [[maybe_unused]] float a
   }
   if constexpr (function == Function::sin) return value<Function::cos>(x, alpha, beta);
   if constexpr (function == Function::cos) return hn::Neg(value<Function::sin>(x, alpha, beta));
+  if constexpr (function == Function::tan) return hn::MulAdd(math::tan(x), math::tan(x), one);
+  if constexpr (function == Function::asin) return one / hn::Sqrt(math::one_minus_square(x));
+  if constexpr (function == Function::acos) return splat(-1) / hn::Sqrt(math::one_minus_square(x));
+  if constexpr (function == Function::atan) return one / hn::MulAdd(x, x, one);
+  if constexpr (function == Function::sinh) return math::cosh(x);
+  if constexpr (function == Function::cosh) return math::sinh(x);
+  if constexpr (function == Function::asinh) return one / math::hypotenuse(x);
+  if constexpr (function == Function::acosh) return one / math::leg(x);
+  if constexpr (function == Function::atanh) return one / math::one_minus_square(x);
   if constexpr (function == Function::erf) {
     return splat(2 * std::numbers::inv_sqrtpi_v<float>) * math::exp_no_overflow(hn::Neg(x * x));
   }
@@ -222,6 +227,7 @@ HWY_INLINE Vector binary(Vector a, Vector b) {
   if constexpr (function == Function::power) {
     return by_lane([](float base, float exponent) { return std::pow(base, exponent); }, a, b);
   }
+  if constexpr (function == Function::atan2) return math::atan2(a, b);
   if constexpr (function == Function::prelu) return hn::IfThenElse(a > splat(0), a, a * b);
   if constexpr (function == Function::floor_div || function == Function::remainder ||
                 function == Function::fmod) {

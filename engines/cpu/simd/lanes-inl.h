@@ -30,6 +30,15 @@ inline constexpr bool has_masks = HWY_TARGET <= HWY_AVX3;
 
 HWY_INLINE Vector splat(float value) { return hn::Set(floats, value); }
 
+/// For a function of floats, where networks apply it to few elements.
+HWY_INLINE Vector by_lane(auto function, auto... arguments) {
+  float results[lanes];
+  for (int lane = 0; lane < lanes; ++lane) {
+    results[lane] = function(hn::ExtractLane(arguments, lane)...);
+  }
+  return hn::LoadU(floats, results);
+}
+
 // max(x, bound) and min(x, bound), which are NaN if x is.
 #if HWY_TARGET <= HWY_SSE2  // On x86 these give their second argument when either is NaN.
 HWY_INLINE auto at_least(auto x, auto bound) { return hn::Max(bound, x); }

@@ -166,7 +166,7 @@ constexpr PassKernel kernel_for() {
     return evaluate_doubles;
   } else if constexpr (!hwy::IsFloat<T>() &&
                        (function < Function::add || function == Function::div ||
-                        function == Function::prelu)) {
+                        function == Function::atan2 || function == Function::prelu)) {
     return nullptr;
   } else if constexpr (is_division(function)) {
     return sizeof(T) == sizeof(float) ? divide_s32<function> : divide_s64<function>;

@@ -12,7 +12,8 @@ if(NOT KEIRIN_CHECK STREQUAL "lint")
 endif()
 
 if(TARGET keirin_cuda)
-  add_library(keirin_cuda_kernels OBJECT launch.cu)
+  file(GLOB bodies CONFIGURE_DEPENDS bodies/*.cu)
+  add_library(keirin_cuda_kernels OBJECT ${bodies})
   target_link_libraries(keirin_cuda_kernels PUBLIC keirin_kernel_engines)
   set_target_properties(keirin_cuda_kernels PROPERTIES
                         CUDA_COMPILER_LAUNCHER "${CMAKE_CXX_COMPILER_LAUNCHER}")

@@ -146,6 +146,7 @@ Term attention_of(Term term, Scores scores, UndefinedSoftmax undefined) {
     const bool is_shared = mask.rank() == 2 || mask.dims()[0] == 1;
     mask = reshaped(mask, with_batch(is_shared ? Dims{1, 1, 1, 1} : batch, mask.dims()));
   }
+  if (mask) mask = broadcast_to(mask, with_batch(batch, scores.product.dims()));
   const Term y = make_term(Attention{.scale = scale, .undefined = undefined},
                            {{Role::query, by_heads(query.x, scores.product)},
                             {Role::key, by_heads(transposed_matrices(key.x), scores.product)},

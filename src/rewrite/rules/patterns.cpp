@@ -139,7 +139,7 @@ bool is_nearly(double found, double wanted, Type type) {
 
 bool is_contraction(Term term) {
   const auto* operation = std::get_if<Operation>(term.kind());
-  return operation != nullptr && is_contraction(static_cast<OpKind>(operation->index()));
+  return operation != nullptr && is_contraction(kind_of(*operation));
 }
 
 Quantized stored_form(Term term) {

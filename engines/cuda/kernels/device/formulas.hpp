@@ -59,6 +59,24 @@ struct Curve {
   KEIRIN_DEVICE_CALL static Real ratio(Real a, Real b) { return a / b; }
   KEIRIN_DEVICE static Real gate(Real x) { return ratio(1, 1 + natural_power(-x)); }
 
+  /// The value or the derivative of a circular or hyperbolic function, or of an inverse of one.
+  KEIRIN_DEVICE_CALL static Real trigonometric(Function function, bool is_value, Real x) {
+    using enum Function;
+    if (function == sin) return is_value ? std::sin(x) : std::cos(x);
+    if (function == cos) return is_value ? std::cos(x) : -std::sin(x);
+    if (function == tan) return is_value ? std::tan(x) : 1 + std::tan(x) * std::tan(x);
+    if (function == sinh || function == cosh)
+      return (function == sinh) == is_value ? std::sinh(x) : std::cosh(x);
+    const Real below = (1 - x) * (1 + x);
+    if (function == asin) return is_value ? std::asin(x) : ratio(1, std::sqrt(below));
+    if (function == acos) return is_value ? std::acos(x) : ratio(-1, std::sqrt(below));
+    if (function == atan) return is_value ? std::atan(x) : ratio(1, 1 + x * x);
+    if (function == asinh) return is_value ? std::asinh(x) : ratio(1, std::hypot(Real{1}, x));
+    if (function == atanh) return is_value ? std::atanh(x) : ratio(1, below);
+    return is_value ? std::acosh(x) : ratio(1, std::sqrt(x - 1) * std::sqrt(x + 1));
+  }
+  KEIRIN_DEVICE_CALL static Real angle(Real y, Real x) { return std::atan2(y, x); }
+
   /// The costly part of a function, which its value and its derivative mostly share.
   KEIRIN_DEVICE Real transcendental(Real x) const {
     using enum Function;
@@ -77,8 +95,7 @@ struct Curve {
     if (function == pow) return raised(x, is_value ? beta : beta - 1);
     if (function == gelu_erf) return normal_share(x);
     if (function == erf) return is_value ? std::erf(x) : natural_power(-x * x);
-    if (function == sin || function == cos)
-      return (function == sin) == is_value ? std::sin(x) : std::cos(x);
+    if (function >= sin && function <= atanh) return trigonometric(function, is_value, x);
     return x;
   }
 
@@ -119,7 +136,6 @@ struct Curve {
     if (function == hardsigmoid) return 0 < line(x) && line(x) < 1 ? alpha : 0;
     if (function == hardswish) return line(x) <= 0 ? 0 : line(x) >= 1 ? 1 : line(x) + alpha * x;
     if (function == round || function == floor || function == trunc) return 0;
-    if (function == cos) return -core;
     if (function == erf) return 2 * inverse_root_pi * core;
     return slope_at_result(core);
   }
@@ -146,6 +162,7 @@ struct Curve {
     if (function == lt || function == le) return function == lt ? a < b : a <= b;
     if (function == gt || function == ge) return function == gt ? a > b : a >= b;
     if (function == power) return raised(a, b);
+    if (function == atan2) return angle(a, b);
     if (function == prelu) return a > 0 ? a : a * b;
     const Real rest = std::fmod(a, b);
     const bool overshoots = rest != 0 && (rest < 0) != (b < 0);

@@ -1,24 +1,9 @@
-// Operations that sum along axes: softmax, the norms and plain reductions.
-#include "src/graph/shape_rules.hpp"
+// Layer, RMS, batch and group norm, and their gradient.
+#include "src/graph/definition.hpp"
 
 namespace keirin {
 namespace detail {
 namespace {
-
-/// x's dimensions with 1 along the axes, which must ascend.
-Dims reduced_dims(const Builder& builder, const Tensor& x, const Dims& axes) {
-  Dims dims = x.dims();
-  std::int64_t previous = -1;
-  for (const std::int64_t axis : axes) {
-    if (axis <= previous || axis >= dims.size()) {
-      builder.fail("{} are not distinct, ascending axes of {}", to_string(axes),
-                   builder.describe(x));
-    }
-    dims[axis] = 1;
-    previous = axis;
-  }
-  return dims;
-}
 
 Dims statistics_dims(const Builder& builder, const Tensor& x, const Norm& norm) {
   Dims dims = reduced_dims(builder, x, norm.axes);
@@ -117,22 +102,8 @@ NormResult add_norm(std::string_view function, const Tensor& x, NormKind kind,
           shapes.for_caller(y, Role::variance, shapes.callers_statistics).value()};
 }
 
-}  // namespace
-
-Outputs outputs_of(const Softmax& softmax, Call& call) {
-  const Tensor x = call[Role::x];
-  reduced_dims(call.builder, x, {softmax.axis});
-  return {{Role::result, widest_float({x.type()}), x.dims()}};
-}
-
-Outputs outputs_of(const SoftmaxGradient& gradient, Call& call) {
-  const Tensor y = call[Role::y];
-  const Tensor dy = call.with_dims(Role::dy, y.dims());
-  reduced_dims(call.builder, y, {gradient.forward.axis});
-  return {{Role::result, widest_float({y.type(), dy.type()}), y.dims()}};
-}
-
-Outputs outputs_of(const Norm& norm, Call& call) {
+Outputs norm_outputs(Call& call) {
+  const auto& norm = call.as<Norm>();
   const Tensor x = call[Role::x];
   const Dims statistics = statistics_dims(call.builder, x, norm);
   std::vector<Type> types = {x.type()};
@@ -152,7 +123,8 @@ Outputs outputs_of(const Norm& norm, Call& call) {
   return outputs;
 }
 
-Outputs outputs_of(const NormGradient& gradient, Call& call) {
+Outputs norm_gradient_outputs(Call& call) {
+  const auto& gradient = call.as<NormGradient>();
   const Tensor x = call[Role::x];
   const Tensor dy = call.with_dims(Role::dy, x.dims());
   read_statistics(call, gradient.forward, statistics_dims(call.builder, x, gradient.forward));
@@ -166,27 +138,39 @@ Outputs outputs_of(const NormGradient& gradient, Call& call) {
           {Role::dshift, parameter_type, parameters}};
 }
 
-Outputs outputs_of(const Reduce& reduce, Call& call) {
-  const Tensor x = call[Role::x];
-  return {{Role::result, reduced_type(reduce.mode, x.type()),
-           reduced_dims(call.builder, x, reduce.axes)}};
+void differentiate_norm(Backward& step) {
+  const auto& norm = step.as<Norm>();
+  for (const Role given : {Role::mean, Role::variance}) step.refuse(given, "a norm");
+  const OptionalTensor parameter =
+      step.find(Role::scale) ? step.find(Role::scale) : step.find(Role::shift);
+  const NormGradient gradient{norm, parameter ? parameter->dims() : Dims::filled(step.y.rank(), 1)};
+  Once gradients(step.builder, [&] {
+    std::vector<Input> inputs = {{Role::x, step[Role::x]}, {Role::dy, step.dy}};
+    for (const Role role : {Role::mean, Role::variance, Role::scale}) {
+      inputs.push_back({role, step.find(role)});
+    }
+    return step.builder.add_operation(gradient, inputs);
+  });
+  step.give(Role::x, gradients[Role::result]);
+  step.give(Role::scale, gradients[Role::dscale]);
+  step.give(Role::shift, gradients[Role::dshift]);
 }
+
+std::optional<ValidValues> valid_variance(const Problem& /*problem*/, Role role) {
+  return role == Role::variance ? std::optional(ValidValues{0.5, 1.5}) : std::nullopt;
+}
+
+}  // namespace
+
+const Definition norm_definition = {
+    .outputs = norm_outputs, .differentiate = differentiate_norm, .valid_values = valid_variance};
+
+const Definition norm_gradient_definition = {.outputs = norm_gradient_outputs,
+                                             .valid_values = valid_variance};
 
 }  // namespace detail
 
 using detail::Builder;
-
-Tensor softmax(const Tensor& x, const Softmax& options) {
-  Builder builder("softmax", x);
-  const Softmax operation{builder.axis_of(x, options.axis), options.form};
-  return builder.add_operation(operation, {{Role::x, x}});
-}
-
-Tensor softmax_gradient(const Tensor& y, const Tensor& dy, const Softmax& options) {
-  Builder builder("softmax_gradient", y);
-  const SoftmaxGradient operation{{builder.axis_of(y, options.axis), options.form}};
-  return builder.add_operation(operation, {{Role::y, y}, {Role::dy, dy}});
-}
 
 NormResult norm(const Tensor& x, NormKind kind, const NormOptions& options) {
   return detail::add_norm("norm", x, kind, options);
@@ -221,14 +205,6 @@ NormGradients norm_gradient(const Tensor& x, const Tensor& dy, NormKind kind,
                                            shapes.parameter(Role::scale, options.scale)});
   return {dx, shapes.for_caller(dx, Role::dscale, shapes.callers_parameters).value(),
           shapes.for_caller(dx, Role::dshift, shapes.callers_parameters).value()};
-}
-
-Tensor reduce(const Tensor& x, const Reduce& options) {
-  Builder builder("reduce", x);
-  Reduce operation = options;
-  for (std::int64_t& axis : operation.axes) axis = builder.axis_of(x, axis);
-  std::ranges::partial_sort(operation.axes, operation.axes.end());
-  return builder.add_operation(operation, {{Role::x, x}});
 }
 
 }  // namespace keirin

@@ -1,5 +1,6 @@
-// Convolution, its gradients, and matmul.
-#include "src/graph/shape_rules.hpp"
+// Convolution and its two gradients.
+#include "src/graph/definition.hpp"
+#include "src/graph/window.hpp"
 
 namespace keirin {
 namespace detail {
@@ -70,9 +71,8 @@ Dims smallest_input(const Builder& builder, const Tensor& x, const Window& windo
   return size;
 }
 
-}  // namespace
-
-Outputs outputs_of(const Conv& conv, Call& call) {
+Outputs conv_outputs(Call& call) {
+  const auto& conv = call.as<Conv>();
   const Tensor x = call[Role::x];
   const Tensor w = call[Role::w];
   const Dims space = slide_over(call.builder, x, conv.window);
@@ -81,7 +81,8 @@ Outputs outputs_of(const Conv& conv, Call& call) {
            image_dims(x.dims()[0], weights[0] * weights[1], space)}};
 }
 
-Outputs outputs_of(const ConvDataGradient& gradient, Call& call) {
+Outputs conv_data_gradient_outputs(Call& call) {
+  const auto& gradient = call.as<ConvDataGradient>();
   const Builder& builder = call.builder;
   const Tensor x = call[Role::x];
   const Tensor w = call[Role::w];
@@ -97,7 +98,8 @@ Outputs outputs_of(const ConvDataGradient& gradient, Call& call) {
            image_dims(x.dims()[0], weights[0] * weights[2], gradient.input_size)}};
 }
 
-Outputs outputs_of(const ConvWeightGradient& gradient, Call& call) {
+Outputs conv_weight_gradient_outputs(Call& call) {
+  const auto& gradient = call.as<ConvWeightGradient>();
   const Builder& builder = call.builder;
   const Tensor x = call[Role::x];
   const Tensor dy = call[Role::dy];
@@ -117,30 +119,89 @@ Outputs outputs_of(const ConvWeightGradient& gradient, Call& call) {
   return {{Role::result, widest_float({x.type(), dy.type()}), dims}};
 }
 
-Outputs outputs_of(const Matmul& /*matmul*/, Call& call) {
-  const Builder& builder = call.builder;
-  const Tensor x = call[Role::x];
-  const Tensor w = call[Role::w];
-  const int rank = x.rank();
-  if (rank < 2 || w.rank() != rank) {
-    builder.fail("{} and {} must have one rank, of 2 or more", builder.describe(x),
-                 builder.describe(w));
+/// A convolution and its two gradients are the partial derivatives of one trilinear form in the
+/// input, the weights and the output. Each member gives one of the three from the other two.
+struct ConvolutionForm {
+  Builder& builder;
+  const Window& window;
+  Tensor x;
+  Tensor w;
+  Tensor y;
+
+  Tensor output() const {
+    return builder.add_operation(Conv{window}, {{Role::x, x}, {Role::w, w}});
   }
-  Dims rows = x.dims();
-  Dims columns = w.dims();
-  if (rows[rank - 1] != columns[rank - 2]) {
-    builder.fail("{} has {} columns, but {} has {} rows", builder.describe(x), rows[rank - 1],
-                 builder.describe(w), columns[rank - 2]);
+  Tensor input() const {
+    return builder.add_operation(ConvDataGradient{window, x.dims().from(2)},
+                                 {{Role::x, y}, {Role::w, w}});
   }
-  rows[rank - 1] = 1;
-  columns[rank - 2] = 1;
-  const std::optional<Dims> dims = broadcast_dims(rows, columns);
-  if (!dims) {
-    builder.fail("the batches of {} and {} do not broadcast", builder.describe(x),
-                 builder.describe(w));
+  Tensor weights() const {
+    return builder.add_operation(ConvWeightGradient{window, w.dims()[0]},
+                                 {{Role::x, x}, {Role::dy, y}});
   }
-  return {{Role::result, product_type(x.type(), w.type()), *dims}};
+};
+
+void differentiate_conv(Backward& step) {
+  const auto& conv = step.as<Conv>();
+  const ConvolutionForm form{step.builder, conv.window, step[Role::x], step[Role::w], step.dy};
+  step.give(Role::x, [&] { return form.input(); });
+  step.give(Role::w, [&] { return form.weights(); });
 }
+
+void differentiate_conv_data_gradient(Backward& step) {
+  const auto& conv = step.as<ConvDataGradient>();
+  const ConvolutionForm form{step.builder, conv.window, step.dy, step[Role::w], step[Role::x]};
+  step.give(Role::x, [&] { return form.output(); });
+  step.give(Role::w, [&] { return form.weights(); });
+}
+
+void differentiate_conv_weight_gradient(Backward& step) {
+  const auto& conv = step.as<ConvWeightGradient>();
+  const ConvolutionForm form{step.builder, conv.window, step[Role::x], step.dy, step[Role::dy]};
+  step.give(Role::x, [&] { return form.input(); });
+  step.give(Role::dy, [&] { return form.output(); });
+}
+
+/// Each element of the convolution's output takes a filter of the weights.
+template <Role output, Role weights>
+double multiply_adds(const Problem& problem) {
+  return static_cast<double>(problem[output].elements()) * problem[weights].dims.from(2).product();
+}
+
+std::optional<ValidValues> valid_values(const Problem& problem, Role role) {
+  if (role != Role::w) return std::nullopt;
+  return valid_weights(problem[role], problem[role].dims.from(2).product());
+}
+
+}  // namespace
+
+const Definition conv_definition = {.outputs = conv_outputs,
+                                    .differentiate = differentiate_conv,
+                                    .anchor_type = contraction_type,
+                                    .sums_integers = true,
+                                    .is_contraction = true,
+                                    .images = {Role::x, Role::result, Role::extra},
+                                    .result_layout = ResultLayout::canonical,
+                                    .multiply_adds = multiply_adds<Role::result, Role::w>,
+                                    .valid_values = valid_values};
+
+const Definition conv_data_gradient_definition = {.outputs = conv_data_gradient_outputs,
+                                                  .differentiate = differentiate_conv_data_gradient,
+                                                  .anchor_type = contraction_type,
+                                                  .sums_integers = true,
+                                                  .is_contraction = true,
+                                                  .images = {Role::x, Role::result, Role::extra},
+                                                  .result_layout = ResultLayout::canonical,
+                                                  .multiply_adds = multiply_adds<Role::x, Role::w>,
+                                                  .valid_values = valid_values};
+
+const Definition conv_weight_gradient_definition = {
+    .outputs = conv_weight_gradient_outputs,
+    .differentiate = differentiate_conv_weight_gradient,
+    .images = {Role::x, Role::dy},
+    .result_layout = ResultLayout::canonical,
+    .keeps_axes = false,
+    .multiply_adds = multiply_adds<Role::dy, Role::result>};
 
 }  // namespace detail
 
@@ -176,16 +237,6 @@ Tensor conv_weight_gradient(const Tensor& x, const Tensor& dy, const Dims& w_dim
                  builder.describe(x), builder.describe(dy));
   }
   return builder.reshape(dw, w_dims);
-}
-
-Tensor matmul(const Tensor& x, const Tensor& w) {
-  Builder builder("matmul", x);
-  const int rank = std::max(x.rank(), w.rank());
-  const auto padded = [&](const Tensor& matrix) {
-    if (matrix.rank() < 2) builder.fail("{} must have rank 2 or more", builder.describe(matrix));
-    return builder.with_rank(matrix, rank);
-  };
-  return builder.add_operation(Matmul{}, {{Role::x, padded(x)}, {Role::w, padded(w)}});
 }
 
 }  // namespace keirin

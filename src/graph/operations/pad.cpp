@@ -1,7 +1,7 @@
 // Padding: a crop, then a concat of margins for each axis.
 #include <cmath>
 
-#include "src/graph/builder.hpp"
+#include "src/graph/definition.hpp"
 
 namespace keirin {
 namespace detail {

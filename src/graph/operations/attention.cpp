@@ -1,7 +1,7 @@
 // Attention and its gradient.
 #include <cmath>
 
-#include "src/graph/shape_rules.hpp"
+#include "src/graph/definition.hpp"
 
 namespace keirin {
 namespace detail {
@@ -48,9 +48,7 @@ Attention attention_of(const Tensor& query, const AttentionOptions& options) {
   return {options.scale.value_or(1 / std::sqrt(head_size)), options.causal};
 }
 
-}  // namespace
-
-Outputs outputs_of(const Attention& /*attention*/, Call& call) {
+Outputs attention_outputs(Call& call) {
   const Tensor query = call[Role::query];
   const Tensor key = call[Role::key];
   const Tensor value = call[Role::value];
@@ -67,8 +65,8 @@ Outputs outputs_of(const Attention& /*attention*/, Call& call) {
           {Role::log_sum_exp, statistics_type(type), with_last(query.dims(), 1)}};
 }
 
-Outputs outputs_of(const AttentionGradient& gradient, Call& call) {
-  const Outputs forward = outputs_of(gradient.forward, call);
+Outputs attention_gradient_outputs(Call& call) {
+  const Outputs forward = attention_outputs(call);
   call.with_dims(Role::y, forward[0].dims);
   call.with_dims(Role::dy, forward[0].dims);
   call.with_dims(Role::log_sum_exp, forward[1].dims);
@@ -78,6 +76,46 @@ Outputs outputs_of(const AttentionGradient& gradient, Call& call) {
   return {gradient_of(Role::query, Role::result), gradient_of(Role::key, Role::dkey),
           gradient_of(Role::value, Role::dvalue)};
 }
+
+void differentiate_attention(Backward& step) {
+  const auto& attention = step.as<Attention>();
+  step.refuse(Role::mask, "attention");
+  Once gradients(step.builder, [&] {
+    std::vector<Input> inputs;
+    inputs.reserve(step.node.inputs.size() + 3);
+    for (const Edge& edge : step.node.inputs) inputs.push_back({edge.role, step[edge.role]});
+    inputs.insert(
+        inputs.end(),
+        {{Role::y, step.y}, {Role::dy, step.dy}, {Role::log_sum_exp, step[Role::log_sum_exp]}});
+    return step.builder.add_operation(AttentionGradient{attention}, inputs);
+  });
+  step.give(Role::query, gradients[Role::result]);
+  step.give(Role::key, gradients[Role::dkey]);
+  step.give(Role::value, gradients[Role::dvalue]);
+}
+
+double multiply_adds(const Problem& problem) {
+  return 2.0 * problem[Role::query].elements() * problem[Role::key].dims[2];
+}
+
+std::optional<ValidValues> valid_values(const Problem& problem, Role role) {
+  const double keys = problem[Role::key].dims[2];
+  if (role == Role::key_length) return ValidValues{keys, keys};
+  return role == Role::log_sum_exp ? std::optional(ValidValues{4, 6}) : std::nullopt;
+}
+
+}  // namespace
+
+const Definition attention_definition = {.outputs = attention_outputs,
+                                         .differentiate = differentiate_attention,
+                                         .result_layout = ResultLayout::by_rows,
+                                         .multiply_adds = multiply_adds,
+                                         .valid_values = valid_values};
+
+const Definition attention_gradient_definition = {.outputs = attention_gradient_outputs,
+                                                  .result_layout = ResultLayout::canonical,
+                                                  .multiply_adds = multiply_adds,
+                                                  .valid_values = valid_values};
 
 }  // namespace detail
 

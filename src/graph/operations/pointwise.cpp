@@ -1,7 +1,7 @@
 // Pointwise functions and conversion.
 #include <cmath>
 
-#include "src/graph/shape_rules.hpp"
+#include "src/graph/definition.hpp"
 
 namespace keirin {
 namespace detail {
@@ -95,6 +95,11 @@ Function logical(Function function) {
   return function == Function::bit_xor ? Function::ne : function;
 }
 
+Outputs pointwise_outputs(Call& call) {
+  const Tensor x = call[Role::x];
+  return {{Role::result, x.type(), x.dims()}};
+}
+
 }  // namespace
 
 bool has_derivative_from_result(Function function) {
@@ -103,10 +108,7 @@ bool has_derivative_from_result(Function function) {
   return std::ranges::find(functions, function) != functions.end();
 }
 
-Outputs outputs_of(const Pointwise& /*pointwise*/, Call& call) {
-  const Tensor x = call[Role::x];
-  return {{Role::result, x.type(), x.dims()}};
-}
+const Definition pointwise_definition = {.outputs = pointwise_outputs, .anchor_type = picked_type};
 
 Tensor Builder::add_formula(const Formula& formula, std::vector<Tensor> arguments,
                             std::optional<Type> type) {

@@ -1,16 +1,11 @@
-// Every kernel's body. Include it after a definition of `launch`, which it instantiates.
+// The bodies of reductions, softmax and the norms. Include it after a definition of `launch`, which
+// it instantiates.
 #pragma once
 
-#include "engines/cuda/kernels/device/attention.hpp"
-#include "engines/cuda/kernels/device/images.hpp"
 #include "engines/cuda/kernels/device/rows.hpp"
 #include "engines/cuda/kernels/launch.hpp"
 
 namespace keirin::cuda_plugin::kernels {
-
-template void launch(const VectorMap&, std::int64_t, void*);
-template void launch(const Transposition&, std::int64_t, void*);
-template void launch(const ScalarMap&, std::int64_t, void*);
 
 template void launch(const Accumulate<Total>&, std::int64_t, void*);
 template void launch(const Merge<Total, Quotient>&, std::int64_t, void*);
@@ -24,14 +19,5 @@ template void launch(const Rows<NormRule>&, std::int64_t, void*);
 template void launch(const Accumulate<Moments>&, std::int64_t, void*);
 template void launch(const Merge<Moments, Summary<NormRule>>&, std::int64_t, void*);
 template void launch(const Rescale<NormRule>&, std::int64_t, void*);
-
-template void launch(const ImageFilter<PoolAxis>&, std::int64_t, void*);
-template void launch(const ImageFilter<PoolGradientAxis>&, std::int64_t, void*);
-template void launch(const ImageFilter<ResampleAxis>&, std::int64_t, void*);
-template void launch(const ImageFilter<ResampleGradientAxis>&, std::int64_t, void*);
-
-template void launch(const Contraction&, std::int64_t, void*);
-template void launch(const Attend&, std::int64_t, void*);
-template void launch(const ScoreGradients&, std::int64_t, void*);
 
 }  // namespace keirin::cuda_plugin::kernels

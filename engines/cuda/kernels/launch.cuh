@@ -1,4 +1,6 @@
-// Launches kernels on a GPU.
+// Launches kernels on a GPU. Each file of bodies/ compiles some of them.
+#pragma once
+
 #include "engines/cuda/kernels/device/attention.hpp"
 #include "engines/cuda/kernels/device/images.hpp"
 #include "engines/cuda/kernels/device/rows.hpp"
@@ -37,5 +39,3 @@ void launch(const Body& body, std::int64_t blocks, void* stream) {
 }
 
 }  // namespace keirin::cuda_plugin::kernels
-
-#include "engines/cuda/kernels/bodies.hpp"

@@ -1,0 +1,3 @@
+#include "engines/cuda/kernels/launch.cuh"
+// After that:
+#include "engines/cuda/kernels/bodies/elements.hpp"

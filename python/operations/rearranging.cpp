@@ -1,0 +1,29 @@
+// Views, concat, gather and pad.
+#include "python/operations/operations.hpp"
+
+namespace bindings {
+namespace {
+
+void bind(nb::module_& module) {
+  bind_enumeration<PadMode>(module, "PadMode", "What padding is filled with.");
+  module.def("concat", &concat, "parts"_a, "axis"_a, "Joins tensors along an axis.");
+  module.def("gather", &gather, "x"_a, "indices"_a, "axis"_a = 0,
+             "x's slices along `axis`, whose place the axes of `indices` take.");
+  Keywords<PadOptions, Dims, Dims, PadMode, double>::bind<Tensor>(
+      module, "pad", &pad,
+      "A list has one entry for each axis; a negative one crops. `after` is `before` by default.",
+      std::tuple("before"_a, dims_field("after"), "mode"_a = PadMode::constant, "value"_a = 0.0),
+      "x"_a);
+  module.def("reshape", &reshape, "x"_a, "dims"_a, "The same elements, in row-major order.");
+  module.def("transpose", &transpose, "x"_a, "axes"_a, "Axis i of the result is `axes[i]` of x.");
+  module.def("slice", &keirin::slice, "x"_a, "axis"_a, "begin"_a, "end"_a, "step"_a = 1,
+             "Elements `begin` up to but not including `end`, every `step`th.");
+  module.def("split", &split, "x"_a, "axis"_a, "sizes"_a,
+             "Consecutive slices of these sizes, which add up to the axis.");
+  module.def("broadcast", &broadcast, "x"_a, "dims"_a, "Repeats x, as in NumPy.");
+}
+
+const Operations registered(bind);
+
+}  // namespace
+}  // namespace bindings

@@ -1,0 +1,120 @@
+// All that the library knows of an operation beyond its declaration. Each operation has its
+// Definition, and the functions that add it to a graph, in a file of operations/. The planner, the
+// tuner and the command line ask the definition, and name no operation themselves.
+#pragma once
+
+#include "src/graph/gradients.hpp"
+
+namespace keirin::detail {
+
+class RoleSet {
+ public:
+  constexpr RoleSet(std::initializer_list<Role> roles = {}) {
+    for (const Role role : roles) insert(role);
+  }
+  constexpr void insert(Role role) { bits_ |= std::uint64_t{1} << static_cast<int>(role); }
+  bool contains(Role role) const { return (bits_ >> static_cast<int>(role) & 1) != 0; }
+
+ private:
+  static_assert(Listing<Role>::names.size() <= 64);
+  std::uint64_t bits_ = 0;
+};
+
+/// An operation with its inputs, by role. Those that its shape rule does not ask for are refused.
+class Call {
+ public:
+  Call(const Builder& builder, const Operation& operation, std::span<const Input> inputs)
+      : builder(builder), operation_(operation), inputs_(inputs) {}
+
+  template <class Attributes>
+  const Attributes& as() const {
+    return std::get<Attributes>(operation_);
+  }
+  OptionalTensor find(Role role);
+  Tensor operator[](Role role);
+  Tensor with_dims(Role role, const Dims& dims);
+  /// An input that must be s32 or s64.
+  Tensor positions(Role role);
+  std::vector<Tensor> all(Role role);
+  /// Refuses an attribute that is not one of the tensor's axes, counted from 0.
+  void check_axis(const Tensor& tensor, std::int64_t axis) const;
+  void refuse_unread_inputs() const;
+
+  const Builder& builder;
+
+ private:
+  const Operation& operation_;
+  std::span<const Input> inputs_;
+  RoleSet read_roles_;
+};
+
+using Outputs = std::vector<Output>;
+
+/// The layout that a result gets when nobody has asked for one.
+enum class ResultLayout : std::uint8_t {
+  like_input,  ///< That of the first input, if the two have one rank, and else the canonical one.
+  canonical,
+  by_rows,  ///< The same, but its rows may go wherever a later view wants them.
+};
+
+/// What an input may hold when a candidate is raced or checked.
+struct ValidValues {
+  double low = 0;
+  double high = 0;
+  /// If set, the element at a row-major position, from a random number, in place of the interval.
+  std::function<double(std::int64_t position, std::uint32_t random)> at = {};
+};
+
+struct Definition {
+  /// The shape rule. It checks the attributes and the inputs, in the shapes that a Problem has, and
+  /// gives the outputs, the result first. Graph functions, gradients and parsed problems all use
+  /// it.
+  Outputs (*outputs)(Call&);
+  /// Gives the inputs their gradients. Without it, asking for one is an error.
+  void (*differentiate)(Backward&) = nullptr;
+  RoleSet differentiable = {};  ///< The outputs beside the result into which a gradient may flow.
+
+  /// `Problem::anchor_type`, where no operand is quantised. Without it, that is f32 or f64.
+  Type (*anchor_type)(const Problem&) = nullptr;
+  bool takes_booleans =
+      false;                   ///< Otherwise the graph converts a boolean input, bar a mask, to u8.
+  bool sums_integers = false;  ///< With an integer anchor type it does arithmetic, which wraps.
+  /// It is a convolution or matmul, which takes x and w as they are stored, quantised or not.
+  bool is_contraction = false;
+  bool is_foldable = true;  ///< On constants alone it runs once, and the plan keeps its outputs.
+
+  /// The operands whose canonical layout is channels-last, not row-major. Every engine of the
+  /// operation can be expected to take those layouts.
+  RoleSet images = {};
+  ResultLayout result_layout = ResultLayout::like_input;
+  bool keeps_axes = true;  ///< A result of an image's rank has its batch, channels and space.
+
+  double (*multiply_adds)(const Problem&) = nullptr;
+  /// For the inputs that cannot hold just any number of ordinary size.
+  std::optional<ValidValues> (*valid_values)(const Problem&, Role) = nullptr;
+};
+
+#define KEIRIN_DECLARE(Attributes, kind) extern const Definition kind##_definition;
+KEIRIN_OPERATIONS(KEIRIN_DECLARE)
+#undef KEIRIN_DECLARE
+
+const Definition& definition_of(OpKind kind);
+inline const Definition& definition_of(const Operation& operation) {
+  return definition_of(kind_of(operation));
+}
+
+// Parts that several definitions share.
+
+/// The anchor type of an operation that only picks elements of x, which may be several tensors.
+Type picked_type(const Problem& problem);
+/// That of a convolution or matmul.
+Type contraction_type(const Problem& problem);
+/// Weights that make a sum of so many products about as large as one input, so that no activation
+/// flattens it.
+std::optional<ValidValues> valid_weights(const TensorSpec& weights, std::int64_t terms);
+/// x's dimensions with 1 along the axes, which must ascend.
+Dims reduced_dims(const Builder& builder, const Tensor& x, const Dims& axes);
+/// Of norms' statistics and attention's log_sum_exp.
+inline Type statistics_type(Type data) { return widest_float({data, f32}); }
+
+}  // namespace keirin::detail

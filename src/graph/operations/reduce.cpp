@@ -1,0 +1,81 @@
+// Reductions along axes.
+#include "src/graph/definition.hpp"
+
+namespace keirin {
+namespace detail {
+namespace {
+
+Outputs reduce_outputs(Call& call) {
+  const auto& reduce = call.as<Reduce>();
+  const Tensor x = call[Role::x];
+  return {{Role::result, reduced_type(reduce.mode, x.type()),
+           reduced_dims(call.builder, x, reduce.axes)}};
+}
+
+/// For each element, the product of the others. Dividing the whole product would fail at a zero.
+Tensor product_of_others(Backward& step, const Tensor& x, const Dims& axes) {
+  const Tensor is_zero = convert(pointwise({Function::eq}, {x, step.zero()}), float_type(x.type()));
+  const Tensor nonzero = x + is_zero;
+  const Tensor no_other_zero =
+      pointwise({Function::eq}, {reduce(is_zero, {ReduceMode::sum, axes}), is_zero});
+  return reduce(nonzero, {ReduceMode::product, axes}) / nonzero * no_other_zero;
+}
+
+Tensor reduce_gradient(const Reduce& forward, Backward& step) {
+  const Tensor x = step[Role::x];
+  if (forward.mode == ReduceMode::sum) return broadcast(step.dy, x.dims());
+  if (forward.mode == ReduceMode::product) {
+    return step.dy * product_of_others(step, x, forward.axes);
+  }
+  if (forward.mode == ReduceMode::mean) {
+    const double share = static_cast<double>(step.y.dims().product()) / x.dims().product();
+    return broadcast(linear(step.dy, share), x.dims());
+  }
+  if (forward.mode == ReduceMode::power_sum) {
+    const Formula power{Function::pow, 1, forward.power, Form::derivative};
+    const Formula sign{.function = Function::abs, .form = Form::derivative};
+    return step.dy * pointwise(power, {pointwise({Function::abs}, {x})}) * pointwise(sign, {x});
+  }
+  // Ties share the gradient.
+  const Tensor is_extreme = convert(pointwise({Function::eq}, {x, step.y}), float_type(x.type()));
+  return is_extreme * (step.dy / reduce(is_extreme, {ReduceMode::sum, forward.axes}));
+}
+
+void differentiate_reduce(Backward& step) {
+  step.give(Role::x, [&] { return reduce_gradient(step.as<Reduce>(), step); });
+}
+
+Type anchor_type(const Problem& problem) {
+  return arithmetic_type(reduced_type(problem.as<Reduce>().mode, problem[Role::x].type));
+}
+
+/// A long product of other factors would underflow.
+std::optional<ValidValues> valid_factors(const Problem& problem, Role role) {
+  if (role != Role::x || problem.as<Reduce>().mode != ReduceMode::product) return std::nullopt;
+  return ValidValues{0.99, 1.01};
+}
+
+}  // namespace
+
+const Definition reduce_definition = {.outputs = reduce_outputs,
+                                      .differentiate = differentiate_reduce,
+                                      .anchor_type = anchor_type,
+                                      .takes_booleans = true,
+                                      .sums_integers = true,
+                                      .valid_values = valid_factors};
+
+}  // namespace detail
+
+using detail::Builder;
+
+Tensor reduce(const Tensor& x, const Reduce& options) {
+  Builder builder("reduce", x);
+  Reduce operation = options;
+  for (std::int64_t& axis : operation.axes) axis = builder.axis_of(x, axis);
+  std::ranges::partial_sort(operation.axes, operation.axes.end());
+  const bool counts =
+      x.type() == boolean && !is_integer(detail::reduced_type(options.mode, boolean));
+  return builder.add_operation(operation, {{Role::x, counts ? builder.converted(x, u8) : x}});
+}
+
+}  // namespace keirin

@@ -1,0 +1,68 @@
+// Resampling with half-pixel centres, and its gradient.
+#include "src/graph/definition.hpp"
+#include "src/graph/window.hpp"
+
+namespace keirin {
+namespace detail {
+namespace {
+
+void check_resampling(const Builder& builder, ResampleMode mode, const Dims& from, const Dims& to) {
+  if (mode == ResampleMode::cubic) builder.fail("the mode cubic is for interpolate");
+  if (from.contains(0) && !to.contains(0)) {
+    builder.fail("an image of size {} has nothing to fill size {} with", to_string(from),
+                 to_string(to));
+  }
+}
+
+Outputs resample_outputs(Call& call) {
+  const auto& resample = call.as<Resample>();
+  const Tensor x = call[Role::x];
+  check_size(call.builder, x, resample.size);
+  check_resampling(call.builder, resample.mode, x.dims().from(2), resample.size);
+  return {{Role::result, widest_float({x.type()}), resized(x, resample.size)}};
+}
+
+Outputs resample_gradient_outputs(Call& call) {
+  const auto& gradient = call.as<ResampleGradient>();
+  const Tensor dy = call[Role::dy];
+  check_size(call.builder, dy, gradient.input_size);
+  check_resampling(call.builder, gradient.mode, gradient.input_size, dy.dims().from(2));
+  return {{Role::result, widest_float({dy.type()}), resized(dy, gradient.input_size)}};
+}
+
+void differentiate_resample(Backward& step) {
+  const auto& forward = step.as<Resample>();
+  step.give(Role::x,
+            [&] { return resample_gradient(step.dy, step[Role::x].dims().from(2), forward.mode); });
+}
+
+void differentiate_resample_gradient(Backward& step) {
+  const auto& gradient = step.as<ResampleGradient>();
+  step.give(Role::dy,
+            [&] { return resample(step.dy, step[Role::dy].dims().from(2), gradient.mode); });
+}
+
+}  // namespace
+
+const Definition resample_definition = {.outputs = resample_outputs,
+                                        .differentiate = differentiate_resample,
+                                        .images = {Role::x, Role::result, Role::extra}};
+
+const Definition resample_gradient_definition = {.outputs = resample_gradient_outputs,
+                                                 .differentiate = differentiate_resample_gradient,
+                                                 .images = {Role::dy, Role::result, Role::extra}};
+
+}  // namespace detail
+
+using detail::Builder;
+
+Tensor resample(const Tensor& x, const Dims& size, ResampleMode mode) {
+  return Builder("resample", x).add_operation(Resample{mode, size}, {{Role::x, x}});
+}
+
+Tensor resample_gradient(const Tensor& dy, const Dims& size, ResampleMode mode) {
+  return Builder("resample_gradient", dy)
+      .add_operation(ResampleGradient{mode, size}, {{Role::dy, dy}});
+}
+
+}  // namespace keirin
