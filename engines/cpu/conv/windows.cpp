@@ -148,12 +148,12 @@ class Windows : public LeftFactor {
     return image_.source().stored_zero(arguments);
   }
 
-  Rows rows(const Task& task, const DepthBlock& block) const override {
-    if (block.size() == 0) return {.segments = {}};
-    if (block.index == 0) copy_box(task);
-    return {.data = task.at(copy_at_) + block.steps.begin * left_step_bytes,
-            .offsets = corners_.data(),
-            .segments = std::span(segments_).subspan(block.segments.begin, block.segments.size())};
+  LeftRows rows(const Task& task, const DepthBlock& block) const override {
+    if (block.size() == 0) return {{.segments = {}}};
+    return {{.data = task.at(copy_at_) + block.steps.begin * left_step_bytes,
+             .offsets = corners_.data(),
+             .segments = std::span(segments_).subspan(block.segments.begin, block.segments.size())},
+            block.index == 0 ? copy_box(task) : LeastMagnitude{}};
   }
 
   /// The lines that the next task adds to this one's.
@@ -177,7 +177,8 @@ class Windows : public LeftFactor {
     return box;
   }
 
-  void copy_box(const Task& task) const {
+  LeastMagnitude copy_box(const Task& task) const {
+    LeastMagnitude least;
     const Box first = box_at(task.rows.begin);
     const Box last = box_at(task.rows.end - 1);
     const auto outputs = [&](int axis) { return Range{first[1 + axis], last[1 + axis] + 1}; };
@@ -187,12 +188,16 @@ class Windows : public LeftFactor {
       axes_[0].for_each_input(outputs(0), [&](auto plane, auto depth) {
         axes_[1].for_each_input(outputs(1), [&](auto line, auto height) {
           axes_[2].for_each_run(outputs(2), [&](auto run, auto left, auto length) {
+            std::byte* const pixels = copy + plane + line + run;
             image_.load(task.context.arguments, {batch, depth, height, {left, left + length}},
-                        channels, copy + plane + line + run, axes_[2].pitch());
+                        channels, pixels, pixel_bytes_);
+            least.include(
+                image_.source().least_in({pixels}, 1, length * pixel_bytes_ / left_step_bytes));
           });
         });
       });
     }
+    return least;
   }
 
   PaddedImage image_;

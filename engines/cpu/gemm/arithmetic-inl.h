@@ -157,19 +157,28 @@ struct CorrectedQuads : Interleaved<std::uint8_t> {
       0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001, 0x10001};
 };
 
+/// What the bf16 dot product computes, in its order, but keeping subnormal numbers.
+struct WidenedPairs : Interleaved<hwy::bfloat16_t> {
+  using Sums = Floats;
+  static HWY_INLINE Vector multiply_add(IntVector left, IntVector right, Vector sum) {
+    const IntVector upper = hn::Set(ints, -0x10000);
+    sum = add_product(sum, hn::BitCast(floats, left & upper), hn::BitCast(floats, right & upper));
+    return add_product(sum, hn::BitCast(floats, hn::ShiftLeft<16>(left)),
+                       hn::BitCast(floats, hn::ShiftLeft<16>(right)));
+  }
+};
+
+#if HWY_TARGET == HWY_AVX3
 struct Bf16Pairs : Interleaved<hwy::bfloat16_t> {
   using Sums = Floats;
   static HWY_INLINE Vector multiply_add(IntVector left, IntVector right, Vector sum) {
-#if HWY_TARGET == HWY_AVX3
     asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
     return sum;
-#else
-    const hn::Repartition<hwy::bfloat16_t, Ints> halves;
-    return hn::Add(sum, hn::WidenMulPairwiseAdd(floats, hn::BitCast(halves, left),
-                                                hn::BitCast(halves, right)));
-#endif
   }
 };
+#else
+using Bf16Pairs = WidenedPairs;
+#endif
 
 }  // namespace keirin::engines::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

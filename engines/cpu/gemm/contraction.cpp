@@ -98,12 +98,19 @@ class Contraction {
       ends.epilogue =
           epilogue_.prepare(task.context.arguments, whole, task.at<float>(epilogue_at_));
     }
+    LeastMagnitude least_left;
+    LeastMagnitude least_right;
     for (std::int64_t index = task.depth_blocks.begin; index < task.depth_blocks.end; ++index) {
       const DepthBlock block = blocking_.depth_block(index);
       const RightBlock right = right_->panels(task, block);
+      const LeftRows left = left_->rows(task, block);
+      least_left.include(left.least);
+      least_right.include(right.least);
+      const auto kernel =
+          may_underflow(least_left, least_right) ? kernels_.multiply_widened : kernels_.multiply;
       Product product{.rows = whole.rows,
                       .steps = block.steps.size(),
-                      .left = left_->rows(task, block),
+                      .left = left,
                       .right = right,
                       .corrections = right.corrections};
       for (std::int64_t column = 0; column < whole.columns; column += strip_columns_) {
@@ -114,14 +121,14 @@ class Contraction {
         product.upcoming = right_stays_
                                ? left_->upcoming(task, product.left)
                                : upcoming(right, block, column + strip_columns_, whole.columns);
-        multiply_strip(task, block, column, ends, product);
+        multiply_strip(task, block, column, ends, product, kernel);
       }
     }
   }
 
   /// Completes a product that has its factors with where its sums come from and go, and runs it.
   void multiply_strip(const Task& task, const DepthBlock& block, std::int64_t column,
-                      const Ends& ends, Product& product) const {
+                      const Ends& ends, Product& product, void (*kernel)(const Product&)) const {
     Rect strip = rect_of(task);
     strip.column += column;
     strip.columns = std::min(strip_columns_, strip.columns - column);
@@ -142,7 +149,7 @@ class Contraction {
     if (split || block.index + 1 < task.depth_blocks.end) {
       product.columns = round_up(strip.columns, kernels_.lanes);
       product.epilogue = {.keeps_integers = true};
-      return kernels_.multiply(product);
+      return kernel(product);
     }
     product.columns = strip.columns;
     product.epilogue = ends.epilogue.at(0, column);
@@ -150,7 +157,7 @@ class Contraction {
       product.result = epilogue_.result(task.context.arguments, strip);
       product.epilogue.streams = outgrows_caches_ && has_whole_lines(product.result, strip.columns);
     }
-    kernels_.multiply(product);
+    kernel(product);
     if (!epilogue_.ends_in_registers()) epilogue_.finish(task.context.arguments, strip, sums);
   }
 

@@ -26,10 +26,14 @@ class Factor {
   virtual void reserve(const Blocking& /*blocking*/, Scratch& /*scratch*/) {}
 };
 
+struct LeftRows : Rows {
+  LeastMagnitude least = {};  ///< It may leave out what an earlier depth block has told.
+};
+
 class LeftFactor : public Factor {
  public:
   /// A task asks for its depth blocks in order.
-  virtual Rows rows(const Task& task, const DepthBlock& block) const = 0;
+  virtual LeftRows rows(const Task& task, const DepthBlock& block) const = 0;
   /// What is read soon after these rows, if that is one piece of memory.
   virtual std::span<const std::byte> upcoming(const Task& /*task*/, const Rows& /*rows*/) const {
     return {};
@@ -44,6 +48,7 @@ struct RightBlock : Panels {
   /// The rows of the next depth block, of a factor that is not packed whole.
   std::span<const std::byte> next_rows = {};
   Corrections corrections = {};
+  LeastMagnitude least = {};
 };
 
 class RightFactor : public Factor {

@@ -46,14 +46,11 @@ class MatrixRows : public LeftFactor {
     }
   }
 
-  Rows rows(const Task& task, const DepthBlock& block) const override {
+  LeftRows rows(const Task& task, const DepthBlock& block) const override {
     const std::int64_t first_row = task.batch * rows_ + task.rows.begin;
-    if (in_place_) return rows_in_place(task, block, first_row);
-    const std::int64_t begin = block.steps.begin * source_.step_depth();
-    const std::int64_t end = std::min(depth_, block.steps.end * source_.step_depth());
-    source_.load(task.context.arguments, {first_row, task.rows.size(), begin, end - begin},
-                 {task.at(scratch_at_), pitch_});
-    return {task.at(scratch_at_), pitch_};
+    const Rows rows =
+        in_place_ ? rows_in_place(task, block, first_row) : copied_rows(task, block, first_row);
+    return {rows, source_.least_in(rows, task.rows.size(), block.size())};
   }
 
   std::span<const std::byte> upcoming(const Task& task, const Rows& rows) const override {
@@ -66,6 +63,14 @@ class MatrixRows : public LeftFactor {
   }
 
  private:
+  Rows copied_rows(const Task& task, const DepthBlock& block, std::int64_t first_row) const {
+    const std::int64_t begin = block.steps.begin * source_.step_depth();
+    const std::int64_t end = std::min(depth_, block.steps.end * source_.step_depth());
+    source_.load(task.context.arguments, {first_row, task.rows.size(), begin, end - begin},
+                 {task.at(scratch_at_), pitch_});
+    return {task.at(scratch_at_), pitch_};
+  }
+
   Rows rows_in_place(const Task& task, const DepthBlock& block, std::int64_t first_row) const {
     const Walk& walk = source_.grid().rows();
     const std::int64_t element_bytes = left_step_bytes / source_.step_depth();
@@ -114,12 +119,12 @@ class TransposedRows : public LeftFactor {
     scratch_at_ = scratch.reserve(blocking.most_steps() * pitch_);
   }
 
-  Rows rows(const Task& task, const DepthBlock& block) const override {
+  LeftRows rows(const Task& task, const DepthBlock& block) const override {
     source_.load(
         task.context.arguments,
         {task.batch * depth_ + block.steps.begin, block.size(), task.rows.begin, task.rows.size()},
         {task.at<float>(scratch_at_), pitch_ / left_step_bytes});
-    return {.data = task.at(scratch_at_), .pitch = left_step_bytes, .step = pitch_};
+    return {{.data = task.at(scratch_at_), .pitch = left_step_bytes, .step = pitch_}};
   }
 
  private:

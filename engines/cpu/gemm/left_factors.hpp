@@ -19,6 +19,11 @@ class LeftSource {
   /// For bytes with at most one zero point, which is an integer.
   ByteShift byte_shift(const Arguments& arguments) const;
 
+  /// Of rows as the tile reads them.
+  LeastMagnitude least_in(const Rows& left, std::int64_t rows, std::int64_t steps) const {
+    return kernels_->least_in(left, rows, steps);
+  }
+
   const Grid& grid() const { return source_.grid(); }
   /// Whether the tensor's elements are already what the tile multiplies.
   bool is_ready() const { return ready_; }

@@ -129,8 +129,8 @@ HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Heig
     }
     right = opaque(right + panels.step);
   };
-  constexpr bool unrolls = HWY_TARGET != HWY_SSE2 && Height > tile_rows / 2 &&
-                           (Width >= panel_vectors || Height > tile_rows);
+  constexpr bool unrolls = HWY_TARGET != HWY_SSE2 && !std::is_same_v<Policy, WidenedPairs> &&
+                           Height > tile_rows / 2 && (Width >= panel_vectors || Height > tile_rows);
   // The counters are opaque, or working out their final values would take as long as a short sum.
   const std::int64_t left_step = product.left.step;
   for (std::int64_t at : product.left.segments) {
@@ -183,13 +183,9 @@ template <class Policy, int Height, int Width>
 HWY_NOINLINE void tiles(const Product& product, Range rows, Range columns, Lookahead& shared) {
   Lookahead lookahead = shared;
   for (std::int64_t row = rows.begin; row < rows.end; row += Height) {
-    const Rows& all = product.left;
     const std::byte* left[Height];
     KEIRIN_UNROLL
-    for (int r = 0; r < Height; ++r) {
-      left[r] = static_cast<const std::byte*>(all.data) +
-                (all.offsets ? all.offsets[row + r] : (row + r) * all.pitch);
-    }
+    for (int r = 0; r < Height; ++r) left[r] = product.left.row(row + r);
     for (std::int64_t column = columns.begin; column < columns.end; column += Width * lanes) {
       tile<Policy, Height, Width>(product, left, row, column, lookahead);
     }

@@ -1,4 +1,4 @@
-// The microkernel for pairs of 16-bit values.
+// The microkernel for pairs of 16-bit integers.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engines/cpu/gemm/microkernel_pairs.cpp"
 #include <hwy/foreach_target.h>
@@ -8,8 +8,5 @@
 namespace keirin::engines::HWY_NAMESPACE {
 
 template void multiply<S16Pairs>(const Product&);
-#if HWY_TARGET != HWY_AVX2
-template void multiply<Bf16Pairs>(const Product&);
-#endif
 
 }  // namespace keirin::engines::HWY_NAMESPACE

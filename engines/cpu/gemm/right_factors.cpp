@@ -13,7 +13,8 @@ constexpr std::int64_t streamed_steps = 256;
 /// In floats. A panel of longer rows is spread over many pages.
 constexpr std::int64_t long_row = 256;
 
-constexpr std::int64_t sum_bytes = sizeof(std::int32_t);
+/// Of the squares in which weights are packed: whole panels and whole steps, on every target.
+constexpr std::int64_t side = 64;
 
 class PackedWeights : public RightFactor {
  public:
@@ -29,10 +30,11 @@ class PackedWeights : public RightFactor {
         part_bytes_(ceil_div(part_depth, kernels_.step_depth) * kernels_.panel_step_bytes),
         batch_bytes_(ceil_div(columns_, kernels_.panel_columns) * panel_bytes()),
         sums_columns_(multiplies_bytes(arithmetic)),
-        packing_{"panels",
-                 static_cast<std::size_t>(
-                     batches_ * (batch_bytes_ + (sums_columns_ ? columns_ * sum_bytes : 0))),
+        notes_least_(arithmetic == Arithmetic::bf16_pairs),
+        packing_{"panels", static_cast<std::size_t>(batches_ * batch_bytes_),
                  weight_roles(problem)} {
+    if (sums_columns_) packing_.bytes += batches_ * columns_ * sizeof(std::int32_t);
+    if (notes_least_) packing_.bytes += batches_ * strips() * sizeof(LeastMagnitude);
     for (const std::int64_t fact : {std::int64_t{static_cast<int>(arithmetic)},
                                     std::int64_t{kernels_.panel_columns}, batches_, part_depth}) {
       packing_.key += ':' + std::to_string(fact);
@@ -60,6 +62,10 @@ class PackedWeights : public RightFactor {
           corrections_->at(panel_at(task.context, 0, 0), task.batch, task.columns.begin);
       right.corrections.first_step = block.first_step;
     }
+    for (std::int64_t strip = task.columns.begin / side;
+         notes_least_ && strip * side < task.columns.end; ++strip) {
+      right.least.include(least_at(task.context, task.batch, strip));
+    }
     return right;
   }
 
@@ -70,28 +76,28 @@ class PackedWeights : public RightFactor {
   std::optional<Packing> packing() const override { return packing_; }
 
   void pack(const Context& context) const override {
-    constexpr std::int64_t side = 64;  // Whole panels and whole steps, on every target.
-    const std::int64_t strips = ceil_div(columns_, side);
-    context.parallel_for(batches_ * strips, [&](std::int64_t index, int /*worker*/) {
+    context.parallel_for(batches_ * strips(), [&](std::int64_t index, int /*worker*/) {
       alignas(cache_line) std::array<float, side * side> floats;
-      const std::int64_t batch = index / strips;
-      const std::int64_t column = index % strips * side;
+      const std::int64_t batch = index / strips();
+      const std::int64_t column = index % strips() * side;
       std::array<std::int32_t, side> sums{};
+      LeastMagnitude least;
       for (std::int64_t row = 0; row < part_depth_; row += side) {
         for (std::int64_t part = 0; part < parts_; ++part) {
           const Rect rect{(batch * parts_ + part) * part_depth_ + row,
                           std::min(side, part_depth_ - row), column,
                           std::min(side, columns_ - column)};
           source_.load(context.arguments, rect, {floats.data(), side});
-          kernels_.pack({floats.data(), side}, rect.rows, rect.columns,
-                        {panel_at(context, batch, column) + part * part_bytes_ +
-                             row / kernels_.step_depth * kernels_.panel_step_bytes,
-                         kernels_.panel_step_bytes, panel_bytes()});
+          least.include(kernels_.pack({floats.data(), side}, rect.rows, rect.columns,
+                                      {panel_at(context, batch, column) + part * part_bytes_ +
+                                           row / kernels_.step_depth * kernels_.panel_step_bytes,
+                                       kernels_.panel_step_bytes, panel_bytes()}));
           for (std::int64_t at = 0; sums_columns_ && at < rect.rows * side; ++at) {
             if (at % side < rect.columns) sums[at % side] += static_cast<std::int32_t>(floats[at]);
           }
         }
       }
+      if (notes_least_) least_at(context, batch, column / side) = least;
       if (!sums_columns_) return;
       std::copy_n(sums.begin(), std::min(side, columns_ - column), sums_at(context, batch, column));
     });
@@ -99,6 +105,7 @@ class PackedWeights : public RightFactor {
   }
 
  private:
+  std::int64_t strips() const { return ceil_div(columns_, side); }
   std::int64_t panel_bytes() const { return parts_ * part_bytes_; }
   std::byte* panel_at(const Context& context, std::int64_t batch, std::int64_t column) const {
     return static_cast<std::byte*>(context.packed) + batch * batch_bytes_ +
@@ -111,6 +118,12 @@ class PackedWeights : public RightFactor {
            column;
   }
 
+  /// Likewise: no arithmetic has both.
+  LeastMagnitude& least_at(const Context& context, std::int64_t batch, std::int64_t strip) const {
+    return reinterpret_cast<LeastMagnitude*>(
+        panel_at(context, batches_, 0))[batch * strips() + strip];
+  }
+
   Source source_;
   TileKernels kernels_;
   std::int64_t batches_;
@@ -120,6 +133,7 @@ class PackedWeights : public RightFactor {
   std::int64_t part_bytes_;
   std::int64_t batch_bytes_;
   bool sums_columns_;
+  bool notes_least_;
   Packing packing_;
   std::optional<CorrectionTable> corrections_;
 };
@@ -243,18 +257,20 @@ RightBlock StreamedFactor::panels(const Task& task, const DepthBlock& block) con
   const std::int64_t stride = spread_pitch(block.size() * step);
   const std::int64_t first = block.first_step * kernels_.step_depth;
   const std::int64_t rows = std::min(block.size() * kernels_.step_depth, depth_ - first);
+  RightBlock right{{task.at(panels_at_), step, stride}};
   for (std::int64_t column = 0; column < task.columns.size(); column += piece_columns_) {
     for (std::int64_t row = 0; row < rows; row += piece_rows_) {
       const Rect piece{first + row, std::min(piece_rows_, rows - row), task.columns.begin + column,
                        std::min(piece_columns_, task.columns.size() - column)};
-      kernels_.pack(floats(task, piece, {task.at<float>(room_at_), piece_columns_}), piece.rows,
-                    piece.columns,
-                    {task.at(panels_at_) + column / kernels_.panel_columns * stride +
-                         row / kernels_.step_depth * step,
-                     step, stride});
+      right.least.include(
+          kernels_.pack(floats(task, piece, {task.at<float>(room_at_), piece_columns_}), piece.rows,
+                        piece.columns,
+                        {task.at(panels_at_) + column / kernels_.panel_columns * stride +
+                             row / kernels_.step_depth * step,
+                         step, stride}));
     }
   }
-  return {{task.at(panels_at_), step, stride}};
+  return right;
 }
 
 std::unique_ptr<RightFactor> matrix_columns(const Problem& problem, Role role,

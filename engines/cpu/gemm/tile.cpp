@@ -1,6 +1,8 @@
 // What goes with the microkernel: packing its factors, and the table of each arithmetic's kernels.
 #include "engines/cpu/gemm/tile.hpp"
 
+#include <bit>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engines/cpu/gemm/tile.cpp"
 #include <hwy/foreach_target.h>
@@ -36,7 +38,54 @@ void finish_block(ConstBlock sums, std::int64_t rows, std::int64_t columns,
 namespace {
 
 template <class Policy>
-void pack(ConstBlock values, std::int64_t depth, std::int64_t columns, PanelsOf<void> panels) {
+constexpr bool has_bf16_pairs = std::is_same_v<typename Policy::Left, hwy::bfloat16_t>;
+
+/// The least magnitude in each lane of some pairs of bf16. It is held as their bits less 1, without
+/// the sign, which makes 0 the largest.
+class LeastLanes {
+ public:
+  HWY_INLINE LeastLanes() : codes_(hn::Set(halves, infinity_code - 1)) {}
+
+  HWY_INLINE void include(const LeastLanes& other) { codes_ = hn::Min(codes_, other.codes_); }
+  HWY_INLINE void include(auto pairs) {
+    const auto codes = hn::BitCast(halves, pairs) - hn::Set(halves, 1);
+    codes_ = hn::Min(codes_, codes & hn::Set(halves, 0x7fff));
+  }
+  HWY_INLINE LeastMagnitude least() const {
+    return {std::bit_cast<float>((hn::ReduceMin(halves, codes_) + 1) << 16)};
+  }
+
+ private:
+  static constexpr hn::ScalableTag<std::int16_t> halves{};
+  static constexpr std::int16_t infinity_code = 0x7f80;
+
+  hn::Vec<decltype(halves)> codes_;
+};
+
+template <class Policy>
+LeastMagnitude least_in(const Rows& left, std::int64_t rows, std::int64_t steps) {
+  if constexpr (!has_bf16_pairs<Policy>) return {};
+  if (!left.offsets && left.pitch == steps * left_step_bytes) steps *= std::exchange(rows, 1);
+  LeastLanes found;
+  for (std::int64_t row = 0; row < rows; ++row) {
+    const auto* const pairs = reinterpret_cast<const float*>(left.row(row));
+    std::int64_t at = 0;
+    // One minimum for each vector would wait for the one before it.
+    for (constexpr int together = 4; at + together * lanes <= steps; at += together * lanes) {
+      LeastLanes some;
+      KEIRIN_UNROLL
+      for (int v = 0; v < together; ++v) some.include(Whole{}.load(pairs + at + v * lanes));
+      found.include(some);
+    }
+    for (; at < steps; at += lanes) found.include(Part{steps - at}.load(pairs + at));
+  }
+  return found.least();
+}
+
+template <class Policy>
+LeastMagnitude pack(ConstBlock values, std::int64_t depth, std::int64_t columns,
+                    PanelsOf<void> panels) {
+  LeastLanes found;
   for (std::int64_t first = 0; first < depth; first += Policy::step_depth) {
     auto* to = static_cast<std::byte*>(panels.data) + first / Policy::step_depth * panels.step;
     const auto pack_vector = [&](std::int64_t column, int v, auto access) KEIRIN_VECTOR_LAMBDA {
@@ -48,6 +97,8 @@ void pack(ConstBlock values, std::int64_t depth, std::int64_t columns, PanelsOf<
             inside ? access.load(values.row(first + term) + column + v * lanes) : splat(0);
       }
       Policy::pack(terms, to + v * Policy::vector_bytes);
+      if constexpr (has_bf16_pairs<Policy>)
+        found.include(Policy::load(to + v * Policy::vector_bytes));
     };
     std::int64_t column = 0;
     for (; column + panel_columns <= columns; column += panel_columns, to += panels.stride) {
@@ -58,6 +109,7 @@ void pack(ConstBlock values, std::int64_t depth, std::int64_t columns, PanelsOf<
       pack_vector(column, v, Part{columns - column - v * lanes});
     }
   }
+  return has_bf16_pairs<Policy> ? found.least() : LeastMagnitude{};
 }
 
 template <class T>
@@ -136,6 +188,8 @@ constexpr TileKernels kernels_of = {
     .panel_step_bytes = panel_vectors * Policy::vector_bytes,
     .sums_integers = std::is_same_v<typename Policy::Sums, Ints>,
     .multiply = multiply<Policy>,
+    .multiply_widened = multiply<std::conditional_t<has_bf16_pairs<Policy>, WidenedPairs, Policy>>,
+    .least_in = least_in<Policy>,
     .pack = pack<Policy>,
     .narrow = narrow<typename Policy::Left>,
     .shift_bytes = shift_bytes<typename Policy::Left>,

@@ -6,6 +6,7 @@
 // be windows into an image, and a convolution needs no im2col.
 #pragma once
 
+#include "engines/cpu/gemm/underflow.hpp"
 #include "engines/cpu/simd/grid.hpp"
 
 namespace keirin::engines {
@@ -40,6 +41,10 @@ struct Rows {
   std::int64_t step = left_step_bytes;
   const std::int64_t* offsets = nullptr;  ///< Of each row, in place of the pitch.
   std::span<const std::int64_t> segments = one_segment;
+
+  const std::byte* row(std::int64_t index) const {
+    return static_cast<const std::byte*>(data) + (offsets ? offsets[index] : index * pitch);
+  }
 };
 
 /// The right factor: columns in panels, readable to the end of the last vector.
@@ -124,9 +129,14 @@ struct TileKernels {
   /// Each row of tiles reads the panels again, so the caller keeps `right` small enough to stay in
   /// L2.
   void (*multiply)(const Product& product);
+  /// For pairs of bf16 whose products `may_underflow`.
+  void (*multiply_widened)(const Product& product);
+  /// Of so many rows of one segment. Only pairs of bf16 are looked at, here and in `pack`.
+  LeastMagnitude (*least_in)(const Rows& left, std::int64_t rows, std::int64_t steps);
   /// Packs `depth` rows of floats, filling the last step and the last vector with zeros. The values
   /// must be exact in the right factor's type.
-  void (*pack)(ConstBlock values, std::int64_t depth, std::int64_t columns, PanelsOf<void> panels);
+  LeastMagnitude (*pack)(ConstBlock values, std::int64_t depth, std::int64_t columns,
+                         PanelsOf<void> panels);
   /// Converts floats, plus an offset, to the left factor's type.
   void (*narrow)(ConstBlock values, std::int64_t rows, std::int64_t columns, float offset,
                  LeftBlock to);
