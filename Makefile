@@ -38,7 +38,7 @@ configure = ccache=$$(command -v ccache); \
   cmake --preset $(1) $$(command -v ninja >/dev/null && echo -G Ninja) $(CMAKE_OPTIONS) || \
   { rm -f $@; exit 1; }
 
-.PHONY: all demo bench bench-models lint tidy format stubs dependencies clean
+.PHONY: all demo bench bench-models bench-operators lint tidy format stubs dependencies clean
 .PHONY: test test-wheel test-asan test-tsan test-neon test-gpu test-benchdnn fuzz
 
 all: build/CMakeCache.txt
@@ -92,6 +92,9 @@ bench-models: all
 	.deps/models/bin/pip install --quiet --requirement bench/requirements.txt
 	.deps/models/bin/python bench/export_models.py build/models
 	PYTHONPATH=build/python .deps/models/bin/python bench/models.py build/models $(BENCH_OPTIONS)
+
+bench-operators: all
+	PYTHONPATH=build/python $(PYTHON) bench/operations.py $(BENCH_OPTIONS)
 
 lint: $(LINTERS)
 	@$(call require,git)

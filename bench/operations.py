@@ -1,0 +1,151 @@
+"""Time single operators beside ONNX Runtime, and write this CPU's section for them."""
+
+from __future__ import annotations
+
+import argparse
+import re
+import statistics
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import keirin as kr
+import numpy as np
+import onnx
+from keirin.onnx.measuring import best_seconds, difference
+from keirin.onnx.peers import onnxruntime
+from keirin.onnx.values import Array
+from onnx import helper, numpy_helper
+from page import PAGE, markdown_table, ratio_text, title_of, with_section
+from suites import Machine
+
+HEADINGS = ("Operator", "Keirin (ms)", "ONNX Runtime (ms)", "Ratio", "Difference", "Plan (ms)")
+TURNS = 9
+OPSET = 20
+IR_VERSION = 9
+
+random = np.random.default_rng(0)
+
+
+@dataclass(frozen=True)
+class Case:
+    """A model of one node, whose operands are its inputs and then its constants."""
+
+    name: str
+    operator: str
+    inputs: list[Array]
+    constants: list[Array] = field(default_factory=list)
+    attributes: dict[str, Any] = field(default_factory=dict)
+    outputs: int = 1
+
+
+def floats(*dims: int, deviation: float = 1) -> Array:
+    """Draw from a normal distribution."""
+    return random.normal(0, deviation, dims).astype(np.float32)
+
+
+def scatter_add(width: int) -> Case:
+    """Add 4,000 rows, of which 400 go where another does."""
+    distinct = random.choice(8000, 3600, replace=False)
+    rows = random.permutation(np.concatenate([distinct, random.choice(distinct, 400)]))
+    inputs = [floats(8000, width), rows[:, None], floats(4000, width)]
+    return Case(
+        f"Scatter-add, 4,000 rows of {width}", "ScatterND", inputs, [], {"reduction": "add"}
+    )
+
+
+def lstm(steps: int, batch: int, units: int) -> Case:
+    """Make a layer with as many inputs as units."""
+    weights = [floats(1, 4 * units, units, deviation=units**-0.5) for _ in range(2)]
+    return Case(
+        f"LSTM, {steps:,} steps, batch {batch}, {units} units",
+        "LSTM",
+        [floats(steps, batch, units)],
+        [*weights, floats(1, 8 * units)],
+        {"hidden_size": units},
+    )
+
+
+def cases() -> Iterator[Case]:
+    """Yield each case."""
+    for k, length in ((50, 150_000), (300, 672_000), (500_000, 500_000)):
+        yield Case(
+            f"Top {k:,} of {length:,}", "TopK", [floats(1, length)], [np.array([k])], outputs=2
+        )
+    integers = random.integers(-1000, 1000, 10**6)
+    yield Case("Running sum, 1,000,000 int64", "CumSum", [integers], [np.array(0)])
+    yield Case(
+        "Running sum, middle of 1x100000x9", "CumSum", [floats(1, 100_000, 9)], [np.array(1)]
+    )
+    yield from map(scatter_add, (64, 768))
+    picks = [floats(12, 256, 512), random.integers(0, 512, (12, 256, 256))]
+    yield Case("Gather of 12x256x256 elements", "GatherElements", picks, [], {"axis": 2})
+    for units in (64, 128, 256, 512):
+        yield lstm(2000, 1, units)
+    yield lstm(100, 32, 256)
+
+
+def model_of(case: Case) -> onnx.ModelProto:
+    """Return the model, whose inputs are named by their positions."""
+    names = [str(position) for position in range(len(case.inputs) + len(case.constants))]
+    outputs = [f"y{position}" for position in range(case.outputs)]
+    graph = helper.make_graph(
+        [helper.make_node(case.operator, names, outputs, **case.attributes)],
+        case.operator,
+        [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+            for name, x in zip(names, case.inputs)
+        ],
+        [helper.make_empty_tensor_value_info(name) for name in outputs],
+        list(map(numpy_helper.from_array, case.constants, names[len(case.inputs) :])),
+    )
+    opsets = [helper.make_opsetid("", OPSET)]
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
+    return onnx.shape_inference.infer_shapes(model)
+
+
+def cells_of(case: Case, runtime: kr.Runtime, seconds: float) -> list[str]:
+    """Measure one case, and return its cell under each heading."""
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        onnx.save(model_of(case), file.name)
+        ours, theirs = kr.onnx.load(file.name, runtime), onnxruntime(file.name, runtime.threads)
+    inputs = {str(position): x for position, x in enumerate(case.inputs)}
+    start = time.perf_counter()
+    ours.plan(inputs)
+    planning = time.perf_counter() - start
+    sides = {"ours": partial(ours, inputs), "theirs": partial(theirs, inputs)}
+    turns = [best_seconds(sides, seconds / TURNS, rounds=1) for _ in range(TURNS)]
+    return [
+        case.name,
+        *(f"{1e3 * statistics.median(turn[side] for turn in turns):.3f}" for side in sides),
+        ratio_text(statistics.median(turn["theirs"] / turn["ours"] for turn in turns)),
+        f"{difference(ours(inputs), theirs(inputs)):.0e}",
+        f"{1e3 * planning:.1f}",
+    ]
+
+
+def main() -> None:
+    """Measure, print the table, and write the page."""
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--only", metavar="REGEX", default="", help="time only these, and do not write the page")
+    add("--seconds", type=float, default=0.5, help="to time each side for (%(default)s)")
+    add("--threads", type=int, default=0, help="by default one for each core")
+    options = parser.parse_args()
+
+    runtime = kr.Runtime(threads=options.threads, store="")
+    chosen = (case for case in cases() if re.search(options.only, case.name))
+    rows = [cells_of(case, runtime, options.seconds) for case in chosen]
+    report = f"- Threads: {runtime.threads}\n\n{markdown_table(HEADINGS, rows)}"
+    print(report)
+    if not options.only:
+        machine = Machine(runtime.device.model, runtime.device.instruction_set, runtime.threads)
+        page = with_section(PAGE.read_text("utf-8"), f"{title_of(machine)}: operators", report)
+        PAGE.write_text(page, "utf-8")
+
+
+if __name__ == "__main__":
+    main()
