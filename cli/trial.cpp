@@ -8,9 +8,6 @@ namespace keirin::cli {
 namespace {
 
 constexpr double everything = std::numeric_limits<double>::infinity();
-/// The reference engine does a multiply-add in under half a nanosecond, so these take some 15 ms
-/// and 2 ms.
-constexpr Coverage usual_coverage = {.whole = 0x1p25, .sampled = 0x1p22};
 constexpr Coverage coverage_before_timing = {.whole = 0x1p22, .sampled = 0x1p22};
 
 /// Runs `work`, and turns whatever it throws into the outcome's status.
@@ -41,10 +38,10 @@ void attempt(Outcome& outcome, const std::function<void()>& work) {
   }
 }
 
-void judge(Outcome& outcome, Comparison comparison) {
-  outcome.comparison = std::move(comparison);
-  outcome.status = outcome.comparison.too_many_zeros ? Status::mistrusted : Status::passed;
-  if (outcome.comparison.errors > 0) outcome.status = Status::failed;
+void judge(Outcome& outcome, Findings findings) {
+  outcome.findings = std::move(findings);
+  outcome.status = outcome.findings.too_many_zeros ? Status::mistrusted : Status::passed;
+  if (outcome.findings.errors > 0) outcome.status = Status::failed;
 }
 
 void count_bytes(const Setup& setup, const Plan& plan, Outcome& outcome) {
@@ -92,9 +89,7 @@ void Trial::prepare() {
 /// Gives easier fills to a plan that may saturate, and to no other. Constants are among them, so if
 /// this returns true, the graph must be planned again.
 bool Trial::refill_for(const Plan& plan) {
-  const bool saturates = std::ranges::any_of(plan.steps(), [](const PlanStep& step) {
-    return std::ranges::count(step.notes, Note::saturates) > 0;
-  });
+  const bool saturates = has_note(plan, Note::saturates);
   if (saturates == setup_.for_saturating_kernels) return false;
   setup_ = translate(outcome_.given, saturates);
   return true;
@@ -136,13 +131,8 @@ void Trial::run_candidate(const Candidate& candidate, Outcome& outcome) {
   execute(plan, outcome);
 }
 
-Rig Trial::make_rig(const Setup& setup, const Plan& plan) {
-  Device& device = session_.runtime().device();
-  if (!forward_ && options_.hint && std::ranges::any_of(setup.inputs, &Setup::Input::is_saved)) {
-    forward_.emplace(device, *setup_.forward, *options_.hint, 0).run();
-  }
-  return {device, setup, plan, session_.run_threads(outcome_.given),
-          forward_ ? &*forward_ : nullptr};
+Rig Trial::make_rig(const Plan& plan) const {
+  return {session_.runtime(), setup_.graph, plan, fills_, {}, session_.run_threads(outcome_.given)};
 }
 
 void Trial::execute(const Plan& plan, Outcome& outcome) {
@@ -160,16 +150,19 @@ void Trial::execute(const Plan& plan, Outcome& outcome) {
   if (given.flag("mem-check")) {
     require_memory(2 * (outcome.input_bytes + outcome.output_bytes + plan.workspace_bytes()));
   }
-  Rig rig = timed(outcome.phases.fill, [&] { return make_rig(setup_, plan); });
+  Rig rig = timed(outcome.phases.fill, [&] {
+    fills_ = fills_of(session_.runtime(), setup_, options_.hint);
+    return make_rig(plan);
+  });
   if (given.mode_is("C") || (given.mode_is("PFS") && given.changed("versus"))) {
     Coverage coverage = given.mode_is("C") ? usual_coverage : coverage_before_timing;
     if (given.flag("check-all")) coverage.whole = everything;
-    judge(outcome, rig.check(session_.runtime(), coverage, outcome.phases));
+    judge(outcome, check(rig, setup_, coverage, outcome.phases));
   }
   const Stopwatch stopwatch(outcome.phases.execute);
   if (given.mode_is("R")) rig.run();
-  if (given.mode_is("B")) judge(outcome, rig.check_repeatable());
-  if (given.mode_is("PFS") && !outcome.is_failure()) time(rig, plan, outcome);
+  if (given.mode_is("B")) judge(outcome, check_repeatable(rig));
+  if (given.mode_is("PFS") && !outcome.is_failure()) time(rig, outcome);
 }
 
 /// Our plan is the peer's hint, so that open layouts come out the same on both sides.
@@ -187,24 +180,35 @@ std::vector<Plan> Trial::contestants(const Plan& ours, Outcome& outcome) const {
 }
 
 /// A copy has constants of its own, and so packed weights of its own, on the same candidates.
-void Trial::add_cold_copy(const std::vector<Plan>& plans, std::vector<std::vector<Rig>>& rigs) {
-  const Setup& copy = copies_.emplace_back(translate(outcome_.given));
-  for (std::size_t side = 0; side < plans.size(); ++side) {
+void Trial::add_cold_copy(std::vector<std::vector<Rig>>& rigs) const {
+  const Setup copy = translate(outcome_.given);
+  const auto plan_like = [&](const Plan& plan) {
     PlanOptions options = options_;
     options.filter = {.allow = options_.filter.allow};
-    for (const PlanStep& step : plans[side].steps()) options.filter.keep.push_back(step.tag);
-    options.hint = plans[side];
-    const Plan plan = session_.runtime().plan(copy.graph, options);
-    rigs[side].push_back(side == 0 ? make_rig(copy, plan) : rigs[0].back().with_plan(plan));
-    if (outcome_.given["cold-cache"].starts_with("wei")) {
-      rigs[side].back().share_activations(rigs[side][0]);
+    for (const PlanStep& step : plan.steps()) options.filter.keep.push_back(step.tag);
+    options.hint = plan;
+    return session_.runtime().plan(copy.graph, options);
+  };
+  const bool is_weights_only = outcome_.given["cold-cache"].starts_with("wei");
+  std::map<Uid, Fill> weights;
+  for (const Setup::Input& input : copy.inputs) {
+    if (input.weights) weights[input.uid] = input.fill;
+  }
+  for (std::vector<Rig>& side : rigs) {
+    const Plan plan = plan_like(side[0].plan());
+    if (is_weights_only) {
+      side.push_back(side[0].with_plan(plan, weights));
+    } else if (&side == rigs.data()) {
+      side.push_back(make_rig(plan));
+    } else {
+      side.push_back(rigs[0].back().with_plan(plan));
     }
   }
 }
 
-void Trial::time(const Rig& rig, const Plan& plan, Outcome& outcome) {
+void Trial::time(const Rig& rig, Outcome& outcome) const {
   Device& device = session_.runtime().device();
-  const std::vector<Plan> plans = contestants(plan, outcome);
+  const std::vector<Plan> plans = contestants(rig.plan(), outcome);
   std::vector<std::vector<Rig>> rigs = {{rig}};
   if (plans.size() > 1) rigs.push_back({rig.with_plan(plans[1])});
 
@@ -213,7 +217,7 @@ void Trial::time(const Rig& rig, const Plan& plan, Outcome& outcome) {
   require_memory(4 * bytes);  // On the host, on the device, and packed for each side.
   const double each =
       cold.starts_with("wei") ? outcome.weight_bytes : outcome.input_bytes + outcome.output_bytes;
-  for (int copies = copies_for(bytes, each); copies > 1; --copies) add_cold_copy(plans, rigs);
+  for (int copies = copies_for(bytes, each); copies > 1; --copies) add_cold_copy(rigs);
 
   std::vector<std::function<void()>> sides(rigs.size());
   std::ranges::transform(rigs, sides.begin(), in_rotation);
@@ -221,8 +225,6 @@ void Trial::time(const Rig& rig, const Plan& plan, Outcome& outcome) {
   outcome.status = Status::executed;
   outcome.ours.timing = timings[0];
   if (outcome.peer && timings.size() > 1) outcome.peer->timing = timings[1];
-  rigs.clear();
-  copies_.clear();
 }
 
 }  // namespace keirin::cli

@@ -1,9 +1,7 @@
 // A Trial: one case on its way from text to outcome.
 #pragma once
 
-#include <list>
-
-#include "cli/check/rig.hpp"
+#include "cli/check/checks.hpp"
 #include "cli/report/outcome.hpp"
 #include "cli/session.hpp"
 
@@ -22,18 +20,17 @@ class Trial {
   bool refill_for(const Plan& plan);
   void run_candidate(const Candidate& candidate, Outcome& outcome);
   void execute(const Plan& plan, Outcome& outcome);
-  Rig make_rig(const Setup& setup, const Plan& plan);
+  Rig make_rig(const Plan& plan) const;
   std::vector<Plan> contestants(const Plan& ours, Outcome& outcome) const;
-  void add_cold_copy(const std::vector<Plan>& plans, std::vector<std::vector<Rig>>& rigs);
-  void time(const Rig& rig, const Plan& plan, Outcome& outcome);
+  void add_cold_copy(std::vector<std::vector<Rig>>& rigs) const;
+  void time(const Rig& rig, Outcome& outcome) const;
 
   const Session& session_;
   Outcome outcome_;
   Setup setup_;
   PlanOptions options_;
   std::optional<Plan> plan_;  ///< Absent if the outcome is already known.
-  std::optional<Rig> forward_;
-  std::list<Setup> copies_;  ///< While it is timed with cold caches.
+  std::map<Uid, Fill> fills_;
 };
 
 }  // namespace keirin::cli

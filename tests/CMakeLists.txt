@@ -1,5 +1,5 @@
-# Guarded buffers, and runs of a graph on every candidate against the reference.
-add_library(test_support STATIC support/buffer.cpp support/trial.cpp)
+# Data for tests, and runs of a graph on every candidate against the reference.
+add_library(test_support STATIC support/trial.cpp support/values.cpp)
 target_include_directories(test_support PUBLIC "${PROJECT_SOURCE_DIR}")
 target_link_libraries(test_support PUBLIC keirin PRIVATE fmt::fmt)
 add_library(test_environment OBJECT support/environment.cpp)
@@ -52,6 +52,7 @@ endif()
 
 add_subdirectory(package)
 
+keirin_add_tests(check)
 keirin_add_tests(tune SQLite::SQLite3)
 keirin_add_tests(stress)
 keirin_add_tests(process keirin_commands ${CMAKE_DL_LIBS})

@@ -1,4 +1,5 @@
 // Compiled with -fno-exceptions, as some users' programs are.
+#include <keirin/check.hpp>
 #include <keirin/keirin.hpp>
 #include <keirin/needs.hpp>
 

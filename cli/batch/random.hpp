@@ -13,22 +13,9 @@ constexpr std::uint64_t scramble(std::uint64_t word) {
   return word ^ (word >> 31);
 }
 
-class Random {
- public:
-  explicit Random(std::uint64_t seed) : counter_(scramble(seed)) {}
-
-  /// From 0 up to but not including `end`.
-  std::int64_t below(std::int64_t end) { return static_cast<std::int64_t>(fraction() * end); }
-  bool chance(double probability) { return fraction() < probability; }
-  /// One of `low`, `low + step`, ... `high`.
-  double between(double low, double high, double step = 1) {
-    return low + step * below(static_cast<std::int64_t>((high - low) / step) + 1);
-  }
-
- private:
-  double fraction() { return static_cast<std::int64_t>(scramble(counter_++) >> 11) * 0x1p-53; }
-
-  std::uint64_t counter_;
-};
+/// A number that is at least 0 and below 1.
+constexpr double random_fraction(std::uint64_t seed) {
+  return static_cast<std::int64_t>(scramble(scramble(seed)) >> 11) * 0x1p-53;
+}
 
 }  // namespace keirin::cli

@@ -50,8 +50,8 @@ Words dashed_names(const auto& named) {
 bool in_sample(const Case& each) {
   if (!each.changed("sample")) return true;
   const std::string seed = each.field("sample", 1);
-  Random random(scramble(seed.empty() ? 0 : std::stoull(seed)) + each.number());
-  return random.chance(read_real(each.field("sample", 0)));
+  const std::uint64_t first = scramble(seed.empty() ? 0 : std::stoull(seed));
+  return random_fraction(first + each.number()) < read_real(each.field("sample", 0));
 }
 
 bool in_shard(const Case& each) {

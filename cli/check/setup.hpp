@@ -1,12 +1,11 @@
 // A Setup: a graph, with how to fill its inputs and how strictly to compare its outputs.
 #pragma once
 
-#include <keirin/graph.hpp>
-
-#include "cli/check/compare.hpp"
 #include "cli/check/fill.hpp"
 
 namespace keirin::cli {
+
+inline constexpr double f32_epsilon = 0x1p-23;
 
 struct Setup {
   struct Input {
@@ -23,7 +22,6 @@ struct Setup {
     std::string name;
     Strictness strictness = {};
     double terms = 1;  ///< That one element sums, which is what its expected value costs.
-    std::optional<Uid> alias = {};
   };
 
   Graph graph = {};

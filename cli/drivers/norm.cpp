@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "cli/batch/random.hpp"
 #include "cli/batch/tags.hpp"
 #include "cli/drivers/drivers.hpp"
 #include "cli/drivers/translator.hpp"

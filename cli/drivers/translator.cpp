@@ -146,9 +146,7 @@ void Translator::output(const Tensor& value, const Destination& destination) {
       value.type() == destination.type ? value : convert(as_float(value), destination.type);
   const Tensor tensor =
       setup.graph.output(destination.name, stored, destination.layout, {.alias = alias});
-  Setup::Output entry = {tensor, destination.name, destination.strictness, destination.terms};
-  if (alias) entry.alias = alias->uid();
-  setup.outputs.push_back(entry);
+  setup.outputs.push_back({tensor, destination.name, destination.strictness, destination.terms});
 }
 
 }  // namespace keirin::cli

@@ -44,8 +44,8 @@ Json json_of(const Outcome& outcome) {
   json["status"] = name_of(outcome.status);
   json["reason"] = outcome.reason;
   json["detail"] = outcome.detail;
-  json["errors"] = outcome.comparison.errors;
-  json["compared"] = outcome.comparison.total;
+  json["errors"] = outcome.findings.errors;
+  json["compared"] = outcome.findings.compared;
   json["operations"] = outcome.operations;
   json["bytes"] = outcome.input_bytes + outcome.output_bytes;
   json["ours"] = json_of(outcome.ours);

@@ -1,8 +1,9 @@
 // An Outcome: all that there is to say about one run of a case.
 #pragma once
 
+#include <keirin/check.hpp>
+
 #include "cli/batch/case.hpp"
-#include "cli/check/compare.hpp"
 #include "cli/time/measure.hpp"
 #include "cli/time/stopwatch.hpp"
 
@@ -44,7 +45,7 @@ struct Outcome {
   Status status = Status::listed;
   std::string reason = {};  ///< For the result line.
   std::string detail = {};  ///< Why it was skipped, or the error that ended it.
-  Comparison comparison = {};
+  Findings findings = {};
   bool fell_back = false;  ///< To the reference engine, for types that others ought to take.
   Side ours = {};
   std::optional<Side> peer = {};  ///< Under --versus.

@@ -27,9 +27,9 @@ constexpr std::array<PhaseName, 6> phase_names = {{{"create_pd", &Phases::graph,
 std::string result_line(const Outcome& outcome) {
   std::string line = fmt::format("{}:{}", outcome.given.number(), name_of(outcome.status));
   if (!outcome.reason.empty()) line += fmt::format(" ({})", outcome.reason);
-  if (outcome.comparison.errors > 0) {
+  if (outcome.findings.errors > 0) {
     line +=
-        fmt::format(" (errors:{} total:{})", outcome.comparison.errors, outcome.comparison.total);
+        fmt::format(" (errors:{} total:{})", outcome.findings.errors, outcome.findings.compared);
   }
   return fmt::format("{} ({:.0f} ms) __REPRO: {}", line, 1e3 * outcome.seconds,
                      outcome.given.reproducer(outcome.ours.tag));
@@ -73,7 +73,7 @@ void Report::add(const Outcome& outcome) {
   if (verbosity >= 5 && !outcome.ours.steps.empty()) {
     console_.print("steps: " + join(outcome.ours.steps, " "));
   }
-  for (const std::string& complaint : outcome.comparison.complaints) console_.print(complaint);
+  for (const std::string& fault : outcome.findings.faults) console_.print(fault);
   if (!timing || outcome.status != Status::executed) console_.print(result_line(outcome));
   if (timing) print_perf(outcome);
 

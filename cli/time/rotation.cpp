@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "cli/batch/words.hpp"
+
 namespace keirin::cli {
 namespace {
 

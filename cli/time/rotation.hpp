@@ -1,8 +1,9 @@
 // --cold-cache: runs take turns on so many copies of a problem that each finds its own cold.
 #pragma once
 
+#include <keirin/check.hpp>
+
 #include "cli/batch/words.hpp"
-#include "cli/check/rig.hpp"
 
 namespace keirin::cli {
 

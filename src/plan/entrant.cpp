@@ -27,20 +27,21 @@ Blueprint blueprint_apart(const Selection& selection, Step piece, const Offer& o
   return make_blueprint(std::move(program), std::move(built), selection.threads);
 }
 
-/// A blueprint on the rig's buffers. It makes what is folded or packed at once.
+/// A blueprint on the race's buffers. It makes what is folded or packed at once.
 class Rehearsal {
  public:
-  Rehearsal(Blueprint blueprint, Rig& rig) : blueprint_(std::move(blueprint)), rig_(rig) {
+  Rehearsal(Blueprint blueprint, RaceBuffers& buffers)
+      : blueprint_(std::move(blueprint)), buffers_(buffers) {
     for (const Fold& fold : blueprint_.folds) {
       std::size_t scratch_bytes = 0;
       if (const int scratch = fold.call.places.back().buffer; scratch >= 0) {
         scratch_bytes = blueprint_.buffers[scratch].bytes;
       }
-      std::byte* const workspace = rig.workspace(scratch_bytes).data();
+      std::byte* const workspace = buffers.workspace(scratch_bytes);
       // Copies of two constants may have one key, whereas a piece has only one packing.
       const std::string key = fold.call.part == KernelCall::Part::pack ? fold.key : "";
       folds_.emplace_back();
-      folds_.back() = rig.derive(key, fold.bytes, [&](std::byte* memory) {
+      folds_.back() = buffers.derive(key, fold.bytes, [&](std::byte* memory) {
         folds_.back() = memory;
         call(fold.call, workspace, blueprint_.threads);
       });
@@ -60,18 +61,18 @@ class Rehearsal {
       addresses_.push_back(place.buffer < 0 ? nullptr
                                             : base_of(place.buffer, workspace) + place.offset);
     }
-    Context context{.pool = &rig_.venue().pool, .threads = threads};
+    Context context{.pool = &buffers_.venue().pool, .threads = threads};
     call(addresses_.data(), context);
   }
 
   std::byte* base_of(int buffer, std::byte* workspace) const {
-    if (buffer < std::ssize(rig_.problem().operands)) return rig_.buffer(buffer).data();
+    if (buffer < std::ssize(buffers_.problem().operands)) return buffers_.operand(buffer);
     const Home& home = blueprint_.homes[buffer];
     return (home.fold >= 0 ? folds_[home.fold] : workspace) + home.offset;
   }
 
   Blueprint blueprint_;
-  const Rig& rig_;
+  const RaceBuffers& buffers_;
   std::vector<std::byte*> folds_;
   std::vector<void*> addresses_;
 };
@@ -79,8 +80,8 @@ class Rehearsal {
 }  // namespace
 
 Entrant make_entrant(const Selection& selection, const Step& piece, const Offer& offer) {
-  return {offer.candidate, offer.alternative->folded_bytes, [&](Rig& rig) {
-            Rehearsal rehearsal(blueprint_apart(selection, piece, offer), rig);
+  return {offer.candidate, offer.alternative->folded_bytes, [&](RaceBuffers& buffers) {
+            Rehearsal rehearsal(blueprint_apart(selection, piece, offer), buffers);
             return Runnable{rehearsal.workspace_bytes(), std::move(rehearsal)};
           }};
 }

@@ -2,7 +2,6 @@
 
 #include "src/core/caught.hpp"
 #include "src/select/candidate.hpp"
-#include "src/tune/check.hpp"
 
 namespace keirin::detail {
 namespace {
@@ -51,10 +50,11 @@ const std::string& plugin_of(const Lane& lane) {
 
 class Racing {
  public:
-  Racing(Rig& rig, const MayGoOn& may_go_on) : rig_(rig), may_go_on_(may_go_on) {}
+  Racing(RaceBuffers& buffers, const MayGoOn& may_go_on)
+      : buffers_(buffers), may_go_on_(may_go_on) {}
 
   std::vector<Measurement> run(std::span<const Entrant* const> entrants) && {
-    for (const Entrant* entrant : entrants) add_lane({entrant}, rig_.venue().threads);
+    for (const Entrant* entrant : entrants) add_lane({entrant}, buffers_.venue().threads);
     for (int lane = 0; lane < lanes(); ++lane) prepare(lane);
     // A fast but wrong leader has made the others drop out, so after it they race again.
     do {
@@ -71,8 +71,8 @@ class Racing {
 
  private:
   int lanes() const { return static_cast<int>(lanes_.size()); }
-  bool is_on_cpu() const { return rig_.venue().device.facts().kind == "cpu"; }
-  int leader() const { return best_of(results_, rig_.venue().threads); }
+  bool is_on_cpu() const { return buffers_.venue().device.facts().kind == "cpu"; }
+  int leader() const { return best_of(results_, buffers_.venue().threads); }
 
   int add_lane(Lane lane, int threads) {
     results_.push_back(blank_measurement(lane.entrant->candidate, threads));
@@ -103,7 +103,7 @@ class Racing {
     } catch (...) {
       const Error error = caught_error(ErrorCode::device);
       // A GPU that one fault has ruined would disqualify everyone for good, so it ends the race.
-      if (!is_on_cpu()) rig_.venue().device.time([] {});
+      if (!is_on_cpu()) buffers_.venue().device.time([] {});
       put_out(lane,
               error.code() == ErrorCode::out_of_memory ? Verdict::skipped : Verdict::disqualified,
               failure + std::string(error.what()));
@@ -115,11 +115,12 @@ class Racing {
     // Its threads may be spinning when the first turn starts, after packing or an earlier race.
     if (!plugin_of(lanes_[lane]).empty()) last_plugin_ = plugin_of(lanes_[lane]);
     attempt(lane, "failed to build: ", [&] {
-      lanes_[lane].runnable = lanes_[lane].entrant->prepare(rig_);
+      lanes_[lane].runnable = lanes_[lane].entrant->prepare(buffers_);
     });
     // A GPU loads a kernel at its first launch, which can outlast a whole turn.
     if (is_on_cpu() || lanes_[lane].is_out) return;
-    attempt(lane, "threw: ", [&] { rig_.time(lanes_[lane].runnable, results_[lane].threads, 1); });
+    attempt(lane,
+            "threw: ", [&] { buffers_.time(lanes_[lane].runnable, results_[lane].threads, 1); });
   }
 
   void run_rounds() {
@@ -169,11 +170,11 @@ class Racing {
     const double end = spent_ + (follows_plugin ? turn_seconds_after_plugin : turn_seconds);
     last_plugin_ = plugin;
     double best = std::numeric_limits<double>::infinity();
-    for (int left = rig_.is_cold() ? 1 : most_samples; left > 0 && spent_ < end; --left) {
-      const double seconds = rig_.time(lane.runnable, threads, lane.repeats);
+    for (int left = buffers_.is_cold() ? 1 : most_samples; left > 0 && spent_ < end; --left) {
+      const double seconds = buffers_.time(lane.runnable, threads, lane.repeats);
       spent_ += seconds;
       best = std::min(best, seconds / lane.repeats);
-      if (seconds < sample_seconds && rig_.can_repeat()) {
+      if (seconds < sample_seconds && buffers_.can_repeat()) {
         lane.repeats = std::min(2 * lane.repeats, most_repeats);
       }
     }
@@ -190,16 +191,15 @@ class Racing {
 
   bool passes_check(int lane) {
     attempt(lane, "threw: ", [&] {
-      const std::optional<std::string> fault =
-          fault_of(rig_, lanes_[lane].runnable, results_[lane].threads,
-                   lanes_[lane].entrant->candidate.notes());
-      if (fault) return put_out(lane, Verdict::disqualified, *fault);
+      const Findings findings = buffers_.check(lanes_[lane].runnable, results_[lane].threads,
+                                               lanes_[lane].entrant->candidate.notes());
+      if (findings.errors > 0) return put_out(lane, Verdict::disqualified, findings.faults[0]);
       results_[lane].verdict = Verdict::won;
     });
     return !lanes_[lane].is_out;
   }
 
-  Rig& rig_;
+  RaceBuffers& buffers_;
   const MayGoOn& may_go_on_;
   std::vector<Lane> lanes_;
   std::vector<Measurement> results_;  ///< One for each lane.
@@ -210,9 +210,9 @@ class Racing {
 
 }  // namespace
 
-std::vector<Measurement> run_race(Rig& rig, std::span<const Entrant* const> entrants,
+std::vector<Measurement> run_race(RaceBuffers& buffers, std::span<const Entrant* const> entrants,
                                   const MayGoOn& may_go_on) {
-  return Racing(rig, may_go_on).run(entrants);
+  return Racing(buffers, may_go_on).run(entrants);
 }
 
 Measurement blank_measurement(const Candidate& candidate, int threads) {

@@ -1,7 +1,7 @@
 // One race: timing in alternating rounds, choosing among the times, and checking the choice.
 #pragma once
 
-#include "src/tune/rig.hpp"
+#include "src/tune/buffers.hpp"
 
 namespace keirin::detail {
 
@@ -10,7 +10,7 @@ struct Entrant {
   Candidate candidate;
   /// What it holds beside its workspace and its packing: copies of constants.
   std::size_t folded_bytes = 0;
-  std::function<Runnable(Rig&)> prepare = {};
+  std::function<Runnable(RaceBuffers&)> prepare = {};
 };
 
 /// Asked before each candidate is built or timed. False ends the race.
@@ -18,7 +18,7 @@ using MayGoOn = std::function<bool(int round, const std::string& tag)>;
 
 /// The entrants come in the heuristic's order. So do the measurements, with those on fewer threads
 /// after the others.
-std::vector<Measurement> run_race(Rig& rig, std::span<const Entrant* const> entrants,
+std::vector<Measurement> run_race(RaceBuffers& buffers, std::span<const Entrant* const> entrants,
                                   const MayGoOn& may_go_on);
 
 /// Of a candidate that has not run yet.

@@ -102,7 +102,7 @@ class Tuner::Field {
   Field(const Tuner& tuner, const Problem& problem, const std::vector<Entrant>& entrants,
         const std::vector<Race>& races)
       : limit_(tuner.tuning_.memory_limit),
-        held_(Rig::bytes_for(problem, tuner.venue_, tuner.tuning_.cold_cache)) {
+        held_(RaceBuffers::bytes_for(problem, tuner.venue_, tuner.tuning_.cold_cache)) {
     for (const Entrant& entrant : entrants) {
       if (disqualification_of(entrant, races) != nullptr) continue;
       const bool is_favourite = admitted.empty() && too_large.empty();
@@ -214,8 +214,8 @@ Race Tuner::race(const Problem& problem, int piece, Race key, const Field& field
   };
   try {
     if (!field.admitted.empty()) {
-      Rig rig(problem, venue_, tuning_.cold_cache);
-      race.measurements = run_race(rig, field.admitted, may_go_on);
+      RaceBuffers buffers(problem, venue_, tuning_.cold_cache);
+      race.measurements = run_race(buffers, field.admitted, may_go_on);
       // One that was cut short must not pass for the answer later on.
       if (!is_stopped_) archive_.remember(race);
     }

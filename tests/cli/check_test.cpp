@@ -1,13 +1,9 @@
 // The checker: it passes what is right, and catches each kind of planted fault.
-#include <cmath>
-
-#include "cli/check/compare.hpp"
 #include "tests/cli/invoke.hpp"
 
 namespace keirin::cli {
 namespace {
 
-using testing::Contains;
 using testing::HasSubstr;
 using testing::Not;
 
@@ -71,13 +67,12 @@ INSTANTIATE_TEST_SUITE_P(Check, EachDriver,
 
 TEST(Check, CatchesWritesOutsideTheOutput) {
   const std::string problem = "--matmul --strides=::16x1 6x5:5x10";
-  EXPECT_THAT(on_faulty("overrun", problem).output,
-              HasSubstr("[DST] byte 360, outside the elements, was written"));
-  EXPECT_THAT(on_faulty("underrun", problem).output, HasSubstr("[DST] byte -1, outside"));
-  EXPECT_THAT(on_faulty("after_first_row", problem).output, HasSubstr("[DST] byte 40, outside"));
-  EXPECT_THAT(on_faulty("input", problem).output,
-              HasSubstr("[SRC] byte 0, of an input, was written"));
-  EXPECT_THAT(on_faulty("workspace", problem).output, HasSubstr("[WORKSPACE] byte "));
+  EXPECT_THAT(on_faulty("overrun", problem).output, HasSubstr("wrote outside dst, at byte 360"));
+  EXPECT_THAT(on_faulty("underrun", problem).output, HasSubstr("wrote outside dst, at byte -1"));
+  EXPECT_THAT(on_faulty("after_first_row", problem).output,
+              HasSubstr("wrote between the elements of dst, at byte 40"));
+  EXPECT_THAT(on_faulty("input", problem).output, HasSubstr("changed its input src, at byte 0"));
+  EXPECT_THAT(on_faulty("workspace", problem).output, HasSubstr("wrote outside its workspace"));
 }
 
 TEST(Check, CatchesAnElementThatIsNeverWritten) {
@@ -89,10 +84,10 @@ TEST(Check, SamplesALargeOutputButSeesItsCornersAndWhatIsUnwritten) {
   for (const std::string type : {"f32", "u8"}) {
     const std::string problem = "--reorder --ddt=" + type + " 500x401";
     EXPECT_EQ(on_faulty("none", problem).exit, 0);
-    EXPECT_THAT(on_faulty("unwritten", problem).output,
-                HasSubstr("offset 85928 was never written"));
+    EXPECT_THAT(on_faulty("unwritten", problem).output, HasSubstr("left dst[214, 114] unwritten"));
   }
-  EXPECT_THAT(on_faulty("last_element", "--reorder 500x401").output, HasSubstr("[DST][499:400]"));
+  EXPECT_THAT(on_faulty("last_element", "--reorder 500x401").output,
+              HasSubstr("for dst[499, 400]"));
   EXPECT_THAT(on_faulty("one_element", "--check-all --reorder 500x401").output,
               HasSubstr("FAILED (errors:1 total:200500)"));
 }
@@ -127,49 +122,6 @@ TEST(Check, MistrustsAnOutputOfZeros) {
   const Invocation run = invoke("bench --eltwise --alg=linear --alpha=0 7x30");
   EXPECT_THAT(run.output, HasSubstr("0:MISTRUSTED"));
   EXPECT_EQ(run.exit, 0);
-}
-
-TEST(Check, AllowsOnlyWhatRoundsFromWithinTheAllowance) {
-  const auto errors = [](Type type, double got, double expected, double relative) {
-    std::array<std::byte, 8> data{};
-    write_element(type, data.data(), 0, got);
-    Comparison comparison;
-    compare("DST", {type, {1}, {1}}, data.data(), {{0}, {{expected}}}, {.relative = relative},
-            comparison);
-    return comparison.errors;
-  };
-  EXPECT_EQ(errors(s8, 2, 2.5, 0), 0);
-  EXPECT_EQ(errors(s8, 3, 2.5, 0), 1);
-  EXPECT_EQ(errors(s8, 3, 2.5, 1e-6), 0);
-  EXPECT_EQ(errors(s8, 3, 2.4, 1e-6), 1);
-  EXPECT_EQ(errors(u8, 255, 300, 0), 0);
-  EXPECT_EQ(errors(bf16, 1 + 0x1p-7, 1.001, 1e-5), 1);
-  EXPECT_EQ(errors(f16, HUGE_VAL, 7e4, 0), 0);
-  EXPECT_EQ(errors(f32, HUGE_VAL, 1e30, 1e-5), 1);
-  EXPECT_EQ(errors(f32, NAN, 1, 1e-5), 1);
-  EXPECT_EQ(errors(f32, 1, NAN, 1e-5), 1);
-  EXPECT_EQ(errors(f32, NAN, NAN, 0), 0);
-}
-
-TEST(Check, BoundsTheNormOfErrorsThatAreSmallOnlyBesideTheLargestValue) {
-  const auto errors = [](const std::array<float, 3>& got) {
-    Comparison comparison;
-    compare("DST", {f32, {3}, {1}}, std::as_bytes(std::span(got)).data(),
-            {{0, 1, 2}, {{100}, {1}, {1}}}, {.relative = 0.01, .of_largest = 0.01, .of_norm = 0.01},
-            comparison);
-    return comparison.errors;
-  };
-  EXPECT_EQ(errors({100, 1.9, 1}), 0);
-  EXPECT_EQ(errors({100, 1.9, 1.9}), 1);
-}
-
-TEST(Check, ChoosesDistinctPositionsWithEveryCorner) {
-  const std::vector<std::int64_t> positions = choose_positions({2, 100, 1000}, 500, Random(1));
-  EXPECT_NEAR(positions.size(), 450, 50);
-  EXPECT_EQ(std::ranges::adjacent_find(positions, std::greater_equal()), positions.end());
-  for (const std::int64_t corner : {0, 999, 99'000, 99'999, 100'000, 100'999, 199'000, 199'999}) {
-    EXPECT_THAT(positions, Contains(corner));
-  }
 }
 
 }  // namespace

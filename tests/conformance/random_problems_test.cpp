@@ -16,8 +16,6 @@ namespace keirin::test {
 namespace {
 
 constexpr int kinds = std::variant_size_v<Operation>;
-/// Of the largest output before the epilogue.
-constexpr double winograd_bound = 2e-5;
 
 std::string under_test;
 
@@ -127,7 +125,7 @@ std::vector<Expected> allow_for_winograd(const Problem& problem, const std::vect
   }
   const std::vector<double> sums = Trial(before, before_values).run_reference()[0];
   double bound = 0;
-  for (const double sum : sums) bound = std::max(bound, winograd_bound * std::abs(sum));
+  for (const double sum : sums) bound = std::max(bound, winograd_error * std::abs(sum));
   const auto moved_by = [&](double error) {
     after_values[1] = [&](std::int64_t position) { return sums[position] + error; };
     const Trial trial(after, after_values);
@@ -148,9 +146,7 @@ std::vector<Expected> allow_for_winograd(const Problem& problem, const std::vect
 }
 
 bool uses_winograd(const Plan& plan) {
-  return std::ranges::any_of(plan.steps(), [](const PlanStep& step) {
-    return std::ranges::count(step.notes, Note::winograd) > 0;
-  });
+  return std::ranges::count(notes_of(plan), Note::winograd) > 0;
 }
 
 /// The host takes a GPU's threads one by one, which is too slow for the larger convolutions.
@@ -185,7 +181,7 @@ void check_candidates(Problem problem, std::uint64_t seed, Dice& dice) {
   SCOPED_TRACE(under_test);
   const std::vector<Values> values = values_of(problem, dice);
   using enum Fence;
-  Trial trial(problem, values, dice.pick({none, before, after, after}));
+  Trial trial(problem, values, dice.pick({around, before, after, after}));
   trial.skew = dice.pick({0, 1, 3});
   expect_round_trips(problem, trial);
 

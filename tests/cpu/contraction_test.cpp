@@ -53,15 +53,11 @@ Tensor add_layer(Trial& trial, const Layer& layer, const Layout& layout = channe
 /// For an output without an epilogue. Winograd is held to its documented bound.
 void expect_every_candidate_right(const Trial& trial, Uid output, int threads) {
   const std::vector<Outcome> outcomes = trial.run_every_candidate(threads);
-  const Expectations strict = trial.expectations(outcomes.front().plan);
-  double largest = 0;
-  for (const Expected& element : strict.at(output))
-    largest = std::max(largest, std::abs(element.value));
-  Expectations winograd = strict;
-  for (Expected& element : winograd.at(output)) element.tolerance += 2e-5 * largest;
+  const Expectations expected = {{output, trial.expectations(outcomes.front().plan).at(output)}};
   for (const Outcome& outcome : outcomes) {
-    const bool is_winograd = std::ranges::count(outcome.plan.steps()[0].notes, Note::winograd) > 0;
-    EXPECT_EQ(faults_of(outcome, is_winograd ? winograd : strict), "") << threads << " threads";
+    const bool is_winograd = std::ranges::count(notes_of(outcome.plan), Note::winograd) > 0;
+    EXPECT_EQ(faults_of(outcome, expected, is_winograd ? winograd_error : 0), "")
+        << threads << " threads";
   }
 }
 

@@ -36,7 +36,7 @@ void expect_right(const Trial& trial, OpKind kind, const Filter& filter = {}) {
       std::ranges::find(plan.steps(), kind, [](const PlanStep& it) { return it.problem.kind(); });
   ASSERT_NE(step, plan.steps().end());
   EXPECT_THAT(step->tag, testing::StartsWith("cuda.cu")) << plan;
-  EXPECT_EQ(faults_of(trial.run(plan, &gpu().device()), trial.expectations(plan)), "") << plan;
+  EXPECT_EQ(faults_of(trial.run(plan, gpu()), trial.expectations(plan)), "") << plan;
 }
 
 TEST_F(OnAGpu, ConvolutionsAreRightInThreeDirections) {
@@ -261,7 +261,7 @@ TEST_F(OnAGpu, ASecondGpuLeavesTheThreadsOwnCurrent) {
   Trial trial;
   add_residual_block(trial, f16, {Function::relu});
   const Plan plan = second.plan(trial.graph);
-  EXPECT_EQ(faults_of(trial.run(plan, &second.device()), trial.expectations(plan)), "");
+  EXPECT_EQ(faults_of(trial.run(plan, second), trial.expectations(plan)), "");
   int current = -1;
   cudaGetDevice(&current);
   EXPECT_EQ(current, 0);

@@ -13,7 +13,7 @@
 #include <iostream>
 
 #include "cli/batch/reader.hpp"
-#include "cli/check/rig.hpp"
+#include "cli/check/checks.hpp"
 #include "cli/drivers/drivers.hpp"
 #include "cli/drivers/translator.hpp"
 #include "cli/planning.hpp"
@@ -39,26 +39,21 @@ void allow_for_any_kernel(Setup::Output& output, Type type) {
 }
 
 /// Throws Skip for a problem that the engines of --global-impl do not run.
-Comparison judge(const Session& session, const Case& given) {
+Findings judge(const Session& session, const Case& given) {
   Setup setup = translate(given);
   PlanOptions options = session.plan_options(given, setup);
   options.hint = session.hint(given, setup);
   Side side;
   Plan plan = plan_principal(session.runtime(), setup.graph, options, side);
-  if (std::ranges::any_of(plan.steps(), [](const PlanStep& step) {
-        return std::ranges::count(step.notes, Note::saturates) > 0;
-      })) {
+  if (has_note(plan, Note::saturates)) {
     setup = translate(given, true);
     plan = plan_principal(session.runtime(), setup.graph, options, side);
   }
   for (Setup::Output& output : setup.outputs)
     allow_for_any_kernel(output, plan.spec(output.uid).type);
-  Device& device = session.runtime().device();
-  std::optional<Rig> forward;
-  if (options.hint) forward.emplace(device, *setup.forward, *options.hint, 0).run();
+  Rig rig(session.runtime(), setup.graph, plan, fills_of(session.runtime(), setup, options.hint));
   Phases phases;
-  return Rig(device, setup, plan, 0, forward ? &*forward : nullptr)
-      .check(session.runtime(), {.whole = 0x1p25, .sampled = 0x1p22}, phases);
+  return check(rig, setup, usual_coverage, phases);
 }
 
 TEST(SecondOpinion, OfOneDnnAgreesWithTheReference) {
@@ -81,7 +76,7 @@ TEST(SecondOpinion, OfOneDnnAgreesWithTheReference) {
     for (const Case& given : batch.cases) {
       SCOPED_TRACE(given.reproducer());
       try {
-        EXPECT_THAT(judge(session, given).complaints, testing::IsEmpty());
+        EXPECT_THAT(judge(session, given).faults, testing::IsEmpty());
         ++judged;
       } catch (const Skip&) {
         continue;

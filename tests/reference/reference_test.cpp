@@ -220,8 +220,8 @@ TEST_F(Reference, TheToleranceAdmitsASumInF32ButNotOneThatLacksATerm) {
   float serial = 0;
   for (int term = 0; term < terms; ++term) serial += static_cast<float>(values(term));
   EXPECT_NE(serial, sum.value);
-  EXPECT_TRUE(agrees(f32, serial, sum));
-  EXPECT_FALSE(agrees(f32, serial - 0.5, sum));
+  EXPECT_LE(std::abs(serial - sum.value), sum.tolerance);
+  EXPECT_GT(std::abs(serial - 0.5 - sum.value), sum.tolerance);
 }
 
 TEST_F(Reference, AFunctionsParametersAreRoundedToF32AsInKernels) {
@@ -280,9 +280,9 @@ TEST(Trials, CatchAWrongElementAStrayWriteAndAChangedInput) {
     const Plan plan = runtime.plan(trial.graph);
     return faults_of(trial.run(plan), trial.expectations(plan));
   };
-  EXPECT_THAT(faults_with(Role::result, 4), testing::HasSubstr("element 4"));
-  EXPECT_THAT(faults_with(Role::result, 5), testing::HasSubstr("wrote outside output"));
-  EXPECT_THAT(faults_with(Role::x, 0), testing::HasSubstr("changed input"));
+  EXPECT_THAT(faults_with(Role::result, 4), testing::HasSubstr("for y[4]"));
+  EXPECT_THAT(faults_with(Role::result, 5), testing::HasSubstr("wrote outside y"));
+  EXPECT_THAT(faults_with(Role::x, 0), testing::HasSubstr("changed its input x"));
 }
 
 }  // namespace

@@ -2,16 +2,18 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
 #include <cstdlib>
 #include <numeric>
+#include <utility>
 
 namespace keirin::test {
 namespace {
 
+/// Guard zones of several of the widest vectors, so that the fences are near.
+Placement placed(Fence fence, int skew = 0) { return {fence, static_cast<unsigned>(skew), 256}; }
+
 Constant constant_of(const TensorSpec& spec, const Values& values, Fence fence) {
-  const auto buffer = std::make_shared<const Buffer>(spec, values, 0, fence);
-  return Constant::borrow(buffer->data(), spec.bytes(), buffer);
+  return make_constant("constant", spec, {.at = values}, placed(fence));
 }
 
 std::vector<Constant> constants_of(const Problem& problem, const std::vector<Values>& values,
@@ -25,56 +27,16 @@ std::vector<Constant> constants_of(const Problem& problem, const std::vector<Val
   return constants;
 }
 
-std::vector<Binding> bindings_of(const std::map<Uid, Buffer>& buffers) {
-  std::vector<Binding> bindings;
-  bindings.reserve(buffers.size());
-  for (const auto& [uid, buffer] : buffers) bindings.push_back({uid, buffer.data()});
-  return bindings;
-}
-
-int skew_of(const TensorSpec& spec, int skew) {
-  return spec.alignment * 8 > bits_of(spec.type) ? 0 : skew;
-}
-
 std::string tags_of(const Plan& plan) {
   std::string tags;
   for (const PlanStep& step : plan.steps()) tags += (tags.empty() ? "" : " + ") + step.tag;
   return tags;
 }
 
-/// Runs on copies of the buffers, guard zones and all, and then copies them back.
-void run_on(Device& device, const Plan& plan, std::vector<Binding> bindings,
-            std::map<Uid, Buffer>& buffers, Buffer& workspace) {
-  std::vector<std::function<void()>> downloads;
-  const auto mirror = [&](Buffer& buffer) {
-    constexpr std::size_t unit = Device::allocation_alignment;
-    const std::span<std::byte> host = buffer.memory_with_guards();
-    const std::shared_ptr<void> memory = device.allocate(host.size() + unit);
-    std::byte* const copy = static_cast<std::byte*>(memory.get()) +
-                            reinterpret_cast<std::uintptr_t>(host.data()) % unit;
-    device.upload(copy, host.data(), host.size());
-    downloads.emplace_back(
-        [&device, memory, host, copy] { device.download(host.data(), copy, host.size()); });
-    return copy + (buffer.data() - host.data());
-  };
-  std::map<const void*, const void*> copies;
-  for (auto& [uid, buffer] : buffers) copies[buffer.data()] = mirror(buffer);
-  for (Binding& binding : bindings) binding.data = copies.at(binding.data);
-  plan.run(bindings, {.workspace = {mirror(workspace), plan.workspace_bytes()}});
-  for (const auto& download : downloads) download();
-}
-
-/// What a candidate with the `reduced_precision` note may be off by, as in a race's check.
-double declared_error(const Plan& plan, const std::vector<Expected>& expected) {
-  const auto is_reduced = [](const PlanStep& step) {
-    return std::ranges::count(step.notes, Note::reduced_precision) != 0;
-  };
-  if (std::ranges::none_of(plan.steps(), is_reduced)) return 0;
-  double largest = 0;
-  for (const Expected& each : expected) {
-    if (std::isfinite(each.value)) largest = std::max(largest, std::abs(each.value));
-  }
-  return epsilon_of(bf16) * largest;
+std::string lines_of(const Findings& findings) {
+  std::string lines;
+  for (const std::string& fault : findings.faults) lines += fault + '\n';
+  return lines;
 }
 
 }  // namespace
@@ -102,22 +64,20 @@ Trial::Trial(const Problem& problem, const std::vector<Values>& values, Fence fe
     : graph(problem, constants_of(problem, values, fence)),
       numerics(problem.numerics),
       fence_(fence) {
-  std::optional<Uid> overwritten;
+  bool is_overwritten = false;  // All such operands are one input, the first of them.
   for (Uid slot = 0; slot < std::ssize(problem.operands); ++slot) {
     const Access access = problem.operands[slot].access;
-    if (access == Access::written) aliases_[slot] = std::nullopt;
-    if (access == Access::read) inputs_[slot] = values[slot];
-    if (access != Access::overwritten || overwritten) continue;
-    inputs_[slot] = values[slot];
-    overwritten = slot;
+    if (access == Access::read ||
+        (access == Access::overwritten && !std::exchange(is_overwritten, true))) {
+      fills_[slot].at = values[slot];
+    }
   }
-  aliases_[problem.slot(Role::result)] = overwritten;
 }
 
 Tensor Trial::input(const std::string& name, Type type, const Dims& dims, Values values,
                     const Layout& layout, const InputOptions& options) {
   Tensor tensor = graph.input(name, type, dims, layout, options);
-  inputs_[tensor] = std::move(values);
+  fills_[tensor].at = std::move(values);
   return tensor;
 }
 
@@ -129,49 +89,19 @@ Tensor Trial::constant(const std::string& name, Type type, const Dims& dims, con
 
 Tensor Trial::output(const std::string& name, const Tensor& value,
                      const std::optional<Layout>& layout, const OutputOptions& options) {
-  Tensor tensor = graph.output(name, value, layout, options);
-  aliases_[tensor] = options.alias ? std::optional(options.alias->uid()) : std::nullopt;
-  return tensor;
+  return graph.output(name, value, layout, options);
 }
 
-std::map<Uid, Buffer> Trial::filled_inputs(const Plan& plan) const {
-  std::map<Uid, Buffer> buffers;
-  for (const auto& [uid, values] : inputs_) {
-    buffers.emplace(uid, Buffer(plan.spec(uid), values, skew_of(plan.spec(uid), skew), fence_));
-  }
-  return buffers;
-}
-
-Outcome Trial::run(const Plan& plan, Device* device) const {
-  std::map<Uid, Buffer> buffers = filled_inputs(plan);
-  std::map<Uid, std::vector<std::byte>> kept;  // The inputs that must not change.
-  for (const auto& [uid, buffer] : buffers) kept[uid] = buffer.bytes_with_guards();
-  std::vector<Binding> bindings = bindings_of(buffers);
-  for (const auto& [uid, alias] : aliases_) {
-    if (alias) kept.erase(*alias);
-    if (!alias) buffers.emplace(uid, Buffer(plan.spec(uid), skew_of(plan.spec(uid), skew), fence_));
-    bindings.push_back({uid, buffers.at(alias.value_or(uid)).data()});
-  }
-  const std::size_t bytes = plan.workspace_bytes();
-  Buffer workspace({u8, {static_cast<std::int64_t>(bytes)}, {1}}, skew, fence_);
-
-  if (device != nullptr) {
-    run_on(*device, plan, bindings, buffers, workspace);
-  } else {
-    plan.run(bindings, {.workspace = {workspace.data(), bytes}});
-  }
-
-  Outcome outcome{tags_of(plan), plan};
-  if (!workspace.surroundings_intact()) outcome.faults += "wrote outside the workspace\n";
-  for (const auto& [uid, before] : kept) {
-    if (buffers.at(uid).bytes_with_guards() != before)
-      outcome.faults += fmt::format("changed input {}\n", uid);
-  }
-  for (const auto& [uid, alias] : aliases_) {
-    const Buffer& buffer = buffers.at(alias.value_or(uid));
-    if (!buffer.surroundings_intact())
-      outcome.faults += fmt::format("wrote outside output {}\n", uid);
-    outcome.outputs[uid] = buffer.values_as(plan.spec(uid).type);
+Outcome Trial::run(const Plan& plan, const Runtime& runtime) const {
+  const Rig rig(runtime, graph, plan, fills_, placed(fence_, skew));
+  rig.run();
+  Outcome outcome{.tag = tags_of(plan), .plan = plan, .faults = lines_of(rig.check_memory())};
+  for (const auto& [uid, name, spec] : plan.outputs()) {
+    const std::vector<std::byte>& contents = outcome.contents[uid] = rig.contents(uid);
+    std::vector<double>& values = outcome.outputs[uid] = std::vector<double>(spec.elements());
+    for (std::int64_t position = 0; position < std::ssize(values); ++position) {
+      values[position] = read_element(spec.type, contents.data(), spec.offset_of(position));
+    }
   }
   return outcome;
 }
@@ -203,7 +133,7 @@ void Trial::run_gpu_candidates(const Runtime& gpu, std::vector<Outcome>& outcome
   const Filter filter = {.keep = {std::getenv("KEIRIN_TEST_GPU")}};
   for (const Candidate& candidate : gpu.candidates(graph, filter, numerics)) {
     try {
-      outcomes.push_back(run(gpu.plan(graph, candidate, {.numerics = numerics}), &gpu.device()));
+      outcomes.push_back(run(gpu.plan(graph, candidate, {.numerics = numerics}), gpu));
     } catch (const Error& error) {
       if (candidate.tag().starts_with("cuda.kernels") || error.refusals().empty()) throw;
       fmt::print(stderr, "passed over: {}\n", error.what());
@@ -212,13 +142,12 @@ void Trial::run_gpu_candidates(const Runtime& gpu, std::vector<Outcome>& outcome
 }
 
 Expectations Trial::expectations(const Plan& plan) const {
-  const std::map<Uid, Buffer> inputs = filled_inputs(plan);
+  const Rig rig(shared_runtime(), graph, plan, fills_);
   Expectations expectations;
-  for (const auto& [uid, alias] : aliases_) {
-    std::vector<std::int64_t> positions(plan.spec(uid).elements());
+  for (const PlanPort& output : plan.outputs()) {
+    std::vector<std::int64_t> positions(output.spec.elements());
     std::iota(positions.begin(), positions.end(), 0);
-    expectations[uid] =
-        shared_runtime().reference(graph, plan, bindings_of(inputs), uid, positions);
+    expectations[output.uid] = rig.expected(output.uid, positions);
   }
   return expectations;
 }
@@ -231,20 +160,17 @@ std::string Trial::faults_of_every_candidate(int threads) const {
   return faults;
 }
 
-std::string faults_of(const Outcome& outcome, const Expectations& expectations) {
-  std::string faults = outcome.faults;
-  for (const auto& [uid, expected] : expectations) {
-    const Type type = outcome.plan.spec(uid).type;
-    const std::vector<double>& stored = outcome[uid];
-    const double declared = declared_error(outcome.plan, expected);
-    for (std::size_t position = 0; position < expected.size(); ++position) {
-      const auto [value, tolerance] = expected[position];
-      if (agrees(type, stored[position], {value, tolerance + declared})) continue;
-      faults += fmt::format("element {} of output {} is {}, not {} within {}\n", position, uid,
-                            stored[position], value, tolerance + declared);
-      break;
-    }
+std::string faults_of(const Outcome& outcome, const Expectations& expectations, double further) {
+  std::vector<Note> notes = notes_of(outcome.plan);
+  std::erase(notes, Note::winograd);
+  const Strictness strictness = {.of_tolerance = 1, .declared = declared_error(notes) + further};
+  Findings findings;
+  for (const PlanPort& output : outcome.plan.outputs()) {
+    if (!expectations.contains(output.uid)) continue;
+    compare(output, outcome.contents.at(output.uid).data(), {}, expectations.at(output.uid),
+            strictness, findings);
   }
+  const std::string faults = outcome.faults + lines_of(findings);
   return faults.empty() ? faults : outcome.tag + ": " + faults;
 }
 

@@ -1,4 +1,4 @@
-// Running a graph on guarded buffers, and comparing what comes out with the reference.
+// Running a graph in a rig, and comparing what comes out with the reference.
 //
 //   Trial trial;
 //   const Tensor x = trial.input("x", f32, {2, 3}, uniform(-1, 1));
@@ -7,10 +7,10 @@
 //   for (const Outcome& outcome : trial.run_every_candidate()) use(outcome.tag, outcome[y]);
 #pragma once
 
+#include <keirin/check.hpp>
 #include <keirin/keirin.hpp>
-#include <map>
 
-#include "tests/support/buffer.hpp"
+#include "tests/support/values.hpp"
 
 namespace keirin::test {
 
@@ -26,6 +26,7 @@ struct Outcome {
   std::string tag;  ///< The plan's candidates, and the instruction set.
   Plan plan;
   std::map<Uid, std::vector<double>> outputs = {};
+  std::map<Uid, std::vector<std::byte>> contents = {};  ///< The outputs as they lay in memory.
   std::string faults = {};  ///< Stray writes and changed inputs, a line each.
 
   const std::vector<double>& operator[](Uid output) const { return outputs.at(output); }
@@ -40,7 +41,7 @@ class Trial {
   Trial() = default;
   /// The graph of one problem, with `values` for each operand by its slot. Those of outputs are
   /// not used. Every buffer has the fence, and so have the constants and the workspace.
-  Trial(const Problem& problem, const std::vector<Values>& values, Fence fence = Fence::none);
+  Trial(const Problem& problem, const std::vector<Values>& values, Fence fence = Fence::around);
 
   Tensor input(const std::string& name, Type type, const Dims& dims, Values values,
                const Layout& layout = row_major, const InputOptions& options = {});
@@ -50,8 +51,8 @@ class Trial {
   Tensor output(const std::string& name, const Tensor& value,
                 const std::optional<Layout>& layout = {}, const OutputOptions& options = {});
 
-  /// With a device, the plan runs on copies of the buffers in its memory.
-  Outcome run(const Plan& plan, Device* device = nullptr) const;
+  /// The buffers are on the device of `runtime`.
+  Outcome run(const Plan& plan, const Runtime& runtime = shared_runtime()) const;
   Outcome run_reference() const;
   /// One run for each candidate on each instruction set, and one for the reference engine.
   std::vector<Outcome> run_every_candidate(int threads = 1) const;
@@ -62,18 +63,17 @@ class Trial {
 
   Graph graph;
   Numerics numerics;
-  int skew = 0;  ///< Of every buffer that declares no alignment; see `Buffer`.
+  int skew = 0;  ///< See `Placement`.
 
  private:
-  std::map<Uid, Buffer> filled_inputs(const Plan& plan) const;
   void run_gpu_candidates(const Runtime& gpu, std::vector<Outcome>& outcomes) const;
 
-  Fence fence_ = Fence::none;
-  std::map<Uid, Values> inputs_;
-  std::map<Uid, std::optional<Uid>> aliases_;  ///< Of every output.
+  Fence fence_ = Fence::around;
+  std::map<Uid, Fill> fills_;
 };
 
-/// The outcome's faults, and the first wrong element of each output. Empty if all is right.
-std::string faults_of(const Outcome& outcome, const Expectations& expectations);
+/// The outcome's faults and its first wrong elements. Empty if all is right. It is allowed
+/// `further` times its largest output, and what `reduced_precision` declares.
+std::string faults_of(const Outcome& outcome, const Expectations& expectations, double further = 0);
 
 }  // namespace keirin::test

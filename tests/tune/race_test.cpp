@@ -201,7 +201,7 @@ TEST_F(Racing, AFastButFaultyCandidateIsDisqualifiedWithItsReason) {
   };
   const auto then = [&](const Aftermath& fault) { return runner("faulty", 1, fault); };
   const std::vector<std::pair<Engine, std::string>> cases = {
-      {leaving(rows / 2 * pitch, (rows - 1) * pitch + columns), "left result[39, 0] unwritten"},
+      {leaving(rows / 2 * pitch, (rows - 1) * pitch + columns), "left result[20, 0] unwritten"},
       {leaving(17 * pitch + 23, 17 * pitch + 24), "left result[17, 23] unwritten"},
       {then([](auto& it) { result_of(it)[(rows - 1) * pitch + columns] = 0; }),
        "wrote outside result"},

@@ -1,15 +1,13 @@
-#include "src/tune/values.hpp"
-
+// The data that candidates are checked on. No other part of the checker knows any operation.
 #include <cmath>
-#include <cstring>
 #include <random>
 
-namespace keirin::detail {
+#include "src/check/elements.hpp"
+#include "src/core/fail.hpp"
+
+namespace keirin {
 namespace {
 
-/// Converting every element would take longer than the race, so this many are drawn and then
-/// repeated. It is twice a prime: whole bytes of any type, and no likely stride's divisor.
-constexpr std::int64_t period = 2 * 4099;
 /// Fits every integer type, and keeps quantised results short of saturation.
 constexpr double largest_integer = 7;
 
@@ -25,6 +23,11 @@ double weight_bound(const Problem& problem) {
   const std::int64_t terms =
       problem.kind() == OpKind::matmul ? w.dims[w.rank() - 2] : w.dims.from(2).product();
   return 2 / std::sqrt(std::max<std::int64_t>(terms, 4));
+}
+
+Interval ordinary_interval(Type type) {
+  if (!is_integer(type)) return {-1, 1};
+  return {std::max(-largest_integer, lowest_of(type)), largest_integer};
 }
 
 Interval interval_for(const Problem& problem, const Operand& operand) {
@@ -52,14 +55,13 @@ Interval interval_for(const Problem& problem, const Operand& operand) {
   }
   const auto* reduce = std::get_if<Reduce>(&problem.operation);
   if (reduce != nullptr && reduce->mode == ReduceMode::product) return {0.99, 1.01};
-  if (whole) return {std::max(-largest_integer, lowest_of(operand.spec.type)), largest_integer};
-  const double bound = operand.role == Role::w ? weight_bound(problem) : 1;
-  return {-bound, bound};
+  if (whole || operand.role != Role::w) return ordinary_interval(operand.spec.type);
+  return {-weight_bound(problem), weight_bound(problem)};
 }
 
 /// A tap of the window at `position` that lies inside the input, or -1 if there is none.
-std::int64_t tap_inside(const PoolGradient& pool, const Dims& dims, std::int64_t position,
-                        std::minstd_rand& random) {
+std::int64_t tap_inside(const PoolGradient& pool, const Dims& dims, std::int64_t position) {
+  std::minstd_rand random(position + 1);
   const Window& window = pool.forward.window;
   std::int64_t index = 0;
   std::int64_t pitch = 1;
@@ -80,30 +82,30 @@ std::int64_t tap_inside(const PoolGradient& pool, const Dims& dims, std::int64_t
   return index;
 }
 
-}  // namespace
-
-void fill_input(const Problem& problem, int slot, std::span<std::byte> bytes) {
-  const Operand& operand = problem.operands[slot];
-  const TensorSpec& spec = operand.spec;
-  std::minstd_rand random(slot + 1);
-  if (operand.role == Role::indices && problem.kind() == OpKind::pool_gradient) {
-    const double no_tap = spec.type == u8 ? highest_of(u8) : -1;
-    return for_each_element(spec, [&](std::int64_t position, std::int64_t offset) {
-      const std::int64_t tap = tap_inside(problem.as<PoolGradient>(), spec.dims, position, random);
-      write_element(spec.type, bytes.data(), offset, tap < 0 ? no_tap : static_cast<double>(tap));
-    });
-  }
-  const Interval interval = interval_for(problem, operand);
-  std::uniform_real_distribution<double> draw(interval.low, interval.high);
-  const int bits = bits_of(spec.type);
-  const std::int64_t drawn = std::min(period, std::ssize(bytes) * 8 / bits);
-  for (std::int64_t i = 0; i < drawn; ++i) {
-    const double value = spec.type == boolean ? random() % 4 != 0 : draw(random);
-    write_element(spec.type, bytes.data(), i, value);
-  }
-  for (std::size_t done = drawn * bits / 8; done < bytes.size(); done *= 2) {
-    std::memcpy(&bytes[done], bytes.data(), std::min(done, bytes.size() - done));
-  }
+Fill fill_within(Type type, Interval interval) {
+  if (type == boolean) return {[](double uniform) { return uniform < 0.75; }};
+  return {[=](double uniform) { return std::lerp(interval.low, interval.high, uniform); }};
 }
 
-}  // namespace keirin::detail
+}  // namespace
+
+Fill detail::ordinary_fill(Type type) { return fill_within(type, ordinary_interval(type)); }
+
+Fill valid_fill(const Problem& problem, int slot) {
+  if (slot < 0 || slot >= std::ssize(problem.operands) ||
+      problem.operands[slot].access == Access::written) {
+    fail("valid_fill: the problem has no input in slot {}", slot);
+  }
+  const Operand& operand = problem.operands[slot];
+  const auto* pool = std::get_if<PoolGradient>(&problem.operation);
+  if (pool == nullptr || operand.role != Role::indices) {
+    return fill_within(operand.spec.type, interval_for(problem, operand));
+  }
+  const double no_tap = operand.spec.type == u8 ? highest_of(u8) : -1;
+  return {.at = [=, pool = *pool, dims = operand.spec.dims](std::int64_t position) {
+    const std::int64_t tap = tap_inside(pool, dims, position);
+    return tap < 0 ? no_tap : static_cast<double>(tap);
+  }};
+}
+
+}  // namespace keirin
