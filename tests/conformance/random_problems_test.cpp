@@ -16,8 +16,6 @@ namespace keirin::test {
 namespace {
 
 constexpr int kinds = std::variant_size_v<Operation>;
-/// Of the largest output before the epilogue.
-constexpr double winograd_bound = 2e-5;
 
 std::string under_test;
 
@@ -42,8 +40,16 @@ Values indices_of_a_forward_pass(const Problem& problem, std::uint64_t seed) {
   return listed(Trial(forward, {uniform(-1, 1, seed), {}, {}}).run_reference()[2]);
 }
 
+/// What the operation itself says is valid, drawn anew for each seed.
+Values valid_values(const Problem& problem, const Operand& operand, std::uint64_t seed) {
+  const Fill fill = valid_fill(problem, problem.slot(operand.role));
+  if (fill.at) return fill.at;
+  return [fill, numbers = uniform(0, 1, seed)](std::int64_t at) { return fill.draw(numbers(at)); };
+}
+
 /// Data that makes sense in the operand's role.
 Values values_for(const Problem& problem, const Operand& operand, std::uint64_t seed) {
+  if (operand.access == Access::written) return {};
   const Type type = operand.spec.type;
   const bool is_product =
       problem.kind() == OpKind::reduce && problem.as<Reduce>().mode == ReduceMode::product;
@@ -64,13 +70,11 @@ Values values_for(const Problem& problem, const Operand& operand, std::uint64_t 
         return values(position) < -2 ? -HUGE_VAL : values(position);
       };
     case Role::indices:
-      if (const auto* gather = std::get_if<Gather>(&problem.operation)) {
-        const double length = problem[Role::x].dims[gather->axis];
-        return uniform(-length, length - 1, seed);
-      }
-      return operand.access == Access::written ? Values()
-                                               : indices_of_a_forward_pass(problem, seed);
+      return problem.kind() == OpKind::pool_gradient ? indices_of_a_forward_pass(problem, seed)
+                                                     : valid_values(problem, operand, seed);
     default:
+      if (operand.role > Role::updates && operand.role != Role::extra)
+        return valid_values(problem, operand, seed);
       if (type == boolean)
         return [values = uniform(-1, 1, seed)](std::int64_t at) { return values(at) > 0; };
       if ((type == s32 || type == s64) && (is_zero_point || seed % 4 != 0))
@@ -127,7 +131,7 @@ std::vector<Expected> allow_for_winograd(const Problem& problem, const std::vect
   }
   const std::vector<double> sums = Trial(before, before_values).run_reference()[0];
   double bound = 0;
-  for (const double sum : sums) bound = std::max(bound, winograd_bound * std::abs(sum));
+  for (const double sum : sums) bound = std::max(bound, winograd_error * std::abs(sum));
   const auto moved_by = [&](double error) {
     after_values[1] = [&](std::int64_t position) { return sums[position] + error; };
     const Trial trial(after, after_values);
@@ -148,9 +152,7 @@ std::vector<Expected> allow_for_winograd(const Problem& problem, const std::vect
 }
 
 bool uses_winograd(const Plan& plan) {
-  return std::ranges::any_of(plan.steps(), [](const PlanStep& step) {
-    return std::ranges::count(step.notes, Note::winograd) > 0;
-  });
+  return std::ranges::count(notes_of(plan), Note::winograd) > 0;
 }
 
 /// The host takes a GPU's threads one by one, which is too slow for the larger convolutions.
@@ -162,8 +164,9 @@ bool is_quick_on_host_gpu(const Problem& problem) {
   return weights.elements() * images[0] * images.from(2).product() <= most_products;
 }
 
-/// The GPU has no engine for these.
-bool computes_on_wide_integers(const Problem& problem) {
+/// The GPU has no engine for the later operations, nor for arithmetic on wide integers.
+bool is_refused_by_gpu(const Problem& problem) {
+  if (problem.kind() > OpKind::attention_gradient) return true;
   if (!is_integer(problem.anchor_type())) return false;
   return problem.kind() == OpKind::reduce ||
          (problem.kind() == OpKind::pool && problem.anchor_type() == s32) ||
@@ -185,12 +188,12 @@ void check_candidates(Problem problem, std::uint64_t seed, Dice& dice) {
   SCOPED_TRACE(under_test);
   const std::vector<Values> values = values_of(problem, dice);
   using enum Fence;
-  Trial trial(problem, values, dice.pick({none, before, after, after}));
+  Trial trial(problem, values, dice.pick({around, before, after, after}));
   trial.skew = dice.pick({0, 1, 3});
   expect_round_trips(problem, trial);
 
   std::vector<Outcome> outcomes = trial.run_every_candidate(threads);
-  if (is_quick_on_host_gpu(problem) && !computes_on_wide_integers(problem))
+  if (is_quick_on_host_gpu(problem) && !is_refused_by_gpu(problem))
     outcomes.push_back(trial.run(host_gpu_runtime().plan(trial.graph)));
   const Expectations strict = trial.expectations(outcomes.front().plan);
   Expectations winograd;
