@@ -11,10 +11,9 @@ namespace {
 
 /// Takes -2..2 into the function's domain, and clear of its poles.
 Tensor within_domain(Function function, const Tensor& x) {
-  using enum Function;
-  if (function == acosh) return linear(x, 1, 3.5);
-  const bool is_bounded =
-      function == tan || function == asin || function == acos || function == atanh;
+  if (function == Function::acosh) return linear(x, 1, 3.5);
+  const bool is_bounded = function == Function::tan || function == Function::asin ||
+                          function == Function::acos || function == Function::atanh;
   return is_bounded ? linear(x, 0.4) : x;
 }
 
