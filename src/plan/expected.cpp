@@ -60,7 +60,7 @@ class Evaluation {
   Evaluation(const EngineList& engines, const GraphData& graph, const PlanData& plan,
              std::span<const Binding> inputs)
       : engines_(engines),
-        program_(lower(rewrite_literally(graph), {}, host_)),
+        program_(lower(graph, {}, host_)),
         context_{.pool = plan.resources->pool.get(), .threads = plan.blueprint->threads},
         bases_(program_.buffers.size()),
         scratch_(program_.buffers.size()) {
@@ -154,11 +154,12 @@ std::vector<Expected> expected_values(const EngineList& engines, const GraphData
          position);
   }
   std::vector<std::int64_t> traced(positions.begin(), positions.end());
-  for (const Node* view = view_that_makes(graph, tensor.source); view != nullptr;
-       view = view_that_makes(graph, view->inputs[0].tensor)) {
-    trace_back(graph, *view, traced);
+  const GraphData literal = rewrite_literally(graph);
+  for (const Node* view = view_that_makes(literal, literal.tensors[found->second].source);
+       view != nullptr; view = view_that_makes(literal, view->inputs[0].tensor)) {
+    trace_back(literal, *view, traced);
   }
-  const GraphData isolated = isolate(graph, plan, found->second);
+  const GraphData isolated = isolate(literal, plan, found->second);
   return Evaluation(engines, isolated, plan, inputs).of(found->second, traced);
 }
 

@@ -41,7 +41,8 @@ constexpr std::array fusing = {
     on<Convert>(skip_integer_round_trip),  on<Formula, Convert>(compute_before_views),
 };
 
-constexpr std::array only_reading = {on<Operation>(read_stored_operands)};
+constexpr std::array only_reading = {on<Operation>(read_stored_operands),
+                                     on<Formula, Convert>(hold_narrow_floats_through_views)};
 constexpr std::array finishing = {on<Dequantize>(spell_out_dequantize)};
 
 }  // namespace

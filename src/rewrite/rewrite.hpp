@@ -15,7 +15,8 @@ namespace keirin::detail {
 /// `partition` to drop. The result has no Dequantize: its operations have quantisation roles
 /// instead.
 GraphData rewrite(const GraphData& graph);
-/// With only the rules that remove Dequantize. This defines what the others must preserve.
+/// With only the rules that remove Dequantize, and the one that says where a 16-bit float is held
+/// as f32. This defines what the others must preserve.
 GraphData rewrite_literally(const GraphData& graph);
 /// Whether it is a constant of one element. Rules read the values of these and of no others.
 bool is_scalar(const TensorData& tensor);

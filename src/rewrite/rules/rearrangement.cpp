@@ -106,4 +106,9 @@ Term compute_before_views(Term term) {
   return best.empty() ? Term() : computed_before(term, best);
 }
 
+Term hold_narrow_floats_through_views(Term term) {
+  const auto is_narrow = [](const Argument& it) { return bits_of(it.term.type()) == bits_of(f16); };
+  return std::ranges::any_of(term.arguments(), is_narrow) ? compute_before_views(term) : Term();
+}
+
 }  // namespace keirin::detail

@@ -20,6 +20,8 @@ Term merge_views(Term term);
 Term split_before_transposing(Term term);
 /// A pointwise step goes before the reshapes and transpositions that keep it from its producer.
 Term compute_before_views(Term term);
+/// The same, only for a step that reads a 16-bit float, which it then gets before that is rounded.
+Term hold_narrow_floats_through_views(Term term);
 
 // activations.cpp
 
