@@ -32,7 +32,9 @@ void translate_reorder(Translator& translator) {
           "only integers that are not summed into have zero points");
   const Tensor x = translator.input("src", {from, dims, translator.layout("stag", dims, 0, 0)},
                                     conversion_fill(from, to));
-  translator.finish(dequantized(x, translator.quantization("src", dims)),
+  Quantization quantization = translator.quantization("src", dims);
+  if (quantization.zero_point) quantization.zero_point = as_float(*quantization.zero_point);
+  translator.finish(dequantized(x, quantization),
                     {"dst", to, translator.layout("dtag", dims, 0, 1), {.most_zeros = 0.8}});
 }
 

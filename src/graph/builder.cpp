@@ -154,10 +154,6 @@ Tensor Builder::add_scalar(Type type, Number value) {
                      .constant = Constant::copy(&bits, sizeof(bits))});
 }
 
-Tensor Builder::converted(const Tensor& x, Type type) {
-  return x.type() == type ? x : add_node(Convert{}, x, type, x.dims());
-}
-
 OptionalTensor Call::find(Role role) {
   read_roles_ |= bit_of(role);
   OptionalTensor found;

@@ -1,4 +1,4 @@
-// Pointwise functions and conversion.
+// Pointwise functions.
 #include <cmath>
 
 #include "src/graph/shape_rules.hpp"
@@ -188,9 +188,5 @@ Tensor operator+(const Tensor& a, const Tensor& b) { return pointwise({Function:
 Tensor operator-(const Tensor& a, const Tensor& b) { return pointwise({Function::sub}, {a, b}); }
 Tensor operator*(const Tensor& a, const Tensor& b) { return pointwise({Function::mul}, {a, b}); }
 Tensor operator/(const Tensor& a, const Tensor& b) { return pointwise({Function::div}, {a, b}); }
-
-Tensor convert(const Tensor& x, Type type) {
-  return Builder("convert", x).add_node(detail::Convert{}, x, type, x.dims());
-}
 
 }  // namespace keirin

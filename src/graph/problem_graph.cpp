@@ -166,6 +166,7 @@ class ProblemGraph {
       }
       const bool is_result = role == Role::result;
       Tensor value = is_result ? last : side_output(anchor, role, spec.type);
+      if (rounds_twice_through_f32(value.type(), spec.type)) value = builder_.converted(value, f32);
       value = builder_.saturated(value, spec.type);
       if (value.dims() != spec.dims) {
         builder_.fail("{} must be {}, got {}", name_of(role), to_string(value.dims()),

@@ -1,5 +1,8 @@
 // Quantising and dequantising.
+#include <cmath>
+
 #include "src/graph/builder.hpp"
+#include "src/graph/queries.hpp"
 
 namespace keirin {
 namespace detail {
@@ -18,18 +21,73 @@ Tensor per_group(Builder& builder, const Tensor& x, const Tensor& values) {
   return padded;
 }
 
-/// Combines each element of x with the value for its group, in a float of at least this type.
-Tensor apply_per_group(Builder& builder, Function function, const Tensor& x, const Tensor& values,
-                       Type narrowest) {
+/// Calls `combine(x, values)` in shapes in which each element meets the value for its group.
+Tensor apply_per_group(Builder& builder, const Tensor& x, const Tensor& values,
+                       const auto& combine) {
   const GroupedDims split = split_into_groups(x.dims(), per_group(builder, x, values).dims());
-  const Tensor result = builder.add_formula(
-      {function}, {builder.reshape(x, split.whole), builder.reshape(values, split.groups)},
-      widest_float({narrowest, x.type(), values.type()}));
-  return builder.reshape(result, x.dims());
+  return builder.reshape(
+      combine(builder.reshape(x, split.whole), builder.reshape(values, split.groups)), x.dims());
 }
 
-/// The float type through which integers saturate in `type` without rounding on the way.
-Type float_that_holds(Type type) { return is_integer(type) && bits_of(type) > 8 ? f64 : f32; }
+/// Computed in a float of at least this type.
+auto in_floats(Builder& builder, Function function, Type narrowest) {
+  return [&builder, function, narrowest](const Tensor& a, const Tensor& b) {
+    return builder.add_formula({function}, {a, b}, widest_float({narrowest, a.type(), b.type()}));
+  };
+}
+
+/// Whether f32 holds the tensor's integers, as far as its type or a constant's data tell.
+bool is_exact_in_f32(const Builder& builder, const Tensor& tensor) {
+  if (!is_integer(tensor.type()) || is_lossless(tensor.type(), f32)) return true;
+  const GraphData& graph = builder.graph();
+  const TensorData& data = graph.tensors[viewed_tensor(graph, builder.index_of(tensor))];
+  if (data.kind != TensorKind::constant) return false;
+  const TensorSpec spec{data.type, data.dims, data.layout.strides_for(data.dims)};
+  for (std::int64_t position = 0, count = spec.elements(); position < count; ++position) {
+    const double value = read_element(spec.type, data.constant->data(), spec.offset_of(position));
+    if (std::abs(value) > last_whole_of_f32) return false;
+  }
+  return true;
+}
+
+/// a + b in s64, which stops at the ends of that type.
+Tensor saturating_sum(Builder& builder, const Tensor& a, const Tensor& b) {
+  using enum Function;
+  const Tensor addend = builder.converted(b, s64);
+  const Tensor lowest = pointwise(sub, INT64_MIN, pointwise(min, addend, 0));
+  const Tensor highest = pointwise(sub, INT64_MAX, pointwise(max, addend, 0));
+  return pointwise({min}, {pointwise({max}, {builder.converted(a, s64), lowest}), highest}) +
+         addend;
+}
+
+/// Whole steps plus a zero point of integers, where f64 would round the sum or one of its terms.
+Tensor sum_in_s64(Builder& builder, const Tensor& steps, const Tensor& zero_point) {
+  if (is_integer(steps.type())) return saturating_sum(builder, zero_point, steps);
+  // A zero point may bring back a float that is beyond s64, so that is added in two halves.
+  constexpr double beyond_return = 0x1p65;
+  const Tensor whole =
+      pointwise({Function::clip, -beyond_return, beyond_return}, {builder.converted(steps, f64)});
+  const Tensor half = pointwise({Function::trunc}, {linear(whole, 0.5)});
+  const Tensor sum =
+      saturating_sum(builder, saturating_sum(builder, zero_point, half), whole - half);
+  return sum * pointwise({Function::eq}, {steps, steps});  // A NaN gives 0.
+}
+
+/// In the cheapest type in which the sum is exact wherever `type` holds it.
+Tensor add_zero_point(Builder& builder, const Tensor& steps, const Tensor& zero_point, Type type) {
+  const auto sum_in = [&](Type narrowest) {
+    return apply_per_group(builder, steps, zero_point,
+                           in_floats(builder, Function::add, narrowest));
+  };
+  if (!is_integer(type)) return sum_in(f32);
+  const bool are_exact = is_exact_in_f32(builder, steps) && is_exact_in_f32(builder, zero_point);
+  if (are_exact && type != s64) return sum_in(float_that_holds(type));
+  const bool has_s64 = type == s64 || steps.type() == s64 || zero_point.type() == s64;
+  if (!has_s64 || !is_integer(zero_point.type())) return sum_in(f64);
+  return apply_per_group(builder, steps, zero_point, [&](const Tensor& a, const Tensor& b) {
+    return sum_in_s64(builder, a, b);
+  });
+}
 
 }  // namespace
 
@@ -59,10 +117,6 @@ Tensor Builder::add_dequantize(const Tensor& x, const Quantization& quantization
   return add_node(Dequantize{}, inputs, std::array{Output{Role::result, type, x.dims()}});
 }
 
-Tensor Builder::saturated(const Tensor& x, Type type) {
-  return converted(wraps(x.type(), type) ? converted(x, float_that_holds(type)) : x, type);
-}
-
 }  // namespace detail
 
 Tensor dequantize(const Tensor& x, const Quantization& quantization) {
@@ -70,16 +124,15 @@ Tensor dequantize(const Tensor& x, const Quantization& quantization) {
 }
 
 Tensor quantize(const Tensor& x, Type type, const Quantization& quantization) {
-  using detail::apply_per_group;
   detail::Builder builder("quantize", x);
   Tensor steps = x;
   if (quantization.scale) {
-    steps = apply_per_group(builder, Function::div, steps, *quantization.scale, f32);
+    steps = detail::apply_per_group(builder, steps, *quantization.scale,
+                                    detail::in_floats(builder, Function::div, f32));
   }
   if (quantization.zero_point) {
     if (is_integer(type)) steps = pointwise({Function::round}, {steps});
-    steps = apply_per_group(builder, Function::add, steps, *quantization.zero_point,
-                            detail::float_that_holds(type));
+    steps = detail::add_zero_point(builder, steps, *quantization.zero_point, type);
   }
   return is_integer(steps.type()) ? builder.saturated(steps, type) : convert(steps, type);
 }

@@ -79,7 +79,13 @@ Tensor concat(const std::vector<Tensor>& parts, int axis) {
   Builder builder("concat", parts[0]);
   std::vector<detail::Input> inputs;
   inputs.reserve(parts.size());
-  for (const Tensor& part : parts) inputs.push_back({Role::x, part});
+  std::vector<Type> types(parts.size());
+  std::ranges::transform(parts, types.begin(), &Tensor::type);
+  const Type type = detail::common_type(types);
+  for (const Tensor& part : parts) {
+    const bool is_apart = detail::rounds_twice_through_f32(part.type(), type);
+    inputs.push_back({Role::x, is_apart ? builder.converted(part, type) : part});
+  }
   return builder.add_operation(Concat{builder.axis_of(parts[0], axis)}, inputs);
 }
 

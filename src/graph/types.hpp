@@ -5,6 +5,9 @@
 
 namespace keirin::detail {
 
+/// f32 holds every integer up to this one.
+inline constexpr double last_whole_of_f32 = 0x1p24;
+
 /// The widest float type among these: f32 for a mix of bf16 and f16, and if there is none but f8.
 Type widest_float(std::span<const Type> types);
 inline Type widest_float(std::initializer_list<Type> types) {
@@ -20,6 +23,10 @@ inline Type common_type(std::initializer_list<Type> types) { return common_type(
 inline Type float_type(Type common) { return common == s64 ? f64 : widest_float({common}); }
 /// What values of this type are computed in: a narrow float is held as f32.
 inline Type arithmetic_type(Type type) { return is_integer(type) || type == f64 ? type : f32; }
+/// The float type through which integers saturate in `type` without rounding on the way.
+inline Type float_that_holds(Type type) {
+  return is_integer(type) && bits_of(type) > 8 ? f64 : f32;
+}
 
 Type product_type(Type x, Type w);
 Type reduced_type(ReduceMode mode, Type x);
@@ -34,5 +41,9 @@ bool has_float_step(Function function);
 bool is_lossless(Type from, Type to);
 /// Whether the conversion is of integers to a type that lacks some of them, and so wraps.
 bool wraps(Type from, Type to);
+/// Whether some integers would come out otherwise if they were converted to f32 on the way.
+inline bool rounds_twice_through_f32(Type from, Type to) {
+  return (from == s32 || from == s64) && to == bf16;
+}
 
 }  // namespace keirin::detail

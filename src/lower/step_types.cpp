@@ -12,8 +12,10 @@ bool converts_alike(Type from, Type through, Type to) {
   return is_lossless(from, through) && (is_integer(through) || !wraps(from, to));
 }
 
-/// The same where the last conversion is the store, which always saturates.
+/// The same where the last conversion is the store, which always saturates, and which takes an
+/// integer to a narrow float through f32.
 bool stores_alike(Type from, Type through, Type to) {
+  if (through == f64 && rounds_twice_through_f32(from, to)) return false;
   if (is_lossless(from, through)) return true;
   if (through == to) return !wraps(from, to);
   // What the float would round lies beyond the range of the result, or its precision.

@@ -85,9 +85,10 @@ def converted(x, type_):
         return np.array(saturated, dtype).reshape(x.shape)
     if type_ in (kr.bf16, *STORAGE) or (is_float and x.dtype.itemsize < 4):
         narrow = x.astype(np.float32)
-        if x.dtype == np.float64:  # ml_dtypes would round twice, so the first time is to odd.
-            is_inexact = (narrow != x) & (x == x)
-            bits = narrow.view(np.uint32) - (is_inexact & (np.abs(narrow) > np.abs(x)))
+        if x.dtype.itemsize >= 4:  # ml_dtypes would round twice, so the first time is to odd.
+            exact, rounded = x.astype(object), narrow.astype(object)  # Python compares exactly.
+            is_inexact = (rounded != exact) & (x == x)
+            bits = narrow.view(np.uint32) - (is_inexact & (np.abs(rounded) > np.abs(exact)))
             narrow = (bits | is_inexact).astype(np.uint32).view(np.float32)
         x = np.clip(narrow, -448, 448) if type_ is kr.f8_e4m3 else narrow
     return x.astype(dtype)

@@ -255,8 +255,9 @@ void saturate(const PassCall& call) {
 
 void round_to_odd(const PassCall& call) {
   map<double, float, double, 1>(call, [](auto tag, auto input) KEIRIN_VECTOR_LAMBDA {
-    constexpr int surplus =
-        std::numeric_limits<double>::digits - std::numeric_limits<float>::digits;
+    // Two more than f16 has. With all that f32 has, its subnormals would round once more.
+    constexpr int kept_digits = 13;
+    constexpr int surplus = std::numeric_limits<double>::digits - kept_digits;
     const hn::ScalableTag<std::uint64_t> words;
     const auto bits = hn::BitCast(words, input(0));
     const auto below = hn::Set(words, (std::uint64_t{1} << surplus) - 1);

@@ -50,8 +50,9 @@ LinearStep any_linear_step(Term term) {
 
 bool only_widens(Term term) {
   const Type from = term[0].type();
-  return term.as<Dequantize>() ||
-         (term.as<Convert>() && term.type() == f32 && !is_integer(from) && from != f64);
+  // An operation would load s32 and s64 as floats, and so round them before they cancel.
+  if (term.as<Dequantize>()) return !term[Role::x_zero_point] || (from != s32 && from != s64);
+  return term.as<Convert>() && term.type() == f32 && !is_integer(from) && from != f64;
 }
 
 /// Applies a view to a tensor whose dimensions divide those of the view's input.

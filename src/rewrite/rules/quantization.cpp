@@ -1,4 +1,7 @@
 // The rules that remove Dequantize, which no kernel takes as it is.
+#include <cmath>
+
+#include "src/graph/builder.hpp"
 #include "src/graph/queries.hpp"
 #include "src/graph/strides.hpp"
 #include "src/rewrite/rules/patterns.hpp"
@@ -47,6 +50,26 @@ Term with_stored(Term term, Role role, const Quantized& stored) {
   return has_sums_in_s32(sums) ? converted(sums, term.type()) : Term();
 }
 
+/// Whether a Dequantize subtracts integers, of which its own type might round one.
+bool needs_exact_difference(Term term) {
+  const Term x = term[Role::x];
+  const Term zero_point = term[Role::x_zero_point];
+  if (!zero_point || !is_integer(x.type()) || !is_integer(zero_point.type())) return false;
+  const bool is_small = zero_point.scalar() && std::abs(*zero_point.scalar()) <= last_whole_of_f32;
+  return !is_lossless(x.type(), term.type()) ||
+         (!is_small && !is_lossless(zero_point.type(), term.type()));
+}
+
+/// A Dequantize's x less its zero point, in s64.
+Term exact_difference(Term term) {
+  const Term zero_point = term[Role::x_zero_point];
+  const GroupedDims split = split_into_groups(term.dims(), zero_point.dims());
+  const Term difference =
+      computed({Function::sub},
+               {reshaped(term[Role::x], split.whole), reshaped(zero_point, split.groups)}, s64);
+  return reshaped(converted(difference, term.type()), term.dims());
+}
+
 }  // namespace
 
 Term read_stored_operands(Term term) {
@@ -67,6 +90,9 @@ Term skip_integer_round_trip(Term term) {
 }
 
 Term spell_out_dequantize(Term term) {
+  if (needs_exact_difference(term)) {
+    return term.with({{Role::x, exact_difference(term)}, {Role::x_zero_point, {}}});
+  }
   const std::vector<Argument> arguments = term.arguments();
   const auto is_grouped = [&](const Argument& it) {
     return has_groups(it.term.dims(), term.dims());
