@@ -1,7 +1,8 @@
 // Matmul, convolution and convolution's gradients: sums of products of two operands.
 //
 // A convolution relates three coordinates along each spatial axis: the output's, the tap's and the
-// input's. It and its two gradients differ only in which of the three the result has.
+// input's. It and its two gradients differ only in which of the three the result has. A tap
+// outside the input reads a zero, except in the data gradient, where it has no element to go to.
 #include "engines/reference/definitions.hpp"
 #include "engines/reference/formula.hpp"
 #include "engines/reference/taps.hpp"
@@ -49,11 +50,18 @@ struct Interleaving {
   }
 };
 
-/// Consecutive coordinates of the two factors along one axis.
+/// The input's coordinate for a tap in the padding.
+constexpr std::int64_t outside = -1;
+
+/// Consecutive coordinates of the two factors along one axis. Those of `a` may all be `outside`.
 struct Run {
   std::int64_t a;
   std::int64_t b;
   std::int64_t length;
+
+  bool leads_to(std::int64_t next_a, std::int64_t next_b) const {
+    return next_a == (a == outside ? outside : a + length) && next_b == b + length;
+  }
 };
 
 struct Coordinates {
@@ -68,14 +76,16 @@ SeparableTerms<Run> runs_of(const Window& window, const Dims& input, const Dims&
   SeparableTerms<Run> runs{window.size.size()};
   for (int axis = 0; axis < spatial_axes; ++axis) {
     runs.lists[axis].resize(in_space(result, runs.given_axes, 1)[axis]);
-    axis_of(window, input, output, axis).for_each_tap([&](auto... coordinates) {
-      auto [own, a, b] = assign(coordinates...);
-      if (axis == spatial_axes - 1) a = a_width(a);
+    const WindowAxis along = axis_of(window, input, output, axis);
+    whole_of({along.outputs, along.taps}).for_each([&](const Dims& pair) {
+      const std::int64_t at = along.input_at(pair[0], pair[1]);
+      auto [own, a, b] = assign(pair[0], pair[1], 0 <= at && at < along.inputs ? at : outside);
+      if (own == outside) return;
+      if (axis == spatial_axes - 1 && a != outside) a = a_width(a);
       std::vector<Run>& list = runs.lists[axis][own];
-      const bool continues = axis == spatial_axes - 1 && !list.empty() &&
-                             list.back().a + list.back().length == a &&
-                             list.back().b + list.back().length == b;
-      if (!continues) list.push_back({a, b, 0});
+      if (axis != spatial_axes - 1 || list.empty() || !list.back().leads_to(a, b)) {
+        list.push_back({a, b, 0});
+      }
       ++list.back().length;
     });
   }
@@ -136,8 +146,13 @@ struct Convolution {
     if (a.summed() == 0) return {};
     Sum sum;
     runs.for_each(index, [&](const Run& d, const Run& h, const Run& w) {
-      sum.add_products(a.at(a_plane, d.a, h.a, w.a), b.at(b_plane, d.b, h.b, w.b),
-                       w.length * a.summed());
+      const std::span factors(b.at(b_plane, d.b, h.b, w.b), w.length * a.summed());
+      if (d.a != outside && h.a != outside && w.a != outside) {
+        return sum.add_products(a.at(a_plane, d.a, h.a, w.a), factors.data(), std::ssize(factors));
+      }
+      for (const double factor : factors) {
+        if (!std::isfinite(factor)) sum.add({0 * factor});  // Other products with 0 add nothing.
+      }
     });
     return rounding(sum);
   }

@@ -1,10 +1,12 @@
 // Depthwise convolution and its gradients, a line of the output at a time, with the groups in the
 // lanes of a vector. No padded copy of the input is made.
 #include "engines/cpu/conv/depthwise_kernels.hpp"
+#include "engines/cpu/conv/edge_guard.hpp"
 #include "engines/cpu/conv/line_ring.hpp"
 #include "engines/cpu/conv/phases.hpp"
 #include "engines/cpu/gemm/quantization.hpp"
 #include "engines/cpu/prepared.hpp"
+#include "engines/cpu/simd/survey.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -185,6 +187,7 @@ class DepthwiseWeightGradient {
  public:
   DepthwiseWeightGradient(const Convolution& conv, const Request& request)
       : kernels_(depthwise_kernels(instruction_set_of(request.device))),
+        survey_(survey_kernels(instruction_set_of(request.device))),
         shape_(conv),
         threads_(request.threads),
         pitch_(std::min(loaded_channels, round_up(ceil_div(conv.groups, threads_), max_lanes))),
@@ -205,7 +208,9 @@ class DepthwiseWeightGradient {
       const Range channels = part_of(shape_.groups, tasks, index, pitch_);
       const Block sums{scratch_.at(context, worker, sums_at_), pitch_};
       std::fill_n(sums.data, shape_.taps() * pitch_, 0.0F);
-      add_lines(context.arguments, channels, sums, scratch_.at<std::byte>(context, worker, 0));
+      auto* const scratch = scratch_.at<std::byte>(context, worker, 0);
+      add_lines(context.arguments, channels, sums, scratch);
+      if (may_lack_nans(sums)) add_padding(context.arguments, channels, sums, scratch);
       epilogue_.finish(context.arguments, {0, shape_.taps(), channels.begin, channels.size()},
                        sums);
     });
@@ -234,7 +239,43 @@ class DepthwiseWeightGradient {
     }
   }
 
+  /// The padding's zeros matter only where they meet a dy that is not finite. That shows in some
+  /// sum, unless its whole window is padding.
+  bool may_lack_nans(ConstBlock sums) const {
+    const auto may_miss_input = [](const SpatialAxis& axis) {
+      return axis.dilation > axis.input || axis.taps_inside(0).size() == 0 ||
+             axis.taps_inside(axis.output - 1).size() == 0;
+    };
+    return std::ranges::any_of(shape_.axes, may_miss_input) ||
+           !survey_.all_below(sums, shape_.taps(), pitch_, std::numeric_limits<float>::infinity());
+  }
+
+  void add_padding(const Arguments& arguments, Range channels, Block sums,
+                   std::byte* scratch) const {
+    static constexpr std::array<float, loaded_channels> zeros{};
+    const auto& [depth, height, width] = shape_.axes;
+    const auto has = [](Range range, std::int64_t at) {
+      return range.begin <= at && at < range.end;
+    };
+    const LineRing::Reader reader = dy_.begin(arguments, channels, scratch);
+    for (std::int64_t line = 0; line < output_lines(shape_); ++line) {
+      const Line output = output_line(shape_, line);
+      const auto* dy = static_cast<const float*>(dy_.line(reader, output, 0));
+      for (std::int64_t tap = 0; tap < shape_.taps(); ++tap) {
+        const std::int64_t row = tap / width.taps;
+        const bool has_line = has(depth.taps_inside(output.depth), row / height.taps) &&
+                              has(height.taps_inside(output.height), row % height.taps);
+        const Range inside = has_line ? width.outputs_inside(tap % width.taps) : Range{};
+        for (const Range edge : {Range{0, inside.begin}, Range{inside.end, width.output}}) {
+          kernels_.add_products({zeros.data(), 0}, {dy + edge.begin * dy_.pitch(), dy_.pitch()},
+                                edge.size(), channels.size(), sums.row(tap));
+        }
+      }
+    }
+  }
+
   const DepthwiseKernels& kernels_;
+  const SurveyKernels& survey_;
   ConvShape shape_;
   int threads_;
   std::int64_t pitch_;
@@ -250,8 +291,10 @@ std::vector<Config> configs(const Request& request) {
   if (request.problem.kind() == OpKind::conv_weight_gradient) {
     return {prepared<DepthwiseWeightGradient>(conv, request)};
   }
-  return {by_phases(conv,
-                    [&](const Convolution& phase) { return prepared<Depthwise>(phase, request); })};
+  const auto forward = [&](const Convolution& phase) {
+    return prepared<Depthwise>(phase, request);
+  };
+  return {with_edge_guard(by_phases(conv, forward), conv, request)};
 }
 
 }  // namespace

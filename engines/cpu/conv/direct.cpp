@@ -2,6 +2,7 @@
 // channels its columns. Two special forms are a single plain product with other columns.
 #include "engines/cpu/conv/direct.hpp"
 
+#include "engines/cpu/conv/edge_guard.hpp"
 #include "engines/cpu/conv/phases.hpp"
 #include "engines/cpu/conv/windows.hpp"
 #include "engines/cpu/gemm/arithmetic_choice.hpp"
@@ -36,6 +37,13 @@ Config direct(const Convolution& conv, const Request& request, Arithmetic arithm
   parts.right =
       packed_weights(conv.problem, taps_and_inputs_by_outputs, part_depth, set, arithmetic);
   return contraction(std::move(parts), request);
+}
+
+/// The tile multiplies a copy's padding, which only a convolution has.
+Config in_either_direction(const Convolution& conv, const Request& request, Arithmetic arithmetic) {
+  const auto forward = [&](const Convolution& phase) { return direct(phase, request, arithmetic); };
+  if (conv.problem.kind() == OpKind::conv) return forward(conv);
+  return with_edge_guard(by_phases(conv, forward), conv, request);
 }
 
 /// A channels-first pointwise convolution is already a product of w with x, and needs no
@@ -152,8 +160,7 @@ std::vector<Config> configs(const Request& request) {
                        .padded = conv.problem.kind() != OpKind::conv || conv.reads_padding()}),
       [&](Arithmetic arithmetic) {
         if (suits_patch_columns(conv)) return with_patch_columns(conv, request, arithmetic);
-        return by_phases(
-            conv, [&](const Convolution& phase) { return direct(phase, request, arithmetic); });
+        return in_either_direction(conv, request, arithmetic);
       });
   if (suits_pixel_columns(conv)) list.insert(list.begin(), with_pixel_columns(conv, request));
   return list;
@@ -162,9 +169,7 @@ std::vector<Config> configs(const Request& request) {
 }  // namespace
 
 Config direct_config(const Request& request) {
-  return by_phases(Convolution(request.problem), [&](const Convolution& phase) {
-    return direct(phase, request, Arithmetic::floats);
-  });
+  return in_either_direction(Convolution(request.problem), request, Arithmetic::floats);
 }
 
 Engine cpu_conv_direct() {

@@ -11,6 +11,7 @@
 // time, and adds that line's products to each line of the box that has it in its window.
 #include <numeric>
 
+#include "engines/cpu/conv/edge_guard.hpp"
 #include "engines/cpu/conv/estimates.hpp"
 #include "engines/cpu/conv/kn2row_kernel.hpp"
 #include "engines/cpu/conv/padded_image.hpp"
@@ -254,8 +255,11 @@ bool pays(const Request& request) {
 }
 
 std::vector<Config> configs(const Request& request) {
-  return {by_phases(Convolution(request.problem),
-                    [&](const Convolution& phase) { return prepared<Kn2row>(phase, request); })};
+  const Convolution conv(request.problem);
+  const auto forward = [&](const Convolution& phase) { return prepared<Kn2row>(phase, request); };
+  // It skips the taps outside the input, as only a transposed convolution does.
+  if (conv.problem.kind() != OpKind::conv) return {by_phases(conv, forward)};
+  return {with_edge_guard(forward(conv), conv, request)};
 }
 
 }  // namespace

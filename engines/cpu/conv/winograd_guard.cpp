@@ -2,7 +2,7 @@
 
 #include "engines/cpu/gemm/quantization.hpp"
 #include "engines/cpu/prepared.hpp"
-#include "engines/cpu/simd/source.hpp"
+#include "engines/cpu/simd/magnitudes.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -17,7 +17,12 @@ constexpr std::int64_t block_floats = 4096;
 class FactorSurvey {
  public:
   FactorSurvey(const Problem& problem, Role role, const Dims& channel_axes, InstructionSet set)
-      : FactorSurvey(problem, role, channel_axes, problem[role].axis_order(), set) {}
+      : channels_(extent_of(problem[role].dims, channel_axes)),
+        terms_(problem[role].elements() / channels_),
+        by_channel_(problem, role,
+                    {without(problem[role].axis_order(), channel_axes), channel_axes}, set),
+        magnitudes_(problem, role, set),
+        kernels_(survey_kernels(set)) {}
 
   /// A channel of zeros does not count, since Winograd gets that right. Real weights show a
   /// fraction in every channel within a few rows, and the search ends there.
@@ -45,29 +50,10 @@ class FactorSurvey {
   }
 
   bool is_safe(const Context& context) const {
-    const std::int64_t elements = channels_ * terms_;
-    const std::int64_t tasks = task_count(elements / 4.0, context.threads);
-    std::atomic<bool> is_safe = true;
-    context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
-      alignas(cache_line) float buffer[block_floats];
-      for_each_piece(part_of(elements, tasks, task), block_floats, max_lanes, [&](Range piece) {
-        const Rect rect = {0, 1, piece.begin, piece.size()};
-        const ConstBlock values = in_memory_order_.view(context.arguments, rect, buffer);
-        if (!kernels_.all_below(values, 1, piece.size(), safe_magnitude)) is_safe = false;
-      });
-    });
-    return is_safe;
+    return magnitudes_.are_below(safe_magnitude, context);
   }
 
  private:
-  FactorSurvey(const Problem& problem, Role role, const Dims& channel_axes, const Dims& order,
-               InstructionSet set)
-      : channels_(extent_of(problem[role].dims, channel_axes)),
-        terms_(problem[role].elements() / channels_),
-        by_channel_(problem, role, {without(order, channel_axes), channel_axes}, set),
-        in_memory_order_(problem, role, {{}, order}, set),
-        kernels_(survey_kernels(set)) {}
-
   static Dims without(const Dims& axes, const Dims& others) {
     Dims rest;
     for (const std::int64_t axis : axes) {
@@ -79,7 +65,7 @@ class FactorSurvey {
   std::int64_t channels_;
   std::int64_t terms_;
   Source by_channel_;
-  Source in_memory_order_;
+  Magnitudes magnitudes_;
   const SurveyKernels& kernels_;
 };
 

@@ -147,7 +147,8 @@ void schedule_conv(Schedule& schedule, const Problem& problem) {
                    .shift = -window.padding[axis],
                    .a_extent = a.dims[2 + axis],
                    .a_stride = a.strides[2 + axis],
-                   .b_stride = b.strides[in_b]};
+                   .b_stride = b.strides[in_b],
+                   .is_padded = is_forward || for_weights};
     if (for_weights) {
       std::swap(sum.own_step, sum.term_step);
     } else if (!is_forward) {

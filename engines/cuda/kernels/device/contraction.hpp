@@ -8,14 +8,16 @@
 namespace keirin::cuda_plugin::kernels {
 
 /// The sum of products along the lanes of two views. It is exact for 8-bit integers.
-/// With `skips_zeros`, whatever meets a zero of `a` is ignored, even a NaN.
+/// A negative `a_offset` stands for zeros. With `skips_zeros`, whatever meets a zero of `a` is
+/// ignored, even a NaN.
 KEIRIN_DEVICE double dot(const View& a, std::int64_t a_offset, const View& b, std::int64_t b_offset,
                          std::int64_t length, bool skips_zeros = false) {
   double sum = 0;
   KEIRIN_ROLL
   for (std::int64_t done = 0; done < length; done += lanes) {
     const int count = static_cast<int>(std::min<std::int64_t>(length - done, +lanes));
-    const Vector left = widen(a, fetch(a, a_offset + done * a.lane_stride, count));
+    const Vector left =
+        widen(a, a_offset < 0 ? Bits{} : fetch(a, a_offset + done * a.lane_stride, count));
     const Vector right = widen(b, fetch(b, b_offset + done * b.lane_stride, count));
     float products = 0;
     KEIRIN_UNROLL
@@ -39,6 +41,7 @@ struct SummedAxis {
   std::int64_t a_extent = 1;
   std::int64_t a_stride = 0;
   std::int64_t b_stride = 0;
+  bool is_padded = false;  ///< The other terms count too, with an offset of -1 in a.
 
   /// Calls `visit(a's offset, b's offset)` for each term.
   template <class Visit>
@@ -48,8 +51,9 @@ struct SummedAxis {
     KEIRIN_ROLL
     for (std::int64_t term = 0; term < terms; ++term) {
       std::int64_t at = first + term * term_step;
-      if (at < 0 || divisor.peel(at) != 0 || at >= a_extent) continue;
-      visit(a + at * a_stride, b + term * b_stride);
+      const bool is_inside = a >= 0 && at >= 0 && divisor.peel(at) == 0 && at < a_extent;
+      if (is_inside || is_padded || a < 0)
+        visit(is_inside ? a + at * a_stride : -1, b + term * b_stride);
     }
   }
 };
