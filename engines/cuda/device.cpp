@@ -70,12 +70,21 @@ Event new_event() {
   return {event, cudaEventDestroy};
 }
 
+/// In pinned memory, which a GPU addresses as the host does.
+BadIndex bad_index_for(const DeviceProfile& gpu) {
+  if (!gpu.index) return BadIndex();
+  void* word = nullptr;
+  KEIRIN_CUDA(cudaHostAlloc(&word, sizeof(std::int64_t), cudaHostAllocMapped));
+  return BadIndex({static_cast<std::int64_t*>(word), cudaFreeHost});
+}
+
 class Gpu final : public Device {
  public:
   /// A GPU that is at hand must be current.
   explicit Gpu(DeviceProfile profile)
       : profile_(std::make_shared<const DeviceProfile>(std::move(profile))),
-        engines_(kernel_engines()) {
+        bad_index_(bad_index_for(*profile_)),
+        engines_(kernel_engines(bad_index_)) {
     engines_.push_back(cudnn::engine(*profile_));
     engines_.push_back(cublaslt::engine(*profile_));
     for (Engine& engine : engines_) engine = bound_to(profile_, std::move(engine));
@@ -105,6 +114,7 @@ class Gpu final : public Device {
     work();
     KEIRIN_CUDA(cudaEventRecord(stop.get(), nullptr));
     KEIRIN_CUDA(cudaEventSynchronize(stop.get()));
+    bad_index_.report();
     float milliseconds = 0;
     KEIRIN_CUDA(cudaEventElapsedTime(&milliseconds, start.get(), stop.get()));
     return milliseconds * 1e-3;
@@ -119,9 +129,11 @@ class Gpu final : public Device {
     KEIRIN_CUDA(cudaMemcpy(destination, source, bytes, kind));
     // A copy from pageable memory returns once it is staged, and other streams would not wait.
     KEIRIN_CUDA(cudaStreamSynchronize(nullptr));
+    bad_index_.report();
   }
 
   std::shared_ptr<const DeviceProfile> profile_;
+  BadIndex bad_index_;
   std::vector<Engine> engines_;
 };
 

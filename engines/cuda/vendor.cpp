@@ -33,9 +33,11 @@ Problem without_last_step(Problem problem) {
 using Configs = decltype(Engine::configs);
 
 Result<std::vector<Config>> noted_configs(const Configs& configs, const Request& request) try {
-  std::vector<Config> all = *configs(request);
-  if (std::ranges::any_of(request.problem.epilogue, compares)) {
-    for (Config& config : all) config.notes.push_back(Note::drops_nan);
+  Result<std::vector<Config>> all = configs(request);
+  if (!all || std::ranges::none_of(request.problem.epilogue, compares)) return all;
+  for (Config& config : *all) {
+    if (std::ranges::count(config.notes, Note::drops_nan) == 0)
+      config.notes.push_back(Note::drops_nan);
   }
   return all;
 } catch (const Error& error) {

@@ -20,7 +20,26 @@ bool drops_nan(const EpilogueStep& step) {
          std::ranges::find(keep_nan, step.formula.function) == keep_nan.end();
 }
 
+/// At an image's edge, a kernel may skip a tap or multiply it by zero. Only one of those is right
+/// for a factor that is not finite.
+bool may_mishandle_edges(const Problem& problem) {
+  const auto is_padded = [](const Window& window) {
+    const auto is_positive = [](std::int64_t padding) { return padding > 0; };
+    return std::ranges::any_of(window.padding, is_positive) ||
+           std::ranges::any_of(window.padding_end, is_positive);
+  };
+  if (problem.has(Role::w) && is_integer(problem[Role::w].type)) return false;
+  if (const auto* conv = std::get_if<Conv>(&problem.operation)) return is_padded(conv->window);
+  if (const auto* gradient = std::get_if<ConvWeightGradient>(&problem.operation)) {
+    return is_padded(gradient->window);
+  }
+  const auto* transposed = std::get_if<ConvDataGradient>(&problem.operation);
+  return transposed != nullptr &&
+         (transposed->window.size.product() > 1 || transposed->window.stride.product() > 1);
+}
+
 bool drops_nan(const Problem& problem) {
+  if (may_mishandle_edges(problem)) return true;
   if (std::ranges::any_of(problem.epilogue, [](const auto& step) { return drops_nan(step); })) {
     return true;
   }
@@ -55,10 +74,30 @@ bool may_round_integers(const Problem& problem) {
   return problem.has(Role::w) && problem.epilogue.empty() && problem[Role::result].type == s32;
 }
 
+/// Some kernels start their sums from a sum post-op's operand, so it comes before the products and
+/// the bias, and others fuse it with its factor. Norms multiply by a reciprocal, and the gradients
+/// of pooling and resampling may add up their terms in a 16-bit result.
+bool may_round_floats_otherwise(const Translation& translation) {
+  const Problem& problem = translation.problem;
+  const OpKind kind = problem.kind();
+  const bool scatters = kind == OpKind::pool_gradient || kind == OpKind::resample_gradient;
+  return translation.summed_slot >= 0 || kind == OpKind::norm ||
+         (scatters && problem[Role::result].type != f32);
+}
+
+bool sums_products(const Problem& problem) {
+  return problem.has(Role::w) || problem.kind() == OpKind::conv_weight_gradient;
+}
+
+/// The instructions that multiply bf16 and round to it take a subnormal number for 0.
+bool may_flush_subnormals(const Problem& problem) {
+  return problem[Role::result].type == bf16 ||
+         (sums_products(problem) && problem[Role::x].type == bf16);
+}
+
 /// oneDNN's plain loops take seconds over a large sum of products, so they must not be raced.
 bool is_plain_loops(const Problem& problem, const Implementation& implementation) {
-  const bool sums_products = problem.has(Role::w) || problem.kind() == OpKind::conv_weight_gradient;
-  return sums_products && name_of(implementation).find("ref") != std::string::npos;
+  return sums_products(problem) && name_of(implementation).find("ref") != std::string::npos;
 }
 
 }  // namespace
@@ -70,7 +109,8 @@ std::string name_of(const Implementation& implementation) {
   return name;
 }
 
-std::vector<Note> notes_of(const Problem& problem, const Implementation& implementation) {
+std::vector<Note> notes_of(const Translation& translation, const Implementation& implementation) {
+  const Problem& problem = translation.problem;
   const Numerics& numerics = problem.numerics;
   std::vector<Note> notes;
   if (is_winograd(implementation)) notes.push_back(Note::winograd);
@@ -79,8 +119,9 @@ std::vector<Note> notes_of(const Problem& problem, const Implementation& impleme
     notes.push_back(Note::reduced_precision);
   }
   if (is_plain_loops(problem, implementation)) notes.push_back(Note::reference);
-  if (drops_nan(problem)) notes.push_back(Note::drops_nan);
-  if (saturates(problem, implementation) || may_round_integers(problem)) {
+  if (drops_nan(problem) || is_winograd(implementation)) notes.push_back(Note::drops_nan);
+  if (saturates(problem, implementation) || may_round_integers(problem) ||
+      may_round_floats_otherwise(translation) || may_flush_subnormals(problem)) {
     notes.push_back(Note::saturates);
   }
   return notes;

@@ -3,11 +3,11 @@
 
 #include <keirin/engine.hpp>
 
-#include "engines/onednn/handles.hpp"
+#include "engines/onednn/translation.hpp"
 
 namespace keirin::onednn {
 
 std::string name_of(const Implementation& implementation);
-std::vector<Note> notes_of(const Problem& problem, const Implementation& implementation);
+std::vector<Note> notes_of(const Translation& translation, const Implementation& implementation);
 
 }  // namespace keirin::onednn

@@ -90,7 +90,7 @@ Argument in_workspace(int name, const Descriptor& layout, Config& config) {
 /// Nothing, if the implementation wants an operand in a layout that it does not have.
 std::optional<Config> config_of(const Translation& translation, const Implementation& chosen) {
   const Problem& problem = translation.problem;
-  Config config = {.knobs = {{"impl", name_of(chosen)}}, .notes = notes_of(problem, chosen)};
+  Config config = {.knobs = {{"impl", name_of(chosen)}}, .notes = notes_of(translation, chosen)};
   Recipe recipe = {chosen, translation.arguments};
   for (Argument& argument : recipe.arguments) {
     if (argument.name >= DNNL_ARG_ATTR_SCALES) continue;  // Attributes have no layout to choose.

@@ -157,17 +157,20 @@ TEST_F(WithAProfile, OnlyWeightsThatChangeAreTransposedInTheWorkspace) {
   EXPECT_GT(workspace(convolution(f16, channels_first)), 32U * 64 * 56 * 56 * 2);  // cuDNN's own.
 }
 
-TEST_F(WithAProfile, AFusedReluMayDropNaNSoByDefaultItRunsApartFromAPrecompiledEngine) {
+TEST_F(WithAProfile, ByDefaultAResidualFollowsTheBiasAndAReluRunsApart) {
   Trial trial;
   add_residual_block(trial, f16, {Function::relu});
-  const Candidate usual = vendor_candidates(trial.graph, {.limit = 1}).at(0);
-  const Candidate allowed =
-      vendor_candidates(trial.graph, {.allow = {Note::drops_nan}, .limit = 1}).at(0);
-  EXPECT_THAT(usual.tag(), testing::EndsWith(",clamp=apart]"));
-  EXPECT_THAT(usual.notes(), IsEmpty());
-  EXPECT_THAT(allowed.notes(), testing::ElementsAre(Note::drops_nan));
-  EXPECT_EQ(usual.problem().epilogue.size(), 3U);
-  EXPECT_EQ(allowed.problem().epilogue.size(), 3U);
+  const auto first = [&](const std::vector<Note>& allowed) {
+    const Candidate found = vendor_candidates(trial.graph, {.allow = allowed, .limit = 1}).at(0);
+    EXPECT_EQ(found.problem().epilogue.size(), 3U);
+    return found;
+  };
+  EXPECT_THAT(first({}).tag(), testing::MatchesRegex(R"(.*=[0-9]+,clamp=apart\])"));
+  const Candidate reordered = first({Note::saturates});
+  EXPECT_THAT(reordered.tag(), testing::EndsWith(",residual=first,clamp=apart]"));
+  EXPECT_THAT(reordered.notes(), testing::ElementsAre(Note::saturates));
+  EXPECT_THAT(first({Note::drops_nan, Note::saturates}).notes(),
+              testing::ElementsAre(Note::saturates, Note::drops_nan));
 }
 
 TEST_F(WithAProfile, AnEpilogueThatCudnnLacksIsSplitOff) {
@@ -185,12 +188,15 @@ TEST_F(WithAProfile, PoolingNormsAndAttentionHaveCandidatesInBothDirections) {
     for (const OpKind kind : {forward, backward}) {
       Trial trial;
       add(trial, kind == backward);
-      const std::vector<Candidate> all = vendor_candidates(trial.graph, {.limit = 1});
+      const std::vector<Candidate> all =
+          vendor_candidates(trial.graph, {.allow = {Note::drops_nan, Note::saturates}, .limit = 1});
       const auto found =
           std::ranges::find(all, kind, [](const Candidate& it) { return it.problem().kind(); });
       ASSERT_NE(found, all.end()) << name_of(kind) << ": " << refusal_by_cudnn(trial.graph);
       EXPECT_TRUE(has(*found, Note::runtime_compiled));
       EXPECT_EQ(has(*found, Note::reduced_precision), forward == OpKind::attention);
+      EXPECT_EQ(has(*found, Note::drops_nan), forward == OpKind::attention);  // All hide keys.
+      EXPECT_EQ(has(*found, Note::saturates), kind == OpKind::norm);
       EXPECT_NO_THROW(found->engine().build({found->problem(), h100().device().facts(), 1},
                                             config_named(*found)));
     }

@@ -23,6 +23,8 @@ class OnAGpu : public cli::WithFiles {
   }
 };
 
+const Filter with_all_notes = {.allow = {Note::drops_nan, Note::saturates}};
+
 /// Checks the plan that prefers the vendor's engine for each piece, which must take `kind`.
 void expect_right(const Trial& trial, OpKind kind, const Filter& filter = {}) {
   PlanOptions options = {.filter = filter};
@@ -75,7 +77,7 @@ TEST_F(OnAGpu, EpiloguesAreRightFusedOrSplit) {
                                                                   {mish}}) {
     Trial trial;
     add_residual_block(trial, f16, activation);
-    expect_right(trial, OpKind::conv, {.allow = {Note::drops_nan}});
+    expect_right(trial, OpKind::conv, with_all_notes);
   }
 }
 
@@ -95,7 +97,7 @@ TEST_F(OnAGpu, PoolingNormsAndAttentionAreRightInBothDirections) {
     for (const OpKind kind : {forward, backward}) {
       Trial trial;
       add(trial, kind == backward);
-      expect_right(trial, kind);
+      expect_right(trial, kind, with_all_notes);
     }
   };
   for_each_vendor_operation(expect_both);
@@ -128,7 +130,7 @@ TEST_F(OnAGpu, MatmulsAreRightInEveryArrangement) {
           trial.input("addend", type, each.addend, uniform(-1, 1, 3), each.y_layout);
       trial.output("y", pointwise({Function::gelu_tanh}, {addend + linear(matmul(x, w), 0.5)}),
                    each.y_layout);
-      expect_right(trial, OpKind::matmul);
+      expect_right(trial, OpKind::matmul, with_all_notes);
     }
   }
 }
@@ -140,8 +142,49 @@ TEST_F(OnAGpu, AMatmulAddsIntoItsResultInPlace) {
                                 trial.input("w", f32, {8, 6}, uniform(-1, 1, 3)));
   trial.output("y", product + trial.input("bias", f32, {6}, uniform(-1, 1, 4)) + sum, {},
                {.alias = sum});
-  expect_right(trial, OpKind::matmul);
-  EXPECT_EQ(gpu().plan(trial.graph).steps().size(), 1U);
+  expect_right(trial, OpKind::matmul, with_all_notes);
+  EXPECT_EQ(gpu().plan(trial.graph, {.filter = with_all_notes}).steps().size(), 1U);
+}
+
+/// Checks that all outputs are 1, on every candidate that a default plan may take.
+void expect_ones(Trial& trial, const Tensor& value) {
+  const Tensor y = trial.output("y", value);
+  int candidates = 0;
+  for (const Candidate& candidate : gpu().candidates(trial.graph)) {
+    EXPECT_THAT(trial.run(gpu().plan(trial.graph, candidate), gpu())[y], testing::Each(1))
+        << candidate.tag();
+    ++candidates;
+  }
+  EXPECT_GT(candidates, 0);
+}
+
+TEST_F(OnAGpu, ByDefaultAResidualIsAddedAfterTheBias) {
+  for (const bool convolves : {false, true}) {
+    Trial trial;
+    const Dims dims = convolves ? Dims{1, 16, 4, 4} : Dims{4, 16};
+    const Layout layout = convolves ? channels_last : row_major;
+    const Tensor x = trial.input("x", bf16, dims, all_equal(0x1p56), layout);
+    const Tensor w =
+        trial.constant("w", bf16, convolves ? Dims{16, 16, 1, 1} : Dims{16, 16}, all_equal(1));
+    const Tensor bias = trial.constant("bias", bf16, {16}, all_equal(-0x1p60));
+    const Tensor zeros = convolves ? conv(x, w, {.bias = bias}) : matmul(x, w) + bias;
+    expect_ones(trial, zeros + trial.input("residual", bf16, dims, all_equal(1), layout));
+  }
+}
+
+TEST_F(OnAGpu, ByDefaultNoNaNOfAHiddenKeyOrValueGetsThrough) {
+  for (const bool is_masked : {false, true}) {
+    Trial trial;
+    const Tensor keys = trial.input("keys", f16, {1, 1, 8, 16},
+                                    [](std::int64_t at) { return at < 2 * 16 ? 1 : NAN; });
+    AttentionOptions options = {.causal = is_masked ? Causal::none : Causal::top_left};
+    if (is_masked) {
+      options.mask = trial.input("mask", f16, {1, 1, 2, 8},
+                                 [](std::int64_t at) { return at % 8 < 2 ? 0 : -INFINITY; });
+    }
+    const Tensor query = trial.input("query", f16, {1, 1, 2, 16}, all_equal(1));
+    expect_ones(trial, attention(query, keys, keys, options).y);
+  }
 }
 
 /// A convolution, a softmax and a matmul, so all three engines, on an input of equal values. Each
@@ -265,6 +308,17 @@ TEST_F(OnAGpu, ASecondGpuLeavesTheThreadsOwnCurrent) {
   int current = -1;
   cudaGetDevice(&current);
   EXPECT_EQ(current, 0);
+}
+
+TEST_F(OnAGpu, ADownloadReportsAGathersBadIndexOnce) {
+  const auto gathered = [](double index) {
+    Trial trial;
+    const Tensor x = trial.input("x", f32, {3}, listed({1, 2, 3}));
+    const Tensor y = trial.output("y", gather(x, trial.input("at", s32, {2}, listed({0, index}))));
+    return trial.run(gpu().plan(trial.graph), gpu())[y];
+  };
+  EXPECT_REFUSED("index -4 of an earlier run is outside its axis", gathered(-4));
+  EXPECT_THAT(gathered(-2), testing::ElementsAre(1, 2));
 }
 
 TEST_F(OnAGpu, ALackOfMemoryNamesTheCall) {

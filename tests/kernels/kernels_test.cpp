@@ -8,6 +8,7 @@
 #include "engines/cuda/kernels/space.hpp"
 #include "tests/kernels/host_gpu.hpp"
 #include "tests/support/functions.hpp"
+#include "tests/support/refusal.hpp"
 #include "tests/support/trial.hpp"
 
 namespace keirin::test {
@@ -162,13 +163,14 @@ TEST(Chain, MoreOperandsThanAFusedKernelHasRoomForStillRun) {
   EXPECT_EQ(faults_on_gpu(trial), "");
 }
 
-TEST(Gather, AnIndexOutsideTheAxisGivesZeros) {
+TEST(Gather, AnIndexOutsideTheAxisReadsNothingAndFailsTheNextRun) {
   for (const Type type : {f16, s64}) {
     Trial trial;
     const auto x = trial.input("x", type, {2, 2}, listed({1, 2, 3, 4}));
     const auto indices = trial.input("indices", s64, {4}, listed({2, -1, -3, 0x1p32}));
     const auto y = trial.output("y", gather(x, indices, 0));
     EXPECT_THAT(run(trial)[y], ElementsAre(0, 0, 3, 4, 0, 0, 0, 0));
+    EXPECT_REFUSED("of an earlier run is outside its axis", run(trial));
   }
 }
 

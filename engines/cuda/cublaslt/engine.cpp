@@ -148,8 +148,10 @@ std::vector<Knob> knobs_of(const cublasLtMatmulAlgo_t& algorithm) {
 
 std::vector<Config> configs(const Problem& problem, const Handle& handle) {
   const Gemm gemm = gemm_of(problem);
-  const std::vector<Note> notes =
-      uses_tf32(problem) ? std::vector{Note::tf32} : std::vector<Note>{};
+  std::vector<Note> notes;
+  if (uses_tf32(problem)) notes.push_back(Note::tf32);
+  // It adds the matrix before the bias, and in one rounding with the factor.
+  if (gemm.c && (gemm.bias_slot >= 0 || gemm.alpha != 1)) notes.push_back(Note::saturates);
   // The heuristics take no profile, so without a GPU one config stands for all that they might
   // give.
   if (!handle) return {{.workspace = most_workspace, .notes = notes}};

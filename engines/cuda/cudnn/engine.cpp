@@ -17,6 +17,7 @@ namespace {
 
 /// Below our own kernels, which move the same bytes and need no compiler at run time.
 constexpr int bandwidth_bound_priority = 30;
+constexpr const char* residual_knob = "residual";
 
 const std::map<OpKind, void (*)(Lowering&)>& lowerings() {
   static const std::map<OpKind, void (*)(Lowering&)> table = {
@@ -77,9 +78,9 @@ Need fusible_epilogue() {
           }};
 }
 
-std::vector<Config> configs(const Request& request, const DeviceProfile& gpu) {
-  const Lowering graph = lower(request.problem);
-  std::vector<Config> configs = configs_for(graph.operation_graph(), request.problem, gpu);
+Result<std::vector<Config>> configs_of(const Problem& problem, const DeviceProfile& gpu) try {
+  const Lowering graph = lower(problem);
+  std::vector<Config> configs = configs_for(graph.operation_graph(), problem, gpu);
   for (Config& config : configs) {
     config.workspace += graph.workspace_bytes;
     for (const Staging& staging : graph.stagings) {
@@ -89,11 +90,30 @@ std::vector<Config> configs(const Request& request, const DeviceProfile& gpu) {
     }
   }
   return configs;
+} catch (const Error& refusal) {
+  return refusal;
+}
+
+/// Those that add the residual before the bias round otherwise than the graph, and have a note.
+Result<std::vector<Config>> configs(const Request& request, const DeviceProfile& gpu) {
+  Result<std::vector<Config>> as_written = configs_of(request.problem, gpu);
+  const Problem reordered = with_residual_first(request.problem);
+  if (reordered == request.problem) return as_written;
+  Result<std::vector<Config>> all = configs_of(reordered, gpu);
+  if (!all) return as_written;
+  for (Config& config : *all) {
+    config.knobs.push_back({residual_knob, "first"});
+    config.notes.push_back(Note::saturates);
+  }
+  if (as_written) all->insert(all->end(), as_written->begin(), as_written->end());
+  return all;
 }
 
 Kernel build(const Request& request, const Config& config, const DeviceProfile& gpu,
              const std::shared_ptr<Handles>& handles) {
-  const Lowering graph = lower(request.problem);
+  const bool reorders = std::ranges::count(config.knobs, residual_knob, &Knob::name) != 0;
+  const Problem problem = reorders ? with_residual_first(request.problem) : request.problem;
+  const Lowering graph = lower(problem);
   const Descriptor chosen = engine_config(graph.operation_graph(), config.knobs, gpu);
   // Finalising such a plan loads its code onto the GPU. Without one, nothing will run anyway.
   if (!gpu.index && std::ranges::count(config.notes, Note::runtime_compiled) != 0) {

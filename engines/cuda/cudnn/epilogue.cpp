@@ -81,11 +81,11 @@ Value* addend_of(EpilogueStep& step, const Value& chain) {
   return adds && (step.arguments[0] == chain || step.arguments[1] == chain) ? other : nullptr;
 }
 
-/// A network adds the bias and then the residual, but cuDNN's precompiled engines take them only
-/// the other way round.
-std::vector<EpilogueStep> with_residual_first(const Problem& problem) {
-  std::vector<EpilogueStep> steps = problem.epilogue;
-  if (steps.size() < 2) return steps;
+}  // namespace
+
+Problem with_residual_first(Problem problem) {
+  std::vector<EpilogueStep>& steps = problem.epilogue;
+  if (steps.size() < 2) return problem;
   const Value first_sum = {Value::Source::step, 0};
   Value* const first = addend_of(steps[0], {Value::Source::anchor});
   Value* const second = addend_of(steps[1], first_sum);
@@ -99,14 +99,12 @@ std::vector<EpilogueStep> with_residual_first(const Problem& problem) {
       std::ranges::count_if(steps, reads_first_sum) == 1) {
     std::swap(*first, *second);
   }
-  return steps;
+  return problem;
 }
-
-}  // namespace
 
 Id lower_epilogue(Lowering& graph, Id anchor, const Layout& layout) {
   std::vector<Id> values;
-  for (const auto& [formula, sources, type] : with_residual_first(graph.problem)) {
+  for (const auto& [formula, sources, type] : graph.problem.epilogue) {
     std::vector<Id> arguments;
     for (const auto& [source, index] : std::span(sources).first(arity_of(formula.function))) {
       arguments.push_back(source == Value::Source::anchor ? anchor

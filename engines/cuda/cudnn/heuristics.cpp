@@ -32,6 +32,15 @@ std::vector<Knob> knobs_of(const Descriptor& config, std::int64_t engine) {
   return knobs;
 }
 
+/// cuDNN multiplies a hidden value by a weight of 0, and adds a mask to a hidden key's score.
+bool hides_keys(const Problem& problem) {
+  if (!problem.has(Role::query)) return false;
+  const auto* gradient = std::get_if<AttentionGradient>(&problem.operation);
+  const Causal causal = (gradient ? gradient->forward : problem.as<Attention>()).causal;
+  const bool is_last_query = causal == Causal::bottom_right && problem[Role::query].dims[2] == 1;
+  return problem.has(Role::mask) || (causal != Causal::none && !is_last_query);
+}
+
 std::vector<Note> notes_of(const Descriptor& engine, const Problem& problem) {
   const auto read = [&](Attribute::Name name, cudnnBackendAttributeType_t type) {
     constexpr int most_notes = 32;  // Room for those of later versions.
@@ -53,6 +62,9 @@ std::vector<Note> notes_of(const Descriptor& engine, const Problem& problem) {
        numerics.contains(CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) ||
            numerics.contains(CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) ||
            (transforms && bits_of(type) < bits_of(f32)) || attends},
+      {Note::drops_nan, transforms || hides_keys(problem)},
+      // It multiplies by the inverse deviation, and saves that in place of the variance.
+      {Note::saturates, problem.kind() == OpKind::norm},
       {Note::runtime_compiled, behaviour.contains(CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)}};
   std::vector<Note> notes;
   for (const auto& [note, holds] : facts) {

@@ -102,6 +102,9 @@ void lower_convolution(Lowering& graph);
 void lower_pooling(Lowering& graph);
 // epilogue.cpp: gives the last step's value, and sees the extra operands in `layout`.
 Lowering::Id lower_epilogue(Lowering& graph, Lowering::Id anchor, const Layout& layout);
+/// A network adds the bias and then the residual, but cuDNN's precompiled engines take them only
+/// the other way round. This swaps the two, if the epilogue starts with them.
+Problem with_residual_first(Problem problem);
 /// cuDNN's good engines want two spatial axes or three, so this adds axes of one element.
 Dims planar(const Dims& image);
 // norm.cpp

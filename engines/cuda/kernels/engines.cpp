@@ -42,11 +42,11 @@ Need fit_vectors() {
           }};
 }
 
-Engine engine_of(const Family& family) {
-  const auto configs =
-      [fill = family.schedule](const Request& request) -> Result<std::vector<Config>> {
+Engine engine_of(const Family& family, const BadIndex& bad_index) {
+  const auto configs = [fill = family.schedule,
+                        bad_index](const Request& request) -> Result<std::vector<Config>> {
     try {
-      Schedule schedule;
+      Schedule schedule(bad_index);
       fill(schedule, request.problem);
       return std::vector{Config{.workspace = schedule.workspace_bytes(), .detail = schedule}};
     } catch (const Error& refusal) {
@@ -68,7 +68,7 @@ Engine engine_of(const Family& family) {
 
 }  // namespace
 
-std::vector<Engine> kernel_engines() {
+std::vector<Engine> kernel_engines(const BadIndex& bad_index) {
   using enum Role;
   const std::vector<Need> vectors = {fit_vectors(), needs::single_precision()};
   const std::vector<Need> bare = {needs::unquantized(), needs::no_epilogue(), vectors[0],
@@ -113,7 +113,8 @@ std::vector<Engine> kernel_engines() {
        fallback_priority},
   };
   std::vector<Engine> engines(families.size());
-  std::ranges::transform(families, engines.begin(), engine_of);
+  std::ranges::transform(families, engines.begin(),
+                         [&](const Family& family) { return engine_of(family, bad_index); });
   return engines;
 }
 

@@ -3,9 +3,11 @@
 
 #include <keirin/engine.hpp>
 
+#include "engines/cuda/kernels/bad_index.hpp"
+
 namespace keirin::cuda_plugin {
 
 /// Listing and building their candidates makes no call to CUDA.
-std::vector<Engine> kernel_engines();
+std::vector<Engine> kernel_engines(const BadIndex& bad_index = BadIndex());
 
 }  // namespace keirin::cuda_plugin

@@ -41,6 +41,7 @@ struct Lookup {
   Strided indices = {};
   int axis = -1;
   std::int64_t extent = 0;
+  std::int64_t* bad_index = nullptr;
 };
 
 /// Stores the expression's value at each element, by the kernel that suits it.

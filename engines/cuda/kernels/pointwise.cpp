@@ -16,7 +16,7 @@ Type carrier_of(Type type) {
 Source source_of(const Space& space, const Strided& x, const Lookup& lookup) {
   if (lookup.axis < 0) return {space.view(x)};
   return {space.view(x.without(lookup.axis)), space.view(lookup.indices), lookup.extent,
-          x.strides[lookup.axis]};
+          x.strides[lookup.axis], lookup.bad_index};
 }
 
 /// The line along which x is contiguous, if that is worth a transposition to `across`.
@@ -98,7 +98,8 @@ void schedule_concat(Schedule& schedule, const Problem& problem) {
 
 void schedule_gather(Schedule& schedule, const Problem& problem) {
   const int axis = problem.as<Gather>().axis;
-  Lookup lookup{operand(problem, Role::indices), axis, problem[Role::x].dims[axis]};
+  Lookup lookup{operand(problem, Role::indices), axis, problem[Role::x].dims[axis],
+                schedule.check_indices()};
   std::swap(lookup.indices.strides[0], lookup.indices.strides[axis]);
   schedule_map(schedule, problem[Role::result].dims,
                Expression{operand(problem, Role::x)}.then_epilogue(problem),

@@ -3,6 +3,7 @@
 
 #include <keirin/engine.hpp>
 
+#include "engines/cuda/kernels/bad_index.hpp"
 #include "engines/cuda/kernels/launch.hpp"
 #include "engines/cuda/kernels/space.hpp"
 
@@ -15,6 +16,15 @@ inline int team_size(std::int64_t wanted, int limit = block_threads) {
 
 class Schedule {
  public:
+  explicit Schedule(BadIndex bad_index) : bad_index_(std::move(bad_index)) {}
+
+  /// Makes each run report an earlier one's bad index. Returns the word for this run's own.
+  std::int64_t* check_indices() {
+    launches_.emplace_back(
+        [earlier = bad_index_](const Context& /*context*/) { earlier.report(); });
+    return bad_index_.word();
+  }
+
   template <class Body>
   void add(const Body& body, std::int64_t blocks) {
     if (blocks > INT32_MAX) throw Error(ErrorCode::unsupported, "needs fewer than 2^31 blocks");
@@ -58,6 +68,7 @@ class Schedule {
     view.packed = view.packed && reinterpret_cast<std::uintptr_t>(view.data) % widest_access == 0;
   }
 
+  BadIndex bad_index_;
   std::vector<std::function<void(const Context&)>> launches_;
   std::int64_t floats_ = 0;
 };

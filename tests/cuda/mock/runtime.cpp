@@ -168,6 +168,15 @@ cudaError_t cudaFree(void* data) {
   return cudaSuccess;
 }
 
+cudaError_t cudaHostAlloc(void** data, std::size_t bytes, unsigned /*flags*/) {
+  *data = operator new(bytes);
+  return cudaSuccess;
+}
+cudaError_t cudaFreeHost(void* data) {
+  operator delete(data);
+  return cudaSuccess;
+}
+
 cudaError_t cudaMemcpy(void* to, const void* from, std::size_t bytes, cudaMemcpyKind kind) {
   require_memory(kind == cudaMemcpyHostToDevice ? to : from, bytes, 1);
   submit(nullptr, [=] { std::memcpy(to, from, bytes); });

@@ -13,6 +13,7 @@ struct Source {
   View indices = {};
   std::int64_t extent = 0;  ///< Of x along that axis.
   std::int64_t stride = 0;
+  std::int64_t* bad_index = nullptr;  ///< The word of a `BadIndex`.
 
   /// Negative if there is no such element, which then counts as zero.
   KEIRIN_DEVICE std::int64_t offset(std::int64_t position) const {
@@ -20,10 +21,12 @@ struct Source {
     const std::int64_t offset = x.offset(position);
     if (!indices.present()) return offset;
     const std::int64_t place = indices.offset(position);
-    std::int64_t index = indices.type == s64 ? in_memory<std::int64_t>(indices.data, place)
-                                             : in_memory<std::int32_t>(indices.data, place);
-    if (index < 0) index += extent;
-    return 0 <= index && index < extent ? offset + index * stride : -1;
+    const std::int64_t index = indices.type == s64 ? in_memory<std::int64_t>(indices.data, place)
+                                                   : in_memory<std::int32_t>(indices.data, place);
+    if (-extent <= index && index < extent)
+      return offset + (index < 0 ? index + extent : index) * stride;
+    *bad_index = std::max(index, INT64_MIN + 1);
+    return -1;
   }
 
   void for_each_view(const auto& visit) {
