@@ -120,12 +120,14 @@ class Builder:
 
     def take(self, x: Value, positions: range, axis: int) -> Value:
         """A slice, which is a view unless it runs backwards."""
+        if len(positions) < 2:  # Its step may be too large for a stride.
+            positions = range(positions.start, positions.start + len(positions))
         if len(positions) == dims_of(x)[axis] and positions.step == 1:
             return x
-        if are_small_arrays(x) or (positions.step < 0 and len(positions) > 1):
+        if are_small_arrays(x) or positions.step < 0:
             return self.gather(x, np.arange(positions.start, positions.stop, positions.step), axis)
         begin, end = (positions[0], positions[-1] + 1) if positions else (0, 0)
-        return kr.slice(self.tensor(x), axis, begin, end, abs(positions.step))
+        return kr.slice(self.tensor(x), axis, begin, end, positions.step)
 
     def concat(self, parts: Sequence[Value], axis: int) -> Value:
         if are_small_arrays(*parts):

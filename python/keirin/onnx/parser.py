@@ -69,6 +69,7 @@ class _Parser:
 
     def program(self, graph: GraphProto, constants: dict[str, Array], outer: set[str]) -> Program:
         defined = {"", *outer, *constants}
+        own = {*constants, *(each.name for each in graph.input)}
         ordered = list(in_order(graph))
         rounded = _rounded_values(ordered)
         nodes = []
@@ -76,6 +77,10 @@ class _Parser:
             label = label_of(node)
             _check_defined(label, list(node.input), defined)
             attributes = {each.name: self._attribute(each, defined) for each in node.attribute}
+            for name in filter(None, node.output):
+                if name in own:
+                    raise kr.Error(f'{label} defines "{name}", which is defined already')
+                own.add(name)
             defined.update(node.output)
             if node.op_type == "Constant":
                 constants[node.output[0]] = _constant(label, attributes)

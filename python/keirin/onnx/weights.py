@@ -24,6 +24,8 @@ class WeightReader:
             return self._densified(tensor)
         try:
             dtype_named(tensor.data_type)
+            if min(tensor.dims, default=0) < 0:
+                raise ValueError(f"its dimensions {list(tensor.dims)} may not be negative")
             if external_data_helper.uses_external_data(tensor):
                 return self._external(tensor)
             return numpy_helper.to_array(tensor)

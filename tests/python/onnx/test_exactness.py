@@ -117,6 +117,43 @@ CASES = {
         {},
         i32([2**31 - 3]),
     ),
+    "int64 mean": (
+        "(int64[4, 3] x) => (int64[4, 1] y) { y = ReduceMean(x, axes) }",
+        {"x": i64([[2**63 - 1] * 3, [-(2**63)] * 3, [2**62, 2**62, 2**62 + 5], [-4, 0, -1]])},
+        {"axes": i64([1])},
+        i64([[2**63 - 1], [-(2**63)], [2**62 + 1], [-1]]),
+    ),
+    "int32 into bfloat16": (
+        "(int32[1] x) => (float[1] y) { narrow = Cast<to = 16>(x)  y = Cast<to = 1>(narrow) }",
+        {"x": i32([2**30 + 2**22 + 1])},
+        {},
+        f32([2**30 + 2**23]),
+    ),
+    "wide zero point": (
+        "(int32[1] x) => (float[1] y) { y = DequantizeLinear(x, one, z) }",
+        {"x": i32([2**24 + 1])},
+        {"one": f32(1), "z": i32(2**24)},
+        f32([1]),
+    ),
+    "squares beyond float16": (
+        "(float16[1, 1, 2] x) => (float16[1, 1, 2] y) { p = LpPool<kernel_shape = [2]>(x)"
+        "  g = GlobalLpPool(x)  y = Concat<axis = 2>(p, g) }",
+        {"x": np.float16([[[300, 400]]])},
+        {},
+        np.float16([[[500, 500]]]),
+    ),
+    "a norm beyond float16": (
+        "(float16[4] x) => (float16[4] y) { y = LpNormalization(x) }",
+        {"x": np.full(4, 60000, np.float16)},
+        {},
+        np.full(4, 0.5, np.float16),
+    ),
+    "the longest step": (
+        "(float[3] x) => (float[1] y) { y = Slice(x, last, lowest, first, lowest) }",
+        {"x": f32([1, 2, 3])},
+        {"last": i64([-1]), "first": i64([0]), "lowest": i64([-(2**63)])},
+        f32([3]),
+    ),
     "order of large integers": (
         "(int64[3] x) => (int64[3] y) "
         "{ a = ArgMax(x)  v, t = TopK(x, k)  y = Concat<axis = 0>(a, t) }",

@@ -94,6 +94,18 @@ def test_a_name_that_nothing_defines_is_refused():
         kr.onnx.load(model_of("(float[2] x) => (float[2] y) { y = Add(x, z) }"))
 
 
+def test_a_name_that_is_defined_twice_is_refused():
+    with pytest.raises(kr.Error, match='defines "y", which is defined already'):
+        kr.onnx.load(model_of("(float[1] x) => (float[1] y) { y = Relu(x)  y = Neg(x) }"))
+
+
+def test_a_weight_with_a_negative_dimension_is_refused():
+    model = model_of("(float[1] x) => (float[] y) { y = Add(x, w) }", w=normal(4, 2))
+    model.graph.initializer[0].dims[1] = -1
+    with pytest.raises(kr.Error, match=r'"w": its dimensions \[4, -1\] may not be negative'):
+        kr.onnx.load(model)
+
+
 def test_nodes_may_come_before_what_they_read():
     model = model_of("""(float[2] x, bool which) => (float[2] y) {
         y = Add(chosen, magnitude)

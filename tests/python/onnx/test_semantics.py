@@ -40,6 +40,26 @@ def test_integers_beyond_the_precision_of_f32_stay_exact(name, large, body, expe
     np.testing.assert_array_equal(y, expected(x))
 
 
+@pytest.mark.parametrize(
+    ("kind", "x", "expected"),
+    [
+        ("ReduceL2", np.int64([3 * 2**32, 4 * 2**32]), 5 * 2**32),
+        ("ReduceLogSum", np.int64([2**62] * 4), 44),
+        ("ReduceLogSumExp", np.int32([2**24 + 1, 0]), 2**24 + 1),
+    ],
+)
+def test_a_reduction_of_integers_that_fits_is_right_whatever_its_sum(kind, x, expected):
+    assert run(f"({x.dtype}[n] x) => ({x.dtype}[1] y) {{ y = {kind}(x) }}", {"x": x}) == expected
+
+
+def test_a_mask_of_one_column_broadcasts_in_opset_23():
+    text = "(float[] q, float[] v) => (float[] y) { y = Attention(q, v, v, mask) }"
+    model = kr.onnx.load(model_of(text, opset=23, mask=np.zeros((2, 1), np.float32)))
+    values = np.float32([1, 2, 3, 6]).reshape(1, 1, 4, 1)
+    y = model({"q": np.zeros((1, 1, 2, 1), np.float32), "v": values})["y"]
+    assert y.ravel().tolist() == [3, 3]
+
+
 def test_integer_products_stay_exact():
     text = "(uint8[2, 1201] x) => (int32[2, 3] y) { y = MatMulInteger(x, w, zero) }"
     inputs = {"x": np.full((2, 1201), 254, np.uint8)}
@@ -106,6 +126,7 @@ def test_softmax_before_opset_13_spans_the_trailing_axes():
         ("bhid,bhjd->bhij", [(2, 3, 4, 5), (2, 3, 6, 5)]),
         ("...ij,jk,kl", [(2, 3, 4), (4, 5), (5, 2)]),
         ("iij,k->kj", [(3, 3, 2), (4,)]),
+        ("i,i->", [(1,), (3,)]),
         ("...i,...i->...", [(2, 1, 3), (4, 3)]),
     ],
 )

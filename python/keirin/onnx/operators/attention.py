@@ -50,6 +50,7 @@ def attention(
     scale: float | None = None,
     softcap: float = 0,
     softmax_precision: int = 0,
+    opset: int,
     outputs: int,
 ) -> list[Value]:
     rank, query = query.rank, _split_heads(query, q_num_heads)
@@ -59,7 +60,7 @@ def attention(
         past = past_key.dims[2]
         key, value = kr.concat([past_key, key], 2), kr.concat([past_value, value], 2)
     queries, keys = query.dims[2], key.dims[2]
-    mask = None if mask is None else _additive(builder, mask, keys)
+    mask = None if mask is None else _additive(builder, mask, keys, opset)
     is_plain = not softcap and outputs < 4
     causal = kr.Causal.none
     if is_causal and is_plain and (key_length is not None or past + queries == keys):
@@ -73,7 +74,7 @@ def attention(
         band = _band(builder, queries, keys, past, key_length, *sides)
         mask = band if mask is None else mask + band
     if is_plain:
-        length = key_length and kr.convert(key_length, kr.s32)
+        length = key_length and kr.quantize(key_length, kr.s32)
         y = kr.attention(
             query, key, value, scale=scale, causal=causal, mask=mask, key_length=length
         ).y
@@ -84,13 +85,13 @@ def attention(
     return [_merge_heads(builder.store(y, query.type), rank), key, value, *shown]
 
 
-def _additive(builder: Builder, mask: kr.Tensor, keys: int) -> kr.Tensor:
-    """Keys beyond the end of a mask are hidden."""
+def _additive(builder: Builder, mask: kr.Tensor, keys: int, opset: int) -> kr.Tensor:
+    """From opset 24 on, keys beyond the end of a mask are hidden. Before that, it broadcasts."""
     if mask.type is kr.boolean:
         mask = builder.apply(Function.select, mask, 0, -math.inf)
     elif mask.type not in FLOATS:
         mask = kr.convert(mask, kr.f32)
-    if mask.dims[-1] < keys:
+    if opset >= 24 and mask.rank > 0 and mask.dims[-1] < keys:
         hidden = builder.filled(mask, -1, keys - mask.dims[-1], -math.inf)
         mask = kr.concat([mask, builder.tensor(hidden)], -1)
     return mask

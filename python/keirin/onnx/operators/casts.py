@@ -27,7 +27,9 @@ def cast_like(
 
 def _converted(builder: Builder, x: Value, dtype: np.dtype[Any]) -> Value:
     source, target = type_of(x), TYPES[dtype]
-    if (known := evaluate(lambda array: array.astype(dtype), x)) is not None:
+    # NumPy would round these to f32 first.
+    rounds_twice = target is kr.bf16 and source in (kr.s32, kr.s64, kr.f64)
+    if not rounds_twice and (known := evaluate(lambda array: array.astype(dtype), x)) is not None:
         if source not in FLOATS or target in FLOATS or target is kr.boolean:
             return known
         # For a float that does not fit, NumPy gives what the CPU does, and the kernels saturate.

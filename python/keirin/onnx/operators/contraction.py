@@ -172,7 +172,10 @@ def _contract(
     a, b = _arranged(a, of_a, batch + rows + inner), _arranged(b, of_b, batch + inner + columns)
     lead = len(batch)
     row_dims, column_dims = a.dims[lead : lead + len(rows)], b.dims[lead + len(inner) :]
-    depth = math.prod(b.dims[lead : lead + len(inner)])
+    summed = np.broadcast_shapes(a.dims[lead + len(rows) :], b.dims[lead : lead + len(inner)])
+    a = kr.broadcast(a, [*a.dims[:lead], *row_dims, *summed])
+    b = kr.broadcast(b, [*b.dims[:lead], *summed, *column_dims])
+    depth = math.prod(summed)
     y = kr.matmul(
         kr.reshape(a, [*a.dims[:lead], math.prod(row_dims), depth]),
         kr.reshape(b, [*b.dims[:lead], depth, math.prod(column_dims)]),

@@ -11,7 +11,7 @@ from keirin import Function
 
 from ..builder import Builder
 from ..values import Value, axis_in, dims_of
-from .reductions import lp_norm
+from .reductions import lp_norm, widened
 from .registry import operator
 
 
@@ -126,7 +126,7 @@ def rms_norm(
 @operator("LpNormalization")
 def lp_normalize(builder: Builder, x: kr.Tensor, *, axis: int = -1, p: int = 2) -> Value:
     norm = lp_norm(x, [axis_in(axis, x.rank)], p)
-    return kr.select(norm, x / norm, x)
+    return builder.store(kr.select(norm, x / norm, x), x.type)
 
 
 @operator("LRN")
@@ -141,10 +141,7 @@ def local_response_norm(
 ) -> Value:
     """Pools the squares along the channels, as the rows of an image of one channel."""
     batch, channels, *space = x.dims
-    image = kr.reshape(
-        builder.store(x, kr.f64 if x.type is kr.f64 else kr.f32),
-        [batch, 1, channels, math.prod(space)],
-    )
+    image = kr.reshape(widened(x), [batch, 1, channels, math.prod(space)])
     means = kr.pool(
         builder.apply(Function.square, image),
         mode=kr.PoolMode.average_window,

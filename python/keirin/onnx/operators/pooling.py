@@ -12,7 +12,7 @@ from keirin import Function, PoolMode, ReduceMode
 
 from ..builder import Builder
 from ..values import Ints, Value
-from .reductions import lp_norm
+from .reductions import lp_norm, widened
 from .registry import operator
 from .windows import Window, window_over
 
@@ -84,7 +84,7 @@ def global_max_pool(builder: Builder, x: kr.Tensor) -> Value:
 
 @operator("GlobalLpPool")
 def global_lp_pool(builder: Builder, x: kr.Tensor, *, p: int = 2) -> Value:
-    return lp_norm(x, list(range(2, x.rank)), p)
+    return builder.store(lp_norm(x, list(range(2, x.rank)), p), x.type)
 
 
 @operator("LpPool", window_over)
@@ -98,7 +98,7 @@ def lp_pool(
     **attributes: Any,
 ) -> Value:
     window = window_over(x.dims[2:], kernel_shape, **attributes)
-    powers = builder.apply(Function.abs, x) ** p
+    powers = builder.apply(Function.abs, widened(x)) ** p
     mode = PoolMode.average_window
     means = kr.pool(powers, mode=mode, window=kernel_shape, ceil_mode=bool(ceil_mode), **window)
-    return (means * math.prod(kernel_shape)) ** (1 / p)
+    return builder.store((means * math.prod(kernel_shape)) ** (1 / p), x.type)

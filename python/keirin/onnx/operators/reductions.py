@@ -40,15 +40,21 @@ def _by(mode: ReduceMode) -> Reduction:
     return lambda x, axes: kr.reduce(x, mode, axes)
 
 
+def widened(x: kr.Tensor) -> kr.Tensor:
+    """For powers and sums that would overflow a 16-bit float, although the result does not."""
+    return kr.convert(x, kr.f32) if x.type in (kr.f16, kr.bf16) else x
+
+
 def lp_norm(x: kr.Tensor, axes: list[int], power: float) -> kr.Tensor:
-    total = kr.reduce(x, ReduceMode.power_sum, axes, power=power)
+    """In f32 or f64."""
+    total = kr.reduce(widened(x), ReduceMode.power_sum, axes, power=power)
     if power == 2:
         return kr.pointwise(Function.sqrt, total)
     return total if power == 1 else kr.pointwise(Function.pow, total, alpha=1, beta=1 / power)
 
 
 def _log_sum(x: kr.Tensor, axes: list[int]) -> kr.Tensor:
-    return kr.pointwise(Function.log, kr.reduce(x, ReduceMode.sum, axes))
+    return kr.pointwise(Function.log, kr.reduce(widened(x), ReduceMode.sum, axes))
 
 
 def _log_sum_exp(x: kr.Tensor, axes: list[int]) -> kr.Tensor:
@@ -63,27 +69,35 @@ def _integer_sum(term: Callable[[kr.Tensor], kr.Tensor]) -> Reduction:
 
 
 def _integer_mean(x: kr.Tensor, axes: list[int]) -> kr.Tensor:
+    """Exact, and truncated. A sum of s64 could wrap, so each term is divided first."""
     count = math.prod(x.dims[axis] for axis in axes)
-    return kr.pointwise(Function.trunc_div, kr.reduce(x, ReduceMode.sum, axes), count)
+    total = _by(ReduceMode.sum)
+    if x.type is not kr.s64:
+        return kr.pointwise(Function.trunc_div, total(x, axes), count)
+    remainders = total(x % count, axes)
+    floor = total(x // count, axes) + remainders // count
+    return kr.select((floor < 0) & (remainders % count > 0), floor + 1, floor)
 
 
-_squares = _integer_sum(lambda x: x * x)
+def _in_floats(reduce: Reduction) -> Reduction:
+    """For a result that may fit in x's type although the sum on the way to it does not."""
+    return lambda x, axes: reduce(kr.convert(x, kr.f64), axes)
+
+
+def _l2_norm(x: kr.Tensor, axes: list[int]) -> kr.Tensor:
+    return lp_norm(x, axes, 2)
+
+
 _reduction("ReduceSum", _by(ReduceMode.sum))
 _reduction("ReduceProd", _by(ReduceMode.product))
 _reduction("ReduceMin", _by(ReduceMode.min))
 _reduction("ReduceMax", _by(ReduceMode.max))
-_reduction("ReduceSumSquare", _by(ReduceMode.power_sum), _squares)
+_reduction("ReduceSumSquare", _by(ReduceMode.power_sum), _integer_sum(lambda x: x * x))
 _reduction("ReduceL1", lambda x, axes: lp_norm(x, axes, 1), _integer_sum(abs))
-_reduction(
-    "ReduceL2",
-    lambda x, axes: lp_norm(x, axes, 2),
-    lambda x, axes: kr.pointwise(Function.sqrt, _squares(x, axes)),
-)
+_reduction("ReduceL2", _l2_norm, _in_floats(_l2_norm))
 _reduction("ReduceMean", _by(ReduceMode.mean), _integer_mean)
-_reduction("ReduceLogSum", _log_sum)
-_reduction(
-    "ReduceLogSumExp", _log_sum_exp, lambda x, axes: _log_sum_exp(kr.convert(x, kr.f32), axes)
-)
+_reduction("ReduceLogSum", _log_sum, _in_floats(_log_sum))
+_reduction("ReduceLogSumExp", _log_sum_exp, _in_floats(_log_sum_exp))
 
 
 def positions_along(x: kr.Tensor, axis: int) -> Array:
