@@ -185,6 +185,11 @@ Tensor Translator::apply(const PostOp& post_op, const Tensor& value,
   if (formula.function == Function::add && lowest_of(destination.type) == 0) {
     fill = mixture(always(-1), 0.25, between(1, 16));
   }
+  // Nor by its sign, where it multiplies every element.
+  const bool is_single = bits_of_mask(post_op.operand.mask, dims.size(), 1) == 0;
+  if (formula.function == Function::mul && is_single && lowest_of(destination.type) == 0) {
+    fill = between(1, 16);
+  }
   const Tensor operand =
       post_operand(post_op.operand, dims, slope ? 1 : operand_channel_axis, fill);
   if (post_op.kind == PostOp::Kind::binary) return pointwise(formula, {value, operand});

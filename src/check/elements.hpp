@@ -23,11 +23,13 @@ void for_each_element(const TensorSpec& spec, const Visit& visit) {
   if (offsets.rank() == 0) return visit(0, 0);
   positions.dims = offsets.dims;
   const std::int64_t row = offsets.dims.back();
+  const std::int64_t position_stride = positions.strides.back();
+  const std::int64_t offset_stride = offsets.strides.back();
   for (std::int64_t first = 0, elements = spec.elements(); first < elements; first += row) {
     const std::int64_t position = positions.offset_of(first);
     const std::int64_t offset = offsets.offset_of(first);
     for (std::int64_t i = 0; i < row; ++i) {
-      visit(position + i * positions.strides.back(), offset + i * offsets.strides.back());
+      visit(position + i * position_stride, offset + i * offset_stride);
     }
   }
 }

@@ -2,8 +2,6 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
-
 #include "src/graph/strides.hpp"
 
 namespace keirin {
@@ -46,13 +44,22 @@ std::byte unwritten_byte(Type type) {
   return (is_integer(type) ? output_poison(type) : nan_poison).at(0);
 }
 
+/// Tells for an offset whether the element there is as it was. The first byte settles it for most.
+auto unchanged_in(const std::byte* now, const std::byte* before, Type type) {
+  return [=, bits = bits_of(type)](std::size_t offset) {
+    const std::size_t at = offset * bits / 8;
+    const std::byte difference = now[at] ^ before[at];
+    if (bits < 8) return (difference & std::byte{15} << offset % 2 * 4) == std::byte{0};
+    return difference == std::byte{0} && std::equal(now + at, now + at + bits / 8, before + at);
+  };
+}
+
 }  // namespace
 
 GuardedTensor::GuardedTensor(Device& device, PlanPort port, Access access, const Fill& fill,
                              const Placement& placement)
     : port_(std::move(port)),
       access_(access),
-      bits_(bits_of(port_.spec.type)),
       memory_(device, port_.spec, poison_around(port_.spec.type, access), placement),
       initial_(memory_.bytes(), unwritten_byte(port_.spec.type)) {
   if (access != Access::written) write_fill(fill, port_.name, port_.spec, initial_.data());
@@ -98,9 +105,10 @@ void GuardedTensor::check_values(const PlanPort& output, Positions positions, co
   const Bytes contents = download();
   const bool is_in_place = access_ == Access::overwritten;
   Positions suspects;
+  const auto is_unchanged = unchanged_in(contents.data(), initial(), port_.spec.type);
   for_each_element(port_.spec, [&](std::int64_t position, std::int64_t offset) {
-    if (is_in_place && suspects.size() == most_suspects) return;
-    if (is_unchanged(contents, offset)) suspects.push_back(position);
+    if (is_unchanged(offset) && (!is_in_place || suspects.size() < most_suspects))
+      suspects.push_back(position);
   });
   if (is_in_place && std::ssize(positions) < output.spec.elements()) {
     positions.insert(positions.end(), suspects.begin(), suspects.end());
@@ -116,13 +124,6 @@ void GuardedTensor::check_values(const PlanPort& output, Positions positions, co
   }
 }
 
-bool GuardedTensor::is_unchanged(const Bytes& contents, std::int64_t offset) const {
-  const std::int64_t at = offset * bits_ / 8;
-  const std::byte difference = contents[at] ^ initial_[at];
-  if (bits_ < 8) return (difference & std::byte{15} << offset % 2 * 4) == std::byte{0};
-  return difference == std::byte{0} && std::memcmp(&contents[at], &initial_[at], bits_ / 8) == 0;
-}
-
 /// An element can rightly look like the poison, but not like the poison's complement as well.
 Positions GuardedTensor::never_written(Positions suspects, const Oracle& oracle) {
   if (suspects.empty()) return suspects;
@@ -135,8 +136,9 @@ Positions GuardedTensor::never_written(Positions suspects, const Oracle& oracle)
     throw;
   }
   const Bytes contents = download();
+  const auto is_unchanged = unchanged_in(contents.data(), initial(), port_.spec.type);
   std::erase_if(suspects, [&](std::int64_t position) {
-    return !is_unchanged(contents, port_.spec.offset_of(position));
+    return !is_unchanged(port_.spec.offset_of(position));
   });
   invert();
   return suspects;

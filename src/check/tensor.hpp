@@ -35,12 +35,10 @@ class GuardedTensor {
                     const Strictness& strictness, Findings& findings);
 
  private:
-  bool is_unchanged(const Bytes& contents, std::int64_t offset) const;
   Positions never_written(Positions suspects, const Oracle& oracle);
 
   PlanPort port_;
   Access access_;
-  int bits_;  ///< Of an element.
   GuardedMemory memory_;
   Bytes initial_;
 };
