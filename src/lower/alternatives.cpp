@@ -46,29 +46,29 @@ bool can_split_epilogue(const Problem& problem) {
   return type != before && (bits_of(type) != bits_of(f32) || bits_of(before) > bits_of(f32));
 }
 
-/// Rebuilds a piece operand by operand, and gathers the steps that must go before and after it.
+/// Rebuilds a step operand by operand, and gathers the steps that must go before and after it.
 class Adapter {
  public:
-  Adapter(Program& program, const Step& piece, Changes changes)
+  Adapter(Program& program, const Step& original, Changes changes)
       : program_(program),
-        piece_(piece),
-        problem_(piece.problem),
+        original_(original),
+        problem_(original.problem),
         changes_(changes),
-        anchor_(new_step(problem_.operation, piece.origin)) {}
+        main_(new_step(problem_.operation, original.origin)) {}
 
   Alternative run() && {
-    for (int slot = 0; slot < piece_.slots(); ++slot) {
+    for (int slot = 0; slot < original_.slots(); ++slot) {
       const Operand& operand = problem_.operands[slot];
       if (operand.access == Access::written) {
         add_output(slot);
       } else if (operand.role != Role::extra && !belongs_to_widened(operand.role)) {
-        add_input(anchor_, slot, makes(copy_inputs));
+        add_input(main_, slot, makes(copy_inputs));
       }
     }
-    if (!makes(split_epilogue)) add_epilogue(anchor_, makes(copy_inputs));
+    if (!makes(split_epilogue)) add_epilogue(main_, makes(copy_inputs));
     alternative_.changes = changes_;
-    alternative_.anchor = static_cast<int>(alternative_.steps.size());
-    alternative_.steps.push_back(std::move(anchor_));
+    alternative_.main = static_cast<int>(alternative_.steps.size());
+    alternative_.steps.push_back(std::move(main_));
     std::ranges::move(after_, std::back_inserter(alternative_.steps));
     return std::move(alternative_);
   }
@@ -88,7 +88,7 @@ class Adapter {
 
   void add_input(Step& step, int slot, bool may_copy) {
     const Operand& operand = problem_.operands[slot];
-    View view = piece_.view(slot);
+    View view = original_.view(slot);
     if (widens(operand.role)) {
       view = widened(slot, layout_for(operand, may_copy));
     } else if (may_copy && !is_canonical(problem_, operand)) {
@@ -98,24 +98,24 @@ class Adapter {
       view = {copy.place, broadcast_to(copy.spec, operand.spec.dims)};
     }
     const int added = program_.read(step, operand.role, view);
-    const bool writes_result = &step != &anchor_ || !makes(copy_outputs | split_epilogue);
-    if (writes_result && view.place == piece_.places[slot]) {
+    const bool writes_result = &step != &main_ || !makes(copy_outputs | split_epilogue);
+    if (writes_result && view.place == original_.places[slot]) {
       step.problem.operands[added].access = operand.access;
     }
   }
 
   View widened(int slot, const Layout& layout) {
     Step step = new_step(Pointwise{}, Origin::split);
-    program_.read(step, Role::x, piece_.view(slot));
+    program_.read(step, Role::x, original_.view(slot));
     for (const auto role_of : {scale_of, zero_point_of}) {
       const int parameter = problem_.slot(role_of(problem_.operands[slot].role));
-      if (parameter >= 0) program_.read(step, role_of(Role::x), piece_.view(parameter));
+      if (parameter >= 0) program_.read(step, role_of(Role::x), original_.view(parameter));
     }
     const bool folded = std::ranges::all_of(step.problem.operands, [](const Operand& operand) {
       return operand.access == Access::constant;
     });
     const Type type = sums_plain_integers(problem_) ? s8 : f32;
-    const View result = temporary(type, piece_.view(slot).spec.dims, layout, folded);
+    const View result = temporary(type, original_.view(slot).spec.dims, layout, folded);
     Program::write(step, Role::result, result);
     alternative_.steps.push_back(std::move(step));
     return result;
@@ -125,7 +125,7 @@ class Adapter {
     const Operand& operand = problem_.operands[slot];
     const bool is_result = operand.role == Role::result;
     const Layout layout = layout_for(operand, makes(copy_outputs));
-    const View destination = piece_.view(slot);
+    const View destination = original_.view(slot);
     View view = destination;
     if (is_result && makes(split_epilogue)) {
       view = temporary(destination, problem_.anchor_type(), layout);
@@ -137,13 +137,14 @@ class Adapter {
       view = temporary(destination, operand.spec.type, layout);
       after_.push_back(program_.copy(view, destination));
     }
-    Program::write(anchor_, operand.role, view);
+    Program::write(main_, operand.role, view);
   }
 
   void add_epilogue(Step& step, bool may_copy) {
-    const int first_extra = problem_.has(Role::extra) ? problem_.slot(Role::extra) : piece_.slots();
+    const int first_extra =
+        problem_.has(Role::extra) ? problem_.slot(Role::extra) : original_.slots();
     const int shift = step.slots() - first_extra;
-    for (int slot = first_extra; slot < piece_.slots(); ++slot) add_input(step, slot, may_copy);
+    for (int slot = first_extra; slot < original_.slots(); ++slot) add_input(step, slot, may_copy);
     step.problem.epilogue = problem_.epilogue;
     for (EpilogueStep& epilogue_step : step.problem.epilogue) {
       for (Value& argument : epilogue_step.arguments) {
@@ -167,19 +168,19 @@ class Adapter {
   }
 
   Program& program_;
-  const Step& piece_;
+  const Step& original_;
   const Problem& problem_;
   const Changes changes_;
-  Step anchor_;
+  Step main_;
   std::vector<Step> after_;
   Alternative alternative_;
 };
 
 }  // namespace
 
-Changes possible_changes(const Step& piece) {
-  if (piece.origin != Origin::piece) return 0;
-  const Problem& problem = piece.problem;
+Changes possible_changes(const Step& step) {
+  if (step.origin != Origin::piece) return 0;
+  const Problem& problem = step.problem;
   Changes changes = is_in_place(problem) ? copy_outputs : 0;
   if (can_split_epilogue(problem)) changes |= split_epilogue;
   for (const Operand& operand : problem.operands) {
@@ -190,16 +191,16 @@ Changes possible_changes(const Step& piece) {
   return changes;
 }
 
-Alternative make_alternative(Program& program, const Step& piece, Changes changes) {
-  if (changes != 0) return Adapter(program, piece, changes).run();
+Alternative make_alternative(Program& program, const Step& step, Changes changes) {
+  if (changes != 0) return Adapter(program, step, changes).run();
   Alternative alternative;
-  alternative.steps.push_back(piece);
+  alternative.steps.push_back(step);
   return alternative;
 }
 
-bool loses_exactness(const Problem& piece, Changes changes) {
-  return (changes & widen_operands) != 0 && is_integer(piece[Role::x].type) && piece.has(Role::w) &&
-         is_integer(piece[Role::w].type) && !sums_plain_integers(piece);
+bool loses_exactness(const Problem& problem, Changes changes) {
+  return (changes & widen_operands) != 0 && is_integer(problem[Role::x].type) &&
+         problem.has(Role::w) && is_integer(problem[Role::w].type) && !sums_plain_integers(problem);
 }
 
 std::string_view changes_text(Changes changes) {

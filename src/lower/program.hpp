@@ -37,7 +37,7 @@ struct View {
 enum class Origin : std::uint8_t {
   piece,        ///< The graph asked for it.
   layout_copy,  ///< The planner added it.
-  split,        ///< Work that an alternative took out of a piece.
+  split,        ///< Work that an alternative took out of another step.
 };
 
 /// A problem, with a place for each operand. They are in this order: inputs, outputs, extras.

@@ -10,13 +10,12 @@ namespace {
 
 /// A packing's key leaves out the rest of the problem, so that every batch size shares it.
 std::string key_of(const KernelCall& call) {
-  const Candidate& candidate = call.built->offer.candidate;
   std::string key;
-  if (call.part == KernelCall::Part::run) {
+  if (!call.packs) {
     append_key(key, call.problem());
-    key += candidate.tag();
+    key += call.candidate.tag();
   } else {
-    const Packing& packing = *CandidateData::of(candidate).config.packing;
+    const Packing& packing = *CandidateData::of(call.candidate).config.packing;
     append_bytes(key, packing.bytes, packing.key.size());
     key += packing.key;
   }
@@ -38,27 +37,22 @@ class Assembler {
     blueprint_.threads = threads;
   }
 
-  void add(const std::shared_ptr<const BuiltStep>& built) {
-    const Step& step = built->step();
-    const Candidate& candidate = built->offer.candidate;
-    const bool folded = program_.is_folded(step);
-    if (!folded) {
-      blueprint_.steps.push_back({step.problem, candidate.tag(), candidate.notes(),
-                                  step.origin == Origin::layout_copy,
-                                  std::min(built->threads, blueprint_.threads)});
-      blueprint_.candidates.push_back(candidate);
+  void add(KernelCall run) {
+    const Candidate& candidate = run.candidate;
+    if (!run.is_folded) {
+      run.step = static_cast<int>(blueprint_.steps.size());
+      blueprint_.steps.push_back({run.problem(), candidate.tag(), candidate.notes(),
+                                  run.origin() == Origin::layout_copy,
+                                  std::min(run.threads, blueprint_.threads)});
     }
-    if (writes_nothing(step.problem)) return;
-
+    if (writes_nothing(run.problem())) return;
     const Config& config = CandidateData::of(candidate).config;
-    KernelCall run{built, KernelCall::Part::run, step.places};
-    run.places.insert(run.places.end(), {Place{}, Place{}});  // Packed weights and workspace.
     if (config.packing) add_packing(*config.packing, run);
     if (config.workspace != 0) {
       run.places[run.workspace_slot()] = {
           program_.add_buffer({Storage::intermediate, config.workspace})};
     }
-    add_call(std::move(run), folded);
+    add_call(std::move(run));
   }
 
   Blueprint finish() && {
@@ -73,23 +67,24 @@ class Assembler {
  private:
   /// Takes from `run` the operands that only the packing reads.
   void add_packing(const Packing& packing, KernelCall& run) {
-    const bool folded = is_constant(packing, run.problem());
-    KernelCall pack{run.built, KernelCall::Part::pack, std::vector<Place>(run.places.size())};
+    KernelCall pack = run;
+    pack.packs = true;
+    pack.is_folded = is_constant(packing, run.problem());
     for (std::size_t slot = 0; slot < run.packed_slot(); ++slot) {
-      if (contains(packing.reads, run.problem().operands[slot].role)) {
-        pack.places[slot] = run.places[slot];
-        if (!packing.run_reads_too) run.places[slot] = {};
+      if (!contains(packing.reads, run.problem().operands[slot].role)) {
+        pack.places[slot] = {};
+      } else if (!packing.run_reads_too) {
+        run.places[slot] = {};
       }
     }
-    const Storage storage = folded ? Storage::folded : Storage::intermediate;
+    const Storage storage = pack.is_folded ? Storage::folded : Storage::intermediate;
     const Place packed{program_.add_buffer({storage, packing.bytes})};
     pack.places[pack.packed_slot()] = run.places[run.packed_slot()] = packed;
-    add_call(std::move(pack), folded);
+    add_call(std::move(pack));
   }
 
-  void add_call(KernelCall call, bool folded) {
-    call.step = static_cast<int>(blueprint_.steps.size()) - 1;
-    if (!folded) return blueprint_.calls.push_back(std::move(call));
+  void add_call(KernelCall call) {
+    if (!call.is_folded) return blueprint_.calls.push_back(std::move(call));
     std::string key = key_of(call);
     blueprint_.folds.push_back({std::move(call), 0, std::move(key)});
   }
@@ -136,7 +131,7 @@ class Assembler {
 
 }  // namespace
 
-std::size_t Blueprint::footprint() const {
+std::size_t Blueprint::host_bytes() const {
   // What a kernel and its config hold is hidden from us. This is typical of the built-in ones.
   constexpr std::size_t kernel_bytes = 2048;
   const auto of_call = [&](const KernelCall& call) {
@@ -151,9 +146,9 @@ std::size_t Blueprint::footprint() const {
   return bytes;
 }
 
-Blueprint make_blueprint(Program program, std::vector<BuiltStep> built, int threads) {
+Blueprint make_blueprint(Program program, std::vector<KernelCall> calls, int threads) {
   Assembler assembler(std::move(program), threads);
-  for (BuiltStep& step : built) assembler.add(std::make_shared<BuiltStep>(std::move(step)));
+  for (KernelCall& call : calls) assembler.add(std::move(call));
   return std::move(assembler).finish();
 }
 

@@ -120,7 +120,7 @@ void BlueprintCache::settle(Entry& entry, Shared blueprint) {
   ++statistics_.misses;
   const auto found = by_key_.find(entry.key);
   if (found == by_key_.end() || found->second->get() != &entry) return;
-  if (entry.blueprint) entry.bytes = entry.key.capacity() + entry.blueprint->footprint();
+  if (entry.blueprint) entry.bytes = entry.key.capacity() + entry.blueprint->host_bytes();
   statistics_.bytes += entry.bytes;
   if (!entry.blueprint || entry.bytes > byte_limit_) erase(found->second);
   while (statistics_.bytes > byte_limit_) erase(std::prev(by_recency_.end()));

@@ -8,6 +8,7 @@
 #include "src/core/fork.hpp"
 #include "src/graph/graph_data.hpp"
 #include "src/plan/blueprint.hpp"
+#include "src/select/ranking.hpp"
 
 namespace keirin::detail {
 

@@ -162,19 +162,17 @@ ConstantBinder::Memory ConstantBinder::run_fold(int index) {
   const Fold& fold = blueprint_.folds[index];
   folds_[index].memory = derivations_.allocate(device_, fold.bytes);
   std::vector<Memory> borrowed;
-  std::vector<void*> addresses;
-  for (const Place& place : fold.call.places) {
-    void*& address = addresses.emplace_back();
-    if (place.buffer < 0 || blueprint_.buffers[place.buffer].bytes == 0) continue;
+  const auto address_for = [&](const Place& place) -> std::byte* {
+    if (place.buffer < 0 || blueprint_.buffers[place.buffer].bytes == 0) return nullptr;
     const Buffer& buffer = blueprint_.buffers[place.buffer];
     const Home& home = blueprint_.homes[place.buffer];
     borrowed.push_back(buffer.storage == Storage::constant ? memory_of_constant(place.buffer)
                        : buffer.storage == Storage::folded ? folds_[home.fold].memory
                                                            : device_.allocate(buffer.bytes));
-    address = offset_by(borrowed.back(), home.offset + place.offset);
-  }
+    return offset_by(borrowed.back(), home.offset + place.offset);
+  };
   // Timing is the device's way to wait until the work is done.
-  device_.time([&] { fold.call(addresses.data(), context_); });
+  device_.time([&] { fold.call(context_, address_for); });
   return folds_[index].memory;
 }
 

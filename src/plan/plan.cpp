@@ -9,7 +9,13 @@ namespace {
 /// A run keeps its tables on the stack, so that it allocates nothing. This holds them to 512 KiB.
 constexpr std::size_t max_bindings = 16384;
 
+void check_bindings(std::size_t count) {
+  if (count <= max_bindings) return;
+  fail("a plan has at most {} inputs and outputs, and an operation as many operands", max_bindings);
+}
+
 std::vector<NamedPort> name_ports(const Blueprint& blueprint, const GraphData& graph) {
+  check_bindings(blueprint.ports.size());
   std::vector<NamedPort> ports;
   ports.reserve(blueprint.ports.size());
   for (const Port& port : blueprint.ports) {
@@ -42,7 +48,7 @@ void find_addresses(PlanData& plan, ConstantBinder& constants) {
   for (int base = 0; base < workspace_base; ++base) base_of[plan.ports[base].port->buffer] = base;
 
   for (const KernelCall& call : blueprint.calls) {
-    plan.most_places = std::max(plan.most_places, call.places.size());
+    check_bindings(call.places.size());
     std::size_t next = plan.addresses.size();
     plan.addresses.resize(next + call.places.size());
     for (const Place& place : call.places) {
@@ -89,10 +95,6 @@ Plan make_plan(std::shared_ptr<const Blueprint> blueprint, const GraphData& grap
   ConstantBinder constants(*plan->blueprint, graph, *shared.device, *shared.derivations, context,
                            plan->keep_alive);
   find_addresses(*plan, constants);
-  if (std::max(plan->ports.size(), plan->most_places) > max_bindings) {
-    fail("a plan has at most {} inputs and outputs, and an operation as many operands",
-         max_bindings);
-  }
   if (const std::size_t bytes = plan->blueprint->workspace_bytes; bytes > 0) {
     plan->keep_alive.push_back(plan->resources->workspaces.claim(bytes));
   }

@@ -38,7 +38,6 @@ struct PlanData {
   std::vector<NamedPort> ports;                         ///< By UID.
   std::vector<Footprint> footprints;                    ///< Of each port, then of the workspace.
   std::vector<Address> addresses;                       ///< For each place of each call.
-  std::size_t most_places = 0;                          ///< Of any one call.
   std::vector<std::shared_ptr<const void>> keep_alive;  ///< It goes before `resources`.
 
   /// The position of a port, which must be there.

@@ -5,6 +5,7 @@
 #include "src/graph/strides.hpp"
 #include "src/lower/concats.hpp"
 #include "src/lower/lower.hpp"
+#include "src/plan/choice.hpp"
 #include "src/rewrite/rewrite.hpp"
 
 namespace keirin::detail {
@@ -113,9 +114,10 @@ class Planning {
       return new_blueprint(*rewritten, pinned);
     });
     if (!is_hit) return found;
-    for (const Candidate& candidate : found->candidates) {
+    for (const KernelCall& call : found->calls) {
+      if (call.packs) continue;
       runtime_.log.write(LogLevel::info,
-                         [&] { return log_line("cache hit:", candidate, found->threads); });
+                         [&] { return log_line("cache hit:", call.candidate, found->threads); });
     }
     return found;
   }
@@ -124,10 +126,10 @@ class Planning {
                                                  const Candidate* pinned) const {
     Program program = program_of(rewritten, options_.numerics, runtime_);
     std::optional<Tuner> tuner = tuner_for(program);
-    std::vector<BuiltStep> built =
+    std::vector<KernelCall> calls =
         Chooser(selection_, program, runtime_.log, overrides(pinned, tuner)).choose_all();
     return std::make_shared<Blueprint>(
-        make_blueprint(std::move(program), std::move(built), selection_.threads));
+        make_blueprint(std::move(program), std::move(calls), selection_.threads));
   }
 
   RuntimeData& runtime_;
@@ -150,13 +152,13 @@ class CandidateCursor {
 
   std::optional<Candidate> next() {
     while (true) {
-      if (offers_ && listed_++ < filter_.limit) {
-        if (std::optional<Offer> offer = offers_->next()) return offer->candidate;
+      if (queue_ && listed_++ < filter_.limit) {
+        if (std::optional<Candidate> candidate = queue_->next()) return candidate;
       }
-      offers_.reset();
+      queue_.reset();
       if (next_step_ == program_.steps.size()) return std::nullopt;
       const Step& step = program_.steps[next_step_++];
-      if (program_.is_piece(step)) offers_.emplace(selection_, program_, step, next_piece_++);
+      if (program_.is_piece(step)) queue_.emplace(selection_, program_, step, next_piece_++);
       listed_ = 0;
     }
   }
@@ -169,7 +171,7 @@ class CandidateCursor {
   Program program_;
   std::size_t next_step_ = 0;
   int next_piece_ = 0;
-  std::optional<Offers> offers_;
+  std::optional<CandidateQueue> queue_;
   int listed_ = 0;
 };
 

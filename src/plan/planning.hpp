@@ -3,6 +3,7 @@
 
 #include "src/plan/cache.hpp"
 #include "src/plan/plan_data.hpp"
+#include "src/tune/archive.hpp"
 
 namespace keirin::detail {
 

@@ -43,17 +43,17 @@ std::byte* aligned_workspace(std::span<std::byte> workspace, std::size_t bytes) 
   return bytes == 0 ? nullptr : workspace.data() + (aligned_size(address) - address);
 }
 
-/// `arguments` is room for the addresses of any one call.
-void call_kernels(const PlanData& plan, std::byte* const* bases, void** arguments, Context context,
+void call_kernels(const PlanData& plan, std::byte* const* bases, Context context,
                   const auto& perform) {
-  const Address* address = plan.addresses.data();
+  const Address* next = plan.addresses.data();
+  const auto next_address = [&](const Place& /*place*/) {
+    const Address& address = *next++;
+    return address.base < 0 ? address.fixed : bases[address.base] + address.offset;
+  };
   const int threads = context.threads;
   for (const KernelCall& call : plan.blueprint->calls) {
-    context.threads = std::min(threads, call.built->threads);
-    for (std::size_t slot = 0; slot < call.places.size(); ++slot, ++address) {
-      arguments[slot] = address->base < 0 ? address->fixed : bases[address->base] + address->offset;
-    }
-    perform(call.step, [&] { call(arguments, context); });
+    context.threads = std::min(threads, call.threads);
+    perform(call.step, [&] { call(context, next_address); });
   }
 }
 
@@ -76,10 +76,9 @@ void run(const PlanData& plan, std::span<const Binding> bindings, const RunOptio
     loan = plan.resources->workspaces.borrow(blueprint.workspace_bytes, options.stream);
     bases[ports] = static_cast<std::byte*>(loan->memory.get());
   }
-  auto* const arguments = static_cast<void**>(alloca((plan.most_places + 1) * sizeof(void*)));
   const int threads =
       options.threads == 0 ? blueprint.threads : std::min(options.threads, blueprint.threads);
-  call_kernels(plan, bases, arguments,
+  call_kernels(plan, bases,
                {.pool = plan.resources->pool.get(), .threads = threads, .stream = options.stream},
                perform);
 } catch (...) {

@@ -14,8 +14,8 @@ std::string_view name_of(Note note) {
 
 const std::string& Candidate::tag() const { return data_->tag; }
 const Engine& Candidate::engine() const { return data_->source->engine; }
-const Problem& Candidate::problem() const { return *data_->question.problem; }
-int Candidate::piece() const { return data_->question.piece; }
+const Problem& Candidate::problem() const { return data_->alternative->main_step().problem; }
+int Candidate::piece() const { return data_->piece; }
 int Candidate::priority() const { return data_->rule->priority; }
 const std::vector<Note>& Candidate::notes() const { return data_->notes; }
 std::size_t Candidate::workspace_bytes() const { return data_->workspace_bytes; }
@@ -35,19 +35,20 @@ std::string tag_of(const Engine& engine, const Config& config) {
 
 }  // namespace
 
-Candidate make_candidate(Question question, std::shared_ptr<const RegisteredEngine> source,
-                         const PriorityRule& rule, Config config) {
+Candidate make_candidate(std::shared_ptr<const Alternative> alternative, int piece,
+                         std::shared_ptr<const RegisteredEngine> source, const PriorityRule& rule,
+                         Config config) {
   std::string tag = tag_of(source->engine, config);
   std::vector<Note> notes = source->engine.notes;
   for (const Note note : config.notes) {
     if (!contains(notes, note)) notes.push_back(note);
   }
-  std::size_t workspace = config.workspace + question.adaptation_bytes;
-  if (config.packing && !is_constant(*config.packing, *question.problem)) {
+  std::size_t workspace = config.workspace + alternative->temporary_bytes;
+  if (config.packing && !is_constant(*config.packing, alternative->main_step().problem)) {
     workspace += config.packing->bytes;
   }
   return Candidate(std::make_shared<CandidateData>(
-      CandidateData{std::move(question), std::move(source), &rule, std::move(config),
+      CandidateData{std::move(alternative), piece, std::move(source), &rule, std::move(config),
                     std::move(tag), std::move(notes), workspace}));
 }
 

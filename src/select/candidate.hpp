@@ -3,21 +3,15 @@
 
 #include <keirin/candidate.hpp>
 
+#include "src/lower/alternatives.hpp"
 #include "src/select/registry.hpp"
 
 namespace keirin::detail {
 
-/// A problem, as it is put to the engines.
-struct Question {
-  std::shared_ptr<const Problem> problem;
-  int piece = 0;
-  /// How the planner changed the piece to get this problem, if it did, and the workspace for that.
-  std::string_view adaptation = {};
-  std::size_t adaptation_bytes = 0;
-};
-
 struct CandidateData {
-  Question question;
+  /// The candidate is for its main step, and needs the others done too.
+  std::shared_ptr<const Alternative> alternative;
+  int piece;
   std::shared_ptr<const RegisteredEngine> source;
   const PriorityRule* rule;
   Config config;
@@ -28,13 +22,18 @@ struct CandidateData {
   static const CandidateData& of(const Candidate& candidate) { return *candidate.data_; }
 };
 
+inline const Alternative& alternative_of(const Candidate& candidate) {
+  return *CandidateData::of(candidate).alternative;
+}
+
 template <class Range, class Item>
 bool contains(const Range& range, const Item& item) {
   return std::ranges::find(range, item) != range.end();
 }
 
-Candidate make_candidate(Question question, std::shared_ptr<const RegisteredEngine> source,
-                         const PriorityRule& rule, Config config);
+Candidate make_candidate(std::shared_ptr<const Alternative> alternative, int piece,
+                         std::shared_ptr<const RegisteredEngine> source, const PriorityRule& rule,
+                         Config config);
 
 /// Whether all that the packing reads is constant, so that it need only be made once.
 bool is_constant(const Packing& packing, const Problem& problem);

@@ -34,7 +34,7 @@ std::string remarks_on(const Explanation::Ranked& ranked) {
   std::vector<std::string_view> remarks;
   if (ranked.rule != PriorityRule{}.when) remarks.push_back(ranked.rule);
   const std::string_view adaptation =
-      detail::CandidateData::of(ranked.candidate).question.adaptation;
+      detail::changes_text(detail::alternative_of(ranked.candidate).changes);
   if (!adaptation.empty()) remarks.push_back(adaptation);
   for (const Note note : ranked.candidate.notes()) remarks.push_back(name_of(note));
   return fmt::to_string(fmt::join(remarks, "; "));

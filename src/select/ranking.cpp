@@ -187,12 +187,14 @@ std::vector<RankedEngine> rank_engines(const Selection& selection, const Problem
   return ranking;
 }
 
-std::vector<Candidate> candidates_of(const Selection& selection, const Question& question,
-                                     const RankedEngine& ranked, Reasons* reasons) {
-  const Screening screening(selection, *question.problem, reasons);
+std::vector<Candidate> candidates_of(const Selection& selection,
+                                     const std::shared_ptr<const Alternative>& alternative,
+                                     int piece, const RankedEngine& ranked, Reasons* reasons) {
+  const Screening screening(selection, alternative->main_step().problem, reasons);
   std::vector<Candidate> candidates;
   for (Config& config : screening.configs_of(ranked.engine())) {
-    Candidate candidate = make_candidate(question, *ranked.source, *ranked.rule, std::move(config));
+    Candidate candidate =
+        make_candidate(alternative, piece, *ranked.source, *ranked.rule, std::move(config));
     if (reasons != nullptr && candidate.tag() != candidate.engine().name) {
       reasons->record(candidate.engine().name, Stage::accepted);
     }
@@ -204,9 +206,10 @@ std::vector<Candidate> candidates_of(const Selection& selection, const Question&
 }
 
 const Engine* first_engine_for(const Selection& selection, Problem problem) {
-  const Question question{std::make_shared<Problem>(std::move(problem))};
-  for (const RankedEngine& ranked : rank_engines(selection, *question.problem)) {
-    if (!candidates_of(selection, question, ranked).empty()) return &ranked.engine();
+  const auto as_it_is = std::make_shared<Alternative>();
+  as_it_is->steps.push_back({std::move(problem)});
+  for (const RankedEngine& ranked : rank_engines(selection, as_it_is->main_step().problem)) {
+    if (!candidates_of(selection, as_it_is, 0, ranked).empty()) return &ranked.engine();
   }
   return nullptr;
 }

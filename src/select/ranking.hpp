@@ -69,9 +69,11 @@ struct RankedEngine {
 std::vector<RankedEngine> rank_engines(const Selection& selection, const Problem& problem,
                                        Reasons* reasons = nullptr);
 
-/// One for each of the engine's configs that passes the filter, best first.
-std::vector<Candidate> candidates_of(const Selection& selection, const Question& question,
-                                     const RankedEngine& ranked, Reasons* reasons = nullptr);
+/// One for each of the engine's configs for the main step that passes the filter, best first.
+std::vector<Candidate> candidates_of(const Selection& selection,
+                                     const std::shared_ptr<const Alternative>& alternative,
+                                     int piece, const RankedEngine& ranked,
+                                     Reasons* reasons = nullptr);
 
 /// The best that has a candidate, or null.
 const Engine* first_engine_for(const Selection& selection, Problem problem);

@@ -37,7 +37,7 @@ bool is_timed(const Measurement& measurement) {
 
 /// One entrant on one number of threads.
 struct Lane {
-  const Entrant* entrant;
+  const Candidate* entrant;
   Runnable runnable = {};
   int repeats = 1;
   std::vector<double> turns = {};  ///< Ascending.
@@ -45,16 +45,16 @@ struct Lane {
 };
 
 const std::string& plugin_of(const Lane& lane) {
-  return CandidateData::of(lane.entrant->candidate).source->plugin;
+  return CandidateData::of(*lane.entrant).source->plugin;
 }
 
 class Racing {
  public:
-  Racing(RaceBuffers& buffers, const MayGoOn& may_go_on)
-      : buffers_(buffers), may_go_on_(may_go_on) {}
+  Racing(RaceBuffers& buffers, const Prepare& prepare, const MayGoOn& may_go_on)
+      : buffers_(buffers), prepare_(prepare), may_go_on_(may_go_on) {}
 
-  std::vector<Measurement> run(std::span<const Entrant* const> entrants) && {
-    for (const Entrant* entrant : entrants) add_lane({entrant}, buffers_.venue().threads);
+  std::vector<Measurement> run(std::span<const Candidate* const> entrants) && {
+    for (const Candidate* entrant : entrants) add_lane({entrant}, buffers_.venue().threads);
     for (int lane = 0; lane < lanes(); ++lane) prepare(lane);
     // A fast but wrong leader has made the others drop out, so after it they race again.
     do {
@@ -75,7 +75,7 @@ class Racing {
   int leader() const { return best_of(results_, buffers_.venue().threads); }
 
   int add_lane(Lane lane, int threads) {
-    results_.push_back(blank_measurement(lane.entrant->candidate, threads));
+    results_.push_back(blank_measurement(*lane.entrant, threads));
     results_.back().reason = "the race was stopped";
     lanes_.push_back(std::move(lane));
     return lanes() - 1;
@@ -115,7 +115,7 @@ class Racing {
     // Its threads may be spinning when the first turn starts, after packing or an earlier race.
     if (!plugin_of(lanes_[lane]).empty()) last_plugin_ = plugin_of(lanes_[lane]);
     attempt(lane, "failed to build: ", [&] {
-      lanes_[lane].runnable = lanes_[lane].entrant->prepare(buffers_);
+      lanes_[lane].runnable = prepare_(*lanes_[lane].entrant, buffers_);
     });
     // A GPU loads a kernel at its first launch, which can outlast a whole turn.
     if (is_on_cpu() || lanes_[lane].is_out) return;
@@ -192,7 +192,7 @@ class Racing {
   bool passes_check(int lane) {
     attempt(lane, "threw: ", [&] {
       const Findings findings = buffers_.check(lanes_[lane].runnable, results_[lane].threads,
-                                               lanes_[lane].entrant->candidate.notes());
+                                               lanes_[lane].entrant->notes());
       if (findings.errors > 0) return put_out(lane, Verdict::disqualified, findings.faults[0]);
       results_[lane].verdict = Verdict::won;
     });
@@ -200,6 +200,7 @@ class Racing {
   }
 
   RaceBuffers& buffers_;
+  const Prepare& prepare_;
   const MayGoOn& may_go_on_;
   std::vector<Lane> lanes_;
   std::vector<Measurement> results_;  ///< One for each lane.
@@ -210,9 +211,9 @@ class Racing {
 
 }  // namespace
 
-std::vector<Measurement> run_race(RaceBuffers& buffers, std::span<const Entrant* const> entrants,
-                                  const MayGoOn& may_go_on) {
-  return Racing(buffers, may_go_on).run(entrants);
+std::vector<Measurement> run_race(RaceBuffers& buffers, std::span<const Candidate* const> entrants,
+                                  const Prepare& prepare, const MayGoOn& may_go_on) {
+  return Racing(buffers, prepare, may_go_on).run(entrants);
 }
 
 Measurement blank_measurement(const Candidate& candidate, int threads) {

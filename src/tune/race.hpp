@@ -5,21 +5,16 @@
 
 namespace keirin::detail {
 
-/// A candidate, and how to get it ready to run.
-struct Entrant {
-  Candidate candidate;
-  /// What it holds beside its workspace and its packing: copies of constants.
-  std::size_t folded_bytes = 0;
-  std::function<Runnable(RaceBuffers&)> prepare = {};
-};
+/// Builds an entrant, which is a candidate in a race, and gets it ready to run on these buffers.
+using Prepare = std::function<Runnable(const Candidate& entrant, RaceBuffers& buffers)>;
 
 /// Asked before each candidate is built or timed. False ends the race.
 using MayGoOn = std::function<bool(int round, const std::string& tag)>;
 
 /// The entrants come in the heuristic's order. So do the measurements, with those on fewer threads
 /// after the others.
-std::vector<Measurement> run_race(RaceBuffers& buffers, std::span<const Entrant* const> entrants,
-                                  const MayGoOn& may_go_on);
+std::vector<Measurement> run_race(RaceBuffers& buffers, std::span<const Candidate* const> entrants,
+                                  const Prepare& prepare, const MayGoOn& may_go_on);
 
 /// Of a candidate that has not run yet.
 Measurement blank_measurement(const Candidate& candidate, int threads);

@@ -15,18 +15,17 @@ namespace {
 /// At effort `measure`. An engine's estimate is seldom wrong by more places than this.
 constexpr int configs_per_engine = 3;
 
-bool is_about(const Measurement& measurement, const Entrant& entrant) {
-  return measurement.tag == entrant.candidate.tag() &&
-         measurement.version == entrant.candidate.engine().version;
+bool is_about(const Measurement& measurement, const Candidate& entrant) {
+  return measurement.tag == entrant.tag() && measurement.version == entrant.engine().version;
 }
 
-bool has_run_in(const Race& race, const Entrant& entrant) {
+bool has_run_in(const Race& race, const Candidate& entrant) {
   return std::ranges::any_of(race.measurements, [&](const Measurement& measurement) {
     return is_about(measurement, entrant) && measurement.verdict != Verdict::skipped;
   });
 }
 
-const Measurement* disqualification_of(const Entrant& entrant, const std::vector<Race>& races) {
+const Measurement* disqualification_of(const Candidate& entrant, const std::vector<Race>& races) {
   for (const Race& race : races) {
     for (const Measurement& each : race.measurements) {
       if (each.verdict == Verdict::disqualified && is_about(each, entrant)) return &each;
@@ -35,26 +34,25 @@ const Measurement* disqualification_of(const Entrant& entrant, const std::vector
   return nullptr;
 }
 
-/// Each engine's first candidate for each way to adapt the piece, and its next few unless it is a
+/// Each engine's first candidate for each way to adapt the step, and its next few unless it is a
 /// fallback.
-bool is_short_listed(std::span<const Entrant> entrants, const Entrant& entrant) {
-  const Candidate& candidate = entrant.candidate;
+bool is_short_listed(std::span<const Candidate> entrants, const Candidate& entrant) {
   int of_engine = 0;
   bool is_first_of_alternative = true;
-  for (const Entrant& earlier : entrants.first(&entrant - entrants.data())) {
-    if (&earlier.candidate.engine() != &candidate.engine()) continue;
+  for (const Candidate& earlier : entrants.first(&entrant - entrants.data())) {
+    if (&earlier.engine() != &entrant.engine()) continue;
     ++of_engine;
-    if (&earlier.candidate.problem() == &candidate.problem()) is_first_of_alternative = false;
+    if (&earlier.problem() == &entrant.problem()) is_first_of_alternative = false;
   }
-  return is_first_of_alternative || (candidate.priority() >= 0 && of_engine < configs_per_engine);
+  return is_first_of_alternative || (entrant.priority() >= 0 && of_engine < configs_per_engine);
 }
 
 /// The race as these entrants see it: without stale measurements or those of absent candidates.
-Race view_of(const Race& race, const std::vector<Entrant>& entrants,
+Race view_of(const Race& race, const std::vector<Candidate>& entrants,
              const std::vector<Race>& races) {
   Race view = race;
   view.measurements.clear();
-  for (const Entrant& entrant : entrants) {
+  for (const Candidate& entrant : entrants) {
     const Measurement* const fault = disqualification_of(entrant, races);
     for (const Measurement& each : race.measurements) {
       if (!is_about(each, entrant)) continue;
@@ -68,10 +66,10 @@ Race view_of(const Race& race, const std::vector<Entrant>& entrants,
 /// Goes by the race that has the most of the entrants, and by the earliest listed of equals. Only
 /// one with the heuristic's choice in it will do: any other was run under a filter, or before that
 /// engine came or changed, and cannot tell whether its winner is better.
-Decision decide_by(const std::vector<Race>& races, const std::vector<Entrant>& entrants) {
+Decision decide_by(const std::vector<Race>& races, const std::vector<Candidate>& entrants) {
   Decision decision;
-  const Entrant* favourite = nullptr;
-  for (const Entrant& entrant : entrants) {
+  const Candidate* favourite = nullptr;
+  for (const Candidate& entrant : entrants) {
     if (const Measurement* fault = disqualification_of(entrant, races)) {
       decision.disqualified.push_back({fault->tag, "disqualified: " + fault->reason});
     } else if (favourite == nullptr) {
@@ -81,7 +79,7 @@ Decision decide_by(const std::vector<Race>& races, const std::vector<Entrant>& e
   std::ptrdiff_t most = 0;
   for (const Race& race : races) {
     const auto count =
-        std::ranges::count_if(entrants, [&](const Entrant& it) { return has_run_in(race, it); });
+        std::ranges::count_if(entrants, [&](const Candidate& it) { return has_run_in(race, it); });
     if (count <= most || (favourite != nullptr && !has_run_in(race, *favourite))) continue;
     most = count;
     decision.race = view_of(race, entrants, races);
@@ -99,11 +97,11 @@ bool has_checked_winner(const Decision& decision) {
 /// The entrants that an effort calls for, as far as they fit into the memory limit.
 class Tuner::Field {
  public:
-  Field(const Tuner& tuner, const Problem& problem, const std::vector<Entrant>& entrants,
+  Field(const Tuner& tuner, const Problem& problem, const std::vector<Candidate>& entrants,
         const std::vector<Race>& races)
       : limit_(tuner.tuning_.memory_limit),
         held_(RaceBuffers::bytes_for(problem, tuner.venue_, tuner.tuning_.cold_cache)) {
-    for (const Entrant& entrant : entrants) {
+    for (const Candidate& entrant : entrants) {
       if (disqualification_of(entrant, races) != nullptr) continue;
       const bool is_favourite = admitted.empty() && too_large.empty();
       const bool is_wanted =
@@ -123,18 +121,17 @@ class Tuner::Field {
            std::ranges::all_of(admitted, [&](auto* it) { return has_run_in(*decision.race, *it); });
   }
 
-  std::vector<const Entrant*> admitted;
-  std::vector<const Entrant*> too_large;
+  std::vector<const Candidate*> admitted;
+  std::vector<const Candidate*> too_large;
 
  private:
-  bool makes_room_for(const Entrant& entrant) {
-    const Candidate& candidate = entrant.candidate;
-    const std::optional<Packing>& packing = CandidateData::of(candidate).config.packing;
-    const bool packs = packing && is_constant(*packing, candidate.problem());
-    const auto key = std::pair(&candidate.problem(), packs ? packing->key : "");
-    const std::size_t held =
-        held_ + entrant.folded_bytes + (packs && !packings_.contains(key) ? packing->bytes : 0);
-    const std::size_t workspace = std::max(workspace_, candidate.workspace_bytes());
+  bool makes_room_for(const Candidate& entrant) {
+    const std::optional<Packing>& packing = CandidateData::of(entrant).config.packing;
+    const bool packs = packing && is_constant(*packing, entrant.problem());
+    const auto key = std::pair(&entrant.problem(), packs ? packing->key : "");
+    const std::size_t held = held_ + alternative_of(entrant).folded_bytes +
+                             (packs && !packings_.contains(key) ? packing->bytes : 0);
+    const std::size_t workspace = std::max(workspace_, entrant.workspace_bytes());
     if (held + workspace > limit_) return false;
     held_ = held;
     workspace_ = workspace;
@@ -157,7 +154,8 @@ Tuner::Tuner(Archive& archive, const Venue& venue, Effort effort, const Tuning& 
       end_(now() + tuning.deadline) {}
 
 Decision Tuner::decide(const Problem& problem, int piece,
-                       const std::function<std::vector<Entrant>()>& list) {
+                       const std::function<std::vector<Candidate>()>& list,
+                       const Prepare& prepare) {
   const DeviceFacts& facts = venue_.device.facts();
   const Race key{problem.text(), fmt::format("{} ({})", facts.model, facts.instruction_set),
                  venue_.threads, tuning_.cold_cache};
@@ -167,13 +165,13 @@ Decision Tuner::decide(const Problem& problem, int piece,
   std::vector<Race> races = may_race ? archive_.known(key) : archive_.stored(key);
   if (races.empty() && (!may_race || is_stopped())) return {};
 
-  const std::vector<Entrant> entrants = list();
+  const std::vector<Candidate> entrants = list();
   Decision decision = decide_by(races, entrants);
   decision.is_stored = true;
   while (may_race && !is_stopped()) {
     const Field field(*this, problem, entrants, races);
     if (field.is_settled_by(decision)) break;
-    races.insert(races.begin(), race(problem, piece, key, field));
+    races.insert(races.begin(), race(problem, piece, key, field, prepare));
     Decision next = decide_by(races, entrants);
     const bool has_disqualified = next.disqualified.size() > decision.disqualified.size();
     if (is_stopped_ && !has_disqualified && has_checked_winner(decision)) break;
@@ -197,7 +195,8 @@ bool Tuner::is_stopped() {
   return is_stopped_;
 }
 
-Race Tuner::race(const Problem& problem, int piece, Race key, const Field& field) {
+Race Tuner::race(const Problem& problem, int piece, Race key, const Field& field,
+                 const Prepare& prepare) {
   const MayGoOn may_go_on = [&](int round, const std::string& tag) {
     const bool cancels = tuning_.progress && !is_stopped() &&
                          !tuning_.progress({problem, piece, pieces_, round, tag});
@@ -206,16 +205,16 @@ Race Tuner::race(const Problem& problem, int piece, Race key, const Field& field
   };
   Race race = std::move(key);
   race.time = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
-  const auto skip = [&](const std::vector<const Entrant*>& entrants, const char* reason) {
-    for (const Entrant* entrant : entrants) {
-      race.measurements.push_back(blank_measurement(entrant->candidate, venue_.threads));
+  const auto skip = [&](const std::vector<const Candidate*>& entrants, const char* reason) {
+    for (const Candidate* entrant : entrants) {
+      race.measurements.push_back(blank_measurement(*entrant, venue_.threads));
       race.measurements.back().reason = reason;
     }
   };
   try {
     if (!field.admitted.empty()) {
       RaceBuffers buffers(problem, venue_, tuning_.cold_cache);
-      race.measurements = run_race(buffers, field.admitted, may_go_on);
+      race.measurements = run_race(buffers, field.admitted, prepare, may_go_on);
       // One that was cut short must not pass for the answer later on.
       if (!is_stopped_) archive_.remember(race);
     }

@@ -22,14 +22,15 @@ class Tuner {
   /// `list` gives the entrants in the heuristic's order. It is called only if there is a race to
   /// go by.
   Decision decide(const Problem& problem, int piece,
-                  const std::function<std::vector<Entrant>()>& list);
+                  const std::function<std::vector<Candidate>()>& list, const Prepare& prepare);
 
  private:
   class Field;
 
   double now() const;
   bool is_stopped();
-  Race race(const Problem& problem, int piece, Race key, const Field& field);
+  Race race(const Problem& problem, int piece, Race key, const Field& field,
+            const Prepare& prepare);
 
   Archive& archive_;
   const Venue venue_;

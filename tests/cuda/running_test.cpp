@@ -7,6 +7,7 @@
 
 #include "tests/cli/invoke.hpp"
 #include "tests/cuda/graphs.hpp"
+#include "tests/support/devices.hpp"
 #include "tests/support/refusal.hpp"
 
 namespace keirin::test {
@@ -349,16 +350,10 @@ TEST_F(OnAGpu, ARaceChecksItsWinnerAndAnotherRuntimeRebuildsItFromTheStore) {
 }
 
 /// A GPU in the host's memory, whose clock shows only what its kernels add to it.
-class ScriptedGpu final : public Device {
+class ScriptedGpu final : public DisguisedCpu {
  public:
-  const DeviceFacts& facts() const override { return facts_; }
-  std::shared_ptr<void> allocate(std::size_t bytes) override { return host_->allocate(bytes); }
-  void upload(void* to, const void* from, std::size_t bytes) override {
-    host_->upload(to, from, bytes);
-  }
-  void download(void* to, const void* from, std::size_t bytes) override {
-    host_->download(to, from, bytes);
-  }
+  ScriptedGpu() : DisguisedCpu({.kind = "cuda", .host_memory = false}) {}
+
   double time(const std::function<void()>& work) override {
     if (is_ruined) throw Error(ErrorCode::device, "ruined");
     seconds_ = 0;
@@ -384,8 +379,6 @@ class ScriptedGpu final : public Device {
   bool is_ruined = false;  ///< After a stray access, every call to a GPU fails.
 
  private:
-  std::shared_ptr<Device> host_ = cpu();
-  DeviceFacts facts_ = {.kind = "cuda", .host_memory = false};
   std::vector<Engine> engines_;
   double seconds_ = 0;
 };

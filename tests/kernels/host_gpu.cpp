@@ -3,6 +3,7 @@
 #include "engines/cuda/kernels/device/hardware.hpp"
 #include "engines/cuda/kernels/engines.hpp"
 #include "engines/cuda/kernels/launch.hpp"
+#include "tests/support/devices.hpp"
 
 namespace keirin::cuda_plugin::kernels {
 
@@ -21,22 +22,11 @@ void launch(const Body& body, std::int64_t blocks, void* stream) {
 namespace keirin::test {
 namespace {
 
-class HostGpu final : public Device {
+class HostGpu final : public DisguisedCpu {
  public:
-  const DeviceFacts& facts() const override { return facts_; }
-  std::shared_ptr<void> allocate(std::size_t bytes) override { return host_->allocate(bytes); }
-  void upload(void* destination, const void* source, std::size_t bytes) override {
-    host_->upload(destination, source, bytes);
-  }
-  void download(void* destination, const void* source, std::size_t bytes) override {
-    host_->download(destination, source, bytes);
-  }
-  double time(const std::function<void()>& work) override { return host_->time(work); }
-  std::vector<Engine> engines() const override { return cuda_plugin::kernel_engines(); }
+  HostGpu() : DisguisedCpu({.kind = "cuda", .model = "the host", .host_memory = false}) {}
 
- private:
-  std::shared_ptr<Device> host_ = cpu();
-  DeviceFacts facts_{.kind = "cuda", .model = "the host", .host_memory = false};
+  std::vector<Engine> engines() const override { return cuda_plugin::kernel_engines(); }
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <random>
 #include <sstream>
 
+#include "tests/support/devices.hpp"
 #include "tests/support/engines.hpp"
 #include "tests/support/refusal.hpp"
 
@@ -135,29 +136,16 @@ TEST(Workspace, OfRandomNetworksIsNearTheLargestLiveSet) {
 }
 
 /// The host, with an account of what is allocated on it.
-class Metered final : public Device {
+class Metered final : public DisguisedCpu {
  public:
-  const DeviceFacts& facts() const override { return host_->facts(); }
   std::shared_ptr<void> allocate(std::size_t bytes) override {
-    peak = std::max(peak, held += bytes);
+    peak = std::max(peak, held_bytes() + bytes);
     ++allocations;
-    const std::shared_ptr<void> memory = host_->allocate(bytes);
-    return {memory.get(), [this, memory, bytes](void* /*address*/) { held -= bytes; }};
+    return DisguisedCpu::allocate(bytes);
   }
-  void upload(void* to, const void* from, std::size_t bytes) override {
-    host_->upload(to, from, bytes);
-  }
-  void download(void* to, const void* from, std::size_t bytes) override {
-    host_->download(to, from, bytes);
-  }
-  double time(const std::function<void()>& work) override { return host_->time(work); }
 
-  std::size_t held = 0;
   std::size_t peak = 0;
   int allocations = 0;
-
- private:
-  std::shared_ptr<Device> host_ = cpu();
 };
 
 TEST(Folding, RunsEachFoldOnceAndFreesItAfterItsLastReader) {
@@ -177,7 +165,7 @@ TEST(Folding, RunsEachFoldOnceAndFreesItAfterItsLastReader) {
   const Plan plan = runtime.plan(graph);
   EXPECT_EQ(device->allocations, 2 * links);
   EXPECT_LT(device->peak, 3 * ones.size() * sizeof(float));
-  EXPECT_EQ(device->held, links * sizeof(float));
+  EXPECT_EQ(device->held_bytes(), links * sizeof(float));
   EXPECT_EQ(plan.spec(y).dims, Dims{1});
 }
 

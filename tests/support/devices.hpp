@@ -1,18 +1,17 @@
 // The host as a test wants it: with other facts, or with its memory counted.
 #pragma once
 
-#include <fmt/format.h>
-
 #include <atomic>
 #include <keirin/device.hpp>
 
 namespace keirin::test {
 
-class DisguisedCpu final : public Device {
+/// Tests derive from it where they want another clock or other engines too.
+class DisguisedCpu : public Device {
  public:
-  explicit DisguisedCpu(DeviceFacts facts = cpu()->facts()) : facts_(std::move(facts)) {}
+  explicit DisguisedCpu(DeviceFacts facts = cpu()->facts()) : told(std::move(facts)) {}
 
-  const DeviceFacts& facts() const override { return facts_; }
+  const DeviceFacts& facts() const override { return told; }
   std::shared_ptr<void> allocate(std::size_t bytes) override {
     const std::shared_ptr<void> memory = host_->allocate(bytes);
     *held_ += bytes;
@@ -28,8 +27,9 @@ class DisguisedCpu final : public Device {
 
   std::size_t held_bytes() const { return *held_; }
 
+  DeviceFacts told;
+
  private:
-  DeviceFacts facts_;
   std::shared_ptr<Device> host_ = cpu();
   std::shared_ptr<std::atomic<std::size_t>> held_ = std::make_shared<std::atomic<std::size_t>>();
 };
@@ -49,7 +49,7 @@ inline std::vector<std::shared_ptr<Device>> typical_cpus() {
   for (const std::string& set : cpu_instruction_sets()) {
     for (const Caches& caches : typical_caches) {
       DeviceFacts facts = cpu(set)->facts();
-      facts.model = fmt::format("{} with {} KiB of L2", set, caches.l2_bytes >> 10);
+      facts.model = set + " with " + std::to_string(caches.l2_bytes >> 10) + " KiB of L2";
       facts.l2_bytes = caches.l2_bytes;
       facts.l3_bytes = caches.l3_bytes;
       devices.push_back(std::make_shared<DisguisedCpu>(facts));

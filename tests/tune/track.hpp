@@ -5,23 +5,22 @@
 
 #include <sstream>
 
+#include "tests/support/devices.hpp"
 #include "tests/support/engines.hpp"
 
 namespace keirin::test {
 
-class Track final : public Device {
+class Track final : public DisguisedCpu {
  public:
-  const DeviceFacts& facts() const override { return told; }
+  Track() : DisguisedCpu({.kind = "cpu", .model = "it's a \"track\"", .l3_bytes = 1 << 16}) {}
+
   std::shared_ptr<void> allocate(std::size_t bytes) override {
     allocated += bytes;
-    return host_->allocate(bytes);
+    return DisguisedCpu::allocate(bytes);
   }
   void upload(void* destination, const void* source, std::size_t bytes) override {
     uploaded += bytes;
-    host_->upload(destination, source, bytes);
-  }
-  void download(void* destination, const void* source, std::size_t bytes) override {
-    host_->download(destination, source, bytes);
+    DisguisedCpu::upload(destination, source, bytes);
   }
   double time(const std::function<void()>& work) override {
     const double start = now;
@@ -29,13 +28,9 @@ class Track final : public Device {
     return now - start;
   }
 
-  DeviceFacts told{.kind = "cpu", .model = "it's a \"track\"", .l3_bytes = 1 << 16};
   double now = 0;
   std::size_t allocated = 0;
   std::size_t uploaded = 0;
-
- private:
-  std::shared_ptr<Device> host_ = cpu();
 };
 
 class OnATrack : public testing::Test {

@@ -14,24 +14,17 @@
 // preferred fused entries are used up.
 #pragma once
 
-#include "src/lower/alternatives.hpp"
 #include "src/select/ranking.hpp"
 
 namespace keirin::detail {
 
-/// A candidate for the anchor of an alternative.
-struct Offer {
-  Candidate candidate;
-  std::shared_ptr<const Alternative> alternative;
-};
-
 /// Gives each tag once.
-class Offers {
+class CandidateQueue {
  public:
-  Offers(const Selection& selection, Program& program, const Step& step, int piece,
-         Reasons* reasons = nullptr);
+  CandidateQueue(const Selection& selection, Program& program, const Step& step, int piece,
+                 Reasons* reasons = nullptr);
 
-  std::optional<Offer> next();
+  std::optional<Candidate> next();
 
  private:
   struct Entry {
@@ -46,7 +39,8 @@ class Offers {
   /// Lists the alternatives from `first` to `last`, and sorts the entries that are still to come.
   void list(Changes first, Changes last);
   void add_entries(const std::shared_ptr<const Alternative>& alternative);
-  /// Appends the next entry's offers to `offers_`, or returns false if there is no entry left.
+  /// Appends the next entry's candidates to `candidates_`, or returns false if there is no entry
+  /// left.
   bool ask_next_engine();
   bool widens_needlessly(const Entry& entry) const;
 
@@ -55,13 +49,13 @@ class Offers {
   const Step& step_;
   int piece_;
   Reasons* reasons_;
-  std::size_t skipped_;  ///< How many offers the filter passes over.
+  std::size_t skipped_;  ///< How many candidates the filter passes over.
 
   std::vector<Entry> entries_;
   std::size_t next_entry_ = 0;
   bool has_listed_splits_ = false;
-  std::vector<Offer> offers_;
-  std::size_t next_offer_ = 0;
+  std::vector<Candidate> candidates_;
+  std::size_t next_candidate_ = 0;
 };
 
 }  // namespace keirin::detail

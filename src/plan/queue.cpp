@@ -1,4 +1,4 @@
-#include "src/plan/offers.hpp"
+#include "src/plan/queue.hpp"
 
 namespace keirin::detail {
 namespace {
@@ -7,14 +7,14 @@ bool widens(const Alternative& alternative) { return (alternative.changes & wide
 
 bool has_engines_for_other_steps(const Selection& selection, const Alternative& alternative) {
   return std::ranges::all_of(alternative.steps, [&](const Step& step) {
-    return &step == &alternative.anchor_step() || !rank_engines(selection, step.problem).empty();
+    return &step == &alternative.main_step() || !rank_engines(selection, step.problem).empty();
   });
 }
 
 }  // namespace
 
-Offers::Offers(const Selection& selection, Program& program, const Step& step, int piece,
-               Reasons* reasons)
+CandidateQueue::CandidateQueue(const Selection& selection, Program& program, const Step& step,
+                               int piece, Reasons* reasons)
     : selection_(selection),
       program_(program),
       step_(step),
@@ -24,19 +24,18 @@ Offers::Offers(const Selection& selection, Program& program, const Step& step, i
   list(0, copy_inputs | copy_outputs);
 }
 
-std::optional<Offer> Offers::next() {
-  while (next_offer_ < offers_.size() || ask_next_engine()) {
-    if (next_offer_ == offers_.size()) continue;
-    const Offer& offer = offers_[next_offer_++];
-    if (next_offer_ > skipped_) return offer;
+std::optional<Candidate> CandidateQueue::next() {
+  while (next_candidate_ < candidates_.size() || ask_next_engine()) {
+    if (next_candidate_ == candidates_.size()) continue;
+    const Candidate& candidate = candidates_[next_candidate_++];
+    if (next_candidate_ > skipped_) return candidate;
     if (reasons_ == nullptr) continue;
-    reasons_->record(offer.candidate.tag(), Reasons::Stage::passed_over,
-                     "passed over by the filter");
+    reasons_->record(candidate.tag(), Reasons::Stage::passed_over, "passed over by the filter");
   }
   return std::nullopt;
 }
 
-void Offers::list(Changes first, Changes last) {
+void CandidateQueue::list(Changes first, Changes last) {
   const Changes possible = possible_changes(step_);
   for (Changes changes = first; changes <= last; ++changes) {
     if ((changes & ~possible) != 0) continue;
@@ -52,11 +51,11 @@ void Offers::list(Changes first, Changes last) {
                            });
 }
 
-void Offers::add_entries(const std::shared_ptr<const Alternative>& alternative) {
+void CandidateQueue::add_entries(const std::shared_ptr<const Alternative>& alternative) {
   const Changes changes = alternative->changes;
   const Tier earliest = loses_exactness(step_.problem, changes) ? Tier::inexact : Tier::preferred;
   for (const RankedEngine& ranked :
-       rank_engines(selection_, alternative->anchor_step().problem, reasons_)) {
+       rank_engines(selection_, alternative->main_step().problem, reasons_)) {
     const bool takes_it_as_it_is = std::ranges::any_of(entries_, [&](const Entry& entry) {
       return entry.ranked.source == ranked.source && entry.alternative->changes == 0;
     });
@@ -67,7 +66,7 @@ void Offers::add_entries(const std::shared_ptr<const Alternative>& alternative) 
   }
 }
 
-bool Offers::ask_next_engine() {
+bool CandidateQueue::ask_next_engine() {
   const auto is_used_up = [&] { return next_entry_ == entries_.size(); };
   if (!has_listed_splits_ && (is_used_up() || entries_[next_entry_].tier != Tier::preferred)) {
     has_listed_splits_ = true;
@@ -77,26 +76,22 @@ bool Offers::ask_next_engine() {
   const Entry& entry = entries_[next_entry_++];
   if (widens_needlessly(entry)) return true;
 
-  const Alternative& alternative = *entry.alternative;
-  const Question question{{entry.alternative, &alternative.anchor_step().problem},
-                          piece_,
-                          changes_text(alternative.changes),
-                          alternative.temporary_bytes};
-  for (Candidate& candidate : candidates_of(selection_, question, entry.ranked, reasons_)) {
-    const auto has_its_tag = [&](const Offer& it) { return it.candidate.tag() == candidate.tag(); };
-    if (std::ranges::any_of(offers_, has_its_tag)) continue;
-    offers_.push_back({std::move(candidate), entry.alternative});
+  for (Candidate& candidate :
+       candidates_of(selection_, entry.alternative, piece_, entry.ranked, reasons_)) {
+    if (std::ranges::count(candidates_, candidate.tag(), &Candidate::tag) > 0) continue;
+    candidates_.push_back(std::move(candidate));
   }
   return true;
 }
 
 /// Widening is a last resort: for an engine that takes the operands in no other way, and where it
 /// loses exactness, only if no engine does.
-bool Offers::widens_needlessly(const Entry& entry) const {
+bool CandidateQueue::widens_needlessly(const Entry& entry) const {
   const bool is_inexact = loses_exactness(step_.problem, entry.alternative->changes);
-  return widens(*entry.alternative) && std::ranges::any_of(offers_, [&](const Offer& earlier) {
-           return !widens(*earlier.alternative) &&
-                  (is_inexact || &earlier.candidate.engine() == &entry.ranked.engine());
+  return widens(*entry.alternative) &&
+         std::ranges::any_of(candidates_, [&](const Candidate& earlier) {
+           return !widens(alternative_of(earlier)) &&
+                  (is_inexact || &earlier.engine() == &entry.ranked.engine());
          });
 }
 
