@@ -29,10 +29,10 @@ std::shared_ptr<void> allocate_fenced(std::size_t bytes, Fence fence) {
   const std::size_t total = page + usable + page;
   void* const address = mmap(nullptr, total, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (address == MAP_FAILED) throw std::bad_alloc();
-  const std::shared_ptr<void> mapping(address, [total](void* mapped) { munmap(mapped, total); });
+  std::shared_ptr<void> mapping(address, [total](void* mapped) { munmap(mapped, total); });
   std::byte* const first = static_cast<std::byte*>(address) + page;
   if (mprotect(first, usable, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
-  return {mapping, fence == Fence::after ? first + usable - bytes : first};
+  return {std::move(mapping), fence == Fence::after ? first + usable - bytes : first};
 }
 
 Bytes poison_for(const std::byte* address, std::size_t count, Poison poison) {

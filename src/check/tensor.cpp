@@ -1,7 +1,6 @@
 #include "src/check/tensor.hpp"
 
-#include <fmt/format.h>
-
+#include "src/core/fail.hpp"
 #include "src/graph/strides.hpp"
 
 namespace keirin {
@@ -148,6 +147,12 @@ Positions GuardedTensor::never_written(Positions suspects, const Oracle& oracle)
 
 Constant make_constant(std::string_view name, const TensorSpec& spec, const Fill& fill,
                        const Placement& placement) {
+  const auto is_negative = [](std::int64_t value) { return value < 0; };
+  if (spec.strides.size() != spec.rank() || std::ranges::any_of(spec.dims, is_negative) ||
+      std::ranges::any_of(spec.strides, is_negative)) {
+    fail("make_constant: \"{}\" {} cannot have the strides {}", name, to_string(spec.dims),
+         to_string(spec.strides));
+  }
   static const std::shared_ptr<Device> host = cpu();
   const auto memory =
       std::make_shared<detail::GuardedMemory>(*host, spec, detail::nan_poison, placement);

@@ -17,6 +17,11 @@ std::map<Uid, Uid> overwriters_in(const detail::GraphData& graph) {
   return overwriters;
 }
 
+void require_among(const std::vector<PlanPort>& ports, Uid uid, std::string_view kind) {
+  if (std::ranges::count(ports, uid, &PlanPort::uid) > 0) return;
+  fail("check: the plan has no {} with UID {}", kind, uid);
+}
+
 }  // namespace
 
 std::vector<Note> notes_of(const Plan& plan) {
@@ -56,10 +61,7 @@ void Rig::allocate(const std::map<Uid, Fill>& fills) {
         std::make_shared<detail::GuardedTensor>(device, port, access, fill, placement_);
   };
   const std::vector<PlanPort> inputs = plan_.inputs();
-  for (const auto& [uid, fill] : fills) {
-    if (std::ranges::count(inputs, uid, &PlanPort::uid) > 0) continue;
-    fail("check: there is a fill for UID {}, but the plan has no such input", uid);
-  }
+  for (const auto& [uid, fill] : fills) require_among(inputs, uid, "input");
   const std::map<Uid, Uid> overwriters = overwriters_in(detail::GraphData::of(*graph_));
   for (const PlanPort& input : inputs) {
     const bool has_fill = fills.contains(input.uid);
@@ -82,6 +84,8 @@ void Rig::allocate(const std::map<Uid, Fill>& fills) {
 }
 
 Findings Rig::check(const std::map<Uid, Strictness>& strictness) {
+  const std::vector<PlanPort> outputs = plan_.outputs();
+  for (const auto& [uid, own] : strictness) require_among(outputs, uid, "output");
   const auto run_afresh = [&] {
     reset();
     return runtime_.device().time([&] { run(); });
@@ -91,7 +95,7 @@ Findings Rig::check(const std::map<Uid, Strictness>& strictness) {
   findings.run_seconds = run_seconds;
   const Strictness usual = {.of_tolerance = 1, .declared = declared_error(notes_of(plan_))};
   const std::size_t seed = plan_.steps().empty() ? 0 : plan_.steps().back().problem.hash();
-  for (const PlanPort& output : plan_.outputs()) {
+  for (const PlanPort& output : outputs) {
     const auto timed_reference = [&](const detail::Positions& positions) {
       const auto start = std::chrono::steady_clock::now();
       std::vector<Expected> values = expected(output.uid, positions);

@@ -148,7 +148,12 @@ TEST(Rig, RefusesFillsAndPlansThatDoNotFit) {
   const Runtime& runtime = shared_runtime();
   const Plan plan = runtime.plan(graph);
   EXPECT_THAT(error_of([&] { Rig(runtime, graph, plan, {{y_uid, {}}}); }).what(),
-              HasSubstr("UID 102, but the plan has no such input"));
+              HasSubstr("no input with UID 102"));
+  EXPECT_THAT(error_of([&] { Rig(runtime, graph, plan).check({{x_uid, {}}}); }).what(),
+              HasSubstr("no output with UID 101"));
+  EXPECT_THAT(
+      error_of([&] { make_constant("w", {f32, {2, 3}, {1}}, {.at = all_equal(1)}); }).what(),
+      HasSubstr("cannot have the strides [1]"));
   EXPECT_THAT(error_of([&] { Rig(runtime, graph, plan, {{x_uid, {}}}); }).what(),
               HasSubstr("the fill of \"x\" has neither"));
   const Plan other = runtime.plan(conversion(f32, f32, {2, 3}, ordered({1, 0})));
