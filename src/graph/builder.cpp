@@ -150,10 +150,6 @@ Tensor Builder::add_scalar(Type type, Number value) {
                      .constant = Constant::copy(&bits, sizeof(bits))});
 }
 
-Tensor Builder::converted(const Tensor& x, Type type) {
-  return x.type() == type ? x : add_node(Convert{}, x, type, x.dims());
-}
-
 bool is_countable(const Dims& dims) {
   std::int64_t count = 1;  // Zeros count as ones, as they do in strides.
   for (const std::int64_t size : dims) {
