@@ -1,5 +1,8 @@
 // Pooling, resampling and their gradients. Along each axis, each links an output to a few inputs,
 // and the gradient follows the same links the other way.
+#include <map>
+
+#include "engines/reference/cubic.hpp"
 #include "engines/reference/definitions.hpp"
 #include "engines/reference/taps.hpp"
 
@@ -75,30 +78,60 @@ Links links_of(const Pool& pool, const Dims& input, const Dims& result) {
   return links;
 }
 
-std::vector<Link> resampled(ResampleMode mode, std::int64_t output, std::int64_t outputs,
-                            std::int64_t inputs) {
-  // The position is a fraction of whole numbers, so no rounding decides which input is nearest.
-  const __int128 unit = 2 * __int128{outputs};
-  const __int128 centre = (2 * __int128{output} + 1) * inputs - outputs;
-  if (centre <= 0) return {{0, 1}};
-  const auto left = static_cast<std::int64_t>(centre / unit);
-  const __int128 beyond = centre % unit;
-  if (left == inputs - 1 || beyond == 0) return {{left, 1}};
-  if (mode == ResampleMode::nearest) return {{left + (2 * beyond >= unit ? 1 : 0), 1}};
-  const double fraction = static_cast<double>(beyond) / static_cast<double>(unit);
-  return {{left, 1 - fraction}, {left + 1, fraction}};
+/// The links of an output along one of the spatial axes. Its position is a fraction of whole
+/// numbers, so no rounding decides which input is nearest, or which has no weight.
+std::vector<Link> interpolated(const Interpolate& options, int axis, std::int64_t output,
+                               std::int64_t inputs) {
+  using Wide = __int128;
+  const Wide position = Wide{output} * options.step[axis] + options.offset[axis];
+  const Wide divisor = options.divisor[axis];
+  const auto clamped = [&](Wide input) {
+    return static_cast<std::int64_t>(std::clamp<Wide>(input, 0, inputs - 1));
+  };
+  if (options.mode == ResampleMode::nearest) return {{clamped(position / divisor), 1}};
+  const Wide unit = options.widening[axis];
+  const Wide reach = 2 * unit / divisor + 1;
+  std::map<std::int64_t, double> weights;
+  double total = 0;
+  for (Wide input = position / divisor - reach; input <= position / divisor + reach; ++input) {
+    if (options.exclude_outside && input != clamped(input)) continue;
+    const Wide distance = std::max(input * divisor - position, position - input * divisor);
+    const double weight = options.mode == ResampleMode::linear
+                              ? static_cast<double>(std::max<Wide>(unit - distance, 0))
+                              : cubic(static_cast<double>(distance) / static_cast<double>(unit),
+                                      options.cubic_coefficient);
+    weights[clamped(input)] += weight;
+    total += weight;
+  }
+  std::vector<Link> links;
+  for (const auto& [source, weight] : weights) {
+    if (weight != 0 && total != 0) links.push_back({source, weight / total});
+  }
+  return links;
 }
 
-Links links_of(ResampleMode mode, const Dims& input, const Dims& result) {
-  Links links{input.size() - 2};
-  for (int axis = 0; axis < spatial_axes; ++axis) {
-    const std::int64_t inputs = in_space(input, links.given_axes, 1)[axis];
-    const std::int64_t outputs = in_space(result, links.given_axes, 1)[axis];
-    for (std::int64_t output = 0; output < outputs; ++output) {
-      links.lists[axis].push_back(resampled(mode, output, outputs, inputs));
+Links links_of(const Interpolate& options, const Dims& input) {
+  Links links{options.size.size()};
+  const int lacking = spatial_axes - links.given_axes;
+  for (int axis = 0; axis < lacking; ++axis) links.lists[axis] = {{Link{0, 1}}};
+  for (int axis = 0; axis < links.given_axes; ++axis) {
+    for (std::int64_t output = 0; output < options.size[axis]; ++output) {
+      links.lists[lacking + axis].push_back(interpolated(options, axis, output, input[axis + 2]));
     }
   }
   return links;
+}
+
+/// Output o lies at (o + 1/2) * inputs / outputs - 1/2, to which `nearest` adds a half.
+Links links_of(ResampleMode mode, const Dims& input, const Dims& result) {
+  Interpolate options = {.mode = mode, .size = result.from(2)};
+  for (int axis = 2; axis < input.size(); ++axis) {
+    options.step.push_back(2 * input[axis]);
+    options.offset.push_back(input[axis] - (mode == ResampleMode::nearest ? 0 : result[axis]));
+    options.divisor.push_back(2 * result[axis]);
+  }
+  options.widening = options.divisor;
+  return links_of(options, input);
 }
 
 }  // namespace
@@ -146,6 +179,24 @@ Element define(const ResampleGradient& gradient, const Inputs& inputs, Role /*ou
   const Stored dy = inputs(Role::dy);
   const Dims& dx = inputs.problem[Role::result].dims;
   return weighted_sum(reversed(links_of(gradient.mode, dx, dy.dims()), dx), dy);
+}
+
+Element define(const Interpolate& options, const Inputs& inputs, Role /*output*/) {
+  const Stored x = inputs(Role::x);
+  Links links = links_of(options, x.dims());
+  if (options.mode != ResampleMode::nearest) return weighted_sum(std::move(links), x);
+  return [links = std::move(links), x](const Dims& index) {
+    Number picked;
+    for_each_linked(links, index, [&](const Dims& source, double /*weight*/, std::int64_t /*tap*/) {
+      picked = x.number(source);
+    });
+    return picked;
+  };
+}
+
+Element define(const InterpolateGradient& gradient, const Inputs& inputs, Role /*output*/) {
+  const Dims& dx = inputs.problem[Role::result].dims;
+  return weighted_sum(reversed(links_of(gradient.forward, dx), dx), inputs(Role::dy));
 }
 
 }  // namespace keirin::engines::definitions

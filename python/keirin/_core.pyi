@@ -117,7 +117,59 @@ class Role(enum.Enum):
 
     dvalue = 23
 
-    extra = 24
+    updates = 24
+
+    count = 25
+
+    boxes = 26
+
+    scores = 27
+
+    grid = 28
+
+    dgrid = 29
+
+    start = 30
+
+    step = 31
+
+    recurrence = 32
+
+    bias = 33
+
+    recurrence_bias = 34
+
+    peepholes = 35
+
+    lengths = 36
+
+    initial_hidden = 37
+
+    initial_cell = 38
+
+    hidden = 39
+
+    cell = 40
+
+    dhidden = 41
+
+    dcell = 42
+
+    dw = 43
+
+    drecurrence = 44
+
+    dbias = 45
+
+    drecurrence_bias = 46
+
+    dpeepholes = 47
+
+    dinitial_hidden = 48
+
+    dinitial_cell = 49
+
+    extra = 50
 
 class OpKind(enum.Enum):
     """What a problem's operation is."""
@@ -157,6 +209,46 @@ class OpKind(enum.Enum):
     attention = 16
 
     attention_gradient = 17
+
+    interpolate = 18
+
+    interpolate_gradient = 19
+
+    grid_sample = 20
+
+    grid_sample_gradient = 21
+
+    roi_align = 22
+
+    roi_align_gradient = 23
+
+    pad = 24
+
+    gather_elements = 25
+
+    gather_coordinates = 26
+
+    scatter = 27
+
+    update_slice = 28
+
+    top_k = 29
+
+    arg_extreme = 30
+
+    scan = 31
+
+    nonzero = 32
+
+    non_max_suppression = 33
+
+    arange = 34
+
+    recurrent = 35
+
+    recurrent_gradient = 36
+
+    real_fft = 37
 
 class Function(enum.Enum):
     """A function that `pointwise` applies."""
@@ -211,57 +303,77 @@ class Function(enum.Enum):
 
     cos = 24
 
-    erf = 25
+    tan = 25
 
-    convert = 26
+    asin = 26
 
-    add = 27
+    acos = 27
 
-    sub = 28
+    atan = 28
 
-    mul = 29
+    sinh = 29
 
-    div = 30
+    cosh = 30
 
-    min = 31
+    asinh = 31
 
-    max = 32
+    acosh = 32
 
-    eq = 33
+    atanh = 33
 
-    ne = 34
+    erf = 34
 
-    lt = 35
+    convert = 35
 
-    le = 36
+    add = 36
 
-    gt = 37
+    sub = 37
 
-    ge = 38
+    mul = 38
 
-    power = 39
+    div = 39
 
-    prelu = 40
+    min = 40
 
-    floor_div = 41
+    max = 41
 
-    remainder = 42
+    eq = 42
 
-    trunc_div = 43
+    ne = 43
 
-    fmod = 44
+    lt = 44
 
-    shift_left = 45
+    le = 45
 
-    shift_right = 46
+    gt = 46
 
-    bit_and = 47
+    ge = 47
 
-    bit_or = 48
+    power = 48
 
-    bit_xor = 49
+    atan2 = 49
 
-    select = 50
+    prelu = 50
+
+    floor_div = 51
+
+    remainder = 52
+
+    trunc_div = 53
+
+    fmod = 54
+
+    shift_left = 55
+
+    shift_right = 56
+
+    bit_and = 57
+
+    bit_or = 58
+
+    bit_xor = 59
+
+    select = 60
 
 class Note(enum.Enum):
     """What to know of a candidate's numerics or cost."""
@@ -324,44 +436,21 @@ class ErrorCode(enum.Enum):
 
     store = 5
 
-class Form(enum.Enum):
-    """What to compute of a function f of one argument."""
-
-    value = 0
-    """f(x)"""
-
-    derivative = 1
-    """f'(x), from x"""
-
-    derivative_from_result = 2
-    """f'(x), from f(x)"""
-
 class PoolMode(enum.Enum):
-    """What pooling makes of a window."""
+    """
+    An average divides by the taps in the input, in its padding too, or by all.
+    """
 
     max = 0
 
     average = 1
-    """Divides by the taps inside the input."""
 
     average_padded = 2
-    """Counts the declared padding too."""
 
     average_window = 3
-    """Divides by all taps."""
-
-class SoftmaxForm(enum.Enum):
-    """Which softmax."""
-
-    plain = 0
-
-    log = 1
-
-    inf_as_zero = 2
-    """A row of -inf gives zeros, not NaN."""
 
 class ReduceMode(enum.Enum):
-    """How a reduction combines elements."""
+    """How elements combine. `power_sum` is the sum of |x| ** power."""
 
     sum = 0
 
@@ -374,7 +463,6 @@ class ReduceMode(enum.Enum):
     mean = 4
 
     power_sum = 5
-    """The sum of |x| ** power."""
 
 class ResampleMode(enum.Enum):
     """How resampling interpolates."""
@@ -383,30 +471,7 @@ class ResampleMode(enum.Enum):
 
     linear = 1
 
-class Causal(enum.Enum):
-    """Which keys a query of attention sees."""
-
-    none = 0
-    """All of them."""
-
-    top_left = 1
-    """Query q sees keys 0..q."""
-
-    bottom_right = 2
-    """The last query sees every valid key."""
-
-class PadMode(enum.Enum):
-    """What padding is filled with."""
-
-    constant = 0
-
-    edge = 1
-    """Repeats the outermost element."""
-
-    reflect = 2
-    """Mirrors about the outermost element."""
-
-    wrap = 3
+    cubic = 2
 
 class MathMode(enum.Enum):
     """The narrowest arithmetic allowed on f32 data."""
@@ -751,6 +816,59 @@ class Graph:
         Adds the gradient of the seeds with respect to each of `tensors`, and returns those.
         """
 
+class Causal(enum.Enum):
+    """Which corner of the scores the diagonal of a causal mask meets."""
+
+    none = 0
+
+    top_left = 1
+
+    bottom_right = 2
+
+class UndefinedSoftmax(enum.Enum):
+    """What a query gives when its softmax is not defined."""
+
+    zero_if_unseen = 0
+
+    nan = 1
+
+    zero = 2
+
+class AttentionResult:
+    """With what the gradient needs."""
+
+    def __init__(self, y: Tensor, log_sum_exp: Tensor) -> None: ...
+
+    @property
+    def y(self) -> Tensor: ...
+
+    @property
+    def log_sum_exp(self) -> Tensor: ...
+
+class AttentionGradients:
+    """With respect to the arguments."""
+
+    @property
+    def dquery(self) -> Tensor: ...
+
+    @property
+    def dkey(self) -> Tensor: ...
+
+    @property
+    def dvalue(self) -> Tensor: ...
+
+def attention(query: Tensor, key: Tensor, value: Tensor, *, scale: float | None = None, causal: Causal = Causal.none, mask: Tensor | None = None, key_length: Tensor | None = None) -> AttentionResult:
+    """
+    Of query [B, H, Sq, D], key [B, Hkv, Sk, D] and value [B, Hkv, Sk, Dv].
+
+    `scale` is 1 / sqrt(D) by default. `mask` is booleans that are true for the keys that
+    a query sees, or numbers to add to the scores. `key_length`, s32 [B] or [1], says how many
+    keys are valid in a run.
+    """
+
+def attention_gradient(query: Tensor, key: Tensor, value: Tensor, forward: AttentionResult, dy: Tensor, *, scale: float | None = None, causal: Causal = Causal.none, mask: Tensor | None = None, key_length: Tensor | None = None) -> AttentionGradients:
+    """From the forward pass's result."""
+
 def conv(x: Tensor, w: Tensor, *, stride: Sequence[int] = (), dilation: Sequence[int] = (), padding: Sequence[int] = (), padding_end: Sequence[int] = (), groups: int = 1, bias: Tensor | None = None) -> Tensor:
     """
     Convolves x with w [outputs, inputs / groups, taps...].
@@ -770,43 +888,6 @@ def conv_weight_gradient(x: Tensor, dy: Tensor, w_dims: Sequence[int], *, stride
 
 def matmul(x: Tensor, w: Tensor) -> Tensor:
     """Of rank 2 or more. Batch dimensions broadcast."""
-
-class PoolResult:
-    """The maxima, and their positions in their windows."""
-
-    @property
-    def y(self) -> Tensor: ...
-
-    @property
-    def indices(self) -> Tensor: ...
-
-def pool(x: Tensor, *, mode: PoolMode = PoolMode.max, window: Sequence[int], stride: Sequence[int] = (), dilation: Sequence[int] = (), padding: Sequence[int] = (), padding_end: Sequence[int] = (), ceil_mode: bool = False) -> Tensor:
-    """By default `stride` is `window`, and `padding_end` is `padding`."""
-
-def max_pool_with_indices(x: Tensor, *, mode: PoolMode = PoolMode.max, window: Sequence[int], stride: Sequence[int] = (), dilation: Sequence[int] = (), padding: Sequence[int] = (), padding_end: Sequence[int] = (), ceil_mode: bool = False) -> PoolResult:
-    """Max pooling that also gives what its gradient needs."""
-
-def pool_gradient(dy: Tensor, size: Sequence[int], indices: Tensor | None = None, *, mode: PoolMode = PoolMode.max, window: Sequence[int], stride: Sequence[int] = (), dilation: Sequence[int] = (), padding: Sequence[int] = (), padding_end: Sequence[int] = (), ceil_mode: bool = False) -> Tensor:
-    """
-    `size` is the forward input's spatial dimensions. Max pooling needs its indices.
-    """
-
-def resample(x: Tensor, size: Sequence[int], mode: ResampleMode) -> Tensor:
-    """Resizes the spatial axes to `size`, with half-pixel centres."""
-
-def resample_gradient(dy: Tensor, size: Sequence[int], mode: ResampleMode) -> Tensor:
-    """`size` is the forward input's spatial dimensions."""
-
-def softmax(x: Tensor, axis: int = -1, form: SoftmaxForm = SoftmaxForm.plain) -> Tensor:
-    """Along one axis."""
-
-def softmax_gradient(y: Tensor, dy: Tensor, axis: int = -1, form: SoftmaxForm = SoftmaxForm.plain) -> Tensor:
-    """From the softmax's result y and its gradient."""
-
-def reduce(x: Tensor, mode: ReduceMode, axes: Sequence[int], power: float = 2.0) -> Tensor:
-    """
-    Keeps the rank, with 1 along the axes. With no axes, each element is reduced alone.
-    """
 
 class NormKind:
     """Which elements share a norm's statistics."""
@@ -869,40 +950,16 @@ def norm_gradient(x: Tensor, dy: Tensor, kind: NormKind, given_statistics: bool 
     Needs the forward pass's statistics. `given_statistics` says that they were given to it.
     """
 
-class AttentionResult:
-    """With what the gradient needs."""
-
-    def __init__(self, y: Tensor, log_sum_exp: Tensor) -> None: ...
-
-    @property
-    def y(self) -> Tensor: ...
-
-    @property
-    def log_sum_exp(self) -> Tensor: ...
-
-class AttentionGradients:
-    """With respect to the arguments."""
-
-    @property
-    def dquery(self) -> Tensor: ...
-
-    @property
-    def dkey(self) -> Tensor: ...
-
-    @property
-    def dvalue(self) -> Tensor: ...
-
-def attention(query: Tensor, key: Tensor, value: Tensor, *, scale: float | None = None, causal: Causal = Causal.none, mask: Tensor | None = None, key_length: Tensor | None = None) -> AttentionResult:
+class Form(enum.Enum):
     """
-    Of query [B, H, Sq, D], key [B, Hkv, Sk, D] and value [B, Hkv, Sk, Dv].
-
-    `scale` is 1 / sqrt(D) by default. `mask` is booleans that are true for the keys that
-    a query sees, or numbers to add to the scores. `key_length`, s32 [B] or [1], says how many
-    keys are valid in a run.
+    What to compute of a function f: f(x), or its derivative from x or from f(x).
     """
 
-def attention_gradient(query: Tensor, key: Tensor, value: Tensor, forward: AttentionResult, dy: Tensor, *, scale: float | None = None, causal: Causal = Causal.none, mask: Tensor | None = None, key_length: Tensor | None = None) -> AttentionGradients:
-    """From the forward pass's result."""
+    value = 0
+
+    derivative = 1
+
+    derivative_from_result = 2
 
 @overload
 def pointwise(function: Function, a: Tensor, b: Tensor | None = None, c: Tensor | None = None, *, alpha: float | None = None, beta: float | None = None, form: Form = Form.value) -> Tensor:
@@ -943,6 +1000,43 @@ def dequantize(x: Tensor, scale: Tensor | None = None, zero_point: Tensor | None
 def quantize(x: Tensor, type: Type, scale: Tensor | None = None, zero_point: Tensor | None = None) -> Tensor:
     """round(x / scale) + zero_point, saturated to `type`."""
 
+class PoolResult:
+    """The maxima, and their positions in their windows."""
+
+    @property
+    def y(self) -> Tensor: ...
+
+    @property
+    def indices(self) -> Tensor: ...
+
+def pool(x: Tensor, *, mode: PoolMode = PoolMode.max, window: Sequence[int], stride: Sequence[int] = (), dilation: Sequence[int] = (), padding: Sequence[int] = (), padding_end: Sequence[int] = (), ceil_mode: bool = False) -> Tensor:
+    """By default `stride` is `window`, and `padding_end` is `padding`."""
+
+def max_pool_with_indices(x: Tensor, *, mode: PoolMode = PoolMode.max, window: Sequence[int], stride: Sequence[int] = (), dilation: Sequence[int] = (), padding: Sequence[int] = (), padding_end: Sequence[int] = (), ceil_mode: bool = False) -> PoolResult:
+    """Max pooling that also gives what its gradient needs."""
+
+def pool_gradient(dy: Tensor, size: Sequence[int], indices: Tensor | None = None, *, mode: PoolMode = PoolMode.max, window: Sequence[int], stride: Sequence[int] = (), dilation: Sequence[int] = (), padding: Sequence[int] = (), padding_end: Sequence[int] = (), ceil_mode: bool = False) -> Tensor:
+    """
+    `size` is the forward input's spatial dimensions. Max pooling needs its indices.
+    """
+
+def resample(x: Tensor, size: Sequence[int], mode: ResampleMode) -> Tensor:
+    """Resizes the spatial axes to `size`, with half-pixel centres."""
+
+def resample_gradient(dy: Tensor, size: Sequence[int], mode: ResampleMode) -> Tensor:
+    """`size` is the forward input's spatial dimensions."""
+
+class PadMode(enum.Enum):
+    """What padding is filled with."""
+
+    constant = 0
+
+    edge = 1
+
+    reflect = 2
+
+    wrap = 3
+
 def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     """Joins tensors along an axis."""
 
@@ -968,6 +1062,74 @@ def split(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
 
 def broadcast(x: Tensor, dims: Sequence[int]) -> Tensor:
     """Repeats x, as in NumPy."""
+
+class SoftmaxForm(enum.Enum):
+    """With `inf_as_zero`, a row of -inf gives zeros, not NaN."""
+
+    plain = 0
+
+    log = 1
+
+    inf_as_zero = 2
+
+def softmax(x: Tensor, axis: int = -1, form: SoftmaxForm = SoftmaxForm.plain) -> Tensor:
+    """Along one axis."""
+
+def softmax_gradient(y: Tensor, dy: Tensor, axis: int = -1, form: SoftmaxForm = SoftmaxForm.plain) -> Tensor:
+    """From the softmax's result y and its gradient."""
+
+def reduce(x: Tensor, mode: ReduceMode, axes: Sequence[int], power: float = 2.0) -> Tensor:
+    """
+    Keeps the rank, with 1 along the axes. With no axes, each element is reduced alone.
+    """
+
+class Coordinates(enum.Enum):
+    """Where outputs lie among the inputs."""
+
+    half_pixel = 0
+
+    half_pixel_symmetric = 1
+
+    pytorch_half_pixel = 2
+
+    half_pixel_edge = 3
+
+    asymmetric = 4
+
+    align_corners = 5
+
+class Rounding(enum.Enum):
+    """Which input `nearest` reads."""
+
+    half_up = 0
+
+    half_down = 1
+
+    floor = 2
+
+    ceil = 3
+
+class GridPadding(enum.Enum):
+    """What grid sampling finds outside the image."""
+
+    zeros = 0
+
+    border = 1
+
+    reflection = 2
+
+def interpolate(x: Tensor, size: Sequence[int], *, mode: ResampleMode = ResampleMode.linear, coordinates: Coordinates = Coordinates.half_pixel, rounding: Rounding = Rounding.half_up, scales: Sequence[float] = (), region: Sequence[float] = (), cubic_coefficient: float = -0.75, antialias: bool = False, exclude_outside: bool = False) -> Tensor:
+    """
+    Resizes the spatial axes to `size`. By default each scale is outputs / inputs.
+    """
+
+def grid_sample(x: Tensor, grid: Tensor, *, mode: ResampleMode = ResampleMode.linear, padding: GridPadding = GridPadding.zeros, align_corners: bool = False) -> Tensor:
+    """Samples `x` at points (x, y, z), for which the image spans -1 to 1."""
+
+def roi_align(x: Tensor, boxes: Tensor, indices: Tensor, *, size: Sequence[int], mode: PoolMode = PoolMode.average, samples: int = 0, scale: float = 1.0, aligned: bool = True) -> Tensor:
+    """
+    Pools each box (x1, y1, x2, y2), of the image that its index names, into `size` bins.
+    """
 
 class Kernel:
     """What an engine builds for one problem."""

@@ -11,6 +11,7 @@ struct Taps {
   std::int64_t first = 0;
   std::int64_t count = 0;
   std::int64_t first_weight = 0;  ///< Into `AxisFilter::weights`.
+  std::int64_t holes = 0;         ///< Taps of weight 0, between others. They must not be read.
   float first_label = 0;
   float divisor = 1;     ///< Of the weighted sum.
   std::int64_t run = 1;  ///< How many outputs from this one on, a period apart, have taps alike.

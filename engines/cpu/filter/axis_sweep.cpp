@@ -43,7 +43,7 @@ void fill_without_taps(const AxisSweep& sweep, const Group& group) {
 
 void fold_run(const AxisSweep& sweep, const Taps& taps, Group& group) {
   const AxisFilter& filter = *sweep.filter;
-  std::int64_t left = taps.count * std::ssize(sweep.sources);
+  std::int64_t left = (taps.count - taps.holes) * std::ssize(sweep.sources);
   if (left == 0) return fill_without_taps(sweep, group);
   const std::int64_t beyond_first = std::max<std::int64_t>(0, left - sweep.kernels->most_taps);
   group.count = static_cast<int>(left - round_up(beyond_first, resumed_group_taps));
@@ -56,6 +56,7 @@ void fold_run(const AxisSweep& sweep, const Taps& taps, Group& group) {
   int filled = 0;
   for (const SourceLine& source : sweep.sources) {
     for (std::int64_t tap = 0; tap < taps.count; ++tap) {
+      if (taps.holes > 0 && filter.weight(taps, tap) == 0) continue;
       const std::int64_t position = taps.first - sweep.first_input + tap * filter.step;
       group.taps[filled] = {
           sweep.input.data + source.input + position * sweep.input.step,

@@ -71,6 +71,7 @@ RowGather::RowGather(const AxisFilter& filter, Fold fold, std::int64_t channels,
       const std::int64_t entry = output * channels + channel;
       tables_.divisors[entry] = own.divisor;
       for (std::int64_t tap = 0; tap < own.count; ++tap) {
+        if (filter.weight(own, tap) == 0) continue;
         tables_.offsets[tap * pitch + entry] =
             static_cast<std::int32_t>((own.first + tap * filter.step) * channels + channel);
         tables_.weights[tap * pitch + entry] = filter.weight(own, tap);

@@ -39,6 +39,7 @@ void sweep_directly(AxisSweep sweep, const SeparableFilter& filter, const Tile& 
         const SourceLine outer = source_along(depth, filter[depth], planes, d, tile, from);
         for (std::int64_t h = 0; h < rows.count; ++h) {
           const SourceLine inner = source_along(height, filter[height], rows, h, tile, from);
+          if (outer.weight == 0 || inner.weight == 0) continue;
           *end++ = {outer.input + inner.input, outer.labels + inner.labels,
                     outer.weight * inner.weight, outer.label + inner.label};
         }

@@ -1,5 +1,6 @@
 // Resampling with half-pixel centres, and its gradient.
 #include "src/graph/definition.hpp"
+#include "src/graph/interpolation.hpp"
 #include "src/graph/window.hpp"
 
 namespace keirin {
@@ -8,10 +9,7 @@ namespace {
 
 void check_resampling(const Builder& builder, ResampleMode mode, const Dims& from, const Dims& to) {
   if (mode == ResampleMode::cubic) builder.fail("the mode cubic is for interpolate");
-  if (from.contains(0) && !to.contains(0)) {
-    builder.fail("an image of size {} has nothing to fill size {} with", to_string(from),
-                 to_string(to));
-  }
+  check_fillable(builder, from, to);
 }
 
 Outputs resample_outputs(Call& call) {
@@ -57,12 +55,22 @@ const Definition resample_gradient_definition = {.outputs = resample_gradient_ou
 using detail::Builder;
 
 Tensor resample(const Tensor& x, const Dims& size, ResampleMode mode) {
-  return Builder("resample", x).add_operation(Resample{mode, size}, {{Role::x, x}});
+  Builder builder("resample", x);
+  if (mode != ResampleMode::cubic)
+    return builder.add_operation(Resample{mode, size}, {{Role::x, x}});
+  check_size(builder, x, size);
+  return builder.add_operation(interpolation(builder, x.dims().from(2), size, {.mode = mode}),
+                               {{Role::x, x}});
 }
 
 Tensor resample_gradient(const Tensor& dy, const Dims& size, ResampleMode mode) {
-  return Builder("resample_gradient", dy)
-      .add_operation(ResampleGradient{mode, size}, {{Role::dy, dy}});
+  Builder builder("resample_gradient", dy);
+  if (mode != ResampleMode::cubic) {
+    return builder.add_operation(ResampleGradient{mode, size}, {{Role::dy, dy}});
+  }
+  check_size(builder, dy, size);
+  const Interpolate forward = interpolation(builder, size, dy.dims().from(2), {.mode = mode});
+  return builder.add_operation(InterpolateGradient{forward, size}, {{Role::dy, dy}});
 }
 
 }  // namespace keirin
