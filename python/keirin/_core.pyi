@@ -889,6 +889,53 @@ def conv_weight_gradient(x: Tensor, dy: Tensor, w_dims: Sequence[int], *, stride
 def matmul(x: Tensor, w: Tensor) -> Tensor:
     """Of rank 2 or more. Batch dimensions broadcast."""
 
+class Indexing(enum.Enum):
+    """Which gather a scatter undoes."""
+
+    slices = 0
+
+    elements = 1
+
+    coordinates = 2
+
+class ScatterMode(enum.Enum):
+    """What a scatter makes of an element and its updates."""
+
+    replace = 0
+
+    sum = 1
+
+    product = 2
+
+    min = 3
+
+    max = 4
+
+    mean = 5
+
+def gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+    """x's slices along `axis`, whose place the axes of `indices` take."""
+
+def gather_elements(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+    """
+    Each index picks one element along `axis`. The result is shaped like the indices.
+    """
+
+def gather_coordinates(x: Tensor, indices: Tensor, batch_axes: int = 0) -> Tensor:
+    """
+    The last axis of the indices has a slice's coordinates along x's axes after the batch's.
+    """
+
+def scatter(x: Tensor, indices: Tensor, updates: Tensor, indexing: Indexing = Indexing.slices, axis: int = 0, mode: ScatterMode = ScatterMode.replace) -> Tensor:
+    """
+    x, with the updates put where a gather would have found them, in their order.
+    """
+
+def update_slice(x: Tensor, updates: Tensor, start: Tensor, axis: int) -> Tensor:
+    """
+    x, with the updates in place of its slice from `start` on. As an output that aliases x, it writes only that slice.
+    """
+
 class NormKind:
     """Which elements share a norm's statistics."""
 
@@ -1039,9 +1086,6 @@ class PadMode(enum.Enum):
 
 def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     """Joins tensors along an axis."""
-
-def gather(x: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
-    """x's slices along `axis`, whose place the axes of `indices` take."""
 
 def pad(x: Tensor, before: Sequence[int], after: Sequence[int] = (), mode: PadMode = PadMode.constant, value: float = 0.0) -> Tensor:
     """

@@ -1,4 +1,4 @@
-// Views, concat, gather and pad.
+// Views, concat and pad.
 #include "python/operations/operations.hpp"
 
 namespace bindings {
@@ -7,8 +7,6 @@ namespace {
 void bind(nb::module_& module) {
   bind_enumeration<PadMode>(module, "PadMode", "What padding is filled with.");
   module.def("concat", &concat, "parts"_a, "axis"_a, "Joins tensors along an axis.");
-  module.def("gather", &gather, "x"_a, "indices"_a, "axis"_a = 0,
-             "x's slices along `axis`, whose place the axes of `indices` take.");
   Keywords<PadOptions, Dims, Dims, PadMode, double>::bind<Tensor>(
       module, "pad", &pad,
       "A list has one entry for each axis; a negative one crops. `after` is `before` by default.",

@@ -39,11 +39,8 @@ bool can_widen(const Problem& problem, Role role) {
 
 bool can_split_epilogue(const Problem& problem) {
   if (problem.kind() == OpKind::pointwise && !is_quantized(problem, Role::x)) return false;
-  const Type type = problem[Role::result].type;
-  if (!problem.epilogue.empty()) return true;
   // A mere conversion can be split off too.
-  const Type before = problem.anchor_type();
-  return type != before && (bits_of(type) != bits_of(f32) || bits_of(before) > bits_of(f32));
+  return !problem.epilogue.empty() || problem[Role::result].type != problem.anchor_type();
 }
 
 /// Rebuilds a piece operand by operand, and gathers the steps that must go before and after it.

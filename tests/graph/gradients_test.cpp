@@ -164,7 +164,6 @@ TEST(Gradients, AreRefusedWhereThereAreNone) {
   EXPECT_REFUSED("integers have no gradient", graph.gradients({{x * count}}, {count}));
   EXPECT_REFUSED("a conversion to integers has no gradient", of(relu(convert(x, s8))));
   EXPECT_REFUSED("softmax_gradient has no gradient for its dy", of(softmax_gradient(other, x)));
-  EXPECT_REFUSED("gather has no gradient for its x", of(gather(x, count)));
   EXPECT_REFUSED("attention has no gradient for its mask",
                  of(attention(other, other, other, {.mask = x}).y));
   EXPECT_REFUSED("saved for a backward pass", of(norm(x, {}).variance));

@@ -1,58 +1,198 @@
-// Gathering slices along an axis.
-#include "src/graph/definition.hpp"
+// The three gathers: of slices along an axis, of single elements, and of slices by coordinates.
+#include "src/graph/operations/gather.hpp"
 
 namespace keirin {
 namespace detail {
 namespace {
 
-Outputs gather_outputs(Call& call) {
-  const Builder& builder = call.builder;
-  const Tensor x = call[Role::x];
-  const Tensor indices = call.positions(Role::indices);
-  const int axis = call.as<Gather>().axis;
-  call.check_axis(x, axis);
-  builder.expect_dims("indices", indices, {indices.dims().product()});
-  Dims dims = x.dims();
-  if (dims[axis] == 0 && indices.dims()[0] != 0) {
-    builder.fail("axis {} of {} has nothing to gather", axis, builder.describe(x));
+using Sizes = std::span<const std::int64_t>;
+
+void check_elements(const Builder& builder, const Tensor& x, const Tensor& indices, int axis) {
+  if (indices.rank() != x.rank()) {
+    builder.fail("indices {} must have the rank of {}", builder.describe(indices),
+                 builder.describe(x));
   }
-  dims[axis] = indices.dims()[0];
-  return {{Role::result, x.type(), dims}};
+  for (int other = 0; other < x.rank(); ++other) {
+    if (other == axis || indices.dims()[other] <= x.dims()[other]) continue;
+    builder.fail("indices {} are longer than {} along axis {}", builder.describe(indices),
+                 builder.describe(x), other);
+  }
 }
 
-std::optional<ValidValues> valid_indices(const Problem& problem, Role role) {
+void check_coordinates(const Builder& builder, const Tensor& x, const Tensor& indices, int batch) {
+  const Dims dims = indices.dims();
+  if (batch < 0 || batch >= std::min({x.rank(), indices.rank(), max_rank - 1})) {
+    builder.fail("{} and indices {} cannot have {} batch axes", builder.describe(x),
+                 builder.describe(indices), batch);
+  }
+  if (!std::equal(dims.begin(), dims.begin() + batch, x.dims().begin())) {
+    builder.fail("{} and indices {} differ in their {} batch axes", builder.describe(x),
+                 builder.describe(indices), batch);
+  }
+  if (dims.back() < 1 || dims.back() > x.rank() - batch) {
+    builder.fail("the last axis of indices {} must hold 1 to {} coordinates in {}",
+                 builder.describe(indices), x.rank() - batch, builder.describe(x));
+  }
+}
+
+/// How many of x's axes one entry of the indices picks from.
+int picked_axes(const Lookup& lookup, const Dims& indices) {
+  return lookup.indexing == Indexing::coordinates ? static_cast<int>(indices.back()) : 1;
+}
+
+Dims listed_dims(const Lookup& lookup, const Dims& indices) {
+  if (lookup.indexing == Indexing::elements) return indices;
+  if (lookup.indexing == Indexing::slices) return {indices.product()};
+  Dims dims(Sizes(indices).first(lookup.axis));
+  dims.push_back(Dims(Sizes(indices.begin() + lookup.axis, indices.end() - 1)).product());
+  dims.push_back(indices.back());
+  return dims;
+}
+
+Lookup lookup_of(const Gather& gather) { return {Indexing::slices, gather.axis}; }
+Lookup lookup_of(const GatherElements& gather) { return {Indexing::elements, gather.axis}; }
+Lookup lookup_of(const GatherCoordinates& gather) {
+  return {Indexing::coordinates, gather.batch_axes};
+}
+
+template <class Attributes>
+Outputs gather_outputs(Call& call) {
+  const Dims dims = lookup_of(call.as<Attributes>()).gathered_dims(call);
+  return {{Role::result, call[Role::x].type(), dims}};
+}
+
+template <class Attributes>
+void differentiate_gather(Backward& step) {
+  step.give(Role::x, [&] {
+    const Tensor zeros = filled(step.builder, step.dy.type(), step[Role::x].dims(), 0);
+    return lookup_of(step.as<Attributes>())
+        .scatter(step.builder, zeros, step[Role::indices], step.dy, ScatterMode::sum);
+  });
+}
+
+template <class Attributes>
+std::optional<ValidValues> valid_values(const Problem& problem, Role role) {
   if (role != Role::indices) return std::nullopt;
-  const double length = problem[Role::x].dims[problem.as<Gather>().axis];
-  return ValidValues{-length, length - 1};
+  return lookup_of(problem.as<Attributes>()).valid_indices(problem);
+}
+
+template <class Attributes>
+constexpr Definition definition_for() {
+  constexpr bool keeps_axes = !std::is_same_v<Attributes, GatherCoordinates>;
+  return {.outputs = gather_outputs<Attributes>,
+          .differentiate = differentiate_gather<Attributes>,
+          .anchor_type = picked_type,
+          .takes_booleans = true,
+          .result_layout = keeps_axes ? ResultLayout::like_input : ResultLayout::canonical,
+          .keeps_axes = keeps_axes,
+          .valid_values = valid_values<Attributes>};
+}
+
+Tensor add_gather(std::string_view function, const Tensor& x, const Tensor& indices,
+                  Indexing indexing, int axis) {
+  Builder builder(function, x);
+  const Lookup lookup = lookup_for(builder, x, indexing, axis);
+  const Dims dims = lookup.gathered_dims(builder, x, indices);
+  return builder.reshape(lookup.gather(builder, x, lookup.listed(builder, indices)), dims);
 }
 
 }  // namespace
 
-const Definition gather_definition = {.outputs = gather_outputs,
-                                      .anchor_type = picked_type,
-                                      .takes_booleans = true,
-                                      .valid_values = valid_indices};
+const Definition gather_definition = definition_for<Gather>();
+const Definition gather_elements_definition = definition_for<GatherElements>();
+const Definition gather_coordinates_definition = definition_for<GatherCoordinates>();
 
-}  // namespace detail
+Dims Lookup::gathered_dims(const Builder& builder, const Tensor& x, const Tensor& indices) const {
+  const Dims of_indices = indices.dims();
+  if (indexing == Indexing::elements) check_elements(builder, x, indices, axis);
+  if (indexing == Indexing::coordinates) check_coordinates(builder, x, indices, axis);
+  const int end = axis + picked_axes(*this, of_indices);
+  for (int picked = axis; picked < end; ++picked) {
+    if (x.dims()[picked] != 0 || of_indices.product() == 0) continue;
+    builder.fail("axis {} of {} has nothing to index", picked, builder.describe(x));
+  }
+  if (indexing == Indexing::elements) return of_indices;
 
-using detail::Builder;
-
-Tensor gather(const Tensor& x, const Tensor& indices, int axis) {
-  Builder builder("gather", x);
-  axis = builder.axis_of(x, axis);
-  if (x.rank() - 1 + indices.rank() > max_rank) {
+  Sizes listing = of_indices;
+  if (indexing == Indexing::coordinates) listing = listing.subspan(axis, listing.size() - axis - 1);
+  if (axis + std::ssize(listing) + x.rank() - end > max_rank) {
     builder.fail("{} and {} would give more than {} axes", builder.describe(x),
                  builder.describe(indices), max_rank);
   }
-  Dims dims;
-  for (int position = 0; position < x.rank(); ++position) {
-    for (const std::int64_t size : position == axis ? indices.dims() : Dims{x.dims()[position]}) {
-      dims.push_back(size);
-    }
-  }
-  const Tensor list = builder.reshape(indices, {indices.dims().product()});
-  return builder.reshape(builder.add_operation(Gather{axis}, {{Role::x, x}, {Role::indices, list}}),
-                         dims);
+  Dims dims(Sizes(x.dims()).first(axis));
+  for (const std::int64_t size : listing) dims.push_back(size);
+  for (const std::int64_t size : x.dims().from(end)) dims.push_back(size);
+  return dims;
+}
+
+Dims Lookup::gathered_dims(Call& call) const {
+  const Tensor x = call[Role::x];
+  const Tensor indices = call.positions(Role::indices);
+  if (indexing != Indexing::coordinates) call.check_axis(x, axis);
+  const Dims dims = gathered_dims(call.builder, x, indices);
+  call.builder.expect_dims("indices", indices, listed_dims(*this, indices.dims()));
+  return dims;
+}
+
+Tensor Lookup::listed(Builder& builder, const Tensor& indices) const {
+  return builder.reshape(indices, listed_dims(*this, indices.dims()));
+}
+
+std::optional<ValidValues> Lookup::valid_indices(const Problem& problem) const {
+  const TensorSpec& indices = problem[Role::indices];
+  const Dims lengths(Sizes(problem[Role::x].dims).subspan(axis, picked_axes(*this, indices.dims)));
+  const double shortest = std::ranges::min(lengths);
+  ValidValues values{-shortest, shortest - 1};
+  if (lengths.size() == 1 || indices.strides.back() == 0) return values;
+  values.at = [lengths](std::int64_t position, std::uint32_t random) -> double {
+    const std::int64_t length = lengths[position % lengths.size()];
+    return random % (2 * length) - length;
+  };
+  return values;
+}
+
+Tensor Lookup::gather(Builder& builder, const Tensor& x, const Tensor& indices) const {
+  Operation operation = Gather{axis};
+  if (indexing == Indexing::elements) operation = GatherElements{axis};
+  if (indexing == Indexing::coordinates) operation = GatherCoordinates{axis};
+  return builder.add_operation(operation, {{Role::x, x}, {Role::indices, indices}});
+}
+
+Tensor Lookup::scatter(Builder& builder, const Tensor& x, const Tensor& indices,
+                       const Tensor& updates, ScatterMode mode) const {
+  return builder.add_operation(Scatter{indexing, axis, mode},
+                               {{Role::x, x}, {Role::indices, indices}, {Role::updates, updates}});
+}
+
+Lookup lookup_for(const Builder& builder, const Tensor& x, Indexing indexing, int axis) {
+  return {indexing, indexing == Indexing::coordinates ? axis : builder.axis_of(x, axis)};
+}
+
+Tensor positions_along(Builder& builder, const Dims& dims, int axis) {
+  Dims line = Dims::filled(dims.size(), 1);
+  line[axis] = dims[axis];
+  std::vector<std::int64_t> positions(dims[axis]);
+  for (std::int64_t at = 0; at < dims[axis]; ++at) positions[at] = at;
+  return builder.add_tensor(
+      {.kind = TensorKind::constant,
+       .type = s64,
+       .dims = line,
+       .layout = row_major,
+       .constant = Constant::copy(positions.data(), positions.size() * sizeof(std::int64_t))});
+}
+
+}  // namespace detail
+
+Tensor gather(const Tensor& x, const Tensor& indices, int axis) {
+  return detail::add_gather("gather", x, indices, Indexing::slices, axis);
+}
+
+Tensor gather_elements(const Tensor& x, const Tensor& indices, int axis) {
+  return detail::add_gather("gather_elements", x, indices, Indexing::elements, axis);
+}
+
+Tensor gather_coordinates(const Tensor& x, const Tensor& indices, int batch_axes) {
+  return detail::add_gather("gather_coordinates", x, indices, Indexing::coordinates, batch_axes);
 }
 
 }  // namespace keirin

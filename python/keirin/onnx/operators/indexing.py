@@ -1,17 +1,14 @@
-"""Operators that pick or place elements by index. All become gathers or selections."""
+"""Operators that pick or place elements by index."""
 
 from __future__ import annotations
-
-import math
 
 import numpy as np
 
 import keirin as kr
 from keirin import Function
 
-from ..builder import Builder
-from ..values import DTYPES, FLOATS, Array, Ints, Value, along, axis_in, dims_of, type_of
-from .arithmetic import total
+from ..builder import Builder, are_small_arrays
+from ..values import DTYPES, Array, Value, along, axis_in, dims_of
 from .logic import where
 from .registry import operator
 
@@ -36,115 +33,97 @@ def _as_run(indices: Array, length: int) -> range | None:
     return run if run.stop <= length and (np.diff(indices.ravel()) == 1).all() else None
 
 
-def _flat_positions(builder: Builder, dims: Ints, coordinates: list[Value]) -> Value:
-    """Row-major positions. Looking each coordinate up in a table also checks its range."""
-    known: Array = np.zeros((), np.int64)
-    unknown = []
-    for axis, coordinate in enumerate(coordinates):
-        table = np.arange(dims[axis]) * math.prod(dims[axis + 1 :])
-        if isinstance(coordinate, np.ndarray):
-            known = np.asarray(known + table[coordinate])
-        else:
-            unknown.append(builder.gather(table, coordinate, 0))
-    return total(builder, known, *unknown)
-
-
-def _element_positions(builder: Builder, dims: Ints, indices: Value, axis: int) -> Value:
-    coordinates: list[Value] = list(np.indices(dims_of(indices), sparse=True))
-    coordinates[axis_in(axis, len(dims))] = indices
-    return _flat_positions(builder, dims, coordinates)
-
-
-def _slice_positions(builder: Builder, dims: Ints, indices: Value, batch_dims: int) -> Value:
-    """Among the slices of a tensor that the last axis of `indices` picks from."""
-    *outer, depth = dims_of(indices)
-    coordinates: list[Value] = list(np.indices(outer, sparse=True)[:batch_dims])
-    for column in map(np.array, range(depth)):
-        coordinates.append(
-            np.asarray(indices[..., column])
-            if isinstance(indices, np.ndarray)
-            else gather(builder, indices, column, axis=-1)
-        )
-    return _flat_positions(builder, dims[: batch_dims + depth], coordinates)
-
-
-def _as_slices(builder: Builder, x: Value, axes: int) -> Value:
-    dims = dims_of(x)
-    return builder.reshape(x, [math.prod(dims[:axes]), *dims[axes:]])
+def _places(indices: Array, indexing: kr.Indexing, axis: int) -> tuple[Array, ...]:
+    """What NumPy would index with."""
+    if indexing is kr.Indexing.coordinates:
+        batch = np.indices(indices.shape[:-1], sparse=True)[:axis]
+        return (*batch, *np.moveaxis(indices, -1, 0))
+    places = list(np.indices(indices.shape, sparse=True))
+    places[axis_in(axis, indices.ndim)] = indices
+    return tuple(places)
 
 
 @operator("GatherElements")
 def gather_elements(builder: Builder, x: Value, indices: Value, *, axis: int = 0) -> Value:
-    dims = dims_of(x)
-    positions = _element_positions(builder, dims, indices, axis)
-    return gather(builder, _as_slices(builder, x, len(dims)), positions)
+    if are_small_arrays(x) and isinstance(indices, np.ndarray):
+        return np.asarray(np.asarray(x)[_places(indices, kr.Indexing.elements, axis)])
+    return kr.gather_elements(builder.tensor(x), builder.tensor(indices), axis)
 
 
 @operator("GatherND")
 def gather_slices(builder: Builder, x: Value, indices: Value, *, batch_dims: int = 0) -> Value:
-    positions = _slice_positions(builder, dims_of(x), indices, batch_dims)
-    return gather(builder, _as_slices(builder, x, batch_dims + dims_of(indices)[-1]), positions)
+    if are_small_arrays(x) and isinstance(indices, np.ndarray):
+        return np.asarray(np.asarray(x)[_places(indices, kr.Indexing.coordinates, batch_dims)])
+    return kr.gather_coordinates(builder.tensor(x), builder.tensor(indices), batch_dims)
 
 
-SCATTER_REDUCTIONS = {
-    "add": Function.add,
-    "mean": Function.add,
-    "mul": Function.mul,
-    "min": Function.min,
-    "max": Function.max,
+SCATTER_MODES = {
+    "none": kr.ScatterMode.replace,
+    "add": kr.ScatterMode.sum,
+    "mul": kr.ScatterMode.product,
+    "min": kr.ScatterMode.min,
+    "max": kr.ScatterMode.max,
+    "mean": kr.ScatterMode.mean,
 }
 
 
-def _scatter(builder: Builder, x: Value, positions: Array, updates: Value, reduction: str) -> Value:
-    """Puts slice i of the updates at `positions[i]` along axis 0 of x."""
-    length = dims_of(x)[0]
-    if reduction == "none":
-        sources = np.arange(length)
-        sources[positions] = length + np.arange(len(positions))
-        return builder.gather(builder.concat([x, updates], 0), sources, 0)
-    column = along(0, len(dims_of(x)))
-    result = builder.tensor(x)
-    pending = np.arange(len(positions))
-    while pending.size:  # Each round takes one update for each position that still has one.
-        targets, first = np.unique(positions[pending], return_index=True)
-        sources = np.full(length, -1)
-        sources[targets] = pending[first]
-        update = builder.gather(updates, sources, 0)
-        combined = builder.apply(SCATTER_REDUCTIONS[reduction], result, update)
-        result = builder.apply(Function.select, (sources >= 0).reshape(column), combined, result)
-        pending = np.delete(pending, first)
-    if reduction == "mean":
-        counts = np.bincount(positions, minlength=length) + 1
-        quotient = Function.div if type_of(x) in FLOATS else Function.floor_div
-        result = builder.apply(quotient, result, counts.reshape(column))
-    return builder.store(result, type_of(x))
+def _scatter(
+    builder: Builder, operands: list[Value], indexing: kr.Indexing, axis: int, reduction: str
+) -> Value:
+    """The operands are x, the indices and the updates."""
+    if reduction not in SCATTER_MODES:
+        raise ValueError(f"the reduction {reduction} is not supported")
+    if reduction == "none" and are_small_arrays(*operands):
+        result, places, values = map(np.array, operands)
+        result[_places(places, indexing, axis)] = values
+        return result
+    x, indices, updates = map(builder.tensor, operands)
+    return kr.scatter(x, indices, updates, indexing, axis, SCATTER_MODES[reduction])
 
 
 @operator("ScatterElements")
 def scatter_elements(
     builder: Builder,
     x: Value,
-    indices: Array,
+    indices: Value,
     updates: Value,
     *,
     axis: int = 0,
     reduction: str = "none",
 ) -> Value:
-    dims = dims_of(x)
-    positions = np.ravel(np.asarray(_element_positions(builder, dims, indices, axis)))
-    elements, updates = (_as_slices(builder, each, len(dims)) for each in (x, updates))
-    return builder.reshape(_scatter(builder, elements, positions, updates, reduction), dims)
+    return _scatter(builder, [x, indices, updates], kr.Indexing.elements, axis, reduction)
 
 
 @operator("ScatterND")
 def scatter_slices(
-    builder: Builder, x: Value, indices: Array, updates: Value, *, reduction: str = "none"
+    builder: Builder, x: Value, indices: Value, updates: Value, *, reduction: str = "none"
 ) -> Value:
-    dims = dims_of(x)
-    positions = np.ravel(np.asarray(_slice_positions(builder, dims, indices, 0)))
-    slices = _as_slices(builder, x, indices.shape[-1])
-    updates = _as_slices(builder, updates, indices.ndim - 1)
-    return builder.reshape(_scatter(builder, slices, positions, updates, reduction), dims)
+    return _scatter(builder, [x, indices, updates], kr.Indexing.coordinates, 0, reduction)
+
+
+@operator("TensorScatter")
+def update_cache(
+    builder: Builder,
+    cache: kr.Tensor,
+    updates: kr.Tensor,
+    starts: kr.Tensor | None = None,
+    *,
+    axis: int = -2,
+    mode: str = "linear",
+) -> Value:
+    if starts is None:
+        starts = builder.tensor(np.zeros(1, np.int64))
+    if mode == "linear":
+        return kr.update_slice(cache, updates, starts, axis)
+    if mode != "circular":
+        raise ValueError(f"the mode {mode} is not supported")
+    axis = axis_in(axis, cache.rank)
+    steps = np.arange(updates.dims[axis]).reshape(along(axis, cache.rank))
+    column = kr.reshape(starts, [*starts.dims, *[1] * (cache.rank - 1)])
+    unwrapped = builder.apply(Function.add, column, steps)
+    positions = builder.apply(Function.remainder, unwrapped, cache.dims[axis])
+    indices = kr.broadcast(positions, updates.dims)
+    return kr.scatter(cache, indices, updates, kr.Indexing.elements, axis)
 
 
 @operator("Trilu")

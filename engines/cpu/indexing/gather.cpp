@@ -1,10 +1,11 @@
-// Gather. The indices are checked once, and become offsets in the workspace. The result is then a
-// matrix whose rows are copied from x, or picked element by element if the gathered axis is its
-// innermost. With an epilogue or a change of type, that goes by way of a tile in L1.
+// The three gathers. Once the indices are checked, the result is a matrix whose rows are copied
+// from x, or picked element by element if the indices vary along them. With an epilogue or a change
+// of type, that goes by way of a tile in L1.
 #include <fmt/format.h>
 
 #include <cstring>
 
+#include "engines/cpu/indexing/indices.hpp"
 #include "engines/cpu/pointwise/transfer.hpp"
 #include "engines/cpu/simd/elements.hpp"
 #include "engines/cpu/simd/tasks.hpp"
@@ -26,7 +27,9 @@ void pick_sized(const ElementsOf<const void>& from, Offsets offsets, const Eleme
   const std::byte* const source = static_cast<const std::byte*>(from.data) + from.offset * size;
   std::byte* const destination = static_cast<std::byte*>(to.data) + to.offset * size;
   const std::int64_t step = to.stride * size;
-  for (std::int64_t index = 0; index < std::ssize(offsets); ++index) {
+  const std::int64_t count = std::ssize(offsets);
+#pragma GCC unroll 4
+  for (std::int64_t index = 0; index < count; ++index) {
     std::memcpy(destination + index * step, source + offsets[index] * size, size);
   }
 }
@@ -43,30 +46,12 @@ void pick(int bits, const ElementsOf<const void>& from, Offsets offsets, Element
   }
 }
 
-/// x under each element of the result, were every index 0.
-TensorSpec first_slice(const Problem& problem) {
-  TensorSpec spec = problem[Role::x];
-  spec.dims = problem[Role::result].dims;
-  spec.strides[problem.as<Gather>().axis] = 0;
-  return spec;
-}
-
-/// Its offset at each element of the result is that element's position among the indices.
-TensorSpec index_positions(const Problem& problem) {
-  const Dims& dims = problem[Role::result].dims;
-  TensorSpec spec{.dims = dims, .strides = Dims::filled(dims.size(), 0)};
-  spec.strides[problem.as<Gather>().axis] = 1;
-  return spec;
-}
-
-/// The columns are as many of the result's innermost axes as are evenly spaced in both tensors. So
-/// the gathered axis is either the only one of them, or among the rows.
-GridAxes axes_for(const Problem& problem) {
-  const TensorSpec& result = problem[Role::result];
-  const std::array specs = {result, first_slice(problem), index_positions(problem)};
-  const Dims columns = widest_columns(result, [&](const Dims& axes) {
-    return std::ranges::all_of(specs, [&](const auto& spec) { return Walk(spec, axes).linear(); });
-  });
+/// The columns are as many of the result's innermost axes as are evenly spaced in all three
+/// tensors.
+GridAxes axes_for(const Addressing& addressing) {
+  const TensorSpec& result = addressing.moved;
+  const Dims columns =
+      widest_columns(result, [&](const Dims& axes) { return addressing.can_merge(axes); });
   Dims rows;
   for (const std::int64_t axis : result.axis_order()) {
     if (!columns.contains(axis)) rows.push_back(axis);
@@ -76,27 +61,25 @@ GridAxes axes_for(const Problem& problem) {
 
 class Gathering {
  public:
-  Gathering(const Problem& problem, const GridAxes& axes, InstructionSet set)
-      : indices_(problem[Role::indices]),
-        length_(problem[Role::x].dims[problem.as<Gather>().axis]),
-        stride_(problem[Role::x].strides[problem.as<Gather>().axis]),
+  Gathering(const Problem& problem, const Addressing& addressing, const GridAxes& axes,
+            InstructionSet set)
+      : indices_(problem, addressing, set),
         bits_(bits_of(problem[Role::x].type)),
         rows_(extent_of(problem[Role::result].dims, axes.rows)),
         columns_(extent_of(problem[Role::result].dims, axes.columns)),
-        picks_(axes.columns.contains(problem.as<Gather>().axis)),
         is_copy_(is_copy(problem, problem.operands[problem.slot(Role::x)])),
-        x_(first_slice(problem), axes, set),
-        position_of_row_(index_positions(problem), axes.rows),
+        x_(addressing.first_slice, axes, set),
+        entries_(addressing.entries, axes, set),
         tile_({problem[Role::x].type, {tile_elements}, {1}}, {.rows = {}, .columns = {0}}, set),
         epilogue_(problem, axes, set) {}
 
   void operator()(const Context& context) const {
-    const Offsets offsets = checked_offsets(context);
+    indices_.check(context);
     const std::int64_t width = std::min(columns_, tile_elements);
     const std::int64_t height = tile_elements / width;
     const std::int64_t tiles_in_row = ceil_div(columns_, width);
     const std::int64_t tiles = ceil_div(rows_, height) * tiles_in_row;
-    const double per_element = picks_ ? cycles_per_picked_element : cycles_per_copied_element;
+    const double per_element = picks() ? cycles_per_picked_element : cycles_per_copied_element;
     const double cycles = rows_ * (cycles_per_row + columns_ * per_element);
     const std::int64_t tasks = std::min(tiles, task_count(cycles, context.threads));
     context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
@@ -104,49 +87,40 @@ class Gathering {
       for (std::int64_t tile = part.begin; tile < part.end; ++tile) {
         const std::int64_t row = tile / tiles_in_row * height;
         const std::int64_t column = tile % tiles_in_row * width;
-        run_tile(context.arguments, offsets,
+        run_tile(context.arguments,
                  {row, std::min(height, rows_ - row), column, std::min(width, columns_ - column)});
       }
     });
   }
 
  private:
-  /// On the calling thread, since the body of a loop must not throw.
-  Offsets checked_offsets(const Context& context) const {
-    const Offsets offsets(reinterpret_cast<std::int64_t*>(context.workspace), indices_.dims[0]);
-    const void* const indices = context.arguments.get(Role::indices);
-    for (std::int64_t position = 0; position < std::ssize(offsets); ++position) {
-      const std::int64_t at = position * indices_.strides[0];
-      const std::int64_t index = indices_.type == s64
-                                     ? static_cast<const std::int64_t*>(indices)[at]
-                                     : static_cast<const std::int32_t*>(indices)[at];
-      if (index < -length_ || index >= length_) {
-        throw Error(ErrorCode::invalid_argument,
-                    fmt::format("gather: index {} at position {} is outside an axis of {}", index,
-                                position, length_));
-      }
-      offsets[position] = (index < 0 ? index + length_ : index) * stride_;
-    }
-    return offsets;
-  }
+  bool picks() const { return entries_.columns().stride() != 0; }
 
-  void run_tile(const Arguments& arguments, Offsets offsets, const Rect& rect) const {
+  void run_tile(const Arguments& arguments, const Rect& rect) const {
+    const void* const indices = arguments.get(Role::indices);
     const void* const x = arguments.get(Role::x);
     void* const result = arguments.get(Role::result);
     const Grid& grid = epilogue_.result();
     alignas(cache_line) float stored[tile_elements];
+    alignas(cache_line) std::int64_t room[tile_elements];
+    const Offsets offsets(room, rect.columns);
+    std::int64_t entry_of_offsets = -1;  // Rows with the same entries share them.
     for (std::int64_t row = rect.row; row < rect.row + rect.rows; ++row) {
       ElementsOf<const void> from = {x, x_.offset(row, rect.column), x_.columns().stride()};
       const ElementsOf<void> to =
           is_copy_
               ? ElementsOf<void>{result, grid.offset(row, rect.column), grid.columns().stride()}
               : ElementsOf<void>{stored, (row - rect.row) * rect.columns};
-      if (picks_) {
-        pick(bits_, from, offsets.subspan(rect.column, rect.columns), to);
-      } else {
-        from.offset += offsets[position_of_row_.offset(row)];
+      const std::int64_t entry = entries_.offset(row, rect.column);
+      if (!picks()) {
+        from.offset += indices_.offset(indices, entry);
         copy_elements(bits_, rect.columns, from, to);
+        continue;
       }
+      if (std::exchange(entry_of_offsets, entry) != entry) {
+        indices_.offsets(indices, entry, entries_.columns().stride(), from.stride, offsets);
+      }
+      pick(bits_, from, offsets, to);
     }
     if (is_copy_) return;
     alignas(cache_line) float widened[tile_elements];
@@ -154,16 +128,13 @@ class Gathering {
     epilogue_.finish(arguments, rect, {values.data, rect.columns});
   }
 
-  TensorSpec indices_;
-  std::int64_t length_;  ///< Of x's gathered axis.
-  std::int64_t stride_;
+  Indices indices_;
   int bits_;
   std::int64_t rows_;
   std::int64_t columns_;
-  bool picks_;
   bool is_copy_;
   Grid x_;
-  Walk position_of_row_;
+  Grid entries_;
   Grid tile_;
   Epilogue epilogue_;
 };
@@ -191,25 +162,20 @@ Need single_precision_or_copy() {
           }};
 }
 
-Result<std::vector<Config>> gather_configs(const Request& request) {
-  return std::vector<Config>{
-      {.workspace = request.problem[Role::indices].elements() * sizeof(std::int64_t)}};
-}
-
 Kernel build_gather(const Request& request, const Config& /*config*/) {
   const Problem& problem = request.problem;
-  return {Gathering(problem, axes_for(problem), instruction_set_of(request.device))};
+  const Addressing addressing(problem);
+  return {Gathering(problem, addressing, axes_for(addressing), instruction_set_of(request.device))};
 }
 
 }  // namespace
 
 Engine cpu_gather() {
   return {.name = "cpu.gather",
-          .ops = {OpKind::gather},
-          .in_place = {Role::indices, Role::extra},
+          .ops = {OpKind::gather, OpKind::gather_elements, OpKind::gather_coordinates},
+          .in_place = {Role::extra},
           .needs = {single_precision_or_copy()},
           .priority = {{.priority = 50}},
-          .configs = gather_configs,
           .build = build_gather};
 }
 
