@@ -66,6 +66,7 @@ keirin_add_tests(conformance host_gpu)
 target_sources(conformance_tests PRIVATE conformance/random_graph.cpp)
 target_sources(conformance_tests PRIVATE conformance/random_sampling.cpp)
 target_sources(conformance_tests PRIVATE conformance/random_indexing.cpp)
+target_sources(conformance_tests PRIVATE conformance/random_recurrent.cpp)
 if(KEIRIN_CHECK STREQUAL "asan")
   # All of its seeds would take three minutes there.
   set_tests_properties(conformance PROPERTIES ENVIRONMENT_MODIFICATION KEIRIN_TEST_COUNT=set:20)

@@ -1107,6 +1107,46 @@ def split(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
 def broadcast(x: Tensor, dims: Sequence[int]) -> Tensor:
     """Repeats x, as in NumPy."""
 
+class Cell(enum.Enum):
+    """What a recurrent layer computes in each step."""
+
+    plain = 0
+
+    gru = 1
+
+    gru_reset_product = 2
+
+    lstm = 3
+
+class Direction(enum.Enum):
+    """Which way a recurrent layer reads a sequence."""
+
+    forward = 0
+
+    reverse = 1
+
+    both = 2
+
+class RecurrentResult:
+    """Each step's output, and the last states."""
+
+    @property
+    def y(self) -> Tensor: ...
+
+    @property
+    def hidden(self) -> Tensor: ...
+
+    @property
+    def cell(self) -> Tensor | None: ...
+
+def recurrent(x: Tensor, w: Tensor, recurrence: Tensor, *, cell: Cell = Cell.lstm, direction: Direction = Direction.forward, gate_activation: Function = Function.logistic, activation: Function = Function.tanh, output_activation: Function = Function.tanh, clip: float | None = None, coupled_gates: bool = False, bias: Tensor | None = None, recurrence_bias: Tensor | None = None, peepholes: Tensor | None = None, lengths: Tensor | None = None, initial_hidden: Tensor | None = None, initial_cell: Tensor | None = None) -> RecurrentResult:
+    """
+    An RNN, GRU or LSTM layer with D directions, G gates in PyTorch's order and H units.
+
+    x [T, B, I], w [D, G * H, I] and recurrence [D, G * H, H] give y [T, B, D * H]. The biases
+    are [D, G * H], the peepholes [D, 3 * H], the lengths s32 [B] and the states [D, B, H].
+    """
+
 class SoftmaxForm(enum.Enum):
     """With `inf_as_zero`, a row of -inf gives zeros, not NaN."""
 

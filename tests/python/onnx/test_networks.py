@@ -167,19 +167,3 @@ def test_an_upsampling_block_agrees(tmp_path, attributes):
     steps = assert_agrees(saved(model, tmp_path), [inputs]).plan(inputs).steps
     resamples = any(step.problem.kind is kr.OpKind.resample for step in steps)
     assert resamples == ("align_corners" not in attributes)
-
-
-@pytest.mark.parametrize(("kind", "gates"), [("RNN", 1), ("GRU", 3), ("LSTM", 4)])
-def test_a_recurrent_layer_agrees_on_sequences_of_several_lengths(tmp_path, kind, gates):
-    option = ", linear_before_reset = 1" if kind == "GRU" else ", clip = 2.0"
-    model = model_of(
-        f"""(float[5, 3, 4] x, int32[3] lengths) => (float[5, 2, 3, 6] all, float[2, 3, 6] last) {{
-            all, last = {kind}<hidden_size = 6, direction = "bidirectional" {option}>
-                (x, w, r, b, lengths, first)
-        }}""",
-        w=normal(2, gates * 6, 4),
-        r=normal(2, gates * 6, 6),
-        b=normal(2, gates * 12),
-        first=normal(2, 3, 6),
-    )
-    assert_agrees(saved(model, tmp_path), [{"x": normal(5, 3, 4), "lengths": np.int32([5, 1, 3])}])
