@@ -36,6 +36,13 @@ add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
 set(precompiled_headers <cmath> <map> <fmt/format.h> <keirin/engine.hpp>)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp engines/reference/*.cpp engines/cpu/*.cpp)
+if(KISSFFT_INCLUDE_DIR)
+  set_property(SOURCE engines/cpu/fft/real_transform.cpp
+               PROPERTY COMPILE_OPTIONS "-isystem${KISSFFT_INCLUDE_DIR}")
+else()
+  list(FILTER sources EXCLUDE REGEX "/engines/cpu/fft/")
+  set_property(SOURCE engines/registry.cpp PROPERTY COMPILE_DEFINITIONS KEIRIN_WITHOUT_KISSFFT)
+endif()
 add_library(keirin SHARED ${sources} engines/registry.cpp)
 add_library(keirin::keirin ALIAS keirin)
 target_compile_features(keirin PUBLIC cxx_std_20)

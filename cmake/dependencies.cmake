@@ -68,6 +68,24 @@ if(NOT SQLite3_FOUND)
   target_include_directories(sqlite3 SYSTEM PUBLIC "${sqlite3_SOURCE_DIR}")
   add_library(SQLite::SQLite3 ALIAS sqlite3)
 endif()
+
+# Of KISS FFT only one header is needed, so the host's serves a cross build too.
+set(kissfft_url https://raw.githubusercontent.com/mborgerding/kissfft/131.1.0/kissfft.hh)
+set(kissfft_download "${PROJECT_BINARY_DIR}/_deps/kissfft")
+find_path(KISSFFT_INCLUDE_DIR kissfft.hh PATHS /usr/include "${kissfft_download}"
+          PATH_SUFFIXES kissfft NO_CMAKE_FIND_ROOT_PATH)
+if(NOT KISSFFT_INCLUDE_DIR)
+  message(STATUS "KISS FFT is not installed: downloading ${kissfft_url}")
+  file(DOWNLOAD ${kissfft_url} "${kissfft_download}/kissfft.hh" STATUS status TIMEOUT 30)
+  if(status MATCHES "^0;")
+    set(KISSFFT_INCLUDE_DIR "${kissfft_download}")
+  else()
+    file(REMOVE_RECURSE "${kissfft_download}")
+    message(WARNING "The download failed (${status}), so rfft and irfft are left to the slow "
+                    "reference engine. Install KISS FFT, which Debian calls libkissfft-dev.")
+  endif()
+endif()
+
 if(KEIRIN_BUILD_TESTS)
   keirin_require(GTest 1.12 https://github.com/google/googletest/archive/refs/tags/v1.17.0.tar.gz)
 endif()

@@ -52,7 +52,8 @@ Values values_for(const Problem& problem, const Operand& operand, std::uint64_t 
   if (operand.access == Access::written) return {};
   const Type type = operand.spec.type;
   const bool is_product =
-      problem.kind() == OpKind::reduce && problem.as<Reduce>().mode == ReduceMode::product;
+      (problem.kind() == OpKind::reduce && problem.as<Reduce>().mode == ReduceMode::product) ||
+      (problem.kind() == OpKind::scan && problem.as<Scan>().mode == ReduceMode::product);
   const bool is_zero_point =
       operand.role == Role::x_zero_point || operand.role == Role::w_zero_point;
   switch (operand.role) {
@@ -96,7 +97,8 @@ std::vector<Values> values_of(const Problem& problem, Dice& dice) {
 /// Weights and parameters are constants in some problems, and change in the others.
 void freeze_parameters(Problem& problem) {
   // The planner would fold constant steps of these, and so never makes such a problem.
-  const bool folds_steps = problem.kind() == OpKind::pointwise || problem.kind() == OpKind::norm;
+  const bool folds_steps = problem.kind() == OpKind::pointwise || problem.kind() == OpKind::norm ||
+                           problem.anchor_type() == f64;
   for (auto& [role, spec, access] : problem.operands) {
     const bool is_data =
         role == Role::x || role == Role::dy || role == Role::y || role == Role::query;
@@ -166,7 +168,7 @@ bool is_quick_on_host_gpu(const Problem& problem) {
 
 /// The GPU has no engine for the later operations, nor for arithmetic on wide integers.
 bool is_refused_by_gpu(const Problem& problem) {
-  if (problem.kind() > OpKind::attention_gradient) return true;
+  if (problem.kind() > OpKind::attention_gradient) return problem.kind() != OpKind::pad;
   if (!is_integer(problem.anchor_type())) return false;
   return problem.kind() == OpKind::reduce ||
          (problem.kind() == OpKind::pool && problem.anchor_type() == s32) ||
@@ -240,6 +242,14 @@ void check_determinism(Problem problem, std::uint64_t seed, Dice& dice) {
 
 class RandomProblems : public testing::TestWithParam<int> {
  protected:
+  void SetUp() override {
+    const bool has_fft =
+        std::ranges::count(shared_runtime().engines(), "cpu.real_fft", &Engine::name) > 0;
+    if (GetParam() == static_cast<int>(OpKind::real_fft) && !has_fft) {
+      GTEST_SKIP() << "the library was built without KISS FFT";
+    }
+  }
+
   static void check_each(void (*check)(Problem, std::uint64_t seed, Dice&), int usual_count,
                          int narrow_size) {
     std::signal(SIGSEGV, name_problem_on_crash);

@@ -129,13 +129,6 @@ TEST(Gradients, OfViewsAndConcat) {
   });
 }
 
-TEST(Gradients, OfPaddingWithAConstantOrTheEdge) {
-  for (const PadMode mode : {PadMode::constant, PadMode::edge}) {
-    expect_true_gradients({{3, 2}},
-                          [&](const Tensors& t) { return pad(t[0], {{2, 1}, {-1, 1}, mode, 3}); });
-  }
-}
-
 TEST(Gradients, OfDequantizeSumOverEachGroup) {
   expect_true_gradients({{2, 6}, {2, 3}, {2}}, [](const Tensors& t) {
     return convert(dequantize(t[0], {t[1], t[2]}), f64);

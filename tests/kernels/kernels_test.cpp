@@ -172,6 +172,17 @@ TEST(Gather, AnIndexOutsideTheAxisGivesZeros) {
   }
 }
 
+TEST(Pad, FillsMarginsThatAreManyTimesAsLongAsTheAxis) {
+  for (const PadMode mode : {PadMode::edge, PadMode::reflect, PadMode::wrap}) {
+    for (const Type type : {f32, f16, s64, u4}) {
+      Trial trial;
+      const auto x = trial.input("x", type, {20, 1, 3}, uniform(0, 15));
+      trial.output("y", pad(x, {{25, 1, 2}, {3, 1, 150}, mode}));
+      EXPECT_EQ(faults_on_gpu(trial), "") << name_of(type);
+    }
+  }
+}
+
 /// A warp's share, a block's, and too long for a block; and the same across the innermost axis.
 const std::vector<std::pair<Dims, Layout>> long_rows = {
     {{5, 768}, row_major},   {{300, 130}, row_major},      {{3, 8192}, row_major},

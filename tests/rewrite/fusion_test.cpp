@@ -151,7 +151,7 @@ TEST_F(Fusion, OnlyZerosJoinAWindowsPadding) {
   };
   EXPECT_EQ(padded({{0, 0, 1, 0}, {0, 0, 2, 1}}), "conv");
   EXPECT_THAT(padded({.before = {0, 0, 1, 0}, .value = 1}), HasSubstr("concat"));
-  EXPECT_THAT(padded({.before = {0, 0, 1, 0}, .mode = PadMode::edge}), HasSubstr("concat"));
+  EXPECT_THAT(padded({.before = {0, 0, 1, 0}, .mode = PadMode::edge}), HasSubstr("pad"));
 }
 
 TEST_F(Fusion, AQuantisedResidualBlockStaysInBytes) {

@@ -80,6 +80,7 @@ std::vector<Engine> kernel_engines() {
       {"pointwise", {OpKind::pointwise}, schedule_pointwise, {}, {x, extra}},
       {"concat", {OpKind::concat}, schedule_concat},
       {"gather", {OpKind::gather}, schedule_gather},
+      {"pad", {OpKind::pad}, schedule_pad, {needs::no_epilogue()}, {}},
       {"reduce", {OpKind::reduce}, schedule_reduce, vectors},
       {"softmax", {OpKind::softmax}, schedule_softmax, vectors, {x, extra}},
       {"softmax_gradient",

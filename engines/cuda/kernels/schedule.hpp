@@ -66,6 +66,7 @@ class Schedule {
 void schedule_pointwise(Schedule& schedule, const Problem& problem);
 void schedule_concat(Schedule& schedule, const Problem& problem);
 void schedule_gather(Schedule& schedule, const Problem& problem);
+void schedule_pad(Schedule& schedule, const Problem& problem);
 void schedule_reduce(Schedule& schedule, const Problem& problem);
 void schedule_softmax(Schedule& schedule, const Problem& problem);
 void schedule_softmax_gradient(Schedule& schedule, const Problem& problem);

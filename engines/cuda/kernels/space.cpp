@@ -36,8 +36,10 @@ void set_terms(View& view, const Space& space, const Strided& tensor) {
 
 bool is_small(const Space& space, const Strided& tensor) {
   std::int64_t last = tensor.start;
-  for (const std::int64_t axis : space.order)
+  for (const std::int64_t axis : space.order) {
+    if (tensor.strides[axis] < 0) continue;  // A mirror image starts at its highest offset.
     last += (space.dims[axis] - 1) / tensor.groups[axis] * tensor.strides[axis];
+  }
   return std::max(last, space.elements()) <= INT32_MAX;
 }
 

@@ -12,6 +12,7 @@ import keirin as kr
 
 from .functions import inlined
 from .operators import OPERATORS, Operator
+from .operators.sequences import range_over_span
 from .ordering import in_order, label_of
 from .program import Node, Program
 from .values import FLOATS, ONNX_TYPES, Array
@@ -71,6 +72,7 @@ class _Parser:
         defined = {"", *outer, *constants}
         ordered = list(in_order(graph))
         rounded = _rounded_values(ordered)
+        sums = {node.output[0]: list(node.input) for node in ordered if node.op_type == "Add"}
         nodes = []
         for node in ordered:
             label = label_of(node)
@@ -84,7 +86,10 @@ class _Parser:
             if operator:
                 attributes = self._context(operator, node, rounded) | attributes
             outputs = [name or " omitted" for name in node.output]
-            nodes.append(Node(label, operator, list(node.input), outputs, attributes))
+            inputs = list(node.input)
+            if operator is OPERATORS["Range"] and (span := _span_of(inputs, sums, constants)):
+                operator, inputs[1] = range_over_span, span
+            nodes.append(Node(label, operator, inputs, outputs, attributes))
         outputs = [each.name for each in graph.output]
         _check_defined("an output", outputs, defined)
         return Program(constants, nodes, outputs)
@@ -122,6 +127,16 @@ def _rounded_values(nodes: list[NodeProto]) -> set[str]:
         if passes_on or (node.op_type in ROUNDING and not to_float):
             rounded.update(node.input)
     return rounded
+
+
+def _span_of(inputs: list[str], sums: dict[str, list[str]], constants: dict[str, Array]) -> str:
+    """What a `Range` adds to its start to get its limit, if that sum is of integers."""
+    if len(inputs) != 3:
+        return ""
+    start, limit, delta = inputs
+    terms = sums.get(limit, [])
+    is_whole = delta in constants and constants[delta].dtype.kind == "i"
+    return terms[1 - terms.index(start)] if is_whole and len(terms) == 2 and start in terms else ""
 
 
 def _check_defined(reader: str, names: list[str], defined: set[str]) -> None:

@@ -1,4 +1,5 @@
-// Padding: a crop, then a concat of margins for each axis.
+// Padding. Cropping is a view. A constant is joined on by a concat for each axis, so that x can be
+// computed in its place in the result. The other modes are the operation `Pad`.
 #include <cmath>
 
 #include "src/graph/definition.hpp"
@@ -7,8 +8,66 @@ namespace keirin {
 namespace detail {
 namespace {
 
-/// A margin that is gathered takes an index for each position. This holds those to 128 MiB.
-constexpr std::int64_t max_gathered_margin = std::int64_t{1} << 24;
+void check_entries(const Builder& builder, const Tensor& x, const Dims& before, const Dims& after) {
+  if (before.size() != x.rank() || after.size() != x.rank()) {
+    builder.fail("needs an entry for each axis of {}, got {} before and {} after",
+                 builder.describe(x), to_string(before), to_string(after));
+  }
+}
+
+Outputs pad_outputs(Call& call) {
+  const Builder& builder = call.builder;
+  const auto& pad = call.as<Pad>();
+  const Tensor x = call[Role::x];
+  if (pad.mode == PadMode::constant) builder.fail("needs the mode edge, reflect or wrap");
+  check_entries(builder, x, pad.before, pad.after);
+  Dims dims = x.dims();
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    for (const std::int64_t margin : {pad.before[axis], pad.after[axis]}) {
+      if (margin < 0 || margin > max_elements) {
+        builder.fail("a margin has 0 to 2^56 elements, got {}", margin);
+      }
+      if (margin > 0 && dims[axis] == 0) {
+        builder.fail("axis {} of {} has nothing to repeat", axis, builder.describe(x));
+      }
+      dims[axis] += margin;
+    }
+  }
+  return {{Role::result, x.type(), dims}};
+}
+
+/// Adds the margins of one axis to the elements at its ends, of which there are two or more.
+Tensor folded_into_edges(const Tensor& dy, int axis, std::int64_t before, std::int64_t length) {
+  const Reduce sum{ReduceMode::sum, {axis}};
+  const std::int64_t last = before + length - 1;
+  return concat({reduce(slice(dy, axis, 0, before + 1), sum), slice(dy, axis, before + 1, last),
+                 reduce(slice(dy, axis, last, dy.dims()[axis]), sum)},
+                axis);
+}
+
+/// Adds each element of the margins of one axis to the element that it repeats.
+Tensor folded(Builder& builder, const Tensor& dy, const Pad& pad, int axis, std::int64_t length) {
+  if (length == 1) return reduce(dy, {ReduceMode::sum, {axis}});
+  if (pad.mode == PadMode::edge) return folded_into_edges(dy, axis, pad.before[axis], length);
+  const Tensor positions = arange(builder.add_scalar(s64, 0), builder.add_scalar(s64, 1), length);
+  const Tensor sources = keirin::pad(positions, {{pad.before[axis]}, {pad.after[axis]}, pad.mode});
+  Dims dims = dy.dims();
+  dims[axis] = length;
+  return scatter(filled(builder, dy.type(), dims, 0), sources, dy,
+                 {Indexing::slices, axis, ScatterMode::sum});
+}
+
+void differentiate_pad(Backward& step) {
+  step.give(Role::x, [&] {
+    const Dims dims = step[Role::x].dims();
+    Tensor gradient = step.dy;
+    for (int axis = 0; axis < dims.size(); ++axis) {
+      if (gradient.dims()[axis] == dims[axis]) continue;
+      gradient = folded(step.builder, gradient, step.as<Pad>(), axis, dims[axis]);
+    }
+    return gradient;
+  });
+}
 
 /// Zero in every type. Having one id, it lets graphs share what is folded from padded weights.
 const Constant& shared_zero() {
@@ -24,43 +83,25 @@ Constant scalar(Type type, double value) {
   return Constant::copy(&bits, sizeof(bits));
 }
 
-Tensor add_constant(Builder& builder, Type type, const Dims& dims, Constant data) {
-  return builder.add_tensor({.kind = TensorKind::constant,
-                             .type = type,
-                             .dims = dims,
-                             .layout = row_major,
-                             .constant = std::move(data)});
-}
-
-/// Where a position outside an axis of this length finds its value.
-std::int64_t source_of(std::int64_t position, std::int64_t length, PadMode mode) {
-  const std::int64_t period = mode == PadMode::wrap ? length : 2 * (length - 1);
-  const std::int64_t phase = (position % period + period) % period;
-  return phase < length ? phase : period - phase;
-}
-
-/// `count` positions from `first` on, all before x or all after it.
-Tensor margin(Builder& builder, const Tensor& x, int axis, std::int64_t first, std::int64_t count,
-              const PadOptions& options) {
+/// A block of one value, with `count` positions along the axis and x's size along the others.
+Tensor margin(Builder& builder, const Tensor& x, int axis, std::int64_t count, double value) {
   Dims dims = x.dims();
-  const std::int64_t length = std::exchange(dims[axis], count);
-  if (options.mode == PadMode::constant) {
-    const Dims ones = Dims::filled(x.rank(), 1);
-    return builder.broadcast(add_constant(builder, x.type(), ones, scalar(x.type(), options.value)),
-                             dims);
-  }
-  if (length == 0) builder.fail("axis {} of {} has nothing to repeat", axis, builder.describe(x));
-  if (options.mode == PadMode::edge || length == 1) {
-    const std::int64_t edge = first < 0 ? 0 : length - 1;
-    return builder.broadcast(slice(x, axis, edge, edge + 1), dims);
-  }
-  if (count > max_gathered_margin) {
-    builder.fail("reflects or wraps by at most {} elements, got {}", max_gathered_margin, count);
-  }
-  std::vector<std::int64_t> sources(count);
-  for (std::int64_t& source : sources) source = source_of(first++, length, options.mode);
-  const Constant indices = Constant::copy(sources.data(), std::span(sources).size_bytes());
-  return gather(x, add_constant(builder, s64, {count}, indices), axis);
+  dims[axis] = count;
+  const Tensor element = builder.add_tensor({.kind = TensorKind::constant,
+                                             .type = x.type(),
+                                             .dims = Dims::filled(x.rank(), 1),
+                                             .layout = row_major,
+                                             .constant = scalar(x.type(), value)});
+  return builder.broadcast(element, dims);
+}
+
+Tensor between_margins(Builder& builder, const Tensor& x, int axis, std::int64_t before,
+                       std::int64_t after, double value) {
+  std::vector<Input> parts;
+  if (before > 0) parts.push_back({Role::x, margin(builder, x, axis, before, value)});
+  parts.push_back({Role::x, x});
+  if (after > 0) parts.push_back({Role::x, margin(builder, x, axis, after, value)});
+  return parts.size() == 1 ? x : builder.add_operation(Concat{axis}, parts);
 }
 
 Tensor cropped(const Builder& builder, const Tensor& x, int axis, std::int64_t before,
@@ -75,34 +116,33 @@ Tensor cropped(const Builder& builder, const Tensor& x, int axis, std::int64_t b
   return slice(x, axis, -before, length + after);
 }
 
-Tensor extended(Builder& builder, const Tensor& x, int axis, std::int64_t before,
-                std::int64_t after, const PadOptions& options) {
-  std::vector<Input> parts;
-  if (before > 0) parts.push_back({Role::x, margin(builder, x, axis, -before, before, options)});
-  parts.push_back({Role::x, x});
-  if (after > 0) {
-    parts.push_back({Role::x, margin(builder, x, axis, x.dims()[axis], after, options)});
-  }
-  return parts.size() == 1 ? x : builder.add_operation(Concat{axis}, parts);
-}
-
 }  // namespace
+
+const Definition pad_definition = {.outputs = pad_outputs,
+                                   .differentiate = differentiate_pad,
+                                   .anchor_type = picked_type,
+                                   .takes_booleans = true};
+
 }  // namespace detail
 
 Tensor pad(const Tensor& x, const PadOptions& options) {
   detail::Builder builder("pad", x);
-  const Dims& before = options.before;
-  const Dims& after = options.after.empty() ? before : options.after;
-  if (before.size() != x.rank() || after.size() != x.rank()) {
-    builder.fail("needs an entry for each axis of {}, got {} before and {} after",
-                 builder.describe(x), to_string(before), to_string(after));
-  }
+  Dims before = options.before;
+  Dims after = options.after.empty() ? before : options.after;
+  detail::check_entries(builder, x, before, after);
   Tensor result = x;
   for (int axis = 0; axis < x.rank(); ++axis) {
     result = detail::cropped(builder, result, axis, before[axis], after[axis]);
+    before[axis] = std::max<std::int64_t>(before[axis], 0);
+    after[axis] = std::max<std::int64_t>(after[axis], 0);
+  }
+  if (const Dims none = Dims::filled(x.rank(), 0); before == none && after == none) return result;
+  if (options.mode != PadMode::constant) {
+    return builder.add_operation(Pad{before, after, options.mode}, {{Role::x, result}});
   }
   for (int axis = 0; axis < x.rank(); ++axis) {
-    result = detail::extended(builder, result, axis, before[axis], after[axis], options);
+    result =
+        detail::between_margins(builder, result, axis, before[axis], after[axis], options.value);
   }
   return result;
 }

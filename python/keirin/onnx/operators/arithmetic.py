@@ -155,19 +155,16 @@ def _sign(builder: Builder, x: kr.Tensor) -> kr.Tensor:
     return kr.select(kr.pointwise(Function.ne, x, x), x, sign)  # Keeps a NaN.
 
 
-def _tan(builder: Builder, x: kr.Tensor) -> kr.Tensor:
-    return builder.apply(Function.sin, x) / builder.apply(Function.cos, x)
-
-
-def _cosh(builder: Builder, x: kr.Tensor) -> kr.Tensor:
-    rising, falling = (kr.linear(x, sign, -math.log(2)) for sign in (1, -1))
-    return builder.apply(Function.exp, rising) + builder.apply(Function.exp, falling)
-
-
 _unary("Abs", np.abs, Function.abs)
+_unary("Acos", np.arccos, Function.acos)
+_unary("Acosh", np.arccosh, Function.acosh)
+_unary("Asin", np.arcsin, Function.asin)
+_unary("Asinh", np.arcsinh, Function.asinh)
+_unary("Atan", np.arctan, Function.atan)
+_unary("Atanh", np.arctanh, Function.atanh)
 _unary("Ceil", np.ceil, _ceil)
 _unary("Cos", np.cos, Function.cos)
-_unary("Cosh", np.cosh, _cosh)
+_unary("Cosh", np.cosh, Function.cosh)
 _unary("Exp", np.exp, Function.exp)
 _unary("Floor", np.floor, Function.floor)
 _unary("Neg", np.negative, lambda _, x: -x)
@@ -175,9 +172,9 @@ _unary("Reciprocal", np.reciprocal, lambda builder, x: builder.apply(Function.di
 _unary("Round", np.rint, Function.round)
 _unary("Sign", np.sign, _sign)
 _unary("Sin", np.sin, Function.sin)
-_unary("Sinh", np.sinh, lambda builder, x: builder.apply(Function.tanh, x) * _cosh(builder, x))
+_unary("Sinh", np.sinh, Function.sinh)
 _unary("Sqrt", np.sqrt, Function.sqrt)
-_unary("Tan", np.tan, _tan)
+_unary("Tan", np.tan, Function.tan)
 
 
 @operator("Log")

@@ -8,7 +8,7 @@ import keirin as kr
 from keirin import Function
 
 from ..builder import Builder, are_small_arrays
-from ..values import DTYPES, Array, Value, along, axis_in, dims_of
+from ..values import Array, Value, along, axis_in
 from .logic import where
 from .registry import operator
 
@@ -124,16 +124,6 @@ def update_cache(
     positions = builder.apply(Function.remainder, unwrapped, cache.dims[axis])
     indices = kr.broadcast(positions, updates.dims)
     return kr.scatter(cache, indices, updates, kr.Indexing.elements, axis)
-
-
-@operator("Trilu")
-def triangle(builder: Builder, x: Value, k: Array | None = None, *, upper: int = 1) -> Value:
-    rows, columns = dims_of(x)[-2:]
-    diagonal = 0 if k is None else k.item()
-    offsets = np.arange(columns) - np.arange(rows)[:, None]
-    dtype = x.dtype if isinstance(x, np.ndarray) else DTYPES[x.type]
-    kept = offsets >= diagonal if upper else offsets <= diagonal
-    return where(builder, kept, x, np.zeros((), dtype))
 
 
 @operator("OneHot")

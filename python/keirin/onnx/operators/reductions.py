@@ -1,4 +1,4 @@
-"""Reductions, the positions of extremes, and running sums."""
+"""Reductions, and the positions of extremes."""
 
 from __future__ import annotations
 
@@ -120,31 +120,3 @@ def _position(kind: str, mode: ReduceMode) -> None:
 
 _position("ArgMax", ReduceMode.max)
 _position("ArgMin", ReduceMode.min)
-
-
-def _running(kind: str, function: Function, on_arrays: np.ufunc) -> None:
-    @operator(kind)
-    def running(
-        builder: Builder, x: Value, axis: Array, *, exclusive: int = 0, reverse: int = 0
-    ) -> Value:
-        """Takes log2(length) passes, each of which doubles the span that an element covers."""
-        if isinstance(x, np.ndarray) and not exclusive and not reverse:
-            return on_arrays.accumulate(x, axis.item(), x.dtype)
-        first = builder.tensor(x)
-        position = axis_in(axis.item(), first.rank)
-        length = first.dims[position]
-
-        def shifted(y: kr.Tensor, distance: int) -> Value:
-            kept = range(distance, length) if reverse else range(length - distance)
-            filler = builder.filled(y, position, distance, on_arrays.identity)
-            parts = [filler, builder.take(y, kept, position)]
-            return builder.concat(parts[::-1] if reverse else parts, position)
-
-        y = builder.tensor(shifted(first, 1)) if exclusive and length else first
-        for step in range(max(length - 1, 0).bit_length()):
-            y = builder.apply(function, y, shifted(y, 1 << step))
-        return y
-
-
-_running("CumSum", Function.add, np.add)
-_running("CumProd", Function.mul, np.multiply)

@@ -26,13 +26,6 @@ def constant_of_shape(builder: Builder, dims: Ints, *, value: Array | None = Non
     return builder.broadcast(np.zeros((), np.float32) if value is None else value.reshape(()), dims)
 
 
-@operator("Range")
-def count(
-    builder: Builder, start: Array, limit: Array, delta: Array, *, stash_type: int = 1
-) -> Value:
-    return np.arange(start.item(), limit.item(), delta.item()).astype(start.dtype)
-
-
 @operator("EyeLike")
 def eye_like(builder: Builder, x: Like, *, dtype: int | None = None, k: int = 0) -> Value:
     rows, columns = dims_of(x)

@@ -1,8 +1,0 @@
-#include "engines/reference/definitions.hpp"
-
-namespace keirin::engines::definitions {
-Element define(const Scan&, const Inputs&, Role) { return {}; }
-Element define(const Arange&, const Inputs&, Role) { return {}; }
-Element define(const Pad&, const Inputs&, Role) { return {}; }
-Element define(const RealFft&, const Inputs&, Role) { return {}; }
-}  // namespace keirin::engines::definitions

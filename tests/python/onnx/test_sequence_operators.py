@@ -1,0 +1,56 @@
+"""Running sums, ranges, triangles and padding, at sizes that ONNX's node tests do not reach."""
+
+import keirin as kr
+import numpy as np
+import pytest
+from small_models import assert_agrees, model_of, normal, saved
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = CumSum<exclusive = 1, reverse = 1>(x, one)",
+        "y = Trilu(x)",
+        "y = Trilu<upper = 0>(x, k)",
+        'y = Pad<mode = "reflect">(x, pads)',
+    ],
+)
+def test_agrees_with_onnx_runtime(tmp_path, body):
+    text = f"(float[2, 60, 70] x, int64 k) => (float[?, ?, ?] y) {{ {body} }}"
+    model = model_of(text, one=np.int64(1), pads=np.int64([0, 3, 2, 0, 1, 5]))
+    inputs = [{"x": normal(2, 60, 70), "k": np.array(k)} for k in (-3, 100)]
+    model = assert_agrees(saved(model, tmp_path), inputs)
+    assert model.plan(inputs[0]) is model.plan(inputs[1])
+
+
+@pytest.mark.parametrize(("span", "delta"), [(7, 2), (-5000, -3), (4, -1)])
+def test_a_range_from_a_run_time_start_needs_one_plan(span, delta):
+    text = "(int64 start) => (int64[?] y) { end = Add(span, start) y = Range(start, end, delta) }"
+    model = kr.onnx.load(model_of(text, span=np.int64(span), delta=np.int64(delta)))
+    for start in (3, 2**60 + 1):
+        y = model({"start": np.array(start)})["y"]
+        assert y.tolist() == list(range(start, start + span, delta))
+    assert model.plan({"start": np.array(0)}) is model.plan({"start": np.array(1)})
+
+
+def test_a_range_needs_a_step():
+    text = "(float limit) => (float[?] y) { y = Range(zero, limit, zero) }"
+    with pytest.raises(kr.Error, match="the step must not be 0"):
+        kr.onnx.load(model_of(text, zero=np.float32(0)))({"limit": np.array(3, np.float32)})
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [
+        "all = Expand(yes, size) mask = Trilu<upper = 0>(all)",
+        "i = Range(zero, n, one) j = Unsqueeze(i, axes) mask = LessOrEqual(i, j)",
+    ],
+)
+def test_no_plan_holds_a_long_causal_mask(runtime, mask):
+    text = f"(float[1, 4000] x) => (float[4000, 4000] y) {{ {mask} y = Where(mask, x, nothing) }}"
+    numbers = {"zero": 0, "one": 1, "n": 4000, "axes": [1], "size": [4000, 4000], "yes": True}
+    model = kr.onnx.load(model_of(text, nothing=np.float32(0), **numbers), runtime)
+    inputs = {"x": normal(1, 4000)}
+    expected = np.tril(np.broadcast_to(inputs["x"], (4000, 4000)))
+    assert np.array_equal(model(inputs)["y"], expected)
+    assert runtime.cache_statistics().packed_bytes < 1000
