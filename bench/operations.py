@@ -69,12 +69,30 @@ def lstm(steps: int, batch: int, units: int) -> Case:
     )
 
 
+def selections() -> Iterator[Case]:
+    """Yield top-k on hard orders, on short rows and across planes, and argmax."""
+    rising = np.arange(150_000, dtype=np.float32)[None]
+    for name, x, k in (
+        ("150,000 that rise", rising, 50),
+        ("150,000 that are equal", 0 * rising, 50),
+        ("8, 4,096 rows", floats(4096, 8), 2),
+        ("64, 4,096 rows", floats(4096, 64), 2),
+        ("the middle of 8x1000x256", floats(8, 1000, 256), 20),
+    ):
+        yield Case(f"Top {k} of {name}", "TopK", [x], [np.array([k])], {"axis": 1}, outputs=2)
+    yield Case("Argmax of 150,000", "ArgMax", [floats(1, 150_000)], [], {"axis": 1})
+    yield Case(
+        "Argmax of 21 planes of 256x256", "ArgMax", [floats(1, 21, 256, 256)], [], {"axis": 1}
+    )
+
+
 def cases() -> Iterator[Case]:
     """Yield each case."""
     for k, length in ((50, 150_000), (300, 672_000), (500_000, 500_000)):
         yield Case(
             f"Top {k:,} of {length:,}", "TopK", [floats(1, length)], [np.array([k])], outputs=2
         )
+    yield from selections()
     integers = random.integers(-1000, 1000, 10**6)
     yield Case("Running sum, 1,000,000 int64", "CumSum", [integers], [np.array(0)])
     yield Case(

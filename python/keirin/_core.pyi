@@ -1236,6 +1236,52 @@ def rfft(x: Tensor) -> Tensor:
 def irfft(spectrum: Tensor, length: int) -> Tensor:
     """The inverse of `rfft`, which gives rows of this length."""
 
+class Sorted:
+    """Values, and the s64 position that each had along the axis."""
+
+    @property
+    def values(self) -> Tensor: ...
+
+    @property
+    def indices(self) -> Tensor: ...
+
+def top_k(x: Tensor, k: int, axis: int = -1, largest: bool = True) -> Sorted:
+    """
+    Best first. A NaN is larger than any number, and equal elements keep their order.
+    """
+
+def sort(x: Tensor, axis: int = -1, descending: bool = False) -> Sorted:
+    """A stable sort, in which a NaN is larger than any number."""
+
+def argmax(x: Tensor, axis: int = -1, last: bool = False) -> Tensor:
+    """
+    Keeps the axis, with one entry. A NaN wins, and of equal elements the first or the `last`.
+    """
+
+def argmin(x: Tensor, axis: int = -1, last: bool = False) -> Tensor:
+    """
+    Keeps the axis, with one entry. A NaN wins, and of equal elements the first or the `last`.
+    """
+
+class Found:
+    """A list in s64, whose rows from `count` on hold -1."""
+
+    @property
+    def rows(self) -> Tensor: ...
+
+    @property
+    def count(self) -> Tensor: ...
+
+def nonzero(x: Tensor, capacity: int | None = None) -> Found:
+    """
+    A row of coordinates for each element that is not 0. By default there is room for all elements. The count includes those that had no room.
+    """
+
+def non_max_suppression(boxes: Tensor, scores: Tensor, *, most_per_class: int, iou_threshold: float, score_threshold: float = -float('inf'), centred: bool = False) -> Found:
+    """
+    From boxes [B, N, 4] and scores [B, C, N], a row (batch, class, box) for each box that is kept. A box is two opposite corners, or with `centred` its centre and its size.
+    """
+
 class Kernel:
     """What an engine builds for one problem."""
 

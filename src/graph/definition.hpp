@@ -107,7 +107,11 @@ inline const Definition& definition_of(const Operation& operation) {
 
 /// The anchor type of an operation that only picks elements of x, which may be several tensors.
 Type picked_type(const Problem& problem);
-/// That of a convolution or matmul.
+/// That of an operation whose result is positions.
+inline Type position_type(const Problem& /*problem*/) { return s64; }
+/// The gradient of such an operation. Positions are constant wherever they have a derivative.
+inline void pass_no_gradient(Backward& /*step*/) {}
+/// The anchor type of a convolution or matmul.
 Type contraction_type(const Problem& problem);
 /// Weights that make a sum of so many products about as large as one input, so that no activation
 /// flattens it.

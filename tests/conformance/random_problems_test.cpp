@@ -100,8 +100,8 @@ void freeze_parameters(Problem& problem) {
   const bool folds_steps = problem.kind() == OpKind::pointwise || problem.kind() == OpKind::norm ||
                            problem.anchor_type() == f64;
   for (auto& [role, spec, access] : problem.operands) {
-    const bool is_data =
-        role == Role::x || role == Role::dy || role == Role::y || role == Role::query;
+    const bool is_data = role == Role::x || role == Role::dy || role == Role::y ||
+                         role == Role::query || role == Role::scores;
     const bool stays_fused = role != Role::extra || !folds_steps;
     if (access != Access::read || is_data || !stays_fused) continue;
     access = Access::constant;

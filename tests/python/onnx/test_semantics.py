@@ -79,14 +79,14 @@ def test_a_power_may_be_infinite():
 
 @pytest.mark.parametrize("largest", [0, 1])
 @pytest.mark.parametrize(("length", "k"), [(0, 0), (5, 0), (9, 1), (7, 7), (64, 32), (1100, 300)])
-def test_the_top_k_are_those_of_a_stable_sort_in_few_steps(length, k, largest):
+def test_the_top_k_are_those_of_a_stable_sort_in_one_step(length, k, largest):
     x = np.round(4 * normal(2, length, 3))
     x[abs(x) > 6] *= np.inf
     text = f"(float[] x) => (int64[] y) {{ best, y = TopK<axis = 1, largest = {largest}>(x, k) }}"
     model = kr.onnx.load(model_of(text, k=[k]))
     expected = np.argsort(-x if largest else x, axis=1, stable=True)[:, :k]
     np.testing.assert_array_equal(model({"x": x})["y"], expected)
-    assert len(model.plan({"x": x}).steps) < 300
+    assert len(model.plan({"x": x}).steps) <= 1
 
 
 def test_a_scalar_of_higher_rank_broadcasts():

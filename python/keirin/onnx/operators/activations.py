@@ -11,8 +11,7 @@ import keirin as kr
 from keirin import Function
 
 from ..builder import Builder
-from ..values import Array, Value, axis_in, dims_of
-from .reductions import first_extreme, positions_along
+from ..values import Array, Value, axis_in, dims_of, with_size
 from .registry import operator
 
 Activation = Callable[..., Value]
@@ -113,9 +112,12 @@ def log_softmax(builder: Builder, x: kr.Tensor, *, axis: int | None = None, opse
 @operator("Hardmax")
 def hardmax(builder: Builder, x: kr.Tensor, *, axis: int | None = None, opset: int) -> Value:
     rows, axis = _with_softmax_axis(x, axis, opset)
-    positions = positions_along(rows, axis)
-    first = first_extreme(builder, rows, kr.ReduceMode.max, axis, positions)
-    is_first = builder.apply(Function.eq, first, positions)
+    length = rows.dims[axis]
+    if length == 0:
+        return x
+    zero, one = (builder.tensor(np.array(number, np.int64)) for number in (0, 1))
+    positions = kr.reshape(kr.arange(zero, one, length), with_size([1] * rows.rank, axis, length))
+    is_first = builder.apply(Function.eq, kr.argmax(rows, axis), positions)
     return kr.reshape(builder.store(is_first, x.type), x.dims)
 
 

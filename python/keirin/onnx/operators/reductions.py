@@ -11,7 +11,7 @@ import keirin as kr
 from keirin import Function, ReduceMode
 
 from ..builder import Builder
-from ..values import FLOATS, Array, Ints, Value, along, axis_in, with_size
+from ..values import FLOATS, Array, Ints, Value, axis_in, with_size
 from .registry import operator
 
 Reduction = Callable[[kr.Tensor, list[int]], kr.Tensor]
@@ -86,22 +86,7 @@ _reduction(
 )
 
 
-def positions_along(x: kr.Tensor, axis: int) -> Array:
-    dtype = np.int32 if x.dims[axis] < 2**31 else np.int64
-    return np.arange(x.dims[axis], dtype=dtype).reshape(along(axis, x.rank))
-
-
-def first_extreme(
-    builder: Builder, x: kr.Tensor, mode: ReduceMode, axis: int, positions: Value
-) -> kr.Tensor:
-    """The lowest of the positions at which x has its extreme, or a NaN."""
-    apply = builder.apply
-    is_extreme = apply(Function.eq, x, kr.reduce(x, mode, [axis])) | apply(Function.ne, x, x)
-    candidates = apply(Function.select, is_extreme, positions, x.dims[axis])
-    return kr.reduce(candidates, ReduceMode.min, [axis])
-
-
-def _position(kind: str, mode: ReduceMode) -> None:
+def _position(kind: str, find: Callable[[kr.Tensor, int, bool], kr.Tensor]) -> None:
     @operator(kind)
     def position(
         builder: Builder,
@@ -112,11 +97,17 @@ def _position(kind: str, mode: ReduceMode) -> None:
         select_last_index: int = 0,
     ) -> Value:
         axis = axis_in(axis, x.rank)
-        sign = -1 if select_last_index else 1
-        first = first_extreme(builder, x, mode, axis, sign * positions_along(x, axis))
-        y = kr.convert(first * sign, kr.s64)
+        y = find(x, axis, bool(select_last_index))
         return y if keepdims else kr.reshape(y, with_size(x.dims, axis))
 
 
-_position("ArgMax", ReduceMode.max)
-_position("ArgMin", ReduceMode.min)
+_position("ArgMax", kr.argmax)
+_position("ArgMin", kr.argmin)
+
+
+@operator("TopK")
+def top(
+    builder: Builder, x: kr.Tensor, k: Array, *, axis: int = -1, largest: int = 1, sorted: int = 1
+) -> list[Value]:
+    best = kr.top_k(x, np.asarray(k).item(), axis, bool(largest))
+    return [best.values, best.indices]

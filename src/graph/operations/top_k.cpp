@@ -1,0 +1,56 @@
+// The best elements along an axis, and sorting.
+#include "src/graph/definition.hpp"
+
+namespace keirin {
+namespace detail {
+namespace {
+
+Outputs top_k_outputs(Call& call) {
+  const auto& top = call.as<TopK>();
+  const Tensor x = call[Role::x];
+  call.check_axis(x, top.axis);
+  Dims dims = x.dims();
+  if (top.k < 0 || top.k > dims[top.axis]) {
+    call.builder.fail("axis {} of {} has no top {}", top.axis, call.builder.describe(x), top.k);
+  }
+  dims[top.axis] = top.k;
+  return {{Role::result, x.type(), dims}, {Role::indices, s64, dims}};
+}
+
+void differentiate_top_k(Backward& step) {
+  step.give(Role::x, [&] {
+    const Tensor zeros = filled(step.builder, step.dy.type(), step[Role::x].dims(), 0);
+    return step.builder.add_operation(
+        Scatter{Indexing::elements, step.as<TopK>().axis},
+        {{Role::x, zeros}, {Role::indices, step[Role::indices]}, {Role::updates, step.dy}});
+  });
+}
+
+Sorted add_top_k(Builder& builder, const Tensor& x, const TopK& top) {
+  const Tensor values = builder.add_operation(top, {{Role::x, x}});
+  return {values, builder.output_beside(values, Role::indices).value()};
+}
+
+}  // namespace
+
+const Definition top_k_definition = {.outputs = top_k_outputs,
+                                     .differentiate = differentiate_top_k,
+                                     .anchor_type = picked_type,
+                                     .takes_booleans = true};
+
+}  // namespace detail
+
+using detail::Builder;
+
+Sorted top_k(const Tensor& x, std::int64_t k, int axis, bool largest) {
+  Builder builder("top_k", x);
+  return detail::add_top_k(builder, x, {builder.axis_of(x, axis), k, largest});
+}
+
+Sorted sort(const Tensor& x, int axis, bool descending) {
+  Builder builder("sort", x);
+  axis = builder.axis_of(x, axis);
+  return detail::add_top_k(builder, x, {axis, x.dims()[axis], descending});
+}
+
+}  // namespace keirin
