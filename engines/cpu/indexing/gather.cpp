@@ -3,8 +3,6 @@
 // of type, that goes by way of a tile in L1.
 #include <fmt/format.h>
 
-#include <cstring>
-
 #include "engines/cpu/indexing/indices.hpp"
 #include "engines/cpu/pointwise/transfer.hpp"
 #include "engines/cpu/simd/elements.hpp"
@@ -21,30 +19,6 @@ constexpr double cycles_per_copied_element = 0.25;
 constexpr double cycles_per_picked_element = 1;
 
 using Offsets = std::span<std::int64_t>;
-
-template <std::int64_t size>
-void pick_sized(const ElementsOf<const void>& from, Offsets offsets, const ElementsOf<void>& to) {
-  const std::byte* const source = static_cast<const std::byte*>(from.data) + from.offset * size;
-  std::byte* const destination = static_cast<std::byte*>(to.data) + to.offset * size;
-  const std::int64_t step = to.stride * size;
-  const std::int64_t count = std::ssize(offsets);
-#pragma GCC unroll 4
-  for (std::int64_t index = 0; index < count; ++index) {
-    std::memcpy(destination + index * step, source + offsets[index] * size, size);
-  }
-}
-
-/// Copies the elements that lie these offsets after `from`.
-void pick(int bits, const ElementsOf<const void>& from, Offsets offsets, ElementsOf<void> to) {
-  if (bits == 64) return pick_sized<8>(from, offsets, to);
-  if (bits == 32) return pick_sized<4>(from, offsets, to);
-  if (bits == 16) return pick_sized<2>(from, offsets, to);
-  if (bits == 8) return pick_sized<1>(from, offsets, to);
-  for (const std::int64_t offset : offsets) {
-    copy_elements(bits, 1, {from.data, from.offset + offset}, to);
-    to.offset += to.stride;
-  }
-}
 
 /// The columns are as many of the result's innermost axes as are evenly spaced in all three
 /// tensors.
@@ -120,7 +94,7 @@ class Gathering {
       if (std::exchange(entry_of_offsets, entry) != entry) {
         indices_.offsets(indices, entry, entries_.columns().stride(), from.stride, offsets);
       }
-      pick(bits_, from, offsets, to);
+      pick_elements(bits_, from, offsets, to);
     }
     if (is_copy_) return;
     alignas(cache_line) float widened[tile_elements];

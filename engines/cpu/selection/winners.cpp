@@ -2,8 +2,6 @@
 // They go through a tile in L1 to the epilogue.
 #include "engines/cpu/selection/winners.hpp"
 
-#include <cstring>
-
 #include "engines/cpu/simd/elements.hpp"
 
 namespace keirin::engines {
@@ -18,23 +16,6 @@ Anchor anchor_of(const Problem& problem) {
 
 TensorSpec tile_spec(const Problem& problem) {
   return as_lanes({problem.anchor_type(), {tile_elements}, {1}}, anchor_of(problem).lanes);
-}
-
-template <int bits>
-void pick(const void* x, std::span<const std::int64_t> offsets, std::byte* tile) {
-  for (std::int64_t index = 0; index < std::ssize(offsets); ++index) {
-    if constexpr (constexpr std::int64_t size = bits / 8; size > 0) {
-      std::memcpy(tile + index * size, static_cast<const std::byte*>(x) + offsets[index] * size,
-                  size);
-    } else {
-      copy_elements(bits, 1, {x, offsets[index]}, {tile, index});
-    }
-  }
-}
-
-auto picker_for(int bits) {
-  if (bits >= 32) return bits == 32 ? pick<32> : pick<64>;
-  return bits == 16 ? pick<16> : bits == 8 ? pick<8> : pick<4>;
 }
 
 }  // namespace
@@ -104,7 +85,7 @@ void Winners::write_values(const Arguments& arguments, const Rect& rect,
     }
   }
   alignas(cache_line) std::byte picked[tile_elements * sizeof(std::int64_t)];
-  picker_for(bits_)(arguments.get(Role::x), std::span(offsets, count), picked);
+  pick_elements(bits_, {arguments.get(Role::x)}, std::span(offsets, count), {picked});
   alignas(cache_line) float widened[tile_elements];
   const ConstBlock values = tile_.view(picked, {0, 1, 0, count}, widened);
   epilogue_.finish(arguments, rect, {values.data, rect.columns * tile_.width()});

@@ -20,6 +20,19 @@ void copy_sized(std::int64_t count, ElementsOf<const void> from, ElementsOf<void
   }
 }
 
+template <std::int64_t size>
+void pick_sized(const ElementsOf<const void>& from, std::span<const std::int64_t> offsets,
+                const ElementsOf<void>& to) {
+  const std::byte* const source = static_cast<const std::byte*>(from.data) + from.offset * size;
+  std::byte* const destination = static_cast<std::byte*>(to.data) + to.offset * size;
+  const std::int64_t step = to.stride * size;
+  const std::int64_t count = std::ssize(offsets);
+#pragma GCC unroll 4
+  for (std::int64_t index = 0; index < count; ++index) {
+    std::memcpy(destination + index * step, source + offsets[index] * size, size);
+  }
+}
+
 int read_nibble(const ElementsOf<const void>& from, std::int64_t index) {
   const std::int64_t offset = from.offset + index * from.stride;
   return static_cast<const std::uint8_t*>(from.data)[offset >> 1] >> (offset & 1) * 4 & 15;
@@ -51,6 +64,18 @@ void copy_elements(int bits, std::int64_t count, const ElementsOf<const void>& f
   if (bits == 8) return copy_sized<1>(count, from, to);
   if (bits == 64) return copy_sized<8>(count, from, to);
   copy_nibbles(count, from, to);
+}
+
+void pick_elements(int bits, const ElementsOf<const void>& from,
+                   std::span<const std::int64_t> offsets, ElementsOf<void> to) {
+  if (bits == 64) return pick_sized<8>(from, offsets, to);
+  if (bits == 32) return pick_sized<4>(from, offsets, to);
+  if (bits == 16) return pick_sized<2>(from, offsets, to);
+  if (bits == 8) return pick_sized<1>(from, offsets, to);
+  for (const std::int64_t offset : offsets) {
+    copy_elements(bits, 1, {from.data, from.offset + offset}, to);
+    to.offset += to.stride;
+  }
 }
 
 }  // namespace keirin::engines

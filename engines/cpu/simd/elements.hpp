@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 namespace keirin::engines {
 
@@ -16,5 +17,9 @@ struct ElementsOf {
 /// Another thread may meanwhile write the other half of a byte that holds a 4-bit element.
 void copy_elements(int bits, std::int64_t count, const ElementsOf<const void>& from,
                    const ElementsOf<void>& to);
+
+/// Copies the elements that lie these offsets after `from`.
+void pick_elements(int bits, const ElementsOf<const void>& from,
+                   std::span<const std::int64_t> offsets, ElementsOf<void> to);
 
 }  // namespace keirin::engines
