@@ -1215,27 +1215,6 @@ def roi_align(x: Tensor, boxes: Tensor, indices: Tensor, *, size: Sequence[int],
     Pools each box (x1, y1, x2, y2), of the image that its index names, into `size` bins.
     """
 
-def scan(x: Tensor, mode: ReduceMode = ReduceMode.sum, axis: int = 0, exclusive: bool = False, reverse: bool = False) -> Tensor:
-    """Running sums or products. Those of integers are s64."""
-
-def arange(start: Tensor, step: Tensor, count: int) -> Tensor:
-    """
-    Element i is start + i * step. It is made in each run, so no plan holds it.
-    """
-
-def triangular_mask(diagonal: Tensor, rows: int, columns: int, upper: bool = False) -> Tensor:
-    """
-    True where column - row is at most `diagonal`, or with `upper` at least that.
-    """
-
-def rfft(x: Tensor) -> Tensor:
-    """
-    The Fourier transform of real rows: [..., length] gives [..., length // 2 + 1, 2].
-    """
-
-def irfft(spectrum: Tensor, length: int) -> Tensor:
-    """The inverse of `rfft`, which gives rows of this length."""
-
 class Sorted:
     """Values, and the s64 position that each had along the axis."""
 
@@ -1281,6 +1260,27 @@ def non_max_suppression(boxes: Tensor, scores: Tensor, *, most_per_class: int, i
     """
     From boxes [B, N, 4] and scores [B, C, N], a row (batch, class, box) for each box that is kept. A box is two opposite corners, or with `centred` its centre and its size.
     """
+
+def scan(x: Tensor, mode: ReduceMode = ReduceMode.sum, axis: int = 0, exclusive: bool = False, reverse: bool = False) -> Tensor:
+    """Running sums or products. Those of integers are s64."""
+
+def arange(start: Tensor, step: Tensor, count: int) -> Tensor:
+    """
+    Element i is start + i * step. It is made in each run, so no plan holds it.
+    """
+
+def triangular_mask(diagonal: Tensor, rows: int, columns: int, upper: bool = False) -> Tensor:
+    """
+    True where column - row is at most `diagonal`, or with `upper` at least that.
+    """
+
+def rfft(x: Tensor) -> Tensor:
+    """
+    The Fourier transform of real rows: [..., length] gives [..., length // 2 + 1, 2].
+    """
+
+def irfft(spectrum: Tensor, length: int) -> Tensor:
+    """The inverse of `rfft`, which gives rows of this length."""
 
 class Kernel:
     """What an engine builds for one problem."""
