@@ -59,7 +59,7 @@ Tensor grid_sampling(Drawing& drawing, OpKind kind) {
   const bool forward = kind == OpKind::grid_sample;
   const Tensor x = tensors.input(forward ? tensors.any_type() : tensors.float_type(), dims);
   const Tensor grid = tensors.floats(points);
-  const Tensor y = grid_sample(x, grid, options);
+  Tensor y = grid_sample(x, grid, options);
   if (forward) return y;
   const std::vector<Tensor> gradients = gradients_of(tensors, y, {x, grid});
   tensors.maybe_output(gradients[1]);

@@ -75,7 +75,8 @@ struct Axis {
     pixel -= position < static_cast<float>(pixel) ? 1 : 0;
     const auto left = static_cast<float>(pixel);
     const float t = position - left;
-    if (mode == ResampleMode::nearest) pixel += t > 0.5F || (t == 0.5F && pixel % 2 != 0) ? 1 : 0;
+    // Halves go to even. Since `t` is as good as random, the usual case must not branch on it.
+    if (mode == ResampleMode::nearest) pixel += t == 0.5F ? pixel & 1 : std::int64_t{t > 0.5F};
     if (mode == ResampleMode::cubic) --pixel;
     const float factor = slopes ? half_span : 1;
 #pragma GCC unroll 4

@@ -93,7 +93,9 @@ def resize(
         shares = np.linspace(start, end, outputs) if outputs != 1 else np.array([start + end]) / 2
         outside = (np.abs(shares - 0.5) > 0.5) & (x.dims[axis] > 1)
         if outside.any():
-            fill = extrapolation_value if y.type in FLOATS else round(extrapolation_value)
+            # Beside a float, f32 would round the wide integers that `nearest` has kept.
+            is_wide = y.type in (kr.s32, kr.s64)
+            fill = round(extrapolation_value) if is_wide else extrapolation_value
             y = builder.apply(Function.select, outside.reshape(along(axis, x.rank)), fill, y)
     return y if y.type is x.type else kr.convert(y, x.type)
 
