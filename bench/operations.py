@@ -86,6 +86,32 @@ def selections() -> Iterator[Case]:
     )
 
 
+def samplings() -> Iterator[Case]:
+    """Yield Mask R-CNN's boxes, warps that move each pixel a little, and an upscaling."""
+    centres = random.uniform(0, (1088, 800), (1000, 2))
+    halves = 8 * 10 ** random.uniform(0, 1, (1000, 2))
+    boxes = np.hstack([centres - halves, centres + halves]).astype(np.float32)
+    yield Case(
+        "RoI align, 1,000 boxes of 256x200x272",
+        "RoiAlign",
+        [floats(1, 256, 200, 272), boxes, np.zeros(1000, np.int64)],
+        attributes={
+            "output_height": 7,
+            "output_width": 7,
+            "sampling_ratio": 2,
+            "spatial_scale": 0.25,
+        },
+    )
+    for channels, side in ((64, 128), (3, 512)):
+        line = np.linspace(-1, 1, side, dtype=np.float32)
+        grid = np.stack(np.meshgrid(line, line), -1) + floats(1, side, side, 2, deviation=2 / side)
+        image = floats(1, channels, side, side)
+        yield Case(f"Grid sample, {channels}x{side}x{side}", "GridSample", [image, grid])
+    twice = [floats(0), np.array([1, 1, 2, 2], np.float32)]
+    image = floats(1, 64, 128, 128)
+    yield Case("Cubic 2x upscale, 64x128x128", "Resize", [image], twice, {"mode": "cubic"})
+
+
 def cases() -> Iterator[Case]:
     """Yield each case."""
     for k, length in ((50, 150_000), (300, 672_000), (500_000, 500_000)):
@@ -104,6 +130,7 @@ def cases() -> Iterator[Case]:
     for units in (64, 128, 256, 512):
         yield lstm(2000, 1, units)
     yield lstm(100, 32, 256)
+    yield from samplings()
 
 
 def model_of(case: Case) -> onnx.ModelProto:

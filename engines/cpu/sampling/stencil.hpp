@@ -2,6 +2,8 @@
 // the same for all channels, so vectors go across the channels.
 #pragma once
 
+#include <keirin/engine.hpp>
+
 #include "engines/cpu/simd/grid.hpp"
 
 namespace keirin::engines::sampling {
