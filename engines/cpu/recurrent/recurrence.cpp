@@ -30,6 +30,14 @@ void copy_rows(ConstBlock from, std::int64_t rows, std::int64_t columns, Block t
   for (std::int64_t row = 0; row < rows; ++row) std::copy_n(from.row(row), columns, to.row(row));
 }
 
+/// Asks for all of the cache lines at once, where reading them would wait for each in turn.
+void fetch_rows(ConstBlock block, std::int64_t rows, std::int64_t columns) {
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (std::int64_t at = 0; at < columns; at += max_lanes)
+      __builtin_prefetch(block.row(row) + at);
+  }
+}
+
 }  // namespace
 
 Area::Area(Scratch& workspace, std::int64_t rows, std::int64_t columns)
@@ -162,11 +170,13 @@ void Recurrence::store_state(const Context& context, const std::optional<SlotGri
                      {direction * layer.batch, layer.batch, 0, layer.units}, from);
 }
 
-std::int64_t Recurrence::sums_row(const Share& share, std::int64_t step) const {
+Block Recurrence::sums_at(const Context& context, const Share& share, std::int64_t step,
+                          std::int64_t row, std::int64_t unit) const {
   const std::int64_t done = step % kept_steps_;
   const std::int64_t position = layer.reverses(share.direction) ? kept_steps_ - 1 - done : done;
-  return (share.direction * layer.batch + share.rows.begin) * kept_steps_ +
-         position * share.rows.size();
+  const std::int64_t first = (share.direction * layer.batch + share.rows.begin) * kept_steps_;
+  return sums_.at(context, first + position * share.rows.size() + row - share.rows.begin,
+                  unit * layer.gates);
 }
 
 /// Each share's thread does its own, and any threads that have no share help with them.
@@ -184,6 +194,7 @@ void Recurrence::multiply_inputs(const Context& context, const Shares& shares, s
     const std::int64_t width = share.rows.size();
     const std::int64_t count = overlap({time, time + steps.size()}, {0, longest}).size() * width;
     const Block block = inputs_.at(context, worker * room);
+    const Block sums = sums_at(context, share, earliest, share.rows.begin, share.units.begin);
     for_each_piece(part_of(count, helpers, task % helpers), room, 1, [&](Range rows) {
       // The rows of several steps are adjacent in x if the share has the whole batch.
       for_each_run(rows, width == layer.batch ? steps.size() * width : width,
@@ -194,8 +205,7 @@ void Recurrence::multiply_inputs(const Context& context, const Shares& shares, s
                                  from(block, later * width + run.begin - rows.begin));
                    });
       input_weights_.multiply(context, share.direction, block, rows.size(), share.units,
-                              sums_.at(context, sums_row(share, earliest) + rows.begin,
-                                       share.units.begin * layer.gates));
+                              from(sums, rows.begin));
     });
   });
 }
@@ -209,8 +219,7 @@ GateBlock Recurrence::block_at(const Context& context, const Share& share, std::
           .rows = rows.size(),
           .units = units.size(),
           .parameters = parameters_.at(context, share.direction * parameter_rows, units.begin),
-          .sums = sums_.at(context, sums_row(share, step) + rows.begin - share.rows.begin,
-                           units.begin * layer.gates),
+          .sums = sums_at(context, share, step, rows.begin, units.begin),
           .products = products,
           .hidden = hidden.at(context, before, units.begin),
           .next_hidden = hidden.at(context, after, units.begin),
@@ -226,15 +235,20 @@ void Recurrence::advance(const Context& context, const Share& share, std::int64_
   const LiveRows live = live_at(context, time);
   const Block left = phase == 0 ? hidden.at(context, state_row(direction, step))
                                 : second.at(context, state_row(direction, step + 1));
-  const Block sums = products(context, worker);
+  const Block room = products(context, worker);
+  if (share.units.size() < layer.units) {  // Other cores have just written the rest of it.
+    fetch_rows(from(left, share.rows.begin), std::min(share.rows.size(), block_rows_), layer.units);
+  }
   for_each_block(share, step, [&](Range rows, Range units) {
     if (const Range hull = live.hull(rows); hull.size() > 0) {
+      fetch_rows(sums_at(context, share, step, hull.begin, units.begin), hull.size(),
+                 units.size() * layer.gates);
       recurrence_weights_[phase].multiply(context, direction, from(left, hull.begin), hull.size(),
-                                          units, from(sums, hull.begin - rows.begin));
+                                          units, from(room, hull.begin - rows.begin));
     }
     live.for_each_run(rows, [&](Range run, bool is_live) {
       const GateBlock block =
-          block_at(context, share, step, run, units, from(sums, run.begin - rows.begin));
+          block_at(context, share, step, run, units, from(room, run.begin - rows.begin));
       if (is_live) {
         kernels[phase].forward(block);
       } else if (phase == 0) {

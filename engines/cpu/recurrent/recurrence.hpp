@@ -105,7 +105,8 @@ class Recurrence {
   std::int64_t load_lengths(const Context& context) const;
   void load_parameters(const Context& context, std::int64_t direction) const;
   /// A share's rows of sums are adjacent, in the order of time.
-  std::int64_t sums_row(const Share& share, std::int64_t step) const;
+  Block sums_at(const Context& context, const Share& share, std::int64_t step, std::int64_t row,
+                std::int64_t unit) const;
   void multiply_inputs(const Context& context, const Shares& shares, std::int64_t round,
                        Range steps, std::int64_t longest) const;
   void advance(const Context& context, const Share& share, std::int64_t step, std::int64_t phase,
