@@ -57,15 +57,15 @@ def scatter_add(width: int) -> Case:
     )
 
 
-def lstm(steps: int, batch: int, units: int) -> Case:
+def lstm(steps: int, batch: int, units: int, directions: int = 1) -> Case:
     """Make a layer with as many inputs as units."""
-    weights = [floats(1, 4 * units, units, deviation=units**-0.5) for _ in range(2)]
+    weights = [floats(directions, 4 * units, units, deviation=units**-0.5) for _ in range(2)]
     return Case(
-        f"LSTM, {steps:,} steps, batch {batch}, {units} units",
+        f"LSTM, {steps:,} steps, batch {batch}, {units} units" + ", both ways" * (directions - 1),
         "LSTM",
         [floats(steps, batch, units)],
-        [*weights, floats(1, 8 * units)],
-        {"hidden_size": units},
+        [*weights, floats(directions, 8 * units)],
+        {"hidden_size": units, "direction": ["forward", "bidirectional"][directions - 1]},
     )
 
 
@@ -129,7 +129,9 @@ def cases() -> Iterator[Case]:
     yield Case("Gather of 12x256x256 elements", "GatherElements", picks, [], {"axis": 2})
     for units in (64, 128, 256, 512):
         yield lstm(2000, 1, units)
+    yield lstm(2000, 1, 256, directions=2)
     yield lstm(100, 32, 256)
+    yield lstm(25, 32, 1024)
     yield from samplings()
 
 

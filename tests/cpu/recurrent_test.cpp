@@ -128,6 +128,24 @@ TEST(CpuRecurrent, StaysWithinATightToleranceOverLongSequences) {
   }
 }
 
+TEST(CpuRecurrent, StaysWithinTheToleranceWhereErrorsGrowOrAddUp) {
+  const auto faults_with = [](Cell cell, const Values& weights, const Values& bias) {
+    const std::int64_t sums = cell == Cell::lstm ? 64 : 16;
+    Trial trial;
+    const RecurrentResult result = recurrent(trial.input("x", f32, {1000, 1, 1}, all_equal(0.1)),
+                                             trial.input("w", f32, {1, sums, 1}, uniform(-1, 1, 1)),
+                                             trial.input("r", f32, {1, sums, 16}, weights), {cell},
+                                             {.bias = trial.input("bias", f32, {1, sums}, bias)});
+    trial.output("y", result.y);
+    trial.output("last", result.cell.value_or(result.hidden));
+    return trial.faults_of_every_candidate();
+  };
+  // A chaotic layer, and cells that add nearly the same in each step and forget almost nothing.
+  EXPECT_EQ(faults_with(Cell::plain, uniform(-1.5, 1.5, 2), all_equal(0)), "");
+  const Values forget_bias = [](std::int64_t at) { return at / 16 == 1 ? 12 : 0; };
+  EXPECT_EQ(faults_with(Cell::lstm, uniform(-0.01, 0.01, 2), forget_bias), "");
+}
+
 TEST(CpuRecurrent, FailsTheCheckWithOneGateSlightlyWrongAfterALongSequence) {
   for (const Cell cell : cells) {
     const Sizes sizes = {2000, 1, 4, 9};
@@ -179,6 +197,12 @@ TEST(CpuRecurrent, NeedsNoMoreWorkspaceForALongerSequence) {
     return shared_runtime().plan(Network({}, {steps, 2, 8, 16}).graph).workspace_bytes();
   };
   EXPECT_EQ(workspace_for(1'000'000), workspace_for(1000));
+}
+
+TEST(CpuRecurrent, DeclinesALayerWhoseWorkspaceCouldNotBeCounted) {
+  const Network network({}, {1, std::int64_t{1} << 55, 1, 1});
+  EXPECT_REFUSED("fewer than 2^44 floats",
+                 shared_runtime().plan(network.graph, {.filter = {.keep = {"cpu.recurrent"}}}));
 }
 
 }  // namespace

@@ -52,6 +52,15 @@ std::optional<SlotGrid> rows_of(const Request& request, Role role) {
   return SlotGrid(request.problem, role, {{0, 1}, {2}}, instruction_set_of(request.device));
 }
 
+Need countable_workspace() {
+  return {"fewer than 2^44 floats of weights or of states", [](const Request& request) {
+            const RecurrentLayer layer(options_of(request.problem), request.problem);
+            const double steps = request.problem.kind() == OpKind::recurrent ? 1 : layer.steps + 1;
+            const double rows = steps * layer.batch + layer.units + slab_units;
+            return rows * (layer.inputs + layer.units + slab_units) < 0x1p44;
+          }};
+}
+
 Packing packing_of(const Request& request, const Scratch& packing) {
   const Problem& problem = request.problem;
   return {.key = fmt::format("{} of cell {} in vectors of {}", name_of(problem.kind()),

@@ -135,11 +135,14 @@ class Recurrence {
 /// A tensor [D, B, H] or [T, B, columns], with its first two axes as the rows.
 std::optional<SlotGrid> rows_of(const Request& request, Role role);
 
+/// Broadcast tensors can be so large that the bytes of a workspace for them could not be counted.
+Need countable_workspace();
 Packing packing_of(const Request& request, const Scratch& packing);
 
 /// Adds the config and the kernel of a class with `pack`, `run` and Recurrence's constructor.
 template <class Pass>
 Engine with_pass(Engine engine) {
+  engine.needs.push_back(countable_workspace());
   engine.configs = [](const Request& request) -> Result<std::vector<Config>> {
     Scratch workspace;
     Scratch packing;
