@@ -7,6 +7,10 @@ namespace keirin::engines::definitions {
 namespace recurrence {
 namespace {
 
+/// How far a run may stray, as a share of the largest state or of 1. Up to there the activations
+/// are nearly straight, so that a larger error stays the larger.
+constexpr double furthest_drift = 1.0 / 16;
+
 /// Each row of one direction's weights times the line, plus its bias.
 Row affine(const Rows& weights, const Stored& bias, std::int64_t direction, std::int64_t count,
            const Line& line) {
@@ -28,7 +32,17 @@ Line Drift::operator()(const Row& state) {
     const bool rises = run_ == 1 || (run_ == 2 ? value > 0 : random_() % 2 == 0);
     line.push_back(run_ == 0 ? value : value + (rises ? tolerance : -tolerance));
   }
-  return line;
+  if (run_ == 0) return exact_.emplace_back(std::move(line));
+  const Line& exact = exact_[handed_on_++];
+  double largest = 1;
+  double moved = 0;
+  for (std::size_t at = 0; at < line.size(); ++at) {
+    if (!std::isfinite(exact[at])) continue;
+    largest = std::max(largest, std::abs(exact[at]));
+    moved = std::max(moved, std::abs(line[at] - exact[at]));
+  }
+  is_lost_ |= moved > furthest_drift * largest;
+  return is_lost_ ? Line(line.size(), std::nan("")) : line;
 }
 
 Expected over_runs(const std::function<Expected(std::int64_t run)>& in_run) {
@@ -185,22 +199,24 @@ Element define(const Recurrent& options, const Inputs& inputs, Role output) {
     State last;
   };
   const Layer layer(options, inputs);
-  const Memo<Sequence> sequences({runs, layer.directions, layer.batch},
-                                 [layer, steps = inputs.problem[Role::x].dims[0]](const Dims& at) {
-                                   Sequence sequence{std::vector<Row>(steps), {}};
-                                   Drift drift(at[0]);
-                                   sequence.last = layer.run(at[1], at[2], drift, [&](Step&& step) {
-                                     sequence.y[step.time] = std::move(step.next.hidden);
-                                   });
-                                   return sequence;
-                                 });
+  const Memo<std::array<Sequence, runs>> sequences(
+      {layer.directions, layer.batch},
+      [layer, steps = inputs.problem[Role::x].dims[0]](const Dims& at) {
+        return Drift::in_every_run([&](Drift& drift) {
+          Sequence sequence{std::vector<Row>(steps), {}};
+          sequence.last = layer.run(at[0], at[1], drift, [&](Step&& step) {
+            sequence.y[step.time] = std::move(step.next.hidden);
+          });
+          return sequence;
+        });
+      });
   return [=, units = layer.units](const Dims& index) {
     return over_runs([&](std::int64_t run) {
       if (output == Role::result) {
-        const Row& y = sequences({run, index[2] / units, index[1]}).y[index[0]];
+        const Row& y = sequences({index[2] / units, index[1]})[run].y[index[0]];
         return y.empty() ? Expected{} : y[index[2] % units];
       }
-      const State& last = sequences({run, index[0], index[1]}).last;
+      const State& last = sequences({index[0], index[1]})[run].last;
       return (output == Role::hidden ? last.hidden : last.cell)[index[2]];
     });
   };

@@ -6,6 +6,9 @@
 // state as exact, and the effect of earlier errors is measured instead: the sequence is run again a
 // few times, with every element of every state moved by its step's whole tolerance. An element is
 // allowed its own step's tolerance, and twice the distance that any of those runs has moved it.
+//
+// In a chaotic layer the runs do part company, and then no result in f32 is more right than
+// another. From there on a run is NaN, which makes the tolerance infinite.
 #pragma once
 
 #include <random>
@@ -21,14 +24,28 @@ using Row = std::vector<Expected>;
 /// signs would. The others move them at random.
 inline constexpr int runs = 5;
 
-/// Hands states on to the next step in one of the runs.
+/// Hands one sequence's states on from step to step, in each of the runs.
 class Drift {
  public:
-  explicit Drift(std::int64_t run) : run_(run), random_(run + 1) {}
+  /// What `run(drift)` returns each time.
+  static auto in_every_run(const auto& run) {
+    Drift drift;
+    std::array<decltype(run(drift)), runs> results;
+    for (; drift.run_ < runs; ++drift.run_) {
+      drift.handed_on_ = 0;
+      drift.is_lost_ = false;
+      results[drift.run_] = run(drift);
+    }
+    return results;
+  }
+
   Line operator()(const Row& state);
 
  private:
-  std::int64_t run_;
+  int run_ = 0;
+  std::vector<Line> exact_;  ///< All that run 0 handed on.
+  std::size_t handed_on_ = 0;
+  bool is_lost_ = false;
   std::mt19937 random_;
 };
 

@@ -41,19 +41,16 @@ class Backpropagation {
         dhidden_(inputs(Role::dhidden)),
         dcell_(inputs(Role::dcell)) {}
 
-  /// For a run, a direction and a sequence.
-  Sequence operator()(const Dims& at) const {
-    const std::int64_t direction = at[1];
-    Drift drift(at[0]);
+  Sequence run(std::int64_t direction, std::int64_t sequence, Drift& drift) const {
     std::vector<StepBack> steps;
-    layer.run(direction, at[2], drift, [&](Step&& step) { steps.push_back({std::move(step)}); });
-    State gradient = layer.state_in(dhidden_, dcell_, direction, at[2]);
+    layer.run(direction, sequence, drift, [&](Step&& step) { steps.push_back({std::move(step)}); });
+    State gradient = layer.state_in(dhidden_, dcell_, direction, sequence);
     for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
       const Line dhidden = drift(gradient.hidden);
       const Line dcell = drift(gradient.cell);
       step->dsums.resize(step->sums.size());
       for (std::int64_t unit = 0; unit < layer.units; ++unit) {
-        const double dy = dy_({step->time, at[2], direction * layer.units + unit});
+        const double dy = dy_({step->time, sequence, direction * layer.units + unit});
         gradient.hidden[unit] = rounded(dhidden[unit]) + Expected{dy};
         gradient.cell[unit] = {dcell[unit]};
       }
@@ -177,24 +174,28 @@ Element define(const RecurrentGradient& gradient, const Inputs& inputs, Role out
   using namespace recurrence;
   const Backpropagation backpropagation(gradient.forward, inputs);
   const Layer& layer = backpropagation.layer;
-  const Memo<Sequence> sequences({runs, layer.directions, layer.batch}, backpropagation);
+  const Memo<std::array<Sequence, runs>> sequences(
+      {layer.directions, layer.batch}, [=](const Dims& at) {
+        return Drift::in_every_run(
+            [&](Drift& drift) { return backpropagation.run(at[0], at[1], drift); });
+      });
   const auto in_run = [=, w_columns = rows_along({inputs(Role::w)}, 1)](std::int64_t run,
                                                                         const Dims& index) {
     if (output == Role::dinitial_hidden || output == Role::dinitial_cell) {
-      const State& state = sequences({run, index[0], index[1]}).dinitial;
+      const State& state = sequences({index[0], index[1]})[run].dinitial;
       return (output == Role::dinitial_hidden ? state.hidden : state.cell)[index[2]];
     }
     Sum sum;
     if (output == Role::result) {
       for (std::int64_t direction = 0; direction < layer.directions; ++direction) {
-        const std::vector<StepBack>& steps = sequences({run, direction, index[1]}).steps;
+        const std::vector<StepBack>& steps = sequences({direction, index[1]})[run].steps;
         if (index[0] >= std::ssize(steps)) return Expected{};
         sum.add(dot(steps[index[0]].dsums, w_columns({direction, 0, index[2]})));
       }
       return sum.total();
     }
     for (std::int64_t sequence = 0; sequence < layer.batch; ++sequence) {
-      for (const StepBack& step : sequences({run, index[0], sequence}).steps) {
+      for (const StepBack& step : sequences({index[0], sequence})[run].steps) {
         sum.add(term_of(layer, output, index, sequence, step));
       }
     }

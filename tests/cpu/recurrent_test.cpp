@@ -140,8 +140,10 @@ TEST(CpuRecurrent, StaysWithinTheToleranceWhereErrorsGrowOrAddUp) {
     trial.output("last", result.cell.value_or(result.hidden));
     return trial.faults_of_every_candidate();
   };
-  // A chaotic layer, and cells that add nearly the same in each step and forget almost nothing.
-  EXPECT_EQ(faults_with(Cell::plain, uniform(-1.5, 1.5, 2), all_equal(0)), "");
+  // Layers up to chaotic ones, and cells that add nearly the same in each step and forget little.
+  for (const double bound : {0.6, 0.8, 1.5, 10.0}) {
+    EXPECT_EQ(faults_with(Cell::plain, uniform(-bound, bound, 2), all_equal(0)), "") << bound;
+  }
   const Values forget_bias = [](std::int64_t at) { return at / 16 == 1 ? 12 : 0; };
   EXPECT_EQ(faults_with(Cell::lstm, uniform(-0.01, 0.01, 2), forget_bias), "");
 }
