@@ -57,16 +57,59 @@ def scatter_add(width: int) -> Case:
     )
 
 
-def lstm(steps: int, batch: int, units: int) -> Case:
+def lstm(steps: int, batch: int, units: int, directions: int = 1) -> Case:
     """Make a layer with as many inputs as units."""
-    weights = [floats(1, 4 * units, units, deviation=units**-0.5) for _ in range(2)]
+    weights = [floats(directions, 4 * units, units, deviation=units**-0.5) for _ in range(2)]
     return Case(
-        f"LSTM, {steps:,} steps, batch {batch}, {units} units",
+        f"LSTM, {steps:,} steps, batch {batch}, {units} units" + ", both ways" * (directions - 1),
         "LSTM",
         [floats(steps, batch, units)],
-        [*weights, floats(1, 8 * units)],
-        {"hidden_size": units},
+        [*weights, floats(directions, 8 * units)],
+        {"hidden_size": units, "direction": ["forward", "bidirectional"][directions - 1]},
     )
+
+
+def selections() -> Iterator[Case]:
+    """Yield top-k on hard orders, on short rows and across planes, and argmax."""
+    rising = np.arange(150_000, dtype=np.float32)[None]
+    for name, x, k in (
+        ("150,000 that rise", rising, 50),
+        ("150,000 that are equal", 0 * rising, 50),
+        ("8, 4,096 rows", floats(4096, 8), 2),
+        ("64, 4,096 rows", floats(4096, 64), 2),
+        ("the middle of 8x1000x256", floats(8, 1000, 256), 20),
+    ):
+        yield Case(f"Top {k} of {name}", "TopK", [x], [np.array([k])], {"axis": 1}, outputs=2)
+    yield Case("Argmax of 150,000", "ArgMax", [floats(1, 150_000)], [], {"axis": 1})
+    yield Case(
+        "Argmax of 21 planes of 256x256", "ArgMax", [floats(1, 21, 256, 256)], [], {"axis": 1}
+    )
+
+
+def samplings() -> Iterator[Case]:
+    """Yield Mask R-CNN's boxes, warps that move each pixel a little, and an upscaling."""
+    centres = random.uniform(0, (1088, 800), (1000, 2))
+    halves = 8 * 10 ** random.uniform(0, 1, (1000, 2))
+    boxes = np.hstack([centres - halves, centres + halves]).astype(np.float32)
+    yield Case(
+        "RoI align, 1,000 boxes of 256x200x272",
+        "RoiAlign",
+        [floats(1, 256, 200, 272), boxes, np.zeros(1000, np.int64)],
+        attributes={
+            "output_height": 7,
+            "output_width": 7,
+            "sampling_ratio": 2,
+            "spatial_scale": 0.25,
+        },
+    )
+    for channels, side in ((64, 128), (3, 512)):
+        line = np.linspace(-1, 1, side, dtype=np.float32)
+        grid = np.stack(np.meshgrid(line, line), -1) + floats(1, side, side, 2, deviation=2 / side)
+        image = floats(1, channels, side, side)
+        yield Case(f"Grid sample, {channels}x{side}x{side}", "GridSample", [image, grid])
+    twice = [floats(0), np.array([1, 1, 2, 2], np.float32)]
+    image = floats(1, 64, 128, 128)
+    yield Case("Cubic 2x upscale, 64x128x128", "Resize", [image], twice, {"mode": "cubic"})
 
 
 def cases() -> Iterator[Case]:
@@ -75,6 +118,7 @@ def cases() -> Iterator[Case]:
         yield Case(
             f"Top {k:,} of {length:,}", "TopK", [floats(1, length)], [np.array([k])], outputs=2
         )
+    yield from selections()
     integers = random.integers(-1000, 1000, 10**6)
     yield Case("Running sum, 1,000,000 int64", "CumSum", [integers], [np.array(0)])
     yield Case(
@@ -85,7 +129,10 @@ def cases() -> Iterator[Case]:
     yield Case("Gather of 12x256x256 elements", "GatherElements", picks, [], {"axis": 2})
     for units in (64, 128, 256, 512):
         yield lstm(2000, 1, units)
+    yield lstm(2000, 1, 256, directions=2)
     yield lstm(100, 32, 256)
+    yield lstm(25, 32, 1024)
+    yield from samplings()
 
 
 def model_of(case: Case) -> onnx.ModelProto:
