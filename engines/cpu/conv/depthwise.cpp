@@ -16,15 +16,6 @@ constexpr std::int64_t exact_taps = 256;
 /// Of a task that loads its lines, at least. With fewer, each pixel would be part of a cache line.
 constexpr std::int64_t loaded_channels = 64;
 
-/// As many as keep a task's ring in L2, since whole pixels are converted in the longest runs.
-std::int64_t channels_to_load(const ConvShape& shape, const DeviceFacts& device) {
-  const std::int64_t lines =
-      shape.depth().taps * std::min(shape.height().span(1), shape.height().input);
-  const std::int64_t channel_bytes =
-      std::max<std::int64_t>(1, lines * shape.width().input) * float_bytes;
-  return std::max(loaded_channels, static_cast<std::int64_t>(device.l2_bytes) / 4 / channel_bytes);
-}
-
 Line output_line(const ConvShape& shape, std::int64_t index) {
   const std::int64_t plane = index / shape.height().output;
   return {plane / shape.depth().output,
@@ -52,57 +43,74 @@ void for_each_input_line(const ConvShape& shape, const LineRing& x, const LineRi
   }
 }
 
-/// The kernel that reads x in its own narrow type, if there is one and it pays.
-DepthwiseKernels::Convolve narrow_kernel(const Convolution& conv, InstructionSet set) {
+/// Whether there is a kernel that reads x in its own narrow type, and it pays.
+bool has_narrow_kernel(const Convolution& conv) {
   const Problem& problem = conv.problem;
   const Type type = problem[Role::x].type;
-  if (!suits_narrow_pixels(conv) || problem.has(Role::x_scale)) return nullptr;
+  if (!suits_narrow_pixels(conv) || problem.has(Role::x_scale)) return false;
   const bool is_byte = type == u8 || type == s8;
-  if (problem.has(Role::x_zero_point)) {
-    const TensorSpec& zero_point = problem[Role::x_zero_point];
-    if (!is_byte || zero_point.type != type || zero_point.elements() != 1) return nullptr;
-  }
-  if (is_byte) return depthwise_kernels(set).convolve_bytes;
-  return type == bf16 ? depthwise_kernels(set).convolve_bf16 : nullptr;
+  if (!problem.has(Role::x_zero_point)) return is_byte || type == bf16;
+  const TensorSpec& zero_point = problem[Role::x_zero_point];
+  return is_byte && zero_point.type == type && zero_point.elements() == 1;
 }
+
+/// How the lines and the channels of the output are cut into tasks.
+struct DepthwiseTasks {
+  /// `streams` is for a kernel that reads x and writes the result where they lie.
+  DepthwiseTasks(const Convolution& conv, const Request& request, const LineRing& x, bool streams) {
+    const int lanes = instruction_set_of(request.device).lanes();
+    const std::int64_t block = depthwise_block_vectors * lanes;
+    const double vectors = static_cast<double>(conv.pixels()) * ceil_div(conv.groups, lanes);
+    const std::int64_t tasks = task_count(vectors * (conv.taps() + 2), request.threads);
+    if (tasks > 1) threads = request.threads;
+
+    // As many channels as keep the ring in L2, since whole pixels are converted in the longest
+    // runs.
+    const std::int64_t fitting =
+        kept_in_l2(request.device) / float_bytes / std::max<std::int64_t>(1, x.pixels());
+    const std::int64_t fewest =
+        streams ? 1 : ceil_div(conv.groups, std::max(loaded_channels, fitting));
+    line_blocks = std::max<std::int64_t>(1, std::min(output_lines(conv), ceil_div(tasks, fewest)));
+    if (streams && line_blocks > threads) line_blocks -= line_blocks % threads;
+    channel_blocks =
+        std::min(ceil_div(conv.groups, block),
+                 std::max(fewest, std::min<std::int64_t>(tasks, threads) / line_blocks));
+    most_channels = round_up(ceil_div(conv.groups, channel_blocks), block);
+
+    // Fetching ahead costs a smaller image more instructions than it saves waiting.
+    const bool large = conv.problem[Role::x].bytes() > 4 * request.device.l2_bytes * threads;
+    if (large && streams && channel_blocks == 1) distant_lines = conv.height().stride;
+  }
+
+  int threads = 1;
+  std::int64_t line_blocks;
+  std::int64_t channel_blocks;
+  std::int64_t most_channels;
+  std::size_t distant_lines = 0;
+};
 
 class Depthwise {
  public:
   Depthwise(const Convolution& conv, const Request& request)
       : set_(instruction_set_of(request.device)),
-        convolve_(narrow_kernel(conv, set_)),
         shape_(conv),
         block_(depthwise_block_vectors * set_.lanes()),
         weights_(conv.problem, Role::w, {{depth_axis, height_axis, width_axis}, {0}}, set_),
         weight_roles_(weight_roles(conv.problem)),
         epilogue_(conv.problem, {{}, pixels_by_channels.rows, {group_axis}}, set_),
-        x_(conv, Role::x, set_, convolve_ != nullptr),
-        reads_bytes_(convolve_ && x_.is_in_place() && is_integer(conv.problem[Role::x].type)) {
-    if (!convolve_ || !x_.is_in_place()) convolve_ = depthwise_kernels(set_).convolve_floats;
-    const double vectors = static_cast<double>(conv.pixels()) * ceil_div(conv.groups, set_.lanes());
-    const std::int64_t tasks = task_count(vectors * (conv.taps() + 2), request.threads);
-    threads_ = tasks > 1 ? request.threads : 1;
-    const bool in_place = x_.is_in_place() && epilogue_.ends_in_registers();
-    const std::int64_t fewest =
-        in_place ? 1 : ceil_div(conv.groups, channels_to_load(conv, request.device));
-    line_blocks_ = std::max<std::int64_t>(1, std::min(output_lines(conv), ceil_div(tasks, fewest)));
-    if (in_place && line_blocks_ > threads_) line_blocks_ -= line_blocks_ % threads_;
-    channel_blocks_ =
-        std::min(ceil_div(conv.groups, block_),
-                 std::max(fewest, std::min<std::int64_t>(tasks, threads_) / line_blocks_));
-    pitch_ = round_up(ceil_div(conv.groups, channel_blocks_), block_);
-    // Fetching ahead costs a smaller image more instructions than it saves waiting.
-    const bool large = conv.problem[Role::x].bytes() > 4 * request.device.l2_bytes * threads_;
-    if (large && in_place && channel_blocks_ == 1) distant_lines_ = conv.height().stride;
-    x_.reserve(pitch_, scratch_);
+        x_(conv, Role::x, set_, has_narrow_kernel(conv)),
+        kernel_(x_.type() == f32 ? depthwise_kernels(set_).of_floats
+                                 : narrow_depthwise_kernel(x_.type(), set_)),
+        has_features_((epilogue_.features() & ~kernel_.features) == 0),
+        tasks_(conv, request, x_, x_.is_in_place() && stores_result()) {
+    x_.reserve(tasks_.most_channels, scratch_);
     lines_at_ = scratch_.reserve(conv.depth().taps * conv.height().taps * sizeof(TapLine));
-    epilogue_at_ = scratch_.reserve_floats(epilogue_.scratch_floats(pitch_));
-    if (!epilogue_.ends_in_registers()) {
-      sums_at_ = scratch_.reserve_floats(conv.width().output * pitch_);
-    }
+    epilogue_at_ = scratch_.reserve_floats(epilogue_.scratch_floats(tasks_.most_channels));
+    if (!stores_result())
+      sums_at_ = scratch_.reserve_floats(conv.width().output * tasks_.most_channels);
   }
 
-  std::size_t workspace() const { return scratch_.workspace(threads_); }
+  std::size_t workspace() const { return scratch_.workspace(tasks_.threads); }
 
   std::optional<Packing> packing() const {
     return Packing{"depthwise:" + std::to_string(block_),
@@ -120,63 +128,64 @@ class Depthwise {
   }
 
   void run(Context context) const {
-    context.threads = std::min(context.threads, threads_);
-    context.parallel_for(line_blocks_ * channel_blocks_, [&](std::int64_t index, int worker) {
-      convolve(context, part_of(output_lines(shape_), line_blocks_, index / channel_blocks_),
-               part_of(shape_.groups, channel_blocks_, index % channel_blocks_, block_),
+    context.threads = std::min(context.threads, tasks_.threads);
+    const std::int64_t across = tasks_.channel_blocks;
+    context.parallel_for(tasks_.line_blocks * across, [&](std::int64_t index, int worker) {
+      convolve(context, part_of(output_lines(shape_), tasks_.line_blocks, index / across),
+               part_of(shape_.groups, across, index % across, block_),
                scratch_.at<std::byte>(context, worker, 0));
     });
   }
 
  private:
+  bool stores_result() const { return has_features_ && epilogue_.ends_in_registers(); }
+
   void convolve(const Context& context, Range lines, Range channels, std::byte* scratch) const {
     const Arguments& arguments = context.arguments;
     const Rect image{0, 1, channels.begin, channels.size()};
     const TileEpilogue epilogue =
         epilogue_.prepare(arguments, image, reinterpret_cast<float*>(scratch + epilogue_at_));
-    const bool direct = epilogue_.ends_in_registers();
-    const Block result = direct ? epilogue_.result(arguments, image)
-                                : Block{reinterpret_cast<float*>(scratch + sums_at_), pitch_};
+    const Block sums{reinterpret_cast<float*>(scratch + sums_at_), tasks_.most_channels};
     const float* weights =
         static_cast<const float*>(context.packed) + channels.begin * shape_.taps();
     auto* const inputs = reinterpret_cast<TapLine*>(scratch + lines_at_);
     const LineRing::Reader reader = x_.begin(arguments, channels, scratch);
-    const ByteShift shift = reads_bytes_ ? x_.source().byte_shift(arguments) : ByteShift{};
+    const ByteShift shift = is_integer(x_.type()) ? x_.source().byte_shift(arguments) : ByteShift{};
     const std::int64_t width = shape_.width().output;
     for (std::int64_t line = lines.begin; line < lines.end; ++line) {
+      const Rect rect{line * width, width, channels.begin, channels.size()};
       std::size_t count = 0;
       for_each_input_line(
           shape_, x_, reader, output_line(shape_, line),
           [&](auto tap, auto pixels) { inputs[count++] = {pixels, weights + tap * block_}; });
-      convolve_({.width = shape_.width(),
-                 .channels = channels.size(),
-                 .lines = {inputs, count},
-                 .pixel_pitch = x_.pitch(),
-                 .shift = shift,
-                 .block_pitch = block_ * shape_.taps(),
-                 .epilogue = epilogue.at(line * width, 0),
-                 .result = {result.row(direct ? line * width : 0), result.pitch},
-                 .distant_lines = std::min(count, distant_lines_)});
-      if (direct) continue;
-      epilogue_.finish(arguments, {line * width, width, channels.begin, channels.size()}, result);
+      kernel_.convolve({.width = shape_.width(),
+                        .channels = channels.size(),
+                        .lines = {inputs, count},
+                        .pixel_pitch = x_.pitch(),
+                        .shift = shift,
+                        .block_pitch = block_ * shape_.taps(),
+                        .epilogue = has_features_ ? epilogue.at(line * width, 0) : TileEpilogue{},
+                        .result = has_features_ ? epilogue_.target(arguments, rect, sums) : sums,
+                        .distant_lines = std::min(count, tasks_.distant_lines)});
+      if (has_features_) {
+        epilogue_.finish(arguments, rect, sums);
+      } else {
+        epilogue_.complete(arguments, rect, sums, epilogue.at(line * width, 0));
+      }
     }
   }
 
   InstructionSet set_;
-  DepthwiseKernels::Convolve convolve_;
   ConvShape shape_;
   std::int64_t block_;
   Source weights_;
   std::vector<Role> weight_roles_;
   ProductEpilogue epilogue_;
   LineRing x_;
-  bool reads_bytes_;
+  DepthwiseKernel kernel_;
+  bool has_features_;  // If not, the epilogue follows each line.
+  DepthwiseTasks tasks_;
   Scratch scratch_;
-  int threads_ = 1;
-  std::size_t distant_lines_ = 0;
-  std::int64_t line_blocks_ = 1;
-  std::int64_t channel_blocks_ = 1;
-  std::int64_t pitch_ = 0;
   std::int64_t lines_at_ = 0;
   std::int64_t epilogue_at_ = 0;
   std::int64_t sums_at_ = 0;
@@ -315,6 +324,7 @@ Engine cpu_conv_depthwise() {
                                ConvShape(request.problem).taps() <= exact_taps;
                       }};
   return {.name = "cpu.conv.depthwise",
+          .version = "2",
           .ops = {OpKind::conv, OpKind::conv_data_gradient, OpKind::conv_weight_gradient},
           .in_place = {Role::extra},
           .typed_steps = true,

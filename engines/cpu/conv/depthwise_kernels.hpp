@@ -23,7 +23,7 @@ struct DepthwiseLine {
   ByteShift shift = {};          ///< Of pixels that are bytes. Its zero is within a byte's range.
   std::int64_t block_pitch = 0;  ///< Of the weights.
   TileEpilogue epilogue = {};
-  Block result = {};
+  TypedBlock result = {};
   /// How many of the last lines are in no near cache, and are fetched ahead of the tiles.
   std::size_t distant_lines = 0;
 };
@@ -34,13 +34,16 @@ inline bool suits_narrow_pixels(const ConvShape& shape) {
   return shape.taps() <= 9 && width.taps == 3 && width.stride <= 2 && width.dilation == 1;
 }
 
-struct DepthwiseKernels {
-  using Convolve = void (*)(const DepthwiseLine& line);
+struct DepthwiseKernel {
+  void (*convolve)(const DepthwiseLine& line);
+  TileFeatures features;  ///< That a line's epilogue may have.
+};
 
-  Convolve convolve_floats;
-  /// These widen each input as they load it, and are quick for a width that `suits_narrow_pixels`.
-  Convolve convolve_bf16;
-  Convolve convolve_bytes;
+/// For pixels of bf16 or bytes. It is quick for a shape that `suits_narrow_pixels`.
+DepthwiseKernel narrow_depthwise_kernel(Type type, InstructionSet set);
+
+struct DepthwiseKernels {
+  DepthwiseKernel of_floats;
   /// Adds the products of `pixels` rows of a and b to `sums`, which is padded to whole vectors.
   void (*add_products)(ConstBlock a, ConstBlock b, std::int64_t pixels, std::int64_t channels,
                        float* sums);

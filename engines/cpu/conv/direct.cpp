@@ -56,8 +56,7 @@ bool suits_pixel_columns(const Convolution& conv) {
     return false;
   }
   const auto has_adjacent_pixels = [](const TensorSpec& spec) {
-    const Walk pixels(spec, {depth_axis, height_axis, width_axis});
-    return pixels.linear() && pixels.stride() == 1 &&
+    return Walk(spec, {depth_axis, height_axis, width_axis}).is_adjacent() &&
            spec.dims.from(depth_axis).product() >= fewest_pixels;
   };
   return has_adjacent_pixels(conv.problem[Role::result]) &&
@@ -174,6 +173,7 @@ Config direct_config(const Request& request) {
 
 Engine cpu_conv_direct() {
   return {.name = "cpu.conv.direct",
+          .version = "2",
           .ops = {OpKind::conv, OpKind::conv_data_gradient},
           .in_place = {Role::extra},
           .typed_steps = true,

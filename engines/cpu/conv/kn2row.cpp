@@ -185,11 +185,7 @@ class Kn2row {
       const std::int64_t pixel =
           (plane * shape_.height().output + line) * shape_.width().output + box.pixels.begin;
       const Rect rect{group.row + pixel, box.pixels.size(), 0, shape_.outputs};
-      const Block sums = sums_of(box, line, scratch);
-      const bool direct = epilogue_.ends_in_registers();
-      kernels_.finish(sums, rect.rows, rect.columns, epilogue.at(pixel, 0),
-                      direct ? epilogue_.result(arguments, rect) : sums);
-      if (!direct) epilogue_.finish(arguments, rect, sums);
+      epilogue_.complete(arguments, rect, sums_of(box, line, scratch), epilogue.at(pixel, 0));
     }
   }
 
@@ -270,6 +266,7 @@ Engine cpu_conv_kn2row() {
                        }};
   return {
       .name = "cpu.conv.kn2row",
+      .version = "2",
       .ops = {OpKind::conv, OpKind::conv_data_gradient},
       .in_place = {Role::extra},
       .typed_steps = true,

@@ -20,21 +20,25 @@ class LineRing {
   /// The ring holds what is under one window for x, and one line for dy.
   LineRing(const Convolution& conv, Role role, InstructionSet set, bool takes_its_type = false)
       : image_(conv.problem, role, set),
-        is_in_place_(takes_its_type ? image_.has_adjacent_channels() : image_.has_float_pixels()),
+        is_in_place_(takes_its_type ? image_.source().grid().columns().is_adjacent()
+                                    : image_.has_float_pixels()),
         planes_(role == Role::x ? conv.depth().taps : 1),
         lines_(role == Role::x
                    ? std::clamp<std::int64_t>(conv.height().span(1), 0, conv.height().input)
                    : 1) {}
 
   bool is_in_place() const { return is_in_place_; }
+  Type type() const { return is_in_place_ ? image_.spec().type : f32; }  ///< Of what `line` gives.
   const LeftSource& source() const { return image_.source(); }
+  /// What the ring holds of each channel.
+  std::int64_t pixels() const { return planes_ * lines_ * image_.spec().dims[width_axis]; }
   std::int64_t pitch() const { return pitch_; }  ///< Of pixels.
 
   void reserve(std::int64_t channels, Scratch& scratch) {
     pitch_ = is_in_place() ? image_.spec().strides[width_axis] : channels;
     if (is_in_place()) return;
     held_at_ = scratch.reserve(planes_ * lines_ * sizeof(std::int64_t));
-    lines_at_ = scratch.reserve_floats(planes_ * lines_ * image_.spec().dims[width_axis] * pitch_);
+    lines_at_ = scratch.reserve_floats(pixels() * pitch_);
   }
 
   Reader begin(const Arguments& arguments, Range channels, std::byte* scratch) const {
@@ -51,11 +55,11 @@ class LineRing {
     const std::int64_t place = depth_tap * lines_ + line.height % lines_;
     const std::int64_t number =
         (line.batch * dims[depth_axis] + line.depth) * dims[height_axis] + line.height;
-    float* const pixels = reader.lines + place * dims[width_axis] * pitch_;
+    float* const loaded = reader.lines + place * dims[width_axis] * pitch_;
     if (std::exchange(reader.held[place], number) != number) {
-      image_.load(reader.arguments, line, reader.channels, pixels, pitch_ * float_bytes);
+      image_.load(reader.arguments, line, reader.channels, loaded, pitch_ * float_bytes);
     }
-    return pixels;
+    return loaded;
   }
 
  private:

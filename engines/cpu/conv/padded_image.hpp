@@ -26,11 +26,7 @@ class PaddedImage {
 
   /// The part of the line that is inside the image. It may be empty.
   Range inside(const Line& line) const;
-  /// Whether channels are adjacent elements, which `at` and `spec` then describe.
-  bool has_adjacent_channels() const {
-    return source_.grid().columns().linear() && source_.grid().columns().stride() == 1;
-  }
-  /// The same, where they are also the floats that the image stands for.
+  /// Whether channels are adjacent, and are the floats that the image stands for.
   bool has_float_pixels() const { return source_.is_ready() && source_.grid().has_float_rows(); }
   template <class T = float>
   const T* at(const Arguments& arguments, const Line& line, std::int64_t channel) const {

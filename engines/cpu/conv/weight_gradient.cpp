@@ -115,6 +115,7 @@ Config direct_weight_gradient_config(const Request& request) {
 
 Engine cpu_conv_weight_gradient() {
   return {.name = "cpu.conv.weight_gradient",
+          .version = "2",
           .ops = {OpKind::conv_weight_gradient},
           .in_place = {Role::extra},
           .needs = conv_needs(),

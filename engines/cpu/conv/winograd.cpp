@@ -161,12 +161,13 @@ class Winograd {
   FetchList images_to_fetch(const Task& task) const {
     FetchList list;
     const Arguments& arguments = task.context.arguments;
-    const Block result = epilogue_.ends_in_registers() ? epilogue_.result(arguments, {}) : Block{};
+    const TypedBlock result = epilogue_.target(arguments, {}, {});
     for_each_run(task.rows, form_.width.tiles, [&](std::int64_t tile_row, Range run) {
       const Patch patch = patch_of(tile_row, run);
       for (std::int64_t at = 0; result.pitch == shape_.outputs && at < patch.lines; ++at) {
-        const float* const first = result.row(patch.first_pixel + at * shape_.width().output);
-        list.add(std::as_bytes(std::span(first, patch.pixels * result.pitch)));
+        const void* const first = result.at(patch.first_pixel + at * shape_.width().output, 0).data;
+        list.add(std::span(static_cast<const std::byte*>(first),
+                           patch.pixels * result.pitch * result.element_bytes()));
       }
     });
     const Range next{task.rows.end, std::min(task.rows.end + task.rows.size(), form_.tiles())};
@@ -209,8 +210,6 @@ class Winograd {
     const WinogradAxis& width = form_.width;
     const Rect group{task.batch * shape_.pixels(), 1, columns.begin, columns.size()};
     const TileEpilogue epilogue = epilogue_.prepare(arguments, group, task.at<float>(epilogue_at_));
-    const Block result =
-        epilogue_.ends_in_registers() ? epilogue_.result(arguments, group) : Block{};
     auto* const halfway = task.at<float>(halfway_at_);
     const Block line{task.at<float>(line_at_), pitch};
 
@@ -231,11 +230,8 @@ class Winograd {
                         .floats = columns.size()});
           if (!kernels_.sums_integers) check_(task.context, line, pixels, columns.size());
           const std::int64_t pixel = first_pixel + at * shape_.width().output;
-          kernels_.finish(line, pixels, columns.size(), epilogue.at(pixel, 0),
-                          result.data ? Block{result.row(pixel), result.pitch} : line);
-          if (result.data) continue;
-          epilogue_.finish(arguments, {group.row + pixel, pixels, group.column, group.columns},
-                           line);
+          epilogue_.complete(arguments, {group.row + pixel, pixels, group.column, group.columns},
+                             line, epilogue.at(pixel, 0));
         }
       });
     });

@@ -143,6 +143,7 @@ Engine winograd_engine(std::string name, std::vector<OpKind> ops,
   };
   return {
       .name = std::move(name),
+      .version = "2",
       .ops = std::move(ops),
       .notes = {Note::winograd},
       .in_place = {Role::extra},

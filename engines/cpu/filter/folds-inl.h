@@ -16,38 +16,17 @@ namespace keirin::engines::filter::HWY_NAMESPACE {
 
 using namespace engines::HWY_NAMESPACE;
 
-// Like Whole and Part, for pixels of any type.
+// A pixel's channels of any type, through a Whole or a Part.
 
-struct AllLanes {
-  template <class Tag>
-  HWY_INLINE auto load(Tag tag, const std::byte* pixel, std::int64_t channel) const {
-    return hn::LoadU(tag, reinterpret_cast<const hn::TFromD<Tag>*>(pixel) + channel);
-  }
-  template <class Tag>
-  HWY_INLINE void store(hn::Vec<Tag> values, Tag tag, std::byte* pixel,
-                        std::int64_t channel) const {
-    hn::StoreU(values, tag, reinterpret_cast<hn::TFromD<Tag>*>(pixel) + channel);
-  }
-};
+template <class Tag>
+HWY_INLINE auto load_channels(auto access, Tag tag, const std::byte* pixel, std::int64_t first) {
+  return access.load(reinterpret_cast<const hn::TFromD<Tag>*>(pixel) + first, tag);
+}
 
-struct FirstLanes {
-  std::int64_t count;
-
-  template <class Tag>
-  HWY_INLINE auto load(Tag tag, const std::byte* pixel, std::int64_t channel) const {
-    const auto* from = reinterpret_cast<const hn::TFromD<Tag>*>(pixel) + channel;
-    if constexpr (std::is_same_v<hn::TFromD<Tag>, float>) {
-      return Part{count}.load(from);
-    } else {
-      return hn::LoadN(tag, from, count);
-    }
-  }
-  template <class Tag>
-  HWY_INLINE void store(hn::Vec<Tag> values, Tag tag, std::byte* pixel,
-                        std::int64_t channel) const {
-    hn::StoreN(values, tag, reinterpret_cast<hn::TFromD<Tag>*>(pixel) + channel, count);
-  }
-};
+template <class V>
+HWY_INLINE void store_channels(auto access, V values, std::byte* pixel, std::int64_t first) {
+  access.store(values, reinterpret_cast<hn::TFromV<V>*>(pixel) + first);
+}
 
 /// A Tap, in registers.
 struct Input {
@@ -74,17 +53,17 @@ struct PlainRule {
   static constexpr bool divides = false;
 
   static HWY_INLINE State resume(const Output& output, std::int64_t channel, auto access) {
-    return access.load(tag, output.pixel, channel);
+    return load_channels(access, tag, output.pixel, channel);
   }
   static HWY_INLINE void store(State state, const Output& output, std::int64_t channel,
                                auto access) {
-    access.store(state, tag, output.pixel, channel);
+    store_channels(access, state, output.pixel, channel);
   }
 };
 
 template <class Codec>
 HWY_INLINE Vector load_tap(const Input& tap, std::int64_t channel, auto access) {
-  return Codec::decode(access.load(CodeTag<typename Codec::Code>(), tap.pixel, channel));
+  return Codec::decode(load_channels(access, CodeTag<typename Codec::Code>(), tap.pixel, channel));
 }
 
 template <class Codec>
@@ -99,7 +78,7 @@ struct Blend : PlainRule<float> {
   }
   static HWY_INLINE void store(Vector sum, const Output& output, std::int64_t channel,
                                auto access) {
-    access.store(output.divides ? sum / output.divisor : sum, floats, output.pixel, channel);
+    store_channels(access, output.divides ? sum / output.divisor : sum, output.pixel, channel);
   }
 };
 
@@ -113,7 +92,7 @@ struct ByteAverage {
   static constexpr bool divides = true;
 
   static HWY_INLINE State start(const Input& tap, std::int64_t channel, auto access) {
-    return hn::PromoteTo(Sums(), access.load(bytes, tap.pixel, channel));
+    return hn::PromoteTo(Sums(), load_channels(access, bytes, tap.pixel, channel));
   }
   static HWY_INLINE State add(State sums, const Input& tap, std::int64_t channel, auto access) {
     return sums + start(tap, channel, access);
@@ -130,7 +109,7 @@ struct ByteAverage {
     const State means = hn::OrderedDemote2To(Sums(), divided(hn::PromoteLowerTo(ints, sums)),
                                              divided(hn::PromoteUpperTo(ints, sums))) -
                         hn::Set(Sums(), offset);
-    access.store(hn::DemoteTo(bytes, means), bytes, output.pixel, channel);
+    store_channels(access, hn::DemoteTo(bytes, means), output.pixel, channel);
   }
 };
 
@@ -149,7 +128,7 @@ struct IntegerMax : PlainRule<T> {
   using State = typename PlainRule<T>::State;
 
   static HWY_INLINE State start(const Input& tap, std::int64_t channel, auto access) {
-    return access.load(PlainRule<T>::tag, tap.pixel, channel);
+    return load_channels(access, PlainRule<T>::tag, tap.pixel, channel);
   }
   static HWY_INLINE State add(State best, const Input& tap, std::int64_t channel, auto access) {
     return hn::Max(best, start(tap, channel, access));
@@ -166,11 +145,13 @@ struct LabelledMax : PlainRule<T> {
   };
 
   static HWY_INLINE State start(const Input& tap, std::int64_t channel, auto access) {
-    return {access.load(tag, tap.pixel, channel),
-            input_has_labels ? tap.label + access.load(floats, tap.labels, channel) : tap.label};
+    return {load_channels(access, tag, tap.pixel, channel),
+            input_has_labels ? tap.label + load_channels(access, floats, tap.labels, channel)
+                             : tap.label};
   }
   static HWY_INLINE State resume(const Output& output, std::int64_t channel, auto access) {
-    return {access.load(tag, output.pixel, channel), access.load(floats, output.labels, channel)};
+    return {load_channels(access, tag, output.pixel, channel),
+            load_channels(access, floats, output.labels, channel)};
   }
   static HWY_INLINE State add(State best, const Input& tap, std::int64_t channel, auto access) {
     const State next = start(tap, channel, access);
@@ -183,15 +164,15 @@ struct LabelledMax : PlainRule<T> {
   }
   static HWY_INLINE void store(State best, const Output& output, std::int64_t channel,
                                auto access) {
-    access.store(best.value, tag, output.pixel, channel);
-    access.store(best.label, floats, output.labels, channel);
+    store_channels(access, best.value, output.pixel, channel);
+    store_channels(access, best.label, output.labels, channel);
   }
 };
 
 template <class Label>
 struct Route : PlainRule<float> {
   static HWY_INLINE Vector start(const Input& tap, std::int64_t channel, auto access) {
-    const auto labels = access.load(CodeTag<Label>(), tap.labels, channel);
+    const auto labels = load_channels(access, CodeTag<Label>(), tap.labels, channel);
     const Vector value = load_tap<F32Codec>(tap, channel, access);
     if constexpr (std::is_same_v<Label, float>) {
       return hn::IfThenElseZero(labels == tap.label, value);

@@ -47,7 +47,7 @@ HWY_INLINE Input moved_by(const Input& tap, std::int64_t pixel, std::int64_t lab
 }
 
 template <class Rule>
-constexpr bool can_resume = requires(Output output) { Rule::resume(output, 0, AllLanes()); };
+constexpr bool can_resume = requires(Output output) { Rule::resume(output, 0, Whole()); };
 
 template <class Rule>
 HWY_INLINE auto begin(bool resumes, const Input& tap, const Output& output, std::int64_t channel,
@@ -69,12 +69,12 @@ void fold(const Group& group) {
         for (std::int64_t next = 0; next < end; next += Rule::channels) {
           const std::int64_t channel = resumes ? next : std::min(next, end - Rule::channels);
           auto state = begin<Rule>(resumes, moved_by(taps[0], moved, labels_moved), output, channel,
-                                   AllLanes());
+                                   Whole());
           HWY_UNROLL(9)
           for (int tap = 1; tap < count; ++tap) {
-            state = Rule::add(state, moved_by(taps[tap], moved, labels_moved), channel, AllLanes());
+            state = Rule::add(state, moved_by(taps[tap], moved, labels_moved), channel, Whole());
           }
-          Rule::store(state, output, channel, AllLanes());
+          Rule::store(state, output, channel, Whole());
         }
       });
 }
@@ -82,7 +82,7 @@ void fold(const Group& group) {
 template <class Rule>
 void fold_ragged(const Group& group) {
   const std::int64_t channel = group.channels.begin;
-  const FirstLanes access = {group.channels.size()};
+  const Part access = {group.channels.size()};
   for_each_repeat<Rule>(
       group, [&](auto moved, auto labels_moved, const Output& output) KEIRIN_VECTOR_LAMBDA {
         const auto tap_at = [&](int tap) KEIRIN_VECTOR_LAMBDA {

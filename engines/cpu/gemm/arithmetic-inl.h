@@ -1,5 +1,6 @@
 // The multiply-accumulate policies of the tile, one for each Arithmetic. A policy says how a vector
 // of the right factor is packed and loaded, and how it is multiplied with four bytes of the left.
+// Its `features` are those that the epilogues of such factors usually need.
 #if defined(KEIRIN_GEMM_ARITHMETIC_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef KEIRIN_GEMM_ARITHMETIC_INL_H
 #undef KEIRIN_GEMM_ARITHMETIC_INL_H
@@ -46,6 +47,7 @@ struct Widening {
   using Left = float;
   using Sums = Floats;
   static constexpr int step_depth = 1;
+  static constexpr TileFeatures features = hwy::IsSpecialFloat<Stored>() ? half_floats : 0;
   static constexpr int vector_bytes = lanes * sizeof(Stored);
 
   static HWY_INLINE void pack(const Vector* rows, std::byte* to) {
@@ -76,6 +78,7 @@ template <class T>
 struct Interleaved {
   using Left = T;
   static constexpr int step_depth = 4 / sizeof(T);
+  static constexpr TileFeatures features = std::is_integral_v<T> ? quantizing : half_floats;
   static constexpr int vector_bytes = lanes * 4;
 
   static HWY_INLINE void pack(const Vector* rows, std::byte* to) {

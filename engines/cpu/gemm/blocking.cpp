@@ -40,7 +40,7 @@ Blocking::Blocking(const ProductShape& shape, const BlockingTerms& terms,
 }
 
 void Blocking::cut_depth(const Request& request) {
-  const std::int64_t strip_bytes = static_cast<std::int64_t>(request.device.l2_bytes) / 4;
+  const std::int64_t strip_bytes = kept_in_l2(request.device);
   const std::int64_t limit = [&] {
     if (terms_.most_steps != 0) return terms_.most_steps;
     if (shape_.rows > few_rows) return block_steps;

@@ -26,6 +26,11 @@ namespace keirin::engines {
 
 inline constexpr std::int64_t float_bytes = sizeof(float);
 
+/// The bytes of one block that stay in L2 until they are read again, while others pass through.
+inline std::int64_t kept_in_l2(const DeviceFacts& device) {
+  return static_cast<std::int64_t>(device.l2_bytes) / 4;
+}
+
 /// A pitch for rows of this many bytes that is an odd number of cache lines, so that they spread
 /// over all the sets of a cache.
 constexpr std::int64_t spread_pitch(std::int64_t bytes) {

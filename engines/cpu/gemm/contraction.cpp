@@ -7,10 +7,10 @@
 namespace keirin::engines {
 namespace {
 
-bool has_whole_lines(Block block, std::int64_t columns) {
+bool has_whole_lines(const TypedBlock& block, std::int64_t columns) {
   const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(block.data) |
                               block.pitch * sizeof(float) | columns * sizeof(float);
-  return bits % cache_line == 0;
+  return block.type == f32 && bits % cache_line == 0;
 }
 
 class Contraction {
@@ -27,7 +27,7 @@ class Contraction {
         epilogue_(parts.problem, parts.result_axes, instruction_set_of(request.device),
                   kernels_.sums_integers),
         outgrows_caches_(parts.problem[Role::result].bytes() > request.device.l3_bytes / 2),
-        most_upcoming_(static_cast<std::int64_t>(request.device.l2_bytes) / 4) {
+        most_upcoming_(kept_in_l2(request.device)) {
     left_->reserve(blocking_, scratch_);
     right_->reserve(blocking_, scratch_);
     epilogue_at_ = scratch_.reserve_floats(epilogue_.scratch_floats(blocking_.most_columns()));
@@ -153,12 +153,11 @@ class Contraction {
     }
     product.columns = strip.columns;
     product.epilogue = ends.epilogue.at(0, column);
-    if (epilogue_.ends_in_registers()) {
-      product.result = epilogue_.result(task.context.arguments, strip);
-      product.epilogue.streams = outgrows_caches_ && has_whole_lines(product.result, strip.columns);
-    }
+    product.result = epilogue_.target(task.context.arguments, strip, sums);
+    product.epilogue.streams = outgrows_caches_ && epilogue_.ends_in_registers() &&
+                               has_whole_lines(product.result, strip.columns);
     kernel(product);
-    if (!epilogue_.ends_in_registers()) epilogue_.finish(task.context.arguments, strip, sums);
+    epilogue_.finish(task.context.arguments, strip, sums);
   }
 
   /// The same for sums that may outgrow s32.
@@ -182,8 +181,7 @@ class Contraction {
     add_to_totals(sums, strip.rows, strip.columns, totals);
     if (block.index + 1 < task.depth_blocks.end) return;
     take_totals(totals, strip.rows, strip.columns, epilogue.keeps_integers ? s32 : f32, sums);
-    kernels_.finish(sums, strip.rows, strip.columns, epilogue, sums);
-    epilogue_.finish(arguments, strip, sums);
+    epilogue_.complete(arguments, strip, sums, epilogue);
   }
 
   /// What takes the left factor's zero out of each column's sum, as s32 bits, or null for nothing.
@@ -236,9 +234,8 @@ class Contraction {
                         std::min(blocking_.most_columns(), shape.columns - column)};
         const Block sums = split_.add_up(context, rect, kernels_);
         float* const scratch = scratch_.at(context, worker, epilogue_at_);
-        kernels_.finish(sums, rect.rows, rect.columns,
-                        epilogue_.prepare(context.arguments, rect, scratch), sums);
-        epilogue_.finish(context.arguments, rect, sums);
+        epilogue_.complete(context.arguments, rect, sums,
+                           epilogue_.prepare(context.arguments, rect, scratch));
       }
     });
   }
@@ -250,7 +247,7 @@ class Contraction {
   Blocking blocking_;
   ProductEpilogue epilogue_;
   bool outgrows_caches_;
-  std::int64_t most_upcoming_;  // More would be evicted before it is read.
+  std::int64_t most_upcoming_;
   /// The whole right factor stays in L2 from task to task, so the left is what to fetch ahead.
   bool right_stays_ = false;
   Scratch scratch_;

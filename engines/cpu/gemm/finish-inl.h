@@ -7,6 +7,7 @@
 #endif
 
 #include "engines/cpu/gemm/tile.hpp"
+#include "engines/cpu/simd/codecs-inl.h"
 #include "engines/cpu/simd/unroll-inl.h"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names to declare.
@@ -22,60 +23,131 @@ HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
 
 /// The addresses of a tile's vectors, asked for in order, from one register.
-template <class Float>
+template <class T>
 class RowWalk {
  public:
-  HWY_INLINE RowWalk(BlockOf<Float> block, std::int64_t row, std::int64_t column)
+  HWY_INLINE RowWalk(BlockOf<T> block, std::int64_t row, std::int64_t column)
       : row_(opaque(block.row(row) + column)), pitch_(block.pitch) {}
 
-  HWY_INLINE Float* at(int row, int vector) {
+  HWY_INLINE T* at(int row, int vector) {
     if (row > 0 && vector == 0) row_ = opaque(row_ + pitch_);
     return row_ + vector * lanes;
   }
 
  private:
-  Float* row_;
+  T* row_;
   std::int64_t pitch_;
 };
 
-/// Applies the epilogue to the tile at this row and column of `result`, and stores it. The
-/// last vector of each row goes through `last`.
-template <int Height, int Width, class Access>
-HWY_INLINE void finish_tile(Vector (&values)[Height][Width], const TileEpilogue& epilogue,
-                            std::int64_t row, std::int64_t column, Block result, Access last) {
-  for (int step = 0; step < epilogue.column_steps; ++step) {
-    const float* const from = epilogue.column_values.row(step) + column;
-    if ((epilogue.multiplying_steps >> step & 1) != 0) {
-      KEIRIN_FOR_TILE (r, v) values[r][v] *= hn::LoadU(floats, from + v * lanes);
-    } else {
-      KEIRIN_FOR_TILE (r, v) values[r][v] += hn::LoadU(floats, from + v * lanes);
-    }
+/// Calls `use(codec)` with the codec of a type that needs no other features than these.
+template <TileFeatures Features>
+HWY_INLINE void with_codec(Type type, const auto& use) {
+  if constexpr ((Features & half_floats) != 0) {
+    if (type == bf16) return use(Bf16Codec());
+    if (type == f16) return use(F16Codec());
   }
-  if (const ConstBlock residual = epilogue.residual; residual.data) {
-    RowWalk<const float> from(residual, row, column);
-    KEIRIN_FOR_TILE (r, v) {
-      values[r][v] += v + 1 < Width ? Whole{}.load(from.at(r, v)) : last.load(from.at(r, v));
-    }
+  if constexpr ((Features & quantizing) != 0) {
+    if (type == u8) return use(ByteCodec<std::uint8_t>());
+    if (type == s8) return use(ByteCodec<std::int8_t>());
   }
-  if (epilogue.clamps) {
-    const Vector low = splat(epilogue.low);
-    const Vector high = splat(epilogue.high);
-    KEIRIN_FOR_TILE (r, v) values[r][v] = at_most(at_least(values[r][v], low), high);
-  }
-  RowWalk<float> to(result, row, column);
-  if (Width * lanes * 4 % 64 == 0 && epilogue.streams) {
-    KEIRIN_FOR_TILE (r, v) hn::Stream(values[r][v], floats, to.at(r, v));
-    return;
-  }
-  KEIRIN_FOR_TILE (r, v) {
-    v + 1 < Width ? Whole{}.store(values[r][v], to.at(r, v))
-                  : last.store(values[r][v], to.at(r, v));
+  use(F32Codec());
+}
+
+HWY_INLINE Whole with_vector_before(Whole last) { return last; }
+HWY_INLINE Part with_vector_before(Part last) { return {lanes + last.count}; }
+
+template <TileFeatures Features, int Height, int Width, class Access>
+HWY_INLINE void apply_step(Vector (&values)[Height][Width], const TileStep& step,
+                           const TileEpilogue& epilogue, std::int64_t row, std::int64_t column,
+                           Access last) {
+  const auto by_column = [&](int which, int v) KEIRIN_VECTOR_LAMBDA {
+    return hn::LoadU(floats, epilogue.column_values.row(which) + column + v * lanes);
+  };
+  if (step.kind == TileStep::add) {
+    KEIRIN_FOR_TILE (r, v) values[r][v] += by_column(step.row, v);
+  } else if (step.kind == TileStep::multiply) {
+    KEIRIN_FOR_TILE (r, v) values[r][v] *= by_column(step.row, v);
+  } else if (step.kind == TileStep::clamp) {
+    KEIRIN_FOR_TILE (r, v)
+      values[r][v] = at_most(at_least(values[r][v], splat(step.low)), splat(step.high));
+  } else if ((Features & quantizing) == 0 || step.kind == TileStep::add_residual) {
+    with_codec<Features>(epilogue.residual.type, [&]<class Codec>(Codec) KEIRIN_VECTOR_LAMBDA {
+      using Code = const typename Codec::Code;
+      RowWalk<Code> from(epilogue.residual.as<Code>(), pinned(row), column);
+      KEIRIN_FOR_TILE (r, v) {
+        Code* const at = from.at(r, v);
+        Vector term = Codec::decode(v + 1 < Width ? Whole{}.load(at) : last.load(at));
+        if (sizeof(Code) == 1) term = (term + by_column(step.row, v)) * by_column(step.row + 1, v);
+        values[r][v] += term;
+      }
+    });
+  } else if (step.kind == TileStep::divide) {
+    KEIRIN_FOR_TILE (r, v) values[r][v] /= by_column(step.row, v);
+  } else if (step.kind == TileStep::round) {
+    KEIRIN_FOR_TILE (r, v) values[r][v] = with_sign_of(values[r][v], hn::Round(values[r][v]));
+  } else if (HWY_TARGET <= HWY_AVX2 && step.low == 0) {
+    // On x86 this maximum takes NaN and -0 to 0, which halves the work.
+    KEIRIN_FOR_TILE (r, v)
+      values[r][v] = hn::Round(hn::Min(hn::Max(values[r][v], splat(0)), splat(step.high)));
+  } else {
+    KEIRIN_FOR_TILE (r, v)
+      values[r][v] = saturated(values[r][v], splat(step.low), splat(step.high));
   }
 }
 
-/// `TileKernels::finish`.
-void finish_block(ConstBlock sums, std::int64_t rows, std::int64_t columns,
-                  const TileEpilogue& epilogue, Block result);
+/// Applies the epilogue to the tile at this row and column of `result`, and stores it.
+/// The last vector of each row goes through `last`.
+template <TileFeatures Features, int Height, int Width, class Access>
+HWY_INLINE void finish_tile(Vector (&values)[Height][Width], const TileEpilogue& epilogue,
+                            std::int64_t row, std::int64_t column, const TypedBlock& result,
+                            Access last) {
+  for (const TileStep& step : epilogue.steps)
+    apply_step<Features>(values, step, epilogue, row, column, last);
+  with_codec<Features>(result.type, [&]<class Codec>(Codec) KEIRIN_VECTOR_LAMBDA {
+    using Code = typename Codec::Code;
+    RowWalk<Code> to(result.as<Code>(), row, column);
+    if constexpr (std::is_same_v<Code, float>) {
+      if (Width * lanes * 4 % 64 == 0 && epilogue.streams) {
+        KEIRIN_FOR_TILE (r, v) hn::Stream(values[r][v], floats, to.at(r, v));
+        return;
+      }
+      KEIRIN_FOR_TILE (r, v) {
+        v + 1 < Width ? Whole{}.store(values[r][v], to.at(r, v))
+                      : last.store(values[r][v], to.at(r, v));
+      }
+    } else {
+      KEIRIN_FOR_TILE (r, v) {
+        if (v % 2 == 1) continue;
+        if (v + 1 == Width) {
+          last.store(Codec::encode(values[r][v]), to.at(r, v));
+          continue;
+        }
+        const auto two = Codec::encode_two(values[r][v], values[r][(v + 1) % Width]);
+        v + 2 < Width ? Whole{}.store(two, to.at(r, v))
+                      : with_vector_before(last).store(two, to.at(r, v));
+      }
+    }
+  });
+}
+
+/// The same for sums in memory, with every feature. They are those of `rect`, within the result.
+void finish_block(ConstBlock sums, Rect rect, const TileEpilogue& epilogue,
+                  const TypedBlock& result);
+
+/// How a tile loads and stores its last vector, when so many columns are left.
+template <bool MayBeRagged, int Width>
+HWY_INLINE auto last_access(std::int64_t columns) {
+  if constexpr (MayBeRagged) {
+    return Part{columns - (Width - 1) * lanes};
+  } else {
+    return Whole{};
+  }
+}
+
+/// Those that a tile has code for. SSE2 would emulate too much of them.
+constexpr TileFeatures affordable(TileFeatures wanted) {
+  return HWY_TARGET == HWY_SSE2 ? 0 : wanted;
+}
 
 }  // namespace keirin::engines::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

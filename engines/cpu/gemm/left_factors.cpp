@@ -14,8 +14,6 @@ bool is_left_type(Type type, Arithmetic arithmetic) {
   return type == (arithmetic == Arithmetic::bf16_pairs ? bf16 : f32);
 }
 
-bool is_adjacent(const Walk& walk) { return walk.linear() && walk.stride() == 1; }
-
 class MatrixRows : public LeftFactor {
  public:
   MatrixRows(const Problem& problem, Role role, const BatchAxes& axes, InstructionSet set,
@@ -25,7 +23,7 @@ class MatrixRows : public LeftFactor {
         rows_(extent_of(problem[role].dims, axes.rows)),
         depth_(extent_of(problem[role].dims, axes.columns)),
         bytes_(problem[role].bytes()),
-        in_place_(source_.is_ready() && is_adjacent(source_.grid().columns()) &&
+        in_place_(source_.is_ready() && source_.grid().columns().is_adjacent() &&
                   depth_ % source_.step_depth() == 0) {}
 
   void set_terms(BlockingTerms& terms) const override {
@@ -148,9 +146,9 @@ LeftSource::LeftSource(const Problem& problem, Role role, const GridAxes& axes, 
       ready_(is_left_type(problem[role].type, arithmetic) && (quads_ || !source_.quantized())),
       has_byte_rows_(kernels_->sums_integers
                          ? bits_of(problem[role].type) == 8 && grid().columns().linear() &&
-                               (is_adjacent(grid().columns()) ||
+                               (grid().columns().is_adjacent() ||
                                 extent_of(problem[role].dims, axes.columns) <= few_columns)
-                         : ready_ && is_adjacent(grid().columns())) {
+                         : ready_ && grid().columns().is_adjacent()) {
   if (!problem.has(Role::x_zero_point)) return;
   zero_point_type_ = problem[Role::x_zero_point].type;
   if (problem[Role::x_zero_point].elements() != 1) has_byte_rows_ = false;
@@ -158,7 +156,8 @@ LeftSource::LeftSource(const Problem& problem, Role role, const GridAxes& axes, 
 
 double LeftSource::step_cycles() const {
   if (has_byte_rows_) return copying_cycles;
-  const double element_cycles = is_adjacent(grid().columns()) ? copying_cycles : transposing_cycles;
+  const double element_cycles =
+      grid().columns().is_adjacent() ? copying_cycles : transposing_cycles;
   return element_cycles * static_cast<double>(step_depth());
 }
 
@@ -230,7 +229,7 @@ std::unique_ptr<LeftFactor> matrix_rows(const Problem& problem, Role role, const
                                         InstructionSet set, Arithmetic arithmetic) {
   const TensorSpec& spec = problem[role];
   if (is_left_type(f32, arithmetic) && Walk(spec, axes.rows).stride() == 1 &&
-      !is_adjacent(Walk(spec, axes.columns)) && extent_of(spec.dims, axes.rows) > tile_rows) {
+      !Walk(spec, axes.columns).is_adjacent() && extent_of(spec.dims, axes.rows) > tile_rows) {
     return std::make_unique<TransposedRows>(problem, role, axes, set);
   }
   return std::make_unique<MatrixRows>(problem, role, axes, set, arithmetic);

@@ -14,7 +14,7 @@
 //   16 registers    8  6  4          A panel is 2 vectors.
 //   32 registers    8  8  8  6  5    A panel is 4.
 //
-// Each microkernel_*.cpp compiles this for a few arithmetics, so that they build in parallel.
+// Each microkernel_*.cpp compiles this for one arithmetic, so that they build in parallel.
 #if defined(KEIRIN_GEMM_MICROKERNEL_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef KEIRIN_GEMM_MICROKERNEL_INL_H
 #undef KEIRIN_GEMM_MICROKERNEL_INL_H
@@ -165,18 +165,20 @@ HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Heig
   if (std::is_same_v<typename Policy::Sums, Ints> && !product.epilogue.keeps_integers) {
     KEIRIN_FOR_TILE (r, v) values[r][v] = hn::ConvertTo(floats, hn::BitCast(ints, values[r][v]));
   }
-  if constexpr (has_masks) {
-    const Part last{product.columns - column - (Width - 1) * lanes};
-    return finish_tile(values, product.epilogue, row, column, product.result, last);
+  constexpr bool does_most_work =
+      Height > tile_rows / 2 &&
+      (Height == tallest_rows(Width) || (Width == panel_vectors && Height == tile_rows - 1));
+  constexpr TileFeatures features = does_most_work ? affordable(Policy::features) : 0;
+  const TileEpilogue& epilogue = product.epilogue;
+  const std::int64_t columns = product.columns - column;
+  if (HWY_LIKELY((has_masks || columns >= Width * lanes) && (epilogue.features & ~features) == 0)) {
+    return finish_tile<features>(values, epilogue, row, column, product.result,
+                                 last_access<has_masks, Width>(columns));
   }
-  if (HWY_LIKELY(column + Width * lanes <= product.columns)) {
-    return finish_tile(values, product.epilogue, row, column, product.result, Whole{});
-  }
-  HWY_ALIGN float ragged[Height][Width * lanes];
-  KEIRIN_FOR_TILE (r, v) hn::Store(values[r][v], floats, ragged[r] + v * lanes);
-  finish_block({ragged[0], Width * lanes}, Height, product.columns - column,
-               product.epilogue.at(row, column),
-               {product.result.row(row) + column, product.result.pitch});
+  HWY_ALIGN float spilled[Height][Width * lanes];
+  KEIRIN_FOR_TILE (r, v) hn::Store(values[r][v], floats, spilled[r] + v * lanes);
+  finish_block({spilled[0], Width * lanes}, {row, Height, column, std::min(Width * lanes, columns)},
+               epilogue, product.result);
 }
 
 template <class Policy, int Height, int Width>

@@ -1,43 +1,36 @@
 #include "engines/cpu/gemm/product_epilogue.hpp"
 
-#include <limits>
+#include <bitset>
+
+#include "engines/cpu/simd/chain.hpp"
 
 namespace keirin::engines {
 namespace {
 
-/// Two scales, a bias, and a batch norm's mean, factor and shift.
-constexpr int most_column_steps = 6;
+using StepSet = std::bitset<max_epilogue_steps>;
 
-/// The value that a step continues, if the steps so far are a plain chain.
-Value running_value(int step) { return step == 0 ? Value{} : Value{Value::Source::step, step - 1}; }
-
-/// Whether a step after this one reads the value that this one continues.
-bool is_read_later(const Problem& problem, int step) {
-  return std::any_of(problem.epilogue.begin() + step + 1, problem.epilogue.end(),
-                     [&](const EpilogueStep& later) {
-                       const int arity = arity_of(later.formula.function);
-                       return std::count(later.arguments.begin(), later.arguments.begin() + arity,
-                                         running_value(step)) > 0;
-                     });
-}
-
-/// The slot of the operand that a binary step combines with the running value, or -1.
-int partner_of(const EpilogueStep& step, Value running) {
-  const auto [first, second, unused] = step.arguments;
-  const Value other = first == running ? second : first;
-  const bool commutes = step.formula.function != Function::sub;
-  const bool continues = first == running || (commutes && second == running);
-  return continues && other.source == Value::Source::operand ? other.index : -1;
-}
-
-void drop_leading_steps(Problem& problem, int count) {
-  problem.epilogue.erase(problem.epilogue.begin(), problem.epilogue.begin() + count);
-  for (EpilogueStep& step : problem.epilogue) {
-    for (Value& value : step.arguments) {
-      if (value.source != Value::Source::step) continue;
-      value = value.index < count ? Value{} : Value{Value::Source::step, value.index - count};
+/// Takes steps out of the epilogue. The one whose value the others read becomes the anchor.
+void drop_steps(Problem& problem, StepSet dropped) {
+  std::vector<EpilogueStep> rest;
+  std::array<Value, max_epilogue_steps> renamed{};
+  for (std::size_t index = 0; index < problem.epilogue.size(); ++index) {
+    if (dropped[index]) continue;
+    renamed[index] = {Value::Source::step, static_cast<int>(rest.size())};
+    EpilogueStep& step = rest.emplace_back(problem.epilogue[index]);
+    for (Value& value : std::span(step.arguments).first(arity_of(step.formula.function))) {
+      if (value.source == Value::Source::step) value = renamed[value.index];
     }
   }
+  if (!rest.empty() && dropped[problem.epilogue.size() - 1]) rest.clear();  // Nothing reads them.
+  problem.epilogue = std::move(rest);
+}
+
+/// What a tile needs to read or write this tensor where it lies, or nothing if it cannot.
+std::optional<TileFeatures> features_for(const TensorSpec& spec, const BatchAxes& axes) {
+  if (!Walk(spec, axes.rows).linear() || !Walk(spec, axes.columns).is_adjacent()) return {};
+  if (spec.type == bf16 || spec.type == f16) return half_floats;
+  if (spec.type == u8 || spec.type == s8) return quantizing;
+  return spec.type == f32 ? std::optional<TileFeatures>(0) : std::nullopt;
 }
 
 }  // namespace
@@ -56,87 +49,137 @@ bool needs_whole_sums(const Problem& problem) {
   });
 }
 
-ProductEpilogue::ProductEpilogue(const Problem& problem, const BatchAxes& axes, InstructionSet set,
+/// Turns links into the tile's steps.
+class ProductEpilogue::Compiler {
+ public:
+  ProductEpilogue& epilogue;
+  const Problem& problem;
+  const BatchAxes& axes;
+  InstructionSet set;
+  StepSet taken = {};
+
+  Matrix matrix(int slot) const {
+    const TensorSpec& spec = problem.operands[slot].spec;
+    return {{slot, Grid(spec, axes.stacked(), set)}, Walk(spec, axes.rows).stride()};
+  }
+
+  bool take(const Link& link) {
+    const Function function = link.formula.function;
+    TileStep step{kind_of(function), static_cast<int>(epilogue.column_values_.size()),
+                  static_cast<float>(link.formula.alpha), static_cast<float>(link.formula.beta)};
+    if (arity_of(function) == 2 && is_by_column(link.other)) {
+      add_column_values(link);
+    } else if (arity_of(function) == 2) {
+      if (function != Function::add || !take_residual(link.other)) return false;
+      step.kind = TileStep::add_residual;
+    }
+    if (step.kind >= TileStep::divide) epilogue.features_ |= quantizing;
+    epilogue.steps_.push_back(step);
+    taken.set(link.step);
+    return true;
+  }
+
+ private:
+  static TileStep::Kind kind_of(Function function) {
+    if (function == Function::mul) return TileStep::multiply;
+    if (function == Function::div) return TileStep::divide;
+    if (function == Function::round) return TileStep::round;
+    if (function == Function::clip) return TileStep::clamp;
+    return function == Function::convert ? TileStep::saturate : TileStep::add;
+  }
+
+  bool is_by_column(Value value) const {
+    if (value.source != Value::Source::operand) return false;
+    const TensorSpec& spec = problem.operands[value.index].spec;
+    const Walk rows(spec, axes.rows);
+    return (rows.linear() && rows.stride() == 0) || extent_of(spec.dims, axes.rows) == 1;
+  }
+
+  void add_column_values(const std::optional<Link>& link, float otherwise = 0) {
+    if (!link) return epilogue.column_values_.push_back({{}, false, otherwise});
+    epilogue.column_values_.push_back(
+        {matrix(link->other.index), link->formula.function == Function::sub});
+    taken.set(link->step);
+  }
+
+  /// Goes back from a value to what a link of this function, with values by column, made it from.
+  std::optional<Link> peel(Value& value, Function function) const {
+    if (value.source != Value::Source::step || !link_after(problem, value)) return {};
+    const EpilogueStep& step = problem.epilogue[value.index];
+    if (step.formula.function != function) return {};
+    for (const Value running : std::span(step.arguments).first(2)) {
+      const std::optional<Link> link = link_at(problem, value.index, running);
+      if (!link || !is_by_column(link->other)) continue;
+      value = running;
+      return link;
+    }
+    return {};
+  }
+
+  /// One of bytes may be dequantised on its way.
+  bool take_residual(Value value) {
+    const std::optional<Link> scale = peel(value, Function::mul);
+    const std::optional<Link> zero_point = peel(value, Function::sub);
+    if (epilogue.residual_ || value.source != Value::Source::operand) return false;
+    const auto features = features_for(problem.operands[value.index].spec, axes);
+    if (!features || (features != quantizing && (scale || zero_point))) return false;
+    if (features == quantizing) {
+      add_column_values(zero_point, 0);
+      add_column_values(scale, 1);
+    }
+    epilogue.residual_ = matrix(value.index);
+    epilogue.features_ |= *features;
+    return true;
+  }
+};
+
+ProductEpilogue::ProductEpilogue(Problem problem, const BatchAxes& axes, InstructionSet set,
                                  bool sums_integers)
-    : rest_(take_leading_steps(problem, axes, set, sums_integers)) {
-  const Walk rows(problem[Role::result], axes.rows);
-  result_pitch_ = rows.stride();
-  ends_in_registers_ = rest_.is_plain_store() && rows.linear();
-}
-
-Epilogue ProductEpilogue::take_leading_steps(Problem problem, const BatchAxes& axes,
-                                             InstructionSet set, bool sums_integers) {
-  settings_.keeps_integers = sums_integers && needs_whole_sums(problem);
-  if (settings_.keeps_integers) {
-    return {problem, axes.stacked(), set, {Lanes::s32, problem.anchor_type()}};
+    : kernels_(tile_kernels(set)), keeps_integers_(sums_integers && needs_whole_sums(problem)) {
+  Compiler compiler{*this, problem, axes, set};
+  Value running;
+  while (!keeps_integers_) {
+    const std::optional<Link> link = link_after(problem, running);
+    if (!link || !compiler.take(*link)) break;
+    running = link->value();
   }
-  int taken = 0;
-  while (taken < std::ssize(problem.epilogue) && take(problem, taken, axes, set)) ++taken;
-  drop_leading_steps(problem, taken);
-  requantizer_ = Requantizer::of(problem, axes.stacked(), set);
-  return {problem, axes.stacked(), set, {.type = taken > 0 ? f32 : problem.anchor_type()}};
-}
+  const Anchor anchor{keeps_integers_ ? Lanes::s32 : Lanes::f32, problem.type_of(running)};
+  drop_steps(problem, compiler.taken);
 
-bool ProductEpilogue::take(const Problem& problem, int index, const BatchAxes& axes,
-                           InstructionSet set) {
-  const EpilogueStep& step = problem.epilogue[index];
-  const auto [function, alpha, beta, form] = step.formula;
-  if (settings_.clamps || step.is_typed() || form != Form::value || is_read_later(problem, index))
-    return false;
-
-  const bool is_relu = function == Function::relu && alpha == 0;
-  if (is_relu || function == Function::clip || function == Function::clip_open) {
-    if (step.arguments[0] != running_value(index)) return false;
-    settings_.clamps = true;
-    settings_.low = static_cast<float>(alpha);
-    settings_.high = is_relu ? std::numeric_limits<float>::infinity() : static_cast<float>(beta);
-    return true;
+  const int slot = problem.slot(Role::result);
+  TensorSpec& result = problem.operands[slot].spec;
+  const auto features = features_for(as_lanes(result, anchor.lanes), axes);
+  if (!features || !problem.epilogue.empty()) {
+    rest_.emplace(problem, axes.stacked(), set, anchor);
+    return;
   }
-
-  const bool is_arithmetic =
-      function == Function::add || function == Function::sub || function == Function::mul;
-  if (residual_ || !is_arithmetic) return false;
-  const int slot = partner_of(step, running_value(index));
-  if (slot < 0) return false;
-  const TensorSpec& spec = problem.operands[slot].spec;
-  const Extra extra{slot, Grid(spec, axes.stacked(), set), function == Function::sub};
-  const Walk rows(spec, axes.rows);
-  if (!rows.linear()) return false;
-  const bool is_by_column = rows.stride() == 0 || extent_of(spec.dims, axes.rows) == 1;
-  if (is_by_column && settings_.column_steps < most_column_steps) {
-    if (function == Function::mul) settings_.multiplying_steps |= 1 << settings_.column_steps;
-    ++settings_.column_steps;
-    column_values_.push_back(extra);
-    return true;
-  }
-  if (function != Function::add || !extra.grid.has_float_rows()) return false;
-  residual_ = extra;
-  residual_pitch_ = rows.stride();
-  return true;
+  result = as_lanes(result, anchor.lanes);
+  result_ = compiler.matrix(slot);
+  features_ |= *features;
 }
 
 TileEpilogue ProductEpilogue::prepare(const Arguments& arguments, const Rect& rect,
                                       float* scratch) const {
-  TileEpilogue epilogue = settings_;
-  Block values = {scratch, round_up(rect.columns, max_lanes)};
-  epilogue.column_values = values;
-  for (const auto& [slot, grid, is_subtracted] : column_values_) {
-    grid.load(arguments.buffers[slot], {rect.row, 1, rect.column, rect.columns}, values);
-    if (is_subtracted) {
-      std::transform(values.data, values.data + rect.columns, values.data, std::negate());
+  const Block values = {scratch, round_up(rect.columns, max_lanes)};
+  float* row = values.data;
+  for (const auto& [operand, is_negated, number] : column_values_) {
+    if (operand) {
+      operand->grid.load(operand->tensor(arguments), {rect.row, 1, rect.column, rect.columns},
+                         {row, values.pitch});
+    } else {
+      std::fill_n(row, rect.columns, number);
     }
-    values.data += values.pitch;
+    if (is_negated) std::transform(row, row + rect.columns, row, std::negate());
+    row += values.pitch;
   }
-  if (residual_) {
-    const auto* residual = static_cast<const float*>(arguments.buffers[residual_->slot]);
-    epilogue.residual = {residual + residual_->grid.offset(rect.row, rect.column), residual_pitch_};
-  }
-  return epilogue;
+  return {steps_, values, residual_ ? residual_->at(arguments, rect) : TypedBlock(), features_,
+          keeps_integers_};
 }
 
-Block ProductEpilogue::result(const Arguments& arguments, const Rect& rect) const {
-  return {arguments.get<float>(Role::result) + rest_.result().offset(rect.row, rect.column),
-          result_pitch_};
+void ProductEpilogue::complete(const Arguments& arguments, const Rect& rect, Block sums,
+                               const TileEpilogue& prepared) const {
+  kernels_.finish(sums, {0, rect.rows, 0, rect.columns}, prepared, target(arguments, rect, sums));
+  finish(arguments, rect, sums);
 }
 
 }  // namespace keirin::engines

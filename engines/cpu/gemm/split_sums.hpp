@@ -28,8 +28,10 @@ struct SplitSums {
   Block add_up(const Context& context, const Rect& rect, const TileKernels& kernels) const {
     const Block total = at(context, 0, rect.row, rect.column);
     for (std::int64_t part = 1; part < parts; ++part) {
-      const ConstBlock more = at(context, part, rect.row, rect.column);
-      kernels.finish(total, rect.rows, rect.columns, {.residual = more}, total);
+      static constexpr std::array<TileStep, 1> add = {{{TileStep::add_residual}}};
+      const Block more = at(context, part, rect.row, rect.column);
+      kernels.finish(total, {0, rect.rows, 0, rect.columns}, {.steps = add, .residual = more},
+                     total);
     }
     return total;
   }

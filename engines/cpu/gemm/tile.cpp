@@ -14,28 +14,31 @@
 HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
 
-void finish_block(ConstBlock sums, std::int64_t rows, std::int64_t columns,
-                  const TileEpilogue& epilogue, Block result) {
-  const TileEpilogue local = epilogue;  // The stores cannot alias a copy, so it stays in registers.
-  for (std::int64_t row = 0; row < rows; ++row) {
-    constexpr int width = 4;
-    std::int64_t column = 0;
-    for (; column + width * lanes <= columns; column += width * lanes) {
-      Vector values[1][width];
-      KEIRIN_UNROLL
-      for (int v = 0; v < width; ++v) {
-        values[0][v] = hn::LoadU(floats, sums.row(row) + column + v * lanes);
+namespace {
+
+/// Does the tiles of one width, and takes their columns off the rectangle. The stores cannot alias
+/// a copy, so the epilogue and the result stay in registers.
+template <int Width>
+HWY_INLINE void finish_tiles(ConstBlock& sums, Rect& rect, const TileEpilogue epilogue,
+                             const TypedBlock result) {
+  for (; rect.columns > (Width - 1) * lanes;
+       sums.data += Width * lanes, rect.column += Width * lanes, rect.columns -= Width * lanes) {
+    const Part last{rect.columns - (Width - 1) * lanes};
+    std::int64_t row = 0;
+    const auto cover = [&]<int Height>(Index<Height>) KEIRIN_VECTOR_LAMBDA {
+      for (; row + Height <= rect.rows; row += Height) {
+        Vector values[Height][Width];
+        RowWalk<const float> from(sums, row, 0);
+        KEIRIN_FOR_TILE (r, v)
+          values[r][v] = v + 1 < Width ? Whole{}.load(from.at(r, v)) : last.load(from.at(r, v));
+        finish_tile<half_floats | quantizing>(values, epilogue, rect.row + row, rect.column, result,
+                                              last);
       }
-      finish_tile(values, local, row, column, result, Whole{});
-    }
-    for_each_vector(columns - column, [&](std::int64_t at, auto access) KEIRIN_VECTOR_LAMBDA {
-      Vector values[1][1] = {{access.load(sums.row(row) + column + at)}};
-      finish_tile(values, local, row, column + at, result, access);
-    });
+    };
+    cover(Index<std::min(4, HWY_REGISTERS / 2 / Width)>());
+    cover(Index<1>());
   }
 }
-
-namespace {
 
 template <class Policy>
 constexpr bool has_bf16_pairs = std::is_same_v<typename Policy::Left, hwy::bfloat16_t>;
@@ -213,6 +216,14 @@ constexpr std::array tile_table = {
 };
 
 }  // namespace
+
+void finish_block(ConstBlock sums, Rect rect, const TileEpilogue& epilogue,
+                  const TypedBlock& result) {
+  finish_tiles<4>(sums, rect, epilogue, result);
+  finish_tiles<2>(sums, rect, epilogue, result);
+  finish_tiles<1>(sums, rect, epilogue, result);
+}
+
 }  // namespace keirin::engines::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

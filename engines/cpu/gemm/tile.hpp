@@ -66,29 +66,62 @@ struct Corrections {
   std::uint32_t first_step = 0;  ///< Of this product. Those of other steps are passed over.
 };
 
-/// The part of an epilogue that is done in registers. The sums are multiplied by or added to a few
-/// values for each column, one after the other, such as scales, a bias and a batch norm's terms.
-/// Then come the residual and the clamp. Each step rounds, as it would on its own.
-struct TileEpilogue {
-  /// A row for each step, readable to the end of the last vector.
-  ConstBlock column_values = {};
-  std::uint8_t column_steps = 0;
-  std::uint8_t multiplying_steps = 0;  ///< A bit for each. The others add.
-  ConstBlock residual = {};            ///< May be the result.
-  bool clamps = false;
+/// Rows of adjacent f32, bf16, f16, u8 or s8, `pitch` elements apart.
+struct TypedBlock {
+  TypedBlock(Block floats = {}) : TypedBlock(floats.data, floats.pitch) {}
+  TypedBlock(void* data, std::int64_t pitch, Type type = f32)
+      : data(data), pitch(pitch), type(type) {}
+
+  template <class T>
+  BlockOf<T> as() const {
+    return {static_cast<T*>(data), pitch};
+  }
+  int element_bytes() const { return type == f32 ? 4 : type == bf16 || type == f16 ? 2 : 1; }
+  TypedBlock at(std::int64_t row, std::int64_t column) const {
+    return {static_cast<std::byte*>(data) + (row * pitch + column) * element_bytes(), pitch, type};
+  }
+
+  void* data;
+  std::int64_t pitch;
+  Type type;
+};
+
+/// One step on a tile's sums. It rounds, as it would on its own.
+struct TileStep {
+  enum Kind : std::uint8_t { add, multiply, clamp, add_residual, divide, round, saturate };
+
+  Kind kind;
+  /// Of `column_values`. A residual of bytes is first added to this row and multiplied by the next.
+  int row = 0;
   float low = 0;
   float high = 0;
+};
+
+/// What an epilogue needs beyond sums, products and clamps of f32, as bits. Code for all of it in
+/// every shape of tile would take minutes to compile.
+using TileFeatures = unsigned;
+inline constexpr TileFeatures half_floats = 1;  ///< A residual or a result of bf16 or f16.
+inline constexpr TileFeatures quantizing = 2;   ///< One of bytes, or a step from `divide` on.
+
+/// The part of an epilogue that is done in registers.
+struct TileEpilogue {
+  std::span<const TileStep> steps = {};
+  /// Rows with a value for each column, such as scales, a bias and a batch norm's terms. They are
+  /// readable to the end of the last vector.
+  ConstBlock column_values = {};
+  TypedBlock residual = {};  ///< May be the result.
+  TileFeatures features = 0;
   /// Leaves integer sums as s32 bits, to be continued or stored exactly. Nothing else may be set.
   bool keeps_integers = false;
-
-  /// Stores past the caches, for a result that they cannot hold. Its rows are whole cache lines.
+  /// Stores f32 past the caches, for a result that they cannot hold. Its rows are whole cache
+  /// lines.
   bool streams = false;
 
   /// The same, for a block that starts at this row and column.
   TileEpilogue at(std::int64_t row, std::int64_t column) const {
     TileEpilogue moved = *this;
-    if (column_steps > 0) moved.column_values.data += column;
-    if (residual.data) moved.residual.data = residual.row(row) + column;
+    if (column_values.data) moved.column_values.data += column;
+    if (residual.data) moved.residual = residual.at(row, column);
     return moved;
   }
 };
@@ -102,7 +135,7 @@ struct Product {
   Corrections corrections = {};
   /// Sums to go on from, readable to the end of the last vector. May be the result.
   ConstBlock initial = {};
-  Block result = {};
+  TypedBlock result = {};
   TileEpilogue epilogue = {};
   /// What the next product will read, fetched into the cache a little at each step of this one.
   /// It must exist: fetching from an unmapped page is harmless, but takes a page walk every time.
@@ -144,9 +177,9 @@ struct TileKernels {
   /// bf16, a copy of their bytes.
   void (*shift_bytes)(BlockOf<const std::uint8_t> bytes, std::int64_t step, std::int64_t rows,
                       std::int64_t columns, ByteShift shift, LeftBlock to);
-  /// Applies the epilogue to sums of floats that are already in memory.
-  void (*finish)(ConstBlock sums, std::int64_t rows, std::int64_t columns,
-                 const TileEpilogue& epilogue, Block result);
+  /// Applies the epilogue to sums in memory, which are those of a rectangle of the result.
+  void (*finish)(ConstBlock sums, Rect rect, const TileEpilogue& epilogue,
+                 const TypedBlock& result);
 
   /// The same kernels for a right factor of so many columns. If they do not fill a panel, it is
   /// packed no wider than they are: gaps would leave part of every cache's sets unused.

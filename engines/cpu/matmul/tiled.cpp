@@ -37,6 +37,7 @@ std::vector<Config> configs(const Request& request) {
 
 Engine cpu_matmul_tiled() {
   return {.name = "cpu.matmul.tiled",
+          .version = "2",
           .ops = {OpKind::matmul},
           .in_place = {Role::extra},
           .typed_steps = true,

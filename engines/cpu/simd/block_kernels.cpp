@@ -53,10 +53,11 @@ void store_rows(void* tensor, const Patch& given, ConstBlock block) {
     const float* const from = block.row(row);
     auto* const to = first + row * patch.row_stride;
     std::int64_t done = 0;
-    if constexpr (std::is_same_v<Codec, Bf16Codec>) {
+    if constexpr (requires { &Codec::encode_two; }) {
       for (; done + 2 * lanes <= patch.columns; done += 2 * lanes) {
-        Codec::store_two(hn::LoadU(floats, from + done), hn::LoadU(floats, from + done + lanes),
-                         to + done);
+        Whole{}.store(
+            Codec::encode_two(Whole{}.load(from + done), Whole{}.load(from + done + lanes)),
+            to + done);
       }
       if (done == patch.columns) continue;
     }

@@ -14,11 +14,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
 
+/// For `encode_two`, which narrows two vectors into one in fewer instructions.
 template <class Code>
-using CodeTag = hn::Rebind<Code, decltype(floats)>;
-/// One stored element for each lane of a Vector.
-template <class Code>
-using Codes = hn::Vec<CodeTag<Code>>;
+using PairTag = hn::Twice<CodeTag<Code>>;
 
 template <class Code>
 HWY_INLINE Codes<Code> low_bits(IntVector values) {
@@ -67,16 +65,12 @@ struct Bf16Codec {
     const IntVector high = hn::ShiftRight<16>(hn::IfThenElse(nan, sticky, rounded(x)));
     return hn::BitCast(CodeTag<Code>(), hn::DemoteTo(CodeTag<std::int16_t>(), high));
   }
-  /// Two vectors, in a third of the instructions unless one has a NaN.
-  static HWY_INLINE void store_two(Vector low, Vector high, Code* to) {
+  static HWY_INLINE auto encode_two(Vector low, Vector high) {
+    const PairTag<Code> both;
     if (HWY_UNLIKELY(!hn::AllFalse(floats, hn::IsNaN(low + high)))) {
-      hn::StoreU(encode(low), CodeTag<Code>(), to);
-      return hn::StoreU(encode(high), CodeTag<Code>(), to + lanes);
+      return hn::Combine(both, encode(high), encode(low));
     }
-    const hn::ScalableTag<Code> halves;
-    hn::StoreU(hn::ConcatOdd(halves, hn::BitCast(halves, rounded(high)),
-                             hn::BitCast(halves, rounded(low))),
-               halves, to);
+    return hn::ConcatOdd(both, hn::BitCast(both, rounded(high)), hn::BitCast(both, rounded(low)));
   }
 };
 
@@ -91,6 +85,9 @@ struct F16Codec {
   }
   static HWY_INLINE Codes<Code> encode(Vector x) {
     return hn::BitCast(CodeTag<Code>(), hn::DemoteTo(CodeTag<hwy::float16_t>(), x));
+  }
+  static HWY_INLINE auto encode_two(Vector low, Vector high) {
+    return hn::Combine(PairTag<Code>(), encode(high), encode(low));
   }
 };
 
@@ -146,6 +143,15 @@ struct ByteCodec {
   }
   static HWY_INLINE Codes<Code> encode(Vector x) {
     return low_bits<Code>(round_within(x, Limits::min(), Limits::max()));
+  }
+  static HWY_INLINE auto encode_two(Vector low, Vector high) {
+    const auto rounded = [](Vector x) KEIRIN_VECTOR_LAMBDA {
+      // On x86 a maximum with NaN is its second argument, which for u8 is the 0 that it should be.
+      if (HWY_TARGET > HWY_SSE2 || Limits::is_signed) x = hn::IfThenZeroElse(hn::IsNaN(x), x);
+      return nearest_in_range(hn::Min(hn::Max(x, splat(Limits::min())), splat(Limits::max())));
+    };
+    return hn::DemoteTo(PairTag<Code>(),
+                        hn::OrderedDemote2To(PairTag<std::int16_t>(), rounded(low), rounded(high)));
   }
 };
 

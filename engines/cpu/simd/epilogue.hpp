@@ -17,8 +17,6 @@ class Epilogue {
   void finish(const Arguments& arguments, const Rect& rect, ConstBlock block) const;
 
   const Grid& result() const { return result_; }
-  /// Whether a kernel may write the result's rows itself, and skip `finish`.
-  bool is_plain_store() const { return passes_.empty() && result_.has_float_rows(); }
   /// Where a kernel may write this rectangle itself, and skip `finish`. Null if it may not.
   Block plain_block(const Arguments& arguments, const Rect& rect) const {
     if (!passes_.empty() || !result_.is_block(rect)) return {};

@@ -22,11 +22,6 @@ HWY_INLINE Vector clip(Vector x, float low, float high) {
   return at_most(at_least(x, splat(low)), splat(high));
 }
 
-/// SSE2 has no instruction that rounds, and Highway's stand-ins can lose the sign of a zero.
-HWY_INLINE Vector with_sign_of(Vector x, Vector rounded) {
-  return HWY_TARGET == HWY_SSE2 ? hn::CopySign(rounded, x) : rounded;
-}
-
 HWY_INLINE Vector linear(Vector x, float factor, float offset) {
   return hn::MulAdd(x, splat(factor), splat(offset));
 }

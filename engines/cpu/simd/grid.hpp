@@ -53,6 +53,8 @@ class Walk {
   /// Whether offset(index) is index * stride() throughout.
   bool linear() const { return levels_ == 1; }
   std::int64_t stride() const { return level_[0].stride; }
+  /// Whether offset(index) is the index.
+  bool is_adjacent() const { return linear() && stride() == 1; }
   /// How many indices from this one on are `stride()` apart.
   std::int64_t run(std::int64_t index) const {
     return level_[0].extent - (linear() ? index : index % level_[0].extent);
@@ -134,9 +136,7 @@ class Grid {
     return rows_.offset(row) + columns_.offset(column);
   }
   /// Whether each row is adjacent floats, which a kernel can use where they lie.
-  bool has_float_rows() const {
-    return type_ == f32 && columns_.linear() && columns_.stride() == 1;
-  }
+  bool has_float_rows() const { return type_ == f32 && columns_.is_adjacent(); }
   /// Whether loads and stores transpose, and so are best at blocks of many rows.
   bool transposes() const { return columns_.stride() > 1 && rows_.stride() == 1; }
 

@@ -10,6 +10,7 @@
 #include <hwy/highway.h>
 
 #include <cstdint>
+#include <utility>
 
 /// Goes after the parameters of a lambda that handles vectors.
 #define KEIRIN_VECTOR_LAMBDA HWY_ATTR __attribute__((always_inline))
@@ -24,6 +25,12 @@ inline constexpr hn::ScalableTag<std::int32_t> ints;
 using Vector = hn::Vec<decltype(floats)>;
 using IntVector = hn::Vec<decltype(ints)>;
 inline constexpr std::int64_t lanes = hn::MaxLanes(floats);
+
+/// One stored element for each lane of a Vector.
+template <class Code>
+using CodeTag = hn::Rebind<Code, decltype(floats)>;
+template <class Code>
+using Codes = hn::Vec<CodeTag<Code>>;
 
 /// Whether part of a vector is loaded and stored as fast as all of it.
 inline constexpr bool has_masks = HWY_TARGET <= HWY_AVX3;
@@ -55,6 +62,11 @@ HWY_INLINE IntVector nearest_in_range(Vector x) {
 #else
   return hn::NearestInt(x);
 #endif
+}
+
+/// SSE2 has no instruction that rounds, and Highway's stand-ins can lose the sign of a zero.
+HWY_INLINE Vector with_sign_of(Vector x, Vector rounded) {
+  return HWY_TARGET == HWY_SSE2 ? hn::CopySign(rounded, x) : rounded;
 }
 
 // The maximum and the minimum, which are NaN if either argument is.
@@ -93,11 +105,18 @@ HWY_INLINE void store_first(hn::Vec<Tag> values, Tag tag, hn::TFromD<Tag>* to, s
 }
 
 // Code that takes one of the next two as a template parameter serves a loop's body and its tail.
+// They move elements of any type. Unless a load is given a tag, it takes as many as a Vector has.
 
 /// All lanes of a vector.
 struct Whole {
-  HWY_INLINE Vector load(const float* from) const { return hn::LoadU(floats, from); }
-  HWY_INLINE void store(Vector values, float* to) const { hn::StoreU(values, floats, to); }
+  template <class T, class Tag = CodeTag<T>>
+  HWY_INLINE hn::Vec<Tag> load(const T* from, Tag tag = {}) const {
+    return hn::LoadU(tag, from);
+  }
+  template <class V>
+  HWY_INLINE void store(V values, hn::TFromV<V>* to) const {
+    hn::StoreU(values, hn::DFromV<V>(), to);
+  }
   HWY_INLINE Vector pad(Vector values, Vector /*padding*/) const { return values; }
 };
 
@@ -105,18 +124,21 @@ struct Whole {
 struct Part {
   std::int64_t count;
 
-  HWY_INLINE Vector load(const float* from) const {
-    if (!has_masks && HWY_LIKELY(count >= lanes)) return hn::LoadU(floats, from);
-#if HWY_TARGET == HWY_AVX2  // Its masked loads do not fault, but LoadN takes three branches.
-    return hn::MaskedLoad(hn::FirstN(floats, count), floats, from);
-#else
-    return hn::LoadN(floats, from, count);
-#endif
+  template <class T, class Tag = CodeTag<T>>
+  HWY_INLINE hn::Vec<Tag> load(const T* from, Tag tag = {}) const {
+    if (!has_masks && HWY_LIKELY(fills(tag))) return hn::LoadU(tag, from);
+    // AVX2's masked loads do not fault, but LoadN takes three branches.
+    if constexpr (HWY_TARGET == HWY_AVX2 && sizeof(T) == 4)
+      return hn::MaskedLoad(hn::FirstN(tag, count), tag, from);
+    return hn::LoadN(tag, from, count);
   }
-  HWY_INLINE void store(Vector values, float* to) const {
-    if (!has_masks && HWY_LIKELY(count >= lanes)) return hn::StoreU(values, floats, to);
-    store_first(values, floats, to, count);
+  template <class V>
+  HWY_INLINE void store(V values, hn::TFromV<V>* to) const {
+    const hn::DFromV<V> tag;
+    if (!has_masks && HWY_LIKELY(fills(tag))) return hn::StoreU(values, tag, to);
+    store_first(values, tag, to, count);
   }
+  HWY_INLINE bool fills(auto tag) const { return std::cmp_greater_equal(count, hn::MaxLanes(tag)); }
   /// Replaces the rest.
   HWY_INLINE Vector pad(Vector values, Vector padding) const {
     if (count >= lanes) return values;

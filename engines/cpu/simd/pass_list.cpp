@@ -5,24 +5,12 @@
 
 #include <limits>
 
+#include "engines/cpu/simd/chain.hpp"
+
 namespace keirin::engines {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-
-using Steps = std::span<const EpilogueStep>;
-
-/// For each step, the last step that reads its value.
-std::array<int, max_epilogue_steps> last_readers(Steps steps) {
-  std::array<int, max_epilogue_steps> readers{};
-  for (int step = 0; step < std::ssize(steps); ++step) {
-    for (int index = 0; index < arity_of(steps[step].formula.function); ++index) {
-      const Value& value = steps[step].arguments[index];
-      if (value.source == Value::Source::step) readers[value.index] = step;
-    }
-  }
-  return readers;
-}
 
 /// Consecutive steps that the affine kernel does.
 struct Merged {
@@ -33,33 +21,23 @@ struct Merged {
   std::array<Value, max_pass_inputs> arguments = {};
 };
 
-/// As many steps from `first` on as fit the affine kernel, each reading the one before it and
-/// being the last to do so. There may be none.
-Merged merge(Steps steps, int first, std::span<const int> last_reader, InstructionSet set) {
-  Merged merged = {.arguments = {steps[first].arguments[0]}};
+/// As many steps from `first` on as are a chain that fits the affine kernel. There may be none.
+Merged merge(const Problem& problem, int first, InstructionSet set) {
+  Merged merged = {.arguments = {problem.epilogue[first].arguments[0]}};
+  std::optional<Link> link = link_at(problem, first, merged.arguments[0]);
   const auto take = [&](Function function) {
-    const int step = first + merged.steps;
-    if (step == std::ssize(steps) || (step > first && last_reader[step - 1] != step)) return false;
-    const auto& [formula, arguments, type] = steps[step];
-    if (formula.function != function || formula.form != Form::value || type != f32) return false;
-    if (function == Function::relu && formula.alpha != 0) return false;
-    if (arity_of(function) == 2) {
-      const Value running = step > first ? Value{Value::Source::step, step - 1} : arguments[0];
-      if (step > first && arguments[0] == arguments[1]) return false;
-      merged.arguments[merged.arity++] = arguments[arguments[0] == running ? 1 : 0];
-    } else {
-      merged.clip.alpha = formula.alpha;
-      if (function != Function::relu) merged.clip.beta = formula.beta;
-    }
+    if (!link || link->step != first + merged.steps || link->formula.function != function)
+      return false;
+    if (function == Function::clip) merged.clip = link->formula;
+    if (function != Function::clip) merged.arguments[merged.arity++] = link->other;
     ++merged.steps;
+    link = link_after(problem, link->value());
     return true;
   };
   const bool scaled = take(Function::mul);
   int addends = 0;
   while (addends < 2 && take(Function::add)) ++addends;
-  for (const Function clamp : {Function::relu, Function::clip, Function::clip_open}) {
-    if (take(clamp)) break;
-  }
+  take(Function::clip);
   merged.kernel = affine_kernel(scaled, addends, set);
   return merged;
 }
@@ -80,11 +58,10 @@ class Compiler {
         set_(set) {}
 
   PassList run() && {
-    const Steps steps = problem_.epilogue;
-    const std::array last_reader = last_readers(steps);
+    const std::span steps = problem_.epilogue;
     list_.passes.reserve(steps.size());
     for (int next = 0; next < std::ssize(steps);) {
-      const Merged merged = merge(steps, next, last_reader, set_);
+      const Merged merged = merge(problem_, next, set_);
       const Held value = merged.steps > 0 ? add_merged(merged) : add_step(steps[next]);
       next += std::max(1, merged.steps);
       values_[next - 1] = value;

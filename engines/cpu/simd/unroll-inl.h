@@ -1,4 +1,4 @@
-// Keeping a tile in registers: loops that are unrolled as they are compiled, and two restraints on
+// Keeping a tile in registers: loops that are unrolled as they are compiled, and some restraints on
 // the compiler.
 #if defined(KEIRIN_UNROLL_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef KEIRIN_UNROLL_INL_H
@@ -33,6 +33,13 @@ HWY_INLINE void unrolled(const Body& body) {
 template <class Scalar>
 HWY_INLINE Scalar opaque(Scalar value) {
   asm("" : "+r"(value));
+  return value;
+}
+
+/// The same value, from which nothing is computed ahead of a branch or a loop that may not need it.
+template <class Scalar>
+HWY_INLINE Scalar pinned(Scalar value) {
+  asm volatile("" : "+r"(value));
   return value;
 }
 

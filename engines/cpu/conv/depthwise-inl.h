@@ -1,0 +1,231 @@
+// A tile is a few pixels of one line by two vectors of channels, or by one for the channels that
+// are left over. With the usual taps and strides fixed at compile time, each input is loaded once
+// for all the pixels that use it: eight pixels under three taps take ten inputs and three weights
+// for 24 multiply-adds.
+#if defined(KEIRIN_CONV_DEPTHWISE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KEIRIN_CONV_DEPTHWISE_INL_H
+#undef KEIRIN_CONV_DEPTHWISE_INL_H
+#else
+#define KEIRIN_CONV_DEPTHWISE_INL_H
+#endif
+
+#include "engines/cpu/conv/depthwise_kernels.hpp"
+#include "engines/cpu/gemm/finish-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace keirin::engines::HWY_NAMESPACE {
+
+inline constexpr std::int64_t block_channels = depthwise_block_vectors * lanes;
+inline constexpr int tile_pixels = 4;
+
+// A type of pixel loads a vector of channels as floats, through a Whole or a Part, and has a pixel
+// that a tile reads in place of the padding. Its `features` are those that its tiles have code for.
+
+template <class T>
+alignas(cache_line) constexpr std::array<T, block_channels> zeros{};
+
+struct FloatPixels {
+  using Element = float;
+  static constexpr TileFeatures features = 0;
+
+  explicit FloatPixels(const DepthwiseLine& /*line*/) {}
+  static const float* padding() { return zeros<float>.data(); }
+  HWY_INLINE Vector load(const float* from, auto access) const { return access.load(from); }
+};
+
+/// Where a channel's weights are, from those of the first.
+HWY_INLINE std::int64_t weights_offset(const DepthwiseLine& line, std::uint64_t channel) {
+  return static_cast<std::int64_t>(channel / block_channels * line.block_pitch +
+                                   channel % block_channels);
+}
+
+/// How many tiles of three pixels leave a multiple of four.
+HWY_INLINE std::int64_t threes_in(Range pixels) { return -pixels.size() & 3; }
+
+/// Adds the input at this place in a tile's span to each of the pixels whose window covers it.
+template <int Stride, int Height, int Width, int Taps, int Together>
+HWY_INLINE void add_to_windows(Vector (&sums)[Height][Width], int vector, int at, Vector input,
+                               const Vector (&weights)[Taps][Together], int weight) {
+  KEIRIN_UNROLL
+  for (int r = 0; r < Height; ++r) {
+    const int tap = at - r * Stride;
+    if (tap >= 0 && tap < Taps) {
+      sums[r][vector] = add_product(sums[r][vector], input, weights[tap][weight]);
+    }
+  }
+}
+
+/// Tiles of a fixed window. Up to half a window of their inputs on either side may be padding.
+/// `channels` starts at a block of the weights. Tiles of one vector do not go beyond that block.
+template <class Pixels, int Taps, int Stride, int Height, int Width>
+HWY_NOINLINE void fixed_tiles(const DepthwiseLine& shared, Range pixels, Range channels) {
+  constexpr int span = (Height - 1) * Stride + Taps;
+  // As many vectors at once as leave registers for their weights.
+  constexpr int together = (Height + Taps) * Width < HWY_REGISTERS ? Width : 1;
+  // Without masks, a tile of two vectors must be given whole blocks.
+  constexpr bool may_be_ragged = Width == 1 || has_masks;
+  const DepthwiseLine line = shared;  // The stores cannot alias a copy.
+  using Element = typename Pixels::Element;
+  const Pixels inputs(line);
+  const std::int64_t first_block = weights_offset(line, channels.begin);
+  for (std::int64_t pixel = pixels.begin; pixel < pixels.end; pixel += Height) {
+    const std::int64_t left = line.width.input_at(pixel, 0);
+    const Range inside{-left, line.width.input - left};
+    std::int64_t block = first_block;
+    for (std::int64_t channel = channels.begin; channel < channels.end; channel += Width * lanes) {
+      const auto last = last_access<may_be_ragged, Width>(channels.end - channel);
+      Vector sums[Height][Width];
+      KEIRIN_FOR_TILE (r, v) sums[r][v] = splat(0);
+      const std::int64_t corner = opaque(left * line.pixel_pitch + channel);
+      for (const TapLine& row : line.lines.last(line.distant_lines)) {
+        // In the order of memory, which the tiles' own loads are not.
+        const Element* ahead = static_cast<const Element*>(row.pixels) +
+                               (left + 2 * span) * line.pixel_pitch + channel * Height * Stride;
+        KEIRIN_UNROLL
+        for (int at = 0; at < Height * Stride * Width * lanes; at += cache_line / sizeof(Element)) {
+          __builtin_prefetch(ahead + at, 0, 2);
+        }
+      }
+      for (const TapLine& row : line.lines) {
+        KEIRIN_UNROLL
+        for (int first = 0; first < Width; first += together) {
+          Vector weights[Taps][together];
+          const float* taps = opaque(row.weights + block);
+          KEIRIN_UNROLL
+          for (int at = 0; at < Taps * together; ++at) {
+            weights[at / together][at % together] = hn::Load(
+                floats, taps + at / together * block_channels + (first + at % together) * lanes);
+          }
+          const Element* next = opaque(static_cast<const Element*>(row.pixels) + corner);
+          KEIRIN_UNROLL
+          for (int at = 0; at < span; ++at, next = opaque(next + line.pixel_pitch)) {
+            const bool padding =
+                (at < Taps / 2 && at < inside.begin) || (at >= span - Taps / 2 && at >= inside.end);
+            const Element* from = opaque(padding ? inputs.padding() : next);
+            KEIRIN_UNROLL
+            for (int v = 0; v < together; ++v) {
+              const Element* const vector = from + (first + v) * lanes;
+              const Vector input =
+                  first + v + 1 < Width ? inputs.load(vector, Whole{}) : inputs.load(vector, last);
+              add_to_windows<Stride>(sums, first + v, at, input, weights, v);
+            }
+          }
+        }
+      }
+      finish_tile<Pixels::features>(sums, line.epilogue, pixel, opaque(channel), line.result, last);
+      block += Width == 1 ? lanes : line.block_pitch;
+    }
+  }
+}
+
+/// Covers the pixels with tiles of eight where the registers allow, then of four and of three.
+template <class Pixels, int Taps, int Stride, int Width>
+void fixed_band(const DepthwiseLine& line, Range pixels, Range channels) {
+  if (channels.size() == 0) return;
+  const std::int64_t threes_begin = pixels.end - threes_in(pixels) * 3;
+  const auto cover = [&](auto height, std::int64_t limit) HWY_ATTR {
+    const std::int64_t end = limit - (limit - pixels.begin) % height;
+    if (end == pixels.begin) return;
+    fixed_tiles<Pixels, Taps, Stride, decltype(height)::value, Width>(line, {pixels.begin, end},
+                                                                      channels);
+    pixels.begin = end;
+  };
+  if constexpr (2 * tile_pixels * Width + Taps < HWY_REGISTERS) {
+    // Tiles of eight would fetch distant lines in bursts that are too long for the memory.
+    if (line.distant_lines == 0) cover(Index<2 * tile_pixels>(), threes_begin);
+  }
+  cover(Index<tile_pixels>(), threes_begin);
+  cover(Index<tile_pixels - 1>(), pixels.end);
+}
+
+/// Returns the pixels that it did. It leaves those that see mostly padding, and all of them if
+/// tiles of four and three cannot make up their number.
+template <class Pixels, int Taps, int Stride>
+Range fixed_window(const DepthwiseLine& line) {
+  const Range pixels = line.width.outputs_inside(Taps / 2);
+  if (threes_in(pixels) * 3 > pixels.size()) return {};
+  const std::int64_t beyond_blocks = line.channels % block_channels;
+  const std::int64_t wide =
+      line.channels - (has_masks && beyond_blocks > lanes ? 0 : beyond_blocks);
+  fixed_band<Pixels, Taps, Stride, depthwise_block_vectors>(line, pixels, {0, wide});
+  fixed_band<Pixels, Taps, Stride, 1>(line, pixels, {wide, line.channels});
+  return pixels;
+}
+
+/// Any window, of which `taps` are inside the image.
+template <int Height, int Width, class Pixels, class Access>
+HWY_INLINE void any_tile(const DepthwiseLine& line, const Pixels& inputs, std::int64_t pixel,
+                         std::int64_t channel, Range taps, Access access) {
+  Vector sums[Height][Width];
+  KEIRIN_FOR_TILE (r, v) sums[r][v] = splat(0);
+  const std::int64_t pitch = line.pixel_pitch;
+  const std::int64_t block = weights_offset(line, channel);
+  for (const TapLine& row : line.lines) {
+    for (std::int64_t tap = taps.begin; tap < taps.end; ++tap) {
+      const auto* from = opaque(static_cast<const typename Pixels::Element*>(row.pixels) +
+                                (line.width.input_at(pixel, tap) * pitch + channel));
+      const float* weights = opaque(row.weights + block + tap * block_channels);
+      KEIRIN_FOR_TILE (r, v) {
+        sums[r][v] =
+            hn::MulAdd(inputs.load(from + r * line.width.stride * pitch + v * lanes, access),
+                       hn::Load(floats, weights + v * lanes), sums[r][v]);
+      }
+    }
+  }
+  finish_tile<Pixels::features>(sums, line.epilogue, pixel, channel, line.result, access);
+}
+
+template <class Pixels>
+void any_window(const DepthwiseLine& line, Range pixels) {
+  if (pixels.size() == 0) return;
+  const Pixels inputs(line);
+  const Range inside = overlap(pixels, line.width.outputs_all_inside());
+  const auto tiles = [&](std::int64_t pixel, auto height, Range taps) KEIRIN_VECTOR_LAMBDA {
+    constexpr int rows = decltype(height)::value;
+    std::int64_t channel = 0;
+    for (; channel + block_channels <= line.channels; channel += block_channels) {
+      any_tile<rows, depthwise_block_vectors>(line, inputs, pixel, channel, taps, Whole{});
+    }
+    for (; channel < line.channels; channel += lanes) {
+      any_tile<rows, 1>(line, inputs, pixel, channel, taps, Part{line.channels - channel});
+    }
+    return rows;
+  };
+  for (std::int64_t pixel = pixels.begin; pixel < pixels.end;) {
+    pixel += pixel >= inside.begin && pixel + tile_pixels <= inside.end
+                 ? tiles(pixel, Index<tile_pixels>(), {0, line.width.taps})
+                 : tiles(pixel, Index<1>(), line.width.taps_inside(pixel));
+  }
+}
+
+template <class Pixels>
+Range usual_window(const DepthwiseLine& line) {
+  const SpatialAxis& width = line.width;
+  const auto is = [&](int taps, int stride) HWY_ATTR {
+    return width.taps == taps && width.stride == stride && width.dilation == 1;
+  };
+  if (is(3, 1)) return fixed_window<Pixels, 3, 1>(line);
+  if (is(3, 2)) return fixed_window<Pixels, 3, 2>(line);
+  if constexpr (std::is_same_v<Pixels, FloatPixels>) {
+    if (is(1, 1)) return fixed_window<Pixels, 1, 1>(line);
+    if (is(5, 1)) return fixed_window<Pixels, 5, 1>(line);
+    if (is(5, 2)) return fixed_window<Pixels, 5, 2>(line);
+    if (is(7, 1)) return fixed_window<Pixels, 7, 1>(line);
+  }
+  return {};
+}
+
+template <class Pixels>
+void convolve(const DepthwiseLine& line) {
+  const Range done = usual_window<Pixels>(line);
+  any_window<Pixels>(line, {0, done.begin});
+  any_window<Pixels>(line, {done.end, line.width.output});
+}
+
+template <class Pixels>
+constexpr DepthwiseKernel kernel_for = {convolve<Pixels>, Pixels::features};
+
+}  // namespace keirin::engines::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

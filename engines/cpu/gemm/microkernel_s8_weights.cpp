@@ -1,0 +1,12 @@
+// The microkernel for floats by weights of s8.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engines/cpu/gemm/microkernel_s8_weights.cpp"
+#include <hwy/foreach_target.h>
+
+#include "engines/cpu/gemm/microkernel-inl.h"
+
+namespace keirin::engines::HWY_NAMESPACE {
+
+template void multiply<Widening<std::int8_t>>(const Product&);
+
+}  // namespace keirin::engines::HWY_NAMESPACE
