@@ -254,7 +254,7 @@ TEST(CpuContraction, WeightsThatWouldSaturateAreExactWhetherFewOrMany) {
         EXPECT_EQ(outcome[y], expected) << outcome.tag;
         tags += outcome.tag;
       }
-      EXPECT_THAT(tags, HasSubstr("corrected_quads"));
+      EXPECT_THAT(tags, HasSubstr("corrected_quads_or_s16_pairs"));
     }
   }
 }

@@ -303,7 +303,7 @@ std::vector<Config> configs(const Request& request) {
   const auto forward = [&](const Convolution& phase) {
     return prepared<Depthwise>(phase, request);
   };
-  return {with_edge_guard(by_phases(conv, forward), conv, request)};
+  return {with_edge_guard(by_phases(conv, forward), conv)};
 }
 
 }  // namespace

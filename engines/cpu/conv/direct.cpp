@@ -43,7 +43,7 @@ Config direct(const Convolution& conv, const Request& request, Arithmetic arithm
 Config in_either_direction(const Convolution& conv, const Request& request, Arithmetic arithmetic) {
   const auto forward = [&](const Convolution& phase) { return direct(phase, request, arithmetic); };
   if (conv.problem.kind() == OpKind::conv) return forward(conv);
-  return with_edge_guard(by_phases(conv, forward), conv, request);
+  return with_edge_guard(by_phases(conv, forward), conv);
 }
 
 /// A channels-first pointwise convolution is already a product of w with x, and needs no

@@ -1,4 +1,4 @@
-// The direct algorithms, for Winograd's to fall back on. Each config has its Kernel as the detail.
+// The direct algorithms, for Winograd's to fall back on. Each config has a Recipe as its detail.
 #pragma once
 
 #include <keirin/engine.hpp>

@@ -112,20 +112,11 @@ class PlainLoops {
 
 class EdgeGuard {
  public:
-  EdgeGuard(const Config& config, const Convolution& conv, InstructionSet set)
-      : kernel_(std::any_cast<Kernel>(config.detail)),
+  EdgeGuard(Kernel kernel, const Convolution& conv, InstructionSet set, std::size_t verdict_at)
+      : kernel_(std::move(kernel)),
         loops_(conv, set),
         weights_(conv.problem, Role::w, set),
-        workspace_(config.workspace),
-        packing_(config.packing.value()),
-        verdict_at_(std::max(packing_.bytes, plain_weights(conv.problem).bytes())) {
-    packing_.key += " if finite";
-    packing_.bytes = verdict_at_ + 1;
-    packing_.reads = weight_roles(conv.problem);
-  }
-
-  std::size_t workspace() const { return workspace_; }
-  std::optional<Packing> packing() const { return packing_; }
+        verdict_at_(verdict_at) {}
 
   void pack(const Context& context) const {
     are_finite(context) = weights_.are_below(std::numeric_limits<float>::infinity(), context);
@@ -144,23 +135,28 @@ class EdgeGuard {
   Kernel kernel_;
   PlainLoops loops_;
   Magnitudes weights_;
-  std::size_t workspace_;
-  Packing packing_;
   std::size_t verdict_at_;  ///< In the packing, after either form of the weights.
 };
 
 }  // namespace
 
-Config with_edge_guard(Config config, const Convolution& conv, const Request& request) {
+Config with_edge_guard(Config config, const Convolution& conv) {
   const Problem& problem = conv.problem;
   const bool has_floats = std::ranges::any_of(
       weight_roles(problem), [&](Role role) { return !is_integer(problem[role].type); });
   const bool has_edges =
       conv.reads_padding() || (problem.kind() == OpKind::conv_data_gradient && conv.taps() > 1);
   if (!has_floats || !has_edges || problem[Role::w].elements() == 0) return config;
-  Config guarded = prepared<EdgeGuard>(config, conv, instruction_set_of(request.device));
-  guarded.knobs = std::move(config.knobs);
-  return guarded;
+  Packing& packing = config.packing.value();
+  const std::size_t verdict_at = std::max(packing.bytes, plain_weights(problem).bytes());
+  packing.key += " if finite";
+  packing.bytes = verdict_at + 1;
+  packing.reads = weight_roles(problem);
+  config.detail = Recipe([unguarded = recipe_of(config), verdict_at](const Request& request) {
+    return kernel_of<EdgeGuard>(unguarded(request), Convolution(request.problem),
+                                instruction_set_of(request.device), verdict_at);
+  });
+  return config;
 }
 
 }  // namespace keirin::engines

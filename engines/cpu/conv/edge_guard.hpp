@@ -11,7 +11,7 @@
 
 namespace keirin::engines {
 
-/// The config packs its weights, and has its Kernel as its detail. So has the result.
-Config with_edge_guard(Config config, const Convolution& conv, const Request& request);
+/// The config packs its weights, and has a Recipe as its detail. So has the result.
+Config with_edge_guard(Config config, const Convolution& conv);
 
 }  // namespace keirin::engines

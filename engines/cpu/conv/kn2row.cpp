@@ -9,8 +9,6 @@
 //
 // A task has a box of the output, whose sums stay in L2. It multiplies one line of the input at a
 // time, and adds that line's products to each line of the box that has it in its window.
-#include <numeric>
-
 #include "engines/cpu/conv/edge_guard.hpp"
 #include "engines/cpu/conv/estimates.hpp"
 #include "engines/cpu/conv/kn2row_kernel.hpp"
@@ -209,12 +207,7 @@ class Kn2row {
 ConvShape forward_shape(const Problem& problem) {
   ConvShape shape(problem);
   if (problem.kind() == OpKind::conv) return shape;
-  for (SpatialAxis& axis : shape.axes) {
-    const std::int64_t common = std::gcd(axis.stride, axis.dilation);
-    axis.taps = ceil_div(axis.taps, axis.stride / common);
-    axis.dilation /= common;
-    axis.output = ceil_div(axis.output, std::exchange(axis.stride, 1));
-  }
+  for (SpatialAxis& axis : shape.axes) axis = phase_axis(axis, 0, 0);
   return shape;
 }
 
@@ -247,7 +240,7 @@ bool pays(const Request& request) {
   const double cycles =
       product_cycles(request, shape.groups, rows, depth.taps * shape.inputs, columns_of(shape)) +
       shape.pixels() * (shape.taps() * tap_cycles + pixel_cycles);
-  return cycles < std::min(direct_cycles(request, shape), winograd_cycles(request));
+  return cycles < direct_cycles(request, shape) && cycles < winograd_cycles(request);
 }
 
 std::vector<Config> configs(const Request& request) {
@@ -255,7 +248,7 @@ std::vector<Config> configs(const Request& request) {
   const auto forward = [&](const Convolution& phase) { return prepared<Kn2row>(phase, request); };
   // It skips the taps outside the input, as only a transposed convolution does.
   if (conv.problem.kind() != OpKind::conv) return {by_phases(conv, forward)};
-  return {with_edge_guard(forward(conv), conv, request)};
+  return {with_edge_guard(forward(conv), conv)};
 }
 
 }  // namespace

@@ -16,19 +16,18 @@ struct Phase {
   std::vector<std::int64_t> offsets;  // In bytes, of each operand's slice.
 };
 
+/// From one tap of a phase to its next.
+std::int64_t tap_step(const SpatialAxis& axis) {
+  return axis.stride / std::gcd(axis.stride, axis.dilation);
+}
+
 /// Narrows a phase to the outputs that leave this remainder along one axis.
 void take_remainder(Phase& phase, int spatial_axis, std::int64_t remainder) {
   SpatialAxis& axis = phase.convolution.axes[spatial_axis];
-  const std::int64_t common = std::gcd(axis.stride, axis.dilation);
-  const std::int64_t tap_step = axis.stride / common;
-  const auto distance = [&](std::int64_t tap) {
-    return remainder + axis.padding - tap * axis.dilation;
-  };
   const std::int64_t first_tap =
-      Congruence(axis.dilation, axis.stride).solve(distance(0)).value_or(axis.taps);
-  const std::int64_t taps = first_tap < axis.taps ? ceil_div(axis.taps - first_tap, tap_step) : 0;
-  const std::int64_t last_tap = taps == 0 ? -1 : first_tap + (taps - 1) * tap_step;
-  const std::int64_t outputs = ceil_div(axis.output - remainder, axis.stride);
+      Congruence(axis.dilation, axis.stride).solve(remainder + axis.padding).value_or(axis.taps);
+  const SpatialAxis own = phase_axis(axis, remainder, first_tap);
+  const std::int64_t last_tap = own.taps == 0 ? 0 : first_tap + (own.taps - 1) * tap_step(axis);
 
   std::vector<Operand>& operands = phase.convolution.problem.operands;
   for (std::size_t slot = 0; slot < operands.size(); ++slot) {
@@ -40,80 +39,92 @@ void take_remainder(Phase& phase, int spatial_axis, std::int64_t remainder) {
       spec.dims[depth_axis + spatial_axis] = count;
     };
     const Role role = operands[slot].role;
-    if (role == Role::w) slice(std::max<std::int64_t>(last_tap, 0), -tap_step, taps);
-    if (role == Role::result || role == Role::extra) slice(remainder, axis.stride, outputs);
+    if (role == Role::w) slice(last_tap, -tap_step(axis), own.taps);
+    if (role == Role::result || role == Role::extra) slice(remainder, axis.stride, own.output);
   }
-  axis = {.input = axis.input,
-          .output = outputs,
-          .taps = taps,
-          .dilation = axis.dilation / common,
-          .padding = -distance(last_tap) / axis.stride};
+  axis = own;
 }
+
+/// A phase's kernel, or the recipe for it.
+template <class Algorithm>
+struct Part {
+  Algorithm algorithm;
+  std::vector<std::int64_t> offsets;
+  std::size_t packed_at;
+};
 
 class Phases {
  public:
-  Phases(const Convolution& gradient, const ForwardAlgorithm& algorithm) {
-    std::array<std::int64_t, spatial_axes> counts{};
-    for (int axis = 0; axis < spatial_axes; ++axis) {
-      counts[axis] = std::min(gradient.axes[axis].stride, gradient.axes[axis].output);
-    }
-    for (std::int64_t index = 0; index < counts[0] * counts[1] * counts[2]; ++index) {
-      Phase phase{gradient, std::vector<std::int64_t>(gradient.problem.operands.size())};
-      take_remainder(phase, 0, index / counts[2] / counts[1]);
-      take_remainder(phase, 1, index / counts[2] % counts[1]);
-      take_remainder(phase, 2, index % counts[2]);
-      add(phase, algorithm(phase.convolution));
-    }
+  Phases(const std::vector<Part<Recipe>>& recipes, const Request& request) {
+    for (const auto& [recipe, offsets, packed_at] : recipes)
+      parts_.push_back({recipe(request), offsets, packed_at});
   }
 
-  std::size_t workspace() const { return workspace_; }
-  std::optional<Packing> packing() const { return packing_; }
   void pack(const Context& context) const { for_each(context, &Kernel::pack); }
   void run(const Context& context) const { for_each(context, &Kernel::run); }
 
  private:
-  struct Part {
-    Kernel kernel;
-    std::vector<std::int64_t> offsets;
-    std::size_t packed_at;
-  };
-
-  void add(const Phase& phase, const Config& config) {
-    parts_.push_back({std::any_cast<Kernel>(config.detail), phase.offsets, packing_.bytes});
-    workspace_ = std::max(workspace_, config.workspace);
-    if (!config.packing) return;
-    const Problem& problem = phase.convolution.problem;
-    const TensorSpec& w = problem[Role::w];
-    packing_.key += ' ' + config.packing->key + to_string(w.dims) + to_string(w.strides) +
-                    std::to_string(phase.offsets[problem.slot(Role::w)]);
-    packing_.bytes += round_up(config.packing->bytes, cache_line);
-    packing_.reads = config.packing->reads;
-  }
-
   void for_each(const Context& whole, std::function<void(const Context&)> Kernel::* stage) const {
     std::array<void*, most_operands> buffers{};
     Context context = whole;
     context.arguments.buffers = std::span(buffers).first(whole.arguments.buffers.size());
-    for (const Part& part : parts_) {
+    for (const Part<Kernel>& part : parts_) {
       for (std::size_t slot = 0; slot < part.offsets.size(); ++slot) {
         auto* const buffer = static_cast<std::byte*>(whole.arguments.buffers[slot]);
         buffers[slot] = buffer ? buffer + part.offsets[slot] : nullptr;
       }
       context.packed = static_cast<std::byte*>(whole.packed) + part.packed_at;
-      (part.kernel.*stage)(context);
+      (part.algorithm.*stage)(context);
     }
   }
 
-  std::vector<Part> parts_;
-  std::size_t workspace_ = 0;
-  Packing packing_{"phases"};
+  std::vector<Part<Kernel>> parts_;
 };
+
+/// Gives a phase's packing its place after those of the others.
+void append(Packing& all, const Packing& own, const Phase& phase) {
+  const Problem& problem = phase.convolution.problem;
+  const TensorSpec& w = problem[Role::w];
+  all.key += ' ' + own.key + to_string(w.dims) + to_string(w.strides) +
+             std::to_string(phase.offsets[problem.slot(Role::w)]);
+  all.bytes += round_up(own.bytes, cache_line);
+  all.reads = own.reads;
+}
 
 }  // namespace
 
+SpatialAxis phase_axis(const SpatialAxis& axis, std::int64_t first_output, std::int64_t first_tap) {
+  const std::int64_t step = tap_step(axis);
+  const std::int64_t taps = first_tap < axis.taps ? ceil_div(axis.taps - first_tap, step) : 0;
+  const std::int64_t last_tap = taps == 0 ? -1 : first_tap + (taps - 1) * step;
+  return {.input = axis.input,
+          .output = ceil_div(axis.output - first_output, axis.stride),
+          .taps = taps,
+          .dilation = axis.dilation / (axis.stride / step),
+          .padding = (last_tap * axis.dilation - first_output - axis.padding) / axis.stride};
+}
+
 Config by_phases(const Convolution& convolution, const ForwardAlgorithm& algorithm) {
   if (convolution.problem.kind() == OpKind::conv) return algorithm(convolution);
-  return prepared<Phases>(convolution, algorithm);
+  std::array<std::int64_t, spatial_axes> counts{};
+  for (int axis = 0; axis < spatial_axes; ++axis) {
+    counts[axis] = std::min(convolution.axes[axis].stride, convolution.axes[axis].output);
+  }
+  Config all{.packing = Packing{"phases"}};
+  const auto recipes = std::make_shared<std::vector<Part<Recipe>>>();
+  for (std::int64_t index = 0; index < counts[0] * counts[1] * counts[2]; ++index) {
+    Phase phase{convolution, std::vector<std::int64_t>(convolution.problem.operands.size())};
+    take_remainder(phase, 0, index / counts[2] / counts[1]);
+    take_remainder(phase, 1, index / counts[2] % counts[1]);
+    take_remainder(phase, 2, index % counts[2]);
+    const Config own = algorithm(phase.convolution);
+    recipes->push_back({recipe_of(own), phase.offsets, all.packing->bytes});
+    all.workspace = std::max(all.workspace, own.workspace);
+    append(*all.packing, own.packing.value(), phase);
+  }
+  all.detail =
+      Recipe([recipes](const Request& request) { return kernel_of<Phases>(*recipes, request); });
+  return all;
 }
 
 }  // namespace keirin::engines

@@ -9,9 +9,12 @@
 
 namespace keirin::engines {
 
-/// Makes the config, with its Kernel as the detail, of one forward convolution. Its window may
-/// have no taps at all.
+/// Makes the config of one forward convolution, with a packing and a Recipe as its detail. The
+/// window may have no taps at all.
 using ForwardAlgorithm = std::function<Config(const Convolution&)>;
+
+/// An axis of a data gradient as that of one phase, whose first output and first tap are these.
+SpatialAxis phase_axis(const SpatialAxis& axis, std::int64_t first_output, std::int64_t first_tap);
 
 /// The config of a convolution or a data gradient, by a forward algorithm.
 Config by_phases(const Convolution& convolution, const ForwardAlgorithm& algorithm);

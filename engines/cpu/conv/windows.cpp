@@ -126,8 +126,14 @@ class Windows : public LeftFactor {
       pitch = axes_[axis].bytes();
     }
     image_bytes_ = pitch;
-    copy_at_ = scratch.reserve((last[0] + 1) * image_bytes_ + left_step_bytes);
+    images_ = last[0] + 1;
+    copy_at_ = scratch.reserve(images_ * image_bytes_ + left_step_bytes);
+  }
 
+  /// Where each pixel's corner is in the copy, and each segment from that corner.
+  RowTables tables() const override {
+    if (images_ == 0) return {};
+    RowTables tables{{0}, {0}};
     const auto repeat = [](std::vector<std::int64_t>& offsets, std::int64_t count,
                            std::int64_t step) {
       const std::size_t size = offsets.size();
@@ -138,10 +144,11 @@ class Windows : public LeftFactor {
     };
     for (int axis = spatial_axes - 1; axis >= 0; --axis) {
       const std::int64_t merged = axis == spatial_axes - 1 ? merged_taps_ : 1;
-      repeat(corners_, axes_[axis].outputs(), axes_[axis].output_bytes());
-      repeat(segments_, shape_.axes[axis].taps / merged, axes_[axis].tap_bytes());
+      repeat(tables.offsets, axes_[axis].outputs(), axes_[axis].output_bytes());
+      repeat(tables.segments, shape_.axes[axis].taps / merged, axes_[axis].tap_bytes());
     }
-    repeat(corners_, last[0] + 1, image_bytes_);
+    repeat(tables.offsets, images_, image_bytes_);
+    return tables;
   }
 
   std::int32_t stored_zero(const Arguments& arguments) const override {
@@ -150,10 +157,12 @@ class Windows : public LeftFactor {
 
   LeftRows rows(const Task& task, const DepthBlock& block) const override {
     if (block.size() == 0) return {{.segments = {}}};
-    return {{.data = task.at(copy_at_) + block.steps.begin * left_step_bytes,
-             .offsets = corners_.data(),
-             .segments = std::span(segments_).subspan(block.segments.begin, block.segments.size())},
-            block.index == 0 ? copy_box(task) : LeastMagnitude{}};
+    return {
+        {.data = task.at(copy_at_) + block.steps.begin * left_step_bytes,
+         .offsets = task.tables->offsets.data(),
+         .segments =
+             std::span(task.tables->segments).subspan(block.segments.begin, block.segments.size())},
+        block.index == 0 ? copy_box(task) : LeastMagnitude{}};
   }
 
   /// The lines that the next task adds to this one's.
@@ -211,10 +220,9 @@ class Windows : public LeftFactor {
   std::int64_t threads_;
   std::int64_t l2_bytes_;
   std::array<CopiedAxis, spatial_axes> axes_;
+  std::int64_t images_ = 0;  // In the copy.
   std::int64_t image_bytes_ = 0;
   std::int64_t copy_at_ = 0;
-  std::vector<std::int64_t> corners_ = {0};
-  std::vector<std::int64_t> segments_ = {0};
 };
 
 }  // namespace

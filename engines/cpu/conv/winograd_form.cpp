@@ -65,11 +65,14 @@ double form_cycles(const Request& request, const ConvShape& original, int tile) 
          merged;
 }
 
+bool suits(const Request& request, const ConvShape& shape, int tile) {
+  return fits(shape, tile) && (tile == 2 || !has_integers(request));
+}
+
 /// The fastest first.
 std::vector<int> tile_sizes_that_fit(const Request& request, const ConvShape& shape) {
   std::vector<int> tiles(tile_sizes.begin(), tile_sizes.end());
-  std::erase_if(
-      tiles, [&](int tile) { return !fits(shape, tile) || (has_integers(request) && tile != 2); });
+  std::erase_if(tiles, [&](int tile) { return !suits(request, shape, tile); });
   std::stable_sort(tiles.begin(), tiles.end(), [&](int a, int b) {
     return form_cycles(request, shape, a) < form_cycles(request, shape, b);
   });
@@ -98,11 +101,12 @@ WinogradForm::WinogradForm(const ConvShape& shape, int tile)
 
 double winograd_cycles(const Request& request) {
   const ConvShape shape(request.problem);
-  const std::vector<int> tiles = tile_sizes_that_fit(request, shape);
-  if (tiles.empty() || !needs::unstrided().holds(request) || !needs::undilated().holds(request)) {
-    return std::numeric_limits<double>::infinity();
+  double least = std::numeric_limits<double>::infinity();
+  if (!needs::unstrided().holds(request) || !needs::undilated().holds(request)) return least;
+  for (const int tile : tile_sizes) {
+    if (suits(request, shape, tile)) least = std::min(least, form_cycles(request, shape, tile));
   }
-  return form_cycles(request, shape, tiles.front());
+  return least;
 }
 
 std::int64_t groups_to_merge(const ConvShape& shape, const Request& request) {
@@ -135,8 +139,8 @@ Engine winograd_engine(std::string name, std::vector<OpKind> ops,
     const Config fallback = needs_guard ? direct(request) : Config{};
     std::vector<Config> list;
     for (const int tile : tile_sizes_that_fit(request, ConvShape(request.problem))) {
-      const Config config = config_with(request, tile);
-      list.push_back(needs_guard ? guarded(config, fallback, request) : config);
+      list.push_back(config_with(request, tile));
+      if (needs_guard) list.back() = guarded(std::move(list.back()), fallback, request.problem);
       list.back().knobs = {{"tile", std::to_string(tile)}};
     }
     return list;

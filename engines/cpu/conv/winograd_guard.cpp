@@ -74,33 +74,31 @@ FactorSurvey second_factor(const Problem& problem, InstructionSet set) {
   return {problem, Role::w, {0, problem.kind() == OpKind::conv ? 1 : 2}, set};
 }
 
+bool overwrites_operand(const Problem& problem) {
+  return std::ranges::count(problem.operands, Access::overwritten, &Operand::access) != 0;
+}
+
+struct GuardLayout {
+  /// In the packing, if there is one: whether the weights suit Winograd.
+  std::optional<std::size_t> verdict_at = {};
+  std::size_t direct_packed_bytes = 0;  ///< At the start of the workspace.
+};
+
 class Guard {
  public:
-  Guard(const Config& winograd, const Config& direct, const Problem& problem, InstructionSet set)
-      : winograd_(std::any_cast<Kernel>(winograd.detail)),
-        direct_(std::any_cast<Kernel>(direct.detail)),
+  Guard(Kernel winograd, Kernel direct, GuardLayout layout, const Problem& problem,
+        InstructionSet set)
+      : winograd_(std::move(winograd)),
+        direct_(std::move(direct)),
+        layout_(layout),
         x_(problem, Role::x, {1}, set),
         other_(second_factor(problem, set)),
-        overwrites_(std::ranges::count(problem.operands, Access::overwritten, &Operand::access) !=
-                    0),
-        direct_packed_bytes_(direct.packing ? round_up(direct.packing->bytes, cache_line) : 0),
-        workspace_(
-            std::max(cache_line + winograd.workspace, direct_packed_bytes_ + direct.workspace)),
-        packing_(winograd.packing) {
-    if (!packing_) return;
-    if (overwrites_) packing_->key += " in place";
-    packing_->reads = weight_roles(problem);
-    packing_->run_reads_too = true;
-    verdict_at_ = packing_->bytes++;
-  }
-
-  std::size_t workspace() const { return workspace_; }
-  std::optional<Packing> packing() const { return packing_; }
+        overwrites_(overwrites_operand(problem)) {}
 
   void pack(const Context& context) const {
     const bool suits =
         !other_.has_whole_channel(context.arguments) && (!overwrites_ || other_.is_safe(context));
-    static_cast<bool*>(context.packed)[verdict_at_] = suits;
+    static_cast<bool*>(context.packed)[*layout_.verdict_at] = suits;
     if (suits) winograd_.pack(context);
   }
 
@@ -113,8 +111,8 @@ class Guard {
       if (OutputCheck::alarm(guarded) == 0) return;
     }
     Context direct = context;
-    direct.packed = std::exchange(direct.workspace, direct.workspace + direct_packed_bytes_);
-    if (direct_.pack) direct_.pack(direct);
+    direct.packed = std::exchange(direct.workspace, direct.workspace + layout_.direct_packed_bytes);
+    if (layout_.verdict_at) direct_.pack(direct);
     direct_.run(direct);
   }
 
@@ -122,27 +120,40 @@ class Guard {
   bool suits_winograd(const Context& context) const {
     const Arguments& arguments = context.arguments;
     const bool suits_other =
-        packing_ ? static_cast<const bool*>(context.packed)[verdict_at_]
-                 : (!x_.has_whole_channel(arguments) || !other_.has_whole_channel(arguments)) &&
-                       (!overwrites_ || other_.is_safe(context));
+        layout_.verdict_at
+            ? static_cast<const bool*>(context.packed)[*layout_.verdict_at]
+            : (!x_.has_whole_channel(arguments) || !other_.has_whole_channel(arguments)) &&
+                  (!overwrites_ || other_.is_safe(context));
     return suits_other && (!overwrites_ || x_.is_safe(context));
   }
 
   Kernel winograd_;
   Kernel direct_;
+  GuardLayout layout_;
   FactorSurvey x_;
   FactorSurvey other_;  ///< w, or a weight gradient's dy.
   bool overwrites_;
-  std::size_t direct_packed_bytes_;
-  std::size_t workspace_;
-  std::optional<Packing> packing_;
-  std::size_t verdict_at_ = 0;  ///< In the packing: whether the weights suit Winograd.
 };
 
 }  // namespace
 
-Config guarded(const Config& winograd, const Config& direct, const Request& request) {
-  return prepared<Guard>(winograd, direct, request.problem, instruction_set_of(request.device));
+Config guarded(Config winograd, const Config& direct, const Problem& problem) {
+  GuardLayout layout;
+  if (std::optional<Packing>& packing = winograd.packing) {
+    if (overwrites_operand(problem)) packing->key += " in place";
+    packing->reads = weight_roles(problem);
+    packing->run_reads_too = true;
+    layout.verdict_at = packing->bytes++;
+    layout.direct_packed_bytes = round_up(direct.packing.value().bytes, cache_line);
+  }
+  winograd.workspace =
+      std::max(cache_line + winograd.workspace, layout.direct_packed_bytes + direct.workspace);
+  winograd.detail = Recipe(
+      [fast = recipe_of(winograd), safe = recipe_of(direct), layout](const Request& request) {
+        return kernel_of<Guard>(fast(request), safe(request), layout, request.problem,
+                                instruction_set_of(request.device));
+      });
+  return winograd;
 }
 
 }  // namespace keirin::engines

@@ -40,8 +40,8 @@ class OutputCheck {
   const SurveyKernels& kernels_;
 };
 
-/// Both configs have their Kernel as their detail, and so has the result. The direct one packs its
-/// weights only when it is needed, in the workspace.
-Config guarded(const Config& winograd, const Config& direct, const Request& request);
+/// Both configs have a Recipe as their detail, and so has the result. Either both pack their
+/// weights or neither does. The direct one packs them only when it is needed, in the workspace.
+Config guarded(Config winograd, const Config& direct, const Problem& problem);
 
 }  // namespace keirin::engines

@@ -31,6 +31,18 @@ GridAxes pixels_by_channels(int rank) {
   return axes;
 }
 
+/// An empty result has no tiles, and its kernel is never run.
+struct Nothing {
+  static std::size_t workspace() { return 0; }
+  static void run(const Context& /*context*/) {}
+};
+
+/// What only running needs.
+struct Tables {
+  std::optional<Epilogue> epilogue;
+  std::optional<RowGather> gather;
+};
+
 class Filtering {
  public:
   Filtering(FilterWork work, const Path& path, const Request& request)
@@ -49,24 +61,32 @@ class Filtering {
     const InstructionSet set = instruction_set_of(request.device);
     const GridAxes axes = pixels_by_channels(input.rank());
     if (path.stages_input) input_grid_.emplace(input, axes, set);
-    if (path.stages_result) epilogue_.emplace(problem, axes, set);
     if (indices_slot_ >= 0) {
       indices_.emplace(problem[Role::indices], axes, set);
       index_images_.emplace(problem[Role::indices]);
-    }
-    if (path.method == Method::gather) {
-      gather_.emplace(work_.filter[width], work_.fold, tiling_.most_channels(), set);
     }
     reserve_scratch();
   }
 
   std::size_t workspace() const { return scratch_.workspace(threads_); }
 
-  void run(const Context& context) const {
+  Tables tables(const Request& request) const {
+    const Problem problem = path_.as_staged(request.problem);
+    const InstructionSet set = instruction_set_of(request.device);
+    Tables tables;
+    if (path_.stages_result)
+      tables.epilogue.emplace(problem, pixels_by_channels(problem[Role::result].rank()), set);
+    if (path_.method == Method::gather) {
+      tables.gather.emplace(work_.filter[width], work_.fold, tiling_.most_channels(), set);
+    }
+    return tables;
+  }
+
+  void run(const Context& context, const Tables& tables) const {
     context.parallel_for(tiling_.tasks(), [&](std::int64_t task, int worker) {
       const Range tiles = part_of(tiling_.tiles(), tiling_.tasks(), task);
       for (std::int64_t index = tiles.begin; index < tiles.end; ++index) {
-        run_tile(context.arguments, tiling_.tile(index),
+        run_tile(context.arguments, tables, tiling_.tile(index),
                  scratch_.at<std::byte>(context, worker, 0));
       }
     });
@@ -120,7 +140,8 @@ class Filtering {
     return staged;
   }
 
-  void run_tile(const Arguments& arguments, const Tile& tile, std::byte* scratch) const {
+  void run_tile(const Arguments& arguments, const Tables& tables, const Tile& tile,
+                std::byte* scratch) const {
     void* const input = arguments.buffers[input_slot_];
     LabelledVolume from = {path_.stages_input
                                ? load(*input_grid_, input, tile, scratch + places_[0].values)
@@ -136,21 +157,22 @@ class Filtering {
       result.values = result_.volume(arguments.buffers[result_slot_], tile, tile.outputs);
     }
     if (path_.method != Method::direct) {
-      sweep_each_axis(tile, from, result, scratch);
+      sweep_each_axis(tables, tile, from, result, scratch);
     } else {
-      sweep_directly(sweep_along(width, tile, path_.first), work_.filter, tile, from, result,
-                     reinterpret_cast<SourceLine*>(scratch + sources_at_));
+      sweep_directly(sweep_along(width, tables, tile, path_.first), work_.filter, tile, from,
+                     result, reinterpret_cast<SourceLine*>(scratch + sources_at_));
     }
     if (result.labels.data) store_indices(arguments.buffers[indices_slot_], tile, result.labels);
     if (!path_.stages_result) return;
     result_.for_each_run(tile, tile.outputs, result.values, [&](const Rect& rect, Block block) {
-      epilogue_->finish(arguments, rect, block);
+      tables.epilogue->finish(arguments, rect, block);
     });
   }
 
-  AxisSweep sweep_along(int axis, const Tile& tile, const FoldKernels* kernels) const {
+  AxisSweep sweep_along(int axis, const Tables& tables, const Tile& tile,
+                        const FoldKernels* kernels) const {
     return {.kernels = kernels,
-            .gather = axis == width && gather_ ? &*gather_ : nullptr,
+            .gather = axis == width && tables.gather ? &*tables.gather : nullptr,
             .filter = &work_.filter[axis],
             .outputs = tile.outputs[axis],
             .first_input = tile.inputs[axis].begin,
@@ -158,16 +180,16 @@ class Filtering {
             .without_taps = work_.without_taps};
   }
 
-  void sweep_each_axis(const Tile& tile, LabelledVolume from, const LabelledVolume& result,
-                       std::byte* scratch) const {
+  void sweep_each_axis(const Tables& tables, const Tile& tile, LabelledVolume from,
+                       const LabelledVolume& result, std::byte* scratch) const {
     Box box = tile.inputs;
     for (int done = 0; done < path_.order.size(); ++done) {
       const int axis = static_cast<int>(path_.order[done]);
       box[axis] = tile.outputs[axis];
       const LabelledVolume to =
           done + 1 == path_.order.size() ? result : dense(places_[done + 1], box, tile, scratch);
-      sweep_axis(sweep_along(axis, tile, done == 0 ? path_.first : path_.later), work_.filter, axis,
-                 box, from, to);
+      sweep_axis(sweep_along(axis, tables, tile, done == 0 ? path_.first : path_.later),
+                 work_.filter, axis, box, from, to);
       from = to;
     }
   }
@@ -194,8 +216,6 @@ class Filtering {
   std::optional<Images> index_images_;
   std::optional<Grid> input_grid_;
   std::optional<Grid> indices_;
-  std::optional<Epilogue> epilogue_;
-  std::optional<RowGather> gather_;
   Tiling tiling_;
   int threads_;
   Scratch scratch_;
@@ -207,9 +227,8 @@ class Filtering {
 
 Engine filter_engine(std::string name, OpKind op, FilterWork (*describe)(const Problem&)) {
   const auto configs = [describe](const Request& request) {
-    // An empty result has no tiles, and its kernel is never run.
     if (request.problem[Role::result].elements() == 0) {
-      return std::vector<Config>{{.detail = Kernel{[](const Context& /*context*/) {}}}};
+      return std::vector<Config>{prepared<Nothing>()};
     }
     FilterWork work = describe(request.problem);
     for (AxisFilter& axis : work.filter) axis.find_runs();

@@ -88,9 +88,9 @@ std::vector<Arithmetic> arithmetics_for(const Problem& problem, InstructionSet s
 std::vector<Config> for_each_arithmetic(const std::vector<Arithmetic>& arithmetics,
                                         const std::function<Config(Arithmetic)>& config_with) {
   // In the order of Arithmetic.
-  static constexpr std::array names = {"floats",     "bf16_weights",   "f16_weights",
-                                       "s8_weights", "bf16_pairs",     "s16_pairs",
-                                       "byte_quads", "corrected_quads"};
+  static constexpr std::array names = {
+      "floats",     "bf16_weights", "f16_weights", "s8_weights",
+      "bf16_pairs", "s16_pairs",    "byte_quads",  "corrected_quads_or_s16_pairs"};
   std::vector<Config> configs;
   for (const Arithmetic arithmetic : arithmetics) {
     configs.push_back(config_with(arithmetic));

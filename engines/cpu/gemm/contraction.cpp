@@ -57,11 +57,14 @@ class Contraction {
     right_->pack(context);
   }
 
-  void run(Context context) const {
+  RowTables tables(const Request& /*request*/) const { return left_->tables(); }
+
+  void run(Context context, const RowTables& tables) const {
     if (integer_sums_) integer_sums_->check_zero_points(context.arguments);
     context.threads = std::min(context.threads, blocking_.threads());
     context.parallel_for(blocking_.tasks(), [&](std::int64_t index, int worker) {
-      multiply({blocking_.task(index), context, scratch_.at<std::byte>(context, worker, 0)});
+      multiply(
+          {blocking_.task(index), context, scratch_.at<std::byte>(context, worker, 0), &tables});
     });
     if (split_.parts > 1) add_parts(context);
   }

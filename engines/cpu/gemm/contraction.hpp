@@ -7,10 +7,17 @@
 
 namespace keirin::engines {
 
+/// For a left factor whose rows are not evenly spaced: `Rows::offsets` and `Rows::segments`.
+struct RowTables {
+  std::vector<std::int64_t> offsets = {};
+  std::vector<std::int64_t> segments = {};
+};
+
 /// One task, as it runs.
 struct Task : TaskExtent {
   const Context& context;
   std::byte* scratch;
+  const RowTables* tables = nullptr;
 
   template <class T = std::byte>
   T* at(std::int64_t offset) const {
@@ -32,6 +39,8 @@ struct LeftRows : Rows {
 
 class LeftFactor : public Factor {
  public:
+  /// Made when the kernel is built, and handed to each task.
+  virtual RowTables tables() const { return {}; }
   /// A task asks for its depth blocks in order.
   virtual LeftRows rows(const Task& task, const DepthBlock& block) const = 0;
   /// What is read soon after these rows, if that is one piece of memory.
@@ -70,7 +79,7 @@ struct ContractionParts {
   std::unique_ptr<RightFactor> right;
 };
 
-/// The config of this contraction, with its Kernel as the detail.
+/// The config of this contraction, with a Recipe as its detail.
 Config contraction(ContractionParts parts, const Request& request);
 
 }  // namespace keirin::engines

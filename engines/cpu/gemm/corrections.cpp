@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "engines/cpu/prepared.hpp"
+
 namespace keirin::engines {
 namespace {
 
@@ -70,22 +72,25 @@ Config corrected_if_few(const Config& corrected, const Config& otherwise) {
   // ended.
   const std::size_t fits_at = corrected.packing->bytes - 1;
   const std::size_t choice_at = std::max(corrected.packing->bytes, otherwise.packing->bytes);
-  const auto preferred = std::any_cast<Kernel>(corrected.detail);
-  const auto fallback = std::any_cast<Kernel>(otherwise.detail);
-  const auto run = [=](const Context& context) {
-    const bool fits = static_cast<const std::uint8_t*>(context.packed)[choice_at] != 0;
-    (fits ? preferred : fallback).run(context);
-  };
-  const auto pack = [=](const Context& context) {
-    auto* const packed = static_cast<std::uint8_t*>(context.packed);
-    preferred.pack(context);
-    packed[choice_at] = packed[fits_at];
-    if (packed[choice_at] == 0) fallback.pack(context);
-  };
   Config config = corrected;
   config.workspace = std::max(corrected.workspace, otherwise.workspace);
   config.packing->bytes = choice_at + 1;
-  config.detail = Kernel{run, pack};
+  config.detail = Recipe(
+      [=, first = recipe_of(corrected), second = recipe_of(otherwise)](const Request& request) {
+        const Kernel preferred = first(request);
+        const Kernel fallback = second(request);
+        const auto run = [=](const Context& context) {
+          const bool fits = static_cast<const std::uint8_t*>(context.packed)[choice_at] != 0;
+          (fits ? preferred : fallback).run(context);
+        };
+        const auto pack = [=](const Context& context) {
+          auto* const packed = static_cast<std::uint8_t*>(context.packed);
+          preferred.pack(context);
+          packed[choice_at] = packed[fits_at];
+          if (packed[choice_at] == 0) fallback.pack(context);
+        };
+        return Kernel{run, pack};
+      });
   return config;
 }
 

@@ -36,7 +36,7 @@ class CorrectionTable {
 };
 
 /// Runs `corrected`, whose packing ends with such a table, if the weights turn out to fit it, and
-/// `otherwise` if not. Both hold their Kernel as their detail.
+/// `otherwise` if not. Both have a Recipe as their detail.
 Config corrected_if_few(const Config& corrected, const Config& otherwise);
 
 }  // namespace keirin::engines

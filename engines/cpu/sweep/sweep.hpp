@@ -143,9 +143,11 @@ Engine sweep_engine(const std::string& name, OpKind op, const std::vector<Role>&
   const auto configs = [](const Request& request) {
     const auto algorithm =
         std::make_shared<const Algorithm>(request.problem, instruction_set_of(request.device));
-    const Kernel kernel{[algorithm](const Context& context) { algorithm->run(context); }};
+    const Recipe recipe = [algorithm](const Request& /*request*/) {
+      return Kernel{[algorithm](const Context& context) { algorithm->run(context); }};
+    };
     return std::vector<Config>{
-        {.workspace = algorithm->workspace(request.threads), .detail = kernel}};
+        {.workspace = algorithm->workspace(request.threads), .detail = recipe}};
   };
   return {.name = name,
           .ops = {op},
