@@ -9,8 +9,6 @@
 //
 // A task has a box of the output, whose sums stay in L2. It multiplies one line of the input at a
 // time, and adds that line's products to each line of the box that has it in its window.
-#include <numeric>
-
 #include "engines/cpu/conv/edge_guard.hpp"
 #include "engines/cpu/conv/estimates.hpp"
 #include "engines/cpu/conv/kn2row_kernel.hpp"
@@ -185,11 +183,7 @@ class Kn2row {
       const std::int64_t pixel =
           (plane * shape_.height().output + line) * shape_.width().output + box.pixels.begin;
       const Rect rect{group.row + pixel, box.pixels.size(), 0, shape_.outputs};
-      const Block sums = sums_of(box, line, scratch);
-      const bool direct = epilogue_.ends_in_registers();
-      kernels_.finish(sums, rect.rows, rect.columns, epilogue.at(pixel, 0),
-                      direct ? epilogue_.result(arguments, rect) : sums);
-      if (!direct) epilogue_.finish(arguments, rect, sums);
+      epilogue_.complete(arguments, rect, sums_of(box, line, scratch), epilogue.at(pixel, 0));
     }
   }
 
@@ -213,12 +207,7 @@ class Kn2row {
 ConvShape forward_shape(const Problem& problem) {
   ConvShape shape(problem);
   if (problem.kind() == OpKind::conv) return shape;
-  for (SpatialAxis& axis : shape.axes) {
-    const std::int64_t common = std::gcd(axis.stride, axis.dilation);
-    axis.taps = ceil_div(axis.taps, axis.stride / common);
-    axis.dilation /= common;
-    axis.output = ceil_div(axis.output, std::exchange(axis.stride, 1));
-  }
+  for (SpatialAxis& axis : shape.axes) axis = phase_axis(axis, 0, 0);
   return shape;
 }
 
@@ -251,7 +240,7 @@ bool pays(const Request& request) {
   const double cycles =
       product_cycles(request, shape.groups, rows, depth.taps * shape.inputs, columns_of(shape)) +
       shape.pixels() * (shape.taps() * tap_cycles + pixel_cycles);
-  return cycles < std::min(direct_cycles(request, shape), winograd_cycles(request));
+  return cycles < direct_cycles(request, shape) && cycles < winograd_cycles(request);
 }
 
 std::vector<Config> configs(const Request& request) {
@@ -259,7 +248,7 @@ std::vector<Config> configs(const Request& request) {
   const auto forward = [&](const Convolution& phase) { return prepared<Kn2row>(phase, request); };
   // It skips the taps outside the input, as only a transposed convolution does.
   if (conv.problem.kind() != OpKind::conv) return {by_phases(conv, forward)};
-  return {with_edge_guard(forward(conv), conv, request)};
+  return {with_edge_guard(forward(conv), conv)};
 }
 
 }  // namespace
@@ -270,6 +259,7 @@ Engine cpu_conv_kn2row() {
                        }};
   return {
       .name = "cpu.conv.kn2row",
+      .version = "2",
       .ops = {OpKind::conv, OpKind::conv_data_gradient},
       .in_place = {Role::extra},
       .typed_steps = true,
