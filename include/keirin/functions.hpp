@@ -90,6 +90,7 @@ struct InterpolateOptions {
   Rounding rounding = Rounding::half_up;
   std::vector<double> scales = {};  ///< s for each spatial axis. By default it is outputs / inputs.
   /// For `align_corners`: where each axis starts, then where each ends, as shares from 0 to 1.
+  /// A single output lies half way.
   std::vector<double> region = {};
   double cubic_coefficient = -0.75;
   bool antialias = false;  ///< Where s is below 1, the filter widens by 1 / s.

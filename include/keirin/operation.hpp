@@ -222,7 +222,7 @@ KEIRIN_FIELDS(Concat, axis);
 
 /// x, indices -> result: x's slices along `axis`, in the order of the indices. Those are s32 or
 /// s64, and of rank 1. A negative one counts from the end. One outside the axis is an error when
-/// the plan runs; a device that runs asynchronously cannot report it, and gives zeros.
+/// the plan runs. A GPU reads a zero there, and its next copy, profile or gather throws the error.
 struct Gather {
   int axis = 0;
 };
@@ -269,7 +269,7 @@ KEIRIN_FIELDS(AttentionGradient, forward);
 
 /// x -> result: resampling with any placement of the outputs. The lists have an entry for each
 /// spatial axis, along which output o lies at input (o * step + offset) / divisor. `nearest` reads
-/// the input at or before that place. Taps beyond the edge read the edge.
+/// the input at or before that place, and keeps x's type. Taps beyond the edge read the edge.
 struct Interpolate {
   ResampleMode mode = ResampleMode::linear;
   Dims size = {};  ///< The result's spatial dimensions.
@@ -315,9 +315,9 @@ KEIRIN_FIELDS(GridSampleGradient, forward);
 struct RoiAlign {
   Dims size = {};                     ///< The bins along each axis.
   PoolMode mode = PoolMode::average;  ///< Or `max`.
-  std::int64_t samples = 0;           ///< Along each axis of a bin. 0 is its size, rounded up.
-  double scale = 1;                   ///< From a box's coordinates to pixels.
-  bool aligned = true;                ///< Pixels' centres lie at halves, not at whole numbers.
+  std::int64_t samples = 0;  ///< Along each axis of a bin, up to 1,024. 0 is its size, rounded up.
+  double scale = 1;          ///< From a box's coordinates to pixels.
+  bool aligned = true;       ///< Pixels' centres lie at halves, not at whole numbers.
 };
 KEIRIN_FIELDS(RoiAlign, size, mode, samples, scale, aligned);
 
@@ -336,14 +336,14 @@ enum class PadMode : std::uint8_t {
 };
 KEIRIN_NAMES(PadMode, constant, edge, reflect, wrap);
 
-/// x -> result. The lists have an entry for each axis, and none is negative.
+/// x -> result. The lists have an entry for each axis, and none is negative. The mode is never
+/// `constant`, since such padding is a concat.
 struct Pad {
   Dims before = {};
   Dims after = {};
-  PadMode mode = PadMode::constant;
-  double value = 0;
+  PadMode mode = PadMode::edge;
 };
-KEIRIN_FIELDS(Pad, before, after, mode, value);
+KEIRIN_FIELDS(Pad, before, after, mode);
 
 /// x, indices -> result, shaped like the indices: each is x's element at its own place, but at the
 /// index along `axis`. The indices have x's rank, and are as in `Gather` otherwise.
@@ -451,13 +451,15 @@ KEIRIN_NAMES(Direction, forward, reverse, both);
 /// x [T, B, I], w [D, G * H, I], recurrence [D, G * H, H], [bias], [recurrence_bias], [peepholes],
 /// [lengths], [initial_hidden], [initial_cell] -> result [T, B, D * H], [hidden], [cell].
 /// The biases are [D, G * H], the peepholes [D, 3 * H], the lengths s32 [B], and states [D, B, H].
+/// The peepholes are of the input, forget and output gates. An activation is logistic, tanh or
+/// relu.
 struct Recurrent {
   Cell cell = Cell::lstm;
   Direction direction = Direction::forward;
   Function gate_activation = Function::logistic;
   Function activation = Function::tanh;                   ///< Of the new state.
   Function output_activation = Function::tanh;            ///< Of an LSTM's cell.
-  double clip = std::numeric_limits<double>::infinity();  ///< Bounds the activations' arguments.
+  double clip = std::numeric_limits<double>::infinity();  ///< Bounds the gates' sums.
   bool coupled_gates = false;  ///< An LSTM's forget gate is 1 less its input gate.
 };
 KEIRIN_FIELDS(Recurrent, cell, direction, gate_activation, activation, output_activation, clip,

@@ -68,8 +68,8 @@ struct Problem {
   /// The order in which a kernel gets its buffers. There is always one of role `result`.
   std::vector<Operand> operands = {};
   /// Applied to each element that the operation computes. The last value is stored as
-  /// `write_element` would store it, so that saturates. Bias, activations, residuals and
-  /// requantisation are all steps.
+  /// `write_element` would store it, so that saturates, except that an integer reaches a narrow
+  /// float by way of f32. Bias, activations, residuals and requantisation are all steps.
   std::vector<EpilogueStep> epilogue = {};
   Numerics numerics = {};
 

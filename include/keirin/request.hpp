@@ -16,7 +16,7 @@ enum class Note : std::uint8_t {
   runtime_compiled,
   reference,
   drops_nan,  ///< Breaks Keirin's semantics, so it is excluded unless the caller allows it.
-  saturates,  ///< Likewise.
+  saturates,  ///< Likewise: it saturates, or rounds otherwise than the graph says.
 };
 
 std::string_view name_of(Note note);

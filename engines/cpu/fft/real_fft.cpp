@@ -2,8 +2,8 @@
 // in its part of the workspace, transforms each, and hands them to the epilogue.
 #include "engines/cpu/fft/real_transform.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
-#include "engines/cpu/simd/integer_source.hpp"
 #include "engines/cpu/simd/tasks.hpp"
+#include "engines/cpu/simd/typed_source.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -21,7 +21,7 @@ constexpr double cycles_per_stage = 1;
 struct Buffers {
   explicit Buffers(std::int64_t length)
       : rows(std::max<std::int64_t>(block_elements / (length + 2), 1)),
-        loaded(scratch.reserve_floats(IntegerSource::buffer_floats(rows * (length + 2)))),
+        loaded(scratch.reserve_floats(TypedSource::buffer_floats(rows * (length + 2)))),
         transformed(scratch.reserve(rows * (length + 2) * sizeof(double))),
         for_transform(scratch.reserve(RealTransform::scratch_size(length) * sizeof(Complex))) {}
 
@@ -88,7 +88,7 @@ class Transforming {
   std::int64_t rows_;
   Buffers buffers_;
   RealTransform transform_;
-  IntegerSource x_;
+  TypedSource x_;
   Epilogue epilogue_;
 };
 

@@ -5,7 +5,7 @@
 // by two vectors of them are in registers at a time.
 #include "engines/cpu/matmul/matrices.hpp"
 #include "engines/cpu/prepared.hpp"
-#include "engines/cpu/simd/integer_source.hpp"
+#include "engines/cpu/simd/typed_source.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engines/cpu/matmul/integers.cpp"
@@ -130,8 +130,8 @@ class IntegerProduct {
 
   void multiply(const Arguments& arguments, std::int64_t batch, const Rect& rect) const {
     alignas(cache_line) float totals[2 * block_rows * block_columns];
-    alignas(cache_line) float left[IntegerSource::buffer_floats(block_rows * block_depth)];
-    alignas(cache_line) float right[IntegerSource::buffer_floats(block_depth * block_columns)];
+    alignas(cache_line) float left[TypedSource::buffer_floats(block_rows * block_depth)];
+    alignas(cache_line) float right[TypedSource::buffer_floats(block_depth * block_columns)];
     const Block sums = {totals, round_up(rect.columns * width_, max_lanes)};
     std::fill_n(totals, rect.rows * sums.pitch, 0.0F);
     for (std::int64_t first = 0; first < shape_.steps(); first += block_depth) {
@@ -145,8 +145,8 @@ class IntegerProduct {
 
   ProductShape shape_;
   int width_;
-  IntegerSource x_;
-  IntegerSource w_;
+  TypedSource x_;
+  TypedSource w_;
   Epilogue epilogue_;
   void (*add_products_)(ConstBlock, ConstBlock, Block, const Rect&, std::int64_t);
 };

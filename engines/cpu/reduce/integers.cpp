@@ -6,8 +6,8 @@
 #include "engines/cpu/prepared.hpp"
 #include "engines/cpu/simd/elements.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
-#include "engines/cpu/simd/integer_source.hpp"
 #include "engines/cpu/simd/tasks.hpp"
+#include "engines/cpu/simd/typed_source.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -93,7 +93,7 @@ class IntegerReduction {
  private:
   void reduce(const Arguments& arguments, Range outputs) const {
     alignas(cache_line) float sums[2 * block_elements];
-    alignas(cache_line) float buffer[IntegerSource::buffer_floats(block_elements)];
+    alignas(cache_line) float buffer[TypedSource::buffer_floats(block_elements)];
     const int width = width_of(lanes_);
     std::int64_t held = std::clamp<std::int64_t>(terms_, 1, block_terms_);
     const Rect whole = orientation_.rect(outputs, {0, held});
@@ -122,7 +122,7 @@ class IntegerReduction {
   Lanes lanes_;
   std::int64_t outputs_;
   std::int64_t terms_;
-  IntegerSource x_;
+  TypedSource x_;
   Epilogue epilogue_;
   PassKernel fold_;
   std::int64_t identity_ = 0;  ///< One lane, in its first bytes.

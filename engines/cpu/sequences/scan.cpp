@@ -8,8 +8,8 @@
 #include "engines/cpu/sequences/scan_kernels.hpp"
 #include "engines/cpu/simd/elements.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
-#include "engines/cpu/simd/integer_source.hpp"
 #include "engines/cpu/simd/tasks.hpp"
+#include "engines/cpu/simd/typed_source.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -105,7 +105,7 @@ class Scanning {
  private:
   void scan_strip(const Arguments& arguments, Range lines) const {
     alignas(cache_line) float totals[2 * block_elements];
-    alignas(cache_line) float loaded[IntegerSource::buffer_floats(block_elements)];
+    alignas(cache_line) float loaded[TypedSource::buffer_floats(block_elements)];
     alignas(cache_line) float scanned[2 * block_elements];
     const int width = width_of(lanes_);
     copy_elements(32 * width, lines.size(), {&identity_, 0, 0}, {totals});
@@ -126,7 +126,7 @@ class Scanning {
   Scan scan_;
   Orientation orientation_;
   Lanes lanes_;
-  IntegerSource x_;
+  TypedSource x_;
   Epilogue epilogue_;
   ScanKernel kernel_ = nullptr;
   std::int64_t identity_ = 0;  ///< One lane, in its first bytes.

@@ -3,7 +3,7 @@
 // f64 and s64, which are not converted: in a block, each element takes the room of two floats.
 #pragma once
 
-#include <keirin/problem.hpp>
+#include <keirin/engine.hpp>
 
 #include "engines/cpu/simd/target.hpp"
 

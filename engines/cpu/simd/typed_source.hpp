@@ -1,14 +1,14 @@
-// An input of integers as a matrix, from which blocks of s32 or s64 are loaded.
+// An input as a matrix, from which blocks are loaded as lanes of f32, f64, s32 or s64.
 #pragma once
 
 #include "engines/cpu/simd/typed_pass.hpp"
 
 namespace keirin::engines {
 
-class IntegerSource {
+class TypedSource {
  public:
-  IntegerSource(const Problem& problem, Role role, const GridAxes& axes, Lanes lanes,
-                InstructionSet set)
+  TypedSource(const Problem& problem, Role role, const GridAxes& axes, Lanes lanes,
+              InstructionSet set)
       : role_(role),
         width_(width_of(lanes)),
         grid_(as_lanes(problem[role], lanes_that_load(problem[role].type)), axes, set) {
