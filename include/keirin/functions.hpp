@@ -282,6 +282,10 @@ Tensor arange(const Tensor& start, const Tensor& step, std::int64_t count);
 /// with `upper` at least that.
 Tensor triangular_mask(const Tensor& diagonal, std::int64_t rows, std::int64_t columns,
                        bool upper = false);
+/// f32. The seed is two integers, a key and a stream: the same seed gives the same numbers, so give
+/// each use and each run a stream of its own.
+Tensor random_numbers(const Tensor& seed, const Dims& dims,
+                      Distribution distribution = Distribution::uniform);
 
 // Rearranging: the views cost nothing where strides can express them ----------------------------
 

@@ -62,6 +62,7 @@ enum class Role : std::uint8_t {
   dpeepholes,
   dinitial_hidden,
   dinitial_cell,
+  seed,
   extra,  ///< Read by the epilogue.
 };
 KEIRIN_NAMES(Role, result, x, w, y, dy, x_scale, x_zero_point, w_scale, w_zero_point, indices,
@@ -69,7 +70,7 @@ KEIRIN_NAMES(Role, result, x, w, y, dy, x_scale, x_zero_point, w_scale, w_zero_p
              log_sum_exp, dkey, dvalue, updates, count, boxes, scores, grid, dgrid, start, step,
              recurrence, bias, recurrence_bias, peepholes, lengths, initial_hidden, initial_cell,
              hidden, cell, dhidden, dcell, dw, drecurrence, dbias, drecurrence_bias, dpeepholes,
-             dinitial_hidden, dinitial_cell, extra);
+             dinitial_hidden, dinitial_cell, seed, extra);
 
 /// A sliding window, with one entry for each spatial axis. Tap t of output o reads the input at
 /// o * stride - padding + t * dilation. Negative padding crops.
@@ -480,6 +481,20 @@ struct RealFft {
 };
 KEIRIN_FIELDS(RealFft, length, inverse);
 
+enum class Distribution : std::uint8_t {
+  uniform,  ///< Multiples of 2^-24, from 0 up to but not including 1.
+  normal,   ///< With mean 0 and variance 1.
+};
+KEIRIN_NAMES(Distribution, uniform, normal);
+
+/// seed -> result [count], of f32. The seed is s64 [2], a key and a stream, and an element depends
+/// only on those and on its position. Like `Arange`, it is made in each run.
+struct RandomNumbers {
+  Distribution distribution = Distribution::uniform;
+  std::int64_t count = 0;
+};
+KEIRIN_FIELDS(RandomNumbers, distribution, count);
+
 /// Calls `EACH(attributes' type, kind)` for every operation.
 #define KEIRIN_OPERATIONS(EACH)                   \
   EACH(Pointwise, pointwise)                      \
@@ -519,7 +534,8 @@ KEIRIN_FIELDS(RealFft, length, inverse);
   EACH(Arange, arange)                            \
   EACH(Recurrent, recurrent)                      \
   EACH(RecurrentGradient, recurrent_gradient)     \
-  EACH(RealFft, real_fft)
+  EACH(RealFft, real_fft)                         \
+  EACH(RandomNumbers, random_numbers)
 
 namespace detail {
 template <class Ignored, class... Alternatives>

@@ -1,4 +1,4 @@
-// Random running sums, ranges, padding and Fourier transforms.
+// Random running sums, ranges, random numbers, padding and Fourier transforms.
 #include "tests/conformance/random_graph.hpp"
 
 namespace keirin::test {
@@ -46,6 +46,12 @@ Tensor transforming(Drawing& drawing, OpKind /*kind*/) {
   return inverse ? irfft(x, length) : rfft(x);
 }
 
+Tensor sampling(Drawing& drawing, OpKind /*kind*/) {
+  return random_numbers(drawing.tensors.input(s64, {2}), drawing.shape(1),
+                        drawing.dice.up_to(Distribution::normal));
+}
+
+const Draws numbers({OpKind::random_numbers}, sampling);
 const Draws scans({OpKind::scan}, scanning);
 const Draws ranges({OpKind::arange}, counting);
 const Draws pads({OpKind::pad}, padding);
