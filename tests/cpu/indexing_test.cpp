@@ -61,20 +61,38 @@ TEST(UpdateSlice, WritesOnlyTheSliceOfACacheThatAttentionThenReads) {
 }
 
 TEST(Scatter, WritesOnlyItsUpdatesInPlace) {
-  for (const Indexing indexing : {Indexing::slices, Indexing::elements}) {
+  for (const auto& [indexing, mode, expected] : {std::tuple(Indexing::slices, ScatterMode::sum, 9),
+                                                 {Indexing::slices, ScatterMode::mean, 3},
+                                                 {Indexing::elements, ScatterMode::mean, 3}}) {
     const Cache cache;
     Graph graph;
     const Tensor x = graph.input("x", f32, {cache.rows, width});
     const Tensor indices =
         graph.input("indices", s64, indexing == Indexing::slices ? Dims{2} : Dims{2, width});
     const Tensor updates = graph.input("updates", f32, {2, width});
-    const Tensor y = graph.output(
-        "y", scatter(x, indices, updates, {indexing, 0, ScatterMode::mean}), {}, {.alias = x});
+    const Tensor y =
+        graph.output("y", scatter(x, indices, updates, {indexing, 0, mode}), {}, {.alias = x});
     const std::vector<std::int64_t> places(2 * width, cache.open_row);
     const std::vector<float> fours(2 * width, 4);
     shared_runtime(2).plan(graph).run(
         {{x, cache.data}, {y, cache.data}, {indices, places.data()}, {updates, fours.data()}});
-    EXPECT_THAT(cache.row(cache.open_row), Each(3));
+    EXPECT_THAT(cache.row(cache.open_row), Each(expected));
+  }
+}
+
+/// The rows of a result with gaps, or longer ones than the updates', may reach into the next band.
+TEST(Scatter, SharesOutRowsOfAnyLayout) {
+  for (const Layout& layout : {row_major, strided({101, 1})}) {
+    for (const std::int64_t columns : {70, 100}) {
+      Trial trial;
+      const Tensor x = trial.input("x", f32, {37, 100}, uniform(-1, 1), layout);
+      const Tensor rows = trial.input("rows", s32, {600, 1}, uniform(-37, 36));
+      const Tensor updates = trial.input("updates", f32, {600, columns}, uniform(-1, 1));
+      const Scatter options = {Indexing::elements, 0, ScatterMode::sum};
+      trial.output("y", scatter(x, broadcast(rows, updates.dims()), updates, options), layout);
+      EXPECT_EQ(shared_runtime().plan(trial.graph).steps()[0].tag, "cpu.scatter.rows");
+      EXPECT_EQ(trial.faults_of_every_candidate(3), "");
+    }
   }
 }
 

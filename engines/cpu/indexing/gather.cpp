@@ -14,6 +14,11 @@ namespace {
 /// As stored and as floats, a tile fills half of L1.
 constexpr std::int64_t tile_elements = 2048;
 
+/// The processor cannot foresee the order of the picks. So the part of x that a row picks from is
+/// fetched a row ahead, if it fits in L1 beside the tile. On Zen 5 that halves the time for an x in
+/// L3.
+constexpr std::int64_t most_fetched_bytes = 8192;
+
 constexpr double cycles_per_row = 30;
 constexpr double cycles_per_copied_element = 0.25;
 constexpr double cycles_per_picked_element = 1;
@@ -26,11 +31,7 @@ GridAxes axes_for(const Addressing& addressing) {
   const TensorSpec& result = addressing.moved;
   const Dims columns =
       widest_columns(result, [&](const Dims& axes) { return addressing.can_merge(axes); });
-  Dims rows;
-  for (const std::int64_t axis : result.axis_order()) {
-    if (!columns.contains(axis)) rows.push_back(axis);
-  }
-  return {rows, columns};
+  return {other_axes(result, columns), columns};
 }
 
 class Gathering {
@@ -45,7 +46,11 @@ class Gathering {
         x_(addressing.first_slice, axes, set),
         entries_(addressing.entries, axes, set),
         tile_({problem[Role::x].type, {tile_elements}, {1}}, {.rows = {}, .columns = {0}}, set),
-        epilogue_(problem, axes, set) {}
+        epilogue_(problem, axes, set) {
+    const std::int64_t bytes = indices_.reach() * bits_ / 8;
+    const bool picks_from_most_lines = x_.columns().stride() == 0 && bytes <= columns_ * cache_line;
+    if (picks_from_most_lines && bytes <= most_fetched_bytes) fetched_bytes_ = bytes;
+  }
 
   void operator()(const Context& context) const {
     indices_.check(context);
@@ -91,6 +96,11 @@ class Gathering {
         copy_elements(bits_, rect.columns, from, to);
         continue;
       }
+      if (fetched_bytes_ > 0 && row + 1 < rows_) {
+        const auto* next = static_cast<const std::byte*>(x) + x_.rows().offset(row + 1) * bits_ / 8;
+        for (std::int64_t at = 0; at < fetched_bytes_; at += cache_line)
+          __builtin_prefetch(next + at);
+      }
       if (std::exchange(entry_of_offsets, entry) != entry) {
         indices_.offsets(indices, entry, entries_.columns().stride(), from.stride, offsets);
       }
@@ -111,6 +121,7 @@ class Gathering {
   Grid entries_;
   Grid tile_;
   Epilogue epilogue_;
+  std::int64_t fetched_bytes_ = 0;
 };
 
 /// No operand but the indices is f64 or s64, unless the problem only moves elements.

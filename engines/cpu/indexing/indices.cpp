@@ -60,6 +60,14 @@ bool Addressing::can_merge(const Dims& axes) const {
          Walk(entries, axes).linear();
 }
 
+Dims other_axes(const TensorSpec& spec, const Dims& axes) {
+  Dims others;
+  for (const std::int64_t axis : spec.axis_order()) {
+    if (!axes.contains(axis)) others.push_back(axis);
+  }
+  return others;
+}
+
 Indices::Indices(const Problem& problem, const Addressing& addressing, InstructionSet set)
     : kind_(problem.kind()),
       spec_(problem[Role::indices]),
@@ -113,6 +121,12 @@ void Indices::name_invalid(const void* indices) const {
                 fmt::format("{}: index {} at position {} is outside an axis of {}", name_of(kind_),
                             index, position, length));
   }
+}
+
+std::int64_t Indices::reach() const {
+  std::int64_t last = 0;
+  for (const auto& [length, stride] : axes_) last += (length - 1) * stride;
+  return last + 1;
 }
 
 void Indices::offsets(const void* indices, std::int64_t first, std::int64_t entry_step,

@@ -31,6 +31,9 @@ struct Addressing {
   TensorSpec entries;
 };
 
+/// The axes that are not among these, from outermost to innermost in memory.
+Dims other_axes(const TensorSpec& spec, const Dims& axes);
+
 inline std::int64_t read_index(Type type, const void* indices, std::int64_t offset) {
   return type == s64 ? static_cast<const std::int64_t*>(indices)[offset]
                      : static_cast<const std::int32_t*>(indices)[offset];
@@ -45,6 +48,8 @@ class Indices {
   /// Throws an error that names the first index outside its axis. The rest relies on this check.
   void check(const Context& context) const;
 
+  /// The largest `offset`, plus 1.
+  std::int64_t reach() const;
   /// The part of an offset that is looked up.
   std::int64_t offset(const void* indices, std::int64_t entry) const {
     std::int64_t sum = 0;

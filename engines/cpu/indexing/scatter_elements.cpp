@@ -7,7 +7,6 @@
 // leaves the rounding to a narrow float to a step of its own.
 #include <cmath>
 
-#include "engines/cpu/indexing/indices.hpp"
 #include "engines/cpu/indexing/updating.hpp"
 #include "engines/cpu/simd/elements.hpp"
 #include "engines/cpu/simd/tasks.hpp"
@@ -103,10 +102,7 @@ std::vector<Stage> stages_of(const Problem& problem) {
 /// The updates as a matrix, whose rows are cut into batches.
 struct Orientation {
   explicit Orientation(const Addressing& addressing) {
-    Dims line_axes;
-    for (const std::int64_t axis : addressing.first_slice.axis_order()) {
-      if (axis != addressing.axis) line_axes.push_back(axis);
-    }
+    const Dims line_axes = other_axes(addressing.first_slice, {addressing.axis});
     lines = extent_of(addressing.moved.dims, line_axes);
     length = addressing.moved.dims[addressing.axis];
     const Walk in_result(addressing.first_slice, line_axes);

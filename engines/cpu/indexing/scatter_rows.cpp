@@ -1,201 +1,142 @@
 // A scatter whose updates are rows of adjacent elements, such as the gradient of an embedding.
 //
-// The rows that meet are first linked into chains, in their order, through a hash table of their
-// destinations. No two chains touch the same element, so any thread may take any chain. It loads
-// x's row, folds the chain's updates into it in vectors, and stores it once, so a narrow float is
-// rounded only at the end. In place, the time depends on the updates alone and not on the size of
-// x.
-#include <bit>
+// Each thread owns a band of the result's memory. It copies that band of x, goes through all the
+// indices, and applies the rows that start in the band in their order. So the threads share nothing
+// that they write, and an update finds its destination in the cache of the core that copied it.
+#include <cstring>
 
-#include "engines/cpu/indexing/indices.hpp"
+#include "engines/cpu/indexing/row_kernels.hpp"
 #include "engines/cpu/indexing/updating.hpp"
-#include "engines/cpu/pointwise/transfer.hpp"
 #include "engines/cpu/simd/elements.hpp"
 #include "engines/cpu/simd/tasks.hpp"
 
 namespace keirin::engines {
 namespace {
 
-/// Shorter rows do not pay for their links.
-constexpr std::int64_t fewest_columns = 16;
-/// In the widest lanes, a total and an update of this many columns fill half of L1.
-constexpr std::int64_t most_columns = 1024;
+/// The rows whose offsets are made at a time. With their moves they take a quarter of L1.
+constexpr std::int64_t batch_rows = 256;
 
-constexpr double cycles_per_row = 60;
-constexpr double cycles_per_element = 0.5;
+constexpr double cycles_per_row = 10;
+constexpr double cycles_per_element = 0.25;
 
-constexpr std::int64_t none = -1;
-
-/// The columns are the result's innermost axes, but for the indexed one.
-GridAxes axes_for(const Addressing& addressing) {
-  TensorSpec slice = addressing.first_slice;
-  slice.dims[addressing.axis] = 1;
-  GridAxes axes = {.rows = {}, .columns = widest_columns(slice, [&](const Dims& some) {
-                                 return addressing.can_merge(some);
-                               })};
-  for (const std::int64_t axis : addressing.moved.axis_order()) {
-    if (!axes.columns.contains(axis)) axes.rows.push_back(axis);
-  }
-  return axes;
+/// Whether x and the result are the same dense list of rows, so that no row leaves its band.
+bool are_dense_rows(const Problem& problem, const Dims& column_axes) {
+  const TensorSpec& result = problem[Role::result];
+  const Layout dense = ordered(result.axis_order());
+  const bool is_cropped =
+      problem.as<Scatter>().indexing == Indexing::elements &&
+      extent_of(result.dims, column_axes) != extent_of(problem[Role::updates].dims, column_axes);
+  return problem[Role::x].has_layout(dense) && result.has_layout(dense) && !is_cropped;
 }
-
-bool has_long_rows(const Request& request) {
-  const Addressing addressing(request.problem);
-  const Dims columns = axes_for(addressing).columns;
-  return extent_of(addressing.moved.dims, columns) >= fewest_columns &&
-         Walk(addressing.first_slice, columns).stride() == 1 &&
-         Walk(addressing.entries, columns).stride() == 0;
-}
-
-/// One for each row of the updates.
-struct Link {
-  std::int64_t destination;  ///< Its offset in the result if the row starts a chain, else `none`.
-  std::int64_t next;         ///< The next row that has the same destination, or `none`.
-};
-
-/// A table that is at most a quarter full seldom needs a second probe.
-std::int64_t buckets_for(std::int64_t rows) { return std::bit_ceil<std::uint64_t>(4 * rows + 2); }
 
 class RowScatter {
  public:
   RowScatter(const Request& request, const Addressing& addressing, const GridAxes& axes,
              InstructionSet set)
-      : mode_(request.problem.as<Scatter>().mode),
-        lanes_(lanes_for(addressing.moved.type)),
-        total_type_(request.problem.anchor_type()),
-        result_bytes_(bits_of(addressing.first_slice.type) / 8),
+      : bits_(bits_of(addressing.moved.type)),
         rows_(extent_of(addressing.moved.dims, axes.rows)),
         columns_(extent_of(addressing.moved.dims, axes.columns)),
+        span_(static_cast<std::int64_t>(request.problem[Role::result].bytes()) * 8 / bits_),
+        copies_bands_(are_dense_rows(request.problem, axes.columns)),
         indices_(request.problem, addressing, set),
         copy_x_(request),
         entries_(addressing.entries, axes.rows),
-        updates_(as_lanes(addressing.moved, lanes_), axes, set),
-        result_(as_lanes(addressing.first_slice, lanes_), axes, set),
-        combine_(step_kernel({combining_function(request.problem)}, lanes_, set)),
-        divide_(step_kernel({is_integer(total_type_) ? Function::floor_div : Function::div}, lanes_,
-                            set)) {}
+        destinations_(addressing.first_slice, axes.rows),
+        updates_(addressing.moved, axes, set) {
+    if (request.problem.as<Scatter>().mode == ScatterMode::replace) return;
+    combine_ = row_kernel(combining_function(request.problem), addressing.moved.type, set);
+  }
 
   void operator()(const Context& context) const {
     indices_.check(context);
-    const std::span<const Link> links = link_rows(context);
-    copy_x_(context);
-    const std::int64_t tiles_in_row = ceil_div(columns_, most_columns);
-    const std::int64_t tiles = rows_ * tiles_in_row;
-    const double cycles = rows_ * (cycles_per_row + columns_ * cycles_per_element);
-    const std::int64_t tasks = std::min(tiles, task_count(cycles, context.threads));
-    const void* const updates = context.arguments.get(Role::updates);
+    const auto* const x = context.arguments.get<const std::byte>(Role::x);
     auto* const result = context.arguments.get<std::byte>(Role::result);
-    context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
-      for_each_run(part_of(tiles, tasks, task), rows_, [&](std::int64_t tile, Range rows) {
-        const Range columns = part_of(columns_, tiles_in_row, tile, max_lanes);
-        for (std::int64_t row = rows.begin; row < rows.end; ++row) {
-          if (links[row].destination == none) continue;
-          apply_chain(links, updates, {row, 1, columns.begin, columns.size()},
-                      result + links[row].destination * result_bytes_);
-        }
-      });
+    const bool copies = copies_bands_ && x != result;
+    if (!copies) copy_x_(context);
+    const double cycles =
+        rows_ * cycles_per_row + (rows_ * columns_ + (copies ? span_ : 0)) * cycles_per_element;
+    const std::int64_t bands =
+        std::min<std::int64_t>(context.threads, task_count(cycles, context.threads));
+    context.parallel_for(bands, [&](std::int64_t task, int /*worker*/) {
+      const Range band = part_of(span_, bands, task, columns_);
+      const std::int64_t first = band.begin * bits_ / 8;
+      if (copies) std::memcpy(result + first, x + first, band.size() * bits_ / 8);
+      update_band(context.arguments, band);
     });
   }
 
  private:
-  /// From the last row to the first, each goes in front of the chain that its bucket holds.
-  std::span<const Link> link_rows(const Context& context) const {
-    constexpr std::uint64_t golden_ratio = 0x9e3779b97f4a7c15;  // Spreads evenly spaced offsets.
-    const void* const indices = context.arguments.get(Role::indices);
-    const std::span links(reinterpret_cast<Link*>(context.workspace), rows_);
-    const std::span buckets(reinterpret_cast<std::int64_t*>(links.data() + rows_),
-                            buckets_for(rows_));
-    const int shift = 64 - std::countr_zero(buckets.size());
-    std::ranges::fill(buckets, none);
-    for (std::int64_t row = rows_ - 1; row >= 0; --row) {
-      const std::int64_t destination =
-          result_.rows().offset(row) + indices_.offset(indices, entries_.offset(row));
-      std::size_t bucket = destination * golden_ratio >> shift;
-      while (buckets[bucket] != none && links[buckets[bucket]].destination != destination) {
-        bucket = (bucket + 1) & (buckets.size() - 1);
+  void update_band(const Arguments& arguments, Range band) const {
+    const void* const indices = arguments.get(Role::indices);
+    const Walk& sources = updates_.rows();
+    alignas(cache_line) std::int64_t offsets[batch_rows];
+    RowMove moves[batch_rows];
+    for (std::int64_t row = 0, size = 0; row < rows_; row += size) {
+      size = std::min({batch_rows, entries_.run(row), destinations_.run(row), sources.run(row)});
+      indices_.offsets(indices, entries_.offset(row), entries_.stride(), destinations_.stride(),
+                       std::span(offsets, size));
+      const std::int64_t first = destinations_.offset(row);
+      const std::int64_t source = sources.offset(row);
+      std::size_t count = 0;
+      // Without a branch, which would be mispredicted for every other row.
+      for (std::int64_t each = 0; each < size; ++each) {
+        const std::int64_t to = first + offsets[each];
+        moves[count] = {to, source + each * sources.stride()};
+        count +=
+            static_cast<std::uint64_t>(to - band.begin) < static_cast<std::uint64_t>(band.size());
       }
-      const std::int64_t next = std::exchange(buckets[bucket], row);
-      if (next != none) links[next].destination = none;
-      links[row] = {destination, next};
+      apply(arguments, {moves, count});
     }
-    return links;
   }
 
-  /// `update` is in the chain's first row. `destination` is that row's start in the result.
-  void apply_chain(std::span<const Link> links, const void* updates, Rect update,
-                   void* destination) const {
-    if (mode_ == ScatterMode::replace) {
-      while (links[update.row].next != none) update.row = links[update.row].next;
-      return copy_elements(
-          8 * result_bytes_, update.columns,
-          {updates, updates_.offset(update.row, update.column), updates_.columns().stride()},
-          {destination, update.column});
+  void apply(const Arguments& arguments, std::span<const RowMove> moves) const {
+    const void* const updates = arguments.get(Role::updates);
+    void* const result = arguments.get(Role::result);
+    if (combine_ != nullptr) return combine_(result, updates, moves, columns_);
+    for (const auto& [to, from] : moves) {
+      copy_elements(bits_, columns_, {updates, from, updates_.columns().stride()}, {result, to});
     }
-    alignas(cache_line) float held[2 * most_columns];
-    alignas(cache_line) float loaded[2 * most_columns];
-    const Rect rect = {0, 1, update.column, update.columns};
-    const bool is_direct = result_.is_block(rect);
-    const Block total = is_direct ? result_.block_at(destination, rect) : Block{held};
-    const int width = width_of(lanes_);
-    const auto apply = [&](PassKernel kernel, const Spread& other) {
-      kernel({{Spread{total.data, 0, width}, other}, total, 1, rect.columns, 0, 0});
-    };
-    if (!is_direct) result_.load(destination, rect, total);
-    std::int64_t terms = 1;
-    for (; update.row != none; update.row = links[update.row].next, ++terms) {
-      apply(combine_, {updates_.view(updates, update, loaded).data, 0, width});
-    }
-    if (mode_ == ScatterMode::mean) {
-      write_element(total_type_, loaded, 0, terms);
-      copy_elements(32 * width, max_lanes / width, {loaded, 0, 0}, {loaded});
-      apply(divide_, {loaded, 0, 0});
-    }
-    if (!is_direct) result_.store(destination, rect, total);
   }
 
-  ScatterMode mode_;
-  Lanes lanes_;
-  Type total_type_;
-  int result_bytes_;
+  int bits_;
   std::int64_t rows_;
   std::int64_t columns_;
+  std::int64_t span_;  ///< From the result's first element to its last, gaps included.
+  bool copies_bands_;
   Indices indices_;
   Copy copy_x_;
   Walk entries_;
+  Walk destinations_;
   Grid updates_;
-  Grid result_;
-  PassKernel combine_;
-  PassKernel divide_;
+  RowKernel combine_ = nullptr;  ///< Null if the updates replace.
 };
 
-Result<std::vector<Config>> configs(const Request& request) {
-  const Addressing addressing(request.problem);
-  const std::int64_t rows = extent_of(addressing.moved.dims, axes_for(addressing).rows);
-  return std::vector<Config>{
-      {.workspace = rows * sizeof(Link) + buckets_for(rows) * sizeof(std::int64_t)}};
+bool is_direct(const Request& request) {
+  const Problem& problem = request.problem;
+  const ScatterMode mode = problem.as<Scatter>().mode;
+  if (mode == ScatterMode::replace) return true;
+  const Walk columns(problem[Role::updates], axes_of_rows(Addressing(problem)).columns);
+  return mode != ScatterMode::mean && problem[Role::x].type == problem.anchor_type() &&
+         columns.stride() == 1;
 }
 
 Kernel build(const Request& request, const Config& /*config*/) {
   const Addressing addressing(request.problem);
-  return {
-      RowScatter(request, addressing, axes_for(addressing), instruction_set_of(request.device))};
+  return {RowScatter(request, addressing, axes_of_rows(addressing),
+                     instruction_set_of(request.device))};
 }
 
 }  // namespace
 
 Engine cpu_scatter_rows() {
-  std::vector<Need> needs = plain_result(/*may_keep_type=*/true);
-  needs.push_back({"long rows of adjacent elements for each index", has_long_rows});
-  needs.push_back({"no arithmetic in bytes", [](const Request& request) {
-                     return request.problem.as<Scatter>().mode == ScatterMode::replace ||
-                            bits_of(request.problem.anchor_type()) > 8;
-                   }});
+  std::vector<Need> needs = plain_result(/*may_keep_type=*/false);
+  needs.push_back(long_rows());
+  needs.push_back({"adjacent updates, no narrow float and no mean, unless it replaces", is_direct});
   return {.name = "cpu.scatter.rows",
           .ops = {OpKind::scatter},
           .in_place = {Role::x},
           .needs = std::move(needs),
-          .priority = {{.priority = 60}},
-          .configs = configs,
+          .priority = {{.priority = 70}},
           .build = build};
 }
 

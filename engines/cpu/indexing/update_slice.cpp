@@ -2,7 +2,6 @@
 // for each start.
 #include <fmt/format.h>
 
-#include "engines/cpu/indexing/indices.hpp"
 #include "engines/cpu/indexing/updating.hpp"
 #include "engines/cpu/simd/tasks.hpp"
 

@@ -34,6 +34,25 @@ std::vector<Need> plain_result(bool may_keep_type) {
            result_type}};
 }
 
+GridAxes axes_of_rows(const Addressing& addressing) {
+  TensorSpec slice = addressing.first_slice;
+  slice.dims[addressing.axis] = 1;
+  const Dims columns =
+      widest_columns(slice, [&](const Dims& axes) { return addressing.can_merge(axes); });
+  return {other_axes(addressing.moved, columns), columns};
+}
+
+Need long_rows() {
+  return {"long rows of adjacent elements for each index", [](const Request& request) {
+            constexpr std::int64_t fewest_columns = 16;  // Fewer do not pay for a row's overhead.
+            const Addressing addressing(request.problem);
+            const Dims columns = axes_of_rows(addressing).columns;
+            return extent_of(addressing.moved.dims, columns) >= fewest_columns &&
+                   Walk(addressing.first_slice, columns).stride() == 1 &&
+                   Walk(addressing.entries, columns).stride() == 0;
+          }};
+}
+
 Function combining_function(const Problem& problem) {
   const ScatterMode mode = problem.as<Scatter>().mode;
   if (mode == ScatterMode::product) return Function::mul;

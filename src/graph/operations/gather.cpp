@@ -171,14 +171,8 @@ Lookup lookup_for(const Builder& builder, const Tensor& x, Indexing indexing, in
 Tensor positions_along(Builder& builder, const Dims& dims, int axis) {
   Dims line = Dims::filled(dims.size(), 1);
   line[axis] = dims[axis];
-  std::vector<std::int64_t> positions(dims[axis]);
-  for (std::int64_t at = 0; at < dims[axis]; ++at) positions[at] = at;
-  return builder.add_tensor(
-      {.kind = TensorKind::constant,
-       .type = s64,
-       .dims = line,
-       .layout = row_major,
-       .constant = Constant::copy(positions.data(), positions.size() * sizeof(std::int64_t))});
+  const Tensor zero = builder.add_scalar(s64, 0);
+  return builder.reshape(arange(zero, builder.add_scalar(s64, 1), dims[axis]), line);
 }
 
 }  // namespace detail

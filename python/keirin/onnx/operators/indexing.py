@@ -38,7 +38,7 @@ def _places(indices: Array, indexing: kr.Indexing, axis: int) -> tuple[Array, ..
     if indexing is kr.Indexing.coordinates:
         batch = np.indices(indices.shape[:-1], sparse=True)[:axis]
         return (*batch, *np.moveaxis(indices, -1, 0))
-    places = list(np.indices(indices.shape, sparse=True))
+    places: list[Array] = list(np.indices(indices.shape, sparse=True))
     places[axis_in(axis, indices.ndim)] = indices
     return tuple(places)
 
