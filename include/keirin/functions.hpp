@@ -296,11 +296,13 @@ Tensor gather(const Tensor& x, const Tensor& indices, int axis = 0);
 Tensor gather_elements(const Tensor& x, const Tensor& indices, int axis = 0);
 /// The last axis of the indices has the coordinates of a slice, along x's axes after the batch's.
 Tensor gather_coordinates(const Tensor& x, const Tensor& indices, int batch_axes = 0);
-/// x, with the updates put where one of the three gathers would have found them.
+/// x, with the updates put where one of the three gathers would have found them. They are
+/// converted to x's type, and broadcast.
 Tensor scatter(const Tensor& x, const Tensor& indices, const Tensor& updates,
                const Scatter& options = {});
 /// x, with the updates in place of its slice along `axis` that begins at `start`: one position, or
-/// one for each entry of axis 0. As an output that aliases x, it writes only that slice.
+/// one for each entry of axis 0. None is negative. As an output that aliases x, it writes only that
+/// slice.
 Tensor update_slice(const Tensor& x, const Tensor& updates, const Tensor& start, int axis);
 
 /// Each list has one entry for each axis. A negative one crops.
