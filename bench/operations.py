@@ -159,6 +159,7 @@ def cells_of(case: Case, runtime: kr.Runtime, seconds: float) -> list[str]:
     with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
         onnx.save(model_of(case), file.name)
         ours, theirs = kr.onnx.load(file.name, runtime), onnxruntime(file.name, runtime.threads)
+        alone = onnxruntime(file.name, 1)  # On more threads, its scatter loses colliding updates.
     inputs = {str(position): x for position, x in enumerate(case.inputs)}
     start = time.perf_counter()
     ours.plan(inputs)
@@ -169,7 +170,7 @@ def cells_of(case: Case, runtime: kr.Runtime, seconds: float) -> list[str]:
         case.name,
         *(f"{1e3 * statistics.median(turn[side] for turn in turns):.3f}" for side in sides),
         ratio_text(statistics.median(turn["theirs"] / turn["ours"] for turn in turns)),
-        f"{difference(ours(inputs), theirs(inputs)):.0e}",
+        f"{difference(ours(inputs), alone(inputs)):.0e}",
         f"{1e3 * planning:.1f}",
     ]
 
