@@ -54,6 +54,11 @@ bool has_narrow_kernel(const Convolution& conv) {
   return is_byte && zero_point.type == type && zero_point.elements() == 1;
 }
 
+DepthwiseKernel depthwise_kernel(Type pixels, InstructionSet set) {
+  if (pixels == f32) return depthwise_kernels(set).of_floats;
+  return pixels == bf16 ? depthwise_bf16_kernel(set) : depthwise_bytes_kernel(set);
+}
+
 /// How the lines and the channels of the output are cut into tasks.
 struct DepthwiseTasks {
   /// `streams` is for a kernel that reads x and writes the result where they lie.
@@ -99,8 +104,7 @@ class Depthwise {
         weight_roles_(weight_roles(conv.problem)),
         epilogue_(conv.problem, {{}, pixels_by_channels.rows, {group_axis}}, set_),
         x_(conv, Role::x, set_, has_narrow_kernel(conv)),
-        kernel_(x_.type() == f32 ? depthwise_kernels(set_).of_floats
-                                 : narrow_depthwise_kernel(x_.type(), set_)),
+        kernel_(depthwise_kernel(x_.type(), set_)),
         has_features_((epilogue_.features() & ~kernel_.features) == 0),
         tasks_(conv, request, x_, x_.is_in_place() && stores_result()) {
     x_.reserve(tasks_.most_channels, scratch_);

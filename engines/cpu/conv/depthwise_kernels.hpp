@@ -39,8 +39,9 @@ struct DepthwiseKernel {
   TileFeatures features;  ///< That a line's epilogue may have.
 };
 
-/// For pixels of bf16 or bytes. It is quick for a shape that `suits_narrow_pixels`.
-DepthwiseKernel narrow_depthwise_kernel(Type type, InstructionSet set);
+// These are quick for a shape that `suits_narrow_pixels`.
+DepthwiseKernel depthwise_bf16_kernel(InstructionSet set);
+DepthwiseKernel depthwise_bytes_kernel(InstructionSet set);
 
 struct DepthwiseKernels {
   DepthwiseKernel of_floats;

@@ -1,8 +1,8 @@
-// The depthwise kernels that widen bf16 or bytes as they load them.
+// The depthwise kernel that widens bytes as it loads them.
 #include <bit>
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engines/cpu/conv/depthwise_narrow.cpp"
+#define HWY_TARGET_INCLUDE "engines/cpu/conv/depthwise_bytes.cpp"
 #include <hwy/foreach_target.h>
 
 #include "engines/cpu/conv/depthwise-inl.h"
@@ -10,17 +10,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
 namespace {
-
-struct Bf16Pixels {
-  using Element = Bf16Codec::Code;
-  static constexpr TileFeatures features = affordable(half_floats);
-
-  explicit Bf16Pixels(const DepthwiseLine& /*line*/) {}
-  static const Element* padding() { return zeros<Element>.data(); }
-  HWY_INLINE Vector load(const Element* from, auto access) const {
-    return Bf16Codec::decode(access.load(from));
-  }
-};
 
 /// A byte in the low bits of 2^23 is that much more, so subtracting both converts it exactly.
 class BytePixels {
@@ -45,7 +34,7 @@ class BytePixels {
   std::array<Element, block_channels> padding_;
 };
 
-constexpr std::array narrow_table = {kernel_for<BytePixels>, kernel_for<Bf16Pixels>};
+constexpr DepthwiseKernel bytes_kernel = kernel_for<BytePixels>;
 
 }  // namespace
 }  // namespace keirin::engines::HWY_NAMESPACE
@@ -54,8 +43,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace keirin::engines {
 
-DepthwiseKernel narrow_depthwise_kernel(Type type, InstructionSet set) {
-  return (*KEIRIN_DISPATCH(set, narrow_table))[type == bf16];
+DepthwiseKernel depthwise_bytes_kernel(InstructionSet set) {
+  return *KEIRIN_DISPATCH(set, bytes_kernel);
 }
 
 }  // namespace keirin::engines
