@@ -102,7 +102,8 @@ void freeze_parameters(Problem& problem) {
   for (auto& [role, spec, access] : problem.operands) {
     const bool is_data = role == Role::x || role == Role::dy || role == Role::y ||
                          role == Role::query || role == Role::scores;
-    const bool stays_fused = role != Role::extra || !folds_steps;
+    // It would fold the conversion of a 64-bit extra to f32 too.
+    const bool stays_fused = role != Role::extra || (!folds_steps && bits_of(spec.type) <= 32);
     if (access != Access::read || is_data || !stays_fused) continue;
     access = Access::constant;
     spec.alignment = 0;
