@@ -169,7 +169,9 @@ class Role(enum.Enum):
 
     dinitial_cell = 49
 
-    extra = 50
+    seed = 50
+
+    extra = 51
 
 class OpKind(enum.Enum):
     """What a problem's operation is."""
@@ -249,6 +251,8 @@ class OpKind(enum.Enum):
     recurrent_gradient = 36
 
     real_fft = 37
+
+    random_numbers = 38
 
 class Function(enum.Enum):
     """A function that `pointwise` applies."""
@@ -1072,6 +1076,18 @@ def resample(x: Tensor, size: Sequence[int], mode: ResampleMode) -> Tensor:
 
 def resample_gradient(dy: Tensor, size: Sequence[int], mode: ResampleMode) -> Tensor:
     """`size` is the forward input's spatial dimensions."""
+
+class Distribution(enum.Enum):
+    """Uniform in [0, 1), or standard normal."""
+
+    uniform = 0
+
+    normal = 1
+
+def random_numbers(seed: Tensor, dims: Sequence[int], distribution: Distribution = Distribution.uniform) -> Tensor:
+    """
+    f32. The seed is two integers, a key and a stream, and decides every number.
+    """
 
 class PadMode(enum.Enum):
     """What padding is filled with."""
