@@ -269,7 +269,8 @@ struct Quantization {
   OptionalTensor zero_point = {};
 };
 
-/// (x - zero point) * scale, as f32. A convolution or matmul reads the stored values directly.
+/// (x - zero point) * scale, as f32, or as f64 from f64. A convolution or matmul reads the stored
+/// values directly.
 Tensor dequantize(const Tensor& x, const Quantization& quantization);
 /// round(x / scale) + zero point, saturated to `type`. For a float type there is no `round`.
 Tensor quantize(const Tensor& x, Type type, const Quantization& quantization);

@@ -72,7 +72,8 @@ struct Definition {
   Outputs (*outputs)(Call&);
   /// Gives the inputs their gradients. Without it, asking for one is an error.
   void (*differentiate)(Backward&) = nullptr;
-  RoleSet differentiable = {};  ///< The outputs beside the result into which a gradient may flow.
+  bool gives_positions = false;  ///< Its outputs are piecewise constant: no gradient flows through.
+  RoleSet differentiable = {};   ///< The outputs beside the result into which a gradient may flow.
 
   /// `Problem::anchor_type`, where no operand is quantised. Without it, that is f32 or f64.
   Type (*anchor_type)(const Problem&) = nullptr;
@@ -109,8 +110,6 @@ inline const Definition& definition_of(const Operation& operation) {
 Type picked_type(const Problem& problem);
 /// That of an operation whose result is positions.
 inline Type position_type(const Problem& /*problem*/) { return s64; }
-/// The gradient of such an operation. Positions are constant wherever they have a derivative.
-inline void pass_no_gradient(Backward& /*step*/) {}
 /// The anchor type of a convolution or matmul.
 Type contraction_type(const Problem& problem);
 /// Weights that make a sum of so many products about as large as one input, so that no activation

@@ -12,6 +12,7 @@ KEIRIN_FIELDS(Value, source, index);
 KEIRIN_FIELDS(EpilogueStep, formula, arguments, type);
 KEIRIN_FIELDS(Numerics, math, accumulation, deterministic);
 KEIRIN_FIELDS(Problem, operation, operands, epilogue, numerics);
+KEIRIN_FIELDS(detail::Dequantize, zero_point_fits);
 KEIRIN_FIELDS(detail::Transpose, axes);
 KEIRIN_FIELDS(detail::Slice, axis, begin, step);
 KEIRIN_FIELDS(detail::Edge, role, tensor);

@@ -30,7 +30,9 @@ Tape start_tape(const Builder& builder, const std::vector<Tensor>& tensors) {
     tape.wanted[builder.index_of(tensor)] = true;
   }
   for (const Node& node : graph.nodes) {
-    if (!tape.wants_an_input_of(node)) continue;
+    const auto* operation = std::get_if<Operation>(&node.kind);
+    const bool gives_positions = operation != nullptr && definition_of(*operation).gives_positions;
+    if (gives_positions || !tape.wants_an_input_of(node)) continue;
     for (const auto& [role, tensor] : node.outputs) {
       tape.wanted[tensor] = role == Role::result || !is_integer(graph.tensors[tensor].type);
     }

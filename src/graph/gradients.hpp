@@ -24,6 +24,12 @@ struct Tape {
 /// A constant with one value everywhere. It takes the memory of one element.
 Tensor filled(Builder& builder, Type type, const Dims& dims, double value);
 
+/// Booleans: whether x is the minimum or maximum that it took part in. A NaN always is.
+inline Tensor is_extreme(const Tensor& x, const Tensor& extreme) {
+  return pointwise({Function::max},
+                   {pointwise({Function::eq}, {x, extreme}), pointwise({Function::ne}, {x, x})});
+}
+
 /// One node on the way back, with the gradient `dy` of its result `y`. That is zeros if a gradient
 /// has flowed only into another output.
 class Backward {

@@ -13,7 +13,9 @@ namespace keirin::detail {
 /// To the output's type, as `convert` does.
 struct Convert {};
 /// x, [x_scale], [x_zero_point], all of one rank.
-struct Dequantize {};
+struct Dequantize {
+  bool zero_point_fits = false;  ///< f32 holds it, as its type or its constant data show.
+};
 struct Reshape {};
 struct Transpose {
   Dims axes;

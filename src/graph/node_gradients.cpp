@@ -54,8 +54,17 @@ void rule(const Formula& formula, Backward& step) {
     step.give(0, [&] { return dy * b * pointwise({Function::power}, {a, linear(b, 1, -1)}); });
     step.give(1, [&] { return dy * step.y * pointwise({Function::log}, {a}); });
   } else if (function == Function::atan2) {
-    step.give(0, [&] { return dy * b / (a * a + b * b); });
-    step.give(1, [&] { return linear(dy * a / (a * a + b * b), -1); });
+    // x / (a^2 + b^2), scaled so that the squares neither overflow nor underflow.
+    const auto over_squares = [&](const Tensor& x) {
+      const Tensor size = pointwise(
+          {Function::max}, {pointwise({Function::abs}, {a}), pointwise({Function::abs}, {b})});
+      const auto square = [&](const Tensor& side) {
+        return pointwise({Function::square}, {side / size});
+      };
+      return x / size / (square(a) + square(b)) / size;
+    };
+    step.give(0, [&] { return dy * over_squares(b); });
+    step.give(1, [&] { return linear(dy * over_squares(a), -1); });
   } else if (function == Function::prelu) {
     step.give(0, [&] { return select(positive(), dy, dy * b); });
     step.give(1, [&] { return where(positive(), false) * a; });

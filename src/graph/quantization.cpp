@@ -64,13 +64,15 @@ Tensor saturating_sum(Builder& builder, const Tensor& a, const Tensor& b) {
 Tensor sum_in_s64(Builder& builder, const Tensor& steps, const Tensor& zero_point) {
   if (is_integer(steps.type())) return saturating_sum(builder, zero_point, steps);
   // A zero point may bring back a float that is beyond s64, so that is added in two halves.
-  constexpr double beyond_return = 0x1p65;
+  constexpr double beyond_return = 0x1p64;
   const Tensor whole =
       pointwise({Function::clip, -beyond_return, beyond_return}, {builder.converted(steps, f64)});
   const Tensor half = pointwise({Function::trunc}, {linear(whole, 0.5)});
   const Tensor sum =
       saturating_sum(builder, saturating_sum(builder, zero_point, half), whole - half);
-  return sum * pointwise({Function::eq}, {steps, steps});  // A NaN gives 0.
+  const Tensor is_too_high = pointwise(Function::eq, whole, beyond_return);  // Its halves are too.
+  return select(is_too_high, builder.add_scalar(s64, INT64_MAX), sum) *
+         pointwise({Function::eq}, {steps, steps});  // A NaN gives 0.
 }
 
 /// In the cheapest type in which the sum is exact wherever `type` holds it.
@@ -114,7 +116,9 @@ Tensor Builder::add_dequantize(const Tensor& x, const Quantization& quantization
   const std::array inputs = {Input{Role::x, as_number(x)}, input(Role::x_scale, quantization.scale),
                              input(Role::x_zero_point, quantization.zero_point)};
   const Type type = widest_float({f32, x.type(), quantization.scale.value_or(x).type()});
-  return add_node(Dequantize{}, inputs, std::array{Output{Role::result, type, x.dims()}});
+  const Dequantize node{quantization.zero_point &&
+                        is_exact_in_f32(*this, *quantization.zero_point)};
+  return add_node(node, inputs, std::array{Output{Role::result, type, x.dims()}});
 }
 
 }  // namespace detail

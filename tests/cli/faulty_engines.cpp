@@ -1,6 +1,7 @@
 // A plugin of engines that do what the reference engine does, and then one thing wrong.
 #include <atomic>
 #include <cmath>
+#include <keirin/engine.hpp>
 #include <keirin/keirin.hpp>
 
 namespace {

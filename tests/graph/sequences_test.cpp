@@ -127,7 +127,7 @@ TEST(Sequences, RefuseBadProblems) {
   const auto parse = [](const std::string& text) {
     return Problem::parse(text + "/result(dims=4,access=written)");
   };
-  EXPECT_REFUSED("needs the mode edge", parse("pad(before=1,after=1)/x(dims=2)"));
+  EXPECT_REFUSED("needs the mode edge", parse("pad(before=1,after=1,mode=constant)/x(dims=2)"));
   EXPECT_REFUSED("got -1", parse("pad(before=-1,after=0,mode=wrap)/x(dims=5)"));
   EXPECT_REFUSED("needs an entry for each axis", parse("pad(before=1,mode=wrap)/x(dims=3)"));
   EXPECT_REFUSED("must both be f32", parse("arange(count=4)/start(type=s32)/step"));

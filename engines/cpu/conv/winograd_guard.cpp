@@ -10,6 +10,8 @@ namespace {
 /// With both factors below this, no transform or sum overflows: their product leaves 2^48 for the
 /// number of terms and the transforms' coefficients.
 constexpr float safe_magnitude = 0x1p40F;
+/// If a whole factor is below this, its transform may be subnormal, and so lose most of its bits.
+constexpr float tiny_magnitude = 0x1p-100F;
 /// Of a block that is surveyed at a time, in L1.
 constexpr std::int64_t block_floats = 4096;
 
@@ -51,6 +53,9 @@ class FactorSurvey {
 
   bool is_safe(const Context& context) const {
     return magnitudes_.are_below(safe_magnitude, context);
+  }
+  bool is_tiny(const Context& context) const {
+    return magnitudes_.are_below(tiny_magnitude, context);
   }
 
  private:
@@ -96,8 +101,7 @@ class Guard {
         overwrites_(overwrites_operand(problem)) {}
 
   void pack(const Context& context) const {
-    const bool suits =
-        !other_.has_whole_channel(context.arguments) && (!overwrites_ || other_.is_safe(context));
+    const bool suits = !other_.has_whole_channel(context.arguments) && has_fit_magnitudes(context);
     static_cast<bool*>(context.packed)[*layout_.verdict_at] = suits;
     if (suits) winograd_.pack(context);
   }
@@ -117,13 +121,17 @@ class Guard {
   }
 
  private:
+  bool has_fit_magnitudes(const Context& context) const {
+    return !other_.is_tiny(context) && (!overwrites_ || other_.is_safe(context));
+  }
+
   bool suits_winograd(const Context& context) const {
     const Arguments& arguments = context.arguments;
     const bool suits_other =
         layout_.verdict_at
             ? static_cast<const bool*>(context.packed)[*layout_.verdict_at]
             : (!x_.has_whole_channel(arguments) || !other_.has_whole_channel(arguments)) &&
-                  (!overwrites_ || other_.is_safe(context));
+                  has_fit_magnitudes(context);
     return suits_other && (!overwrites_ || x_.is_safe(context));
   }
 

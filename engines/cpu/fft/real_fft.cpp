@@ -46,6 +46,7 @@ class Transforming {
  public:
   Transforming(const Problem& problem, InstructionSet set)
       : fft_(problem.as<RealFft>()),
+        rounds_(problem.anchor_type() == f32),
         rows_(extent_of(problem[Role::x].dims, axes_of(problem, Role::x).rows)),
         buffers_(fft_.length),
         transform_(fft_.length),
@@ -81,10 +82,16 @@ class Transforming {
                            reinterpret_cast<Complex*>(to.row(row)), spare);
       }
     }
+    if (rounds_) {
+      auto* const values = reinterpret_cast<double*>(to.data);
+      std::transform(values, values + out.rows * out.columns, values,
+                     [](double value) { return static_cast<float>(value); });
+    }
     epilogue_.finish(context.arguments, out, to);
   }
 
   RealFft fft_;
+  bool rounds_;  ///< The results are f32, whatever the epilogue makes of them.
   std::int64_t rows_;
   Buffers buffers_;
   RealTransform transform_;

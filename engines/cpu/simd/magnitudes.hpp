@@ -24,6 +24,7 @@ class Magnitudes {
     context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
       alignas(cache_line) float buffer[block_floats];
       for_each_piece(part_of(elements_, tasks, task), block_floats, max_lanes, [&](Range piece) {
+        if (!are_below) return;
         const Rect rect = {0, 1, piece.begin, piece.size()};
         const ConstBlock values = in_memory_order_.view(context.arguments, rect, buffer);
         if (!kernels_.all_below(values, 1, piece.size(), limit)) are_below = false;

@@ -17,7 +17,6 @@ EXPANDED = frozenset(
         "GeGLU",
         "HammingWindow",
         "HannWindow",
-        "MeanVarianceNormalization",
         "NegativeLogLikelihoodLoss",
         "SwiGLU",
     }

@@ -37,8 +37,13 @@ class Replay:
         """The same program, with constants in place of the nodes that give arrays at any shape."""
         known = {"": None, **outer, **program.constants}
         constants = dict(program.constants)
+        fixed = set(known)  # These are the same for all inputs, though some are too large to know.
         nodes = []
         for node in program.nodes:
+            if node.operator and fixed.issuperset(node.inputs):
+                fixed.update(node.outputs)
+                if "is_constant" in node.operator.keywords:
+                    node = replace(node, attributes={**node.attributes, "is_constant": True})
             arrays = self._folded(node, known)
             if arrays:
                 constants.update(arrays)

@@ -18,7 +18,7 @@ Outputs arg_extreme_outputs(Call& call) {
 }  // namespace
 
 const Definition arg_extreme_definition = {.outputs = arg_extreme_outputs,
-                                           .differentiate = pass_no_gradient,
+                                           .gives_positions = true,
                                            .anchor_type = position_type,
                                            .takes_booleans = true};
 

@@ -39,7 +39,7 @@ Outputs suppression_outputs(Call& call) {
 }  // namespace
 
 const Definition non_max_suppression_definition = {.outputs = suppression_outputs,
-                                                   .differentiate = pass_no_gradient,
+                                                   .gives_positions = true,
                                                    .anchor_type = position_type,
                                                    .result_layout = ResultLayout::canonical,
                                                    .keeps_axes = false};

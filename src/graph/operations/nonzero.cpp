@@ -21,7 +21,7 @@ std::optional<ValidValues> half_zeros(const Problem& /*problem*/, Role role) {
 }  // namespace
 
 const Definition nonzero_definition = {.outputs = nonzero_outputs,
-                                       .differentiate = pass_no_gradient,
+                                       .gives_positions = true,
                                        .anchor_type = position_type,
                                        .takes_booleans = true,
                                        .result_layout = ResultLayout::canonical,

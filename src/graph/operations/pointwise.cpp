@@ -73,7 +73,8 @@ Tensor add_function(Builder& builder, const Formula& formula, const std::vector<
 Tensor add_function_with_number(Function function, const Tensor& x, Number number, bool x_first) {
   Builder builder(name_of(function), x);
   const auto* whole = std::get_if<std::int64_t>(&number);
-  const bool in_integers = whole && is_integer(x.type()) && function != Function::div;
+  const bool in_integers =
+      whole && is_integer(x.type()) && function != Function::div && function != Function::atan2;
   Type type = in_integers ? common_type({x.type()}) : arithmetic_type(float_type(x.type()));
   const bool is_logic = function >= Function::bit_and && whole && (*whole == 0 || *whole == 1);
   if (type == boolean && !is_logic) type = s32;

@@ -1,5 +1,6 @@
 // Reductions along axes.
 #include "src/graph/definition.hpp"
+#include "src/graph/factors.hpp"
 
 namespace keirin {
 namespace detail {
@@ -12,20 +13,14 @@ Outputs reduce_outputs(Call& call) {
            reduced_dims(call.builder, x, reduce.axes)}};
 }
 
-/// For each element, the product of the others. Dividing the whole product would fail at a zero.
-Tensor product_of_others(Backward& step, const Tensor& x, const Dims& axes) {
-  const Tensor is_zero = convert(pointwise({Function::eq}, {x, step.zero()}), float_type(x.type()));
-  const Tensor nonzero = x + is_zero;
-  const Tensor no_other_zero =
-      pointwise({Function::eq}, {reduce(is_zero, {ReduceMode::sum, axes}), is_zero});
-  return reduce(nonzero, {ReduceMode::product, axes}) / nonzero * no_other_zero;
-}
-
 Tensor reduce_gradient(const Reduce& forward, Backward& step) {
   const Tensor x = step[Role::x];
   if (forward.mode == ReduceMode::sum) return broadcast(step.dy, x.dims());
   if (forward.mode == ReduceMode::product) {
-    return step.dy * product_of_others(step, x, forward.axes);
+    const Factors factors(step.builder, x);
+    return step.dy * factors.others(reduce(factors.divisors(), forward), [&](std::size_t kind) {
+      return reduce(factors.one_if_special(kind), {ReduceMode::sum, forward.axes});
+    });
   }
   if (forward.mode == ReduceMode::mean) {
     const double share = static_cast<double>(step.y.dims().product()) / x.dims().product();
@@ -37,8 +32,10 @@ Tensor reduce_gradient(const Reduce& forward, Backward& step) {
     return step.dy * pointwise(power, {pointwise({Function::abs}, {x})}) * pointwise(sign, {x});
   }
   // Ties share the gradient.
-  const Tensor is_extreme = convert(pointwise({Function::eq}, {x, step.y}), float_type(x.type()));
-  return is_extreme * (step.dy / reduce(is_extreme, {ReduceMode::sum, forward.axes}));
+  const Tensor wins = is_extreme(x, step.y);
+  const Tensor winners =
+      reduce(convert(wins, float_type(x.type())), {ReduceMode::sum, forward.axes});
+  return select(wins, step.dy / winners, step.zero());
 }
 
 void differentiate_reduce(Backward& step) {

@@ -1,5 +1,6 @@
 // Running sums and products along an axis.
 #include "src/graph/definition.hpp"
+#include "src/graph/factors.hpp"
 
 namespace keirin {
 namespace detail {
@@ -20,21 +21,23 @@ Tensor sum_over_results(const Tensor& values, const Scan& forward) {
   return scan(values, {ReduceMode::sum, forward.axis, forward.exclusive, !forward.reverse});
 }
 
-/// An element's gradient is the sum of dy * y over its results, divided by the element. A zero
-/// cannot be divided out, so it takes that sum from the products in which its line's first zero is
-/// a 1. For any later zero those products are 0 still, as is its gradient.
+/// An element's gradient is the sum of dy * y over its results, divided by the element. A special
+/// factor takes that sum from the products in which a sign stands for its line's first of that
+/// kind. A later one of the kind then stands for the first. In f64, few products underflow.
 Tensor product_gradient(const Scan& forward, Backward& step) {
-  const Type type = arithmetic_type(widest_float({step.y.type()}));
-  const Tensor x = step.builder.converted(step[Role::x], type);
-  const Tensor one = step.builder.add_scalar(type, 1);
-  const Tensor is_zero = pointwise(Function::eq, x, 0);
-  const Tensor zeros_before = scan(is_zero, {ReduceMode::sum, forward.axis, true, forward.reverse});
-  const Tensor divisor = select(is_zero, one, x);
-  const Tensor without_first_zero = select(pointwise(Function::eq, zeros_before, 0), divisor, x);
-  const auto sum_with = [&](const Tensor& factors) {
-    return sum_over_results(step.dy * scan(factors, forward), forward);
+  const Tensor x = step.builder.converted(step[Role::x], f64);
+  const Factors factors(step.builder, x);
+  const auto sum_with = [&](const Tensor& values) {
+    return sum_over_results(step.dy * scan(values, forward), forward);
   };
-  return select(is_zero, sum_with(without_first_zero), sum_with(x) / divisor);
+  Tensor sums = sum_with(x);
+  for (std::size_t kind = 0; kind < Factors::special_values.size(); ++kind) {
+    const Tensor& is_special = factors.are_special(kind);
+    const Tensor before = scan(is_special, {ReduceMode::sum, forward.axis, true, forward.reverse});
+    const Tensor is_first = is_special * pointwise(Function::eq, before, 0);
+    sums = select(is_special, sum_with(select(is_first, factors.divisors(), x)), sums);
+  }
+  return step.builder.converted(sums / factors.divisors(), widest_float({step.y.type()}));
 }
 
 void differentiate_scan(Backward& step) {

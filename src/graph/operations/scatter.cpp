@@ -1,4 +1,5 @@
 // Putting updates where a gather would have found them.
+#include "src/graph/factors.hpp"
 #include "src/graph/operations/gather.hpp"
 
 namespace keirin {
@@ -58,40 +59,37 @@ class ScatterGradient {
     of_sum(step_.dy / scattered(slices_of_x(s32, 1), ones, ScatterMode::sum));
   }
 
-  /// Each factor gets the product of the others. Dividing the whole product would fail at a zero.
+  /// Each factor gets the product of the others.
   void of_product() {
     step_.give(Role::x, [&] {
       const Tensor ones = filled(builder_, x_.type(), x_.dims(), 1);
       return step_.dy * scattered(ones, updates_, ScatterMode::product);
     });
     step_.give(Role::updates, [&] {
-      const Tensor x_is_zero = one_if_equal(x_, step_.zero());
-      const Tensor is_zero = one_if_equal(updates_, step_.zero());
-      const Tensor nonzero = updates_ + is_zero;
-      const Tensor product = scattered(x_ + x_is_zero, nonzero, ScatterMode::product);
-      const Tensor zeros = scattered(x_is_zero, is_zero, ScatterMode::sum);
-      return gathered(step_.dy * product) / nonzero * one_if_equal(gathered(zeros), is_zero);
+      const Factors of_x(builder_, x_);
+      const Factors factors(builder_, updates_);
+      const Tensor product = scattered(of_x.divisors(), factors.divisors(), ScatterMode::product);
+      return gathered(step_.dy) * factors.others(gathered(product), [&](std::size_t kind) {
+        return gathered(
+            scattered(of_x.one_if_special(kind), factors.one_if_special(kind), ScatterMode::sum));
+      });
     });
   }
 
   /// Ties share the gradient.
   void of_extreme() {
-    const Tensor x_wins = one_if_equal(x_, step_.y);
-    const Tensor update_wins = one_if_equal(updates_, gathered(step_.y));
-    const Tensor share = step_.dy / scattered(x_wins, update_wins, ScatterMode::sum);
-    step_.give(Role::x, [&] { return x_wins * share; });
-    step_.give(Role::updates, [&] { return update_wins * gathered(share); });
+    const Tensor x_wins = is_extreme(x_, step_.y);
+    const Tensor update_wins = is_extreme(updates_, gathered(step_.y));
+    const Tensor share =
+        step_.dy / scattered(convert(x_wins, s32), convert(update_wins, s32), ScatterMode::sum);
+    step_.give(Role::x, [&] { return select(x_wins, share, step_.zero()); });
+    step_.give(Role::updates, [&] { return select(update_wins, gathered(share), step_.zero()); });
   }
 
  private:
   Tensor gathered(const Tensor& x) const { return lookup_.gather(builder_, x, indices_); }
   Tensor scattered(const Tensor& x, const Tensor& updates, ScatterMode mode) const {
     return lookup_.scatter(builder_, x, indices_, updates, mode);
-  }
-
-  /// In s32, which counts further than a narrow float.
-  static Tensor one_if_equal(const Tensor& a, const Tensor& b) {
-    return convert(pointwise({Function::eq}, {a, b}), s32);
   }
 
   /// The tensor's dimensions, with 1 along the axes that an index takes whole. The indices pick

@@ -55,7 +55,7 @@ bool needs_exact_difference(Term term) {
   const Term x = term[Role::x];
   const Term zero_point = term[Role::x_zero_point];
   if (!zero_point || !is_integer(x.type()) || !is_integer(zero_point.type())) return false;
-  const bool is_small = zero_point.scalar() && std::abs(*zero_point.scalar()) <= last_whole_of_f32;
+  const bool is_small = term.as<Dequantize>()->zero_point_fits;
   return !is_lossless(x.type(), term.type()) ||
          (!is_small && !is_lossless(zero_point.type(), term.type()));
 }
@@ -64,10 +64,18 @@ bool needs_exact_difference(Term term) {
 Term exact_difference(Term term) {
   const Term zero_point = term[Role::x_zero_point];
   const GroupedDims split = split_into_groups(term.dims(), zero_point.dims());
-  const Term difference =
-      computed({Function::sub},
-               {reshaped(term[Role::x], split.whole), reshaped(zero_point, split.groups)}, s64);
-  return reshaped(converted(difference, term.type()), term.dims());
+  const std::vector<Term> terms = {reshaped(term[Role::x], split.whole),
+                                   reshaped(zero_point, split.groups)};
+  Term difference = converted(computed({Function::sub}, terms, s64), term.type());
+  if (terms[0].type() == s64 || terms[1].type() == s64) {
+    // Where that could wrap, little cancels, and f64 will do.
+    const Term rough = computed({Function::sub}, terms, f64);
+    const Term bounded = computed({Function::clip, -0x1p62, 0x1p62}, {rough}, f64);
+    const Term fits = computed({Function::eq}, {rough, bounded}, boolean);
+    difference = computed({Function::select}, {fits, difference, converted(rough, term.type())},
+                          term.type());
+  }
+  return reshaped(difference, term.dims());
 }
 
 }  // namespace
@@ -77,6 +85,9 @@ Term read_stored_operands(Term term) {
   for (const Role role : {Role::x, Role::w}) {
     if (term[scale_of(role)] || term[zero_point_of(role)]) continue;
     if (const Quantized stored = stored_form(term[role]); stored.x) {
+      // A kernel would round so wide an integer before its zero point cancelled it.
+      if (stored.zero_point && is_integer(stored.x.type()) && !is_lossless(stored.x.type(), f32))
+        continue;
       return with_stored(term, role, stored);
     }
   }

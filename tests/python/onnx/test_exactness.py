@@ -208,3 +208,10 @@ def test_gives_exactly(name, is_folded):
     model = kr.onnx.load(model_of(text, **constants))
     np.testing.assert_array_equal(model(inputs)["y"], expected, strict=True)
     assert not model.plan(inputs).uses_reference
+
+
+@pytest.mark.parametrize("size", [300, 1e-4])
+def test_float16_is_standardized_in_f32(size):
+    text = "(float16[1, 1, 2, 2] x) => (float16[1, 1, 2, 2] y) { y = MeanVarianceNormalization(x) }"
+    signs = np.float16([[[[-1, 1], [-1, 1]]]])
+    assert np.array_equal(kr.onnx.load(model_of(text))({"x": signs * size})["y"], signs)

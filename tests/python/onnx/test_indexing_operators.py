@@ -37,3 +37,10 @@ def test_known_indices_can_make_a_shape(tmp_path):
     arrays = {"order": [1, 0, 2], "corner": [[-1]], "front": [0], "rest": [-1]}
     model = kr.onnx.load(saved(model_of(text, **arrays), tmp_path))
     assert model({"x": normal(2, 3, 4)})["y"].shape == (4, 2, 3)
+
+
+def test_a_scatter_without_coordinates_updates_the_whole():
+    text = "(float[2, 3] x, float[1, 2, 3] u) => (float[2, 3] y) { y = ScatterND(x, none, u) }"
+    model = kr.onnx.load(model_of(text, none=np.zeros((1, 0), np.int64)))
+    updates = normal(1, 2, 3)
+    assert np.array_equal(model({"x": normal(2, 3), "u": updates})["y"], updates[0])

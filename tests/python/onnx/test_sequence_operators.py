@@ -46,11 +46,29 @@ def test_a_range_needs_a_step():
         "i = Range(zero, n, one) j = Unsqueeze(i, axes) mask = LessOrEqual(i, j)",
     ],
 )
-def test_no_plan_holds_a_long_causal_mask(runtime, mask):
-    text = f"(float[1, 4000] x) => (float[4000, 4000] y) {{ {mask} y = Where(mask, x, nothing) }}"
-    numbers = {"zero": 0, "one": 1, "n": 4000, "axes": [1], "size": [4000, 4000], "yes": True}
+def test_no_plan_holds_a_causal_mask_of_an_inputs_length(runtime, mask):
+    sizes = "dims = Shape(x) n = Gather(dims, one) size = Expand(n, two)"
+    text = (
+        f"(float[1, length] x) => (float[?, ?] y) {{ {sizes} {mask} y = Where(mask, x, nothing) }}"
+    )
+    numbers = {"zero": 0, "one": 1, "two": [2], "axes": [1], "yes": True}
     model = kr.onnx.load(model_of(text, nothing=np.float32(0), **numbers), runtime)
     inputs = {"x": normal(1, 4000)}
     expected = np.tril(np.broadcast_to(inputs["x"], (4000, 4000)))
     assert np.array_equal(model(inputs)["y"], expected)
     assert runtime.cache_statistics().packed_bytes < 1000
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "c = Range(start, end, delta) t = Sin(c) y = Add(x, t)",
+        "c = Mul(w, w) t = Trilu(c) y = MatMul(x, t)",
+    ],
+)
+def test_ranges_and_triangles_that_no_input_changes_are_made_once(tmp_path, body):
+    bounds = dict(zip(["start", "end", "delta"], np.float32([0, 1100, 1])))
+    text = f"(float[1, 1100] x) => (float[?, ?] y) {{ {body} }}"
+    inputs = {"x": normal(1, 1100)}
+    path = saved(model_of(text, w=normal(1100, 8), **bounds), tmp_path)
+    assert len(assert_agrees(path, [inputs]).plan(inputs).steps) == 1

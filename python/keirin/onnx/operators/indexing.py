@@ -8,7 +8,7 @@ import keirin as kr
 from keirin import Function
 
 from ..builder import Builder, are_small_arrays
-from ..values import Array, Value, along, axis_in
+from ..values import Array, Value, along, axis_in, dims_of
 from .logic import where
 from .registry import operator
 
@@ -98,7 +98,14 @@ def scatter_elements(
 def scatter_slices(
     builder: Builder, x: Value, indices: Value, updates: Value, *, reduction: str = "none"
 ) -> Value:
-    return _scatter(builder, [x, indices, updates], kr.Indexing.coordinates, 0, reduction)
+    *count, depth = dims_of(indices)
+    if depth > 0:
+        return _scatter(builder, [x, indices, updates], kr.Indexing.coordinates, 0, reduction)
+    # Without coordinates, each update is of the whole.
+    operands = [builder.reshape(x, [1, *dims_of(x)]), np.zeros([*count, 1], np.int64), updates]
+    return builder.reshape(
+        _scatter(builder, operands, kr.Indexing.coordinates, 0, reduction), dims_of(x)
+    )
 
 
 @operator("TensorScatter")

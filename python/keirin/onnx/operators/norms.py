@@ -10,7 +10,7 @@ import keirin as kr
 from keirin import Function
 
 from ..builder import Builder
-from ..values import Value, axis_in, dims_of
+from ..values import Ints, Value, axis_in, dims_of
 from .reductions import lp_norm, widened
 from .registry import operator
 
@@ -127,6 +127,16 @@ def rms_norm(
 def lp_normalize(builder: Builder, x: kr.Tensor, *, axis: int = -1, p: int = 2) -> Value:
     norm = lp_norm(x, [axis_in(axis, x.rank)], p)
     return builder.store(kr.select(norm, x / norm, x), x.type)
+
+
+@operator("MeanVarianceNormalization")
+def standardize(
+    builder: Builder, x: kr.Tensor, *, axes: Ints = (0, 2, 3), epsilon: float = 1e-9
+) -> Value:
+    wide, axes = widened(x), axes or range(x.rank)
+    centred = wide - kr.reduce(wide, kr.ReduceMode.mean, axes)
+    deviation = kr.pointwise(Function.sqrt, kr.reduce(centred * centred, kr.ReduceMode.mean, axes))
+    return builder.store(centred / (deviation + epsilon), x.type)
 
 
 @operator("LRN")

@@ -62,6 +62,7 @@ def _layer(
         return kr.transpose(x, [1, 0, 2]) if layout else x
 
     x, w, r, biases, lengths = operands
+    lengths = None if lengths is None else kr.convert(lengths, kr.s32)
     order, options = CELLS[cell]
     # Those that have an entry for each direction.
     inputs = {"w": _reordered(w, order), "recurrence": _reordered(r, order)}

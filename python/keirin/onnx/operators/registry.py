@@ -8,6 +8,8 @@ fills in these keywords, for the operators that have them:
     opset       the model's
     outputs     how many results the node takes
     is_rounded  whether a result is later rounded to an integer, so that its last bit matters
+
+`is_constant` is filled in where no operand depends on an input's shape or values.
 """
 
 from __future__ import annotations

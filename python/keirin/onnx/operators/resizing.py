@@ -67,6 +67,16 @@ def resize(
         for axis in axes
         if stretches[axis] != (x.dims[axis], 1) or regions.get(axis, [0, 1]) != [0, 1]
     )
+    space = list(range(2, x.rank))
+    # An image keeps its layout if all its spatial axes go along. That one mode would shift them.
+    shifts = coordinate_transformation_mode == "tf_half_pixel_for_nn"
+    if (
+        changed
+        and set(changed) <= set(space) <= set(axes)
+        and len(space) <= SPATIAL_AXES
+        and not shifts
+    ):
+        changed = space
     y = x
     for first in range(0, len(changed), SPATIAL_AXES):
         space = changed[first : first + SPATIAL_AXES]

@@ -1,4 +1,7 @@
-"""Running sums, ranges and triangular masks."""
+"""Running sums, ranges and triangular masks.
+
+A large range or mask that depends on an input is made in each run, so that no plan holds it.
+"""
 
 from __future__ import annotations
 
@@ -33,38 +36,52 @@ _running("CumSum", ReduceMode.sum, np.add)
 _running("CumProd", ReduceMode.product, np.multiply)
 
 
-def _spaced(builder: Builder, start: Value, span: float, delta: Array) -> Value:
+def _spaced(builder: Builder, start: Value, span: float, delta: Array, is_constant: bool) -> Value:
     """From `start` in steps of `delta`, up to but not including `start + span`."""
     if delta.item() == 0:
         raise ValueError("the step must not be 0")
     steps = span / delta.item() if type_of(delta) in FLOATS else -(-span // delta.item())
     count = max(math.ceil(steps), 0)
-    if isinstance(start, np.ndarray) and count <= SMALL:
+    if isinstance(start, np.ndarray) and (is_constant or count <= SMALL):
         return np.asarray(start.item() + np.arange(count) * delta.item()).astype(start.dtype)
     return kr.arange(builder.tensor(start), builder.tensor(delta), count)
 
 
 @operator("Range")
 def between(
-    builder: Builder, start: Array, limit: Array, delta: Array, *, stash_type: int = 1
+    builder: Builder,
+    start: Array,
+    limit: Array,
+    delta: Array,
+    *,
+    stash_type: int = 1,
+    is_constant: bool = False,
 ) -> Value:
-    return _spaced(builder, start, limit.item() - start.item(), delta)
+    return _spaced(builder, start, limit.item() - start.item(), delta, is_constant)
 
 
 @Operator
 def range_over_span(
-    builder: Builder, start: Value, span: Array, delta: Array, *, stash_type: int = 1
+    builder: Builder,
+    start: Value,
+    span: Array,
+    delta: Array,
+    *,
+    stash_type: int = 1,
+    is_constant: bool = False,
 ) -> Value:
     """A `Range` whose limit is `start + span`, so that planning does not need its start."""
-    return _spaced(builder, start, span.item(), delta)
+    return _spaced(builder, start, span.item(), delta, is_constant)
 
 
 @operator("Trilu")
-def triangle(builder: Builder, x: Value, k: Value | None = None, *, upper: int = 1) -> Value:
+def triangle(
+    builder: Builder, x: Value, k: Value | None = None, *, upper: int = 1, is_constant: bool = False
+) -> Value:
     rows, columns = dims_of(x)[-2:]
     diagonal = np.zeros((), np.int64) if k is None else k
     kept: Value
-    if isinstance(diagonal, np.ndarray) and rows * columns <= SMALL:
+    if isinstance(diagonal, np.ndarray) and (is_constant or rows * columns <= SMALL):
         offsets = np.arange(columns) - np.arange(rows)[:, None]
         kept = offsets >= diagonal.item() if upper else offsets <= diagonal.item()
     else:

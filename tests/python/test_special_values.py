@@ -1,0 +1,141 @@
+"""Infinities, NaN and the ends of a type's range, in gradients, zero points and transforms."""
+
+import itertools
+import math
+
+import keirin as kr
+import numpy as np
+import pytest
+from keirin import Function, ReduceMode
+from numpy.testing import assert_allclose, assert_array_equal
+
+# Every row of four of these factors.
+FACTORS = np.float32(list(itertools.product([0, np.inf, -np.inf, np.nan, -2, 3], repeat=4)))
+
+pytestmark = pytest.mark.filterwarnings("ignore:invalid value")
+
+
+def evaluate(function, *arrays, **options):
+    """`function` gets the graph and its inputs, and returns a list of outputs."""
+    graph = kr.Graph()
+    inputs = [graph.input("x", kr.Constant(a.copy()).type, a.shape) for a in arrays]
+    names = [graph.output(str(i), y).name for i, y in enumerate(function(graph, *inputs))]
+    results = kr.Runtime().plan(graph, **options)(dict(zip(inputs, arrays)))
+    return [results[name] for name in names]
+
+
+def gradients(function, dy, *arrays):
+    return evaluate(
+        lambda graph, dy, *x: graph.gradients([kr.Seed(function(*x), dy)], x), dy, *arrays
+    )
+
+
+def products_of_others(x):
+    return np.stack([np.delete(x, i, 1).prod(1) for i in range(x.shape[1])], 1)
+
+
+def scattered(mode):
+    """Every update of a row meets that row's one element."""
+
+    def scatter(x, updates):
+        zeros = kr.convert(kr.pointwise(Function.lt, updates, -np.inf), kr.s32)
+        return kr.scatter(x, zeros, updates, kr.Indexing.elements, 1, mode)
+
+    return scatter
+
+
+def test_a_factor_gets_the_product_of_the_others():
+    dy, expected = np.ones((len(FACTORS), 1), np.float32), products_of_others(FACTORS)
+    (dx,) = gradients(lambda x: kr.reduce(x, ReduceMode.product, [1]), dy, FACTORS)
+    assert_array_equal(dx, expected)
+    parts = FACTORS[:, :1].copy(), FACTORS[:, 1:].copy()
+    assert_array_equal(
+        np.hstack(gradients(scattered(kr.ScatterMode.product), dy, *parts)), expected
+    )
+
+
+@pytest.mark.parametrize("exclusive", [False, True])
+def test_a_factor_of_a_running_product_gets_the_products_of_the_others(exclusive):
+    dy, expected = np.ones_like(FACTORS), np.zeros_like(FACTORS)
+    expected[:, 0] = 1
+    for end in range(2, 4 if exclusive else 5):
+        expected[:, :end] += products_of_others(FACTORS[:, :end])
+    (dx,) = gradients(lambda x: kr.scan(x, ReduceMode.product, 1, exclusive), dy, FACTORS)
+    assert_array_equal(dx, expected)
+
+
+def test_a_running_product_that_underflows_keeps_its_gradient():
+    tiny = np.float32([1e-30, 1e-30])
+    (dx,) = gradients(lambda x: kr.scan(x, ReduceMode.product), np.float32([0, 1]), tiny)
+    assert_array_equal(dx, tiny)
+
+
+def test_only_a_maximum_gets_its_gradient():
+    x, dy = (
+        np.float32([[1, 5, 2], [3, np.nan, 4], [np.nan, 1, 2]]),
+        np.float32([[np.inf], [7], [8]]),
+    )
+    expected = [[0, np.inf, 0], [0, 7, 0], [8, 0, 0]]
+    assert_array_equal(gradients(lambda t: kr.reduce(t, ReduceMode.max, [1]), dy, x)[0], expected)
+    parts = x[:, :1].copy(), x[:, 1:].copy()
+    assert_array_equal(np.hstack(gradients(scattered(kr.ScatterMode.max), dy, *parts)), expected)
+
+
+def test_the_gradient_of_an_angle_holds_at_any_radius():
+    a, b = np.float32([1e-25, 1e20, 3]), np.float32([1e-25, -1e20, 4])
+    da, db = gradients(lambda *t: kr.pointwise(Function.atan2, *t), np.ones_like(a), a, b)
+    assert_allclose(da, [5e24, -5e-21, 4 / 25], rtol=1e-6)
+    assert_allclose(db, [-5e24, -5e-21, -3 / 25], rtol=1e-6)
+
+
+def test_an_angle_takes_any_number_beside_integers():
+    (y,) = evaluate(lambda _, x: [kr.pointwise(Function.atan2, x, -1)], np.uint8([0, 1]))
+    assert_allclose(y, [math.pi, 0.75 * math.pi], rtol=1e-6)
+
+
+def test_no_gradient_is_asked_of_boxes_that_are_made_from_positions():
+    def pooled(image):
+        corner = kr.convert(kr.reshape(kr.argmax(kr.reshape(image, [4])), [1, 1]), kr.f32)
+        boxes = kr.concat([corner, corner, corner + 1, corner + 1], 1)
+        return kr.roi_align(image, boxes, kr.argmax(kr.reshape(image, [4])), size=[1, 1])
+
+    (dx,) = gradients(pooled, np.ones((1, 1, 1, 1), np.float32), np.float32([[[[9, 1], [2, 3]]]]))
+    assert_array_equal(dx.ravel(), [1, 0, 0, 0])
+
+
+def test_a_transform_of_f32_is_f32_whatever_it_is_converted_to():
+    x = np.float32([[0.1, 0.7, 0.3], [3e38, 3e38, 0]])
+    (wide,) = evaluate(lambda _, t: [kr.convert(kr.rfft(t), kr.f64)], x)
+    assert_array_equal(wide, evaluate(lambda _, t: [kr.rfft(t)], x)[0])
+
+
+def test_zero_points_at_the_ends_of_s64():
+    x, zero_points = np.int64([2**63 - 1, -(2**63), 2**62 + 1]), np.int64([-1, 1, 2**62])
+    (y,) = evaluate(lambda _, t, z: [kr.dequantize(t, zero_point=z)], x, zero_points)
+    assert_array_equal(y, [2.0**63, -(2.0**63), 1])
+    floats, zero_points = np.float32([2**64, -(2**64)]), np.int64([-(2**63), 2**63 - 1])
+    (y,) = evaluate(lambda _, t, z: [kr.quantize(t, kr.s64, zero_point=z)], floats, zero_points)
+    assert y.tolist() == [2**63 - 1, -(2**63)]
+
+
+def test_a_product_subtracts_a_wide_zero_point_before_it_rounds():
+    operands = np.int32([[2**24 + 1]]), np.int32([2**24]), np.float32([[3]])
+    (y,) = evaluate(lambda _, x, z, w: [kr.dequantize(x, zero_point=z) @ w], *operands)
+    assert y.item() == 3
+
+
+def test_small_constant_zero_points_take_no_steps_in_64_bits():
+    graph = kr.Graph()
+    zero_points = graph.constant("z", kr.Constant(np.int32([1, 2, 3])))
+    graph.output("y", kr.dequantize(graph.input("x", kr.u8, [5, 3]), zero_point=zero_points))
+    assert "s64" not in str(kr.Runtime().plan(graph))
+
+
+def test_winograd_keeps_its_bound_on_subnormal_weights():
+    random = np.random.default_rng(0)
+    x = (random.normal(size=(1, 16, 12, 12)) * 1e9).astype(np.float32)
+    w = (random.normal(size=(16, 16, 3, 3)) * 1e-42).astype(np.float32)
+    (y,) = evaluate(lambda _, *t: [kr.conv(*t)], x, w, filter=kr.Filter(keep=["winograd"]))
+    windows = np.lib.stride_tricks.sliding_window_view(np.float64(x), (3, 3), (2, 3))
+    expected = np.einsum("ncyxij,kcij->nkyx", windows, np.float64(w))
+    assert_allclose(y, expected, rtol=0, atol=2e-5 * np.abs(expected).max())
