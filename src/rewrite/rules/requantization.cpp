@@ -1,4 +1,5 @@
 // Rules that keep a network in 8-bit integers from one layer to the next.
+#include "src/graph/types.hpp"
 #include "src/rewrite/rules/patterns.hpp"
 #include "src/rewrite/rules/rules.hpp"
 
