@@ -97,6 +97,20 @@ TEST(CpuProductEpilogue, ReadsAndStoresEveryNarrowTypeAfterEveryArithmetic) {
   }
 }
 
+TEST(CpuProductEpilogue, GoesToBytesAndBackWithAZeroPointOfBytes) {
+  for (const Type type : {u8, s8}) {
+    expect_bits_in_every_tile(u8, [=](Trial& trial, const Tensor& sums) {
+      const Quantization by{by_channel(trial, sums,
+                                       [](std::int64_t at) {
+                                         return at % 3 == 0 ? 1 : at % 3 == 1 ? 0.1 : 9;
+                                       }),
+                            trial.constant("", type, {1, sums.dims()[1], 1, 1},
+                                           uniform(lowest_of(type), highest_of(type)))};
+      return dequantize(quantize(sums + by_channel(trial, sums, bias_at), type, by), by);
+    });
+  }
+}
+
 TEST(CpuProductEpilogue, RequantisesWithScalesByChannelWhicheverWayRoundTheStepsAre) {
   for (const bool residual_first : {false, true}) {
     expect_bits_in_every_tile(u8, [=](Trial& trial, const Tensor& sums) {

@@ -85,6 +85,22 @@ HWY_INLINE void apply_step(Vector (&values)[Height][Width], const TileStep& step
     KEIRIN_FOR_TILE (r, v) values[r][v] /= by_column(step.row, v);
   } else if (step.kind == TileStep::round) {
     KEIRIN_FOR_TILE (r, v) values[r][v] = with_sign_of(values[r][v], hn::Round(values[r][v]));
+  } else if (step.kind == TileStep::round_trip) {
+    // The bounds move instead of the values. Rounding by a sum gives +0, as the bytes would.
+    const Vector rounder = splat(0x1.8p23F);
+    if (HWY_TARGET > HWY_AVX2 || step.low != 0) {
+      KEIRIN_FOR_TILE (r, v)
+        values[r][v] =
+            hn::IfThenElse(hn::IsNaN(values[r][v]), by_column(step.row, v), values[r][v]);
+    }
+    KEIRIN_UNROLL
+    for (int v = 0; v < Width; ++v) {
+      const Vector low = splat(step.low) + by_column(step.row, v);
+      const Vector high = splat(step.high) + by_column(step.row, v);
+      KEIRIN_UNROLL
+      for (int r = 0; r < Height; ++r)
+        values[r][v] = hn::Min(hn::Max(values[r][v], low), high) + rounder - rounder;
+    }
   } else if (HWY_TARGET <= HWY_AVX2 && step.low == 0) {
     // On x86 this maximum takes NaN and -0 to 0, which halves the work.
     KEIRIN_FOR_TILE (r, v)

@@ -64,6 +64,7 @@ class ProductEpilogue::Compiler {
   }
 
   bool take(const Link& link) {
+    if (closes_round_trip(link)) return take_round_trip(link);
     const Function function = link.formula.function;
     TileStep step{kind_of(function), static_cast<int>(epilogue.column_values_.size()),
                   static_cast<float>(link.formula.alpha), static_cast<float>(link.formula.beta)};
@@ -86,6 +87,30 @@ class ProductEpilogue::Compiler {
     if (function == Function::round) return TileStep::round;
     if (function == Function::clip) return TileStep::clamp;
     return function == Function::convert ? TileStep::saturate : TileStep::add;
+  }
+
+  /// Whether it subtracts the zero point, a byte, with which the last three steps have quantised.
+  bool closes_round_trip(const Link& link) const {
+    constexpr std::array quantizing_steps = {TileStep::round, TileStep::add, TileStep::saturate};
+    const std::span steps(epilogue.steps_);
+    if (link.formula.function != Function::sub || !is_by_column(link.other) || steps.size() < 3 ||
+        !std::ranges::equal(steps.last(3), quantizing_steps, {}, &TileStep::kind)) {
+      return false;
+    }
+    const auto& [added, is_negated, number] = epilogue.column_values_.back();
+    const Type type = problem.type_of(link.other);
+    return (type == u8 || type == s8) && !is_negated && added->slot == link.other.index;
+  }
+
+  bool take_round_trip(const Link& link) {
+    std::vector<TileStep>& steps = epilogue.steps_;
+    const TileStep trip{TileStep::round_trip, steps.end()[-2].row, steps.back().low,
+                        steps.back().high};
+    steps.resize(steps.size() - 3);
+    steps.push_back(trip);
+    epilogue.column_values_.back().is_negated = true;
+    taken.set(link.step);
+    return true;
   }
 
   bool is_by_column(Value value) const {

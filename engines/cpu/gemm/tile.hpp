@@ -88,7 +88,18 @@ struct TypedBlock {
 
 /// One step on a tile's sums. It rounds, as it would on its own.
 struct TileStep {
-  enum Kind : std::uint8_t { add, multiply, clamp, add_residual, divide, round, saturate };
+  /// `round_trip` is to bytes and back: it rounds, subtracts a whole number, saturates, and adds
+  /// it.
+  enum Kind : std::uint8_t {
+    add,
+    multiply,
+    clamp,
+    add_residual,
+    divide,
+    round,
+    saturate,
+    round_trip
+  };
 
   Kind kind;
   /// Of `column_values`. A residual of bytes is first added to this row and multiplied by the next.
