@@ -102,7 +102,9 @@ TEST(CpuProductEpilogue, GoesToBytesAndBackWithAZeroPointOfBytes) {
     expect_bits_in_every_tile(u8, [=](Trial& trial, const Tensor& sums) {
       const Quantization by{by_channel(trial, sums,
                                        [](std::int64_t at) {
-                                         return at % 3 == 0 ? 1 : at % 3 == 1 ? 0.1 : 9;
+                                         return at == 20   ? -1e-30
+                                                : at == 55 ? 1e30
+                                                           : std::array{1.0, 0.1, 9.0, 3.0}[at % 4];
                                        }),
                             trial.constant("", type, {1, sums.dims()[1], 1, 1},
                                            uniform(lowest_of(type), highest_of(type)))};
