@@ -115,8 +115,9 @@ Element define(const Scatter& scatter, const Inputs& inputs, Role /*output*/) {
           type = inputs.problem[Role::x].type](const Dims& index) -> Number {
     std::vector<Number> terms = {x.number(index)};
     const std::int64_t position = position_of(index, x.dims());
-    for (const Move& move : std::ranges::equal_range(moves, position, {}, &Move::first)) {
-      terms.push_back(updates.number(index_at(move.second, updates.dims())));
+    auto move = std::ranges::lower_bound(moves, position, {}, &Move::first);
+    for (; move != moves.end() && move->first == position; ++move) {
+      terms.push_back(updates.number(index_at(move->second, updates.dims())));
     }
     if (mode == ScatterMode::replace || terms.size() == 1) return terms.back();
     if (is_integer(type)) return combined_integers(mode, type, terms);
