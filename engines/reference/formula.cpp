@@ -23,6 +23,7 @@ std::pair<std::uint64_t, std::int64_t> divided(std::int64_t a, std::int64_t b, b
   return overshoots ? std::pair(a / b - 1, a % b + b) : std::pair(a / b, a % b);
 }
 
+// NOLINTNEXTLINE(readability-function-size): a case for each function, so that none is forgotten.
 std::uint64_t bits_of_result(Function function, std::int64_t a, std::int64_t b, std::int64_t c) {
   const std::uint64_t bits = a;
   const bool shifts_all_out = b < 0 || b >= 64;
@@ -137,6 +138,7 @@ bool is_correctly_rounded(const Formula& formula) {
   return std::ranges::count(functions, formula.function) != 0;
 }
 
+// NOLINTNEXTLINE(readability-function-size): a case for each function, so that none is forgotten.
 double own_error(const Formula& formula, double x, double value) {
   const double size = std::abs(value);
   const double slope = std::abs(formula.alpha);

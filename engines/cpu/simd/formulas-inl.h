@@ -97,6 +97,7 @@ HWY_INLINE Vector value(Vector x, [[maybe_unused]] float alpha, [[maybe_unused]]
 }
 
 template <Function function>
+// NOLINTNEXTLINE(readability-function-size): a line or two for each function.
 HWY_INLINE Vector derivative([[maybe_unused]] Vector x, [[maybe_unused]] float alpha,
                              [[maybe_unused]] float beta) {
   [[maybe_unused]] const Vector zero = splat(0);
