@@ -34,7 +34,8 @@ class Factors {
     Tensor others = product / divisors_;
     for (std::size_t kind = 0; kind < special_values.size(); ++kind) {
       const Tensor has_another = pointwise({Function::gt}, {count(kind), one_if_special(kind)});
-      others = select(has_another, others * number(others, special_values[kind]), others);
+      others =
+          others * select(has_another, number(others, special_values[kind]), number(others, 1));
     }
     return others;
   }

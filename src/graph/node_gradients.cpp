@@ -56,8 +56,9 @@ void rule(const Formula& formula, Backward& step) {
   } else if (function == Function::atan2) {
     // x / (a^2 + b^2), scaled so that the squares neither overflow nor underflow.
     const auto over_squares = [&](const Tensor& x) {
-      const Tensor size = pointwise(
+      const Tensor longer = pointwise(
           {Function::max}, {pointwise({Function::abs}, {a}), pointwise({Function::abs}, {b})});
+      const Tensor size = pointwise(Function::min, longer, highest_of(step.y.type()));
       const auto square = [&](const Tensor& side) {
         return pointwise({Function::square}, {side / size});
       };

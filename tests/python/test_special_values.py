@@ -88,6 +88,19 @@ def test_the_gradient_of_an_angle_holds_at_any_radius():
     assert_allclose(db, [-5e24, -5e-21, -3 / 25], rtol=1e-6)
 
 
+def test_an_angle_does_not_change_with_an_infinite_side():
+    a, b = np.float32([np.inf]), np.float32([1])
+    assert gradients(lambda *t: kr.pointwise(Function.atan2, *t), b, a, b)[0] == 0
+
+
+def test_the_gradient_of_a_product_has_a_gradient():
+    def second(graph, x):
+        (first,) = graph.gradients([kr.Seed(kr.reduce(x, ReduceMode.product, [0]))], [x])
+        return graph.gradients([kr.Seed(first)], [x])
+
+    assert_allclose(evaluate(second, np.float32([2, 3, 5]))[0], [8, 7, 5], rtol=1e-6)
+
+
 def test_an_angle_takes_any_number_beside_integers():
     (y,) = evaluate(lambda _, x: [kr.pointwise(Function.atan2, x, -1)], np.uint8([0, 1]))
     assert_allclose(y, [math.pi, 0.75 * math.pi], rtol=1e-6)
