@@ -18,7 +18,7 @@ from keirin.onnx import Model, load
 from keirin.onnx.measuring import best_seconds, difference, sample_inputs
 from keirin.onnx.peers import PEERS, Run
 from keirin.onnx.values import Array
-from page import PAGE, markdown_table, ratio_text, title_of, with_section
+from page import markdown_table, publish, ratio_text
 from suites import Machine
 
 HEADINGS = (
@@ -135,12 +135,8 @@ def main() -> None:
     runtime = kr.Runtime(threads=options.threads, store="")
     cases = [case for case in CASES if re.search(options.only, case.name)]
     rows = [cells_of(case, options.folder, runtime, options.seconds) for case in cases]
-    report = f"- Threads: {runtime.threads}\n\n{markdown_table(HEADINGS, rows)}"
-    print(report)
-    if not options.only:
-        machine = Machine(runtime.device.model, runtime.device.instruction_set, runtime.threads)
-        page = with_section(PAGE.read_text("utf-8"), f"{title_of(machine)}: models", report)
-        PAGE.write_text(page, "utf-8")
+    machine = Machine(runtime.device.model, runtime.device.instruction_set, runtime.threads)
+    publish(machine, "models", markdown_table(HEADINGS, rows), write=not options.only)
 
 
 if __name__ == "__main__":

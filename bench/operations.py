@@ -19,7 +19,7 @@ from keirin.onnx.measuring import best_seconds, difference
 from keirin.onnx.peers import onnxruntime
 from keirin.onnx.values import Array
 from onnx import helper, numpy_helper
-from page import PAGE, markdown_table, ratio_text, title_of, with_section
+from page import markdown_table, publish, ratio_text
 from suites import Machine
 
 HEADINGS = ("Operator", "Keirin (ms)", "ONNX Runtime (ms)", "Ratio", "Difference", "Plan (ms)")
@@ -187,12 +187,8 @@ def main() -> None:
     runtime = kr.Runtime(threads=options.threads, store="")
     chosen = (case for case in cases() if re.search(options.only, case.name))
     rows = [cells_of(case, runtime, options.seconds) for case in chosen]
-    report = f"- Threads: {runtime.threads}\n\n{markdown_table(HEADINGS, rows)}"
-    print(report)
-    if not options.only:
-        machine = Machine(runtime.device.model, runtime.device.instruction_set, runtime.threads)
-        page = with_section(PAGE.read_text("utf-8"), f"{title_of(machine)}: operators", report)
-        PAGE.write_text(page, "utf-8")
+    machine = Machine(runtime.device.model, runtime.device.instruction_set, runtime.threads)
+    publish(machine, "operators", markdown_table(HEADINGS, rows), write=not options.only)
 
 
 if __name__ == "__main__":

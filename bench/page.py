@@ -104,3 +104,12 @@ def with_section(page: str, title: str, body: str) -> str:
     sections = dict(zip(parts[::2], parts[1::2])) | {escape(title): body}
     texts = [f"## {name}\n\n{text.strip()}" for name, text in sorted(sections.items())]
     return "\n\n".join([head + BEGIN, *texts, END + tail])
+
+
+def publish(machine: Machine, subject: str, table: str, write: bool) -> None:
+    """Print a table, and with `write` make it this CPU's section on the subject."""
+    report = f"- Threads: {machine.threads}\n\n{table}"
+    print(report)
+    if write:
+        page = with_section(PAGE.read_text("utf-8"), f"{title_of(machine)}: {subject}", report)
+        PAGE.write_text(page, "utf-8")

@@ -2,7 +2,7 @@
 // computed in its place in the result. The other modes are the operation `Pad`.
 #include <cmath>
 
-#include "src/graph/definition.hpp"
+#include "src/graph/operations/gather.hpp"
 
 namespace keirin {
 namespace detail {
@@ -49,7 +49,7 @@ Tensor folded_into_edges(const Tensor& dy, int axis, std::int64_t before, std::i
 Tensor folded(Builder& builder, const Tensor& dy, const Pad& pad, int axis, std::int64_t length) {
   if (length == 1) return reduce(dy, {ReduceMode::sum, {axis}});
   if (pad.mode == PadMode::edge) return folded_into_edges(dy, axis, pad.before[axis], length);
-  const Tensor positions = arange(builder.add_scalar(s64, 0), builder.add_scalar(s64, 1), length);
+  const Tensor positions = positions_along(builder, {length}, 0);
   const Tensor sources = keirin::pad(positions, {{pad.before[axis]}, {pad.after[axis]}, pad.mode});
   Dims dims = dy.dims();
   dims[axis] = length;
