@@ -38,7 +38,8 @@ configure = ccache=$$(command -v ccache); \
   cmake --preset $(1) $$(command -v ninja >/dev/null && echo -G Ninja) $(CMAKE_OPTIONS) || \
   { rm -f $@; exit 1; }
 
-.PHONY: all demo bench bench-models bench-operators lint tidy format stubs dependencies clean
+.PHONY: all demo lint tidy format stubs dependencies clean
+.PHONY: bench bench-models bench-changing bench-operators models
 .PHONY: test test-wheel test-asan test-tsan test-neon test-gpu test-benchdnn fuzz
 
 all: build/CMakeCache.txt
@@ -87,11 +88,16 @@ bench: build/CMakeCache.txt
 	$(BUILD) --target keirin_cli keirin_peaks
 	python3 bench/run.py $(BENCH_OPTIONS)
 
-bench-models: all
+bench-models: all models
+	PYTHONPATH=build/python .deps/models/bin/python bench/models.py build/models $(BENCH_OPTIONS)
+
+bench-changing: all models
+	PYTHONPATH=build/python .deps/models/bin/python bench/changing_inputs.py build/models $(BENCH_OPTIONS)
+
+models:
 	python3 -m venv .deps/models
 	.deps/models/bin/pip install --quiet --requirement bench/requirements.txt
 	.deps/models/bin/python bench/export_models.py build/models
-	PYTHONPATH=build/python .deps/models/bin/python bench/models.py build/models $(BENCH_OPTIONS)
 
 bench-operators: all
 	PYTHONPATH=build/python $(PYTHON) bench/operations.py $(BENCH_OPTIONS)

@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-import argparse
 import re
-import subprocess
-import sys
-import tempfile
 import time
 from dataclasses import dataclass, field
 from functools import partial
@@ -14,10 +10,11 @@ from pathlib import Path
 
 import keirin as kr
 import numpy as np
+from cold_start import cold_starts
 from keirin.onnx import Model, load
 from keirin.onnx.measuring import best_seconds, difference, sample_inputs
 from keirin.onnx.peers import PEERS, Run
-from keirin.onnx.values import Array
+from model_options import parse_options
 from page import markdown_table, publish, ratio_text
 from suites import Machine
 
@@ -34,21 +31,6 @@ HEADINGS = (
 NEW_SHAPES = 5
 # A shared machine has quiet spells of a second or two, and each side should meet one.
 ROUNDS = 20
-
-# Each side's process imports only what that side needs.
-LOADERS = (
-    "import keirin.onnx; run = keirin.onnx.load(path, keirin.Runtime(threads=threads))",
-    "import onnxruntime as ort; options = ort.SessionOptions(); "
-    "options.intra_op_num_threads = threads; session = ort.InferenceSession(path, options); "
-    "run = lambda inputs: session.run(None, inputs)",
-)
-PEAK_MEMORY = """
-import sys, numpy
-path, threads, inputs = sys.argv[1], int(sys.argv[2]), dict(numpy.load(sys.argv[3]))
-{loader}
-run(inputs)
-print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
-"""
 
 
 @dataclass(frozen=True)
@@ -71,18 +53,6 @@ CASES = (
     Case("ViT-B/16", "vit"),
     Case("DistilGPT2, 64 tokens", "distilgpt2", "sequence", {"sequence": 64}),
 )
-
-
-def peak_mebibytes(path: Path, threads: int, inputs: dict[str, Array]) -> list[float]:
-    """Return the peak resident memory of loading and running once, ours and ONNX Runtime's."""
-    with tempfile.NamedTemporaryFile(suffix=".npz") as file:
-        np.savez(file.name, allow_pickle=False, **inputs)
-        arguments = [str(path), str(threads), file.name]
-        scripts = [PEAK_MEMORY.format(loader=loader) for loader in LOADERS]
-        return [
-            int(subprocess.check_output([sys.executable, "-c", script, *arguments])) / 1024
-            for script in scripts
-        ]
 
 
 def new_shape_seconds(model: Model, case: Case) -> float:
@@ -118,20 +88,13 @@ def cells_of(case: Case, folder: Path, runtime: kr.Runtime, seconds: float) -> l
         ratio_text(min(theirs) / ours),
         error,
         f"{1e3 * new_shape_seconds(model, case):.1f}",
-        "{:.0f}; {:.0f}".format(*peak_mebibytes(path, runtime.threads, inputs)),
+        "; ".join(f"{each.mebibytes:.0f}" for each in cold_starts(path, runtime.threads, inputs)),
     ]
 
 
 def main() -> None:
     """Measure, print the table, and write the page."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("folder", type=Path, help="where bench/export_models.py wrote the models")
-    add("--only", metavar="REGEX", default="", help="time only these, and do not write the page")
-    add("--seconds", type=float, default=2, help="to time each side for (%(default)s)")
-    add("--threads", type=int, default=0, help="by default one for each core")
-    options = parser.parse_args()
-
+    options = parse_options(__doc__, seconds=2)
     runtime = kr.Runtime(threads=options.threads, store="")
     cases = [case for case in CASES if re.search(options.only, case.name)]
     rows = [cells_of(case, options.folder, runtime, options.seconds) for case in cases]

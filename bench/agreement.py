@@ -1,0 +1,80 @@
+"""Distances between two runs' outputs: 0 for equal ones, and not finite for other shapes."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from model_inputs import Arrays
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+# A frame is 43 ms of Kokoro's 24 kHz audio.
+FRAME = 1024
+BANDS = 24
+# Power this far below the loudest band's is silence, whose level does not matter.
+SILENCE = 1e-5
+
+
+def shapes_differ(outputs: Arrays, expected: Arrays) -> bool:
+    return any(outputs[name].shape != array.shape for name, array in expected.items())
+
+
+def largest_difference(outputs: Arrays, expected: Arrays) -> float:
+    """The largest difference in any output, as a share of that output's largest value."""
+    if shapes_differ(outputs, expected):
+        return math.inf
+    shares = [
+        np.abs(outputs[name] - array).max(initial=0) / (np.abs(array).max(initial=0) or 1)
+        for name, array in expected.items()
+    ]
+    return float(np.max(shares))
+
+
+def rms_difference(outputs: Arrays, expected: Arrays) -> float:
+    """The norm of the difference in the worst output, as a share of that output's norm."""
+    if shapes_differ(outputs, expected):
+        return math.inf
+    norm = np.linalg.norm
+    return float(np.max([norm(outputs[name] - x) / norm(x) for name, x in expected.items()]))
+
+
+def detection_difference(outputs: Arrays, expected: Arrays) -> float:
+    """As `largest_difference`, but detections whose scores nearly tie may come in either order."""
+    if shapes_differ(outputs, expected) or not len(expected["labels"]):
+        return math.inf
+    distances = np.abs(expected["boxes"][:, None] - outputs["boxes"]).max(axis=2)
+    distances[expected["labels"][:, None] != outputs["labels"]] = math.inf
+    order = distances.argmin(axis=1)
+    paired = largest_difference({name: x[order] for name, x in outputs.items()}, expected)
+    ranked = largest_difference(outputs, {"scores": expected["scores"]})
+    return float(np.max([paired, ranked]))
+
+
+def band_levels(outputs: Arrays) -> NDArray[np.float64]:
+    """The power of the waveform in each frame and band, in decibels."""
+    frames = sliding_window_view(outputs["waveform"].ravel(), FRAME)[:: FRAME // 4]
+    power = np.abs(np.fft.rfft(frames * np.hanning(FRAME))) ** 2
+    edges = np.geomspace(8, FRAME // 2, BANDS, endpoint=False).astype(int)
+    bands = np.add.reduceat(power, [0, *edges], axis=1)
+    return np.asarray(10 * np.log10(bands + SILENCE * bands.max()), np.float64)
+
+
+def spectral_distance(outputs: Arrays, expected: Arrays) -> float:
+    """The mean difference in decibels of two waveforms' spectrograms, which ignores phase."""
+    if shapes_differ(outputs, expected):
+        return math.inf
+    return float(np.abs(band_levels(outputs) - band_levels(expected)).mean())
+
+
+def warped_spectral_distance(outputs: Arrays, expected: Arrays) -> float:
+    """As `spectral_distance`, after dynamic time warping. The durations may differ by 10%."""
+    if not math.isclose(outputs["waveform"].size, expected["waveform"].size, rel_tol=0.1):
+        return math.inf
+    costs = np.abs(band_levels(expected)[:, None] - band_levels(outputs)).mean(axis=2)
+    # From one expected frame to the next, the path moves on by none, one or two of the others.
+    totals = np.full(costs.shape[1] + 2, math.inf)
+    totals[1] = 0
+    for row in costs:
+        totals = np.r_[math.inf, math.inf, row + sliding_window_view(totals, 3).min(axis=1)]
+    return float(totals[-1] / len(costs))
