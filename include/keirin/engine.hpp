@@ -78,6 +78,9 @@ struct Context {
 struct Kernel {
   std::function<void(const Context&)> run;
   std::function<void(const Context&)> pack = {};  ///< If the config has a packing.
+  /// If the packing keeps every bit of w: writes w from `Context::packed`, and gets no other
+  /// operand. A Model then keeps its weights only in their packed form.
+  std::function<void(const Context&)> unpack = {};
 };
 
 struct Engine {

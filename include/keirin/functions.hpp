@@ -9,7 +9,8 @@
 // Comparisons give booleans.
 //
 // A 16-bit float that only feeds pointwise functions may be held as f32; `convert` and
-// `quantize` always round. Negative axes count from the end.
+// `quantize` always round. Negative axes count from the end. A `Size` or a `Shape` takes plain
+// integers and `Dims`, and in a Model symbolic sizes too.
 #pragma once
 
 #include <keirin/graph.hpp>
@@ -36,7 +37,7 @@ Tensor conv(const Tensor& x, const Tensor& w, const ConvOptions& options = {});
 /// The gradient with respect to the input of `conv(input, w, options)`, where x is the gradient
 /// of its result. `size` is the result's spatial dimensions, by default the smallest that fit.
 Tensor conv_transposed(const Tensor& x, const Tensor& w, const ConvOptions& options = {},
-                       const Dims& size = {});
+                       const Shape& size = {});
 Tensor conv_weight_gradient(const Tensor& x, const Tensor& dy, const Dims& w_dims,
                             const ConvOptions& options = {});
 /// Of rank 2 or more. Batch dimensions broadcast as in NumPy.
@@ -63,10 +64,10 @@ struct PoolResult {
 Tensor pool(const Tensor& x, const PoolOptions& options);
 PoolResult max_pool_with_indices(const Tensor& x, const PoolOptions& options);
 /// `size` is the forward input's spatial dimensions. Max pooling needs its indices.
-Tensor pool_gradient(const Tensor& dy, const Dims& size, const PoolOptions& options,
+Tensor pool_gradient(const Tensor& dy, const Shape& size, const PoolOptions& options,
                      const OptionalTensor& indices = {});
-Tensor resample(const Tensor& x, const Dims& size, ResampleMode mode);
-Tensor resample_gradient(const Tensor& dy, const Dims& size, ResampleMode mode);
+Tensor resample(const Tensor& x, const Shape& size, ResampleMode mode);
+Tensor resample_gradient(const Tensor& dy, const Shape& size, ResampleMode mode);
 
 /// Where output o lies among the inputs of an axis that grows by the factor s.
 enum class Coordinates : std::uint8_t {
@@ -98,7 +99,7 @@ struct InterpolateOptions {
 };
 
 /// `resample` with all the choices that ONNX and PyTorch have.
-Tensor interpolate(const Tensor& x, const Dims& size, const InterpolateOptions& options = {});
+Tensor interpolate(const Tensor& x, const Shape& size, const InterpolateOptions& options = {});
 Tensor grid_sample(const Tensor& x, const Tensor& grid, const GridSample& options = {});
 Tensor roi_align(const Tensor& x, const Tensor& boxes, const Tensor& indices,
                  const RoiAlign& options);
@@ -163,7 +164,7 @@ struct Sorted {
 };
 
 /// Best first. A NaN is larger than any number, and equal elements keep their order.
-Sorted top_k(const Tensor& x, std::int64_t k, int axis = -1, bool largest = true);
+Sorted top_k(const Tensor& x, Size k, int axis = -1, bool largest = true);
 Sorted sort(const Tensor& x, int axis = -1, bool descending = false);
 /// These two give s64, and keep the axis with one entry. Of equal elements the first wins, or the
 /// last.
@@ -177,7 +178,7 @@ struct Found {
 };
 
 /// A row of coordinates for each element that is not 0. By default there is room for all elements.
-Found nonzero(const Tensor& x, std::optional<std::int64_t> capacity = {});
+Found nonzero(const Tensor& x, std::optional<Size> capacity = {});
 Found non_max_suppression(const Tensor& boxes, const Tensor& scores,
                           const NonMaxSuppression& options);
 
@@ -278,14 +279,13 @@ Tensor quantize(const Tensor& x, Type type, const Quantization& quantization);
 // Tensors that are made in each run, so that no plan holds them ----------------------------------
 
 /// [count], whose element i is start + i * step. Those two are scalars.
-Tensor arange(const Tensor& start, const Tensor& step, std::int64_t count);
+Tensor arange(const Tensor& start, const Tensor& step, Size count);
 /// Booleans [rows, columns], true where column - row is at most the integer scalar `diagonal`, or
 /// with `upper` at least that.
-Tensor triangular_mask(const Tensor& diagonal, std::int64_t rows, std::int64_t columns,
-                       bool upper = false);
+Tensor triangular_mask(const Tensor& diagonal, Size rows, Size columns, bool upper = false);
 /// f32. The seed is two integers, a key and a stream: the same seed gives the same numbers, so give
 /// each use and each run a stream of its own.
-Tensor random_numbers(const Tensor& seed, const Dims& dims,
+Tensor random_numbers(const Tensor& seed, const Shape& dims,
                       Distribution distribution = Distribution::uniform);
 
 // Rearranging: the views cost nothing where strides can express them ----------------------------
@@ -308,22 +308,21 @@ Tensor update_slice(const Tensor& x, const Tensor& updates, const Tensor& start,
 
 /// Each list has one entry for each axis. A negative one crops.
 struct PadOptions {
-  Dims before = {};
-  Dims after = {};  ///< As `before`.
+  Shape before = {};
+  Shape after = {};  ///< As `before`.
   PadMode mode = PadMode::constant;
   double value = 0;
 };
 
 Tensor pad(const Tensor& x, const PadOptions& options);
 
-Tensor reshape(const Tensor& x, const Dims& dims);
+Tensor reshape(const Tensor& x, const Shape& dims);
 /// Axis i of the result is axis `axes[i]` of x.
 Tensor transpose(const Tensor& x, const Dims& axes);
 /// Elements `begin` up to but not including `end`, every `step`th.
-Tensor slice(const Tensor& x, int axis, std::int64_t begin, std::int64_t end,
-             std::int64_t step = 1);
+Tensor slice(const Tensor& x, int axis, Size begin, Size end, std::int64_t step = 1);
 /// Consecutive slices of these sizes, which add up to the axis.
 std::vector<Tensor> split(const Tensor& x, int axis, const std::vector<std::int64_t>& sizes);
-Tensor broadcast(const Tensor& x, const Dims& dims);
+Tensor broadcast(const Tensor& x, const Shape& dims);
 
 }  // namespace keirin

@@ -1,14 +1,17 @@
 // A Graph: tensors and the operations between them. Building one touches no device.
 #pragma once
 
+#include <functional>
 #include <keirin/problem.hpp>
+#include <keirin/size.hpp>
 #include <memory>
 
 namespace KEIRIN_API keirin {
 
 namespace detail {
+struct ConstantData;
 struct GraphData;
-}
+}  // namespace detail
 
 /// What a buffer is bound by. A Tensor converts to its UID.
 using Uid = std::int64_t;
@@ -18,20 +21,21 @@ using Uid = std::int64_t;
 class Constant {
  public:
   static Constant copy(const void* data, std::size_t bytes);
+  /// `write` is called at once to fill the new memory, which spares a copy.
+  static Constant make(std::size_t bytes, const std::function<void(void*)>& write);
   /// The bytes must not change while `keep_alive` is held.
   static Constant borrow(const void* data, std::size_t bytes,
                          const std::shared_ptr<const void>& keep_alive);
 
-  std::uint64_t id() const { return id_; }  ///< Never reused in a process.
-  const void* data() const { return data_.get(); }
-  std::size_t bytes() const { return bytes_; }
+  std::uint64_t id() const;  ///< Never reused in a process.
+  const void* data() const;
+  std::size_t bytes() const;
 
  private:
-  Constant(std::shared_ptr<const void> data, std::size_t bytes);
+  friend struct detail::ConstantData;
+  explicit Constant(std::shared_ptr<detail::ConstantData> data) : data_(std::move(data)) {}
 
-  std::shared_ptr<const void> data_;
-  std::size_t bytes_;
-  std::uint64_t id_;
+  std::shared_ptr<detail::ConstantData> data_;
 };
 
 /// A handle to a tensor of a graph. It keeps the graph alive.
@@ -44,8 +48,10 @@ class Tensor {
   operator Uid() const { return uid(); }
   std::string name() const;
   Type type() const;
-  Dims dims() const;
-  int rank() const { return dims().size(); }
+  Shape shape() const;
+  /// In a Model's graph this fixes the shape, so that other sizes need another graph.
+  Dims dims() const { return fix(shape()); }
+  int rank() const;
 
  private:
   friend struct detail::GraphData;
@@ -81,7 +87,7 @@ class Graph {
   Graph& operator=(Graph&&) noexcept = default;
   ~Graph() = default;
 
-  Tensor input(std::string name, Type type, const Dims& dims, const Layout& layout = row_major,
+  Tensor input(std::string name, Type type, const Shape& dims, const Layout& layout = row_major,
                const InputOptions& options = {});
 
   /// Copies `data`.

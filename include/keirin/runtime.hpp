@@ -17,7 +17,8 @@ struct RuntimeOptions {
   std::shared_ptr<Device> device = {};    ///< `cpu()` by default.
   int threads = 0;                        ///< 0 is one for each core.
   std::shared_ptr<ThreadPool> pool = {};  ///< The caller's threads, in place of the library's.
-  std::size_t cache_bytes = std::size_t{16} << 20;  ///< For the plan cache. 0 turns it off.
+  /// For the plan cache, which also holds the plans of models. 0 turns it off.
+  std::size_t cache_bytes = std::size_t{16} << 20;
   /// By default warnings go to standard error, and so does the rest if KEIRIN_LOG is set.
   LogSink log = {};
   /// Where races are kept, or empty for nowhere. The file is made by the first race.
@@ -84,6 +85,7 @@ class Runtime {
   CacheStatistics cache_statistics() const;
 
  private:
+  friend struct detail::RuntimeData;
   std::shared_ptr<detail::RuntimeData> data_;
 };
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -30,6 +31,10 @@ enum class Type : std::uint8_t {
   s4,
   u4,
   boolean,
+  s16,
+  u16,
+  u32,
+  u64,
 };
 using enum Type;
 
@@ -49,37 +54,46 @@ void write_element(Type type, void* data, std::int64_t offset, double value);
 
 inline constexpr int max_rank = 8;
 
-/// Up to `max_rank` integers, held inline: dimensions, strides, an index or a list of axes.
-class Dims {
+/// Up to `max_rank` entries, held inline.
+template <class Entry>
+class PerAxis {
  public:
-  Dims() = default;
-  Dims(std::initializer_list<std::int64_t> values) : Dims(std::span(values)) {}
-  explicit Dims(std::span<const std::int64_t> values);
-  static Dims filled(int size, std::int64_t value);
+  PerAxis() = default;
+  PerAxis(std::initializer_list<Entry> values) : PerAxis(std::span(values)) {}
+  explicit PerAxis(std::span<const Entry> values);
+  template <std::convertible_to<Entry> Other>
+  PerAxis(const PerAxis<Other>& other) : size_(other.size()) {
+    std::copy(other.begin(), other.end(), begin());
+  }
+  static PerAxis filled(int size, Entry value);
 
   int size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  std::int64_t& operator[](std::int64_t axis) { return begin()[axis]; }
-  std::int64_t operator[](std::int64_t axis) const { return begin()[axis]; }
-  std::int64_t back() const { return (*this)[size_ - 1]; }
-  std::int64_t* begin() { return values_.data(); }
-  std::int64_t* end() { return begin() + size_; }
-  const std::int64_t* begin() const { return values_.data(); }
-  const std::int64_t* end() const { return begin() + size_; }
+  Entry& operator[](std::int64_t axis) { return begin()[axis]; }
+  Entry operator[](std::int64_t axis) const { return begin()[axis]; }
+  Entry back() const { return (*this)[size_ - 1]; }
+  Entry* begin() { return values_.data(); }
+  Entry* end() { return begin() + size_; }
+  const Entry* begin() const { return values_.data(); }
+  const Entry* end() const { return begin() + size_; }
 
-  void push_back(std::int64_t value);
-  Dims from(int first) const;  ///< The values from position `first` on.
-  std::int64_t product() const;
-  bool contains(std::int64_t value) const { return std::find(begin(), end(), value) != end(); }
+  void push_back(Entry value);
+  PerAxis from(int first) const;  ///< The values from position `first` on.
+  Entry product() const;
+  bool contains(Entry value) const { return std::find(begin(), end(), value) != end(); }
 
-  friend bool operator==(const Dims& a, const Dims& b) {
+  friend bool operator==(const PerAxis& a, const PerAxis& b) {
     return std::equal(a.begin(), a.end(), b.begin(), b.end());
   }
 
  private:
-  std::array<std::int64_t, max_rank> values_{};
+  std::array<Entry, max_rank> values_{};
   int size_ = 0;
 };
+
+/// Dimensions, strides, an index or a list of axes.
+using Dims = PerAxis<std::int64_t>;
+extern template class PerAxis<std::int64_t>;
 
 std::string to_string(const Dims& dims);  ///< "[1, 64, 56, 56]"
 

@@ -20,7 +20,7 @@ struct TypeFacts {
 };
 
 /// In the order of `Type`.
-constexpr std::array<TypeFacts, 13> type_facts = {{
+constexpr std::array<TypeFacts, 17> type_facts = {{
     {"f32", 32, Limits<float>::lowest(), Limits<float>::max(), 0x1p-23},
     {"f64", 64, Limits<double>::lowest(), Limits<double>::max(), 0x1p-52},
     {"bf16", 16, -0x1.fep127, 0x1.fep127, 0x1p-7},
@@ -34,6 +34,10 @@ constexpr std::array<TypeFacts, 13> type_facts = {{
     {"s4", 4, -8, 7, 0},
     {"u4", 4, 0, 15, 0},
     {"boolean", 8, 0, 1, 0},
+    {"s16", 16, -32768, 32767, 0},
+    {"u16", 16, 0, 65535, 0},
+    {"u32", 32, 0, 0x1p32 - 1, 0},
+    {"u64", 64, 0, 0x1p64 - 2048, 0},
 }};
 
 const TypeFacts& facts_of(Type type) { return type_facts[static_cast<std::size_t>(type)]; }
@@ -95,7 +99,10 @@ std::int64_t saturate(Type type, double value) {
   if (std::isnan(value)) return 0;
   const TypeFacts& facts = facts_of(type);
   if (type == s64 && value > facts.highest) return Limits<std::int64_t>::max();
-  return static_cast<std::int64_t>(std::rint(std::clamp(value, facts.lowest, facts.highest)));
+  if (type == u64 && value > facts.highest) return -1;
+  const double whole = std::rint(std::clamp(value, facts.lowest, facts.highest));
+  if (type == u64) return static_cast<std::int64_t>(static_cast<std::uint64_t>(whole));
+  return static_cast<std::int64_t>(whole);
 }
 
 // By bytes, so that the caller may hold an element in a variable of any type.
@@ -156,6 +163,14 @@ double read_element(Type type, const void* data, std::int64_t offset) {
       return load<std::int64_t>(data, offset);
     case s32:
       return load<std::int32_t>(data, offset);
+    case s16:
+      return load<std::int16_t>(data, offset);
+    case u16:
+      return load<std::uint16_t>(data, offset);
+    case u32:
+      return load<std::uint32_t>(data, offset);
+    case u64:
+      return load<std::uint64_t>(data, offset);
     case s8:
       return load<std::int8_t>(data, offset);
     case u8:
@@ -185,8 +200,13 @@ void write_element(Type type, void* data, std::int64_t offset, double value) {
     case f8_e4m3:
       return E4m3::write(data, offset, value);
     case s64:
+    case u64:
       return store<std::int64_t>(data, offset, saturate(type, value));
+    case s16:
+    case u16:
+      return store<std::uint16_t>(data, offset, saturate(type, value));
     case s32:
+    case u32:
       return store<std::int32_t>(data, offset, saturate(type, value));
     case s8:
     case u8:

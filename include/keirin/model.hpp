@@ -1,0 +1,73 @@
+// A Model: a network at any size, with named inputs and outputs. It makes plans as it meets sizes.
+#pragma once
+
+#include <keirin/stage.hpp>
+#include <map>
+
+namespace KEIRIN_API keirin {
+
+/// A fixed size, or the name of one that each call chooses. The name only describes it.
+using Dimension = std::variant<std::int64_t, std::string>;
+
+/// An input or an output, as the model declares it.
+struct ModelPort {
+  std::string name;
+  Type type = f32;
+  std::optional<std::vector<Dimension>> dims = {};  ///< None if even the rank is open.
+  bool has_default = false;                         ///< A call may leave this input out.
+
+  Dims open_axes() const;  ///< Those whose dimension is a name.
+};
+
+struct Signature {
+  std::vector<ModelPort> inputs;
+  std::vector<ModelPort> outputs;
+  std::map<std::string, std::string> metadata = {};
+};
+
+using Arrays = std::map<std::string, Array, std::less<>>;
+
+struct CallOptions {
+  /// Only these are computed. If there are none, all are.
+  std::vector<std::string> outputs = {};
+};
+
+/// Cheap to copy, and safe to run from many threads and in a forked child. <keirin/onnx.hpp> loads
+/// one from a file. To write one, give a function that builds its graph:
+///
+///   Model model({{{"x", f32, {{"rows", 64}}}}, {{"y", f32}}}, [](Trace& trace) {
+///     const Tensor x = trace.inputs()[0];
+///     return std::vector{softmax(reshape(x, {x.shape()[0] * 8, 8}))};
+///   });
+///   Arrays outputs = model.run({{"x", Array::borrow(f32, {5, 64}, data)}});
+class Model {
+ public:
+  /// The tracer gets the inputs, and gives the outputs, in the signature's order.
+  Model(Signature signature, Tracer tracer, const ModelOptions& options = {});
+
+  /// The work of a call, for a front end whose models have several stages. The arrays that it gives
+  /// are new and row-major. It hands the runner on to each stage.
+  using Body = std::function<std::vector<Array>(std::span<const Array> inputs, const Runner&)>;
+  /// Makes the body that takes and gives the ports at these positions, which ascend. It is called
+  /// once for each choice of them.
+  using Compiler = std::function<Body(std::span<const int> inputs, std::span<const int> outputs)>;
+  Model(Signature signature, Compiler compiler);
+
+  /// The outputs are new and row-major. After an error, the model is as usable as it was.
+  Arrays run(const Arrays& inputs, const CallOptions& options = {}) const;
+  Result<Arrays> try_run(const Arrays& inputs, const CallOptions& options = {}) const noexcept;
+
+  /// Makes the call, and gives the plans that it ran, in order. There is one, unless a size or a
+  /// branch depends on what the model computes.
+  std::vector<Plan> plans(const Arrays& inputs, const CallOptions& options = {}) const;
+  /// Makes the call, and times each step of those plans.
+  Profile profile(const Arrays& inputs, const CallOptions& options = {}) const;
+
+  const Signature& signature() const;
+
+ private:
+  struct Data;
+  std::shared_ptr<Data> data_;
+};
+
+}  // namespace keirin
