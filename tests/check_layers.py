@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ("core", "graph", "rewrite", "lower", "select", "check", "tune", "plan")
+LAYERS = ("core", "graph", "rewrite", "lower", "select", "check", "tune", "plan", "model")
 FOLDERS = ("include", "src", "engines", "cli", "python", "examples")
 SUFFIXES = {".cpp", ".hpp", ".cu", ".cuh"}
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)[>"]')

@@ -23,6 +23,7 @@ struct Signature {
   std::vector<ModelPort> inputs;
   std::vector<ModelPort> outputs;
   std::map<std::string, std::string> metadata = {};
+  std::vector<std::string> files = {};  ///< Those that it was read from.
 };
 
 using Arrays = std::map<std::string, Array, std::less<>>;

@@ -1,7 +1,7 @@
 // Dimensions, layouts and strides.
 #include <fmt/ranges.h>
 
-#include <keirin/tensor.hpp>
+#include <keirin/size.hpp>
 #include <numeric>
 #include <tuple>
 
@@ -35,31 +35,39 @@ Dims order_of(const Layout& layout, int rank) {
 
 }  // namespace
 
-Dims::Dims(std::span<const std::int64_t> values) : size_(static_cast<int>(values.size())) {
+template <class Entry>
+PerAxis<Entry>::PerAxis(std::span<const Entry> values) : size_(static_cast<int>(values.size())) {
   check_rank(values.size());
   std::ranges::copy(values, begin());
 }
 
-Dims Dims::filled(int size, std::int64_t value) {
+template <class Entry>
+PerAxis<Entry> PerAxis<Entry>::filled(int size, Entry value) {
   check_rank(size);
-  Dims dims;
-  dims.size_ = size;
-  std::ranges::fill(dims, value);
-  return dims;
+  PerAxis entries;
+  entries.size_ = size;
+  std::ranges::fill(entries, value);
+  return entries;
 }
 
-void Dims::push_back(std::int64_t value) {
+template <class Entry>
+void PerAxis<Entry>::push_back(Entry value) {
   check_rank(size_ + 1);
   values_[size_++] = value;
 }
 
-Dims Dims::from(int first) const {
-  return Dims(std::span(begin() + std::min(first, size_), end()));
+template <class Entry>
+PerAxis<Entry> PerAxis<Entry>::from(int first) const {
+  return PerAxis(std::span(begin() + std::min(first, size_), end()));
 }
 
-std::int64_t Dims::product() const {
-  return std::accumulate(begin(), end(), std::int64_t{1}, std::multiplies());
+template <class Entry>
+Entry PerAxis<Entry>::product() const {
+  return std::accumulate(begin(), end(), Entry{1}, std::multiplies());
 }
+
+template class PerAxis<std::int64_t>;
+template class PerAxis<Size>;
 
 std::string to_string(const Dims& dims) { return fmt::format("[{}]", fmt::join(dims, ", ")); }
 

@@ -44,11 +44,17 @@ std::string Builder::describe(const Tensor& tensor) const {
       return describe(this->tensor(graph_->nodes[producer].inputs[0].tensor));
     }
   }
-  return fmt::format("\"{}\" {}", tensor.name(), to_string(tensor.dims()));
+  return fmt::format("\"{}\" {}", tensor.name(), to_string(tensor.shape()));
 }
 
-void Builder::expect_dims(std::string_view what, const Tensor& tensor, const Dims& dims) const {
-  if (tensor.dims() != dims) fail("{} {} must be {}", what, describe(tensor), to_string(dims));
+void Builder::expect_dims(std::string_view what, const Tensor& tensor, const Shape& dims) const {
+  if (tensor.shape() != dims) fail("{} {} must be {}", what, describe(tensor), to_string(dims));
+}
+
+void Builder::check_own(Size size) const {
+  if (!size.is_fixed() && Expression::of(size)->symbols != graph_->symbols.get()) {
+    fail("the size {} belongs to another graph", size);
+  }
 }
 
 int Builder::axis_of(const Tensor& tensor, std::int64_t axis) const {
@@ -76,6 +82,7 @@ OptionalTensor Builder::output_beside(const Tensor& result, Role role) const {
 Tensor Builder::add_tensor(TensorData data, std::optional<Uid> uid) {
   const int index = static_cast<int>(graph_->tensors.size());
   if (index == max_tensors) fail("a graph has at most {} tensors", max_tensors);
+  for (const Size size : data.dims) check_own(size);
   if (!is_countable(data.dims)) {
     fail("\"{}\" {} has a negative dimension or more than 2^56 elements",
          data.name.empty() ? "result" : data.name, to_string(data.dims));
@@ -118,12 +125,13 @@ Tensor Builder::add_node(const NodeKind& kind, std::span<const Input> inputs,
   return tensor(graph_->nodes.emplace_back(std::move(node)).outputs[0].tensor);
 }
 
-Tensor Builder::add_node(const NodeKind& kind, const Tensor& x, Type type, const Dims& dims) {
+Tensor Builder::add_node(const NodeKind& kind, const Tensor& x, Type type, const Shape& dims) {
   return add_node(kind, std::array{Input{Role::x, x}},
                   std::array{Output{Role::result, type, dims}});
 }
 
-Tensor Builder::add_operation(const Operation& operation, std::span<const Input> inputs) {
+Tensor Builder::add_operation(const Operation& operation, std::span<const Input> inputs,
+                              const Shape& sizes) {
   const Definition& definition = definition_of(operation);
   std::vector<Input> taken(inputs.begin(), inputs.end());
   for (auto& [role, tensor] : taken) {
@@ -131,7 +139,7 @@ Tensor Builder::add_operation(const Operation& operation, std::span<const Input>
       continue;
     tensor = converted(*tensor, u8);
   }
-  Call call(*this, operation, taken);
+  Call call(*this, operation, taken, sizes);
   const Outputs outputs = definition.outputs(call);
   call.refuse_unread_inputs();
   return add_node(operation, taken, outputs);
@@ -150,17 +158,35 @@ Tensor Builder::add_scalar(Type type, Number value) {
                      .constant = Constant::copy(&bits, sizeof(bits))});
 }
 
-bool is_countable(const Dims& dims) {
-  std::int64_t count = 1;  // Zeros count as ones, as they do in strides.
-  for (const std::int64_t size : dims) {
-    if (size < 0 || __builtin_mul_overflow(count, size + (size == 0), &count)) return false;
+Tensor Builder::add_sizes(std::span<const Size> sizes, const Dims& dims) {
+  TensorData data{.kind = TensorKind::constant, .type = s64, .dims = dims, .layout = row_major};
+  if (std::ranges::all_of(sizes, &Size::is_fixed)) {
+    data.constant = Constant::make(sizes.size() * sizeof(std::int64_t), [&](void* memory) {
+      std::ranges::transform(sizes, static_cast<std::int64_t*>(memory), &Size::hint);
+    });
+  } else {
+    for (const Size size : sizes) check_own(size);
+    data.kind = TensorKind::sizes;
+    data.sizes.assign(sizes.begin(), sizes.end());
   }
-  return count <= max_elements;
+  return add_tensor(std::move(data));
 }
 
-std::optional<Dims> broadcast_dims(const Dims& a, const Dims& b) {
+bool is_countable(const Shape& dims) {
+  std::int64_t count = 1;  // Zeros count as ones, as they do in strides.
+  for (const Size size : dims) {
+    const std::int64_t factor = std::max<std::int64_t>(size.hint(), 1);
+    if (size < 0 || __builtin_mul_overflow(count, factor, &count)) return false;
+  }
+  if (count > max_elements || is_fixed(dims)) return count <= max_elements;
+  Size symbolic = 1;
+  for (const Size size : dims) symbolic *= std::max<Size>(size, 1);
+  return symbolic <= max_elements;
+}
+
+std::optional<Shape> broadcast_dims(const Shape& a, const Shape& b) {
   if (a.size() != b.size()) return std::nullopt;
-  Dims dims = a;
+  Shape dims = a;
   for (int axis = 0; axis < a.size(); ++axis) {
     if (a[axis] == 1) dims[axis] = b[axis];
     if (b[axis] != 1 && b[axis] != dims[axis]) return std::nullopt;

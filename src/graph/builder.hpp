@@ -21,7 +21,7 @@ struct Input {
 struct Output {
   Role role;
   Type type;
-  Dims dims;
+  Shape dims;
 };
 
 /// One call that adds to a graph. Its errors start with the function's name, and if one leaves the
@@ -40,7 +40,9 @@ class Builder {
   }
   /// For messages: `"x" [1, 64]`. A view that this call made is shown as the caller's tensor.
   std::string describe(const Tensor& tensor) const;
-  void expect_dims(std::string_view what, const Tensor& tensor, const Dims& dims) const;
+  void expect_dims(std::string_view what, const Tensor& tensor, const Shape& dims) const;
+  /// Refuses a symbolic size of another graph.
+  void check_own(Size size) const;
   /// Checks an axis of `tensor`, and counts a negative one from the end.
   int axis_of(const Tensor& tensor, std::int64_t axis) const;
 
@@ -55,17 +57,22 @@ class Builder {
   /// Returns the first output.
   Tensor add_node(const NodeKind& kind, std::span<const Input> inputs,
                   std::span<const Output> outputs);
-  Tensor add_node(const NodeKind& kind, const Tensor& x, Type type, const Dims& dims);
-  /// Checks the inputs by the operation's shape rule, which also gives the outputs.
-  Tensor add_operation(const Operation& operation, std::span<const Input> inputs);
-  Tensor add_operation(const Operation& operation, std::initializer_list<Input> inputs) {
-    return add_operation(operation, std::span(inputs));
+  Tensor add_node(const NodeKind& kind, const Tensor& x, Type type, const Shape& dims);
+  /// Checks the inputs by the operation's shape rule, which also gives the outputs. Where an
+  /// attribute gives sizes of the result, it holds their hints, and `sizes` the sizes themselves.
+  Tensor add_operation(const Operation& operation, std::span<const Input> inputs,
+                       const Shape& sizes = {});
+  Tensor add_operation(const Operation& operation, std::initializer_list<Input> inputs,
+                       const Shape& sizes = {}) {
+    return add_operation(operation, std::span(inputs), sizes);
   }
   /// One node, for a function that has a step of the result's type. That is `type`, if given.
   Tensor add_formula(const Formula& formula, std::vector<Tensor> arguments,
                      std::optional<Type> type = {});
   /// A constant of one element.
   Tensor add_scalar(Type type, Number value);
+  /// s64, with these elements in row-major order.
+  Tensor add_sizes(std::span<const Size> sizes, const Dims& dims);
   Tensor add_dequantize(const Tensor& x, const Quantization& quantization);
 
   /// x itself if it has the type already.
@@ -74,9 +81,9 @@ class Builder {
   Tensor saturated(const Tensor& x, Type type);
 
   // Views. One that would change nothing returns its argument.
-  Tensor reshape(const Tensor& x, const Dims& dims);
+  Tensor reshape(const Tensor& x, const Shape& dims);
   Tensor with_rank(const Tensor& x, int rank);  ///< Adds leading 1s.
-  Tensor broadcast(const Tensor& x, const Dims& dims);
+  Tensor broadcast(const Tensor& x, const Shape& dims);
 
  private:
   std::string_view function_;
@@ -87,9 +94,9 @@ class Builder {
 };
 
 /// Whether no dimension is negative, and the elements are within `max_elements`.
-bool is_countable(const Dims& dims);
+bool is_countable(const Shape& dims);
 /// NumPy's broadcast of two shapes of one rank, if they have one.
-std::optional<Dims> broadcast_dims(const Dims& a, const Dims& b);
+std::optional<Shape> broadcast_dims(const Shape& a, const Shape& b);
 
 /// Whether `Form::derivative_from_result` exists.
 bool has_derivative_from_result(Function function);
@@ -97,10 +104,10 @@ bool has_derivative_from_result(Function function);
 /// Shapes in which a tensor with one value for each group broadcasts to the whole: each axis with
 /// groups is split in two.
 struct GroupedDims {
-  Dims whole;
-  Dims groups;
+  Shape whole;
+  Shape groups;
 };
-GroupedDims split_into_groups(const Dims& whole, const Dims& groups);
+GroupedDims split_into_groups(const Shape& whole, const Shape& groups);
 
 /// Throws unless a graph can hold this problem.
 void validate(const Problem& problem);

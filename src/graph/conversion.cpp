@@ -28,7 +28,7 @@ Tensor add_conversion(Builder& builder, Tensor x, Type type) {
   if (rounds_twice_through_f32(x.type(), type)) {
     x = builder.converted(x.type() == s64 ? rounded_to_odd(x) : x, f64);
   }
-  return builder.add_node(Convert{}, x, type, x.dims());
+  return builder.add_node(Convert{}, x, type, x.shape());
 }
 
 }  // namespace

@@ -30,7 +30,7 @@ std::vector<Tensor> Call::all(Role role) {
   return tensors;
 }
 
-Tensor Call::with_dims(Role role, const Dims& dims) {
+Tensor Call::with_dims(Role role, const Shape& dims) {
   Tensor tensor = (*this)[role];
   builder.expect_dims(name_of(role), tensor, dims);
   return tensor;
@@ -81,8 +81,8 @@ std::optional<ValidValues> valid_weights(const TensorSpec& weights, std::int64_t
   return ValidValues{-bound, bound};
 }
 
-Dims reduced_dims(const Builder& builder, const Tensor& x, const Dims& axes) {
-  Dims dims = x.dims();
+Shape reduced_dims(const Builder& builder, const Tensor& x, const Dims& axes) {
+  Shape dims = x.shape();
   std::int64_t previous = -1;
   for (const std::int64_t axis : axes) {
     if (axis <= previous || axis >= dims.size()) {

@@ -23,16 +23,20 @@ class RoleSet {
 /// An operation with its inputs, by role. Those that its shape rule does not ask for are refused.
 class Call {
  public:
-  Call(const Builder& builder, const Operation& operation, std::span<const Input> inputs)
-      : builder(builder), operation_(operation), inputs_(inputs) {}
+  Call(const Builder& builder, const Operation& operation, std::span<const Input> inputs,
+       const Shape& sizes = {})
+      : builder(builder), operation_(operation), inputs_(inputs), sizes_(sizes) {}
 
   template <class Attributes>
   const Attributes& as() const {
     return std::get<Attributes>(operation_);
   }
+  /// What the attribute that `Definition::resize` sets stands for, which may be symbolic.
+  Shape sizes(const Dims& attribute) const { return sizes_.empty() ? attribute : sizes_; }
+  Size size(std::int64_t attribute) const { return sizes({attribute})[0]; }
   OptionalTensor find(Role role);
   Tensor operator[](Role role);
-  Tensor with_dims(Role role, const Dims& dims);
+  Tensor with_dims(Role role, const Shape& dims);
   /// An input that must be s32 or s64.
   Tensor positions(Role role);
   std::vector<Tensor> all(Role role);
@@ -45,6 +49,7 @@ class Call {
  private:
   const Operation& operation_;
   std::span<const Input> inputs_;
+  Shape sizes_;
   RoleSet read_roles_;
 };
 
@@ -70,6 +75,8 @@ struct Definition {
   /// gives the outputs, the result first. Graph functions, gradients and parsed problems all use
   /// it.
   Outputs (*outputs)(Call&);
+  /// Sets the attribute that repeats sizes of the result, if there is one. No other is symbolic.
+  void (*resize)(Operation&, const Dims& result) = nullptr;
   /// Gives the inputs their gradients. Without it, asking for one is an error.
   void (*differentiate)(Backward&) = nullptr;
   bool gives_positions = false;  ///< Its outputs are piecewise constant: no gradient flows through.
@@ -106,6 +113,17 @@ inline const Definition& definition_of(const Operation& operation) {
 
 // Parts that several definitions share.
 
+/// `Definition::resize` for an attribute that holds the result's spatial dimensions.
+template <class Attributes, Dims Attributes::* space>
+void resize_space(Operation& operation, const Dims& result) {
+  std::get<Attributes>(operation).*space = result.from(2);
+}
+/// The same for one that holds its first dimension.
+template <class Attributes, std::int64_t Attributes::* count>
+void resize_count(Operation& operation, const Dims& result) {
+  std::get<Attributes>(operation).*count = result[0];
+}
+
 /// The anchor type of an operation that only picks elements of x, which may be several tensors.
 Type picked_type(const Problem& problem);
 /// That of an operation whose result is positions.
@@ -116,7 +134,7 @@ Type contraction_type(const Problem& problem);
 /// flattens it.
 std::optional<ValidValues> valid_weights(const TensorSpec& weights, std::int64_t terms);
 /// x's dimensions with 1 along the axes, which must ascend.
-Dims reduced_dims(const Builder& builder, const Tensor& x, const Dims& axes);
+Shape reduced_dims(const Builder& builder, const Tensor& x, const Dims& axes);
 /// Of norms' statistics and attention's log_sum_exp.
 inline Type statistics_type(Type data) { return widest_float({data, f32}); }
 

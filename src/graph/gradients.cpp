@@ -8,9 +8,9 @@ namespace detail {
 namespace {
 
 /// Undoes broadcasting or grouping: each of `dims` divides the gradient's dimension.
-Tensor sum_to(const Tensor& gradient, const Dims& dims) {
-  if (gradient.dims() == dims) return gradient;
-  const GroupedDims split = split_into_groups(gradient.dims(), dims);
+Tensor sum_to(const Tensor& gradient, const Shape& dims) {
+  if (gradient.shape() == dims) return gradient;
+  const GroupedDims split = split_into_groups(gradient.shape(), dims);
   Reduce sum;
   for (int axis = 0; axis < split.whole.size(); ++axis) {
     if (split.groups[axis] != split.whole[axis]) sum.axes.push_back(axis);
@@ -42,11 +42,11 @@ Tape start_tape(const Builder& builder, const std::vector<Tensor>& tensors) {
 
 void sow(Builder& builder, Tape& tape, const Graph::Seed& seed) {
   const int index = builder.index_of(seed.of);
-  if (seed.gradient) builder.expect_dims("the seed's gradient", *seed.gradient, seed.of.dims());
+  if (seed.gradient) builder.expect_dims("the seed's gradient", *seed.gradient, seed.of.shape());
   if (!tape.wanted[index]) return;
   const Type type = widest_float({seed.of.type()});
   tape.accumulate(index, seed.gradient ? builder.tensor(builder.index_of(*seed.gradient))
-                                       : filled(builder, type, seed.of.dims(), 1));
+                                       : filled(builder, type, seed.of.shape(), 1));
 }
 
 void step_back(Builder& builder, Tape& tape, const Node& node) {
@@ -59,7 +59,7 @@ void step_back(Builder& builder, Tape& tape, const Node& node) {
                    name_of(role), builder.describe(builder.tensor(tensor)));
     }
     const Tensor y = builder.tensor(node.outputs[0].tensor);
-    if (!dy) dy = filled(builder, y.type(), y.dims(), 0);
+    if (!dy) dy = filled(builder, y.type(), y.shape(), 0);
   }
   if (!dy) return;
   Backward step(builder, tape, node, *dy);
@@ -81,7 +81,7 @@ OptionalTensor Backward::gradient_of(Role output) const {
 
 void Backward::give(int position, const std::function<Tensor()>& gradient) {
   const int tensor = node.inputs[position].tensor;
-  if (tape_.wanted[tensor]) tape_.accumulate(tensor, sum_to(gradient(), input(position).dims()));
+  if (tape_.wanted[tensor]) tape_.accumulate(tensor, sum_to(gradient(), input(position).shape()));
 }
 
 void Backward::give(Role role, const std::function<Tensor()>& gradient) {
@@ -97,7 +97,8 @@ void Backward::refuse(Role role, std::string_view operation) {
   });
 }
 
-Tensor filled(Builder& builder, Type type, const Dims& dims, double value) {
+Tensor filled(Builder& builder, Type type, const Shape& dims, double value) {
+  if (!is_fixed(dims)) return builder.broadcast(builder.add_scalar(type, value), dims);
   double element = 0;
   write_element(type, &element, 0, value);
   return builder.add_tensor({.kind = TensorKind::constant,

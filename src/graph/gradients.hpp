@@ -22,7 +22,7 @@ struct Tape {
 };
 
 /// A constant with one value everywhere. It takes the memory of one element.
-Tensor filled(Builder& builder, Type type, const Dims& dims, double value);
+Tensor filled(Builder& builder, Type type, const Shape& dims, double value);
 
 /// Booleans: whether x is the minimum or maximum that it took part in. A NaN always is.
 inline Tensor is_extreme(const Tensor& x, const Tensor& extreme) {

@@ -1,8 +1,5 @@
 // A graph's edges with the caller: inputs, constants and outputs.
-#include <atomic>
 #include <bit>
-#include <cstring>
-#include <new>
 
 #include "src/graph/builder.hpp"
 
@@ -14,8 +11,6 @@ using detail::GraphData;
 using detail::TensorData;
 using detail::TensorKind;
 
-/// A cache line, and the widest vector.
-constexpr std::align_val_t constant_alignment{64};
 /// Room for one fused layer, so that building it never moves a tensor or a node.
 constexpr std::size_t usual_tensors = 12;
 constexpr std::size_t usual_nodes = 6;
@@ -25,7 +20,8 @@ const TensorData& data_of(const Tensor& tensor) {
 }
 
 TensorSpec spec_of(const TensorData& data) {
-  return {data.type, data.dims, data.layout.strides_for(data.dims)};
+  const Dims dims = hints_of(data.dims);
+  return {data.type, dims, data.layout.strides_for(dims)};
 }
 
 bool is_open(const Layout& layout) { return layout.kind == Layout::Kind::open; }
@@ -70,7 +66,7 @@ Tensor add_external(Builder& builder, TensorData added, std::optional<Uid> uid) 
     builder.fail("the order {} does not list each axis of {} once", to_string(values),
                  builder.describe(tensor));
   }
-  if (kind == Layout::Kind::strided && !are_countable_strides(values, data.dims)) {
+  if (kind == Layout::Kind::strided && !are_countable_strides(values, hints_of(data.dims))) {
     builder.fail("{} needs a stride for each axis, none negative and within 2^56 elements, got {}",
                  builder.describe(tensor), to_string(values));
   }
@@ -88,7 +84,7 @@ bool is_channels_last(const TensorData& data) {
   return spec.has_layout(channels_last) && !spec.has_layout(row_major);
 }
 
-Tensor add_constant(Builder& builder, std::string name, Type type, const Dims& dims,
+Tensor add_constant(Builder& builder, std::string name, Type type, const Shape& dims,
                     const Layout& layout) {
   Tensor tensor = add_external(builder,
                                {.kind = TensorKind::constant,
@@ -121,35 +117,16 @@ void check_alias(const Builder& builder, const Tensor& output, const Tensor& ali
 }
 
 Layout default_layout(const TensorData& value, const OptionalTensor& alias) {
-  if (alias && alias->dims() == value.dims) return data_of(*alias).layout;
+  if (alias && alias->shape() == value.dims) return data_of(*alias).layout;
   return value.from_channels_last ? channels_last : row_major;
 }
 
 }  // namespace
 
-Constant::Constant(std::shared_ptr<const void> data, std::size_t bytes)
-    : data_(std::move(data)), bytes_(bytes) {
-  static std::atomic<std::uint64_t> next_id = 1;
-  id_ = next_id++;
-}
-
-Constant Constant::copy(const void* data, std::size_t bytes) {
-  if (data == nullptr && bytes > 0) fail("constant: {} bytes of data are null", bytes);
-  void* memory = operator new(bytes, constant_alignment, std::nothrow);
-  if (memory == nullptr) fail(ErrorCode::out_of_memory, "constant: no room for {} bytes", bytes);
-  if (bytes > 0) std::memcpy(memory, data, bytes);
-  return {{memory, [](void* owned) { operator delete(owned, constant_alignment); }}, bytes};
-}
-
-Constant Constant::borrow(const void* data, std::size_t bytes,
-                          const std::shared_ptr<const void>& keep_alive) {
-  if (data == nullptr && bytes > 0) fail("constant: {} bytes of data are null", bytes);
-  return {{keep_alive, data}, bytes};
-}
-
 Uid Tensor::uid() const { return data_of(*this).uid; }
 Type Tensor::type() const { return data_of(*this).type; }
-Dims Tensor::dims() const { return data_of(*this).dims; }
+Shape Tensor::shape() const { return data_of(*this).dims; }
+int Tensor::rank() const { return data_of(*this).dims.size(); }
 
 std::string Tensor::name() const { return detail::name_or_number(data_of(*this).name, index_); }
 
@@ -158,7 +135,7 @@ Graph::Graph() : data_(std::make_shared<GraphData>()) {
   data_->nodes.reserve(usual_nodes);
 }
 
-Tensor Graph::input(std::string name, Type type, const Dims& dims, const Layout& layout,
+Tensor Graph::input(std::string name, Type type, const Shape& dims, const Layout& layout,
                     const InputOptions& options) {
   Builder builder("input", data_);
   Tensor tensor = add_external(builder,

@@ -5,6 +5,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "src/core/symbols.hpp"
+
 namespace keirin::detail {
 
 // Nodes that never anchor a problem. Their inputs have role x unless noted, and their one output
@@ -22,7 +24,7 @@ struct Transpose {
 };
 struct Slice {
   int axis = 0;
-  std::int64_t begin = 0;
+  Size begin = 0;
   std::int64_t step = 1;
 };
 /// The input has the output's rank.
@@ -48,21 +50,22 @@ struct Node {
 };
 
 /// An output is a tensor of its own, and `source` is the value that it holds. Nodes read that
-/// value, never the output.
-enum class TensorKind : std::uint8_t { input, constant, intermediate, output };
+/// value, never the output. A tensor of `sizes` is like an input that each plan brings along.
+enum class TensorKind : std::uint8_t { input, constant, sizes, intermediate, output };
 
 struct TensorData {
   TensorKind kind = TensorKind::intermediate;
   Uid uid = 0;
   std::string name = {};
   Type type = f32;
-  Dims dims = {};
+  Shape dims = {};
   Layout layout = any_layout;  ///< Always open for an intermediate, never for a constant.
   int alignment = 0;
   int producer = -1;  ///< The node that makes an intermediate.
   int source = -1;
   int alias = -1;  ///< The input whose buffer an output may share.
   std::optional<Constant> constant = {};
+  std::vector<Size> sizes = {};
   bool from_channels_last = false;  ///< It is such an input, or an image computed from one.
 };
 
@@ -71,8 +74,10 @@ struct GraphData {
   std::vector<Node> nodes;                     ///< Each after those that it reads from.
   std::unordered_map<Uid, int> tensor_by_uid;  ///< Of all but the intermediates.
   std::unordered_set<int> aliased_inputs = {};
+  std::shared_ptr<Symbols> symbols = {};  ///< Only a stage's graph has them.
 
   static const GraphData& of(const Graph& graph) { return *graph.data_; }
+  static const std::shared_ptr<GraphData>& shared(const Graph& graph) { return graph.data_; }
   static const std::shared_ptr<GraphData>& of(const Tensor& tensor) { return tensor.graph_; }
   static int index_of(const Tensor& tensor) { return tensor.index_; }
 };

@@ -4,6 +4,7 @@
 #include "src/graph/interpolation.hpp"
 
 #include <cmath>
+#include <numeric>
 
 namespace keirin::detail {
 namespace {
@@ -108,10 +109,28 @@ Placing widened(const Placing& placing, Fraction scale) {
   return {placing.step * p, placing.offset * p, placing.divisor * p, placing.divisor * q};
 }
 
-Placing placing_of(const Dims& from, const Dims& to, const InterpolateOptions& options, int axis) {
-  if (from[axis] == 0 || to[axis] == 0) return {};
+void keep_ratio(Size a, Size b) {
+  const std::int64_t factor = std::max<std::int64_t>(std::gcd(a.hint(), b.hint()), 1);
+  (a * (b.hint() / factor) - b * (a.hint() / factor)).fix();
+}
+
+/// Guards what the placing of one axis takes from its sizes.
+void keep_placing(Size from, Size to, const InterpolateOptions& options, bool is_ratio) {
+  const bool has_corners = options.coordinates == Coordinates::align_corners;
+  const bool is_symmetric = options.coordinates == Coordinates::half_pixel_symmetric;
+  if (!options.region.empty() || (is_symmetric && !is_ratio) || to == 1) fix({from, to});
+  if (has_corners) keep_ratio(from - 1, to - 1);
+  if (is_ratio && (!has_corners || options.antialias)) keep_ratio(from, to);
+}
+
+Placing placing_of(const Shape& inputs, const Shape& outputs, const InterpolateOptions& options,
+                   int axis) {
+  if (inputs[axis] == 0 || outputs[axis] == 0) return {};
+  const Dims from = hints_of(inputs);
+  const Dims to = hints_of(outputs);
   const double ratio = static_cast<double>(to[axis]) / static_cast<double>(from[axis]);
   const bool is_ratio = options.scales.empty() || options.scales[axis] == ratio;
+  keep_placing(inputs[axis], outputs[axis], options, is_ratio);
   const Fraction scale =
       is_ratio ? Fraction{to[axis], from[axis]} : fraction_of(options.scales[axis]);
   const Placing placing =
@@ -150,15 +169,15 @@ void check_options(const Builder& builder, int axes, const InterpolateOptions& o
 
 }  // namespace
 
-Interpolate interpolation(const Builder& builder, const Dims& from, const Dims& to,
+Interpolate interpolation(const Builder& builder, const Shape& from, const Shape& to,
                           const InterpolateOptions& options) {
   check_options(builder, from.size(), options);
   Interpolate interpolate = {.mode = options.mode,
-                             .size = to,
+                             .size = hints_of(to),
                              .cubic_coefficient = options.cubic_coefficient,
                              .exclude_outside = options.exclude_outside};
   for (int axis = 0; axis < from.size(); ++axis) {
-    if (std::max(from[axis], to[axis]) >= term_limit) {
+    if (from[axis] >= term_limit || to[axis] >= term_limit) {
       builder.fail("from size {} to {}, an axis has 2^31 positions or more", to_string(from),
                    to_string(to));
     }
@@ -171,7 +190,7 @@ Interpolate interpolation(const Builder& builder, const Dims& from, const Dims& 
   return interpolate;
 }
 
-void check_fillable(const Builder& builder, const Dims& from, const Dims& to) {
+void check_fillable(const Builder& builder, const Shape& from, const Shape& to) {
   if (from.contains(0) && !to.contains(0)) {
     builder.fail("an image of size {} has nothing to fill size {} with", to_string(from),
                  to_string(to));

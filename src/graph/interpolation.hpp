@@ -7,10 +7,11 @@ namespace keirin::detail {
 
 /// The interpolation from one size to another, which have the same number of axes. It checks the
 /// options. The fractions are in lowest terms, so options that mean the same give equal lists.
-Interpolate interpolation(const Builder& builder, const Dims& from, const Dims& to,
+/// Symbolic sizes are guarded to give the same fractions.
+Interpolate interpolation(const Builder& builder, const Shape& from, const Shape& to,
                           const InterpolateOptions& options);
 
 /// Refuses to make something of an empty image.
-void check_fillable(const Builder& builder, const Dims& from, const Dims& to);
+void check_fillable(const Builder& builder, const Shape& from, const Shape& to);
 
 }  // namespace keirin::detail

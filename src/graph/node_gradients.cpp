@@ -75,7 +75,7 @@ void rule(const Formula& formula, Backward& step) {
     step.give(0, [&] { return dy; });
     step.give(1, [&] { return linear(dy * pointwise({quotient}, {a, b}), -1); });
   } else if (function == Function::floor_div) {
-    step.give(Role::x, [&] { return broadcast(step.zero(), dy.dims()); });
+    step.give(Role::x, [&] { return broadcast(step.zero(), dy.shape()); });
   } else if (function == Function::select) {
     step.give(1, [&] { return where(a, true); });
     step.give(2, [&] { return where(a, false); });
@@ -103,7 +103,7 @@ void rule(const Dequantize& /*dequantize*/, Backward& step) {
 // Views -----------------------------------------------------------------------------------------
 
 void rule(const Reshape& /*reshape*/, Backward& step) {
-  step.give(Role::x, [&] { return reshape(step.dy, step[Role::x].dims()); });
+  step.give(Role::x, [&] { return reshape(step.dy, step[Role::x].shape()); });
 }
 
 void rule(const Broadcast& /*broadcast*/, Backward& step) {
@@ -117,12 +117,11 @@ void rule(const Transpose& forward, Backward& step) {
 }
 
 /// Puts zeros before x along an axis, and after it up to `length`.
-Tensor padded(Builder& builder, const Tensor& x, int axis, std::int64_t before,
-              std::int64_t length) {
-  Dims dims = x.dims();
-  if (dims[axis] == length) return x;
-  const std::int64_t after = length - before - dims[axis];
-  const auto zeros = [&](std::int64_t count) {
+Tensor padded(Builder& builder, const Tensor& x, int axis, Size before, Size length) {
+  Shape dims = x.shape();
+  if (matches(dims[axis], length)) return x;
+  const Size after = length - before - dims[axis];
+  const auto zeros = [&](Size count) {
     dims[axis] = count;
     return filled(builder, x.type(), dims, 0);
   };
@@ -131,9 +130,9 @@ Tensor padded(Builder& builder, const Tensor& x, int axis, std::int64_t before,
 
 /// Puts `step - 1` zeros between neighbours along an axis.
 Tensor dilated(Builder& builder, const Tensor& x, int axis, std::int64_t step) {
-  if (step == 1 || x.dims().product() == 0) return x;
-  Dims dims = x.dims();
-  const std::int64_t inner = dims.from(axis + 1).product();
+  if (step == 1 || x.shape().product() == 0) return x;
+  Shape dims = x.shape();
+  const Size inner = dims.from(axis + 1).product();
   const Tensor spread = padded(builder, reshape(x, {dims.product() / inner, 1, inner}), 1, 0, step);
   dims[axis] *= step;
   return slice(reshape(spread, dims), axis, 0, dims[axis] - (step - 1));
@@ -143,7 +142,7 @@ void rule(const Slice& forward, Backward& step) {
   step.give(Role::x, [&] {
     const Tensor spread = dilated(step.builder, step.dy, forward.axis, forward.step);
     return padded(step.builder, spread, forward.axis, forward.begin,
-                  step[Role::x].dims()[forward.axis]);
+                  step[Role::x].shape()[forward.axis]);
   });
 }
 

@@ -44,9 +44,11 @@ struct KeyWriter {
     write_bytes(dims.begin(), dims.size() * sizeof(std::int64_t));
   }
 
+  void write(Size size) { append_key(key, size); }
+
   void write(const TensorData& tensor) {
     [[maybe_unused]] const auto& [kind, uid, name, type, dims, layout, alignment, producer, source,
-                                  alias, constant, from_channels_last] = tensor;
+                                  alias, constant, sizes, from_channels_last] = tensor;
     write_all(kind, type, dims, layout, alignment, producer, source, alias);
   }
 };

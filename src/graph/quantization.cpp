@@ -11,10 +11,10 @@ namespace {
 /// A scale or a zero point at x's rank.
 Tensor per_group(Builder& builder, const Tensor& x, const Tensor& values) {
   Tensor padded = builder.with_rank(values, x.rank());
-  const auto divides = [](std::int64_t groups, std::int64_t size) {
+  const auto divides = [](Size groups, Size size) {
     return groups == 0 ? size == 0 : size % groups == 0;
   };
-  if (!std::ranges::equal(padded.dims(), x.dims(), divides)) {
+  if (!std::ranges::equal(padded.shape(), x.shape(), divides)) {
     builder.fail("each dimension of {} must divide that of {}", builder.describe(values),
                  builder.describe(x));
   }
@@ -24,9 +24,9 @@ Tensor per_group(Builder& builder, const Tensor& x, const Tensor& values) {
 /// Calls `combine(x, values)` in shapes in which each element meets the value for its group.
 Tensor apply_per_group(Builder& builder, const Tensor& x, const Tensor& values,
                        const auto& combine) {
-  const GroupedDims split = split_into_groups(x.dims(), per_group(builder, x, values).dims());
+  const GroupedDims split = split_into_groups(x.shape(), per_group(builder, x, values).shape());
   return builder.reshape(
-      combine(builder.reshape(x, split.whole), builder.reshape(values, split.groups)), x.dims());
+      combine(builder.reshape(x, split.whole), builder.reshape(values, split.groups)), x.shape());
 }
 
 /// Computed in a float of at least this type.
@@ -42,7 +42,8 @@ bool is_exact_in_f32(const Builder& builder, const Tensor& tensor) {
   const GraphData& graph = builder.graph();
   const TensorData& data = graph.tensors[viewed_tensor(graph, builder.index_of(tensor))];
   if (data.kind != TensorKind::constant) return false;
-  const TensorSpec spec{data.type, data.dims, data.layout.strides_for(data.dims)};
+  const Dims dims = hints_of(data.dims);
+  const TensorSpec spec{data.type, dims, data.layout.strides_for(dims)};
   for (std::int64_t position = 0, count = spec.elements(); position < count; ++position) {
     const double value = read_element(spec.type, data.constant->data(), spec.offset_of(position));
     if (std::abs(value) > last_whole_of_f32) return false;
@@ -93,7 +94,7 @@ Tensor add_zero_point(Builder& builder, const Tensor& steps, const Tensor& zero_
 
 }  // namespace
 
-GroupedDims split_into_groups(const Dims& whole, const Dims& groups) {
+GroupedDims split_into_groups(const Shape& whole, const Shape& groups) {
   GroupedDims split;
   for (int axis = 0; axis < whole.size(); ++axis) {
     const bool broadcasts = groups[axis] == 1 || groups[axis] == whole[axis];
@@ -118,7 +119,7 @@ Tensor Builder::add_dequantize(const Tensor& x, const Quantization& quantization
   const Type type = widest_float({f32, x.type(), quantization.scale.value_or(x).type()});
   const Dequantize node{quantization.zero_point &&
                         is_exact_in_f32(*this, *quantization.zero_point)};
-  return add_node(node, inputs, std::array{Output{Role::result, type, x.dims()}});
+  return add_node(node, inputs, std::array{Output{Role::result, type, x.shape()}});
 }
 
 }  // namespace detail

@@ -11,12 +11,15 @@ bool is_view(const NodeKind& kind);
 const Node* view_that_makes(const GraphData& graph, int tensor);
 /// What is left when all such nodes are followed back.
 int viewed_tensor(const GraphData& graph, int tensor);
+/// Turns row-major positions in the result of a view into positions in its input.
+void trace_back(const GraphData& graph, const Node& view, std::span<std::int64_t> positions);
 
 /// Whether it is a convolution, a transposed one or a matmul. These take x and w as they are
 /// stored, quantised or not.
 bool is_contraction(OpKind kind);
-/// Whether a node of this kind that reads only constants gives a constant.
-bool is_foldable(const NodeKind& kind);
+/// Whether a node that reads only constants gives a constant. What depends on a symbolic size does
+/// not, so no plan holds it.
+bool is_foldable(const NodeKind& kind, const Shape& result);
 /// Of a convolution, a pool or one of their gradients; otherwise null.
 const Window* window_of(const Problem& problem);
 

@@ -6,32 +6,71 @@
 
 namespace keirin::detail {
 
-std::optional<TensorSpec> reshaped(const TensorSpec& spec, const Dims& dims) {
-  TensorSpec result{spec.type, dims, row_major.strides_for(dims), spec.alignment};
-  if (spec.elements() == 0) return result;
-  // From the innermost axis out, each new axis is cut from a run of evenly spaced elements.
-  std::int64_t run = 1;
-  std::int64_t stride = 1;
+Size SizedSpec::bytes() const {
+  if (is_fixed()) return at().bytes();
+  if (is_empty()) return 0;
+  Size last = 0;
+  for (int axis = 0; axis < rank(); ++axis) last += (dims[axis] - 1) * strides[axis];
+  return ((last + 1) * bits_of(type) + 7) / 8;
+}
+
+bool SizedSpec::has_strides(const Shape& wanted) const {
+  Shape own = strides;
+  for (int axis = 0; axis < rank(); ++axis) {
+    if (dims[axis] <= 1) own[axis] = wanted[axis];
+  }
+  return matches(own, wanted);
+}
+
+Shape strides_for(const Layout& layout, const Shape& dims) {
+  if (is_fixed(dims) || layout.kind == Layout::Kind::strided) {
+    return layout.strides_for(hints_of(dims));
+  }
+  const Dims twos = Dims::filled(dims.size(), 2);
+  const Dims order = TensorSpec{f32, twos, layout.strides_for(twos)}.axis_order();
+  Shape strides = dims;
+  Size stride = 1;
+  for (int position = dims.size() - 1; position >= 0; --position) {
+    strides[order[position]] = stride;
+    stride *= std::max<Size>(dims[order[position]], 1);
+  }
+  return strides;
+}
+
+std::optional<SizedSpec> reshaped(const SizedSpec& spec, const Shape& dims) {
+  SizedSpec result{spec.type, dims, strides_for(row_major, dims), spec.alignment};
+  if (spec.is_empty() || spec.has_strides(strides_for(row_major, spec.dims))) return result;
+  // From the innermost axis out, each new axis is cut from a run of evenly spaced elements. The
+  // hints say where a run ends, and a guard holds it to that.
+  Size run = 1;
+  Size cut = 1;
+  Size stride = 1;
   int source = spec.rank();
   for (int axis = dims.size() - 1; axis >= 0; --axis) {
-    while (run % dims[axis] != 0) {
+    const Size needed = cut * dims[axis];
+    while (run.hint() < needed.hint()) {
       if (spec.dims[--source] == 1) continue;
-      if (run == 1) stride = spec.strides[source];
-      if (spec.strides[source] != stride * run) return std::nullopt;
+      if (run.hint() == 1) stride = spec.strides[source];
+      if (!matches(spec.strides[source], stride * run)) return std::nullopt;
       run *= spec.dims[source];
     }
-    result.strides[axis] = stride;
-    stride *= dims[axis];
-    run /= dims[axis];
+    result.strides[axis] = stride * cut;
+    cut = needed;
+    if (matches(cut, run)) {
+      stride *= run;
+      run = cut = 1;
+    }
   }
   return result;
 }
 
-std::optional<Dims> reshaped_scale(const Dims& scale, const Dims& from, const Dims& to) {
+std::optional<Shape> reshaped_scale(const Shape& scale, const Shape& from, const Shape& to) {
+  if (matches(scale, from)) return to;
+  if (matches(scale.product(), 1)) return Shape::filled(to.size(), 1);
   // With the tensor's axes cut into (group, element), the scale is a view with stride 0 within
   // groups. Going inwards, runs of positions alternate between changing the scale and keeping it.
   struct Run {
-    std::int64_t length;
+    Size length;
     bool changes;
   };
   std::vector<Run> runs;
@@ -42,12 +81,12 @@ std::optional<Dims> reshaped_scale(const Dims& scale, const Dims& from, const Di
       runs.back().length *= run.length;
     }
   }
-  Dims result = Dims::filled(to.size(), 1);
+  Shape result = Shape::filled(to.size(), 1);
   for (int axis = 0; axis < to.size(); ++axis) {
-    std::int64_t left = to[axis];
+    Size left = to[axis];
     for (const bool changes : {true, false}) {
       if (left == 1 || runs.back().changes != changes) continue;
-      const std::int64_t taken = std::min(left, runs.back().length);
+      const Size taken = std::min(left, runs.back().length);
       if (left % taken != 0 || runs.back().length % taken != 0) return std::nullopt;
       if (changes) result[axis] = taken;
       left /= taken;
@@ -59,42 +98,15 @@ std::optional<Dims> reshaped_scale(const Dims& scale, const Dims& from, const Di
   return result;
 }
 
-bool has_groups(const Dims& scale, const Dims& whole) {
-  return !std::ranges::equal(
-      scale, whole, [](std::int64_t own, std::int64_t all) { return own == 1 || own == all; });
-}
-
-Dims permuted(const Dims& values, const Dims& axes) {
-  Dims result = axes;
-  for (std::int64_t& entry : result) entry = values[entry];
-  return result;
-}
-
-TensorSpec transposed(TensorSpec spec, const Dims& axes) {
-  spec.dims = permuted(spec.dims, axes);
-  spec.strides = permuted(spec.strides, axes);
-  return spec;
+bool has_groups(const Shape& scale, const Shape& whole) {
+  return !std::ranges::equal(scale, whole,
+                             [](Size own, Size all) { return own == 1 || own == all; });
 }
 
 Dims inverse_of(const Dims& axes) {
   Dims inverse = axes;
   for (int axis = 0; axis < axes.size(); ++axis) inverse[axes[axis]] = axis;
   return inverse;
-}
-
-TensorSpec broadcast_to(TensorSpec spec, const Dims& dims) {
-  for (int axis = 0; axis < dims.size(); ++axis) {
-    if (spec.dims[axis] != dims[axis]) spec.strides[axis] = 0;
-  }
-  spec.dims = dims;
-  return spec;
-}
-
-TensorSpec without_repeats(TensorSpec spec) {
-  for (int axis = 0; axis < spec.rank(); ++axis) {
-    if (spec.strides[axis] == 0 && spec.dims[axis] > 1) spec.dims[axis] = 1;
-  }
-  return spec;
 }
 
 bool has_repeats(const TensorSpec& spec) { return without_repeats(spec).dims != spec.dims; }

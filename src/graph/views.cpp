@@ -4,9 +4,9 @@
 namespace keirin {
 namespace detail {
 
-Tensor Builder::reshape(const Tensor& x, const Dims& dims) {
-  if (dims == x.dims()) return x;
-  if (!is_countable(dims) || dims.product() != x.dims().product()) {
+Tensor Builder::reshape(const Tensor& x, const Shape& dims) {
+  if (matches(dims, x.shape())) return x;
+  if (!is_countable(dims) || dims.product() != x.shape().product()) {
     fail("the elements of {} do not make {}", describe(x), to_string(dims));
   }
   return add_node(Reshape{}, x, x.type(), dims);
@@ -14,15 +14,15 @@ Tensor Builder::reshape(const Tensor& x, const Dims& dims) {
 
 Tensor Builder::with_rank(const Tensor& x, int rank) {
   if (x.rank() >= rank) return x;
-  Dims dims = Dims::filled(rank - x.rank(), 1);
-  for (const std::int64_t size : x.dims()) dims.push_back(size);
+  Shape dims = Shape::filled(rank - x.rank(), 1);
+  for (const Size size : x.shape()) dims.push_back(size);
   return reshape(x, dims);
 }
 
-Tensor Builder::broadcast(const Tensor& x, const Dims& dims) {
+Tensor Builder::broadcast(const Tensor& x, const Shape& dims) {
   Tensor padded = with_rank(x, dims.size());
-  if (padded.dims() == dims) return padded;
-  if (broadcast_dims(padded.dims(), dims) != dims) {
+  if (matches(padded.shape(), dims)) return padded;
+  if (broadcast_dims(padded.shape(), dims) != dims) {
     fail("{} does not broadcast to {}", describe(x), to_string(dims));
   }
   return add_node(Broadcast{}, padded, x.type(), dims);
@@ -32,17 +32,19 @@ Tensor Builder::broadcast(const Tensor& x, const Dims& dims) {
 
 using detail::Builder;
 
-Tensor reshape(const Tensor& x, const Dims& dims) { return Builder("reshape", x).reshape(x, dims); }
+Tensor reshape(const Tensor& x, const Shape& dims) {
+  return Builder("reshape", x).reshape(x, dims);
+}
 
 Tensor transpose(const Tensor& x, const Dims& axes) {
   Builder builder("transpose", x);
   Dims order;
-  Dims dims;
+  Shape dims;
   for (const std::int64_t given : axes) {
     const int axis = builder.axis_of(x, given);
     if (order.contains(axis)) break;
     order.push_back(axis);
-    dims.push_back(x.dims()[axis]);
+    dims.push_back(x.shape()[axis]);
   }
   if (order.size() != x.rank() || axes.size() != x.rank()) {
     builder.fail("{} does not list each axis of {} once", to_string(axes), builder.describe(x));
@@ -50,13 +52,14 @@ Tensor transpose(const Tensor& x, const Dims& axes) {
   return builder.add_node(detail::Transpose{order}, x, x.type(), dims);
 }
 
-Tensor slice(const Tensor& x, int axis, std::int64_t begin, std::int64_t end, std::int64_t step) {
+Tensor slice(const Tensor& x, int axis, Size begin, Size end, std::int64_t step) {
   Builder builder("slice", x);
   axis = builder.axis_of(x, axis);
-  Dims dims = x.dims();
+  Shape dims = x.shape();
   if (begin < 0 || begin > end || end > dims[axis]) {
     builder.fail("{}..{} is not within axis {} of {}", begin, end, axis, builder.describe(x));
   }
+  builder.check_own(begin);
   if (step < 1) {
     builder.fail("the step through {} must be positive, got {}", builder.describe(x), step);
   }
@@ -67,7 +70,7 @@ Tensor slice(const Tensor& x, int axis, std::int64_t begin, std::int64_t end, st
 
 std::vector<Tensor> split(const Tensor& x, int axis, const std::vector<std::int64_t>& sizes) {
   const Builder builder("split", x);
-  const std::int64_t length = x.dims()[builder.axis_of(x, axis)];
+  const Size length = x.shape()[builder.axis_of(x, axis)];
   std::vector<Tensor> parts;
   std::int64_t begin = 0;
   for (const std::int64_t size : sizes) {
@@ -81,7 +84,7 @@ std::vector<Tensor> split(const Tensor& x, int axis, const std::vector<std::int6
   return parts;
 }
 
-Tensor broadcast(const Tensor& x, const Dims& dims) {
+Tensor broadcast(const Tensor& x, const Shape& dims) {
   return Builder("broadcast", x).broadcast(x, dims);
 }
 

@@ -9,8 +9,8 @@ constexpr std::int64_t window_limit = (std::int64_t{1} << 31) - 1;
 
 }  // namespace
 
-Dims space_of(const Builder& builder, const Tensor& image) {
-  const Dims space = image.dims().from(2);
+Shape space_of(const Builder& builder, const Tensor& image) {
+  const Shape space = image.shape().from(2);
   if (space.empty() || space.size() > max_spatial_rank) {
     builder.fail("{} must have batch, channels and 1 to {} spatial axes", builder.describe(image),
                  max_spatial_rank);
@@ -18,13 +18,13 @@ Dims space_of(const Builder& builder, const Tensor& image) {
   return space;
 }
 
-Dims image_dims(std::int64_t batch, std::int64_t channels, const Dims& space) {
-  Dims dims = {batch, channels};
-  for (const std::int64_t size : space) dims.push_back(size);
+Shape image_dims(Size batch, Size channels, const Shape& space) {
+  Shape dims = {batch, channels};
+  for (const Size size : space) dims.push_back(size);
   return dims;
 }
 
-void check_size(const Builder& builder, const Tensor& image, const Dims& size) {
+void check_size(const Builder& builder, const Tensor& image, const Shape& size) {
   if (size.size() != space_of(builder, image).size() || !is_countable(size)) {
     builder.fail("size {} is not a size for each spatial axis of {}", to_string(size),
                  builder.describe(image));
@@ -65,24 +65,25 @@ std::int64_t extent_of(const Window& window, int axis) {
   return (window.size[axis] - 1) * window.dilation[axis] + 1;
 }
 
-Dims window_positions(const Window& window, const Dims& space, bool ceil_mode) {
-  Dims positions;
+Shape window_positions(const Window& window, const Shape& space, bool ceil_mode) {
+  Shape positions;
   for (int axis = 0; axis < space.size(); ++axis) {
     const std::int64_t stride = window.stride[axis];
-    const std::int64_t input_end = window.padding[axis] + space[axis];
-    const std::int64_t room = input_end + window.padding_end[axis] - extent_of(window, axis);
-    std::int64_t count = room < 0 ? 0 : room / stride + 1;
+    const Size input_end = window.padding[axis] + space[axis];
+    const Size room = input_end + window.padding_end[axis] - extent_of(window, axis);
+    Size count = room < 0 ? 0 : room / stride + 1;
     // Ceil mode adds a window for what is left over, unless it would start beyond the input.
-    if (ceil_mode && room > -stride && room % stride != 0 && count * stride < input_end) ++count;
+    if (ceil_mode && room > -stride && room % stride != 0 && count * stride < input_end) count += 1;
     positions.push_back(count);
   }
   return positions;
 }
 
-Dims slide_over(const Builder& builder, const Tensor& image, const Window& window, bool ceil_mode) {
+Shape slide_over(const Builder& builder, const Tensor& image, const Window& window,
+                 bool ceil_mode) {
   check_window(builder, image, window);
-  const Dims space = space_of(builder, image);
-  const Dims positions = window_positions(window, space, ceil_mode);
+  const Shape space = space_of(builder, image);
+  const Shape positions = window_positions(window, space, ceil_mode);
   if (positions.contains(0) && !space.contains(0)) {
     builder.fail("window {} with dilation {} does not fit in {} padded by {} and {}",
                  to_string(window.size), to_string(window.dilation), builder.describe(image),

@@ -13,7 +13,7 @@ std::vector<Touches> touches_of(const Program& program) {
   for (int index = 0; index < std::ssize(program.steps); ++index) {
     const Step& step = program.steps[index];
     for (int slot = 0; slot < step.slots(); ++slot) {
-      Touches& buffer = touches[step.places[slot].buffer];
+      Touches& buffer = touches[step.views[slot].place.buffer];
       const bool writes = step.problem.operands[slot].access == Access::written;
       (writes ? buffer.writer : buffer.last_reader) = index;
     }
@@ -35,15 +35,16 @@ bool has_same_elements(const View& input, const View& result) {
 
 /// Changes nothing unless every operand in the input's buffer can be overwritten.
 bool try_overwrite(Step& step, int input, int output) {
-  const View result = step.view(step.problem.slot(Role::result));
+  const View result = step.views[step.problem.slot(Role::result)];
   if (result.place.buffer != output) return false;
   for (int slot = 0; slot < step.slots(); ++slot) {
-    if (step.places[slot].buffer == input && !has_same_elements(step.view(slot), result)) {
+    if (step.views[slot].place.buffer == input && !has_same_elements(step.views[slot], result)) {
       return false;
     }
   }
   for (int slot = 0; slot < step.slots(); ++slot) {
-    if (step.places[slot].buffer == input) step.problem.operands[slot].access = Access::overwritten;
+    if (step.views[slot].place.buffer == input)
+      step.problem.operands[slot].access = Access::overwritten;
   }
   return true;
 }

@@ -1,13 +1,12 @@
 #include "src/lower/alternatives.hpp"
 
+#include <numeric>
+
 #include "src/graph/queries.hpp"
 #include "src/graph/strides.hpp"
 
 namespace keirin::detail {
 namespace {
-
-/// Every engine takes these broadcast, so a copy leaves them so.
-bool stays_broadcast(Role role) { return role == Role::extra || role == Role::mask; }
 
 bool is_canonical(const Problem& problem, const Operand& operand) {
   const TensorSpec spec =
@@ -43,18 +42,43 @@ bool can_split_epilogue(const Problem& problem) {
   return !problem.epilogue.empty() || problem[Role::result].type != problem.anchor_type();
 }
 
-/// Rebuilds a step operand by operand, and gathers the steps that must go before and after it.
+/// An operand of the original problem, or a temporary.
+struct Held {
+  int buffer;
+  TensorSpec spec;
+  bool is_constant;
+};
+
+int append(Part& part, Role role, const Held& held, Access access) {
+  const auto slot = static_cast<int>(part.buffers.size());
+  part.task.problem.operands.push_back({.role = role, .access = access});
+  set_spec(part.task.problem, slot, held.spec);
+  part.buffers.push_back(held.buffer);
+  return slot;
+}
+
+int read(Part& part, Role role, const Held& held) {
+  return append(part, role, held, held.is_constant ? Access::constant : Access::read);
+}
+
+void write(Part& part, Role role, const Held& held) {
+  append(part, role, held, Access::written);
+  part.task.is_folded = held.is_constant;
+}
+
+/// Rebuilds a problem operand by operand, and gathers the parts that must go before and after it.
 class Adapter {
  public:
-  Adapter(Program& program, const Step& original, Changes changes)
-      : program_(program),
-        original_(original),
+  Adapter(const Task& original, Changes changes, int alignment)
+      : original_(original),
         problem_(original.problem),
-        changes_(changes),
-        main_(new_step(problem_.operation, original.origin)) {}
+        slots_(static_cast<int>(problem_.operands.size())),
+        alignment_(alignment),
+        alternative_{.changes = changes, .operands = slots_},
+        main_(new_part(problem_.operation, original.origin)) {}
 
   Alternative run() && {
-    for (int slot = 0; slot < original_.slots(); ++slot) {
+    for (int slot = 0; slot < slots_; ++slot) {
       const Operand& operand = problem_.operands[slot];
       if (operand.access == Access::written) {
         add_output(slot);
@@ -63,58 +87,66 @@ class Adapter {
       }
     }
     if (!makes(split_epilogue)) add_epilogue(main_, makes(copy_inputs));
-    alternative_.changes = changes_;
-    alternative_.main = static_cast<int>(alternative_.steps.size());
-    alternative_.steps.push_back(std::move(main_));
-    std::ranges::move(after_, std::back_inserter(alternative_.steps));
+    alternative_.main = static_cast<int>(alternative_.parts.size());
+    alternative_.parts.push_back(std::move(main_));
+    std::ranges::move(after_, std::back_inserter(alternative_.parts));
     return std::move(alternative_);
   }
 
  private:
-  bool makes(Changes change) const { return (changes_ & change) != 0; }
+  bool makes(Changes change) const { return (alternative_.changes & change) != 0; }
   bool widens(Role role) const { return makes(widen_operands) && can_widen(problem_, role); }
   bool belongs_to_widened(Role role) const {
     return makes(widen_operands) && is_quantization(role);
   }
 
-  Step new_step(const Operation& operation, Origin origin) const {
-    Step step = program_.new_step(operation, origin);
-    step.problem.numerics = problem_.numerics;
-    return step;
-  }
-
-  void add_input(Step& step, int slot, bool may_copy) {
+  Held original(int slot) const {
     const Operand& operand = problem_.operands[slot];
-    View view = original_.view(slot);
+    return {slot, operand.spec, original_.is_folded || operand.access == Access::constant};
+  }
+
+  Part new_part(const Operation& operation, Origin origin) const {
+    return {{{.operation = operation, .numerics = problem_.numerics}, origin}};
+  }
+
+  Part copy(const Held& from, const Held& to, Origin origin = Origin::layout_copy) const {
+    Part part = new_part(Pointwise{}, origin);
+    read(part, Role::x, from);
+    write(part, Role::result, to);
+    return part;
+  }
+
+  void add_input(Part& part, int slot, bool may_copy) {
+    const Operand& operand = problem_.operands[slot];
+    Held held = original(slot);
     if (widens(operand.role)) {
-      view = widened(slot, layout_for(operand, may_copy));
+      held = widened(slot, layout_for(operand, may_copy));
     } else if (may_copy && !is_canonical(problem_, operand)) {
-      if (stays_broadcast(operand.role)) view.spec = without_repeats(view.spec);
-      const View copy = temporary(view, view.spec.type, layout_for(operand, true));
-      alternative_.steps.push_back(program_.copy(view, copy));
-      view = {copy.place, broadcast_to(copy.spec, operand.spec.dims)};
+      if (stays_broadcast(operand.role)) held.spec = without_repeats(held.spec);
+      const Held copied = temporary(held, held.spec.type, layout_for(operand, true));
+      alternative_.parts.push_back(copy(held, copied));
+      held = {copied.buffer, broadcast_to(copied.spec, operand.spec.dims), copied.is_constant};
     }
-    const int added = program_.read(step, operand.role, view);
-    const bool writes_result = &step != &main_ || !makes(copy_outputs | split_epilogue);
-    if (writes_result && view.place == original_.places[slot]) {
-      step.problem.operands[added].access = operand.access;
+    const int added = read(part, operand.role, held);
+    const bool writes_result = &part != &main_ || !makes(copy_outputs | split_epilogue);
+    if (writes_result && held.buffer == slot) {
+      part.task.problem.operands[added].access = operand.access;
     }
   }
 
-  View widened(int slot, const Layout& layout) {
-    Step step = new_step(Pointwise{}, Origin::split);
-    program_.read(step, Role::x, original_.view(slot));
+  Held widened(int slot, const Layout& layout) {
+    Part part = new_part(Pointwise{}, Origin::split);
+    Held like = original(slot);
+    read(part, Role::x, like);
     for (const auto role_of : {scale_of, zero_point_of}) {
       const int parameter = problem_.slot(role_of(problem_.operands[slot].role));
-      if (parameter >= 0) program_.read(step, role_of(Role::x), original_.view(parameter));
+      if (parameter < 0) continue;
+      read(part, role_of(Role::x), original(parameter));
+      like.is_constant &= original(parameter).is_constant;
     }
-    const bool folded = std::ranges::all_of(step.problem.operands, [](const Operand& operand) {
-      return operand.access == Access::constant;
-    });
-    const Type type = sums_plain_integers(problem_) ? s8 : f32;
-    const View result = temporary(type, original_.view(slot).spec.dims, layout, folded);
-    Program::write(step, Role::result, result);
-    alternative_.steps.push_back(std::move(step));
+    const Held result = temporary(like, sums_plain_integers(problem_) ? s8 : f32, layout);
+    write(part, Role::result, result);
+    alternative_.parts.push_back(std::move(part));
     return result;
   }
 
@@ -122,29 +154,28 @@ class Adapter {
     const Operand& operand = problem_.operands[slot];
     const bool is_result = operand.role == Role::result;
     const Layout layout = layout_for(operand, makes(copy_outputs));
-    const View destination = original_.view(slot);
-    View view = destination;
+    const Held destination = original(slot);
+    Held held = destination;
     if (is_result && makes(split_epilogue)) {
-      view = temporary(destination, problem_.anchor_type(), layout);
-      Step epilogue = program_.copy(view, destination, Origin::split);
+      held = temporary(destination, problem_.anchor_type(), layout);
+      Part epilogue = copy(held, destination, Origin::split);
       add_epilogue(epilogue, false);
       after_.push_back(std::move(epilogue));
     } else if (makes(copy_outputs) &&
                (!is_canonical(problem_, operand) || (is_result && is_in_place(problem_)))) {
-      view = temporary(destination, operand.spec.type, layout);
-      after_.push_back(program_.copy(view, destination));
+      held = temporary(destination, operand.spec.type, layout);
+      after_.push_back(copy(held, destination));
     }
-    Program::write(main_, operand.role, view);
+    write(main_, operand.role, held);
   }
 
-  void add_epilogue(Step& step, bool may_copy) {
-    const int first_extra =
-        problem_.has(Role::extra) ? problem_.slot(Role::extra) : original_.slots();
-    const int shift = step.slots() - first_extra;
-    for (int slot = first_extra; slot < original_.slots(); ++slot) add_input(step, slot, may_copy);
-    step.problem.epilogue = problem_.epilogue;
-    for (EpilogueStep& epilogue_step : step.problem.epilogue) {
-      for (Value& argument : epilogue_step.arguments) {
+  void add_epilogue(Part& part, bool may_copy) {
+    const int first_extra = problem_.has(Role::extra) ? problem_.slot(Role::extra) : slots_;
+    const int shift = static_cast<int>(part.buffers.size()) - first_extra;
+    for (int slot = first_extra; slot < slots_; ++slot) add_input(part, slot, may_copy);
+    part.task.problem.epilogue = problem_.epilogue;
+    for (EpilogueStep& step : part.task.problem.epilogue) {
+      for (Value& argument : step.arguments) {
         if (argument.source == Value::Source::operand) argument.index += shift;
       }
     }
@@ -154,30 +185,33 @@ class Adapter {
     return canonical ? canonical_layout(problem_.kind(), operand.role) : layout_like(operand.spec);
   }
 
-  View temporary(const View& like, Type type, const Layout& layout) {
-    return temporary(type, like.spec.dims, layout, program_.is_constant(like));
+  Held temporary(const Held& like, Type type, const Layout& layout) {
+    const TensorSpec spec{type, like.spec.dims, layout.strides_for(like.spec.dims), alignment_};
+    const int buffer = slots_ + static_cast<int>(alternative_.temporaries.size());
+    alternative_.temporaries.push_back({spec.bytes(), like.is_constant});
+    return {buffer, spec, like.is_constant};
   }
 
-  View temporary(Type type, const Dims& dims, const Layout& layout, bool folded) {
-    const View view = program_.add_temporary(type, dims, layout, folded);
-    (folded ? alternative_.folded_bytes : alternative_.temporary_bytes) += view.spec.bytes();
-    return view;
-  }
-
-  Program& program_;
-  const Step& original_;
+  const Task& original_;
   const Problem& problem_;
-  const Changes changes_;
-  Step main_;
-  std::vector<Step> after_;
+  const int slots_;
+  const int alignment_;
   Alternative alternative_;
+  Part main_;
+  std::vector<Part> after_;
 };
 
 }  // namespace
 
-Changes possible_changes(const Step& step) {
-  if (step.origin != Origin::piece) return 0;
-  const Problem& problem = step.problem;
+std::size_t Alternative::temporary_bytes(bool folded) const {
+  std::size_t bytes = 0;
+  for (const Temporary& each : temporaries) bytes += each.is_folded == folded ? each.bytes : 0;
+  return bytes;
+}
+
+Changes possible_changes(const Task& task) {
+  if (task.origin != Origin::piece) return 0;
+  const Problem& problem = task.problem;
   Changes changes = is_in_place(problem) ? copy_outputs : 0;
   if (can_split_epilogue(problem)) changes |= split_epilogue;
   for (const Operand& operand : problem.operands) {
@@ -188,10 +222,12 @@ Changes possible_changes(const Step& step) {
   return changes;
 }
 
-Alternative make_alternative(Program& program, const Step& step, Changes changes) {
-  if (changes != 0) return Adapter(program, step, changes).run();
-  Alternative alternative;
-  alternative.steps.push_back(step);
+Alternative make_alternative(const Task& task, Changes changes, int alignment) {
+  if (changes != 0) return Adapter(task, changes, alignment).run();
+  Alternative alternative{.operands = static_cast<int>(task.problem.operands.size())};
+  std::vector<int> slots(alternative.operands);
+  std::iota(slots.begin(), slots.end(), 0);
+  alternative.parts.push_back({task, std::move(slots)});
   return alternative;
 }
 

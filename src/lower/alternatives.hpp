@@ -13,21 +13,34 @@ inline constexpr Changes split_epilogue = 4;  ///< It becomes a Pointwise proble
 inline constexpr Changes widen_operands = 8;  ///< Quantised and narrow ones become f32 first.
 inline constexpr Changes all_changes = 15;
 
-/// Steps that together do the work of one.
-struct Alternative {
-  std::vector<Step> steps = {};
-  int main = 0;  ///< The step that does the operation. The others copy, widen or do its epilogue.
-  Changes changes = 0;
-  std::size_t temporary_bytes = 0;
-  std::size_t folded_bytes = 0;  ///< Of its copies of constants.
-
-  const Step& main_step() const { return steps[main]; }
+/// A buffer that the parts of an alternative pass between them.
+struct Temporary {
+  std::size_t bytes = 0;
+  bool is_folded = false;
 };
 
-/// Those that make a difference to this step.
-Changes possible_changes(const Step& step);
-/// Adds the temporaries that it needs to the program. They cost nothing if it goes unused.
-Alternative make_alternative(Program& program, const Step& step, Changes changes);
+struct Part {
+  Task task = {};
+  /// For each operand, a slot of the original problem, or counting on from those a temporary.
+  std::vector<int> buffers = {};
+};
+
+/// Tasks that together do the work of one.
+struct Alternative {
+  std::vector<Part> parts = {};
+  int main = 0;  ///< The part that does the operation. The others copy, widen or do its epilogue.
+  Changes changes = 0;
+  int operands = 0;  ///< Of the original problem.
+  std::vector<Temporary> temporaries = {};
+
+  const Task& main_task() const { return parts[main].task; }
+  std::size_t temporary_bytes(bool folded) const;
+};
+
+/// Those that make a difference to this task.
+Changes possible_changes(const Task& task);
+/// Its temporaries have this alignment.
+Alternative make_alternative(const Task& task, Changes changes, int alignment);
 /// Whether the changes put sums in f32 in the place of exact ones.
 bool loses_exactness(const Problem& problem, Changes changes);
 std::string_view changes_text(Changes changes);

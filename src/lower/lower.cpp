@@ -21,19 +21,19 @@ const TensorSpec& leading_input(const Problem& problem) {
 }
 
 /// For each tensor, the strides under which a later reshape of its transposition needs no copy.
-std::vector<std::optional<TensorSpec>> wished_specs(const GraphData& graph,
-                                                    const std::vector<bool>& needed) {
-  std::vector<std::optional<TensorSpec>> wishes(graph.tensors.size());
+std::vector<std::optional<SizedSpec>> wished_specs(const GraphData& graph,
+                                                   const std::vector<bool>& needed) {
+  std::vector<std::optional<SizedSpec>> wishes(graph.tensors.size());
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     if (!needed[node->outputs[0].tensor]) continue;
     const int input = node->inputs[0].tensor;
-    const Dims& dims = graph.tensors[input].dims;
-    const std::optional<TensorSpec>& later = wishes[node->outputs[0].tensor];
+    const Shape& dims = graph.tensors[input].dims;
+    const std::optional<SizedSpec>& later = wishes[node->outputs[0].tensor];
     if (const auto* transpose = std::get_if<Transpose>(&node->kind); transpose && later) {
       wishes[input] = transposed(*later, inverse_of(transpose->axes));
     } else if (std::holds_alternative<Reshape>(node->kind)) {
       wishes[input] = later ? reshaped(*later, dims) : std::nullopt;
-      if (!wishes[input]) wishes[input] = {.dims = dims, .strides = row_major.strides_for(dims)};
+      if (!wishes[input]) wishes[input] = {.dims = dims, .strides = strides_for(row_major, dims)};
     }
   }
   return wishes;
@@ -85,7 +85,7 @@ class Lowering {
     const auto view_of = [&](int tensor) { return spread(tensor, piece, row_major); };
     const auto is_main = [&](int tensor) {
       const View view = view_of(tensor);
-      return !has_repeats(view.spec) && program_.is_constant(view) == piece.constant;
+      return !has_repeats(view.spec.at()) && program_.is_constant(view) == piece.constant;
     };
     for (const Node* node : piece.pointwise) values_[node->outputs[0].tensor] = {&piece};
     int main = piece.pointwise.front()->inputs[0].tensor;
@@ -104,9 +104,10 @@ class Lowering {
   /// The layout that a result gets when nobody has asked for one.
   Layout result_layout(const Piece& piece, const Problem& problem) const {
     const ResultLayout rule = definition_of(problem.operation).result_layout;
-    const std::optional<TensorSpec>& wish = wishes_[piece.result];
-    if (rule == ResultLayout::by_rows && wish && wish->strides.back() == 1)
-      return layout_like(*wish);
+    const std::optional<SizedSpec>& wish = wishes_[piece.result];
+    if (rule == ResultLayout::by_rows && wish && wish->strides.back().hint() == 1) {
+      return layout_like(wish->at());
+    }
     const TensorSpec& input = leading_input(problem);
     const bool follows = rule == ResultLayout::like_input &&
                          input.rank() == graph_.tensors[piece.result].dims.size();
@@ -157,7 +158,7 @@ class Lowering {
   Program& program_;
   const Partition partition_;
   Placement placement_;
-  const std::vector<std::optional<TensorSpec>> wishes_;
+  const std::vector<std::optional<SizedSpec>> wishes_;
   std::vector<KnownValue> values_;
 };
 

@@ -95,10 +95,10 @@ class Partitioner {
       usages_[tensor].constant = graph_.tensors[tensor].kind == TensorKind::constant;
     }
     for (const Node& node : graph_.nodes) {
-      const bool constant =
-          is_foldable(node.kind) && std::ranges::all_of(node.inputs, [&](Edge edge) {
-            return usages_[edge.tensor].constant;
-          });
+      const bool constant = is_foldable(node.kind, result_of(node).dims) &&
+                            std::ranges::all_of(node.inputs, [&](Edge edge) {
+                              return usages_[edge.tensor].constant;
+                            });
       for (const Edge& edge : node.outputs) usages_[edge.tensor].constant = constant;
     }
   }

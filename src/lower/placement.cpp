@@ -18,6 +18,7 @@ const Node* invertible_view(const GraphData& graph, int tensor) {
 
 Storage storage_of(TensorKind kind) {
   if (kind == TensorKind::constant) return Storage::constant;
+  if (kind == TensorKind::sizes) return Storage::sizes;
   return kind == TensorKind::input ? Storage::input : Storage::output;
 }
 
@@ -82,17 +83,22 @@ const View& Placement::external(int tensor, const Layout& preferred) {
   if (view) return *view;
   const TensorData& data = graph_.tensors[tensor];
   const Layout& layout = data.layout.kind == Layout::Kind::open ? preferred : data.layout;
-  const TensorSpec spec{data.type, data.dims, layout.strides_for(data.dims),
-                        data.alignment != 0 ? data.alignment : program_.default_alignment};
-  return view.emplace(
-      View{{program_.add_buffer({storage_of(data.kind), spec.bytes(), tensor})}, spec});
+  const SizedSpec spec{data.type, data.dims, strides_for(layout, data.dims),
+                       data.alignment != 0 ? data.alignment : program_.default_alignment};
+  view = View{{program_.add_buffer({storage_of(data.kind), spec.bytes(), tensor})}, spec};
+  if (data.kind == TensorKind::sizes) {
+    view->place.offset = program_.sizes.size() * sizeof(std::int64_t);
+    view->spec.alignment = 0;
+    std::ranges::copy(data.sizes, std::back_inserter(program_.sizes));
+  }
+  return *view;
 }
 
 const View& Placement::output_view(int output, const Layout& preferred) {
   const TensorData& data = graph_.tensors[output];
   if (data.alias < 0 || data.layout.kind != Layout::Kind::open) return external(output, preferred);
-  const TensorSpec& alias = external(data.alias, preferred).spec;
-  return external(output, has_repeats(alias) ? preferred : strided(alias.strides));
+  const SizedSpec& alias = external(data.alias, preferred).spec;
+  return external(output, has_repeats(alias.at()) ? preferred : strided(fix(alias.strides)));
 }
 
 /// Undoes the views that lead to an output, as far as its strides allow.
@@ -101,7 +107,7 @@ Placement::Held Placement::earliest_held(int output, const Layout& preferred) {
   while (const Node* view = invertible_view(graph_, held.tensor)) {
     const int input = view->inputs[0].tensor;
     const auto* transpose = std::get_if<Transpose>(&view->kind);
-    const std::optional<TensorSpec> spec =
+    const std::optional<SizedSpec> spec =
         transpose != nullptr ? transposed(held.view.spec, inverse_of(transpose->axes))
                              : reshaped(held.view.spec, graph_.tensors[input].dims);
     if (!spec) break;
@@ -111,7 +117,7 @@ Placement::Held Placement::earliest_held(int output, const Layout& preferred) {
 }
 
 View Placement::through(const Node& node, View view) {
-  const Dims& dims = graph_.tensors[node.outputs[0].tensor].dims;
+  const Shape& dims = graph_.tensors[node.outputs[0].tensor].dims;
   if (const auto* slice = std::get_if<Slice>(&node.kind)) return sliced(*slice, dims, view);
   if (const auto* transpose = std::get_if<Transpose>(&node.kind)) {
     return {view.place, transposed(view.spec, transpose->axes)};
@@ -119,26 +125,25 @@ View Placement::through(const Node& node, View view) {
   if (std::holds_alternative<Broadcast>(node.kind)) {
     return {view.place, broadcast_to(view.spec, dims)};
   }
-  if (const std::optional<TensorSpec> spec = reshaped(view.spec, dims)) return {view.place, *spec};
+  if (const std::optional<SizedSpec> spec = reshaped(view.spec, dims)) return {view.place, *spec};
   return through(node, copied(view, row_major));
 }
 
-View Placement::sliced(const Slice& slice, const Dims& dims, View view) {
-  const std::int64_t skipped =
-      dims.product() == 0 ? 0 : slice.begin * view.spec.strides[slice.axis];
+View Placement::sliced(const Slice& slice, const Shape& dims, View view) {
+  const Size skipped = dims.product() == 0 ? 0 : slice.begin * view.spec.strides[slice.axis];
   const int bits = bits_of(view.spec.type);
   if (skipped * bits % 8 != 0) {
     // It would start in the middle of a byte, which no element does in a copy with even strides.
-    Dims strides = row_major.strides_for(view.spec.dims);
+    Dims strides = row_major.strides_for(fix(view.spec.dims));
     for (std::int64_t& stride : strides) stride *= 2;
     return sliced(slice, dims, copied(view, strided(strides)));
   }
-  const std::int64_t offset = skipped * bits / 8;
+  const Size offset = skipped * bits / 8;
   view.place.offset += offset;
   view.spec.dims = dims;
   if (dims[slice.axis] > 1) view.spec.strides[slice.axis] *= slice.step;
   if (view.spec.alignment != 0) {
-    view.spec.alignment = static_cast<int>(std::gcd(view.spec.alignment, offset));
+    view.spec.alignment = static_cast<int>(std::gcd(view.spec.alignment, known_divisor(offset)));
   }
   return view;
 }
@@ -153,8 +158,8 @@ View Placement::copied(const View& view, const Layout& layout) {
 void Placement::copy_to_output(int output) {
   const int value = graph_.tensors[output].source;
   const bool is_direct = invertible_view(graph_, value) == nullptr;
-  const Held held =
-      earliest_held(output, is_direct ? layout_like(source(value, row_major).spec) : row_major);
+  const Held held = earliest_held(
+      output, is_direct ? layout_like(source(value, row_major).spec.at()) : row_major);
   const View from = source(held.tensor, row_major);
   // Moving a value that a step computes is the planner's doing; moving any other is the work.
   const bool is_computed =

@@ -36,7 +36,7 @@ class Placement {
   const View& output_view(int output, const Layout& preferred);
   Held earliest_held(int output, const Layout& preferred);
   View through(const Node& node, View view);
-  View sliced(const Slice& slice, const Dims& dims, View view);
+  View sliced(const Slice& slice, const Shape& dims, View view);
   View copied(const View& view, const Layout& layout);
   void copy_to_output(int output);
 

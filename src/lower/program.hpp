@@ -3,19 +3,22 @@
 
 #include <keirin/problem.hpp>
 
+#include "src/graph/strides.hpp"
+
 namespace keirin::detail {
 
 enum class Storage : std::uint8_t {
   input,
   output,
   constant,
+  sizes,         ///< `Program::sizes`, which each plan evaluates.
   folded,        ///< Computed from constants alone, before the first run.
   intermediate,  ///< In the workspace.
 };
 
 struct Buffer {
   Storage storage = Storage::intermediate;
-  std::size_t bytes = 0;
+  Size bytes = 0;
   int tensor = -1;  ///< Of the graph, for an input, an output or a constant.
 
   bool is_constant() const { return storage == Storage::constant || storage == Storage::folded; }
@@ -24,14 +27,14 @@ struct Buffer {
 /// Where a tensor's first element lies.
 struct Place {
   int buffer = -1;
-  std::int64_t offset = 0;  ///< In bytes.
+  Size offset = 0;  ///< In bytes.
 
   bool operator==(const Place&) const = default;
 };
 
 struct View {
   Place place = {};
-  TensorSpec spec = {};
+  SizedSpec spec = {};
 };
 
 enum class Origin : std::uint8_t {
@@ -42,21 +45,35 @@ enum class Origin : std::uint8_t {
 
 /// A problem, with a place for each operand. They are in this order: inputs, outputs, extras.
 struct Step {
-  Problem problem = {};
-  std::vector<Place> places = {};  ///< One for each operand.
+  Problem problem = {};          ///< At the hints, where sizes are symbolic.
+  std::vector<View> views = {};  ///< One for each operand.
   Origin origin = Origin::piece;
 
-  int slots() const { return static_cast<int>(places.size()); }
-  View view(int slot) const { return {places[slot], problem.operands[slot].spec}; }
+  int slots() const { return static_cast<int>(views.size()); }
 };
 
+/// What a kernel is chosen for: a step without its places.
+struct Task {
+  Problem problem = {};
+  Origin origin = Origin::piece;
+  bool is_folded = false;
+
+  /// Whether callers see it among the pieces, and their filter binds it.
+  bool is_piece() const { return origin == Origin::piece && !is_folded; }
+};
+
+/// Normalises the strides, so that equal problems compare equal.
+void set_spec(Problem& problem, int slot, const TensorSpec& spec);
+std::size_t host_bytes_of(const Problem& problem);
+/// Every engine takes these broadcast, so a copy leaves them so.
+inline bool stays_broadcast(Role role) { return role == Role::extra || role == Role::mask; }
 /// Whether all its outputs are empty, so that no kernel is run for it.
 bool writes_nothing(const Problem& problem);
 
 /// An input or an output of the graph.
 struct Port {
   int buffer = -1;
-  TensorSpec spec = {};
+  SizedSpec spec = {};
   int alias = -1;  ///< The port of the input whose memory this output may share.
 };
 
@@ -64,12 +81,13 @@ struct Program {
   std::vector<Buffer> buffers = {};
   std::vector<Step> steps = {};
   std::vector<Port> ports = {};
+  std::vector<Size> sizes = {};
   Numerics numerics = {};
   int default_alignment = 0;
 
   int add_buffer(const Buffer& buffer);
   /// A new buffer that holds one tensor of the planner's own.
-  View add_temporary(Type type, const Dims& dims, const Layout& layout, bool folded);
+  View add_temporary(Type type, const Shape& dims, const Layout& layout, bool folded);
 
   Step new_step(const Operation& operation, Origin origin) const;
   /// These two append an operand, and return its slot.
@@ -77,10 +95,12 @@ struct Program {
   static int write(Step& step, Role role, const View& view);
   Step copy(const View& from, const View& to, Origin origin = Origin::layout_copy) const;
 
-  bool is_constant(const View& view) const { return buffers[view.place.buffer].is_constant(); }
+  /// Whether it shows the same elements in every plan.
+  bool is_constant(const View& view) const {
+    return buffers[view.place.buffer].is_constant() && view.place.offset.is_fixed() &&
+           view.spec.is_fixed();
+  }
   bool is_folded(const Step& step) const;
-  /// Whether callers see it among the pieces, and their filter binds it.
-  bool is_piece(const Step& step) const { return step.origin == Origin::piece && !is_folded(step); }
 };
 
 }  // namespace keirin::detail

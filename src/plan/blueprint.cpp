@@ -1,155 +1,156 @@
 #include "src/plan/blueprint.hpp"
 
-#include "src/core/key.hpp"
-#include "src/graph/graph_data.hpp"
+#include "src/core/fail.hpp"
 #include "src/plan/offsets.hpp"
-#include "src/plan/workspace.hpp"
 
 namespace keirin::detail {
 namespace {
 
-/// A packing's key leaves out the rest of the problem, so that every batch size shares it.
-std::string key_of(const KernelCall& call) {
-  std::string key;
-  if (!call.packs) {
-    append_key(key, call.problem());
-    key += call.candidate.tag();
-  } else {
-    const Packing& packing = *CandidateData::of(call.candidate).config.packing;
-    append_bytes(key, packing.bytes, packing.key.size());
-    key += packing.key;
-  }
-  for (std::size_t slot = 0; slot < call.packed_slot(); ++slot) {
-    if (call.places[slot].buffer < 0) continue;
-    const Operand& operand = call.problem().operands[slot];
-    append_bytes(key, operand.role, operand.spec.type, operand.spec.rank(),
-                 call.places[slot].offset);
-    for (int axis = 0; axis < operand.spec.rank(); ++axis) {
-      append_bytes(key, operand.spec.dims[axis], operand.spec.strides[axis]);
-    }
-  }
-  return key;
+/// A run keeps its tables on the stack, so that it allocates nothing. This holds them to 512 KiB.
+constexpr std::size_t max_bindings = 16384;
+
+void check_bindings(std::size_t count) {
+  if (count <= max_bindings) return;
+  fail("a plan has at most {} inputs and outputs, and an operation as many operands", max_bindings);
 }
 
 class Assembler {
  public:
-  Assembler(Program program, int threads) : program_(std::move(program)) {
-    blueprint_.threads = threads;
-  }
+  Assembler(Blueprint& blueprint, const SizeValues& values)
+      : blueprint_(blueprint),
+        outline_(*blueprint.outline),
+        values_(values),
+        buffers_(blueprint.buffers()),
+        homes_(buffers_.size()) {}
 
-  void add(KernelCall run) {
-    const Candidate& candidate = run.candidate;
-    if (!run.is_folded) {
-      run.step = static_cast<int>(blueprint_.steps.size());
-      blueprint_.steps.push_back({run.problem(), candidate.tag(), candidate.notes(),
-                                  run.origin() == Origin::layout_copy,
-                                  std::min(run.threads, blueprint_.threads)});
-    }
-    if (writes_nothing(run.problem())) return;
-    const Config& config = CandidateData::of(candidate).config;
-    if (config.packing) add_packing(*config.packing, run);
-    if (config.workspace != 0) {
-      run.places[run.workspace_slot()] = {
-          program_.add_buffer({Storage::intermediate, config.workspace})};
-    }
-    add_call(std::move(run));
-  }
-
-  Blueprint finish() && {
-    blueprint_.buffers = std::move(program_.buffers);
-    blueprint_.ports = std::move(program_.ports);
-    blueprint_.homes.resize(blueprint_.buffers.size());
-    place_folded_buffers();
-    place_intermediates();
-    return std::move(blueprint_);
+  void run() {
+    add_ports();
+    for (const Size size : outline_.sizes) blueprint_.sizes.push_back(values_(size));
+    // Most steps are one call, which has two slots beside its operands.
+    blueprint_.calls.reserve(outline_.steps.size());
+    blueprint_.addresses.reserve(outline_.places.size() + 2 * outline_.steps.size());
+    lifetimes_.reserve(2 * outline_.steps.size());
+    int step = 0;
+    blueprint_.for_each_call([&](const KernelCall& call, const auto& place_of) {
+      if (call.is_folded) return;
+      if (!call.is_idle) add_call(call, step, place_of);
+      if (!call.packs) ++step;
+    });
+    blueprint_.workspace_bytes = assign_offsets(lifetimes_);
+    for (Address& address : blueprint_.addresses) resolve(address);
+    const auto bytes = static_cast<std::int64_t>(blueprint_.workspace_bytes);
+    blueprint_.footprints.push_back(footprint_of({u8, {bytes}, {1}}, /*is_written=*/true));
   }
 
  private:
-  /// Takes from `run` the operands that only the packing reads.
-  void add_packing(const Packing& packing, KernelCall& run) {
-    KernelCall pack = run;
-    pack.packs = true;
-    pack.is_folded = is_constant(packing, run.problem());
-    for (std::size_t slot = 0; slot < run.packed_slot(); ++slot) {
-      if (!contains(packing.reads, run.problem().operands[slot].role)) {
-        pack.places[slot] = {};
-      } else if (!packing.run_reads_too) {
-        run.places[slot] = {};
-      }
-    }
-    const Storage storage = pack.is_folded ? Storage::folded : Storage::intermediate;
-    const Place packed{program_.add_buffer({storage, packing.bytes})};
-    pack.places[pack.packed_slot()] = run.places[run.packed_slot()] = packed;
-    add_call(std::move(pack));
-  }
+  struct Home {
+    int port = -1;
+    int lifetime = -1;
+  };
 
-  void add_call(KernelCall call) {
-    if (!call.is_folded) return blueprint_.calls.push_back(std::move(call));
-    std::string key = key_of(call);
-    blueprint_.folds.push_back({std::move(call), 0, std::move(key)});
-  }
-
-  /// A folded buffer belongs to the first fold that touches it. An empty one needs no home.
-  void place_folded_buffers() {
-    for (int index = 0; index < std::ssize(blueprint_.folds); ++index) {
-      Fold& fold = blueprint_.folds[index];
-      for (const Place& place : fold.call.places) {
-        if (place.buffer < 0 || blueprint_.homes[place.buffer].fold >= 0) continue;
-        const Buffer& buffer = blueprint_.buffers[place.buffer];
-        if (buffer.storage != Storage::folded || buffer.bytes == 0) continue;
-        blueprint_.homes[place.buffer] = {index, aligned_size(fold.bytes)};
-        fold.bytes = aligned_size(fold.bytes) + buffer.bytes;
-      }
+  void add_ports() {
+    check_bindings(outline_.ports.size());
+    blueprint_.ports.reserve(outline_.ports.size());
+    blueprint_.footprints.reserve(outline_.ports.size() + 1);
+    for (const Port& port : outline_.ports) {
+      homes_[port.buffer].port = static_cast<int>(blueprint_.ports.size());
+      const TensorSpec& spec = blueprint_.ports.emplace_back(port.spec.at(values_));
+      const bool is_output = buffers_[port.buffer].storage == Storage::output;
+      blueprint_.footprints.emplace_back(footprint_of(spec, is_output)).alias = port.alias;
     }
   }
 
-  void place_intermediates() {
-    std::vector<Lifetime> lifetimes;
-    std::vector<int> lifetime_of(blueprint_.buffers.size(), -1);
-    for (int time = 0; time < std::ssize(blueprint_.calls); ++time) {
-      for (const Place& place : blueprint_.calls[time].places) {
-        if (place.buffer < 0) continue;
-        const Buffer& buffer = blueprint_.buffers[place.buffer];
-        if (buffer.storage != Storage::intermediate || buffer.bytes == 0) continue;
-        if (lifetime_of[place.buffer] < 0) {
-          lifetime_of[place.buffer] = static_cast<int>(lifetimes.size());
-          lifetimes.push_back({.bytes = buffer.bytes, .first = time});
-        }
-        lifetimes[lifetime_of[place.buffer]].last = time;
-      }
+  /// Until they are resolved, its addresses have the number of a buffer for their base.
+  void add_call(const KernelCall& call, int step, const auto& place_of) {
+    check_bindings(call.buffers.size());
+    for (std::size_t slot = 0; slot < call.buffers.size(); ++slot) {
+      const Place place = place_of(slot);
+      blueprint_.addresses.push_back({place.buffer, static_cast<size_t>(values_(place.offset))});
+      if (place.buffer >= 0) keep_alive(place.buffer, static_cast<int>(blueprint_.calls.size()));
     }
-    blueprint_.workspace_bytes = assign_offsets(lifetimes);
-    for (std::size_t buffer = 0; buffer < lifetime_of.size(); ++buffer) {
-      if (lifetime_of[buffer] < 0) continue;
-      blueprint_.homes[buffer].offset = lifetimes[lifetime_of[buffer]].offset;
+    blueprint_.calls.push_back({&call, step});
+  }
+
+  void keep_alive(int buffer, int time) {
+    if (buffers_[buffer].storage != Storage::intermediate) return;
+    int& lifetime = homes_[buffer].lifetime;
+    if (lifetime < 0) {
+      const auto bytes = static_cast<std::size_t>(values_(buffers_[buffer].bytes));
+      if (bytes == 0) return;
+      lifetime = static_cast<int>(lifetimes_.size());
+      lifetimes_.push_back({.bytes = bytes, .first = time});
+    }
+    lifetimes_[lifetime].last = time;
+  }
+
+  void resolve(Address& address) const {
+    const int buffer = address.base;
+    const auto ports = static_cast<int>(outline_.ports.size());
+    if (buffer < 0) {
+      address.base = ports + Address::null;
+    } else if (buffers_[buffer].is_constant()) {
+      address.base = ~buffer;
+    } else if (buffers_[buffer].storage == Storage::sizes) {
+      address.base = ports + Address::sizes;
+    } else if (const auto [port, lifetime] = homes_[buffer]; port >= 0) {
+      address.base = port;
+    } else {
+      address.base = ports + Address::workspace;
+      if (lifetime >= 0) address.offset += lifetimes_[lifetime].offset;
     }
   }
 
-  Program program_;
-  Blueprint blueprint_;
+  Blueprint& blueprint_;
+  const Outline& outline_;
+  const SizeValues& values_;
+  const std::vector<Buffer> buffers_;
+  std::vector<Home> homes_;  ///< One for each buffer.
+  std::vector<Lifetime> lifetimes_;
 };
 
 }  // namespace
 
+const std::vector<PlanStep>& Blueprint::steps() const {
+  const std::lock_guard lock(listing);
+  if (!listed_steps.empty()) return listed_steps;
+  std::vector<PlanStep> steps;
+  for_each_call([&](const KernelCall& call, const auto& /*place_of*/) {
+    if (call.is_folded || call.packs) return;
+    steps.push_back({call.problem(), call.candidate.tag(), call.candidate.notes(),
+                     call.task().origin == Origin::layout_copy, std::min(call.threads, threads)});
+  });
+  const std::shared_lock no_fork(fork_gate());
+  if (!steps.empty()) listed_steps = std::move(steps);
+  return listed_steps;
+}
+
+std::vector<Buffer> Blueprint::buffers() const {
+  std::vector<Buffer> buffers;
+  buffers.reserve(outline->buffers.size() + 2 * outline->steps.size());
+  buffers = outline->buffers;
+  for (const Outline::Step& step : outline->steps) {
+    for (const auto& [bytes, is_folded] : choices[step.form]->temporaries) {
+      buffers.push_back({is_folded ? Storage::folded : Storage::intermediate, bytes});
+    }
+  }
+  return buffers;
+}
+
 std::size_t Blueprint::host_bytes() const {
-  // What a kernel and its config hold is hidden from us. This is typical of the built-in ones.
-  constexpr std::size_t kernel_bytes = 2048;
-  const auto of_call = [&](const KernelCall& call) {
-    const std::size_t problem = sizeof(Problem) + call.places.size() * sizeof(Operand) +
-                                call.problem().epilogue.size() * sizeof(EpilogueStep);
-    return kernel_bytes + 2 * problem;  // The candidate has one, and `steps` another.
-  };
-  std::size_t bytes = sizeof(Blueprint) + buffers.size() * (sizeof(Buffer) + sizeof(Home)) +
-                      ports.size() * sizeof(Port);
-  for (const KernelCall& call : calls) bytes += of_call(call);
-  for (const Fold& fold : folds) bytes += of_call(fold.call) + fold.key.size();
+  std::size_t bytes = sizeof(Blueprint) + std::span(ports).size_bytes() +
+                      std::span(footprints).size_bytes() + std::span(calls).size_bytes() +
+                      std::span(addresses).size_bytes();
+  for (const auto& choice : choices) bytes += choice->host_bytes();
   return bytes;
 }
 
-Blueprint make_blueprint(Program program, std::vector<KernelCall> calls, int threads) {
-  Assembler assembler(std::move(program), threads);
-  for (KernelCall& call : calls) assembler.add(std::move(call));
-  return std::move(assembler).finish();
+std::shared_ptr<const Blueprint> make_blueprint(std::shared_ptr<const Outline> outline,
+                                                Choices choices, const SizeValues& values,
+                                                int threads) {
+  std::shared_ptr<Blueprint> blueprint(
+      new Blueprint{std::move(outline), std::move(choices), threads});
+  Assembler(*blueprint, values).run();
+  return blueprint;
 }
 
 }  // namespace keirin::detail

@@ -45,7 +45,7 @@ std::string cache_key(const GraphData& graph, const Selection& selection,
                       const PlanOptions& options, const Candidate* pinned, int store_generation) {
   std::string key;
   key.reserve(usual_key_bytes);
-  append_bytes(key, selection.engines.generation, selection.threads,
+  append_bytes(key, PlanCache::Holds::blueprint, selection.engines.generation, selection.threads,
                pinned != nullptr ? pinned->piece() : -1);
   if (pinned != nullptr) {
     append_text(key, pinned->tag());
@@ -60,47 +60,59 @@ std::string cache_key(const GraphData& graph, const Selection& selection,
   return key;
 }
 
-struct BlueprintCache::Entry {
+struct PlanCache::Entry {
   std::string key;
-  std::size_t bytes = 0;  ///< 0 until it is made.
   LongMutex making;
-  Shared blueprint;
+  Value value;  ///< Empty until it is made.
 };
 
-BlueprintCache::Shared BlueprintCache::find_or_make(std::string key,
-                                                    const std::function<Shared()>& make) {
+std::shared_ptr<const void> PlanCache::find_object(std::string_view key) {
+  const std::lock_guard lock(mutex_);
+  const auto found = by_key_.find(key);
+  if (found == by_key_.end() || !(*found->second)->value.object) return nullptr;
+  by_recency_.splice(by_recency_.begin(), by_recency_, found->second);
+  ++statistics_.hits;
+  return by_recency_.front()->value.object;
+}
+
+std::shared_ptr<const void> PlanCache::find_or_make_object(std::string key,
+                                                           const std::function<Value()>& make) {
   const std::shared_ptr<Entry> entry = find_or_add(std::move(key));
   const std::lock_guard making(entry->making);
-  if (entry->blueprint) {
+  if (entry->value.object) {
     const std::lock_guard lock(mutex_);
     ++statistics_.hits;
-    return entry->blueprint;
+    return entry->value.object;
   }
   try {
     settle(*entry, make());
   } catch (...) {
-    settle(*entry, nullptr);
+    settle(*entry, {});
     throw;
   }
-  return entry->blueprint;
+  return entry->value.object;
 }
 
-void BlueprintCache::count_miss() {
+void PlanCache::count_miss() {
   const std::lock_guard lock(mutex_);
   ++statistics_.misses;
 }
 
-void BlueprintCache::clear() {
+void PlanCache::forget(std::string_view prefix) {
+  Entries dropped;
   const std::lock_guard lock(mutex_);
-  while (!by_recency_.empty()) erase(by_recency_.begin());
+  for (auto next = by_recency_.begin(); next != by_recency_.end();) {
+    const auto position = next++;
+    if ((*position)->key.starts_with(prefix)) drop(position, dropped);
+  }
 }
 
-CacheStatistics BlueprintCache::statistics() const {
+CacheStatistics PlanCache::statistics() const {
   const std::lock_guard lock(mutex_);
   return statistics_;
 }
 
-std::shared_ptr<BlueprintCache::Entry> BlueprintCache::find_or_add(std::string key) {
+std::shared_ptr<PlanCache::Entry> PlanCache::find_or_add(std::string key) {
   const std::lock_guard lock(mutex_);
   if (const auto found = by_key_.find(key); found != by_key_.end()) {
     by_recency_.splice(by_recency_.begin(), by_recency_, found->second);
@@ -114,22 +126,23 @@ std::shared_ptr<BlueprintCache::Entry> BlueprintCache::find_or_add(std::string k
 }
 
 /// Charges for an entry that has been made, or drops one that could not be.
-void BlueprintCache::settle(Entry& entry, Shared blueprint) {
+void PlanCache::settle(Entry& entry, Value value) {
+  Entries dropped;
   const std::lock_guard lock(mutex_);
-  entry.blueprint = std::move(blueprint);
+  entry.value = std::move(value);
   ++statistics_.misses;
   const auto found = by_key_.find(entry.key);
   if (found == by_key_.end() || found->second->get() != &entry) return;
-  if (entry.blueprint) entry.bytes = entry.key.capacity() + entry.blueprint->host_bytes();
-  statistics_.bytes += entry.bytes;
-  if (!entry.blueprint || entry.bytes > byte_limit_) erase(found->second);
-  while (statistics_.bytes > byte_limit_) erase(std::prev(by_recency_.end()));
+  entry.value.bytes += entry.key.capacity();
+  statistics_.bytes += entry.value.bytes;
+  if (!entry.value.object || entry.value.bytes > byte_limit_) drop(found->second, dropped);
+  while (statistics_.bytes > byte_limit_) drop(std::prev(by_recency_.end()), dropped);
 }
 
-void BlueprintCache::erase(Entries::iterator position) {
-  statistics_.bytes -= (*position)->bytes;
+void PlanCache::drop(Entries::iterator position, Entries& dropped) {
+  statistics_.bytes -= (*position)->value.bytes;
   by_key_.erase((*position)->key);
-  by_recency_.erase(position);
+  dropped.splice(dropped.end(), by_recency_, position);
 }
 
 }  // namespace keirin::detail

@@ -1,4 +1,5 @@
-// The plan cache. It holds blueprints, so no weights.
+// The plan cache. For graphs it holds blueprints, so no weights. For a model it holds plans, whose
+// weights the model keeps anyway.
 #pragma once
 
 #include <keirin/runtime.hpp>
@@ -19,27 +20,45 @@ std::string cache_key(const GraphData& graph, const Selection& selection,
                       const PlanOptions& options, const Candidate* pinned, int store_generation);
 
 /// Drops the least recently used when it is over its limit.
-class BlueprintCache {
+class PlanCache {
  public:
-  using Shared = std::shared_ptr<const Blueprint>;
+  /// The first byte of a key, which says what type its value has.
+  enum class Holds : std::uint8_t { blueprint, plan };
+  struct Value {
+    std::shared_ptr<const void> object = {};
+    std::size_t bytes = 0;
+  };
 
-  explicit BlueprintCache(std::size_t byte_limit) : byte_limit_(byte_limit) {}
+  explicit PlanCache(std::size_t byte_limit) : byte_limit_(byte_limit) {}
 
   bool is_on() const { return byte_limit_ != 0; }
+  /// Null unless it has been made.
+  template <class T>
+  std::shared_ptr<const T> find(std::string_view key) {
+    return std::static_pointer_cast<const T>(find_object(key));
+  }
   /// When several threads ask for one key, one calls `make` and the others wait for it.
-  Shared find_or_make(std::string key, const std::function<Shared()>& make);
+  template <class T>
+  std::shared_ptr<const T> find_or_make(std::string key, const std::function<Value()>& make) {
+    return std::static_pointer_cast<const T>(find_or_make_object(std::move(key), make));
+  }
   /// For a blueprint that was made without asking the cache.
   void count_miss();
-  void clear();
+  /// Drops all whose keys begin so.
+  void forget(std::string_view prefix = {});
   CacheStatistics statistics() const;
 
  private:
   struct Entry;
   using Entries = std::list<std::shared_ptr<Entry>>;
 
+  std::shared_ptr<const void> find_object(std::string_view key);
+  std::shared_ptr<const void> find_or_make_object(std::string key,
+                                                  const std::function<Value()>& make);
   std::shared_ptr<Entry> find_or_add(std::string key);
-  void settle(Entry& entry, Shared blueprint);
-  void erase(Entries::iterator position);
+  void settle(Entry& entry, Value value);
+  /// The caller destroys `dropped` once it has released the lock, since a plan takes others.
+  void drop(Entries::iterator position, Entries& dropped);
 
   const std::size_t byte_limit_;
   mutable BriefMutex mutex_;

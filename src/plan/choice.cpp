@@ -1,111 +1,69 @@
 #include "src/plan/choice.hpp"
 
 #include "src/core/fail.hpp"
-#include "src/core/key.hpp"
-#include "src/graph/graph_data.hpp"
-#include "src/graph/queries.hpp"
 #include "src/plan/rehearsal.hpp"
 #include "src/select/summary.hpp"
 
 namespace keirin::detail {
-namespace {
-
-/// A shorter program seldom repeats a problem, and would only pay for the keys.
-constexpr std::size_t fewest_steps_that_repeat = 8;
-
-}  // namespace
 
 std::string log_line(std::string_view event, const Candidate& candidate, int threads) {
   return fmt::format("{} {} for {}: {}", event, candidate.tag(), summary_of(candidate.problem()),
                      command_for(candidate, threads));
 }
 
-std::vector<KernelCall> Chooser::choose_all() {
+Choice Chooser::choose(const Task& task, int piece) {
+  start(piece);
   const Candidate* const pinned = overrides_.pinned;
-  calls_.reserve(program_.steps.size());
-  for (const Step& step : program_.steps) {
-    const bool is_piece = program_.is_piece(step);
-    std::size_t reported = calls_.size();
-    failed_builds_.clear();
-    decision_ = {};
-    if (is_piece && pinned != nullptr && pinned->piece() == piece_) {
-      choose_pinned(step, *pinned);
-    } else if (!choose_or_share(step)) {
-      fail_for(step);
-    }
-    while (reported < calls_.size()) report(calls_[reported++]);
-    if (is_piece) ++piece_;
+  if (task.is_piece() && pinned != nullptr && pinned->piece() == piece) {
+    take_pinned(task, *pinned);
+  } else if (!take(task)) {
+    fail_for(task);
   }
-  if (pinned != nullptr && pinned->piece() >= piece_) {
-    fail("candidate {} is for piece {}, which this graph lacks", pinned->tag(), pinned->piece());
-  }
-  return std::move(calls_);
+  for (const KernelCall& call : calls_) report(call);
+  return make_choice(*alternative_, std::move(calls_));
 }
 
-Explanation Chooser::explain_all() {
-  Explanation explanation;
-  for (const Step& step : program_.steps) {
-    calls_.clear();
-    failed_builds_.clear();
-    decision_ = {};
-    if (!choose(step)) explanation.steps.push_back(account_of(step, nullptr));
-    for (const KernelCall& call : calls_) {
-      if (call.is_folded) continue;
-      const Step& own =
-          call.origin() == Origin::piece ? step : alternative_of(call.candidate).main_step();
-      explanation.steps.push_back(account_of(own, &call));
-    }
-    if (program_.is_piece(step)) ++piece_;
+void Chooser::explain(const Task& task, int piece, Explanation& explanation) {
+  start(piece);
+  if (!take(task)) explanation.steps.push_back(account_of(task, nullptr));
+  for (const KernelCall& call : calls_) {
+    if (call.task().is_folded) continue;
+    const Task& own = call.task().origin == Origin::piece ? task : call.task();
+    explanation.steps.push_back(account_of(own, &call));
   }
-  return explanation;
 }
 
-bool Chooser::choose(const Step& step) {
+void Chooser::start(int piece) {
+  piece_ = piece;
+  calls_.clear();
+  failed_builds_.clear();
+  decision_ = {};
+}
+
+bool Chooser::take(const Task& task) {
   const Filter& filter = selection_.filter;
-  if (!program_.is_piece(step)) return take_first(step, filter) || take_first(step, no_filter());
+  if (!task.is_piece()) return take_first(task, filter) || take_first(task, no_filter());
   if (filter.limit == 0) return false;
-  const auto take_pinned = [&](const std::string& tag) { return take_first(step, filter, tag); };
-  return std::ranges::any_of(overrides_.pinned_tags, take_pinned) || take_winner(step) ||
-         take_first(step, filter);
+  const auto take_tag = [&](const std::string& tag) { return take_first(task, filter, tag); };
+  return std::ranges::any_of(overrides_.pinned_tags, take_tag) || take_winner(task) ||
+         take_first(task, filter);
 }
 
-/// A network repeats its layers, and one kernel serves all that have the same problem.
-bool Chooser::choose_or_share(const Step& step) {
-  const bool may_differ_by_piece = selection_.filter.predicate || overrides_.tuner != nullptr;
-  if (program_.steps.size() < fewest_steps_that_repeat ||
-      (may_differ_by_piece && !program_.is_folded(step))) {
-    return choose(step);
-  }
-  std::string key;
-  append_bytes(key, step.origin, program_.is_folded(step));
-  append_key(key, step.problem);
-  if (const auto found = first_calls_.find(key); found != first_calls_.end()) {
-    calls_.push_back(calls_[found->second]);
-    calls_.back().places = places_for(step);
-    return true;
-  }
-  const std::size_t position = calls_.size();
-  if (!choose(step)) return false;
-  // Only a step that was taken as it is can be shared, and every change adds a call.
-  if (calls_.size() == position + 1) first_calls_.emplace(std::move(key), position);
-  return true;
-}
-
-bool Chooser::take_first(const Step& step, const Filter& filter, std::string_view only) {
-  CandidateQueue queue(selection_.with(filter), program_, step, piece_);
+bool Chooser::take_first(const Task& task, const Filter& filter, std::string_view only) {
+  CandidateQueue queue(selection_.with(filter), task, piece_);
   while (const std::optional<Candidate> candidate = queue.next()) {
     if (!only.empty() && candidate->tag() != only) continue;
-    if (step.origin == Origin::piece && is_disqualified(*candidate)) continue;
+    if (task.origin == Origin::piece && is_disqualified(*candidate)) continue;
     if (build(*candidate)) return true;
   }
   return false;
 }
 
-bool Chooser::take_winner(const Step& step) {
-  if (overrides_.tuner == nullptr || writes_nothing(step.problem)) return false;
+bool Chooser::take_winner(const Task& task) {
+  if (overrides_.tuner == nullptr || writes_nothing(task.problem)) return false;
   std::vector<Candidate> entrants;
   const auto list = [&] {
-    CandidateQueue queue(selection_, program_, step, piece_);
+    CandidateQueue queue(selection_, task, piece_);
     while (std::ssize(entrants) < selection_.filter.limit) {
       const std::optional<Candidate> candidate = queue.next();
       if (!candidate) break;
@@ -114,9 +72,9 @@ bool Chooser::take_winner(const Step& step) {
     return entrants;
   };
   const auto prepare = [&](const Candidate& entrant, RaceBuffers& buffers) {
-    return rehearse(selection_, step, entrant, buffers);
+    return rehearse(selection_, entrant, buffers);
   };
-  decision_ = overrides_.tuner->decide(step.problem, piece_, list, prepare);
+  decision_ = overrides_.tuner->decide(task.problem, piece_, list, prepare);
   if (decision_.best < 0) return false;
   const Measurement& best = decision_.race->measurements[decision_.best];
   return build(*std::ranges::find(entrants, best.tag, &Candidate::tag), best.threads);
@@ -138,28 +96,27 @@ bool Chooser::build(const Candidate& candidate, int threads) {
   }
   const auto before = std::ssize(calls_);
   const Alternative& alternative = alternative_of(candidate);
-  for (const Step& step : alternative.steps) {
-    if (&step == &alternative.main_step()) {
-      calls_.push_back({candidate, std::make_shared<Kernel>(std::move(*kernel)), places_for(step),
-                        program_.is_folded(step), threads});
-    } else if (choose(step)) {
-      calls_.back().threads = threads;
-    } else {
+  for (const Part& part : alternative.parts) {
+    if (&part.task == &alternative.main_task()) {
+      calls_.push_back({candidate, std::make_shared<Kernel>(std::move(*kernel))});
+    } else if (!take(part.task)) {
       calls_.erase(calls_.begin() + before, calls_.end());
       return false;
     }
+    calls_.back().threads = threads;
   }
+  alternative_ = &alternative;
   return true;
 }
 
-void Chooser::choose_pinned(const Step& step, const Candidate& pinned) {
-  Step as_listed = step;
+void Chooser::take_pinned(const Task& task, const Candidate& pinned) {
+  Task as_listed = task;
   as_listed.problem.numerics = pinned.problem().numerics;
   const Filter filter{.keep = {pinned.tag()}, .allow = pinned.notes()};
   if (take_first(as_listed, filter, pinned.tag())) return;
   if (failed_builds_.empty()) {
     fail("candidate {} is not one for piece {} of this graph, which is {}", pinned.tag(), piece_,
-         summary_of(step.problem));
+         summary_of(task.problem));
   }
   const Refusal& failure = failed_builds_.front();
   throw Error(ErrorCode::unsupported, failure.engine + " " + failure.reason, failed_builds_);
@@ -178,13 +135,13 @@ void Chooser::report(const KernelCall& call) const {
   });
 }
 
-Explanation::Step Chooser::account_of(const Step& step, const KernelCall* call) {
+Explanation::Step Chooser::account_of(const Task& task, const KernelCall* call) {
   const Candidate* const chosen = call != nullptr ? &call->candidate : nullptr;
-  Explanation::Step account{chosen != nullptr ? chosen->problem() : step.problem,
-                            step.origin == Origin::layout_copy};
+  Explanation::Step account{chosen != nullptr ? chosen->problem() : task.problem,
+                            task.origin == Origin::layout_copy};
   if (call != nullptr) account.threads = std::min(call->threads, selection_.threads);
   std::vector<Refusal> failures = failed_builds_;
-  if (step.origin == Origin::piece) {
+  if (task.origin == Origin::piece) {
     account.race = decision_.race;
     account.race_is_stored = decision_.race && decision_.is_stored;
     std::ranges::copy(decision_.disqualified, std::back_inserter(failures));
@@ -194,7 +151,7 @@ Explanation::Step Chooser::account_of(const Step& step, const KernelCall* call) 
                                chosen != nullptr && chosen->tag() == candidate.tag()});
   };
   Reasons reasons;
-  CandidateQueue queue(selection_, program_, step, piece_, &reasons);
+  CandidateQueue queue(selection_, task, piece_, &reasons);
   while (const std::optional<Candidate> candidate = queue.next()) {
     const std::string& tag = candidate->tag();
     const auto failure = std::ranges::find(failures, tag, &Refusal::engine);
@@ -212,15 +169,15 @@ Explanation::Step Chooser::account_of(const Step& step, const KernelCall* call) 
   return account;
 }
 
-void Chooser::fail_for(const Step& step) {
-  Explanation::Step account = account_of(step, nullptr);
+void Chooser::fail_for(const Task& task) {
+  Explanation::Step account = account_of(task, nullptr);
   for (const Explanation::Ranked& ranked : account.ranking) {
     account.refusals.push_back(
         {ranked.candidate.tag(), selection_.filter.limit == 0
                                      ? "over the filter's limit"
                                      : "a step that it needs was not built"});
   }
-  std::string message = "no engine is left for " + summary_of(step.problem);
+  std::string message = "no engine is left for " + summary_of(task.problem);
   for (const Refusal& refusal : account.refusals) {
     message += fmt::format("\n  {}: {}", refusal.engine, refusal.reason);
   }

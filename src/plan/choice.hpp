@@ -1,7 +1,5 @@
-// Choosing and building the candidates that do a program's steps.
+// Choosing and building the candidates that do a task.
 #pragma once
-
-#include <unordered_map>
 
 #include "src/core/log.hpp"
 #include "src/plan/call.hpp"
@@ -17,40 +15,39 @@ struct Overrides {
   Tuner* tuner = nullptr;
 };
 
-/// For each step: the candidate that an override names, else the first that builds.
+/// For each task: the candidate that an override names, else the first that builds.
 class Chooser {
  public:
-  Chooser(const Selection& selection, Program& program, const Log& log,
-          const Overrides& overrides = {})
-      : selection_(selection), program_(program), log_(log), overrides_(overrides) {}
+  Chooser(const Selection& selection, const Log& log, const Overrides& overrides = {})
+      : selection_(selection), log_(log), overrides_(overrides) {}
 
-  /// For the whole program. Throws if no engine is left for a step.
-  std::vector<KernelCall> choose_all();
-  Explanation explain_all();
+  /// `piece` is how many pieces come before the task. Throws if no engine is left for it.
+  Choice choose(const Task& task, int piece);
+  /// Appends an account of each step that the task would become.
+  void explain(const Task& task, int piece, Explanation& explanation);
 
  private:
+  void start(int piece);
+
   /// These append to `calls_`, and return false, having appended nothing, if they fail.
-  bool choose(const Step& step);
-  bool choose_or_share(const Step& step);
-  bool take_first(const Step& step, const Filter& filter, std::string_view only = {});
-  bool take_winner(const Step& step);
+  bool take(const Task& task);
+  bool take_first(const Task& task, const Filter& filter, std::string_view only = {});
+  bool take_winner(const Task& task);
   bool build(const Candidate& candidate, int threads = max_threads);
 
   bool is_disqualified(const Candidate& candidate) const;
-  void choose_pinned(const Step& step, const Candidate& pinned);
+  void take_pinned(const Task& task, const Candidate& pinned);
   void report(const KernelCall& call) const;
-  Explanation::Step account_of(const Step& step, const KernelCall* call);
-  [[noreturn]] void fail_for(const Step& step);
+  Explanation::Step account_of(const Task& task, const KernelCall* call);
+  [[noreturn]] void fail_for(const Task& task);
 
   Selection selection_;
-  Program& program_;
   const Log& log_;
   Overrides overrides_;
+  // For the current task.
   int piece_ = 0;
-  std::vector<KernelCall> calls_;
-  /// By the keys of problems that were taken as they are, their positions in `calls_`.
-  std::unordered_map<std::string, std::size_t> first_calls_;
-  // For the current step of the program.
+  std::vector<KernelCall> calls_;             ///< One for each part of the alternative.
+  const Alternative* alternative_ = nullptr;  ///< That was built last.
   std::vector<Refusal> failed_builds_;
   Decision decision_;
 };

@@ -1,6 +1,7 @@
 #include "src/plan/constants.hpp"
 
 #include "src/core/key.hpp"
+#include "src/plan/workspace.hpp"
 
 namespace keirin::detail {
 namespace {
@@ -20,6 +21,187 @@ std::shared_ptr<void> obtain(Derivation& derivation, const Make& make) {
 std::byte* offset_by(const std::shared_ptr<void>& memory, std::size_t bytes) {
   return static_cast<std::byte*>(memory.get()) + bytes;
 }
+
+/// A constant this small counts by its bytes and not by its id. Each graph has its own zeros and
+/// scales, and they must not keep graphs from sharing the weights that are packed with them.
+constexpr std::size_t most_bytes_in_a_key = 64;
+
+class ConstantBinder {
+ public:
+  ConstantBinder(const Blueprint& blueprint, const GraphData& graph, Device& device,
+                 Derivations& derivations, const Context& context)
+      : graph_(graph),
+        device_(device),
+        derivations_(derivations),
+        context_(context),
+        buffers_(blueprint.buffers()),
+        homes_(buffers_.size()) {
+    blueprint.for_each_call([&](const KernelCall& call, const auto& place_of) {
+      if (call.is_idle) return;
+      std::vector<Place> places;
+      for (std::size_t slot = 0; slot < call.buffers.size(); ++slot) {
+        const Place place = place_of(slot);
+        if (call.is_folded) {
+          places.push_back(place);
+        } else if (has_bytes(place) && buffers_[place.buffer].is_constant()) {
+          read_by_runs_.push_back(place.buffer);
+        }
+      }
+      if (call.is_folded) add_fold(call, std::move(places));
+    });
+    count_readers();
+  }
+
+  BoundConstants run() && {
+    bound_.addresses.resize(buffers_.size());
+    for (const int buffer : read_by_runs_) {
+      if (bound_.addresses[buffer] != nullptr) continue;
+      const Home& home = homes_[buffer];
+      const Memory memory = home.fold < 0 ? memory_of_constant(buffer) : memory_of_fold(home.fold);
+      bound_.keep_alive.push_back(memory);
+      bound_.addresses[buffer] = offset_by(memory, home.offset);
+    }
+    return std::move(bound_);
+  }
+
+ private:
+  using Memory = std::shared_ptr<void>;
+
+  /// A folded call. All that it writes lies in one allocation.
+  struct Fold {
+    const KernelCall* call;
+    std::vector<Place> places;
+    std::size_t bytes = 0;
+    std::vector<int> sources = {};  ///< The folds that it reads from, which come before it.
+    Derivation* derivation = nullptr;
+    Memory memory = {};
+    int readers = 0;  ///< The plan's calls, and the folds that must still be run.
+  };
+
+  /// Where a folded buffer lies.
+  struct Home {
+    int fold = -1;
+    std::size_t offset = 0;
+  };
+
+  std::size_t bytes_of(int buffer) const { return buffers_[buffer].bytes.hint(); }
+  bool has_bytes(const Place& place) const {
+    return place.buffer >= 0 && bytes_of(place.buffer) != 0;
+  }
+  const TensorData& tensor_of(int buffer) const { return graph_.tensors[buffers_[buffer].tensor]; }
+
+  /// A folded buffer belongs to the first fold that touches it.
+  void add_fold(const KernelCall& call, std::vector<Place> places) {
+    Fold fold{&call, std::move(places)};
+    std::string key = call.key;
+    for (const Place& place : fold.places) {
+      if (!has_bytes(place)) continue;
+      const Storage storage = buffers_[place.buffer].storage;
+      Home& home = homes_[place.buffer];
+      append_bytes(key, storage, place.offset.hint());
+      if (storage == Storage::constant) {
+        append_identity(key, *tensor_of(place.buffer).constant);
+      } else if (storage == Storage::folded && home.fold < 0) {
+        home = {static_cast<int>(folds_.size()), aligned_size(fold.bytes)};
+        fold.bytes = home.offset + bytes_of(place.buffer);
+      } else if (storage == Storage::folded && home.fold < std::ssize(folds_)) {
+        append_bytes(key, folds_[home.fold].derivation->id, home.offset);
+        fold.sources.push_back(home.fold);
+      }
+    }
+    fold.derivation = &derivation(key);
+    folds_.push_back(std::move(fold));
+  }
+
+  static void append_identity(std::string& key, const Constant& constant) {
+    append_bytes(key, constant.bytes());
+    if (constant.bytes() > most_bytes_in_a_key) return append_bytes(key, constant.id());
+    key.append(static_cast<const char*>(constant.data()), constant.bytes());
+  }
+
+  /// What another plan has made already needs none of its sources.
+  void count_readers() {
+    for (const int buffer : read_by_runs_) {
+      if (homes_[buffer].fold >= 0) ++folds_[homes_[buffer].fold].readers;
+    }
+    for (auto fold = folds_.rbegin(); fold != folds_.rend(); ++fold) {
+      if (fold->readers == 0) continue;
+      fold->memory = obtain(*fold->derivation, [] { return Memory(); });
+      if (fold->memory) continue;
+      for (const int source : fold->sources) ++folds_[source].readers;
+    }
+  }
+
+  Derivation& derivation(const std::string& key) {
+    const std::shared_ptr<Derivation> found = derivations_.find_or_add(key);
+    bound_.keep_alive.push_back(found);
+    return *found;
+  }
+
+  Memory memory_of_constant(int buffer) {
+    const Constant& constant = *tensor_of(buffer).constant;
+    const DeviceFacts& facts = device_.facts();
+    const int alignment = std::max({tensor_of(buffer).alignment, facts.default_alignment, 1});
+    if (facts.host_memory && reinterpret_cast<std::uintptr_t>(constant.data()) % alignment == 0) {
+      return {std::make_shared<Constant>(constant), const_cast<void*>(constant.data())};
+    }
+    std::string key = "upload";
+    append_bytes(key, constant.id());
+    return obtain(derivation(key), [&] {
+      Memory memory = derivations_.allocate(device_, constant.bytes());
+      device_.upload(memory.get(), constant.data(), constant.bytes());
+      return memory;
+    });
+  }
+
+  /// Depth first, but without recursion, since a chain of folds can be as long as the graph.
+  Memory memory_of_fold(int index) {
+    for (std::vector<int> pending = {index}; !pending.empty();) {
+      Fold& fold = folds_[pending.back()];
+      if (fold.memory) {
+        pending.pop_back();
+        continue;
+      }
+      const std::size_t waiting = pending.size();
+      std::ranges::copy_if(fold.sources, std::back_inserter(pending),
+                           [&](int source) { return !folds_[source].memory; });
+      if (pending.size() > waiting) continue;
+      fold.memory = obtain(*fold.derivation, [&] { return run_fold(fold); });
+      for (const int source : fold.sources) {
+        if (--folds_[source].readers == 0) folds_[source].memory.reset();
+      }
+    }
+    return folds_[index].memory;
+  }
+
+  Memory run_fold(Fold& fold) {
+    fold.memory = derivations_.allocate(device_, fold.bytes);
+    std::vector<Memory> borrowed;
+    const auto address_for = [&](std::size_t slot) -> std::byte* {
+      const Place& place = fold.places[slot];
+      if (!has_bytes(place)) return nullptr;
+      const Storage storage = buffers_[place.buffer].storage;
+      const Home& home = homes_[place.buffer];
+      borrowed.push_back(storage == Storage::constant ? memory_of_constant(place.buffer)
+                         : storage == Storage::folded ? folds_[home.fold].memory
+                                                      : device_.allocate(bytes_of(place.buffer)));
+      return offset_by(borrowed.back(), home.offset + place.offset.hint());
+    };
+    // Timing is the device's way to wait until the work is done.
+    device_.time([&] { (*fold.call)(context_, address_for); });
+    return fold.memory;
+  }
+
+  const GraphData& graph_;
+  Device& device_;
+  Derivations& derivations_;
+  Context context_;
+  const std::vector<Buffer> buffers_;
+  std::vector<Home> homes_;  ///< One for each buffer.
+  std::vector<int> read_by_runs_;
+  BoundConstants bound_;
+  std::vector<Fold> folds_;
+};
 
 }  // namespace
 
@@ -51,129 +233,9 @@ std::shared_ptr<void> Derivations::allocate(Device& device, std::size_t bytes) {
           }};
 }
 
-ConstantBinder::ConstantBinder(const Blueprint& blueprint, const GraphData& graph, Device& device,
-                               Derivations& derivations, const Context& context,
-                               std::vector<std::shared_ptr<const void>>& keep_alive)
-    : blueprint_(blueprint),
-      graph_(graph),
-      device_(device),
-      derivations_(derivations),
-      context_(context),
-      keep_alive_(keep_alive) {
-  find_derivations();
-  count_readers();
-}
-
-void ConstantBinder::find_derivations() {
-  folds_.reserve(blueprint_.folds.size());
-  for (const Fold& fold : blueprint_.folds) {
-    std::string key = fold.key;
-    for (const Place& place : fold.call.places) {
-      if (place.buffer < 0) continue;
-      const Home& home = blueprint_.homes[place.buffer];
-      if (blueprint_.buffers[place.buffer].storage == Storage::constant) {
-        append_bytes(key, Storage::constant, constant_of(place.buffer).id());
-      } else if (home.fold >= 0 && home.fold < std::ssize(folds_)) {
-        append_bytes(key, Storage::folded, folds_[home.fold].derivation->id, home.offset);
-      }
-    }
-    folds_.push_back({&derivation(key)});
-  }
-}
-
-void ConstantBinder::for_each_source(const KernelCall& call, int own, const auto& visit) const {
-  for (const Place& place : call.places) {
-    const int source = place.buffer < 0 ? -1 : blueprint_.homes[place.buffer].fold;
-    if (source >= 0 && source != own) visit(source);
-  }
-}
-
-/// What another plan has made already needs none of its sources.
-void ConstantBinder::count_readers() {
-  const auto count = [&](int source) { ++folds_[source].readers; };
-  for (const KernelCall& call : blueprint_.calls) for_each_source(call, -1, count);
-  for (int index = static_cast<int>(folds_.size()) - 1; index >= 0; --index) {
-    FoldState& fold = folds_[index];
-    if (fold.readers == 0) continue;
-    fold.memory = obtain(*fold.derivation, [] { return Memory(); });
-    if (!fold.memory) for_each_source(blueprint_.folds[index].call, index, count);
-  }
-}
-
-std::byte* ConstantBinder::address_of(const Place& place) {
-  const Home& home = blueprint_.homes[place.buffer];
-  if (blueprint_.buffers[place.buffer].bytes == 0) return nullptr;
-  const Memory memory =
-      home.fold < 0 ? memory_of_constant(place.buffer) : memory_of_fold(home.fold);
-  keep_alive_.push_back(memory);
-  return offset_by(memory, home.offset + place.offset);
-}
-
-Derivation& ConstantBinder::derivation(const std::string& key) {
-  const std::shared_ptr<Derivation> found = derivations_.find_or_add(key);
-  keep_alive_.push_back(found);
-  return *found;
-}
-
-const Constant& ConstantBinder::constant_of(int buffer) const {
-  return *graph_.tensors[blueprint_.buffers[buffer].tensor].constant;
-}
-
-ConstantBinder::Memory ConstantBinder::memory_of_constant(int buffer) {
-  const Constant& constant = constant_of(buffer);
-  const DeviceFacts& facts = device_.facts();
-  const int alignment = std::max(
-      {graph_.tensors[blueprint_.buffers[buffer].tensor].alignment, facts.default_alignment, 1});
-  if (facts.host_memory && reinterpret_cast<std::uintptr_t>(constant.data()) % alignment == 0) {
-    return {std::make_shared<Constant>(constant), const_cast<void*>(constant.data())};
-  }
-  std::string key = "upload";
-  append_bytes(key, constant.id());
-  return obtain(derivation(key), [&] {
-    Memory memory = derivations_.allocate(device_, constant.bytes());
-    device_.upload(memory.get(), constant.data(), constant.bytes());
-    return memory;
-  });
-}
-
-/// Depth first, but without recursion, since a chain of folds can be as long as the graph.
-ConstantBinder::Memory ConstantBinder::memory_of_fold(int fold) {
-  if (folds_[fold].memory) return folds_[fold].memory;
-  for (std::vector<int> pending = {fold}; !pending.empty();) {
-    const int index = pending.back();
-    const KernelCall& call = blueprint_.folds[index].call;
-    if (folds_[index].memory) {
-      pending.pop_back();
-      continue;
-    }
-    for_each_source(call, index, [&](int source) {
-      if (!folds_[source].memory) pending.push_back(source);
-    });
-    if (pending.back() != index) continue;
-    folds_[index].memory = obtain(*folds_[index].derivation, [&] { return run_fold(index); });
-    for_each_source(call, index, [&](int source) {
-      if (--folds_[source].readers == 0) folds_[source].memory.reset();
-    });
-  }
-  return folds_[fold].memory;
-}
-
-ConstantBinder::Memory ConstantBinder::run_fold(int index) {
-  const Fold& fold = blueprint_.folds[index];
-  folds_[index].memory = derivations_.allocate(device_, fold.bytes);
-  std::vector<Memory> borrowed;
-  const auto address_for = [&](const Place& place) -> std::byte* {
-    if (place.buffer < 0 || blueprint_.buffers[place.buffer].bytes == 0) return nullptr;
-    const Buffer& buffer = blueprint_.buffers[place.buffer];
-    const Home& home = blueprint_.homes[place.buffer];
-    borrowed.push_back(buffer.storage == Storage::constant ? memory_of_constant(place.buffer)
-                       : buffer.storage == Storage::folded ? folds_[home.fold].memory
-                                                           : device_.allocate(buffer.bytes));
-    return offset_by(borrowed.back(), home.offset + place.offset);
-  };
-  // Timing is the device's way to wait until the work is done.
-  device_.time([&] { fold.call(context_, address_for); });
-  return folds_[index].memory;
+BoundConstants bind_constants(const Blueprint& blueprint, const GraphData& graph, Device& device,
+                              Derivations& derivations, const Context& context) {
+  return ConstantBinder(blueprint, graph, device, derivations, context).run();
 }
 
 }  // namespace keirin::detail

@@ -33,44 +33,15 @@ class Derivations : public std::enable_shared_from_this<Derivations> {
   std::atomic<std::size_t> bytes_ = 0;
 };
 
-/// Provides the constant and folded buffers of one plan. It makes only what the plan reads when it
-/// runs and no other plan has, and frees what it needed only on the way as soon as it can.
-class ConstantBinder {
- public:
-  /// What the binder needs goes into `keep_alive`, for the plan to hold. `context` has the threads.
-  ConstantBinder(const Blueprint& blueprint, const GraphData& graph, Device& device,
-                 Derivations& derivations, const Context& context,
-                 std::vector<std::shared_ptr<const void>>& keep_alive);
-
-  std::byte* address_of(const Place& place);
-
- private:
-  using Memory = std::shared_ptr<void>;
-
-  struct FoldState {
-    Derivation* derivation;
-    Memory memory = {};
-    int readers = 0;  ///< The plan's calls, and the folds that must still be run.
-  };
-
-  void find_derivations();
-  void count_readers();
-  /// Calls `visit(fold)` for each place of the call that lies in a fold other than `own`.
-  void for_each_source(const KernelCall& call, int own, const auto& visit) const;
-
-  Derivation& derivation(const std::string& key);
-  const Constant& constant_of(int buffer) const;
-  Memory memory_of_constant(int buffer);
-  Memory memory_of_fold(int fold);
-  Memory run_fold(int index);
-
-  const Blueprint& blueprint_;
-  const GraphData& graph_;
-  Device& device_;
-  Derivations& derivations_;
-  Context context_;
-  std::vector<std::shared_ptr<const void>>& keep_alive_;
-  std::vector<FoldState> folds_;
+/// The constant and folded buffers that a blueprint's runs read.
+struct BoundConstants {
+  std::vector<std::byte*> addresses;  ///< By the numbers of `Blueprint::buffers`.
+  std::vector<std::shared_ptr<const void>> keep_alive;
 };
+
+/// Makes only what the plan reads when it runs and no other plan has, and frees what it needed only
+/// on the way as soon as it can. `context` has the threads.
+BoundConstants bind_constants(const Blueprint& blueprint, const GraphData& graph, Device& device,
+                              Derivations& derivations, const Context& context);
 
 }  // namespace keirin::detail

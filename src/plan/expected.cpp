@@ -9,25 +9,6 @@
 namespace keirin::detail {
 namespace {
 
-/// Turns positions in the result of a view into positions in its input.
-void trace_back(const GraphData& graph, const Node& view, std::span<std::int64_t> positions) {
-  if (std::holds_alternative<Reshape>(view.kind)) return;
-  const Dims& from = graph.tensors[view.inputs[0].tensor].dims;
-  const Dims& to = graph.tensors[view.outputs[0].tensor].dims;
-  TensorSpec spec{.dims = from, .strides = row_major.strides_for(from)};
-  std::int64_t first = 0;
-  if (const auto* transpose = std::get_if<Transpose>(&view.kind)) {
-    spec = transposed(spec, transpose->axes);
-  } else if (const auto* slice = std::get_if<Slice>(&view.kind)) {
-    first = slice->begin * spec.strides[slice->axis];
-    if (to[slice->axis] > 1) spec.strides[slice->axis] *= slice->step;
-    spec.dims = to;
-  } else {
-    spec = broadcast_to(spec, to);
-  }
-  for (std::int64_t& position : positions) position = first + spec.offset_of(position);
-}
-
 /// A graph with the same pieces, in which `output` is written by the piece that computes it, and
 /// nothing is folded or done in place.
 GraphData isolate(const GraphData& graph, const PlanData& plan, int output) {
@@ -35,7 +16,7 @@ GraphData isolate(const GraphData& graph, const PlanData& plan, int output) {
   const int value = viewed_tensor(graph, graph.tensors[output].source);
   for (TensorData& tensor : isolated.tensors) {
     if (tensor.kind == TensorKind::input) {
-      const TensorSpec& spec = plan.ports[plan.port_of(tensor.uid)].port->spec;
+      const TensorSpec& spec = plan.blueprint->ports[plan.ports->position_of(tensor.uid)];
       if (spec.dims != tensor.dims || spec.type != tensor.type) {
         fail("reference: the plan is of another graph, with a different input \"{}\"", tensor.name);
       }
@@ -64,25 +45,25 @@ class Evaluation {
         context_{.pool = plan.resources->pool.get(), .threads = plan.blueprint->threads},
         bases_(program_.buffers.size()),
         scratch_(program_.buffers.size()) {
-    std::vector<std::byte*> bound(plan.ports.size());
+    std::vector<std::byte*> bound(plan.ports->list.size());
     bind_ports(plan, inputs, bound.data(), true);
     for (std::size_t buffer = 0; buffer < bases_.size(); ++buffer) {
       if (program_.buffers[buffer].storage != Storage::input) continue;
       const TensorData& tensor = graph.tensors[program_.buffers[buffer].tensor];
       bases_[buffer] = tensor.constant ? const_cast<void*>(tensor.constant->data())
-                                       : bound[plan.port_of(tensor.uid)];
+                                       : bound[plan.ports->position_of(tensor.uid)];
     }
   }
 
   std::vector<Expected> of(int output, std::span<const std::int64_t> positions) {
-    const auto is_output = [&](Place place) {
-      return program_.buffers[place.buffer].tensor == output;
+    const auto is_output = [&](const View& view) {
+      return program_.buffers[view.place.buffer].tensor == output;
     };
     const auto last = std::ranges::find_if(program_.steps, [&](const Step& step) {
-      return std::ranges::any_of(step.places, is_output);
+      return std::ranges::any_of(step.views, is_output);
     });
     for (const Step* step : steps_needed_by(last)) run(*step);
-    const auto slot = std::ranges::find_if(last->places, is_output) - last->places.begin();
+    const auto slot = std::ranges::find_if(last->views, is_output) - last->views.begin();
     return engines_.reference_for(last->problem.kind())
         .evaluate(last->problem, context_for(*last), static_cast<int>(slot), positions);
   }
@@ -91,16 +72,16 @@ class Evaluation {
   std::vector<const Step*> steps_needed_by(std::vector<Step>::iterator last) const {
     std::vector<bool> is_read(bases_.size());
     std::vector<const Step*> steps;
-    for (const Place& place : last->places) is_read[place.buffer] = true;
+    for (const View& view : last->views) is_read[view.place.buffer] = true;
     while (last != program_.steps.begin()) {
       const Step& step = *--last;
       bool is_needed = false;
       for (int slot = 0; slot < step.slots(); ++slot) {
         const bool writes = step.problem.operands[slot].access == Access::written;
-        is_needed = is_needed || (writes && is_read[step.places[slot].buffer]);
+        is_needed = is_needed || (writes && is_read[step.views[slot].place.buffer]);
       }
       if (!is_needed) continue;
-      for (const Place& place : step.places) is_read[place.buffer] = true;
+      for (const View& view : step.views) is_read[view.place.buffer] = true;
       steps.push_back(&step);
     }
     std::ranges::reverse(steps);
@@ -110,8 +91,8 @@ class Evaluation {
   void run(const Step& step) {
     for (int slot = 0; slot < step.slots(); ++slot) {
       if (step.problem.operands[slot].access != Access::written) continue;
-      const int buffer = step.places[slot].buffer;
-      scratch_[buffer].resize(program_.buffers[buffer].bytes);
+      const int buffer = step.views[slot].place.buffer;
+      scratch_[buffer].resize(program_.buffers[buffer].bytes.hint());
       bases_[buffer] = scratch_[buffer].data();
     }
     if (writes_nothing(step.problem)) return;
@@ -121,8 +102,8 @@ class Evaluation {
 
   const Context& context_for(const Step& step) {
     arguments_.clear();
-    for (const Place& place : step.places) {
-      arguments_.push_back(static_cast<std::byte*>(bases_[place.buffer]) + place.offset);
+    for (const auto& [place, spec] : step.views) {
+      arguments_.push_back(static_cast<std::byte*>(bases_[place.buffer]) + place.offset.hint());
     }
     context_.arguments = {step.problem.operands, arguments_};
     return context_;

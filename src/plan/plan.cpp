@@ -6,99 +6,53 @@ namespace keirin {
 namespace detail {
 namespace {
 
-/// A run keeps its tables on the stack, so that it allocates nothing. This holds them to 512 KiB.
-constexpr std::size_t max_bindings = 16384;
-
-void check_bindings(std::size_t count) {
-  if (count <= max_bindings) return;
-  fail("a plan has at most {} inputs and outputs, and an operation as many operands", max_bindings);
-}
-
-std::vector<NamedPort> name_ports(const Blueprint& blueprint, const GraphData& graph) {
-  check_bindings(blueprint.ports.size());
-  std::vector<NamedPort> ports;
-  ports.reserve(blueprint.ports.size());
-  for (const Port& port : blueprint.ports) {
-    const TensorData& tensor = graph.tensors[blueprint.buffers[port.buffer].tensor];
-    const int alignment = std::max({port.spec.alignment, bits_of(tensor.type) / 8, 1});
-    ports.push_back({tensor.uid, tensor.name, &port, tensor.kind == TensorKind::output,
-                     port.spec.elements() == 0, static_cast<std::uintptr_t>(alignment - 1)});
-  }
-  std::ranges::sort(ports, {}, &NamedPort::uid);
-  return ports;
-}
-
-void find_footprints(PlanData& plan, const GraphData& graph) {
-  const Blueprint& blueprint = *plan.blueprint;
-  plan.footprints.reserve(plan.ports.size() + 1);
-  for (const NamedPort& named : plan.ports) {
-    plan.footprints.push_back(footprint_of(named.port->spec, named.is_output));
-    if (named.port->alias < 0) continue;
-    const Buffer& input = blueprint.buffers[blueprint.ports[named.port->alias].buffer];
-    plan.footprints.back().alias = static_cast<int>(plan.port_of(graph.tensors[input.tensor].uid));
-  }
-  const auto bytes = static_cast<std::int64_t>(blueprint.workspace_bytes);
-  plan.footprints.push_back(footprint_of({u8, {bytes}, {1}}, /*is_written=*/true));
-}
-
-void find_addresses(PlanData& plan, ConstantBinder& constants) {
-  const Blueprint& blueprint = *plan.blueprint;
-  const auto workspace_base = static_cast<int>(plan.ports.size());
-  std::vector<int> base_of(blueprint.buffers.size(), workspace_base);
-  for (int base = 0; base < workspace_base; ++base) base_of[plan.ports[base].port->buffer] = base;
-
-  for (const KernelCall& call : blueprint.calls) {
-    check_bindings(call.places.size());
-    std::size_t next = plan.addresses.size();
-    plan.addresses.resize(next + call.places.size());
-    for (const Place& place : call.places) {
-      Address& address = plan.addresses[next++];
-      if (place.buffer < 0) continue;
-      if (blueprint.buffers[place.buffer].is_constant()) {
-        address.fixed = constants.address_of(place);
-      } else {
-        address = {base_of[place.buffer], blueprint.homes[place.buffer].offset + place.offset};
-      }
-    }
-  }
-}
-
 std::vector<PlanPort> ports_of(const PlanData& plan, bool outputs) {
-  const auto position_of = [&](const NamedPort* named) {
-    return plan.blueprint->buffers[named->port->buffer].tensor;
-  };
-  std::vector<const NamedPort*> chosen;
-  for (const NamedPort& port : plan.ports) {
-    if (port.is_output == outputs) chosen.push_back(&port);
-  }
-  std::ranges::sort(chosen, {}, position_of);
   std::vector<PlanPort> ports;
-  ports.reserve(chosen.size());
-  for (const NamedPort* named : chosen) {
+  for (std::size_t position = 0; position < plan.ports->list.size(); ++position) {
+    const NamedPort& port = plan.ports->list[position];
+    if (port.is_output != outputs) continue;
     ports.push_back(
-        {named->uid, name_or_number(named->name, position_of(named)), named->port->spec});
+        {port.uid, name_or_number(port.name, port.tensor), plan.blueprint->ports[position]});
   }
   return ports;
 }
 
 }  // namespace
 
-Plan make_plan(std::shared_ptr<const Blueprint> blueprint, const GraphData& graph,
-               std::shared_ptr<Resources> resources) {
-  const auto plan = std::make_shared<PlanData>();
-  plan->blueprint = std::move(blueprint);
-  plan->resources = std::move(resources);
-  plan->ports = name_ports(*plan->blueprint, graph);
-  find_footprints(*plan, graph);
-  const Resources& shared = *plan->resources;
-  const Context context{.pool = shared.pool.get(), .threads = plan->blueprint->threads};
-  ConstantBinder constants(*plan->blueprint, graph, *shared.device, *shared.derivations, context,
-                           plan->keep_alive);
-  find_addresses(*plan, constants);
-  if (const std::size_t bytes = plan->blueprint->workspace_bytes; bytes > 0) {
-    plan->keep_alive.push_back(plan->resources->workspaces.claim(bytes));
+NamedPorts::NamedPorts(const Outline& outline, const GraphData& graph) {
+  list.reserve(outline.ports.size());
+  by_uid.reserve(outline.ports.size());
+  for (const Port& port : outline.ports) {
+    const int index = outline.buffers[port.buffer].tensor;
+    const TensorData& tensor = graph.tensors[index];
+    const int alignment = std::max({port.spec.alignment, bits_of(tensor.type) / 8, 1});
+    by_uid.emplace_back(tensor.uid, list.size());
+    list.push_back({tensor.uid, tensor.name, index, tensor.kind == TensorKind::output,
+                    static_cast<std::uintptr_t>(alignment - 1)});
   }
-  return Plan(plan);
+  std::ranges::sort(by_uid);
+}
+
+std::size_t NamedPorts::position_of(Uid uid) const {
+  const auto found = std::ranges::lower_bound(by_uid, std::pair<Uid, std::size_t>(uid, 0));
+  if (found == by_uid.end() || found->first != uid) {
+    fail("the plan has no input or output with UID {}", uid);
+  }
+  return found->second;
+}
+
+Plan make_plan(PlanData data) {
+  if (const std::size_t bytes = data.blueprint->workspace_bytes; bytes > 0) {
+    data.workspace_claim = data.resources->workspaces.claim(bytes);
+  }
+  return Plan(std::make_shared<PlanData>(std::move(data)));
+}
+
+std::shared_ptr<const BoundConstants> bind_constants(const Blueprint& blueprint,
+                                                     const GraphData& graph, Resources& resources) {
+  const Context context{.pool = resources.pool.get(), .threads = blueprint.threads};
+  return std::make_shared<BoundConstants>(
+      bind_constants(blueprint, graph, *resources.device, *resources.derivations, context));
 }
 
 }  // namespace detail
@@ -109,13 +63,15 @@ std::size_t Plan::workspace_bytes() const {
   return bytes == 0 ? 0 : bytes + Device::allocation_alignment - 1;
 }
 
-const TensorSpec& Plan::spec(Uid uid) const { return data_->ports[data_->port_of(uid)].port->spec; }
+const TensorSpec& Plan::spec(Uid uid) const {
+  return data_->blueprint->ports[data_->ports->position_of(uid)];
+}
 
 std::vector<PlanPort> Plan::inputs() const { return detail::ports_of(*data_, /*outputs=*/false); }
 
 std::vector<PlanPort> Plan::outputs() const { return detail::ports_of(*data_, /*outputs=*/true); }
 
-std::span<const PlanStep> Plan::steps() const { return data_->blueprint->steps; }
+std::span<const PlanStep> Plan::steps() const { return data_->blueprint->steps(); }
 
 bool Plan::uses_reference() const {
   return std::ranges::any_of(

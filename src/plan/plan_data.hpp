@@ -2,7 +2,6 @@
 #pragma once
 
 #include "src/plan/constants.hpp"
-#include "src/plan/footprint.hpp"
 #include "src/plan/workspace.hpp"
 
 namespace keirin::detail {
@@ -19,39 +18,38 @@ struct Resources {
 struct NamedPort {
   Uid uid = 0;
   std::string name = {};
-  const Port* port = nullptr;
+  int tensor = 0;
   bool is_output = false;
-  bool is_empty = false;
   std::uintptr_t misalignment = 0;  ///< The bits that its address must not have.
 };
 
-/// Where an argument of a call is. Each run has a table of bases: the ports, then the workspace.
-struct Address {
-  int base = -1;
-  std::size_t offset = 0;
-  std::byte* fixed = nullptr;  ///< If there is no base.
+/// The ports of an outline, in its order.
+struct NamedPorts {
+  NamedPorts(const Outline& outline, const GraphData& graph);
+
+  /// The position of a port, which must be there.
+  std::size_t position_of(Uid uid) const;
+
+  std::vector<NamedPort> list;
+  std::vector<std::pair<Uid, std::size_t>> by_uid;
 };
 
 struct PlanData {
   std::shared_ptr<const Blueprint> blueprint;
   std::shared_ptr<Resources> resources;
-  std::vector<NamedPort> ports;                         ///< By UID.
-  std::vector<Footprint> footprints;                    ///< Of each port, then of the workspace.
-  std::vector<Address> addresses;                       ///< For each place of each call.
-  std::vector<std::shared_ptr<const void>> keep_alive;  ///< It goes before `resources`.
-
-  /// The position of a port, which must be there.
-  std::size_t port_of(Uid uid) const;
+  std::shared_ptr<const NamedPorts> ports;
+  std::shared_ptr<const BoundConstants> constants;
+  std::shared_ptr<const void> workspace_claim = {};  ///< It goes before `resources`.
 
   static const PlanData& of(const Plan& plan) { return *plan.data_; }
 };
 
+Plan make_plan(PlanData data);
 /// Folds, packs and uploads whatever no other plan has.
-Plan make_plan(std::shared_ptr<const Blueprint> blueprint, const GraphData& graph,
-               std::shared_ptr<Resources> resources);
+std::shared_ptr<const BoundConstants> bind_constants(const Blueprint& blueprint,
+                                                     const GraphData& graph, Resources& resources);
 
-/// Fills `bases` with each port's buffer, in the order of `plan.ports`, or throws. Outputs may be
-/// left out if `inputs_only`.
+/// Fills `bases` with each port's buffer, or throws. Outputs may be left out if `inputs_only`.
 void bind_ports(const PlanData& plan, std::span<const Binding> bindings, std::byte** bases,
                 bool inputs_only = false);
 

@@ -18,10 +18,15 @@ void check_filter(const Filter& filter) {
   }
 }
 
-/// The graph with its open layouts taken from their namesakes in another plan.
-GraphData with_layouts_of(const PlanData& hint, GraphData graph) {
+/// The graph with its open layouts taken from their namesakes in the hint, if there is one.
+std::optional<GraphData> with_hint(const GraphData& original, const PlanOptions& options) {
+  if (!options.hint) return std::nullopt;
+  const PlanData& hint = PlanData::of(*options.hint);
+  GraphData graph = original;
   std::unordered_map<std::string_view, const TensorSpec*> by_name;
-  for (const NamedPort& port : hint.ports) by_name.emplace(port.name, &port.port->spec);
+  for (std::size_t port = 0; port < hint.ports->list.size(); ++port) {
+    by_name.emplace(hint.ports->list[port].name, &hint.blueprint->ports[port]);
+  }
   for (TensorData& tensor : graph.tensors) {
     if (tensor.kind == TensorKind::intermediate || tensor.layout.kind != Layout::Kind::open) {
       continue;
@@ -35,120 +40,33 @@ GraphData with_layouts_of(const PlanData& hint, GraphData graph) {
   return graph;
 }
 
+const GraphData& fixed_graph(const Graph& graph) {
+  if (GraphData::of(graph).symbols) fail("a trace's graph is planned by its model alone");
+  return GraphData::of(graph);
+}
+
 /// The program depends on no filter and no number of threads, so `plan`, `explain` and `candidates`
 /// number its pieces alike.
-Program program_of(const GraphData& rewritten, const Numerics& numerics,
-                   const RuntimeData& runtime) {
-  Program program = lower(rewritten, numerics, runtime.facts());
-  const std::shared_ptr<const EngineList> engines = runtime.registry.list();
-  const Selection selection{*engines, runtime.facts(), 1, no_filter()};
+Program program_of(const GraphData& rewritten, const Numerics& numerics, const DeviceFacts& device,
+                   const EngineList& engines) {
+  Program program = lower(rewritten, numerics, device);
+  const Selection selection{engines, device, 1, no_filter()};
   write_concats_in_place(
       program, [&](Problem problem) { return first_engine_for(selection, std::move(problem)); });
   return program;
 }
 
-/// One call of `plan` or `explain`.
-class Planning {
- public:
-  Planning(RuntimeData& runtime, const Graph& graph, const PlanOptions& options)
-      : runtime_(runtime),
-        options_(options),
-        hinted_(options.hint ? std::optional(with_layouts_of(PlanData::of(*options.hint),
-                                                             GraphData::of(graph)))
-                             : std::nullopt),
-        graph_(hinted_ ? *hinted_ : GraphData::of(graph)),
-        engines_(runtime.registry.list()),
-        selection_{
-            *engines_, runtime.facts(),
-            options.threads == 0 ? runtime.threads : std::min(options.threads, runtime.threads),
-            options.filter} {
-    check_threads(options.threads);
-    check_filter(options.filter);
-    if (!(options.tuning.deadline >= 0)) {
-      fail("a deadline must not be negative, got {}", options.tuning.deadline);
-    }
-  }
-
-  Plan plan(const Candidate* pinned) const {
-    return make_plan(blueprint(pinned), graph_, runtime_.resources);
-  }
-
-  Explanation explain() const {
-    Program program = program_of(rewrite(graph_), options_.numerics, runtime_);
-    const Log silent;
-    std::optional<Tuner> tuner = tuner_for(program);
-    return Chooser(selection_, program, silent, overrides(nullptr, tuner)).explain_all();
-  }
-
- private:
-  /// None if no race, old or new, can bear on the plan.
-  std::optional<Tuner> tuner_for(const Program& program) const {
-    if (options_.numerics.deterministic) return std::nullopt;
-    if (options_.effort == Effort::heuristic && !runtime_.archive.has_file()) return std::nullopt;
-    const Venue venue{*runtime_.resources->device, *runtime_.resources->pool, selection_.threads,
-                      *engines_, runtime_.log};
-    const auto pieces = std::ranges::count_if(
-        program.steps, [&](const Step& step) { return program.is_piece(step); });
-    return Tuner(runtime_.archive, venue, options_.effort, options_.tuning,
-                 static_cast<int>(pieces));
-  }
-
-  Overrides overrides(const Candidate* pinned, std::optional<Tuner>& tuner) const {
-    return {pinned, options_.pin, tuner ? &*tuner : nullptr};
-  }
-
-  std::shared_ptr<const Blueprint> blueprint(const Candidate* pinned) const {
-    if (!runtime_.cache.is_on() || !can_cache(options_)) {
-      runtime_.cache.count_miss();
-      return new_blueprint(rewrite(graph_), pinned);
-    }
-    // Rules read scalars, whose values no key holds, so a graph with any is keyed by the outcome.
-    std::optional<GraphData> rewritten;
-    if (std::ranges::any_of(graph_.tensors, is_scalar)) rewritten = rewrite(graph_);
-    bool is_hit = true;
-    std::string key = cache_key(rewritten ? *rewritten : graph_, selection_, options_, pinned,
-                                runtime_.archive.generation());
-    auto found = runtime_.cache.find_or_make(std::move(key), [&] {
-      is_hit = false;
-      if (!rewritten) rewritten = rewrite(graph_);
-      return new_blueprint(*rewritten, pinned);
-    });
-    if (!is_hit) return found;
-    for (const KernelCall& call : found->calls) {
-      if (call.packs) continue;
-      runtime_.log.write(LogLevel::info,
-                         [&] { return log_line("cache hit:", call.candidate, found->threads); });
-    }
-    return found;
-  }
-
-  std::shared_ptr<const Blueprint> new_blueprint(const GraphData& rewritten,
-                                                 const Candidate* pinned) const {
-    Program program = program_of(rewritten, options_.numerics, runtime_);
-    std::optional<Tuner> tuner = tuner_for(program);
-    std::vector<KernelCall> calls =
-        Chooser(selection_, program, runtime_.log, overrides(pinned, tuner)).choose_all();
-    return std::make_shared<Blueprint>(
-        make_blueprint(std::move(program), std::move(calls), selection_.threads));
-  }
-
-  RuntimeData& runtime_;
-  const PlanOptions& options_;
-  const std::optional<GraphData> hinted_;
-  const GraphData& graph_;
-  const std::shared_ptr<const EngineList> engines_;
-  const Selection selection_;
-};
-
 /// How far `Runtime::candidates` has got. It has its own copy of all that it needs.
 class CandidateCursor {
  public:
-  CandidateCursor(const RuntimeData& runtime, Program program, Filter filter)
+  CandidateCursor(const RuntimeData& runtime, const GraphData& graph, Filter filter,
+                  const Numerics& numerics)
       : facts_(runtime.facts()),
         engines_(runtime.registry.list()),
         filter_(std::move(filter)),
         selection_{*engines_, facts_, runtime.threads, filter_},
-        program_(std::move(program)) {}
+        outline_(
+            outline_of(program_of(rewrite(graph), numerics, facts_, *engines_), Pieces::apart)) {}
 
   std::optional<Candidate> next() {
     while (true) {
@@ -156,9 +74,9 @@ class CandidateCursor {
         if (std::optional<Candidate> candidate = queue_->next()) return candidate;
       }
       queue_.reset();
-      if (next_step_ == program_.steps.size()) return std::nullopt;
-      const Step& step = program_.steps[next_step_++];
-      if (program_.is_piece(step)) queue_.emplace(selection_, program_, step, next_piece_++);
+      if (next_form_ == outline_.forms.size()) return std::nullopt;
+      const StepForm& form = outline_.forms[next_form_++];
+      if (form.task.is_piece()) queue_.emplace(selection_, form.task, form.piece);
       listed_ = 0;
     }
   }
@@ -168,9 +86,8 @@ class CandidateCursor {
   const std::shared_ptr<const EngineList> engines_;
   const Filter filter_;
   const Selection selection_;
-  Program program_;
-  std::size_t next_step_ = 0;
-  int next_piece_ = 0;
+  const Outline outline_;
+  std::size_t next_form_ = 0;
   std::optional<CandidateQueue> queue_;
   int listed_ = 0;
 };
@@ -183,20 +100,129 @@ void check_threads(int threads) {
   }
 }
 
-Plan plan_graph(RuntimeData& runtime, const Graph& graph, const PlanOptions& options,
-                const Candidate* pinned) {
-  return Planning(runtime, graph, options).plan(pinned);
+void check_options(const PlanOptions& options) {
+  check_threads(options.threads);
+  check_filter(options.filter);
+  if (!(options.tuning.deadline >= 0)) {
+    fail("a deadline must not be negative, got {}", options.tuning.deadline);
+  }
 }
 
-Explanation explain_graph(RuntimeData& runtime, const Graph& graph, const PlanOptions& options) {
-  return Planning(runtime, graph, options).explain();
+Planner::Planner(RuntimeData& runtime, const PlanOptions& options, const Candidate* pinned)
+    : runtime_(runtime),
+      options_(options),
+      pinned_(pinned),
+      engines_(runtime.registry.list()),
+      selection_{
+          *engines_, runtime.facts(),
+          options.threads == 0 ? runtime.threads : std::min(options.threads, runtime.threads),
+          options.filter} {
+  check_options(options);
+}
+
+Plan Planner::plan(const Graph& graph) const {
+  const std::optional<GraphData> hinted = with_hint(fixed_graph(graph), options_);
+  const GraphData& data = hinted ? *hinted : GraphData::of(graph);
+  const std::shared_ptr<const Blueprint> found = cached_blueprint(data);
+  return make_plan({found, runtime_.resources, std::make_shared<NamedPorts>(*found->outline, data),
+                    bind_constants(*found, data, *runtime_.resources)});
+}
+
+Explanation Planner::explain(const Graph& graph) const {
+  const std::optional<GraphData> hinted = with_hint(fixed_graph(graph), options_);
+  const auto outline = lowered(rewrite(hinted ? *hinted : GraphData::of(graph)), Pieces::apart);
+  const Log silent;
+  std::optional<Tuner> tuner = tuner_for(*outline);
+  Chooser chooser(selection_, silent, {nullptr, options_.pin, tuner ? &*tuner : nullptr});
+  Explanation explanation;
+  for (const StepForm& form : outline->forms) chooser.explain(form.task, form.piece, explanation);
+  return explanation;
+}
+
+std::shared_ptr<const Outline> Planner::outline(const GraphData& graph) const {
+  const std::optional<GraphData> hinted = with_hint(graph, options_);
+  return lowered(rewrite(hinted ? *hinted : graph), sharing());
+}
+
+std::shared_ptr<const Blueprint> Planner::blueprint(std::shared_ptr<const Outline> outline,
+                                                    const SizeValues& values,
+                                                    const Blueprint* sibling) const {
+  std::optional<Tuner> tuner = tuner_for(*outline);
+  Chooser chooser(selection_, runtime_.log, {pinned_, options_.pin, tuner ? &*tuner : nullptr});
+  Choices choices;
+  choices.reserve(outline->forms.size());
+  for (const StepForm& form : outline->forms) {
+    if (!form.is_fixed()) {
+      choices.push_back(std::make_shared<Choice>(chooser.choose(form.at(values), form.piece)));
+    } else if (sibling != nullptr) {
+      choices.push_back(sibling->choices[choices.size()]);
+    } else {
+      choices.push_back(std::make_shared<Choice>(chooser.choose(form.task, form.piece)));
+    }
+  }
+  if (pinned_ != nullptr && pinned_->piece() >= outline->pieces) {
+    fail("candidate {} is for piece {}, which this graph lacks", pinned_->tag(), pinned_->piece());
+  }
+  return make_blueprint(std::move(outline), std::move(choices), values, selection_.threads);
+}
+
+std::pair<std::uint64_t, int> Planner::generation() const {
+  const bool only_reads_races = options_.effort == Effort::heuristic;
+  return {engines_->generation, only_reads_races ? runtime_.archive.generation() : 0};
+}
+
+std::shared_ptr<const Outline> Planner::lowered(const GraphData& rewritten, Pieces pieces) const {
+  return std::make_shared<Outline>(
+      outline_of(program_of(rewritten, options_.numerics, runtime_.facts(), *engines_), pieces));
+}
+
+/// A predicate, a pinned candidate and the progress of races each tell pieces apart.
+Pieces Planner::sharing() const {
+  const bool differ =
+      options_.filter.predicate || pinned_ != nullptr || options_.effort != Effort::heuristic;
+  return differ ? Pieces::apart : Pieces::shared;
+}
+
+std::shared_ptr<const Blueprint> Planner::cached_blueprint(const GraphData& graph) const {
+  if (!runtime_.cache.is_on() || !can_cache(options_)) {
+    runtime_.cache.count_miss();
+    return blueprint(lowered(rewrite(graph), sharing()));
+  }
+  // Rules read scalars, whose values no key holds, so a graph with any is keyed by the outcome.
+  std::optional<GraphData> rewritten;
+  if (std::ranges::any_of(graph.tensors, is_scalar)) rewritten = rewrite(graph);
+  bool is_hit = true;
+  std::string key = cache_key(rewritten ? *rewritten : graph, selection_, options_, pinned_,
+                              runtime_.archive.generation());
+  auto found = runtime_.cache.find_or_make<Blueprint>(std::move(key), [&] {
+    is_hit = false;
+    if (!rewritten) rewritten = rewrite(graph);
+    const auto made = blueprint(lowered(*rewritten, sharing()));
+    return PlanCache::Value{made, made->host_bytes() + made->outline->host_bytes()};
+  });
+  if (!is_hit) return found;
+  for (const auto& [call, step] : found->calls) {
+    if (call->packs) continue;
+    const Candidate& candidate = call->candidate;
+    runtime_.log.write(LogLevel::info,
+                       [&] { return log_line("cache hit:", candidate, found->threads); });
+  }
+  return found;
+}
+
+std::optional<Tuner> Planner::tuner_for(const Outline& outline) const {
+  if (options_.numerics.deterministic) return std::nullopt;
+  if (options_.effort == Effort::heuristic && !runtime_.archive.has_file()) return std::nullopt;
+  const Venue venue{*runtime_.resources->device, *runtime_.resources->pool, selection_.threads,
+                    *engines_, runtime_.log};
+  return Tuner(runtime_.archive, venue, options_.effort, options_.tuning, outline.pieces);
 }
 
 Candidates::Next list_candidates(const RuntimeData& runtime, const Graph& graph,
                                  const Filter& filter, const Numerics& numerics) {
   check_filter(filter);
-  Program program = program_of(rewrite(GraphData::of(graph)), numerics, runtime);
-  const auto cursor = std::make_shared<CandidateCursor>(runtime, std::move(program), filter);
+  const auto cursor =
+      std::make_shared<CandidateCursor>(runtime, fixed_graph(graph), filter, numerics);
   return [cursor] { return cursor->next(); };
 }
 

@@ -5,22 +5,22 @@ namespace {
 
 bool widens(const Alternative& alternative) { return (alternative.changes & widen_operands) != 0; }
 
-bool has_engines_for_other_steps(const Selection& selection, const Alternative& alternative) {
-  return std::ranges::all_of(alternative.steps, [&](const Step& step) {
-    return &step == &alternative.main_step() || !rank_engines(selection, step.problem).empty();
+bool has_engines_for_other_parts(const Selection& selection, const Alternative& alternative) {
+  return std::ranges::all_of(alternative.parts, [&](const Part& part) {
+    return &part.task == &alternative.main_task() ||
+           !rank_engines(selection, part.task.problem).empty();
   });
 }
 
 }  // namespace
 
-CandidateQueue::CandidateQueue(const Selection& selection, Program& program, const Step& step,
-                               int piece, Reasons* reasons)
+CandidateQueue::CandidateQueue(const Selection& selection, const Task& task, int piece,
+                               Reasons* reasons)
     : selection_(selection),
-      program_(program),
-      step_(step),
+      task_(task),
       piece_(piece),
       reasons_(reasons),
-      skipped_(program.is_piece(step) ? selection.filter.skip_first : 0) {
+      skipped_(task.is_piece() ? selection.filter.skip_first : 0) {
   list(0, copy_inputs | copy_outputs);
 }
 
@@ -36,12 +36,12 @@ std::optional<Candidate> CandidateQueue::next() {
 }
 
 void CandidateQueue::list(Changes first, Changes last) {
-  const Changes possible = possible_changes(step_);
+  const Changes possible = possible_changes(task_);
   for (Changes changes = first; changes <= last; ++changes) {
     if ((changes & ~possible) != 0) continue;
-    const auto alternative =
-        std::make_shared<const Alternative>(make_alternative(program_, step_, changes));
-    if (has_engines_for_other_steps(selection_, *alternative)) add_entries(alternative);
+    const auto alternative = std::make_shared<const Alternative>(
+        make_alternative(task_, changes, selection_.device.default_alignment));
+    if (has_engines_for_other_parts(selection_, *alternative)) add_entries(alternative);
   }
   // Ties stay as they were listed: by the cost of the alternative, and then by name.
   std::ranges::stable_sort(std::span(entries_).subspan(next_entry_),
@@ -53,9 +53,9 @@ void CandidateQueue::list(Changes first, Changes last) {
 
 void CandidateQueue::add_entries(const std::shared_ptr<const Alternative>& alternative) {
   const Changes changes = alternative->changes;
-  const Tier earliest = loses_exactness(step_.problem, changes) ? Tier::inexact : Tier::preferred;
+  const Tier earliest = loses_exactness(task_.problem, changes) ? Tier::inexact : Tier::preferred;
   for (const RankedEngine& ranked :
-       rank_engines(selection_, alternative->main_step().problem, reasons_)) {
+       rank_engines(selection_, alternative->main_task().problem, reasons_)) {
     const bool takes_it_as_it_is = std::ranges::any_of(entries_, [&](const Entry& entry) {
       return entry.ranked.source == ranked.source && entry.alternative->changes == 0;
     });
@@ -87,7 +87,7 @@ bool CandidateQueue::ask_next_engine() {
 /// Widening is a last resort: for an engine that takes the operands in no other way, and where it
 /// loses exactness, only if no engine does.
 bool CandidateQueue::widens_needlessly(const Entry& entry) const {
-  const bool is_inexact = loses_exactness(step_.problem, entry.alternative->changes);
+  const bool is_inexact = loses_exactness(task_.problem, entry.alternative->changes);
   return widens(*entry.alternative) &&
          std::ranges::any_of(candidates_, [&](const Candidate& earlier) {
            return !widens(alternative_of(earlier)) &&

@@ -21,7 +21,7 @@ namespace keirin::detail {
 /// Gives each tag once.
 class CandidateQueue {
  public:
-  CandidateQueue(const Selection& selection, Program& program, const Step& step, int piece,
+  CandidateQueue(const Selection& selection, const Task& task, int piece,
                  Reasons* reasons = nullptr);
 
   std::optional<Candidate> next();
@@ -45,8 +45,7 @@ class CandidateQueue {
   bool widens_needlessly(const Entry& entry) const;
 
   Selection selection_;
-  Program& program_;
-  const Step& step_;
+  const Task& task_;
   int piece_;
   Reasons* reasons_;
   std::size_t skipped_;  ///< How many candidates the filter passes over.

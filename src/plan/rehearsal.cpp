@@ -1,85 +1,85 @@
 #include "src/plan/rehearsal.hpp"
 
-#include "src/plan/blueprint.hpp"
 #include "src/plan/choice.hpp"
+#include "src/plan/workspace.hpp"
 
 namespace keirin::detail {
 namespace {
 
-/// The candidate's alternative in a program of its own, where buffer n is the step's operand n.
-Blueprint blueprint_apart(const Selection& selection, Step step, const Candidate& candidate) {
-  Program program{.numerics = step.problem.numerics,
-                  .default_alignment = selection.device.default_alignment};
-  for (int slot = 0; slot < step.slots(); ++slot) {
-    const Operand& operand = step.problem.operands[slot];
-    const Storage storage = operand.access == Access::constant ? Storage::constant : Storage::input;
-    step.places[slot] = {program.add_buffer({storage, operand.spec.bytes()})};
-  }
-  const Alternative alternative =
-      make_alternative(program, step, alternative_of(candidate).changes);
+/// The candidate, with the first kernel that builds for each other part of its alternative.
+Choice choice_of(const Selection& selection, const Candidate& candidate) {
+  const Alternative& alternative = alternative_of(candidate);
   const auto kernel =
       std::make_shared<Kernel>(*build_kernel(candidate, selection.device, selection.threads));
-
-  program.steps = alternative.steps;
-  program.steps.erase(program.steps.begin() + alternative.main);
   const Log silent;
-  std::vector<KernelCall> calls = Chooser(selection, program, silent).choose_all();
-  calls.insert(calls.begin() + alternative.main,
-               {candidate, kernel, places_for(alternative.main_step())});
-  return make_blueprint(std::move(program), std::move(calls), selection.threads);
+  std::vector<KernelCall> calls;
+  for (const Part& part : alternative.parts) {
+    calls.push_back(&part.task == &alternative.main_task()
+                        ? KernelCall{candidate, kernel}
+                        : Chooser(selection, silent).choose(part.task, 0).calls.back());
+  }
+  return make_choice(alternative, std::move(calls));
 }
 
-/// A blueprint on the race's buffers. It makes what is folded or packed at once.
+/// A choice on the race's buffers. It makes what is folded or packed at once.
 class Rehearsal {
  public:
-  Rehearsal(Blueprint blueprint, RaceBuffers& buffers)
-      : blueprint_(std::move(blueprint)), buffers_(buffers) {
-    for (const Fold& fold : blueprint_.folds) {
-      std::size_t scratch_bytes = 0;
-      if (const int scratch = fold.call.places.back().buffer; scratch >= 0) {
-        scratch_bytes = blueprint_.buffers[scratch].bytes;
-      }
-      std::byte* const workspace = buffers.workspace(scratch_bytes);
+  Rehearsal(Choice choice, RaceBuffers& buffers, int threads)
+      : choice_(std::move(choice)), buffers_(buffers), homes_(choice_.temporaries.size()) {
+    for (std::size_t index = 0; index < homes_.size(); ++index) {
+      if (choice_.temporaries[index].is_folded) continue;
+      homes_[index].offset = aligned_size(workspace_bytes_);
+      workspace_bytes_ = homes_[index].offset + choice_.temporaries[index].bytes;
+    }
+    for (const KernelCall& each : choice_.calls) {
+      if (!each.is_folded || each.is_idle) continue;
+      const std::size_t slot = each.packs ? each.packed_slot() : each.problem().slot(Role::result);
+      const int made = each.buffers[slot] - choice_.operands;
+      const bool has_scratch = each.buffers.back() != KernelCall::no_buffer;
+      std::byte* const workspace = buffers.workspace(has_scratch ? workspace_bytes_ : 0);
       // Copies of two constants may have one key, whereas a step has only one packing.
-      const std::string key = fold.call.packs ? fold.key : "";
-      folds_.emplace_back();
-      folds_.back() = buffers.derive(key, fold.bytes, [&](std::byte* memory) {
-        folds_.back() = memory;
-        call(fold.call, workspace, blueprint_.threads);
-      });
+      homes_[made].folded = buffers.derive(each.packs ? each.key : "",
+                                           choice_.temporaries[made].bytes, [&](std::byte* memory) {
+                                             homes_[made].folded = memory;
+                                             call(each, workspace, threads);
+                                           });
     }
   }
 
-  std::size_t workspace_bytes() const { return blueprint_.workspace_bytes; }
+  std::size_t workspace_bytes() const { return workspace_bytes_; }
 
   void operator()(std::byte* workspace, int threads) const {
-    for (const KernelCall& each : blueprint_.calls) call(each, workspace, threads);
+    for (const KernelCall& each : choice_.calls) {
+      if (!each.is_folded && !each.is_idle) call(each, workspace, threads);
+    }
   }
 
  private:
+  struct Home {
+    std::byte* folded = nullptr;
+    std::size_t offset = 0;  ///< In the workspace, unless it is folded.
+  };
+
   void call(const KernelCall& call, std::byte* workspace, int threads) const {
     Context context{.pool = &buffers_.venue().pool, .threads = threads};
-    call(context, [&](const Place& place) {
-      return place.buffer < 0 ? nullptr : base_of(place.buffer, workspace) + place.offset;
+    call(context, [&](std::size_t slot) -> std::byte* {
+      const int buffer = call.buffers[slot];
+      if (buffer < choice_.operands) return buffer < 0 ? nullptr : buffers_.operand(buffer);
+      const Home& home = homes_[buffer - choice_.operands];
+      return home.folded != nullptr ? home.folded : workspace + home.offset;
     });
   }
 
-  std::byte* base_of(int buffer, std::byte* workspace) const {
-    if (buffer < std::ssize(buffers_.problem().operands)) return buffers_.operand(buffer);
-    const Home& home = blueprint_.homes[buffer];
-    return (home.fold >= 0 ? folds_[home.fold] : workspace) + home.offset;
-  }
-
-  Blueprint blueprint_;
+  Choice choice_;
   const RaceBuffers& buffers_;
-  std::vector<std::byte*> folds_;
+  std::vector<Home> homes_;  ///< One for each temporary.
+  std::size_t workspace_bytes_ = 0;
 };
 
 }  // namespace
 
-Runnable rehearse(const Selection& selection, const Step& step, const Candidate& candidate,
-                  RaceBuffers& buffers) {
-  Rehearsal rehearsal(blueprint_apart(selection, step, candidate), buffers);
+Runnable rehearse(const Selection& selection, const Candidate& candidate, RaceBuffers& buffers) {
+  Rehearsal rehearsal(choice_of(selection, candidate), buffers, selection.threads);
   return {rehearsal.workspace_bytes(), std::move(rehearsal)};
 }
 

@@ -7,7 +7,6 @@
 namespace keirin::detail {
 
 /// Builds the candidate and the other steps of its alternative. `step` is what they do together.
-Runnable rehearse(const Selection& selection, const Step& step, const Candidate& candidate,
-                  RaceBuffers& buffers);
+Runnable rehearse(const Selection& selection, const Candidate& candidate, RaceBuffers& buffers);
 
 }  // namespace keirin::detail

@@ -25,12 +25,13 @@ template <class... Values>
 }
 
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(const PlanData& plan, Overlap overlap) {
+  const std::vector<NamedPort>& ports = plan.ports->list;
   const auto [first, last] = std::minmax(overlap.written, overlap.other);
-  if (last == std::ssize(plan.ports)) {
-    fail("run: the workspace overlaps {}", text_of(plan.ports[first]));
+  if (last == std::ssize(ports)) {
+    fail("run: the workspace overlaps {}", text_of(ports[first]));
   }
-  const bool is_alias = plan.footprints[overlap.written].alias == overlap.other;
-  refuse(plan.ports[overlap.written], "overlaps {}, {}", text_of(plan.ports[overlap.other]),
+  const bool is_alias = plan.blueprint->footprints[overlap.written].alias == overlap.other;
+  refuse(ports[overlap.written], "overlaps {}, {}", text_of(ports[overlap.other]),
          is_alias ? "but an alias must be at the same address or apart"
                   : "which it was not declared to alias");
 }
@@ -45,32 +46,37 @@ std::byte* aligned_workspace(std::span<std::byte> workspace, std::size_t bytes) 
 
 void call_kernels(const PlanData& plan, std::byte* const* bases, Context context,
                   const auto& perform) {
-  const Address* next = plan.addresses.data();
-  const auto next_address = [&](const Place& /*place*/) {
+  const Address* next = plan.blueprint->addresses.data();
+  std::byte* const* const constants = plan.constants->addresses.data();
+  const auto next_address = [&](std::size_t /*slot*/) {
     const Address& address = *next++;
-    return address.base < 0 ? address.fixed : bases[address.base] + address.offset;
+    return (address.base < 0 ? constants[~address.base] : bases[address.base]) + address.offset;
   };
   const int threads = context.threads;
-  for (const KernelCall& call : plan.blueprint->calls) {
-    context.threads = std::min(threads, call.threads);
-    perform(call.step, [&] { call(context, next_address); });
+  for (const Blueprint::Call& call : plan.blueprint->calls) {
+    context.threads = std::min(threads, call.kernel->threads);
+    perform(call.step, [&] { (*call.kernel)(context, next_address); });
   }
 }
 
 /// Each call of a kernel is handed to `perform(step, work)`.
 void run(const PlanData& plan, std::span<const Binding> bindings, const RunOptions& options,
          std::size_t workspace_bytes, const auto& perform) try {
-  const std::size_t ports = plan.ports.size();
-  auto* const bases = static_cast<std::byte**>(alloca((ports + 1) * sizeof(std::byte*)));
+  const Blueprint& blueprint = *plan.blueprint;
+  const std::size_t ports = blueprint.ports.size();
+  auto* const bases =
+      static_cast<std::byte**>(alloca((ports + Address::count) * sizeof(std::byte*)));
+  bases[ports + Address::sizes] =
+      reinterpret_cast<std::byte*>(const_cast<std::int64_t*>(blueprint.sizes.data()));
+  bases[ports + Address::null] = nullptr;
   bind_ports(plan, bindings, bases);
   if (options.threads < 0) fail("run: threads must not be negative, got {}", options.threads);
   const bool borrows = options.workspace.data() == nullptr && workspace_bytes > 0;
   if (!borrows) bases[ports] = aligned_workspace(options.workspace, workspace_bytes);
-  const std::span footprints(plan.footprints.data(), borrows ? ports : ports + 1);
+  const std::span footprints(plan.blueprint->footprints.data(), borrows ? ports : ports + 1);
   if (const std::optional<Overlap> overlap = find_overlap(footprints, bases))
     refuse(plan, *overlap);
 
-  const Blueprint& blueprint = *plan.blueprint;
   WorkspaceLender::Loan loan;
   if (borrows) {
     loan = plan.resources->workspaces.borrow(blueprint.workspace_bytes, options.stream);
@@ -87,32 +93,25 @@ void run(const PlanData& plan, std::span<const Binding> bindings, const RunOptio
 
 }  // namespace
 
-std::size_t PlanData::port_of(Uid uid) const {
-  const auto found = std::ranges::lower_bound(ports, uid, {}, &NamedPort::uid);
-  if (found == ports.end() || found->uid != uid) {
-    fail("the plan has no input or output with UID {}", uid);
-  }
-  return found - ports.begin();
-}
-
 void bind_ports(const PlanData& plan, std::span<const Binding> bindings, std::byte** bases,
                 bool inputs_only) {
-  std::fill_n(bases, plan.ports.size(), &unbound);
+  const std::vector<NamedPort>& ports = plan.ports->list;
+  std::fill_n(bases, ports.size(), &unbound);
   for (const Binding& binding : bindings) {
-    const std::size_t index = plan.port_of(binding.uid);
-    const NamedPort& port = plan.ports[index];
+    const std::size_t index = plan.ports->position_of(binding.uid);
+    const NamedPort& port = ports[index];
     if (bases[index] != &unbound) refuse(port, "is bound twice");
     bases[index] = static_cast<std::byte*>(const_cast<void*>(binding.data));
-    if (port.is_empty) continue;
+    if (plan.blueprint->footprints[index].run == 0) continue;
     if (binding.data == nullptr) refuse(port, "is bound to a null pointer");
     if ((reinterpret_cast<std::uintptr_t>(binding.data) & port.misalignment) != 0) {
       refuse(port, "is at {}, which is not aligned to {} bytes", binding.data,
              port.misalignment + 1);
     }
   }
-  if (bindings.size() == plan.ports.size()) return;
-  for (std::size_t index = 0; index < plan.ports.size(); ++index) {
-    const NamedPort& port = plan.ports[index];
+  if (bindings.size() == ports.size()) return;
+  for (std::size_t index = 0; index < ports.size(); ++index) {
+    const NamedPort& port = ports[index];
     if (bases[index] == &unbound && !(inputs_only && port.is_output)) refuse(port, "is not bound");
   }
 }
@@ -125,7 +124,7 @@ void Plan::run(std::span<const Binding> bindings, const RunOptions& options) con
 }
 
 Profile Plan::profile(std::span<const Binding> bindings, const RunOptions& options) const {
-  Profile profile{data_->blueprint->steps, std::vector<double>(steps().size())};
+  Profile profile{data_->blueprint->steps(), std::vector<double>(steps().size())};
   detail::run(*data_, bindings, {options.workspace, options.threads}, workspace_bytes(),
               [&](int step, const auto& work) {
                 profile.seconds[step] += data_->resources->device->time(work);

@@ -44,7 +44,7 @@ Runtime::Runtime(RuntimeOptions options) try {
       new detail::Resources{options.device, options.pool});
   const detail::Log log(std::move(options.log));
   data_.reset(new detail::RuntimeData{resources, threads, log,
-                                      detail::BlueprintCache(options.cache_bytes),
+                                      detail::PlanCache(options.cache_bytes),
                                       detail::Archive(options.store, options.shipped_stores, log)});
   data_->registry.add(engines::built_in());
   data_->registry.add(options.device->engines());
@@ -58,7 +58,7 @@ Runtime::Runtime(RuntimeOptions options) try {
 }
 
 Plan Runtime::plan(const Graph& graph, const PlanOptions& options) const {
-  return guarded([&] { return detail::plan_graph(*data_, graph, options); });
+  return guarded([&] { return detail::Planner(*data_, options).plan(graph); });
 }
 
 Result<Plan> Runtime::try_plan(const Graph& graph, const PlanOptions& options) const noexcept {
@@ -71,7 +71,7 @@ Result<Plan> Runtime::try_plan(const Graph& graph, const PlanOptions& options) c
 
 Plan Runtime::plan(const Graph& graph, const Candidate& candidate,
                    const PlanOptions& options) const {
-  return guarded([&] { return detail::plan_graph(*data_, graph, options, &candidate); });
+  return guarded([&] { return detail::Planner(*data_, options, &candidate).plan(graph); });
 }
 
 Candidates Runtime::candidates(const Graph& graph, const Filter& filter,
@@ -82,7 +82,7 @@ Candidates Runtime::candidates(const Graph& graph, const Filter& filter,
 }
 
 Explanation Runtime::explain(const Graph& graph, const PlanOptions& options) const {
-  return guarded([&] { return detail::explain_graph(*data_, graph, options); });
+  return guarded([&] { return detail::Planner(*data_, options).explain(graph); });
 }
 
 std::vector<Expected> Runtime::reference(const Graph& graph, const Plan& plan,
@@ -96,16 +96,16 @@ std::vector<Expected> Runtime::reference(const Graph& graph, const Plan& plan,
 
 void Runtime::add_engine(Engine engine) {
   data_->registry.add({std::move(engine)});
-  data_->cache.clear();
+  data_->cache.forget();
 }
 
 void Runtime::add_priority_rule(const std::string& engine, PriorityRule rule) {
   data_->registry.add_priority_rule(engine, std::move(rule));
-  data_->cache.clear();
+  data_->cache.forget();
 }
 
 void Runtime::load_plugin(const std::string& name) {
-  if (data_->registry.load_plugin(name)) data_->cache.clear();
+  if (data_->registry.load_plugin(name)) data_->cache.forget();
 }
 
 std::vector<Engine> Runtime::engines() const {

@@ -6,7 +6,8 @@
 namespace keirin::detail {
 
 Rewriter::Rewriter(const GraphData& graph)
-    : tensors_(graph.tensors),
+    : symbols_(graph.symbols),
+      tensors_(graph.tensors),
       facts_(tensors_.size()),
       storage_(graph.nodes.begin(), graph.nodes.end(), &arena_) {
   nodes_.reserve(storage_.size());
@@ -48,7 +49,7 @@ void Rewriter::sweep(std::span<const Rule> rules, Twins twins) {
 }
 
 GraphData Rewriter::finish() && {
-  GraphData graph{std::move(tensors_), {}, {}};
+  GraphData graph{std::move(tensors_), {}, {}, {}, symbols_};
   graph.nodes.reserve(nodes_.size());
   for (Node* const node : nodes_) graph.nodes.push_back(std::move(*node));
   return graph;
@@ -63,7 +64,7 @@ bool Rewriter::is_read(const Node& node) const {
   return facts_[node.outputs[0].tensor].readers > 0 || has_read_side_output(node);
 }
 
-Term Rewriter::add(const NodeKind& kind, std::vector<Edge> inputs, Type type, const Dims& dims) {
+Term Rewriter::add(const NodeKind& kind, std::vector<Edge> inputs, Type type, const Shape& dims) {
   const auto result = static_cast<int>(tensors_.size());
   tensors_.push_back({.type = type, .dims = dims});
   facts_.emplace_back();
@@ -73,26 +74,32 @@ Term Rewriter::add(const NodeKind& kind, std::vector<Edge> inputs, Type type, co
 
 int Rewriter::append(Node& node) {
   nodes_.push_back(&node);
-  const bool constant = is_foldable(node.kind) && std::ranges::all_of(node.inputs, [&](Edge edge) {
-                          return facts_[edge.tensor].constant;
-                        });
+  const int result = node.outputs[0].tensor;
+  const bool constant =
+      is_foldable(node.kind, tensors_[result].dims) &&
+      std::ranges::all_of(node.inputs, [&](Edge edge) { return facts_[edge.tensor].constant; });
   for (const Edge& edge : node.outputs) {
     tensors_[edge.tensor].producer = static_cast<int>(nodes_.size()) - 1;
     facts_[edge.tensor].constant = constant;
   }
-  const int result = node.outputs[0].tensor;
   facts_[result].node = &node;
   if (is_view(node.kind)) facts_[result].scalar = facts_[node.inputs[0].tensor].scalar;
   if (has_read_side_output(node)) return result;
 
   const Term term(*this, result);
   for (const Rule& rule : rules_) {
-    const Term better = rule.concerns(node) ? rule.apply(term) : Term();
-    if (better && better.type() == term.type() && better.dims() == term.dims()) {
+    if (const Term better = rule.concerns(node) ? apply(rule, term) : Term())
       return better.tensor();
-    }
   }
   return twins_ == Twins::shared ? first_identical(node) : result;
+}
+
+Term Rewriter::apply(const Rule& rule, Term term) {
+  const std::size_t guards = symbols_ ? symbols_->guards() : 0;
+  const Term better = rule.apply(term);
+  if (better && better.type() == term.type() && better.shape() == term.shape()) return better;
+  if (symbols_) symbols_->keep_guards(guards);
+  return {};
 }
 
 int Rewriter::first_identical(const Node& node) {

@@ -46,17 +46,20 @@ class Rewriter {
   const TensorData& tensor(int index) const { return tensors_[index]; }
   const Facts& facts(int index) const { return facts_[index]; }
   bool has_read_side_output(const Node& node) const;
-  Term add(const NodeKind& kind, std::vector<Edge> inputs, Type type, const Dims& dims);
+  Term add(const NodeKind& kind, std::vector<Edge> inputs, Type type, const Shape& dims);
 
  private:
   bool is_read(const Node& node) const;
   /// Returns the best equivalent of the node's result.
   int append(Node& node);
+  /// A rule that does not fire leaves no guard.
+  Term apply(const Rule& rule, Term term);
   int first_identical(const Node& node);
   void replace(int tensor, int replacement);
   /// Passes the change on to the inputs of each node that it brings to life or leaves unread.
   void count_readers(int tensor, int change);
 
+  std::shared_ptr<Symbols> symbols_;
   std::vector<TensorData> tensors_;
   std::vector<Facts> facts_;
   std::pmr::monotonic_buffer_resource arena_;

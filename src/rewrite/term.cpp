@@ -7,7 +7,8 @@
 namespace keirin::detail {
 
 Type Term::type() const { return *this ? rewriter_->tensor(tensor_).type : f32; }
-Dims Term::dims() const { return *this ? rewriter_->tensor(tensor_).dims : Dims(); }
+Shape Term::shape() const { return *this ? rewriter_->tensor(tensor_).dims : Shape(); }
+int Term::rank() const { return *this ? rewriter_->tensor(tensor_).dims.size() : 0; }
 bool Term::is_constant() const { return *this && rewriter_->facts(tensor_).constant; }
 int Term::readers() const { return *this ? rewriter_->facts(tensor_).readers : 0; }
 
@@ -62,11 +63,11 @@ Term Term::with(std::initializer_list<Argument> changes) const {
     const auto found = std::ranges::find(changed, change.role, &Argument::role);
     (found != changed.end() ? *found : changed.emplace_back()) = change;
   }
-  return make_term(*kind(), changed, type(), dims());
+  return make_term(*kind(), changed, type(), shape());
 }
 
 Term make_term(const NodeKind& kind, const std::vector<Argument>& arguments, Type type,
-               const Dims& dims) {
+               const Shape& dims) {
   std::vector<Edge> inputs;
   for (const auto& [role, term] : arguments) {
     if (term) inputs.push_back({role, term.tensor()});
@@ -78,30 +79,30 @@ Term computed(const Formula& formula, const std::vector<Term>& arguments,
               std::optional<Type> type) {
   std::vector<Argument> inputs;
   std::vector<Type> types;
-  Dims dims = arguments.front().dims();
+  Shape dims = arguments.front().shape();
   for (const Term& argument : arguments) {
     inputs.push_back({Role::x, argument});
     types.push_back(argument.type());
-    dims = broadcast_dims(dims, argument.dims()).value();
+    dims = broadcast_dims(dims, argument.shape()).value();
   }
   if (std::ranges::all_of(arguments, &Term::is_constant)) types.push_back(f32);
   return make_term(formula, inputs, type.value_or(widest_float(types)), dims);
 }
 
-Term converted(Term x, Type type) { return make_term(Convert{}, {{Role::x, x}}, type, x.dims()); }
+Term converted(Term x, Type type) { return make_term(Convert{}, {{Role::x, x}}, type, x.shape()); }
 Term operator/(Term a, Term b) { return computed({Function::div}, {a, b}); }
 
-Term reshaped(Term x, const Dims& dims) {
-  return x.dims() == dims ? x : make_term(Reshape{}, {{Role::x, x}}, x.type(), dims);
+Term reshaped(Term x, const Shape& dims) {
+  return matches(x.shape(), dims) ? x : make_term(Reshape{}, {{Role::x, x}}, x.type(), dims);
 }
 
 Term transposed(Term x, const Dims& axes) {
   if (std::ranges::is_sorted(axes)) return x;
-  return make_term(Transpose{axes}, {{Role::x, x}}, x.type(), permuted(x.dims(), axes));
+  return make_term(Transpose{axes}, {{Role::x, x}}, x.type(), permuted(x.shape(), axes));
 }
 
-Term broadcast_to(Term x, const Dims& dims) {
-  return x.dims() == dims ? x : make_term(Broadcast{}, {{Role::x, x}}, x.type(), dims);
+Term broadcast_to(Term x, const Shape& dims) {
+  return matches(x.shape(), dims) ? x : make_term(Broadcast{}, {{Role::x, x}}, x.type(), dims);
 }
 
 }  // namespace keirin::detail

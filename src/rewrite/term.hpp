@@ -20,8 +20,8 @@ class Term {
   int tensor() const { return tensor_; }
 
   Type type() const;
-  Dims dims() const;
-  int rank() const { return dims().size(); }
+  Shape shape() const;
+  int rank() const;
   /// Whether it is computed from constants alone.
   bool is_constant() const;
   /// The value of a constant of one element, or of any view of that.
@@ -58,7 +58,7 @@ class Term {
   Term with(std::initializer_list<Argument> changes) const;
 
   friend Term make_term(const NodeKind& kind, const std::vector<Argument>& arguments, Type type,
-                        const Dims& dims);
+                        const Shape& dims);
 
  private:
   const Node* node() const;
@@ -76,7 +76,7 @@ struct Argument {
 // These add a node, and return what the rules make of it. Nothing is checked.
 
 Term make_term(const NodeKind& kind, const std::vector<Argument>& arguments, Type type,
-               const Dims& dims);
+               const Shape& dims);
 /// The arguments have one rank. Without a type it is computed in floats, and on constants in at
 /// least f32.
 Term computed(const Formula& formula, const std::vector<Term>& arguments,
@@ -86,8 +86,8 @@ Term operator/(Term a, Term b);
 
 // These return their argument if they would not change it.
 
-Term reshaped(Term x, const Dims& dims);
+Term reshaped(Term x, const Shape& dims);
 Term transposed(Term x, const Dims& axes);
-Term broadcast_to(Term x, const Dims& dims);
+Term broadcast_to(Term x, const Shape& dims);
 
 }  // namespace keirin::detail

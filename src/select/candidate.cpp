@@ -14,7 +14,7 @@ std::string_view name_of(Note note) {
 
 const std::string& Candidate::tag() const { return data_->tag; }
 const Engine& Candidate::engine() const { return data_->source->engine; }
-const Problem& Candidate::problem() const { return data_->alternative->main_step().problem; }
+const Problem& Candidate::problem() const { return data_->alternative->main_task().problem; }
 int Candidate::piece() const { return data_->piece; }
 int Candidate::priority() const { return data_->rule->priority; }
 const std::vector<Note>& Candidate::notes() const { return data_->notes; }
@@ -43,8 +43,8 @@ Candidate make_candidate(std::shared_ptr<const Alternative> alternative, int pie
   for (const Note note : config.notes) {
     if (!contains(notes, note)) notes.push_back(note);
   }
-  std::size_t workspace = config.workspace + alternative->temporary_bytes;
-  if (config.packing && !is_constant(*config.packing, alternative->main_step().problem)) {
+  std::size_t workspace = config.workspace + alternative->temporary_bytes(false);
+  if (config.packing && !is_constant(*config.packing, alternative->main_task().problem)) {
     workspace += config.packing->bytes;
   }
   return Candidate(std::make_shared<CandidateData>(

@@ -190,7 +190,7 @@ std::vector<RankedEngine> rank_engines(const Selection& selection, const Problem
 std::vector<Candidate> candidates_of(const Selection& selection,
                                      const std::shared_ptr<const Alternative>& alternative,
                                      int piece, const RankedEngine& ranked, Reasons* reasons) {
-  const Screening screening(selection, alternative->main_step().problem, reasons);
+  const Screening screening(selection, alternative->main_task().problem, reasons);
   std::vector<Candidate> candidates;
   for (Config& config : screening.configs_of(ranked.engine())) {
     Candidate candidate =
@@ -207,8 +207,8 @@ std::vector<Candidate> candidates_of(const Selection& selection,
 
 const Engine* first_engine_for(const Selection& selection, Problem problem) {
   const auto as_it_is = std::make_shared<Alternative>();
-  as_it_is->steps.push_back({std::move(problem)});
-  for (const RankedEngine& ranked : rank_engines(selection, as_it_is->main_step().problem)) {
+  as_it_is->parts.push_back({{std::move(problem)}});
+  for (const RankedEngine& ranked : rank_engines(selection, as_it_is->main_task().problem)) {
     if (!candidates_of(selection, as_it_is, 0, ranked).empty()) return &ranked.engine();
   }
   return nullptr;

@@ -129,7 +129,7 @@ class Tuner::Field {
     const std::optional<Packing>& packing = CandidateData::of(entrant).config.packing;
     const bool packs = packing && is_constant(*packing, entrant.problem());
     const auto key = std::pair(&entrant.problem(), packs ? packing->key : "");
-    const std::size_t held = held_ + alternative_of(entrant).folded_bytes +
+    const std::size_t held = held_ + alternative_of(entrant).temporary_bytes(true) +
                              (packs && !packings_.contains(key) ? packing->bytes : 0);
     const std::size_t workspace = std::max(workspace_, entrant.workspace_bytes());
     if (held + workspace > limit_) return false;

@@ -20,7 +20,7 @@ Outputs arange_outputs(Call& call) {
     builder.fail("start and step must both be {}, got {} and {}", name_of(type),
                  name_of(start.type()), name_of(step.type()));
   }
-  const std::int64_t count = call.as<Arange>().count;
+  const Size count = call.size(call.as<Arange>().count);
   if (count < 0) builder.fail("the count must not be negative, got {}", count);
   return {{Role::result, type, {count}}};
 }
@@ -28,7 +28,7 @@ Outputs arange_outputs(Call& call) {
 Type anchor_type(const Problem& problem) { return arithmetic_type(problem[Role::start].type); }
 
 Tensor as_scalar(Builder& builder, std::string_view what, const Tensor& tensor) {
-  if (tensor.dims().product() != 1) {
+  if (tensor.shape().product() != 1) {
     builder.fail("the {} {} must have one element", what, builder.describe(tensor));
   }
   return builder.reshape(tensor, {});
@@ -36,23 +36,25 @@ Tensor as_scalar(Builder& builder, std::string_view what, const Tensor& tensor) 
 
 }  // namespace
 
-const Definition arange_definition = {
-    .outputs = arange_outputs, .anchor_type = anchor_type, .is_foldable = false};
+const Definition arange_definition = {.outputs = arange_outputs,
+                                      .resize = resize_count<Arange, &Arange::count>,
+                                      .anchor_type = anchor_type,
+                                      .is_foldable = false};
 
 }  // namespace detail
 
 using detail::Builder;
 
-Tensor arange(const Tensor& start, const Tensor& step, std::int64_t count) {
+Tensor arange(const Tensor& start, const Tensor& step, Size count) {
   Builder builder("arange", start);
   const Type type = detail::range_type(start.type(), step.type());
   const Tensor first = builder.converted(detail::as_scalar(builder, "start", start), type);
   const Tensor spacing = builder.converted(detail::as_scalar(builder, "step", step), type);
-  return builder.add_operation(Arange{count}, {{Role::start, first}, {Role::step, spacing}});
+  return builder.add_operation(Arange{count.hint()}, {{Role::start, first}, {Role::step, spacing}},
+                               {count});
 }
 
-Tensor triangular_mask(const Tensor& diagonal, std::int64_t rows, std::int64_t columns,
-                       bool upper) {
+Tensor triangular_mask(const Tensor& diagonal, Size rows, Size columns, bool upper) {
   Builder builder("triangular_mask", diagonal);
   if (!is_integer(diagonal.type())) {
     builder.fail("the diagonal {} is {}, not an integer", builder.describe(diagonal),
@@ -63,7 +65,9 @@ Tensor triangular_mask(const Tensor& diagonal, std::int64_t rows, std::int64_t c
   }
   // A diagonal further outside the matrix gives the same mask, but its range could wrap.
   Tensor shift = builder.converted(detail::as_scalar(builder, "diagonal", diagonal), s64);
-  shift = pointwise(Function::min, pointwise(Function::max, shift, -rows), columns);
+  const auto scalar = [&](Size size) { return builder.add_sizes({&size, 1}, {}); };
+  shift = pointwise({Function::max}, {shift, scalar(-rows)});
+  shift = pointwise({Function::min}, {shift, scalar(columns)});
   // A comparison in f32 fuses with any operation, so that is used as long as it is exact.
   const Type type = rows + columns <= std::int64_t{1} << 24 ? f32 : s64;
   const Tensor one = builder.add_scalar(type, 1);

@@ -9,7 +9,7 @@ Outputs arg_extreme_outputs(Call& call) {
   const int axis = call.as<ArgExtreme>().axis;
   const Tensor x = call[Role::x];
   call.check_axis(x, axis);
-  if (x.dims()[axis] == 0) {
+  if (x.shape()[axis] == 0) {
     call.builder.fail("axis {} of {} is empty", axis, call.builder.describe(x));
   }
   return {{Role::result, s64, reduced_dims(call.builder, x, {axis})}};

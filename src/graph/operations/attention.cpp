@@ -7,7 +7,7 @@ namespace keirin {
 namespace detail {
 namespace {
 
-Dims with_last(Dims dims, std::int64_t last) {
+Shape with_last(Shape dims, Size last) {
   dims[dims.size() - 1] = last;
   return dims;
 }
@@ -18,10 +18,10 @@ void check_heads(const Builder& builder, const Tensor& query, const Tensor& key,
     if (tensor.rank() == 4) continue;
     builder.fail("{} must be [batch, heads, sequence, head size]", builder.describe(tensor));
   }
-  const Dims queries = query.dims();
-  const Dims keys = key.dims();
+  const Shape queries = query.shape();
+  const Shape keys = key.shape();
   builder.expect_dims("key", key, {queries[0], keys[1], keys[2], queries[3]});
-  builder.expect_dims("value", value, with_last(keys, value.dims().back()));
+  builder.expect_dims("value", value, with_last(keys, value.shape().back()));
   if (keys[1] == 0 ? queries[1] != 0 : queries[1] % keys[1] != 0) {
     builder.fail("the heads of key {} do not divide those of query {}", builder.describe(key),
                  builder.describe(query));
@@ -34,18 +34,20 @@ std::vector<Input> attention_inputs(Builder& builder, const Tensor& query, const
   check_heads(builder, query, key, value);
   std::vector<Input> inputs = {{Role::query, query}, {Role::key, key}, {Role::value, value}};
   if (options.mask) {
-    const Dims scores = with_last(query.dims(), key.dims()[2]);
+    const Shape scores = with_last(query.shape(), key.shape()[2]);
     inputs.push_back({Role::mask, builder.broadcast(*options.mask, scores)});
   }
   if (options.key_length) {
-    inputs.push_back({Role::key_length, builder.broadcast(*options.key_length, {query.dims()[0]})});
+    inputs.push_back(
+        {Role::key_length, builder.broadcast(*options.key_length, {query.shape()[0]})});
   }
   return inputs;
 }
 
 Attention attention_of(const Tensor& query, const AttentionOptions& options) {
-  const double head_size = std::max<std::int64_t>(query.dims().back(), 1);
-  return {options.scale.value_or(1 / std::sqrt(head_size)), options.causal};
+  if (options.scale) return {*options.scale, options.causal};
+  const double head_size = std::max<std::int64_t>(query.shape().back().fix(), 1);
+  return {1 / std::sqrt(head_size), options.causal};
 }
 
 Outputs attention_outputs(Call& call) {
@@ -53,16 +55,16 @@ Outputs attention_outputs(Call& call) {
   const Tensor key = call[Role::key];
   const Tensor value = call[Role::value];
   check_heads(call.builder, query, key, value);
-  if (call.find(Role::mask)) call.with_dims(Role::mask, with_last(query.dims(), key.dims()[2]));
+  if (call.find(Role::mask)) call.with_dims(Role::mask, with_last(query.shape(), key.shape()[2]));
   if (call.find(Role::key_length)) {
-    const Tensor length = call.with_dims(Role::key_length, {query.dims()[0]});
+    const Tensor length = call.with_dims(Role::key_length, {query.shape()[0]});
     if (length.type() != s32) {
       call.builder.fail("key_length must be s32, got {}", name_of(length.type()));
     }
   }
   const Type type = widest_float({query.type(), key.type(), value.type()});
-  return {{Role::result, type, with_last(query.dims(), value.dims().back())},
-          {Role::log_sum_exp, statistics_type(type), with_last(query.dims(), 1)}};
+  return {{Role::result, type, with_last(query.shape(), value.shape().back())},
+          {Role::log_sum_exp, statistics_type(type), with_last(query.shape(), 1)}};
 }
 
 Outputs attention_gradient_outputs(Call& call) {
@@ -71,7 +73,7 @@ Outputs attention_gradient_outputs(Call& call) {
   call.with_dims(Role::dy, forward[0].dims);
   call.with_dims(Role::log_sum_exp, forward[1].dims);
   const auto gradient_of = [&](Role input, Role output) {
-    return Output{output, widest_float({call[input].type()}), call[input].dims()};
+    return Output{output, widest_float({call[input].type()}), call[input].shape()};
   };
   return {gradient_of(Role::query, Role::result), gradient_of(Role::key, Role::dkey),
           gradient_of(Role::value, Role::dvalue)};

@@ -11,16 +11,17 @@ Outputs concat_outputs(Call& call) {
   if (parts.empty()) builder.fail("got no parts");
   const int axis = call.as<Concat>().axis;
   call.check_axis(parts[0], axis);
-  Dims dims = parts[0].dims();
-  std::int64_t length = 0;
+  Shape dims = parts[0].shape();
+  Size length = 0;
   std::vector<Type> types;
   for (const Tensor& part : parts) {
-    dims[axis] = part.rank() == dims.size() ? part.dims()[axis] : 0;
-    if (part.dims() != dims) {
+    dims[axis] = part.rank() == dims.size() ? part.shape()[axis] : 0;
+    if (part.shape() != dims) {
       builder.fail("{} and {} may differ along axis {} only", builder.describe(parts[0]),
                    builder.describe(part), axis);
     }
-    length = std::min(length + dims[axis], max_elements + 1);  // Too long, but not overflowed.
+    length =
+        std::min<Size>(length + dims[axis], max_elements + 1);  // Too long, but not overflowed.
     types.push_back(part.type());
   }
   dims[axis] = length;
@@ -30,9 +31,9 @@ Outputs concat_outputs(Call& call) {
 
 void differentiate_concat(Backward& step) {
   const int axis = step.as<Concat>().axis;
-  std::int64_t begin = 0;
+  Size begin = 0;
   for (int part = 0; part < std::ssize(step.node.inputs); ++part) {
-    const std::int64_t end = begin + step.input(part).dims()[axis];
+    const Size end = begin + step.input(part).shape()[axis];
     step.give(part, [&] { return slice(step.dy, axis, begin, end); });
     begin = end;
   }

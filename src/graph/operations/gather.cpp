@@ -5,7 +5,7 @@ namespace keirin {
 namespace detail {
 namespace {
 
-using Sizes = std::span<const std::int64_t>;
+using Sizes = std::span<const Size>;
 
 void check_elements(const Builder& builder, const Tensor& x, const Tensor& indices, int axis) {
   if (indices.rank() != x.rank()) {
@@ -13,19 +13,19 @@ void check_elements(const Builder& builder, const Tensor& x, const Tensor& indic
                  builder.describe(x));
   }
   for (int other = 0; other < x.rank(); ++other) {
-    if (other == axis || indices.dims()[other] <= x.dims()[other]) continue;
+    if (other == axis || indices.shape()[other] <= x.shape()[other]) continue;
     builder.fail("indices {} are longer than {} along axis {}", builder.describe(indices),
                  builder.describe(x), other);
   }
 }
 
 void check_coordinates(const Builder& builder, const Tensor& x, const Tensor& indices, int batch) {
-  const Dims dims = indices.dims();
+  const Shape dims = indices.shape();
   if (batch < 0 || batch >= std::min({x.rank(), indices.rank(), max_rank - 1})) {
     builder.fail("{} and indices {} cannot have {} batch axes", builder.describe(x),
                  builder.describe(indices), batch);
   }
-  if (!std::equal(dims.begin(), dims.begin() + batch, x.dims().begin())) {
+  if (!std::equal(dims.begin(), dims.begin() + batch, x.shape().begin())) {
     builder.fail("{} and indices {} differ in their {} batch axes", builder.describe(x),
                  builder.describe(indices), batch);
   }
@@ -36,15 +36,15 @@ void check_coordinates(const Builder& builder, const Tensor& x, const Tensor& in
 }
 
 /// How many of x's axes one entry of the indices picks from.
-int picked_axes(const Lookup& lookup, const Dims& indices) {
-  return lookup.indexing == Indexing::coordinates ? static_cast<int>(indices.back()) : 1;
+int picked_axes(const Lookup& lookup, const Shape& indices) {
+  return lookup.indexing == Indexing::coordinates ? static_cast<int>(indices.back().fix()) : 1;
 }
 
-Dims listed_dims(const Lookup& lookup, const Dims& indices) {
+Shape listed_dims(const Lookup& lookup, const Shape& indices) {
   if (lookup.indexing == Indexing::elements) return indices;
   if (lookup.indexing == Indexing::slices) return {indices.product()};
-  Dims dims(Sizes(indices).first(lookup.axis));
-  dims.push_back(Dims(Sizes(indices.begin() + lookup.axis, indices.end() - 1)).product());
+  Shape dims(Sizes(indices).first(lookup.axis));
+  dims.push_back(Shape(Sizes(indices.begin() + lookup.axis, indices.end() - 1)).product());
   dims.push_back(indices.back());
   return dims;
 }
@@ -57,14 +57,14 @@ Lookup lookup_of(const GatherCoordinates& gather) {
 
 template <class Attributes>
 Outputs gather_outputs(Call& call) {
-  const Dims dims = lookup_of(call.as<Attributes>()).gathered_dims(call);
+  const Shape dims = lookup_of(call.as<Attributes>()).gathered_dims(call);
   return {{Role::result, call[Role::x].type(), dims}};
 }
 
 template <class Attributes>
 void differentiate_gather(Backward& step) {
   step.give(Role::x, [&] {
-    const Tensor zeros = filled(step.builder, step.dy.type(), step[Role::x].dims(), 0);
+    const Tensor zeros = filled(step.builder, step.dy.type(), step[Role::x].shape(), 0);
     return lookup_of(step.as<Attributes>())
         .scatter(step.builder, zeros, step[Role::indices], step.dy, ScatterMode::sum);
   });
@@ -92,7 +92,7 @@ Tensor add_gather(std::string_view function, const Tensor& x, const Tensor& indi
                   Indexing indexing, int axis) {
   Builder builder(function, x);
   const Lookup lookup = lookup_for(builder, x, indexing, axis);
-  const Dims dims = lookup.gathered_dims(builder, x, indices);
+  const Shape dims = lookup.gathered_dims(builder, x, indices);
   return builder.reshape(lookup.gather(builder, x, lookup.listed(builder, indices)), dims);
 }
 
@@ -102,13 +102,13 @@ const Definition gather_definition = definition_for<Gather>();
 const Definition gather_elements_definition = definition_for<GatherElements>();
 const Definition gather_coordinates_definition = definition_for<GatherCoordinates>();
 
-Dims Lookup::gathered_dims(const Builder& builder, const Tensor& x, const Tensor& indices) const {
-  const Dims of_indices = indices.dims();
+Shape Lookup::gathered_dims(const Builder& builder, const Tensor& x, const Tensor& indices) const {
+  const Shape of_indices = indices.shape();
   if (indexing == Indexing::elements) check_elements(builder, x, indices, axis);
   if (indexing == Indexing::coordinates) check_coordinates(builder, x, indices, axis);
   const int end = axis + picked_axes(*this, of_indices);
   for (int picked = axis; picked < end; ++picked) {
-    if (x.dims()[picked] != 0 || of_indices.product() == 0) continue;
+    if (x.shape()[picked] != 0 || of_indices.product() == 0) continue;
     builder.fail("axis {} of {} has nothing to index", picked, builder.describe(x));
   }
   if (indexing == Indexing::elements) return of_indices;
@@ -119,28 +119,29 @@ Dims Lookup::gathered_dims(const Builder& builder, const Tensor& x, const Tensor
     builder.fail("{} and {} would give more than {} axes", builder.describe(x),
                  builder.describe(indices), max_rank);
   }
-  Dims dims(Sizes(x.dims()).first(axis));
-  for (const std::int64_t size : listing) dims.push_back(size);
-  for (const std::int64_t size : x.dims().from(end)) dims.push_back(size);
+  Shape dims(Sizes(x.shape()).first(axis));
+  for (const Size size : listing) dims.push_back(size);
+  for (const Size size : x.shape().from(end)) dims.push_back(size);
   return dims;
 }
 
-Dims Lookup::gathered_dims(Call& call) const {
+Shape Lookup::gathered_dims(Call& call) const {
   const Tensor x = call[Role::x];
   const Tensor indices = call.positions(Role::indices);
   if (indexing != Indexing::coordinates) call.check_axis(x, axis);
-  const Dims dims = gathered_dims(call.builder, x, indices);
-  call.builder.expect_dims("indices", indices, listed_dims(*this, indices.dims()));
+  const Shape dims = gathered_dims(call.builder, x, indices);
+  call.builder.expect_dims("indices", indices, listed_dims(*this, indices.shape()));
   return dims;
 }
 
 Tensor Lookup::listed(Builder& builder, const Tensor& indices) const {
-  return builder.reshape(indices, listed_dims(*this, indices.dims()));
+  return builder.reshape(indices, listed_dims(*this, indices.shape()));
 }
 
 std::optional<ValidValues> Lookup::valid_indices(const Problem& problem) const {
   const TensorSpec& indices = problem[Role::indices];
-  const Dims lengths(Sizes(problem[Role::x].dims).subspan(axis, picked_axes(*this, indices.dims)));
+  const Dims lengths(
+      std::span(problem[Role::x].dims).subspan(axis, picked_axes(*this, indices.dims)));
   const double shortest = std::ranges::min(lengths);
   ValidValues values{-shortest, shortest - 1};
   if (lengths.size() == 1 || indices.strides.back() == 0) return values;
@@ -168,8 +169,8 @@ Lookup lookup_for(const Builder& builder, const Tensor& x, Indexing indexing, in
   return {indexing, indexing == Indexing::coordinates ? axis : builder.axis_of(x, axis)};
 }
 
-Tensor positions_along(Builder& builder, const Dims& dims, int axis) {
-  Dims line = Dims::filled(dims.size(), 1);
+Tensor positions_along(Builder& builder, const Shape& dims, int axis) {
+  Shape line = Shape::filled(dims.size(), 1);
   line[axis] = dims[axis];
   const Tensor zero = builder.add_scalar(s64, 0);
   return builder.reshape(arange(zero, builder.add_scalar(s64, 1), dims[axis]), line);

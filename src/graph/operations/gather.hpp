@@ -10,9 +10,9 @@ struct Lookup {
   int axis;  ///< With `coordinates`, the number of batch axes.
 
   /// Of what the indices pick from x. It refuses indices that do not fit x.
-  Dims gathered_dims(const Builder& builder, const Tensor& x, const Tensor& indices) const;
+  Shape gathered_dims(const Builder& builder, const Tensor& x, const Tensor& indices) const;
   /// The same for a shape rule, where the indices must have the shape of `listed`.
-  Dims gathered_dims(Call& call) const;
+  Shape gathered_dims(Call& call) const;
   /// Indices that fit x, in the shape that a Problem has: one axis lists the slices.
   Tensor listed(Builder& builder, const Tensor& indices) const;
   std::optional<ValidValues> valid_indices(const Problem& problem) const;
@@ -27,6 +27,6 @@ struct Lookup {
 Lookup lookup_for(const Builder& builder, const Tensor& x, Indexing indexing, int axis);
 
 /// 0, 1, 2 and so on along one axis of these dimensions, as s64. The other axes have one element.
-Tensor positions_along(Builder& builder, const Dims& dims, int axis);
+Tensor positions_along(Builder& builder, const Shape& dims, int axis);
 
 }  // namespace keirin::detail

@@ -8,22 +8,23 @@ namespace keirin {
 namespace detail {
 namespace {
 
-Dims sampled_dims(const Builder& builder, const Tensor& x, const Tensor& grid) {
-  const Dims space = space_of(builder, x);
-  if (grid.rank() != x.rank() || grid.dims()[0] != x.dims()[0] ||
-      grid.dims().back() != space.size()) {
+Shape sampled_dims(const Builder& builder, const Tensor& x, const Tensor& grid) {
+  const Shape space = space_of(builder, x);
+  if (grid.rank() != x.rank() || grid.shape()[0] != x.shape()[0] ||
+      grid.shape().back() != space.size()) {
     builder.fail("the grid {} is not [{}, outputs along {} axes, {}], as the image {} needs",
-                 builder.describe(grid), x.dims()[0], space.size(), space.size(),
+                 builder.describe(grid), x.shape()[0], space.size(), space.size(),
                  builder.describe(x));
   }
-  const Dims size(std::span(grid.dims().begin() + 1, space.size()));
+  const Shape points = grid.shape();
+  const Shape size{std::span(points).subspan(1, space.size())};
   check_fillable(builder, space, size);
   return resized(x, size);
 }
 
 Outputs grid_sample_outputs(Call& call) {
   const Tensor x = call[Role::x];
-  const Dims dims = sampled_dims(call.builder, x, call[Role::grid]);
+  const Shape dims = sampled_dims(call.builder, x, call[Role::grid]);
   return {{Role::result, widest_float({x.type()}), dims}};
 }
 
@@ -31,8 +32,8 @@ Outputs grid_sample_gradient_outputs(Call& call) {
   const Tensor x = call[Role::x];
   const Tensor grid = call[Role::grid];
   const Tensor dy = call.with_dims(Role::dy, sampled_dims(call.builder, x, grid));
-  return {{Role::result, widest_float({x.type(), dy.type()}), x.dims()},
-          {Role::dgrid, widest_float({grid.type(), dy.type()}), grid.dims()}};
+  return {{Role::result, widest_float({x.type(), dy.type()}), x.shape()},
+          {Role::dgrid, widest_float({grid.type(), dy.type()}), grid.shape()}};
 }
 
 void differentiate_grid_sample(Backward& step) {

@@ -9,8 +9,8 @@ namespace keirin {
 namespace detail {
 namespace {
 
-void check_interpolation(const Builder& builder, const Interpolate& interpolate, const Dims& from) {
-  const Dims& to = interpolate.size;
+void check_interpolation(const Builder& builder, const Interpolate& interpolate, const Shape& from,
+                         const Shape& to) {
   check_fillable(builder, from, to);
   for (const Dims& list :
        {interpolate.step, interpolate.offset, interpolate.divisor, interpolate.widening}) {
@@ -32,7 +32,7 @@ void check_interpolation(const Builder& builder, const Interpolate& interpolate,
     // The filters that antialiasing needs tile the axis. Far wider ones would make huge tables.
     constexpr double spare_taps = 1 << 20;
     const double width = static_cast<double>(widening) / static_cast<double>(divisor);
-    if ((width - 1) * to[axis] > 4.0 * from[axis] + spare_taps) {
+    if ((width - 1) * to[axis].hint() > 4.0 * from[axis].hint() + spare_taps) {
       builder.fail("a filter that is widened {} times is too wide for {} outputs of {} inputs",
                    width, to[axis], from[axis]);
     }
@@ -42,11 +42,11 @@ void check_interpolation(const Builder& builder, const Interpolate& interpolate,
 Outputs interpolate_outputs(Call& call) {
   const auto& interpolate = call.as<Interpolate>();
   const Tensor x = call[Role::x];
-  check_size(call.builder, x, interpolate.size);
-  check_interpolation(call.builder, interpolate, x.dims().from(2));
+  const Shape size = call.sizes(interpolate.size);
+  check_size(call.builder, x, size);
+  check_interpolation(call.builder, interpolate, x.shape().from(2), size);
   const bool picks = interpolate.mode == ResampleMode::nearest;
-  return {
-      {Role::result, picks ? x.type() : widest_float({x.type()}), resized(x, interpolate.size)}};
+  return {{Role::result, picks ? x.type() : widest_float({x.type()}), resized(x, size)}};
 }
 
 Outputs interpolate_gradient_outputs(Call& call) {
@@ -55,7 +55,7 @@ Outputs interpolate_gradient_outputs(Call& call) {
   check_size(call.builder, dy, input_size);
   check_size(call.builder, dy, forward.size);
   call.builder.expect_dims("dy", dy, resized(dy, forward.size));
-  check_interpolation(call.builder, forward, input_size);
+  check_interpolation(call.builder, forward, input_size, forward.size);
   return {{Role::result, widest_float({dy.type()}), resized(dy, input_size)}};
 }
 
@@ -66,7 +66,8 @@ Type interpolated_type(const Problem& problem) {
 
 void differentiate_interpolate(Backward& step) {
   step.give(Role::x, [&] {
-    const InterpolateGradient gradient = {step.as<Interpolate>(), step[Role::x].dims().from(2)};
+    const InterpolateGradient gradient = {step.as<Interpolate>(),
+                                          fix(step[Role::x].shape().from(2))};
     return step.builder.add_operation(gradient, {{Role::dy, step.dy}});
   });
 }
@@ -77,14 +78,30 @@ void differentiate_interpolate_gradient(Backward& step) {
   });
 }
 
-/// Whether `Resample`, which more engines know, gives the same.
-bool is_resample(const Builder& builder, const Interpolate& wanted, const Tensor& x) {
-  if (wanted.mode == ResampleMode::cubic) return false;
-  if (wanted.mode == ResampleMode::nearest && widest_float({x.type()}) != x.type()) return false;
-  const Interpolate plain =
-      interpolation(builder, x.dims().from(2), wanted.size, {.mode = wanted.mode});
-  return wanted.step == plain.step && wanted.offset == plain.offset &&
-         wanted.divisor == plain.divisor && wanted.widening == plain.widening;
+/// Whether `Resample`, which more engines know, takes this mode and keeps the result's type.
+bool may_resample(ResampleMode mode, Type type) {
+  return mode == ResampleMode::linear ||
+         (mode == ResampleMode::nearest && widest_float({type}) == type);
+}
+
+/// Whether the options place the outputs as `Resample` does, whatever the sizes.
+bool are_plain(const InterpolateOptions& options, const Shape& size) {
+  const bool is_half_pixel =
+      options.coordinates == Coordinates::half_pixel ||
+      (options.coordinates == Coordinates::pytorch_half_pixel && !size.contains(1));
+  return is_half_pixel && options.scales.empty() && options.region.empty() && !options.antialias &&
+         (options.mode != ResampleMode::nearest || options.rounding == Rounding::half_up);
+}
+
+/// Whether it places them so at these sizes.
+bool is_plain(const Builder& builder, const Interpolate& wanted, const Shape& from,
+              const Shape& to) {
+  const auto is_like = [&](const Shape& inputs, const Shape& outputs) {
+    const Interpolate plain = interpolation(builder, inputs, outputs, {.mode = wanted.mode});
+    return wanted.step == plain.step && wanted.offset == plain.offset &&
+           wanted.divisor == plain.divisor && wanted.widening == plain.widening;
+  };
+  return is_like(hints_of(from), hints_of(to)) && is_like(from, to);  // Only a yes needs guards.
 }
 
 /// `nearest` as a gather along each axis, whose engine moves elements that f32 cannot hold.
@@ -94,7 +111,7 @@ Tensor gathered(Builder& builder, Tensor x, const Interpolate& nearest) {
     for (std::int64_t output = 0; output < std::ssize(sources); ++output) {
       const __int128 position = __int128{output} * nearest.step[axis] + nearest.offset[axis];
       sources[output] = static_cast<std::int64_t>(
-          std::clamp<__int128>(position / nearest.divisor[axis], 0, x.dims()[axis + 2] - 1));
+          std::clamp<__int128>(position / nearest.divisor[axis], 0, x.shape()[axis + 2].fix() - 1));
     }
     const Tensor indices = builder.add_tensor(
         {.kind = TensorKind::constant,
@@ -110,6 +127,7 @@ Tensor gathered(Builder& builder, Tensor x, const Interpolate& nearest) {
 }  // namespace
 
 const Definition interpolate_definition = {.outputs = interpolate_outputs,
+                                           .resize = resize_space<Interpolate, &Interpolate::size>,
                                            .differentiate = differentiate_interpolate,
                                            .anchor_type = interpolated_type,
                                            .takes_booleans = true,
@@ -122,21 +140,25 @@ const Definition interpolate_gradient_definition = {
 
 }  // namespace detail
 
-Tensor interpolate(const Tensor& x, const Dims& size, const InterpolateOptions& options) {
+Tensor interpolate(const Tensor& x, const Shape& size, const InterpolateOptions& options) {
   detail::Builder builder("interpolate", x);
   check_size(builder, x, size);
-  const Interpolate wanted = interpolation(builder, x.dims().from(2), size, options);
+  const Shape space = x.shape().from(2);
   const bool is_wide = bits_of(x.type()) > bits_of(f32);
-  if (is_wide && options.mode == ResampleMode::nearest && x.dims().product() != 0 &&
+  if (is_wide && options.mode == ResampleMode::nearest && x.shape().product() != 0 &&
       size.product() != 0) {
-    return detail::gathered(builder, x, wanted);
+    return detail::gathered(builder, x, interpolation(builder, space, fix(size), options));
   }
   const bool blends_s64 = x.type() == s64 && options.mode != ResampleMode::nearest;
   const Tensor image = blends_s64 ? builder.converted(x, f32) : x;
-  if (detail::is_resample(builder, wanted, image)) {
-    return builder.add_operation(Resample{options.mode, size}, {{Role::x, image}});
+  const bool may_resample = detail::may_resample(options.mode, image.type());
+  if (!may_resample || !detail::are_plain(options, size)) {
+    const Interpolate wanted = interpolation(builder, space, size, options);
+    if (!may_resample || !detail::is_plain(builder, wanted, space, size)) {
+      return builder.add_operation(wanted, {{Role::x, image}}, size);
+    }
   }
-  return builder.add_operation(wanted, {{Role::x, image}});
+  return builder.add_operation(Resample{options.mode, hints_of(size)}, {{Role::x, image}}, size);
 }
 
 }  // namespace keirin

@@ -16,15 +16,15 @@ Outputs matmul_outputs(Call& call) {
     builder.fail("{} and {} must have one rank, of 2 or more", builder.describe(x),
                  builder.describe(w));
   }
-  Dims rows = x.dims();
-  Dims columns = w.dims();
+  Shape rows = x.shape();
+  Shape columns = w.shape();
   if (rows[rank - 1] != columns[rank - 2]) {
     builder.fail("{} has {} columns, but {} has {} rows", builder.describe(x), rows[rank - 1],
                  builder.describe(w), columns[rank - 2]);
   }
   rows[rank - 1] = 1;
   columns[rank - 2] = 1;
-  const std::optional<Dims> dims = broadcast_dims(rows, columns);
+  const std::optional<Shape> dims = broadcast_dims(rows, columns);
   if (!dims) {
     builder.fail("the batches of {} and {} do not broadcast", builder.describe(x),
                  builder.describe(w));
@@ -42,8 +42,8 @@ Tensor transposed(const Tensor& matrix) {
 
 /// The matrices of a batch, one below the other.
 Tensor stacked(const Tensor& matrices) {
-  Dims dims = matrices.dims();
-  const std::int64_t columns = std::exchange(dims[dims.size() - 1], 1);
+  Shape dims = matrices.shape();
+  const Size columns = std::exchange(dims[dims.size() - 1], 1);
   return reshape(matrices, {dims.product(), columns});
 }
 
@@ -52,7 +52,7 @@ void differentiate_matmul(Backward& step) {
   const Tensor w = step[Role::w];
   step.give(Role::x, [&] { return matmul(step.dy, transposed(w)); });
   step.give(Role::w, [&] {
-    const Dims dims = w.dims();
+    const Shape dims = w.shape();
     const bool shared =
         std::all_of(dims.begin(), dims.end() - 2, [](auto size) { return size == 1; });
     if (!shared) return matmul(transposed(x), step.dy);

@@ -25,14 +25,14 @@ Outputs suppression_outputs(Call& call) {
   if (scores.rank() != 3) {
     builder.fail("scores {} must be [batch, classes, boxes]", builder.describe(scores));
   }
-  const Dims dims = scores.dims();
+  const Shape dims = scores.shape();
   const Tensor boxes = call.with_dims(Role::boxes, {dims[0], dims[2], 4});
   if (is_integer(boxes.type()) || is_integer(scores.type()) ||
       (boxes.type() == f64) != (scores.type() == f64)) {
     builder.fail("boxes and scores must be floats, and both f64 or neither, got {} and {}",
                  name_of(boxes.type()), name_of(scores.type()));
   }
-  const std::int64_t rows = dims[0] * dims[1] * std::min(options.most_per_class, dims[2]);
+  const Size rows = dims[0] * dims[1] * std::min<Size>(options.most_per_class, dims[2]);
   return {{Role::result, s64, {rows, 3}}, {Role::count, s64, {}}};
 }
 

@@ -6,7 +6,7 @@ namespace detail {
 namespace {
 
 Outputs nonzero_outputs(Call& call) {
-  const std::int64_t capacity = call.as<Nonzero>().capacity;
+  const Size capacity = call.size(call.as<Nonzero>().capacity);
   if (capacity < 0) call.builder.fail("the capacity {} is negative", capacity);
   return {{Role::result, s64, {capacity, call[Role::x].rank()}}, {Role::count, s64, {}}};
 }
@@ -21,6 +21,7 @@ std::optional<ValidValues> half_zeros(const Problem& /*problem*/, Role role) {
 }  // namespace
 
 const Definition nonzero_definition = {.outputs = nonzero_outputs,
+                                       .resize = resize_count<Nonzero, &Nonzero::capacity>,
                                        .gives_positions = true,
                                        .anchor_type = position_type,
                                        .takes_booleans = true,
@@ -30,10 +31,10 @@ const Definition nonzero_definition = {.outputs = nonzero_outputs,
 
 }  // namespace detail
 
-Found nonzero(const Tensor& x, std::optional<std::int64_t> capacity) {
+Found nonzero(const Tensor& x, std::optional<Size> capacity) {
   detail::Builder builder("nonzero", x);
-  const Tensor rows =
-      builder.add_operation(Nonzero{capacity.value_or(x.dims().product())}, {{Role::x, x}});
+  const Size room = capacity.value_or(x.shape().product());
+  const Tensor rows = builder.add_operation(Nonzero{room.hint()}, {{Role::x, x}}, {room});
   return {rows, builder.output_beside(rows, Role::count).value()};
 }
 

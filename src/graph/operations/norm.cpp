@@ -5,11 +5,11 @@ namespace keirin {
 namespace detail {
 namespace {
 
-Dims statistics_dims(const Builder& builder, const Tensor& x, const Norm& norm) {
-  Dims dims = reduced_dims(builder, x, norm.axes);
+Shape statistics_dims(const Builder& builder, const Tensor& x, const Norm& norm) {
+  Shape dims = reduced_dims(builder, x, norm.axes);
   if (!(norm.epsilon >= 0)) builder.fail("epsilon must be 0 or more, got {}", norm.epsilon);
   if (norm.groups == 1) return dims;
-  if (norm.groups < 1 || !norm.axes.contains(1) || x.dims()[1] % norm.groups != 0) {
+  if (norm.groups < 1 || !norm.axes.contains(1) || x.shape()[1] % norm.groups != 0) {
     builder.fail("the channels of {} cannot be normalised in {} groups", builder.describe(x),
                  norm.groups);
   }
@@ -17,13 +17,13 @@ Dims statistics_dims(const Builder& builder, const Tensor& x, const Norm& norm) 
   return dims;
 }
 
-void read_statistics(Call& call, const Norm& norm, const Dims& dims) {
+void read_statistics(Call& call, const Norm& norm, const Shape& dims) {
   if (norm.centred) call.with_dims(Role::mean, dims);
   call.with_dims(Role::variance, dims);
 }
 
-void check_parameter_dims(const Builder& builder, const Tensor& x, const Dims& dims) {
-  if (broadcast_dims(x.dims(), dims) != x.dims()) {
+void check_parameter_dims(const Builder& builder, const Tensor& x, const Shape& dims) {
+  if (broadcast_dims(x.shape(), dims) != x.shape()) {
     builder.fail("a scale or shift of {} does not broadcast to {}", to_string(dims),
                  builder.describe(x));
   }
@@ -34,7 +34,7 @@ void check_parameter_dims(const Builder& builder, const Tensor& x, const Dims& d
 class NormShapes {
  public:
   NormShapes(Builder& builder, const Tensor& x, NormKind kind, double epsilon) : builder_(builder) {
-    const Dims dims = x.dims();
+    const Shape dims = x.shape();
     const int rank = dims.size();
     const bool trailing = kind.family == Family::layer || kind.family == Family::rms;
     if (trailing && (kind.count < 1 || kind.count > rank)) {
@@ -63,21 +63,22 @@ class NormShapes {
   Input statistic(Role role, const OptionalTensor& tensor) const {
     return reshaped(role, tensor, callers_statistics, statistics);
   }
-  OptionalTensor for_caller(const Tensor& result, Role role, const Dims& dims) const {
+  OptionalTensor for_caller(const Tensor& result, Role role, const Shape& dims) const {
     const OptionalTensor output = builder_.output_beside(result, role);
     return output ? builder_.reshape(*output, dims) : output;
   }
 
   Norm norm;
-  Dims parameters;
-  Dims statistics;
-  Dims callers_parameters;
-  Dims callers_statistics;
+  Shape parameters;
+  Shape statistics;
+  Shape callers_parameters;
+  Shape callers_statistics;
 
  private:
   using Family = NormKind::Family;
 
-  Input reshaped(Role role, const OptionalTensor& tensor, const Dims& from, const Dims& to) const {
+  Input reshaped(Role role, const OptionalTensor& tensor, const Shape& from,
+                 const Shape& to) const {
     if (!tensor) return {role, tensor};
     builder_.expect_dims(name_of(role), *tensor, from);
     return {role, builder_.reshape(*tensor, to)};
@@ -105,15 +106,15 @@ NormResult add_norm(std::string_view function, const Tensor& x, NormKind kind,
 Outputs norm_outputs(Call& call) {
   const auto& norm = call.as<Norm>();
   const Tensor x = call[Role::x];
-  const Dims statistics = statistics_dims(call.builder, x, norm);
+  const Shape statistics = statistics_dims(call.builder, x, norm);
   std::vector<Type> types = {x.type()};
   for (const Role role : {Role::scale, Role::shift}) {
     const OptionalTensor parameter = call.find(role);
     if (!parameter) continue;
-    check_parameter_dims(call.builder, x, parameter->dims());
+    check_parameter_dims(call.builder, x, parameter->shape());
     types.push_back(parameter->type());
   }
-  Outputs outputs = {{Role::result, widest_float(types), x.dims()}};
+  Outputs outputs = {{Role::result, widest_float(types), x.shape()}};
   if (norm.given_statistics) {
     read_statistics(call, norm, statistics);
   } else {
@@ -126,14 +127,14 @@ Outputs norm_outputs(Call& call) {
 Outputs norm_gradient_outputs(Call& call) {
   const auto& gradient = call.as<NormGradient>();
   const Tensor x = call[Role::x];
-  const Tensor dy = call.with_dims(Role::dy, x.dims());
+  const Tensor dy = call.with_dims(Role::dy, x.shape());
   read_statistics(call, gradient.forward, statistics_dims(call.builder, x, gradient.forward));
   const Dims& parameters = gradient.parameter_dims;
   check_parameter_dims(call.builder, x, parameters);
   const Type parameter_type = call.find(Role::scale)
                                   ? widest_float({call.with_dims(Role::scale, parameters).type()})
                                   : statistics_type(x.type());
-  return {{Role::result, widest_float({x.type(), dy.type()}), x.dims()},
+  return {{Role::result, widest_float({x.type(), dy.type()}), x.shape()},
           {Role::dscale, parameter_type, parameters},
           {Role::dshift, parameter_type, parameters}};
 }
@@ -197,7 +198,7 @@ NormGradients norm_gradient(const Tensor& x, const Tensor& dy, NormKind kind,
   Builder builder("norm_gradient", x);
   detail::NormShapes shapes(builder, x, kind, options.epsilon);
   shapes.norm.given_statistics = given_statistics;
-  const Tensor dx = builder.add_operation(NormGradient{shapes.norm, shapes.parameters},
+  const Tensor dx = builder.add_operation(NormGradient{shapes.norm, fix(shapes.parameters)},
                                           {{Role::x, x},
                                            {Role::dy, dy},
                                            shapes.statistic(Role::mean, options.mean),

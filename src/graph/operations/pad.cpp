@@ -8,7 +8,8 @@ namespace keirin {
 namespace detail {
 namespace {
 
-void check_entries(const Builder& builder, const Tensor& x, const Dims& before, const Dims& after) {
+void check_entries(const Builder& builder, const Tensor& x, const Shape& before,
+                   const Shape& after) {
   if (before.size() != x.rank() || after.size() != x.rank()) {
     builder.fail("needs an entry for each axis of {}, got {} before and {} after",
                  builder.describe(x), to_string(before), to_string(after));
@@ -21,7 +22,7 @@ Outputs pad_outputs(Call& call) {
   const Tensor x = call[Role::x];
   if (pad.mode == PadMode::constant) builder.fail("needs the mode edge, reflect or wrap");
   check_entries(builder, x, pad.before, pad.after);
-  Dims dims = x.dims();
+  Shape dims = x.shape();
   for (int axis = 0; axis < x.rank(); ++axis) {
     for (const std::int64_t margin : {pad.before[axis], pad.after[axis]}) {
       if (margin < 0 || margin > max_elements) {
@@ -37,21 +38,21 @@ Outputs pad_outputs(Call& call) {
 }
 
 /// Adds the margins of one axis to the elements at its ends, of which there are two or more.
-Tensor folded_into_edges(const Tensor& dy, int axis, std::int64_t before, std::int64_t length) {
+Tensor folded_into_edges(const Tensor& dy, int axis, Size before, Size length) {
   const Reduce sum{ReduceMode::sum, {axis}};
-  const std::int64_t last = before + length - 1;
+  const Size last = before + length - 1;
   return concat({reduce(slice(dy, axis, 0, before + 1), sum), slice(dy, axis, before + 1, last),
-                 reduce(slice(dy, axis, last, dy.dims()[axis]), sum)},
+                 reduce(slice(dy, axis, last, dy.shape()[axis]), sum)},
                 axis);
 }
 
 /// Adds each element of the margins of one axis to the element that it repeats.
-Tensor folded(Builder& builder, const Tensor& dy, const Pad& pad, int axis, std::int64_t length) {
+Tensor folded(Builder& builder, const Tensor& dy, const Pad& pad, int axis, Size length) {
   if (length == 1) return reduce(dy, {ReduceMode::sum, {axis}});
   if (pad.mode == PadMode::edge) return folded_into_edges(dy, axis, pad.before[axis], length);
   const Tensor positions = positions_along(builder, {length}, 0);
   const Tensor sources = keirin::pad(positions, {{pad.before[axis]}, {pad.after[axis]}, pad.mode});
-  Dims dims = dy.dims();
+  Shape dims = dy.shape();
   dims[axis] = length;
   return scatter(filled(builder, dy.type(), dims, 0), sources, dy,
                  {Indexing::slices, axis, ScatterMode::sum});
@@ -59,10 +60,10 @@ Tensor folded(Builder& builder, const Tensor& dy, const Pad& pad, int axis, std:
 
 void differentiate_pad(Backward& step) {
   step.give(Role::x, [&] {
-    const Dims dims = step[Role::x].dims();
+    const Shape dims = step[Role::x].shape();
     Tensor gradient = step.dy;
     for (int axis = 0; axis < dims.size(); ++axis) {
-      if (gradient.dims()[axis] == dims[axis]) continue;
+      if (gradient.shape()[axis] == dims[axis]) continue;
       gradient = folded(step.builder, gradient, step.as<Pad>(), axis, dims[axis]);
     }
     return gradient;
@@ -84,8 +85,8 @@ Constant scalar(Type type, double value) {
 }
 
 /// A block of one value, with `count` positions along the axis and x's size along the others.
-Tensor margin(Builder& builder, const Tensor& x, int axis, std::int64_t count, double value) {
-  Dims dims = x.dims();
+Tensor margin(Builder& builder, const Tensor& x, int axis, Size count, double value) {
+  Shape dims = x.shape();
   dims[axis] = count;
   const Tensor element = builder.add_tensor({.kind = TensorKind::constant,
                                              .type = x.type(),
@@ -95,8 +96,8 @@ Tensor margin(Builder& builder, const Tensor& x, int axis, std::int64_t count, d
   return builder.broadcast(element, dims);
 }
 
-Tensor between_margins(Builder& builder, const Tensor& x, int axis, std::int64_t before,
-                       std::int64_t after, double value) {
+Tensor between_margins(Builder& builder, const Tensor& x, int axis, Size before, Size after,
+                       double value) {
   std::vector<Input> parts;
   if (before > 0) parts.push_back({Role::x, margin(builder, x, axis, before, value)});
   parts.push_back({Role::x, x});
@@ -104,12 +105,11 @@ Tensor between_margins(Builder& builder, const Tensor& x, int axis, std::int64_t
   return parts.size() == 1 ? x : builder.add_operation(Concat{axis}, parts);
 }
 
-Tensor cropped(const Builder& builder, const Tensor& x, int axis, std::int64_t before,
-               std::int64_t after) {
-  const std::int64_t length = x.dims()[axis];
+Tensor cropped(const Builder& builder, const Tensor& x, int axis, Size before, Size after) {
+  const Size length = x.shape()[axis];
   if (before >= 0 && after >= 0) return x;
-  before = std::min<std::int64_t>(before, 0);
-  after = std::min<std::int64_t>(after, 0);
+  before = std::min<Size>(before, 0);
+  after = std::min<Size>(after, 0);
   if (before < -length || after < -length - before) {
     builder.fail("crops more than axis {} of {} has", axis, builder.describe(x));
   }
@@ -127,18 +127,18 @@ const Definition pad_definition = {.outputs = pad_outputs,
 
 Tensor pad(const Tensor& x, const PadOptions& options) {
   detail::Builder builder("pad", x);
-  Dims before = options.before;
-  Dims after = options.after.empty() ? before : options.after;
+  Shape before = options.before;
+  Shape after = options.after.empty() ? before : options.after;
   detail::check_entries(builder, x, before, after);
   Tensor result = x;
   for (int axis = 0; axis < x.rank(); ++axis) {
     result = detail::cropped(builder, result, axis, before[axis], after[axis]);
-    before[axis] = std::max<std::int64_t>(before[axis], 0);
-    after[axis] = std::max<std::int64_t>(after[axis], 0);
+    before[axis] = std::max<Size>(before[axis], 0);
+    after[axis] = std::max<Size>(after[axis], 0);
   }
-  if (const Dims none = Dims::filled(x.rank(), 0); before == none && after == none) return result;
+  if (const Shape none = Shape::filled(x.rank(), 0); before == none && after == none) return result;
   if (options.mode != PadMode::constant) {
-    return builder.add_operation(Pad{before, after, options.mode}, {{Role::x, result}});
+    return builder.add_operation(Pad{fix(before), fix(after), options.mode}, {{Role::x, result}});
   }
   for (int axis = 0; axis < x.rank(); ++axis) {
     result =

@@ -98,7 +98,7 @@ Function logical(Function function) {
 
 Outputs pointwise_outputs(Call& call) {
   const Tensor x = call[Role::x];
-  return {{Role::result, x.type(), x.dims()}};
+  return {{Role::result, x.type(), x.shape()}};
 }
 
 }  // namespace
@@ -136,10 +136,10 @@ Tensor Builder::add_formula(const Formula& formula, std::vector<Tensor> argument
 
   const int rank = std::ranges::max(arguments, {}, &Tensor::rank).rank();
   std::array<Input, 3> inputs{};
-  Dims dims = Dims::filled(rank, 1);
+  Shape dims = Shape::filled(rank, 1);
   for (std::size_t position = 0; position < arguments.size(); ++position) {
     const Tensor argument = with_rank(arguments[position], rank);
-    const std::optional<Dims> joint = broadcast_dims(dims, argument.dims());
+    const std::optional<Shape> joint = broadcast_dims(dims, argument.shape());
     if (!joint) {
       fail("{} does not broadcast with {}", describe(argument),
            position == 1 ? describe(arguments[0]) : to_string(dims));

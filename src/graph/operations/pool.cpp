@@ -19,7 +19,7 @@ Pool pool_of(const PoolOptions& options) {
 Outputs pool_outputs(Call& call) {
   const auto& pool = call.as<Pool>();
   const Tensor x = call[Role::x];
-  const Dims dims = resized(x, slide_over(call.builder, x, pool.window, pool.ceil_mode));
+  const Shape dims = resized(x, slide_over(call.builder, x, pool.window, pool.ceil_mode));
   if (pool.mode != PoolMode::max) return {{Role::result, widest_float({x.type()}), dims}};
   return {{Role::result, x.type(), dims}, {Role::indices, index_type(pool.window), dims}};
 }
@@ -30,25 +30,26 @@ Outputs pool_gradient_outputs(Call& call) {
   const auto& [mode, window, ceil_mode] = gradient.forward;
   const Tensor dy = call[Role::dy];
   check_window(builder, dy, window);
-  check_size(builder, dy, gradient.input_size);
-  builder.expect_dims("dy", dy,
-                      resized(dy, window_positions(window, gradient.input_size, ceil_mode)));
+  const Shape size = call.sizes(gradient.input_size);
+  check_size(builder, dy, size);
+  builder.expect_dims("dy", dy, resized(dy, window_positions(window, size, ceil_mode)));
   if (mode == PoolMode::max) {
-    const Tensor indices = call.with_dims(Role::indices, dy.dims());
+    const Tensor indices = call.with_dims(Role::indices, dy.shape());
     if (indices.type() != index_type(window)) {
       builder.fail("indices {} must be {}, got {}", builder.describe(indices),
                    name_of(index_type(window)), name_of(indices.type()));
     }
   }
-  return {{Role::result, widest_float({dy.type()}), resized(dy, gradient.input_size)}};
+  return {{Role::result, widest_float({dy.type()}), resized(dy, size)}};
 }
 
 void differentiate_pool(Backward& step) {
   const auto& pool = step.as<Pool>();
   step.give(Role::x, [&] {
+    const Shape size = step[Role::x].shape().from(2);
     return step.builder.add_operation(
-        PoolGradient{pool, step[Role::x].dims().from(2)},
-        {{Role::dy, step.dy}, {Role::indices, step.find(Role::indices)}});
+        PoolGradient{pool, hints_of(size)},
+        {{Role::dy, step.dy}, {Role::indices, step.find(Role::indices)}}, size);
   });
 }
 
@@ -106,6 +107,7 @@ const Definition pool_definition = {.outputs = pool_outputs,
 
 const Definition pool_gradient_definition = {
     .outputs = pool_gradient_outputs,
+    .resize = resize_space<PoolGradient, &PoolGradient::input_size>,
     .differentiate = differentiate_pool_gradient,
     .images = {Role::dy, Role::indices, Role::result, Role::extra},
     .valid_values = valid_indices};
@@ -128,11 +130,11 @@ PoolResult max_pool_with_indices(const Tensor& x, const PoolOptions& options) {
   return {builder.converted(y, x.type()), *indices};
 }
 
-Tensor pool_gradient(const Tensor& dy, const Dims& size, const PoolOptions& options,
+Tensor pool_gradient(const Tensor& dy, const Shape& size, const PoolOptions& options,
                      const OptionalTensor& indices) {
   return Builder("pool_gradient", dy)
-      .add_operation(PoolGradient{detail::pool_of(options), size},
-                     {{Role::dy, dy}, {Role::indices, indices}});
+      .add_operation(PoolGradient{detail::pool_of(options), hints_of(size)},
+                     {{Role::dy, dy}, {Role::indices, indices}}, size);
 }
 
 }  // namespace keirin

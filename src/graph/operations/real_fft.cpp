@@ -11,19 +11,20 @@ Outputs real_fft_outputs(Call& call) {
   const Tensor x = call[Role::x];
   if (length < 1) builder.fail("the length must be positive, got {}", length);
   if (is_integer(x.type())) builder.fail("{} must be floats", builder.describe(x));
-  const Dims signal = {length};
-  const Dims spectrum = {length / 2 + 1, 2};
-  const Dims& row = inverse ? spectrum : signal;
+  const Shape signal = {length};
+  const Shape spectrum = {length / 2 + 1, 2};
+  const Shape& row = inverse ? spectrum : signal;
   const int batch_axes = x.rank() - row.size();
-  if (batch_axes < 0 || x.dims().from(batch_axes) != row) {
+  if (batch_axes < 0 || x.shape().from(batch_axes) != row) {
     builder.fail("for a length of {}, {} must end in {}", length, builder.describe(x),
                  to_string(row));
   }
   if (batch_axes + spectrum.size() > max_rank) {
     builder.fail("the spectrum of {} would have more than {} axes", builder.describe(x), max_rank);
   }
-  Dims dims(std::span(x.dims().begin(), batch_axes));
-  for (const std::int64_t size : inverse ? signal : spectrum) dims.push_back(size);
+  const Shape whole = x.shape();
+  Shape dims{std::span(whole).first(batch_axes)};
+  for (const Size size : inverse ? signal : spectrum) dims.push_back(size);
   return {{Role::result, widest_float({x.type()}), dims}};
 }
 
@@ -59,7 +60,7 @@ using detail::Builder;
 
 Tensor rfft(const Tensor& x) {
   Builder builder("rfft", x);
-  return detail::add_real_fft(builder, x, {.length = x.dims()[builder.axis_of(x, -1)]});
+  return detail::add_real_fft(builder, x, {.length = x.shape()[builder.axis_of(x, -1)].fix()});
 }
 
 Tensor irfft(const Tensor& spectrum, std::int64_t length) {

@@ -38,20 +38,20 @@ Outputs layer_outputs(Call& call, const Recurrent& options) {
   const bool is_lstm = options.cell == Cell::lstm;
   const std::int64_t gates = is_lstm ? 4 : options.cell == Cell::plain ? 1 : 3;
   const std::int64_t directions = options.direction == Direction::both ? 2 : 1;
-  if (recurrence.rank() != 3 || recurrence.dims()[2] > max_elements) {
+  if (recurrence.rank() != 3 || recurrence.shape()[2] > max_elements) {
     builder.fail("recurrence {} must be [{}, {} * units, units]", builder.describe(recurrence),
                  directions, gates);
   }
-  const std::int64_t units = recurrence.dims()[2];
-  const std::int64_t batch = x.dims()[1];
-  const Dims state = {directions, batch, units};
+  const Size units = recurrence.shape()[2];
+  const Size batch = x.shape()[1];
+  const Shape state = {directions, batch, units};
 
   std::vector<Type> types = {x.type()};
-  const auto check_if_given = [&](Role role, const Dims& dims) {
+  const auto check_if_given = [&](Role role, const Shape& dims) {
     if (call.find(role)) types.push_back(call.with_dims(role, dims).type());
   };
   check_if_given(Role::recurrence, {directions, gates * units, units});
-  types.push_back(call.with_dims(Role::w, {directions, gates * units, x.dims()[2]}).type());
+  types.push_back(call.with_dims(Role::w, {directions, gates * units, x.shape()[2]}).type());
   check_if_given(Role::bias, {directions, gates * units});
   check_if_given(Role::recurrence_bias, {directions, gates * units});
   check_if_given(Role::initial_hidden, state);
@@ -64,7 +64,7 @@ Outputs layer_outputs(Call& call, const Recurrent& options) {
   }
 
   const Type type = widest_float(types);
-  Outputs outputs = {{Role::result, type, {x.dims()[0], batch, directions * units}},
+  Outputs outputs = {{Role::result, type, {x.shape()[0], batch, directions * units}},
                      {Role::hidden, type, state}};
   if (is_lstm) outputs.push_back({Role::cell, type, state});
   return outputs;
@@ -84,7 +84,7 @@ Outputs recurrent_gradient_outputs(Call& call) {
   for (const auto& [role, gradient] : gradient_roles) {
     if (!is_lstm && (role == Role::peepholes || role == Role::initial_cell)) continue;
     if (const OptionalTensor input = call.find(role)) {
-      outputs.push_back({gradient, widest_float({input->type()}), input->dims()});
+      outputs.push_back({gradient, widest_float({input->type()}), input->shape()});
     }
   }
   return outputs;

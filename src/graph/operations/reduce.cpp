@@ -15,7 +15,7 @@ Outputs reduce_outputs(Call& call) {
 
 Tensor reduce_gradient(const Reduce& forward, Backward& step) {
   const Tensor x = step[Role::x];
-  if (forward.mode == ReduceMode::sum) return broadcast(step.dy, x.dims());
+  if (forward.mode == ReduceMode::sum) return broadcast(step.dy, x.shape());
   if (forward.mode == ReduceMode::product) {
     const Factors factors(step.builder, x);
     return step.dy * factors.others(reduce(factors.divisors(), forward), [&](std::size_t kind) {
@@ -23,8 +23,10 @@ Tensor reduce_gradient(const Reduce& forward, Backward& step) {
     });
   }
   if (forward.mode == ReduceMode::mean) {
-    const double share = static_cast<double>(step.y.dims().product()) / x.dims().product();
-    return broadcast(linear(step.dy, share), x.dims());
+    double count = 1;
+    for (const std::int64_t axis : forward.axes) count *= x.shape()[axis].fix();
+    const double share = 1 / count;
+    return broadcast(linear(step.dy, share), x.shape());
   }
   if (forward.mode == ReduceMode::power_sum) {
     const Formula power{Function::pow, 1, forward.power, Form::derivative};

@@ -29,7 +29,7 @@ void check_options(const Builder& builder, const RoiAlign& options) {
 }
 
 /// Checks the boxes and their indices, for images of these dimensions.
-Dims pooled_dims(Call& call, const RoiAlign& options, const Dims& images) {
+Shape pooled_dims(Call& call, const RoiAlign& options, const Shape& images) {
   const Builder& builder = call.builder;
   check_options(builder, options);
   if (images.size() != 4 || !is_countable(images) || std::max(images[2], images[3]) > most_pixels) {
@@ -37,10 +37,10 @@ Dims pooled_dims(Call& call, const RoiAlign& options, const Dims& images) {
                  to_string(images));
   }
   const Tensor boxes = call[Role::boxes];
-  if (boxes.rank() != 2 || boxes.dims()[1] != 4) {
+  if (boxes.rank() != 2 || boxes.shape()[1] != 4) {
     builder.fail("the boxes {} are not [count, 4]", builder.describe(boxes));
   }
-  const std::int64_t count = boxes.dims()[0];
+  const Size count = boxes.shape()[0];
   builder.expect_dims("indices", call.positions(Role::indices), {count});
   if (count > 0) {
     if (images[0] == 0) builder.fail("has {} boxes, but no image", count);
@@ -52,7 +52,7 @@ Dims pooled_dims(Call& call, const RoiAlign& options, const Dims& images) {
 Outputs roi_align_outputs(Call& call) {
   const Tensor x = call[Role::x];
   return {
-      {Role::result, widest_float({x.type()}), pooled_dims(call, call.as<RoiAlign>(), x.dims())}};
+      {Role::result, widest_float({x.type()}), pooled_dims(call, call.as<RoiAlign>(), x.shape())}};
 }
 
 Outputs roi_align_gradient_outputs(Call& call) {

@@ -13,7 +13,7 @@ Outputs scan_outputs(Call& call) {
   if (scan.mode != ReduceMode::sum && scan.mode != ReduceMode::product) {
     call.builder.fail("needs the mode sum or product");
   }
-  return {{Role::result, reduced_type(scan.mode, x.type()), x.dims()}};
+  return {{Role::result, reduced_type(scan.mode, x.type()), x.shape()}};
 }
 
 /// For each element, the sum of `values` over the results that it has a part in.

@@ -20,7 +20,7 @@ Outputs scatter_outputs(Call& call) {
   if (x.type() == boolean && scatter.mode == ScatterMode::mean) {
     builder.fail("{} is boolean, and booleans have no mean", builder.describe(x));
   }
-  return {{Role::result, x.type(), x.dims()}};
+  return {{Role::result, x.type(), x.shape()}};
 }
 
 class ScatterGradient {
@@ -37,11 +37,11 @@ class ScatterGradient {
   /// it.
   void of_replace() {
     step_.give(Role::x, [&] {
-      const Tensor zeros = filled(builder_, step_.dy.type(), updates_.dims(), 0);
+      const Tensor zeros = filled(builder_, step_.dy.type(), updates_.shape(), 0);
       return scattered(step_.dy, zeros, ScatterMode::replace);
     });
     step_.give(Role::updates, [&] {
-      const Dims dims = one_for_each_slice(updates_, 1);
+      const Shape dims = one_for_each_slice(updates_, 1);
       const Tensor own = builder_.broadcast(positions_along(builder_, dims, lookup_.axis), dims);
       const Tensor last = scattered(slices_of_x(s64, 0), own, ScatterMode::replace);
       return select(pointwise({Function::eq}, {gathered(last), own}), gathered(step_.dy),
@@ -62,7 +62,7 @@ class ScatterGradient {
   /// Each factor gets the product of the others.
   void of_product() {
     step_.give(Role::x, [&] {
-      const Tensor ones = filled(builder_, x_.type(), x_.dims(), 1);
+      const Tensor ones = filled(builder_, x_.type(), x_.shape(), 1);
       return step_.dy * scattered(ones, updates_, ScatterMode::product);
     });
     step_.give(Role::updates, [&] {
@@ -94,8 +94,8 @@ class ScatterGradient {
 
   /// The tensor's dimensions, with 1 along the axes that an index takes whole. The indices pick
   /// from `picked` of its axes.
-  Dims one_for_each_slice(const Tensor& tensor, std::int64_t picked) const {
-    Dims dims = tensor.dims();
+  Shape one_for_each_slice(const Tensor& tensor, std::int64_t picked) const {
+    Shape dims = tensor.shape();
     if (lookup_.indexing == Indexing::elements) return dims;
     if (lookup_.indexing == Indexing::slices) std::fill_n(dims.begin(), lookup_.axis, 1);
     std::fill(dims.begin() + lookup_.axis + picked, dims.end(), 1);
@@ -161,9 +161,9 @@ Tensor scatter(const Tensor& x, const Tensor& indices, const Tensor& updates,
                const Scatter& options) {
   detail::Builder builder("scatter", x);
   const detail::Lookup lookup = lookup_for(builder, x, options.indexing, options.axis);
-  const Dims dims = lookup.gathered_dims(builder, x, indices);
+  const Shape dims = lookup.gathered_dims(builder, x, indices);
   if (updates.rank() > dims.size() ||
-      detail::broadcast_dims(builder.with_rank(updates, dims.size()).dims(), dims) != dims) {
+      detail::broadcast_dims(builder.with_rank(updates, dims.size()).shape(), dims) != dims) {
     builder.fail("updates {} do not broadcast to {}", builder.describe(updates), to_string(dims));
   }
   const Tensor list = lookup.listed(builder, indices);

@@ -8,14 +8,14 @@ namespace {
 Outputs softmax_outputs(Call& call) {
   const Tensor x = call[Role::x];
   call.check_axis(x, call.as<Softmax>().axis);
-  return {{Role::result, widest_float({x.type()}), x.dims()}};
+  return {{Role::result, widest_float({x.type()}), x.shape()}};
 }
 
 Outputs softmax_gradient_outputs(Call& call) {
   const Tensor y = call[Role::y];
-  const Tensor dy = call.with_dims(Role::dy, y.dims());
+  const Tensor dy = call.with_dims(Role::dy, y.shape());
   call.check_axis(y, call.as<SoftmaxGradient>().forward.axis);
-  return {{Role::result, widest_float({y.type(), dy.type()}), y.dims()}};
+  return {{Role::result, widest_float({y.type(), dy.type()}), y.shape()}};
 }
 
 void differentiate_softmax(Backward& step) {

@@ -12,9 +12,9 @@ Outputs update_slice_outputs(Call& call) {
   const Tensor start = call.positions(Role::start);
   const int axis = call.as<UpdateSlice>().axis;
   call.check_axis(x, axis);
-  Dims dims = x.dims();
-  if (updates.rank() == x.rank()) dims[axis] = std::min(dims[axis], updates.dims()[axis]);
-  if (updates.dims() != dims) {
+  Shape dims = x.shape();
+  if (updates.rank() == x.rank()) dims[axis] = std::min(dims[axis], updates.shape()[axis]);
+  if (updates.shape() != dims) {
     builder.fail("updates {} are not a slice of {} along axis {}", builder.describe(updates),
                  builder.describe(x), axis);
   }
@@ -22,21 +22,21 @@ Outputs update_slice_outputs(Call& call) {
     builder.fail("updates {} are {}, but {} is {}", builder.describe(updates),
                  name_of(updates.type()), builder.describe(x), name_of(x.type()));
   }
-  if (start.dims() != Dims{1}) builder.expect_dims("start", start, {axis == 0 ? 1 : dims[0]});
-  return {{Role::result, x.type(), x.dims()}};
+  if (start.shape() != Shape{1}) builder.expect_dims("start", start, {axis == 0 ? 1 : dims[0]});
+  return {{Role::result, x.type(), x.shape()}};
 }
 
 void differentiate_update_slice(Backward& step) {
   Builder& builder = step.builder;
   const int axis = step.as<UpdateSlice>().axis;
   const Tensor start = step[Role::start];
-  const Dims dims = step[Role::updates].dims();
+  const Shape dims = step[Role::updates].shape();
   step.give(Role::x, [&] {
     return update_slice(step.dy, filled(builder, step.dy.type(), dims, 0), start, axis);
   });
   step.give(Role::updates, [&] {
-    Dims column = Dims::filled(dims.size(), 1);
-    column[0] = start.dims()[0];
+    Shape column = Shape::filled(dims.size(), 1);
+    column[0] = start.shape()[0];
     const Tensor positions = reshape(start, column) + positions_along(builder, dims, axis);
     return gather_elements(step.dy, broadcast(positions, dims), axis);
   });

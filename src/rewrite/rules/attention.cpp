@@ -17,7 +17,7 @@ struct Scores {
   Term product;
   double scale = 1;
   Term mask = {};
-  Dims masked_dims = {};  ///< Of the scores, where the mask met them.
+  Shape masked_dims = {};  ///< Of the scores, where the mask met them.
   /// What a selection put in the place of hidden scores, after any scaling. It must hide in a mask.
   double fill = -std::numeric_limits<double>::infinity();
 };
@@ -25,11 +25,11 @@ struct Scores {
 /// Whether it reshapes only the axes before the last two.
 bool regroups_batch(Term term) {
   return term.as<Reshape>() && term.rank() >= 2 && term[0].rank() >= 2 &&
-         term.dims().from(term.rank() - 2) == term[0].dims().from(term[0].rank() - 2);
+         term.shape().from(term.rank() - 2) == term[0].shape().from(term[0].rank() - 2);
 }
 
 Term transposed_matrices(Term term) {
-  Dims axes = term.dims();
+  Dims axes = Dims::filled(term.rank(), 0);
   std::iota(axes.begin(), axes.end(), 0);
   std::swap(axes[axes.size() - 2], axes[axes.size() - 1]);
   return transposed(term, axes);
@@ -41,10 +41,10 @@ std::optional<Scores> scores_of(Term term, int depth = max_pattern_depth);
 
 /// The scores that `term` applies a mask to, if that mask can be merged with any they have.
 std::optional<Scores> scores_under_mask(Term term, Term unmasked, int depth) {
-  if (unmasked.dims() != term.dims()) return std::nullopt;
+  if (unmasked.shape() != term.shape()) return std::nullopt;
   std::optional<Scores> scores = scores_of(unmasked, depth - 1);
-  if (!scores || (scores->mask && scores->masked_dims != term.dims())) return std::nullopt;
-  scores->masked_dims = term.dims();
+  if (!scores || (scores->mask && scores->masked_dims != term.shape())) return std::nullopt;
+  scores->masked_dims = term.shape();
   return scores;
 }
 
@@ -98,24 +98,24 @@ Term under_nan_guard(Term term) {
   const bool guards = condition.under(Function::ne) == p && condition[1] == p &&
                       condition.is_private() && term[1].scalar() == 0;
   constexpr int guard_readers = 3;  // The comparison twice, and the selection.
-  return guards && p.readers() == guard_readers && p.dims() == term.dims() ? p : Term();
+  return guards && p.readers() == guard_readers && p.shape() == term.shape() ? p : Term();
 }
 
 /// The batch dimensions of `batched`, followed by the rows and columns of `matrices`.
-Dims with_batch(const Dims& batched, const Dims& matrices) {
-  Dims dims = batched;
+Shape with_batch(const Shape& batched, const Shape& matrices) {
+  Shape dims = batched;
   std::copy(matrices.end() - 2, matrices.end(), dims.end() - 2);
   return dims;
 }
 
 /// Dimensions of rank 4 whose batch and heads suit the mask, and spare the query a copy.
-Dims batch_and_heads(const Scores& scores, Term query) {
-  const Dims dims = scores.mask ? scores.masked_dims : scores.product.dims();
+Shape batch_and_heads(const Scores& scores, Term query) {
+  const Shape dims = scores.mask ? scores.masked_dims : scores.product.shape();
   if (dims.size() == attention_rank) return dims;
-  const std::int64_t matrices = with_batch(dims, {1, 1}).product();
+  const Size matrices = with_batch(dims, {1, 1}).product();
   if (regroups_batch(query) && query[0].rank() == attention_rank &&
-      with_batch(query[0].dims(), {1, 1}).product() == matrices) {
-    return query[0].dims();
+      with_batch(query[0].shape(), {1, 1}).product() == matrices) {
+    return query[0].shape();
   }
   return {1, matrices, 1, 1};
 }
@@ -131,29 +131,29 @@ Term attention_of(Term term, Scores scores, UndefinedSoftmax undefined) {
   const LinearStep key = without_scale(scores.product[Role::w]);
   const Term value = term[Role::w];
   for (const Term factor : {query.x, key.x, value}) {
-    if (factor.type() != term.type() || factor.dims().product() == 0) return {};
+    if (factor.type() != term.type() || factor.shape().product() == 0) return {};
   }
   const double scale = scores.scale * query.factor * key.factor;
   if (!std::isnormal(static_cast<float>(scale))) return {};
 
-  const Dims batch = batch_and_heads(scores, query.x);
+  const Shape batch = batch_and_heads(scores, query.x);
   const auto by_heads = [&](Term matrices, Term product) {
-    const Term all = broadcast_to(matrices, with_batch(product.dims(), matrices.dims()));
-    return reshaped(all, with_batch(batch, matrices.dims()));
+    const Term all = broadcast_to(matrices, with_batch(product.shape(), matrices.shape()));
+    return reshaped(all, with_batch(batch, matrices.shape()));
   };
   Term mask = scores.mask;
   if (mask && mask.rank() < attention_rank) {
-    const bool is_shared = mask.rank() == 2 || mask.dims()[0] == 1;
-    mask = reshaped(mask, with_batch(is_shared ? Dims{1, 1, 1, 1} : batch, mask.dims()));
+    const bool is_shared = mask.rank() == 2 || mask.shape()[0] == 1;
+    mask = reshaped(mask, with_batch(is_shared ? Shape{1, 1, 1, 1} : batch, mask.shape()));
   }
-  if (mask) mask = broadcast_to(mask, with_batch(batch, scores.product.dims()));
+  if (mask) mask = broadcast_to(mask, with_batch(batch, scores.product.shape()));
   const Term y = make_term(Attention{.scale = scale, .undefined = undefined},
                            {{Role::query, by_heads(query.x, scores.product)},
                             {Role::key, by_heads(transposed_matrices(key.x), scores.product)},
                             {Role::value, by_heads(value, term)},
                             {Role::mask, mask}},
-                           term.type(), with_batch(batch, term.dims()));
-  return reshaped(y, term.dims());
+                           term.type(), with_batch(batch, term.shape()));
+  return reshaped(y, term.shape());
 }
 
 /// The heads that the term repeats, each several times in a row.
@@ -162,20 +162,20 @@ Term unrepeated(Term term) {
   if (!term.as<Reshape>() || !term[0].as<Broadcast>() || distinct.rank() != attention_rank + 1) {
     return {};
   }
-  Dims dims = term.dims();
-  dims[1] = distinct.dims()[1];
+  Shape dims = term.shape();
+  dims[1] = distinct.shape()[1];
   const bool repeats_heads =
-      distinct.dims() == Dims{dims[0], dims[1], 1, dims[2], dims[3]} &&
-      term[0].dims().product() == distinct.dims().product() * term[0].dims()[2];
+      distinct.shape() == Shape{dims[0], dims[1], 1, dims[2], dims[3]} &&
+      term[0].shape().product() == distinct.shape().product() * term[0].shape()[2];
   return repeats_heads ? reshaped(distinct, dims) : Term();
 }
 
 }  // namespace
 
 Term find_attention(Term term) {
-  if (!term.as<Matmul>() || term.dims().product() == 0) return {};
+  if (!term.as<Matmul>() || term.shape().product() == 0) return {};
   Term weights = term[Role::x];
-  if (with_batch(term.dims(), weights.dims()) != weights.dims()) return {};
+  if (with_batch(term.shape(), weights.shape()) != weights.shape()) return {};
   if (regroups_batch(weights) && weights.is_private()) weights = weights[0];
   if (!weights.is_private()) return {};
   const Term guarded = under_nan_guard(weights);
@@ -194,10 +194,10 @@ Term find_attention(Term term) {
 }
 
 Term share_key_heads(Term term) {
-  if (!term.as<Attention>() || term.dims().product() == 0) return {};
+  if (!term.as<Attention>() || term.shape().product() == 0) return {};
   const Term key = unrepeated(term[Role::key]);
   const Term value = unrepeated(term[Role::value]);
-  if (!key || !value || key.dims()[1] != value.dims()[1]) return {};
+  if (!key || !value || key.shape()[1] != value.shape()[1]) return {};
   return term.with({{Role::key, key}, {Role::value, value}});
 }
 

@@ -25,13 +25,13 @@ Term absorb_padding(Term term) {
   for (const auto& [role, part] : padded.arguments()) {
     if (part.scalar() == 0) {
       (x ? conv.window.padding_end : conv.window.padding)[concat->axis - 2] +=
-          part.dims()[concat->axis];
+          part.shape()[concat->axis].fix();
     } else if (std::exchange(x, part)) {
       return {};
     }
   }
-  if (!x || x.type() != padded.type() || x.dims().product() == 0) return {};
-  return make_term(conv, {{Role::x, x}, {Role::w, term[Role::w]}}, term.type(), term.dims());
+  if (!x || x.type() != padded.type() || x.shape().product() == 0) return {};
+  return make_term(conv, {{Role::x, x}, {Role::w, term[Role::w]}}, term.type(), term.shape());
 }
 
 Term flatten_channels_last(Term term) {
@@ -41,16 +41,17 @@ Term flatten_channels_last(Term term) {
   const Term w = term[Role::w];
   const Term image = flat[0];
   if (!term.as<Matmul>() || !flat.as<Reshape>() || !flat.is_private() || !w.is_constant() ||
-      w.rank() != 2 || w.dims().product() > most_weights || !follows_convolution(image)) {
+      w.rank() != 2 || w.shape().product() > most_weights || !follows_convolution(image)) {
     return {};
   }
-  const Dims dims = {image.dims()[0], image.dims()[1], image.dims().from(2).product()};
-  if (flat.dims()[0] != dims[0] || flat.dims().product() == 0 || dims[1] == 1 || dims[2] == 1) {
+  const Shape dims = {image.shape()[0], image.shape()[1], image.shape().from(2).product()};
+  if (flat.shape()[0] != dims[0] || flat.shape().product() == 0 || dims[1] == 1 || dims[2] == 1) {
     return {};
   }
   const Term pixels = transposed(reshaped(image, dims), {0, 2, 1});
-  const Term rows = transposed(reshaped(w, {dims[1], dims[2], w.dims()[1]}), {1, 0, 2});
-  return term.with({{Role::x, reshaped(pixels, flat.dims())}, {Role::w, reshaped(rows, w.dims())}});
+  const Term rows = transposed(reshaped(w, {dims[1], dims[2], w.shape()[1]}), {1, 0, 2});
+  return term.with(
+      {{Role::x, reshaped(pixels, flat.shape())}, {Role::w, reshaped(rows, w.shape())}});
 }
 
 }  // namespace keirin::detail

@@ -43,17 +43,17 @@ Term norm_by(Term x, Term radicand) {
   const Dims axes = variance.x.as<Reduce>()->axes;
   const Term y = uncentred(x, ReduceMode::mean, axes);
   const Norm norm{.axes = axes, .epsilon = variance.offset, .centred = static_cast<bool>(y)};
-  return make_term(norm, {{Role::x, y ? y : x}}, x.type(), x.dims());
+  return make_term(norm, {{Role::x, y ? y : x}}, x.type(), x.shape());
 }
 
 /// Of the scale and shift that a norm has, or that one of its kind usually has.
-Dims parameter_dims(Term term) {
-  if (term[Role::scale]) return term[Role::scale].dims();
-  if (term[Role::shift]) return term[Role::shift].dims();
+Shape parameter_dims(Term term) {
+  if (term[Role::scale]) return term[Role::scale].shape();
+  if (term[Role::shift]) return term[Role::shift].shape();
   const Norm& norm = *term.as<Norm>();
-  Dims dims = Dims::filled(term.rank(), 1);
+  Shape dims = Shape::filled(term.rank(), 1);
   for (const std::int64_t axis : norm.groups > 1 ? Dims{1} : norm.axes) {
-    dims[axis] = term.dims()[axis];
+    dims[axis] = term.shape()[axis];
   }
   return dims;
 }
@@ -75,24 +75,24 @@ Term find_group_norm(Term term) {
   const auto* inner = flat.as<Norm>();
   if (!inner || !flat.is_private() || inner->given_statistics) return {};
   const Term image = flat[Role::x][0];
-  const Dims dims = term.dims();
-  if (!flat[Role::x].as<Reshape>() || image.dims() != dims || dims.size() < 3 || flat.rank() != 3 ||
-      flat.dims()[0] != dims[0] || dims.product() == 0) {
+  const Shape dims = term.shape();
+  if (!flat[Role::x].as<Reshape>() || image.shape() != dims || dims.size() < 3 ||
+      flat.rank() != 3 || flat.shape()[0] != dims[0] || dims.product() == 0) {
     return {};
   }
-  const std::int64_t groups = flat.dims()[1];
+  const std::int64_t groups = flat.shape()[1].fix();
   const bool is_by_group =
       inner->axes == Dims{2} || (inner->axes == Dims{1, 2} && inner->groups == groups);
   if (!is_by_group || dims[1] % groups != 0) return {};
 
   Norm norm{.groups = groups, .epsilon = inner->epsilon, .centred = inner->centred};
   for (int axis = 1; axis < dims.size(); ++axis) norm.axes.push_back(axis);
-  Dims channels = Dims::filled(dims.size(), 1);
+  Shape channels = Shape::filled(dims.size(), 1);
   channels[1] = dims[1];
   std::vector<Argument> arguments = {{Role::x, image}};
   for (const Role role : {Role::scale, Role::shift}) {
     if (!flat[role]) continue;
-    if (flat[role].dims() != Dims{1, groups, 1}) return {};
+    if (flat[role].shape() != Shape{1, groups, 1}) return {};
     const Term repeated = broadcast_to(flat[role], {1, groups, dims[1] / groups});
     arguments.push_back({role, reshaped(repeated, channels)});
   }
@@ -103,7 +103,7 @@ Term absorb_into_norm(Term term) {
   const bool scales = term.as(Function::mul) != nullptr;
   for (const auto& [norm, values] : term.either_way(scales ? Function::mul : Function::add)) {
     if (!norm.as<Norm>() || !norm.is_private() || !values.is_constant() ||
-        values.dims() != parameter_dims(norm)) {
+        values.shape() != parameter_dims(norm)) {
       continue;
     }
     // Joining a scale or a shift that it has already would change the order of the arithmetic.
@@ -139,7 +139,7 @@ Term find_softmax(Term term) {
   if (!x || x.type() != term.type() || axes.size() != 1 || powers.readers() != 2 ||
       !term[1].is_private())
     return {};
-  return make_term(Softmax{static_cast<int>(axes[0])}, {{Role::x, x}}, term.type(), x.dims());
+  return make_term(Softmax{static_cast<int>(axes[0])}, {{Role::x, x}}, term.type(), x.shape());
 }
 
 }  // namespace keirin::detail

@@ -38,7 +38,7 @@ LinearStep any_linear_step(Term term) {
   for (const int position : {1, 0}) {
     const Term x = term[1 - position];
     const std::optional<double> scalar = term[position].scalar();
-    if (!scalar || x.dims() != term.dims()) continue;
+    if (!scalar || x.shape() != term.shape()) continue;
     if (term.as(Function::add)) return {x, 1, *scalar};
     if (term.as(Function::mul)) return {x, *scalar};
     if (term.as(Function::div) && position == 1) return {x, 1 / *scalar};
@@ -57,18 +57,18 @@ bool only_widens(Term term) {
 
 /// Applies a view to a tensor whose dimensions divide those of the view's input.
 Term repeat_view(Term view, Term term) {
-  const Dims from = view[0].dims();
-  std::optional<Dims> dims = term.dims();
+  const Shape from = view[0].shape();
+  std::optional<Shape> dims = term.shape();
   if (*dims == from) {
-    dims = view.dims();
+    dims = view.shape();
   } else if (const auto* transpose = view.as<Transpose>()) {
     dims = permuted(*dims, transpose->axes);
   } else if (view.as<Reshape>()) {
-    dims = reshaped_scale(*dims, from, view.dims());
+    dims = reshaped_scale(*dims, from, view.shape());
   } else if (const auto* slice = view.as<Slice>()) {
     if ((*dims)[slice->axis] == 1) return term;
     if ((*dims)[slice->axis] != from[slice->axis]) return {};
-    (*dims)[slice->axis] = view.dims()[slice->axis];
+    (*dims)[slice->axis] = view.shape()[slice->axis];
   } else {
     return term;
   }
@@ -144,7 +144,7 @@ bool is_contraction(Term term) {
 }
 
 Quantized stored_form(Term term) {
-  if (term.dims().product() == 0) return {};
+  if (term.shape().product() == 0) return {};
   std::vector<Term> views;
   while (term.kind() && is_view(*term.kind()) && std::ssize(views) < max_pattern_depth) {
     views.push_back(std::exchange(term, term[0]));

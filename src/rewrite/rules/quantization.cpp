@@ -20,9 +20,10 @@ double reach_of(Type type, Term zero_point) {
 /// Whether the term is an unscaled contraction of integers whose sums cannot leave s32.
 bool has_sums_in_s32(Term term) {
   if (!is_contraction(term) || term[Role::x_scale] || term[Role::w_scale]) return false;
-  const Dims w = term[Role::w].dims();
-  double most =
+  const Shape w = term[Role::w].shape();
+  const Size terms =
       term.as<Matmul>() ? w[w.size() - 2] : w[term.as<Conv>() ? 2 : 1] * w.from(3).product();
+  double most = 1;
   for (const Role role : {Role::x, Role::w}) {
     const Term zero_point = term[zero_point_of(role)];
     if (!is_integer(term[role].type()) || (zero_point && !is_integer(zero_point.type()))) {
@@ -30,7 +31,7 @@ bool has_sums_in_s32(Term term) {
     }
     most *= reach_of(term[role].type(), zero_point);
   }
-  return most <= highest_of(s32);
+  return terms <= static_cast<std::int64_t>(highest_of(s32) / most);
 }
 
 /// The contraction of floats that the term is, with one more operand as it is stored.
@@ -46,7 +47,7 @@ Term with_stored(Term term, Role role, const Quantized& stored) {
   // With nothing left to say that they stand for floats, the sums are integers, which could wrap.
   std::vector<Argument> factors = term.arguments();
   std::ranges::find(factors, role, &Argument::role)->term = stored.x;
-  const Term sums = make_term(*term.kind(), factors, s32, term.dims());
+  const Term sums = make_term(*term.kind(), factors, s32, term.shape());
   return has_sums_in_s32(sums) ? converted(sums, term.type()) : Term();
 }
 
@@ -63,7 +64,7 @@ bool needs_exact_difference(Term term) {
 /// A Dequantize's x less its zero point, in s64.
 Term exact_difference(Term term) {
   const Term zero_point = term[Role::x_zero_point];
-  const GroupedDims split = split_into_groups(term.dims(), zero_point.dims());
+  const GroupedDims split = split_into_groups(term.shape(), zero_point.shape());
   const std::vector<Term> terms = {reshaped(term[Role::x], split.whole),
                                    reshaped(zero_point, split.groups)};
   Term difference = converted(computed({Function::sub}, terms, s64), term.type());
@@ -75,7 +76,7 @@ Term exact_difference(Term term) {
     difference = computed({Function::select}, {fits, difference, converted(rough, term.type())},
                           term.type());
   }
-  return reshaped(difference, term.dims());
+  return reshaped(difference, term.shape());
 }
 
 }  // namespace
@@ -106,10 +107,10 @@ Term spell_out_dequantize(Term term) {
   }
   const std::vector<Argument> arguments = term.arguments();
   const auto is_grouped = [&](const Argument& it) {
-    return has_groups(it.term.dims(), term.dims());
+    return has_groups(it.term.shape(), term.shape());
   };
   if (std::ranges::any_of(arguments, is_grouped)) {
-    return make_term(Pointwise{}, arguments, term.type(), term.dims());
+    return make_term(Pointwise{}, arguments, term.type(), term.shape());
   }
   Term value = term[Role::x];
   if (const Term zero_point = term[Role::x_zero_point]) {

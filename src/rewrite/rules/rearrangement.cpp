@@ -8,12 +8,13 @@ namespace {
 
 /// For each axis of `from`, the axes of `to` that it is split into. Empty if the reshape merges
 /// any.
-std::vector<Dims> split_axes(const Dims& from, const Dims& to) {
+std::vector<Dims> split_axes(const Shape& from, const Shape& to) {
   std::vector<Dims> parts(from.size());
   int next = 0;
   for (int axis = 0; axis < from.size(); ++axis) {
-    std::int64_t size = 1;
-    for (; next < to.size() && (size < from[axis] || axis == from.size() - 1); ++next) {
+    Size size = 1;
+    for (; next < to.size() && (size.hint() < from[axis].hint() || axis == from.size() - 1);
+         ++next) {
       size *= to[next];
       parts[axis].push_back(next);
     }
@@ -47,8 +48,8 @@ Term before_views(Term term, std::span<const Term> views) {
       term = transposed(term, inverse_of(transpose->axes));
       continue;
     }
-    const std::optional<Dims> dims = reshaped_scale(term.dims(), view.dims(), view[0].dims());
-    if (!dims || has_groups(*dims, view[0].dims())) return {};
+    const std::optional<Shape> dims = reshaped_scale(term.shape(), view.shape(), view[0].shape());
+    if (!dims || has_groups(*dims, view[0].shape())) return {};
     term = reshaped(term, *dims);
   }
   return term;
@@ -61,9 +62,9 @@ Term computed_before(Term term, const std::vector<Term>& views) {
     argument.term = argument.term == views.front() ? open : before_views(argument.term, views);
     if (!argument.term) return {};
   }
-  Term result = make_term(*term.kind(), arguments, term.type(), open.dims());
+  Term result = make_term(*term.kind(), arguments, term.type(), open.shape());
   for (auto view = views.rbegin(); view != views.rend(); ++view) {
-    result = make_term(*view->kind(), {{Role::x, result}}, term.type(), view->dims());
+    result = make_term(*view->kind(), {{Role::x, result}}, term.type(), view->shape());
   }
   return result;
 }
@@ -72,32 +73,32 @@ Term computed_before(Term term, const std::vector<Term>& views) {
 
 Term merge_views(Term term) {
   const Term x = term[0];
-  if (term.as<Reshape>() && x.as<Reshape>()) return reshaped(x[0], term.dims());
+  if (term.as<Reshape>() && x.as<Reshape>()) return reshaped(x[0], term.shape());
   if (!term.as<Transpose>() || !x.as<Transpose>()) return {};
   return transposed(x[0], permuted(x.as<Transpose>()->axes, term.as<Transpose>()->axes));
 }
 
 Term split_before_transposing(Term term) {
   const auto* transpose = term[0].as<Transpose>();
-  if (!transpose || !term[0][0].as<Reshape>() || term.dims().product() == 0) return {};
-  const std::vector<Dims> parts = split_axes(term[0].dims(), term.dims());
+  if (!transpose || !term[0][0].as<Reshape>() || term.shape().product() == 0) return {};
+  const std::vector<Dims> parts = split_axes(term[0].shape(), term.shape());
   if (parts.empty()) return {};
   Dims order;
   for (const std::int64_t axis : inverse_of(transpose->axes)) {
     for (const std::int64_t part : parts[axis]) order.push_back(part);
   }
-  return transposed(reshaped(term[0][0], permuted(term.dims(), order)), inverse_of(order));
+  return transposed(reshaped(term[0][0], permuted(term.shape(), order)), inverse_of(order));
 }
 
 Term compute_before_views(Term term) {
-  if (term.dims().product() == 0) return {};
+  if (term.shape().product() == 0) return {};
   for (std::size_t position = 0; term[position]; ++position) {
-    if (term[position].dims() == term.dims() && is_open(term[position])) return {};
+    if (term[position].shape() == term.shape() && is_open(term[position])) return {};
   }
   // Of several producers, the step joins the latest, which delays none.
   std::vector<Term> best;
   for (std::size_t position = 0; term[position]; ++position) {
-    if (term[position].dims() != term.dims()) continue;
+    if (term[position].shape() != term.shape()) continue;
     std::vector<Term> views = views_from_open(term[position]);
     if (!views.empty() && (best.empty() || views.back()[0].follows(best.back()[0]))) {
       best = std::move(views);

@@ -13,8 +13,8 @@ bool is_uniform(const Quantized& it) {
   const double scale = it.scale.scalar().value_or(0);
   // Then neither 255 steps overflow f32, nor does one underflow.
   constexpr double widest_scale = 1e30;
-  return scale > 1 / widest_scale && scale < widest_scale && it.scale.dims().product() == 1 &&
-         (!it.zero_point || (it.zero_point.scalar() && it.zero_point.dims().product() == 1 &&
+  return scale > 1 / widest_scale && scale < widest_scale && it.scale.shape().product() == 1 &&
+         (!it.zero_point || (it.zero_point.scalar() && it.zero_point.shape().product() == 1 &&
                              is_byte(it.zero_point.type())));
 }
 
@@ -29,7 +29,7 @@ Quantized under_quantize(Term term) {
   }
   const Quantized found{quotient.under(Function::div), quotient[1], zero_point};
   const bool matches =
-      found.x && quotient.is_private() && quotient.type() == f32 && found.x.dims() == term.dims();
+      found.x && quotient.is_private() && quotient.type() == f32 && found.x.shape() == term.shape();
   return matches && is_uniform(found) ? found : Quantized();
 }
 
@@ -56,12 +56,12 @@ bool takes_maxima(Term term) {
 Term pool_stored_values(Term term) {
   const Quantized stored = takes_maxima(term) ? under_dequantize(term[0]) : Quantized();
   if (!stored.x) return {};
-  const Term pooled = make_term(*term.kind(), {{Role::x, stored.x}}, stored.x.type(), term.dims());
+  const Term pooled = make_term(*term.kind(), {{Role::x, stored.x}}, stored.x.type(), term.shape());
   const std::optional<double> zero_point = stored.zero_point.scalar();
   return make_term(
       Dequantize{zero_point && std::abs(*zero_point) <= last_whole_of_f32},
       {{Role::x, pooled}, {Role::x_scale, stored.scale}, {Role::x_zero_point, stored.zero_point}},
-      term.type(), term.dims());
+      term.type(), term.shape());
 }
 
 Term skip_requantization(Term term) {
@@ -85,7 +85,7 @@ Term quantize_parts(Term term) {
     }
     part = converted(steps, term.type());
   }
-  return make_term(*result.x.kind(), parts, term.type(), term.dims());
+  return make_term(*result.x.kind(), parts, term.type(), term.shape());
 }
 
 }  // namespace keirin::detail

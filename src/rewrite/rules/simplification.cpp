@@ -17,7 +17,7 @@ Term drop_identity(Term term) {
   // A narrow float may be held wider than its type until a conversion rounds it.
   const bool converts_exactly = term.as<Convert>() && x.type() == arithmetic_type(x.type());
   const bool keeps_order = converts_exactly || term.as<Reshape>() || term.as<Slice>();
-  return keeps_order && x.dims() == term.dims() ? x : Term();
+  return keeps_order && x.shape() == term.shape() ? x : Term();
 }
 
 }  // namespace keirin::detail

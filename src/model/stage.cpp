@@ -1,0 +1,158 @@
+// Running a stage: finding the variant whose guards the inputs meet, or tracing another.
+#include "src/core/caught.hpp"
+#include "src/graph/builder.hpp"
+#include "src/model/variant.hpp"
+
+namespace keirin {
+namespace detail {
+namespace {
+
+/// A stage seldom has more than a few: for sizes of 0, 1 and more along an axis or two.
+constexpr std::size_t most_variants = 64;
+
+/// It is never destroyed, since another thread may be running a model at exit.
+const Runtime& default_runtime() {
+  static const Runtime* const runtime = new Runtime;
+  return *runtime;
+}
+
+void check_array(const Array& array, std::size_t position) {
+  const auto& [type, dims, strides, alignment] = array.spec;
+  const auto is_negative = [](std::int64_t stride) { return stride < 0; };
+  if (!is_countable(dims) || strides.size() != dims.size() ||
+      std::ranges::any_of(strides, is_negative)) {
+    fail("input {} has the dimensions {} and the strides {}, which no tensor has", position,
+         to_string(dims), to_string(strides));
+  }
+  if (array.data() == nullptr && !dims.contains(0)) fail("the data of input {} is null", position);
+}
+
+}  // namespace
+
+struct StageData {
+  using Variants = std::vector<std::shared_ptr<Variant>>;
+
+  std::vector<StageInput> inputs;
+  std::vector<StageOutput> outputs;
+  Tracer tracer;
+  Runtime runtime;
+  PlanOptions options;
+
+  BriefMutex mutex = {};
+  std::shared_ptr<const Variants> variants = std::make_shared<Variants>();  ///< The newest first.
+  LongMutex tracing = {};
+  History history = {};
+
+  std::shared_ptr<const Variants> current_variants() {
+    const std::lock_guard lock(mutex);
+    return variants;
+  }
+
+  /// Only tracing takes turns. Threads make plans for different sizes at once.
+  Plan plan_for(std::span<const Array> arrays) {
+    const Planner planner(RuntimeData::of(runtime), options);
+    while (true) {
+      const std::shared_ptr<const Variants> known = current_variants();
+      for (const std::shared_ptr<Variant>& variant : *known) {
+        if (std::optional<Plan> plan = variant->plan_for(arrays, planner)) return *std::move(plan);
+      }
+      if (const auto added = add_variant(*known, arrays, planner)) {
+        return added->first_plan(arrays, planner);
+      }
+    }
+  }
+
+  /// None if another thread has added one meanwhile, which may serve.
+  std::shared_ptr<Variant> add_variant(const Variants& known, std::span<const Array> arrays,
+                                       const Planner& planner) {
+    const std::lock_guard turn(tracing);
+    if (current_variants().get() != &known) return nullptr;
+    History learnt = history;  // Neither a failed trace nor a fork leaves it half changed.
+    const auto extended = std::make_shared<Variants>(1, trace(arrays, learnt, planner));
+    std::copy_n(known.begin(), std::min(known.size(), most_variants - 1),
+                std::back_inserter(*extended));
+    const std::lock_guard lock(mutex);
+    variants = extended;
+    history = std::move(learnt);
+    return extended->front();
+  }
+
+  std::shared_ptr<Variant> trace(std::span<const Array> arrays, History& learnt,
+                                 const Planner& planner) const {
+    TraceData data(arrays, inputs, learnt, runtime);
+    Trace trace(data);
+    const std::vector<Tensor> results = tracer(trace);
+    const auto is_port = [](const TensorData& tensor) {
+      return tensor.kind == TensorKind::input || tensor.kind == TensorKind::output;
+    };
+    if (std::ranges::count_if(GraphData::of(data.graph).tensors, is_port) != std::ssize(arrays)) {
+      fail("a tracer must not declare inputs or outputs");
+    }
+    for (std::size_t output = 0; output < results.size(); ++output) {
+      const StageOutput port = output < outputs.size() ? outputs[output] : StageOutput{};
+      data.graph.output(port.name, results[output], port.layout, {.uid = arrays.size() + output});
+    }
+    data.known.fold_scalars();
+    return std::make_shared<Variant>(data, runtime, planner);
+  }
+};
+
+}  // namespace detail
+
+Array Array::allocate(Type type, const Dims& dims) {
+  if (!detail::is_countable(dims)) {
+    fail("an array {} has a negative dimension or more than 2^56 elements", to_string(dims));
+  }
+  static const std::shared_ptr<Device> host = cpu();
+  const TensorSpec spec{type, dims, row_major.strides_for(dims)};
+  return {spec, host->allocate(spec.bytes())};
+}
+
+Array Array::borrow(Type type, const Dims& dims, const void* data,
+                    const std::shared_ptr<const void>& keep_alive) {
+  return {{type, dims, row_major.strides_for(dims)}, {keep_alive, const_cast<void*>(data)}};
+}
+
+Stage::Stage(std::vector<StageInput> inputs, std::vector<StageOutput> outputs, Tracer tracer,
+             const ModelOptions& options)
+    : data_(new detail::StageData{std::move(inputs), std::move(outputs), std::move(tracer),
+                                  options.runtime ? *options.runtime : detail::default_runtime(),
+                                  options.plan}) {
+  detail::check_options(options.plan);
+  if (!data_->tracer) fail("a stage needs a tracer");
+  if (const DeviceFacts& facts = data_->runtime.device().facts(); !facts.host_memory) {
+    fail(ErrorCode::unsupported, "a model runs in host memory, which a {} device does not read",
+         facts.kind);
+  }
+  for (const StageOutput& output : data_->outputs) {
+    if (output.layout.kind != Layout::Kind::strided) continue;
+    fail("output \"{}\" must be dense, since its sizes may change", output.name);
+  }
+}
+
+std::vector<Array> Stage::run(std::span<const Array> inputs, const Runner& runner) const try {
+  for (std::size_t input = 0; input < inputs.size(); ++input) {
+    detail::check_array(inputs[input], input);
+  }
+  const Plan plan = data_->plan_for(inputs);
+  const std::span specs = detail::PlanData::of(plan).blueprint->ports;
+  std::vector<Binding> bindings;
+  bindings.reserve(specs.size());
+  for (const Array& input : inputs) bindings.push_back({std::ssize(bindings), input.data()});
+  std::vector<Array> outputs;
+  outputs.reserve(specs.size() - inputs.size());
+  for (const TensorSpec& spec : specs.subspan(inputs.size())) {
+    outputs.push_back({spec, data_->runtime.device().allocate(spec.bytes())});
+    bindings.push_back({std::ssize(bindings), outputs.back().data()});
+  }
+  if (runner) {
+    runner(plan, bindings);
+  } else {
+    plan.run(bindings);
+  }
+  return outputs;
+} catch (...) {
+  throw detail::caught_error(ErrorCode::invalid_argument);
+}
+
+}  // namespace keirin
