@@ -42,6 +42,20 @@ struct nanobind::detail::type_caster<keirin::Dims> {
   make_caster<std::vector<std::int64_t>> list;
 };
 
+template <>
+struct nanobind::detail::type_caster<keirin::Shape> : type_caster<keirin::Dims> {
+  template <class>
+  using Cast = keirin::Shape;
+  explicit operator keirin::Shape() const { return keirin::Dims(list.value); }
+};
+
+template <>
+struct nanobind::detail::type_caster<keirin::Size> : type_caster<std::int64_t> {
+  template <class>
+  using Cast = keirin::Size;
+  explicit operator keirin::Size() const { return value; }
+};
+
 // Not inside `keirin`, all of which is exported.
 namespace bindings {
 

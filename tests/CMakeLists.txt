@@ -29,6 +29,7 @@ target_sources(cpu_tests PRIVATE "${PROJECT_SOURCE_DIR}/engines/cpu/gemm/blockin
 keirin_add_tests(rewrite)
 keirin_add_tests(lower)
 keirin_add_tests(plan)
+keirin_add_tests(model)
 keirin_add_tests(select)
 foreach(plugin keirin_test_current keirin_test_future)
   add_library(${plugin} MODULE select/plugin.cpp)
