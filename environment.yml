@@ -8,6 +8,7 @@ dependencies:
   - fmt=12
   - nlohmann_json=3.12
   - libsqlite=3
+  - libprotobuf-static=6.33
   - onednn=3.13.*=omp*
   - gtest=1.17
   - ninja

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = ("core", "graph", "rewrite", "lower", "select", "check", "tune", "plan", "model")
-FOLDERS = ("include", "src", "engines", "cli", "python", "examples")
+FOLDERS = ("include", "src", "engines", "frontends", "cli", "python", "examples")
 SUFFIXES = {".cpp", ".hpp", ".cu", ".cuh"}
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])([^>"]+)[>"]')
 
@@ -18,8 +18,8 @@ def allowed_prefixes(path: Path) -> tuple[str, ...]:
         return ()
     if top == "src":
         return tuple(f"src/{layer}/" for layer in LAYERS[: LAYERS.index(folder) + 1])
-    if top == "engines" and len(path.parts) > 2:
-        return (f"engines/{folder}/",)
+    if top in ("engines", "frontends") and len(path.parts) > 2:
+        return (f"{top}/{folder}/",)
     return (f"{top}/",)
 
 
