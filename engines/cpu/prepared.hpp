@@ -33,8 +33,9 @@ Kernel kernel_of(Parameters&&... parameters) {
 }
 
 /// The config of a Schedule: a class that is quick to construct, and has `workspace()` and
-/// `run(context)`. It may have `packing()` and `pack(context)`. If it has `tables(request)`, they
-/// are made when the kernel is built, and are the second argument of `run`.
+/// `run(context)`. It may have `packing()` and `pack(context)`, and with those `is_lossless()` and
+/// `unpack(context)`. If it has `tables(request)`, they are made when the kernel is built, and are
+/// the second argument of `run`.
 template <class Schedule, class... Parameters>
 Config prepared(Parameters&&... parameters) {
   const auto schedule = std::make_shared<const Schedule>(std::forward<Parameters>(parameters)...);
@@ -51,6 +52,11 @@ Config prepared(Parameters&&... parameters) {
     }
     if constexpr (requires { schedule->packing(); }) {
       kernel.pack = [schedule](const Context& context) { schedule->pack(context); };
+    }
+    if constexpr (requires { schedule->is_lossless(); }) {
+      if (schedule->is_lossless()) {
+        kernel.unpack = [schedule](const Context& context) { schedule->unpack(context); };
+      }
     }
     return kernel;
   });

@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "src/graph/builder.hpp"
+#include "src/graph/constant.hpp"
 
 namespace keirin {
 namespace {
@@ -170,7 +171,7 @@ Tensor Graph::constant(std::string name, Type type, const Dims& dims, Constant d
   if (data.bytes() < bytes) {
     builder.fail("{} needs {} bytes, got {}", builder.describe(tensor), bytes, data.bytes());
   }
-  if (reinterpret_cast<std::uintptr_t>(data.data()) % ((bits_of(type) + 7) / 8) != 0) {
+  if (!detail::ConstantData::of(data).is_aligned_to((bits_of(type) + 7) / 8)) {
     builder.fail("the data of {} is not aligned for {}", builder.describe(tensor), name_of(type));
   }
   data_->tensors.back().constant = std::move(data);

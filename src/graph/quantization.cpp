@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "src/graph/builder.hpp"
+#include "src/graph/constant.hpp"
 #include "src/graph/queries.hpp"
 
 namespace keirin {
@@ -44,8 +45,9 @@ bool is_exact_in_f32(const Builder& builder, const Tensor& tensor) {
   if (data.kind != TensorKind::constant) return false;
   const Dims dims = hints_of(data.dims);
   const TensorSpec spec{data.type, dims, data.layout.strides_for(dims)};
+  const std::shared_ptr<const void> bytes = ConstantData::of(*data.constant).borrow();
   for (std::int64_t position = 0, count = spec.elements(); position < count; ++position) {
-    const double value = read_element(spec.type, data.constant->data(), spec.offset_of(position));
+    const double value = read_element(spec.type, bytes.get(), spec.offset_of(position));
     if (std::abs(value) > last_whole_of_f32) return false;
   }
   return true;

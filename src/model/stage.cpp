@@ -1,6 +1,7 @@
 // Running a stage: finding the variant whose guards the inputs meet, or tracing another.
 #include "src/core/caught.hpp"
 #include "src/graph/builder.hpp"
+#include "src/model/outputs.hpp"
 #include "src/model/variant.hpp"
 
 namespace keirin {
@@ -42,6 +43,7 @@ struct StageData {
   std::shared_ptr<const Variants> variants = std::make_shared<Variants>();  ///< The newest first.
   LongMutex tracing = {};
   History history = {};
+  std::shared_ptr<OutputPool> pool = std::make_shared<OutputPool>();
 
   std::shared_ptr<const Variants> current_variants() {
     const std::lock_guard lock(mutex);
@@ -95,6 +97,27 @@ struct StageData {
     data.known.fold_scalars();
     return std::make_shared<Variant>(data, runtime, planner);
   }
+
+  std::vector<Array> run(const Plan& plan, std::span<const Array> arrays,
+                         const Runner& runner) const {
+    const std::span specs = PlanData::of(plan).blueprint->ports;
+    try {
+      std::vector<Array> results = pool->allocate(specs.subspan(arrays.size()), runtime.device());
+      std::vector<Binding> bindings;
+      bindings.reserve(specs.size());
+      for (const Array& input : arrays) bindings.push_back({std::ssize(bindings), input.data()});
+      for (const Array& output : results) bindings.push_back({std::ssize(bindings), output.data()});
+      runner ? runner(plan, bindings) : plan.run(bindings);
+      return results;
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::out_of_memory) throw;
+      std::size_t bytes = 0;
+      for (const TensorSpec& spec : specs.subspan(arrays.size())) bytes += spec.bytes();
+      fail(error.code(),
+           "out of memory: these inputs need {} bytes for intermediates and {} for outputs",
+           plan.workspace_bytes(), bytes);
+    }
+  }
 };
 
 }  // namespace detail
@@ -134,25 +157,15 @@ std::vector<Array> Stage::run(std::span<const Array> inputs, const Runner& runne
   for (std::size_t input = 0; input < inputs.size(); ++input) {
     detail::check_array(inputs[input], input);
   }
-  const Plan plan = data_->plan_for(inputs);
-  const std::span specs = detail::PlanData::of(plan).blueprint->ports;
-  std::vector<Binding> bindings;
-  bindings.reserve(specs.size());
-  for (const Array& input : inputs) bindings.push_back({std::ssize(bindings), input.data()});
-  std::vector<Array> outputs;
-  outputs.reserve(specs.size() - inputs.size());
-  for (const TensorSpec& spec : specs.subspan(inputs.size())) {
-    outputs.push_back({spec, data_->runtime.device().allocate(spec.bytes())});
-    bindings.push_back({std::ssize(bindings), outputs.back().data()});
-  }
-  if (runner) {
-    runner(plan, bindings);
-  } else {
-    plan.run(bindings);
-  }
-  return outputs;
+  return data_->run(data_->plan_for(inputs), inputs, runner);
 } catch (...) {
-  throw detail::caught_error(ErrorCode::invalid_argument);
+  const Error error = detail::caught_error(ErrorCode::invalid_argument);
+  if (error.code() == ErrorCode::out_of_memory) {
+    // What is only kept for speed must not make the next call fail too.
+    data_->pool->free_idle();
+    detail::RuntimeData::of(data_->runtime).resources->workspaces.free_idle();
+  }
+  error.raise();
 }
 
 }  // namespace keirin

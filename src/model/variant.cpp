@@ -5,9 +5,6 @@
 namespace keirin::detail {
 namespace {
 
-/// Few rows, many rows and a few sizes of image cover what engines tell apart.
-constexpr std::size_t most_packings = 4;
-
 std::uint64_t new_id() {
   static std::atomic<std::uint64_t> next = 0;
   return next++;
@@ -65,13 +62,11 @@ std::string Variant::key_for(std::span<const std::int64_t> variables) const {
 }
 
 Plan Variant::cached_plan(std::string key, const SizeValues& values, const Planner& planner) {
-  return *RuntimeData::of(runtime_).cache.find_or_make<Plan>(std::move(key), [&] {
-    const auto plan = std::make_shared<const Plan>(new_plan(values, planner));
-    return PlanCache::Value{plan, PlanData::of(*plan).blueprint->host_bytes()};
-  });
+  return *RuntimeData::of(runtime_).cache.find_or_make<Plan>(
+      std::move(key), [&] { return new_plan(values, planner); });
 }
 
-Plan Variant::new_plan(const SizeValues& values, const Planner& planner) {
+PlanCache::Value Variant::new_plan(const SizeValues& values, const Planner& planner) {
   std::unique_lock lock(mutex_);
   const std::shared_ptr<const Blueprint> sibling = first_blueprint_;
   lock.unlock();
@@ -83,27 +78,32 @@ Plan Variant::new_plan(const SizeValues& values, const Planner& planner) {
     lock.unlock();
     if (!is_first) return new_plan(values, planner);  // Its fixed forms must be the other's.
   }
-  return make_plan(
-      {blueprint, RuntimeData::of(runtime_).resources, ports_, constants_for(*blueprint)});
+  const std::shared_ptr<Packed> packed = packed_for(*blueprint);
+  const Plan plan =
+      make_plan({blueprint, RuntimeData::of(runtime_).resources, ports_, packed->constants});
+  return {std::make_shared<Plan>(plan), blueprint->host_bytes(), {packed, &packed->charge}};
 }
 
-std::shared_ptr<const BoundConstants> Variant::constants_for(const Blueprint& blueprint) {
-  Packed wanted{key_of_constants(blueprint), nullptr};
-  Packed dropped;  // After the lock is released, since freeing takes others.
+std::shared_ptr<Variant::Packed> Variant::packed_for(const Blueprint& blueprint) {
+  std::string key = key_of_constants(blueprint);
+  std::shared_ptr<Packed> packed;
+  std::shared_ptr<Packed> dropped;  // After the lock is released, since freeing takes others.
   std::unique_lock lock(mutex_);
-  if (const auto known = std::ranges::find(packed_, wanted.key, &Packed::key);
-      known != packed_.end()) {
-    std::rotate(known, known + 1, packed_.end());
-    return packed_.back().constants;
+  if (const auto known = packed_.find(key); known != packed_.end()) packed = known->second.lock();
+  if (!packed) {
+    lock.unlock();
+    RuntimeData& runtime = RuntimeData::of(runtime_);
+    packed = std::make_shared<Packed>();
+    packed->constants = bind_constants(blueprint, graph_, *runtime.resources, Originals::given_up);
+    lock.lock();
+    if (!first_packed_) first_packed_ = packed;
+    packed->charge =
+        runtime.cache.charge_for(packed->constants->bytes_beyond(*first_packed_->constants));
+    std::erase_if(packed_, [](const auto& entry) { return entry.second.expired(); });
+    packed_[std::move(key)] = packed;
   }
-  lock.unlock();
-  wanted.constants = bind_constants(blueprint, graph_, *RuntimeData::of(runtime_).resources);
-  lock.lock();
-  if (packed_.size() == most_packings) {
-    dropped = std::move(packed_.front());
-    packed_.erase(packed_.begin());
-  }
-  return packed_.emplace_back(std::move(wanted)).constants;
+  if (packed != first_packed_) dropped = std::exchange(latest_packed_, packed);
+  return packed;
 }
 
 }  // namespace keirin::detail

@@ -1,6 +1,8 @@
 // One graph of a stage, lowered once, and the plans that are made of it for each set of sizes.
 #pragma once
 
+#include <map>
+
 #include "src/model/trace.hpp"
 #include "src/plan/planning.hpp"
 
@@ -22,14 +24,14 @@ class Variant {
  private:
   /// Sizes may differ in their kernels' packings, and each kind needs its own addresses.
   struct Packed {
-    std::string key;
     std::shared_ptr<const BoundConstants> constants;
+    PlanCache::SharedCharge charge;  ///< For what the first kind does not have.
   };
 
   std::string key_for(std::span<const std::int64_t> variables) const;
   Plan cached_plan(std::string key, const SizeValues& values, const Planner& planner);
-  Plan new_plan(const SizeValues& values, const Planner& planner);
-  std::shared_ptr<const BoundConstants> constants_for(const Blueprint& blueprint);
+  PlanCache::Value new_plan(const SizeValues& values, const Planner& planner);
+  std::shared_ptr<Packed> packed_for(const Blueprint& blueprint);
 
   const Runtime runtime_;
   const std::uint64_t id_;
@@ -41,7 +43,10 @@ class Variant {
 
   BriefMutex mutex_;
   std::shared_ptr<const Blueprint> first_blueprint_;
-  std::vector<Packed> packed_;  ///< The most recent last. They outlive the plans in the cache.
+  std::map<std::string, std::weak_ptr<Packed>> packed_;
+  /// These two outlive the plans in the cache. Any other kind goes with the last plan that has it.
+  std::shared_ptr<Packed> first_packed_;
+  std::shared_ptr<Packed> latest_packed_;
 };
 
 }  // namespace keirin::detail

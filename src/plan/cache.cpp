@@ -135,12 +135,18 @@ void PlanCache::settle(Entry& entry, Value value) {
   if (found == by_key_.end() || found->second->get() != &entry) return;
   entry.value.bytes += entry.key.capacity();
   statistics_.bytes += entry.value.bytes;
+  if (const auto& shared = entry.value.shared; shared && shared->holders++ == 0) {
+    statistics_.bytes += shared->bytes;
+  }
   if (!entry.value.object || entry.value.bytes > byte_limit_) drop(found->second, dropped);
   while (statistics_.bytes > byte_limit_) drop(std::prev(by_recency_.end()), dropped);
 }
 
 void PlanCache::drop(Entries::iterator position, Entries& dropped) {
   statistics_.bytes -= (*position)->value.bytes;
+  if (const auto& shared = (*position)->value.shared; shared && --shared->holders == 0) {
+    statistics_.bytes -= shared->bytes;
+  }
   by_key_.erase((*position)->key);
   dropped.splice(dropped.end(), by_recency_, position);
 }

@@ -1,5 +1,5 @@
-// The plan cache. For graphs it holds blueprints, so no weights. For a model it holds plans, whose
-// weights the model keeps anyway.
+// The plan cache. For graphs it holds blueprints, so no weights. For a model it holds plans, and
+// is charged for the packings that they need beyond those which the model keeps anyway.
 #pragma once
 
 #include <keirin/runtime.hpp>
@@ -24,14 +24,22 @@ class PlanCache {
  public:
   /// The first byte of a key, which says what type its value has.
   enum class Holds : std::uint8_t { blueprint, plan };
+  /// Memory that several values share. It counts once while any of them is held.
+  struct SharedCharge {
+    std::size_t bytes = 0;
+    int holders = 0;
+  };
   struct Value {
     std::shared_ptr<const void> object = {};
     std::size_t bytes = 0;
+    std::shared_ptr<SharedCharge> shared = {};
   };
 
   explicit PlanCache(std::size_t byte_limit) : byte_limit_(byte_limit) {}
 
   bool is_on() const { return byte_limit_ != 0; }
+  /// It takes at most half of the limit, or the plans that need a large packing could not be kept.
+  SharedCharge charge_for(std::size_t bytes) const { return {std::min(bytes, byte_limit_ / 2)}; }
   /// Null unless it has been made.
   template <class T>
   std::shared_ptr<const T> find(std::string_view key) {

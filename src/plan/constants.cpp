@@ -1,6 +1,9 @@
 #include "src/plan/constants.hpp"
 
 #include "src/core/key.hpp"
+#include "src/core/pages.hpp"
+#include "src/graph/constant.hpp"
+#include "src/plan/unpacking.hpp"
 #include "src/plan/workspace.hpp"
 
 namespace keirin::detail {
@@ -29,11 +32,12 @@ constexpr std::size_t most_bytes_in_a_key = 64;
 class ConstantBinder {
  public:
   ConstantBinder(const Blueprint& blueprint, const GraphData& graph, Device& device,
-                 Derivations& derivations, const Context& context)
+                 Derivations& derivations, const Context& context, Originals originals)
       : graph_(graph),
         device_(device),
         derivations_(derivations),
         context_(context),
+        gives_up_(originals == Originals::given_up),
         buffers_(blueprint.buffers()),
         homes_(buffers_.size()) {
     blueprint.for_each_call([&](const KernelCall& call, const auto& place_of) {
@@ -59,8 +63,11 @@ class ConstantBinder {
       const Home& home = homes_[buffer];
       const Memory memory = home.fold < 0 ? memory_of_constant(buffer) : memory_of_fold(home.fold);
       bound_.keep_alive.push_back(memory);
+      bound_.bytes_by_block[memory.get()] =
+          home.fold < 0 ? bytes_of(buffer) : folds_[home.fold].bytes;
       bound_.addresses[buffer] = offset_by(memory, home.offset);
     }
+    for (auto& [id, weight] : weights_) let_go(weight);  // Others' plans may have packed them.
     return std::move(bound_);
   }
 
@@ -73,9 +80,20 @@ class ConstantBinder {
     std::vector<Place> places;
     std::size_t bytes = 0;
     std::vector<int> sources = {};  ///< The folds that it reads from, which come before it.
-    Derivation* derivation = nullptr;
+    std::shared_ptr<Derivation> derivation = {};
     Memory memory = {};
     int readers = 0;  ///< The plan's calls, and the folds that must still be run.
+    bool is_read_by_runs = false;
+  };
+
+  /// A constant that may be given up. That is done as soon as its last fold has run, so that a
+  /// model never has more than a few weights twice.
+  struct Weight {
+    const Constant* constant = nullptr;
+    int readers = 0;  ///< As of a fold.
+    std::vector<const Fold*> packs =
+        {};  ///< The folds that pack it and can unpack it, for the runs.
+    std::shared_ptr<const void> bytes = {};  ///< Held, so that it is restored only once.
   };
 
   /// Where a folded buffer lies.
@@ -109,7 +127,7 @@ class ConstantBinder {
         fold.sources.push_back(home.fold);
       }
     }
-    fold.derivation = &derivation(key);
+    fold.derivation = derivation(key);
     folds_.push_back(std::move(fold));
   }
 
@@ -122,34 +140,71 @@ class ConstantBinder {
   /// What another plan has made already needs none of its sources.
   void count_readers() {
     for (const int buffer : read_by_runs_) {
-      if (homes_[buffer].fold >= 0) ++folds_[homes_[buffer].fold].readers;
+      if (Weight* const weight = weight_at({buffer})) ++weight->readers;
+      if (homes_[buffer].fold < 0) continue;
+      ++folds_[homes_[buffer].fold].readers;
+      folds_[homes_[buffer].fold].is_read_by_runs = true;
     }
     for (auto fold = folds_.rbegin(); fold != folds_.rend(); ++fold) {
       if (fold->readers == 0) continue;
       fold->memory = obtain(*fold->derivation, [] { return Memory(); });
+      if (fold->is_read_by_runs && fold->call->packs && fold->call->kernel->unpack) {
+        if (Weight* const weight = weight_at(place_of_w(*fold))) weight->packs.push_back(&*fold);
+      }
       if (fold->memory) continue;
       for (const int source : fold->sources) ++folds_[source].readers;
+      for (const Place& place : fold->places) {
+        if (Weight* const weight = weight_at(place)) ++weight->readers;
+      }
     }
   }
 
-  Derivation& derivation(const std::string& key) {
-    const std::shared_ptr<Derivation> found = derivations_.find_or_add(key);
+  static Place place_of_w(const Fold& fold) {
+    const int slot = fold.call->problem().slot(Role::w);
+    return slot < 0 ? Place{} : fold.places[slot];
+  }
+
+  /// Null unless the place is in a constant that may be given up.
+  Weight* weight_at(const Place& place) {
+    if (!gives_up_ || !has_bytes(place) || buffers_[place.buffer].storage != Storage::constant) {
+      return nullptr;
+    }
+    const Constant& constant = *tensor_of(place.buffer).constant;
+    if (!ConstantData::of(constant).may_give_up) return nullptr;
+    return &weights_.try_emplace(constant.id(), Weight{&constant}).first->second;
+  }
+
+  void let_go(Weight& weight) {
+    if (weight.readers > 0) return;
+    std::vector<PackedView> views;
+    for (const Fold* fold : std::exchange(weight.packs, {})) {
+      const auto offset = static_cast<std::size_t>(place_of_w(*fold).offset.hint());
+      views.push_back({*fold->call, offset, fold->memory, fold->derivation});
+    }
+    keep_only_packed(*weight.constant, std::move(views));
+    weight.bytes.reset();
+  }
+
+  std::shared_ptr<Derivation> derivation(const std::string& key) {
+    std::shared_ptr<Derivation> found = derivations_.find_or_add(key);
     bound_.keep_alive.push_back(found);
-    return *found;
+    return found;
   }
 
   Memory memory_of_constant(int buffer) {
-    const Constant& constant = *tensor_of(buffer).constant;
+    ConstantData& constant = ConstantData::of(*tensor_of(buffer).constant);
     const DeviceFacts& facts = device_.facts();
     const int alignment = std::max({tensor_of(buffer).alignment, facts.default_alignment, 1});
-    if (facts.host_memory && reinterpret_cast<std::uintptr_t>(constant.data()) % alignment == 0) {
-      return {std::make_shared<Constant>(constant), const_cast<void*>(constant.data())};
+    if (facts.host_memory && constant.is_aligned_to(alignment)) {
+      const std::shared_ptr<const void> bytes = constant.borrow(context_);
+      if (Weight* const weight = weight_at({buffer})) weight->bytes = bytes;
+      return std::const_pointer_cast<void>(bytes);
     }
     std::string key = "upload";
-    append_bytes(key, constant.id());
-    return obtain(derivation(key), [&] {
-      Memory memory = derivations_.allocate(device_, constant.bytes());
-      device_.upload(memory.get(), constant.data(), constant.bytes());
+    append_bytes(key, constant.id);
+    return obtain(*derivation(key), [&] {
+      Memory memory = allocate(constant.bytes);
+      device_.upload(memory.get(), constant.borrow(context_).get(), constant.bytes);
       return memory;
     });
   }
@@ -170,12 +225,21 @@ class ConstantBinder {
       for (const int source : fold.sources) {
         if (--folds_[source].readers == 0) folds_[source].memory.reset();
       }
+      for (const Place& place : fold.places) {
+        Weight* const weight = weight_at(place);
+        if (weight != nullptr && --weight->readers == 0) let_go(*weight);
+      }
     }
     return folds_[index].memory;
   }
 
+  Memory allocate(std::size_t bytes) {
+    return derivations_.counted(gives_up_ ? allocate_weights(bytes) : device_.allocate(bytes),
+                                bytes);
+  }
+
   Memory run_fold(Fold& fold) {
-    fold.memory = derivations_.allocate(device_, fold.bytes);
+    fold.memory = allocate(fold.bytes);
     std::vector<Memory> borrowed;
     const auto address_for = [&](std::size_t slot) -> std::byte* {
       const Place& place = fold.places[slot];
@@ -196,11 +260,13 @@ class ConstantBinder {
   Device& device_;
   Derivations& derivations_;
   Context context_;
+  bool gives_up_;
   const std::vector<Buffer> buffers_;
   std::vector<Home> homes_;  ///< One for each buffer.
   std::vector<int> read_by_runs_;
   BoundConstants bound_;
   std::vector<Fold> folds_;
+  std::unordered_map<std::uint64_t, Weight> weights_;  ///< By their ids.
 };
 
 }  // namespace
@@ -223,8 +289,7 @@ std::shared_ptr<Derivation> Derivations::find_or_add(const std::string& key) {
   return fresh;
 }
 
-std::shared_ptr<void> Derivations::allocate(Device& device, std::size_t bytes) {
-  std::shared_ptr<void> memory = device.allocate(bytes);
+std::shared_ptr<void> Derivations::counted(std::shared_ptr<void> memory, std::size_t bytes) {
   void* const address = memory.get();
   bytes_ += bytes;
   return {address, [self = shared_from_this(), memory = std::move(memory), bytes](void*) mutable {
@@ -233,9 +298,18 @@ std::shared_ptr<void> Derivations::allocate(Device& device, std::size_t bytes) {
           }};
 }
 
+std::size_t BoundConstants::bytes_beyond(const BoundConstants& others) const {
+  std::size_t total = 0;
+  for (const auto& [block, bytes] : bytes_by_block) {
+    if (!others.bytes_by_block.contains(block)) total += bytes;
+  }
+  return total;
+}
+
 BoundConstants bind_constants(const Blueprint& blueprint, const GraphData& graph, Device& device,
-                              Derivations& derivations, const Context& context) {
-  return ConstantBinder(blueprint, graph, device, derivations, context).run();
+                              Derivations& derivations, const Context& context,
+                              Originals originals) {
+  return ConstantBinder(blueprint, graph, device, derivations, context, originals).run();
 }
 
 }  // namespace keirin::detail

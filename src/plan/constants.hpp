@@ -22,8 +22,8 @@ struct Derivation {
 class Derivations : public std::enable_shared_from_this<Derivations> {
  public:
   std::shared_ptr<Derivation> find_or_add(const std::string& key);
-  /// Memory that counts towards `bytes` while it lives.
-  std::shared_ptr<void> allocate(Device& device, std::size_t bytes);
+  /// The same memory, which counts towards `bytes` while it lives.
+  std::shared_ptr<void> counted(std::shared_ptr<void> memory, std::size_t bytes);
   std::size_t bytes() const { return bytes_; }
 
  private:
@@ -37,11 +37,20 @@ class Derivations : public std::enable_shared_from_this<Derivations> {
 struct BoundConstants {
   std::vector<std::byte*> addresses;  ///< By the numbers of `Blueprint::buffers`.
   std::vector<std::shared_ptr<const void>> keep_alive;
+  std::unordered_map<const void*, std::size_t> bytes_by_block;
+
+  /// Of the blocks that these read and the others do not.
+  std::size_t bytes_beyond(const BoundConstants& others) const;
 };
+
+/// What becomes of a constant once packings hold all of it. Only a model, whose plans need it again
+/// and again and in host memory, has it given up.
+enum class Originals : std::uint8_t { kept, given_up };
 
 /// Makes only what the plan reads when it runs and no other plan has, and frees what it needed only
 /// on the way as soon as it can. `context` has the threads.
 BoundConstants bind_constants(const Blueprint& blueprint, const GraphData& graph, Device& device,
-                              Derivations& derivations, const Context& context);
+                              Derivations& derivations, const Context& context,
+                              Originals originals);
 
 }  // namespace keirin::detail

@@ -49,10 +49,11 @@ Plan make_plan(PlanData data) {
 }
 
 std::shared_ptr<const BoundConstants> bind_constants(const Blueprint& blueprint,
-                                                     const GraphData& graph, Resources& resources) {
+                                                     const GraphData& graph, Resources& resources,
+                                                     Originals originals) {
   const Context context{.pool = resources.pool.get(), .threads = blueprint.threads};
-  return std::make_shared<BoundConstants>(
-      bind_constants(blueprint, graph, *resources.device, *resources.derivations, context));
+  return std::make_shared<BoundConstants>(bind_constants(
+      blueprint, graph, *resources.device, *resources.derivations, context, originals));
 }
 
 }  // namespace detail

@@ -2,6 +2,14 @@
 
 namespace keirin::detail {
 
+std::shared_ptr<void> allocate_with_headroom(Device& device, std::size_t& bytes) try {
+  std::shared_ptr<void> memory = device.allocate(with_headroom(bytes));
+  bytes = with_headroom(bytes);
+  return memory;
+} catch (const Error&) {
+  return device.allocate(bytes);
+}
+
 WorkspaceLender::~WorkspaceLender() {
   for (std::atomic<Block*>& slot : idle_) delete slot.load();
 }
@@ -20,38 +28,43 @@ void WorkspaceLender::withdraw(Claims::iterator claim) {
   const std::size_t largest = claims_.empty() ? 0 : *claims_.rbegin();
   const bool shrinks = largest_claim_.exchange(largest) > largest;
   lock.unlock();
-  if (shrinks) free_unclaimed();
+  if (shrinks) free_beyond(largest_claim_);
 }
 
 WorkspaceLender::Loan WorkspaceLender::borrow(std::size_t bytes, void* stream) {
+  bool grows = false;
   for (std::atomic<Block*>& slot : idle_) {
     if (slot.load(std::memory_order_relaxed) == nullptr) continue;
     Loan loan(slot.exchange(nullptr), {this});
     if (!loan || loan->stream != stream) continue;
+    loan->most_used = std::max(loan->most_used, bytes);
     if (loan->bytes >= bytes) return loan;
     delete loan.release();  // A larger one takes its place.
+    grows = true;
     break;
   }
-  return Loan(new Block{device_->allocate(bytes), bytes, stream}, {this});
+  Block block{nullptr, bytes, bytes, stream};
+  block.memory = grows ? allocate_with_headroom(*device_, block.bytes) : device_->allocate(bytes);
+  return Loan(new Block(std::move(block)), {this});
 }
 
 void WorkspaceLender::keep(Block* block) {
-  const std::size_t bytes = block->bytes;
+  const std::size_t bytes = block->most_used;
   for (std::atomic<Block*>& slot : idle_) {
     Block* vacant = nullptr;
     if (!slot.compare_exchange_strong(vacant, block)) continue;
     // Only now, or a claim that went in between would leave the block behind.
-    if (bytes > largest_claim_) free_unclaimed();
+    if (bytes > largest_claim_) free_beyond(largest_claim_);
     return;
   }
   delete block;
 }
 
-void WorkspaceLender::free_unclaimed() {
+void WorkspaceLender::free_beyond(std::size_t bytes) {
   for (std::atomic<Block*>& slot : idle_) {
     if (slot == nullptr) continue;
     Loan loan(slot.exchange(nullptr), {this});
-    if (loan && loan->bytes > largest_claim_) delete loan.release();
+    if (loan && loan->most_used > bytes) delete loan.release();
   }
 }
 

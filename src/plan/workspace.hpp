@@ -15,6 +15,11 @@ constexpr std::size_t aligned_size(std::size_t bytes) {
   return (bytes + unit - 1) / unit * unit;
 }
 
+/// A size that has grown will likely grow again. With this room it is seldom allocated anew.
+constexpr std::size_t with_headroom(std::size_t bytes) { return bytes + bytes / 4; }
+/// Adds that room to `bytes`, unless there is only enough memory without it.
+std::shared_ptr<void> allocate_with_headroom(Device& device, std::size_t& bytes);
+
 /// Shared by all the plans of a runtime, so it keeps one block for each run that was under way at
 /// one time, however many plans there are. Borrowing and giving back take no lock.
 class WorkspaceLender {
@@ -22,7 +27,8 @@ class WorkspaceLender {
   struct Block {
     std::shared_ptr<void> memory;
     std::size_t bytes;
-    void* stream;  ///< Which may still be using it, so no other stream gets it.
+    std::size_t most_used;  ///< By any run so far.
+    void* stream;           ///< Which may still be using it, so no other stream gets it.
   };
   struct GiveBack {
     WorkspaceLender* lender;
@@ -33,10 +39,11 @@ class WorkspaceLender {
   explicit WorkspaceLender(std::shared_ptr<Device> device) : device_(std::move(device)) {}
   ~WorkspaceLender();
 
-  /// Says that a plan may borrow so much, for as long as the result lives. No block is kept that is
-  /// larger than every claim. The result must not outlive the lender.
+  /// Says that a plan may borrow so much, for as long as the result lives. No block is kept of
+  /// which more has been used than any claim. The result must not outlive the lender.
   std::shared_ptr<const void> claim(std::size_t bytes);
   Loan borrow(std::size_t bytes, void* stream);
+  void free_idle() { free_beyond(0); }
 
  private:
   /// More runs at once than this still work, but allocate.
@@ -46,7 +53,7 @@ class WorkspaceLender {
 
   void withdraw(Claims::iterator claim);
   void keep(Block* block);
-  void free_unclaimed();
+  void free_beyond(std::size_t bytes);
 
   std::shared_ptr<Device> device_;
   std::array<std::atomic<Block*>, most_kept> idle_ = {};

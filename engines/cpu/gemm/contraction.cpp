@@ -56,6 +56,8 @@ class Contraction {
     if (integer_sums_) integer_sums_->check_zero_points(context.arguments);
     right_->pack(context);
   }
+  bool is_lossless() const { return right_->is_lossless(); }
+  void unpack(const Context& context) const { right_->unpack(context); }
 
   RowTables tables(const Request& /*request*/) const { return left_->tables(); }
 

@@ -66,6 +66,9 @@ class RightFactor : public Factor {
   /// For a factor that is packed whole, before the kernel runs.
   virtual std::optional<Packing> packing() const { return {}; }
   virtual void pack(const Context& /*context*/) const {}
+  /// Whether the packing keeps every bit of w, so that `unpack` can write it back.
+  virtual bool is_lossless() const { return false; }
+  virtual void unpack(const Context& /*context*/) const {}
   /// For byte quads whose zero may not be 0: the sum of each of the task's columns.
   virtual const std::int32_t* column_sums(const Task& /*task*/) const { return nullptr; }
 };

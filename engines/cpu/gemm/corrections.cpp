@@ -60,6 +60,24 @@ void CorrectionTable::extract(std::byte* packed) const {
   bytes[fits_at_] = count < capacity_;
 }
 
+void CorrectionTable::add_back(const std::byte* packed, std::int64_t batch, const Rect& rect,
+                               Block block) const {
+  const std::int64_t terms = kernels_.step_depth;
+  for (std::int64_t column = 0; column < rect.columns; ++column) {
+    const Corrections own = at(packed, batch, rect.column + column);
+    const std::uint32_t* const end = own.steps + own.starts[1];
+    for (const auto* step = std::lower_bound(own.steps + own.starts[0], end, rect.row / terms);
+         step != end && *step * terms < rect.row + rect.rows; ++step) {
+      const std::byte* const weights =
+          own.weights + ((step - own.steps) * kernels_.lanes + column % kernels_.lanes) * terms;
+      const std::int64_t first = *step * terms - rect.row;
+      for (std::int64_t term = 0; term < std::min(terms, rect.rows - first); ++term) {
+        block.row(first + term)[column] += static_cast<std::int8_t>(weights[term]);
+      }
+    }
+  }
+}
+
 Corrections CorrectionTable::at(const std::byte* packed, std::int64_t batch,
                                 std::int64_t column) const {
   const auto* const starts = reinterpret_cast<const std::int64_t*>(packed + starts_at_);
@@ -79,9 +97,11 @@ Config corrected_if_few(const Config& corrected, const Config& otherwise) {
       [=, first = recipe_of(corrected), second = recipe_of(otherwise)](const Request& request) {
         const Kernel preferred = first(request);
         const Kernel fallback = second(request);
-        const auto run = [=](const Context& context) {
-          const bool fits = static_cast<const std::uint8_t*>(context.packed)[choice_at] != 0;
-          (fits ? preferred : fallback).run(context);
+        const auto chosen = [=](auto function) {
+          return [=](const Context& context) {
+            const bool fits = static_cast<const std::uint8_t*>(context.packed)[choice_at] != 0;
+            ((fits ? preferred : fallback).*function)(context);
+          };
         };
         const auto pack = [=](const Context& context) {
           auto* const packed = static_cast<std::uint8_t*>(context.packed);
@@ -89,7 +109,8 @@ Config corrected_if_few(const Config& corrected, const Config& otherwise) {
           packed[choice_at] = packed[fits_at];
           if (packed[choice_at] == 0) fallback.pack(context);
         };
-        return Kernel{run, pack};
+        if (!preferred.unpack || !fallback.unpack) return Kernel{chosen(&Kernel::run), pack};
+        return Kernel{chosen(&Kernel::run), pack, chosen(&Kernel::unpack)};
       });
   return config;
 }

@@ -21,6 +21,8 @@ class CorrectionTable {
   std::int64_t end() const { return fits_at_ + sizeof(bool); }
   /// Moves them out of the panels, unless there are so many that they would not pay.
   void extract(std::byte* packed) const;
+  /// Adds them to the weights in `block`, which are a rectangle of the panels that starts a vector.
+  void add_back(const std::byte* packed, std::int64_t batch, const Rect& rect, Block block) const;
   Corrections at(const std::byte* packed, std::int64_t batch, std::int64_t column) const;
 
  private:

@@ -1,8 +1,5 @@
 #include "engines/cpu/gemm/right_factors.hpp"
 
-#include "engines/cpu/gemm/corrections.hpp"
-#include "engines/cpu/gemm/quantization.hpp"
-
 namespace keirin::engines {
 namespace {
 
@@ -12,131 +9,6 @@ constexpr std::int64_t streamed_steps = 256;
 
 /// In floats. A panel of longer rows is spread over many pages.
 constexpr std::int64_t long_row = 256;
-
-/// Of the squares in which weights are packed: whole panels and whole steps, on every target.
-constexpr std::int64_t side = 64;
-
-class PackedWeights : public RightFactor {
- public:
-  PackedWeights(const Problem& problem, const BatchAxes& axes, std::int64_t part_depth,
-                InstructionSet set, Arithmetic arithmetic)
-      : source_(problem, Role::w, axes.stacked(), set),
-        kernels_(tile_kernels(set, arithmetic)
-                     .for_columns(extent_of(problem[Role::w].dims, axes.columns))),
-        batches_(extent_of(problem[Role::w].dims, axes.batch)),
-        parts_(part_depth == 0 ? 0 : extent_of(problem[Role::w].dims, axes.rows) / part_depth),
-        part_depth_(part_depth),
-        columns_(extent_of(problem[Role::w].dims, axes.columns)),
-        part_bytes_(ceil_div(part_depth, kernels_.step_depth) * kernels_.panel_step_bytes),
-        batch_bytes_(ceil_div(columns_, kernels_.panel_columns) * panel_bytes()),
-        sums_columns_(multiplies_bytes(arithmetic)),
-        notes_least_(arithmetic == Arithmetic::bf16_pairs),
-        packing_{"panels", static_cast<std::size_t>(batches_ * batch_bytes_),
-                 weight_roles(problem)} {
-    if (sums_columns_) packing_.bytes += batches_ * columns_ * sizeof(std::int32_t);
-    if (notes_least_) packing_.bytes += batches_ * strips() * sizeof(LeastMagnitude);
-    for (const std::int64_t fact : {std::int64_t{static_cast<int>(arithmetic)},
-                                    std::int64_t{kernels_.panel_columns}, batches_, part_depth}) {
-      packing_.key += ':' + std::to_string(fact);
-    }
-    if (arithmetic != Arithmetic::corrected_quads) return;
-    corrections_.emplace(packing_.bytes, batches_, columns_,
-                         panel_bytes() / kernels_.panel_step_bytes, kernels_);
-    packing_.bytes = corrections_->end();
-  }
-
-  void set_terms(BlockingTerms& terms) const override {
-    // They are fetched while the tiles work, but that is not quite free.
-    terms.column_cycles =
-        fetching_cycles * kernels_.panel_step_bytes / kernels_.panel_columns / sizeof(float);
-  }
-
-  RightBlock panels(const Task& task, const DepthBlock& block) const override {
-    const std::int64_t step = kernels_.panel_step_bytes;
-    RightBlock right{
-        {panel_at(task.context, task.batch, task.columns.begin) + block.first_step * step, step,
-         panel_bytes()},
-        panel_at(task.context, batches_, 0)};
-    if (corrections_) {
-      right.corrections =
-          corrections_->at(panel_at(task.context, 0, 0), task.batch, task.columns.begin);
-      right.corrections.first_step = block.first_step;
-    }
-    for (std::int64_t strip = task.columns.begin / side;
-         notes_least_ && strip * side < task.columns.end; ++strip) {
-      right.least.include(least_at(task.context, task.batch, strip));
-    }
-    return right;
-  }
-
-  const std::int32_t* column_sums(const Task& task) const override {
-    return sums_at(task.context, task.batch, task.columns.begin);
-  }
-
-  std::optional<Packing> packing() const override { return packing_; }
-
-  void pack(const Context& context) const override {
-    context.parallel_for(batches_ * strips(), [&](std::int64_t index, int /*worker*/) {
-      alignas(cache_line) std::array<float, side * side> floats;
-      const std::int64_t batch = index / strips();
-      const std::int64_t column = index % strips() * side;
-      std::array<std::int32_t, side> sums{};
-      LeastMagnitude least;
-      for (std::int64_t row = 0; row < part_depth_; row += side) {
-        for (std::int64_t part = 0; part < parts_; ++part) {
-          const Rect rect{(batch * parts_ + part) * part_depth_ + row,
-                          std::min(side, part_depth_ - row), column,
-                          std::min(side, columns_ - column)};
-          source_.load(context.arguments, rect, {floats.data(), side});
-          least.include(kernels_.pack({floats.data(), side}, rect.rows, rect.columns,
-                                      {panel_at(context, batch, column) + part * part_bytes_ +
-                                           row / kernels_.step_depth * kernels_.panel_step_bytes,
-                                       kernels_.panel_step_bytes, panel_bytes()}));
-          for (std::int64_t at = 0; sums_columns_ && at < rect.rows * side; ++at) {
-            if (at % side < rect.columns) sums[at % side] += static_cast<std::int32_t>(floats[at]);
-          }
-        }
-      }
-      if (notes_least_) least_at(context, batch, column / side) = least;
-      if (!sums_columns_) return;
-      std::copy_n(sums.begin(), std::min(side, columns_ - column), sums_at(context, batch, column));
-    });
-    if (corrections_) corrections_->extract(panel_at(context, 0, 0));
-  }
-
- private:
-  std::int64_t strips() const { return ceil_div(columns_, side); }
-  std::int64_t panel_bytes() const { return parts_ * part_bytes_; }
-  std::byte* panel_at(const Context& context, std::int64_t batch, std::int64_t column) const {
-    return static_cast<std::byte*>(context.packed) + batch * batch_bytes_ +
-           column / kernels_.panel_columns * panel_bytes();
-  }
-
-  /// After the panels.
-  std::int32_t* sums_at(const Context& context, std::int64_t batch, std::int64_t column) const {
-    return reinterpret_cast<std::int32_t*>(panel_at(context, batches_, 0)) + batch * columns_ +
-           column;
-  }
-
-  /// Likewise: no arithmetic has both.
-  LeastMagnitude& least_at(const Context& context, std::int64_t batch, std::int64_t strip) const {
-    return reinterpret_cast<LeastMagnitude*>(
-        panel_at(context, batches_, 0))[batch * strips() + strip];
-  }
-
-  Source source_;
-  TileKernels kernels_;
-  std::int64_t batches_;
-  std::int64_t parts_;
-  std::int64_t part_depth_;
-  std::int64_t columns_;
-  std::int64_t part_bytes_;
-  std::int64_t batch_bytes_;
-  bool sums_columns_;
-  bool notes_least_;
-  Packing packing_;
-  std::optional<CorrectionTable> corrections_;
-};
 
 class MatrixColumns : public StreamedFactor {
  public:
@@ -229,12 +101,6 @@ class ColumnsInPlace : public MatrixColumns {
 };
 
 }  // namespace
-
-std::unique_ptr<RightFactor> packed_weights(const Problem& problem, const BatchAxes& axes,
-                                            std::int64_t part_depth, InstructionSet set,
-                                            Arithmetic arithmetic) {
-  return std::make_unique<PackedWeights>(problem, axes, part_depth, set, arithmetic);
-}
 
 void StreamedFactor::set_terms(BlockingTerms& terms) const {
   terms.packs_columns = true;

@@ -106,6 +106,25 @@ void QuantizedWeights::pack_group(const Context& context, std::int64_t batch, st
   if (zero_point_) copy_values(*zero_point_, format_.zero_points);
 }
 
+void QuantizedWeights::unpack(const Context& context) const {
+  StripFormat as_stored = format_;
+  as_stored.scales.type = as_stored.zero_points.type = std::nullopt;
+  // Two strips may share a byte of 4-bit weights, so one thread writes them all.
+  for (std::int64_t index = 0; index < batches_ * strips_; ++index) {
+    const std::int64_t batch = index / strips_;
+    const std::int64_t column = index % strips_ * strip_columns();
+    for (std::int64_t step = 0; step < depth_; step += format_.group_depth) {
+      alignas(cache_line) std::array<float, longest_group * strip_vectors * max_lanes> floats;
+      const Block group = {floats.data(), strip_columns()};
+      kernels_.unpack({as_stored, group_at(context, batch, step, column), 1}, group);
+      values_.grid.store(values_.tensor(context.arguments),
+                         {batch * depth_ + step, format_.group_depth, column,
+                          std::min(strip_columns(), columns_ - column)},
+                         group);
+    }
+  }
+}
+
 Strip QuantizedWeights::strip(const Context& context, std::int64_t batch, Range depth,
                               std::int64_t column) const {
   return {format_, group_at(context, batch, depth.begin, column),

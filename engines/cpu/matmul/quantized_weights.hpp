@@ -16,6 +16,7 @@ class QuantizedWeights {
 
   const Packing& packing() const { return packing_; }
   void pack(const Context& context) const;
+  void unpack(const Context& context) const;
 
   const StripKernels& kernels() const { return kernels_; }
   std::int64_t strip_columns() const { return strip_vectors * set_.lanes(); }

@@ -32,6 +32,8 @@ class DecodedProduct : public ThinProduct {
 
   std::optional<Packing> packing() const { return weights_.packing(); }
   void pack(const Context& context) const { weights_.pack(context); }
+  static bool is_lossless() { return true; }
+  void unpack(const Context& context) const { weights_.unpack(context); }
 
  private:
   void add_products(const Context& context, const Piece& piece) const override {
@@ -56,6 +58,8 @@ class UnpackedPanels : public RightFactor {
 
   std::optional<Packing> packing() const override { return weights_.packing(); }
   void pack(const Context& context) const override { weights_.pack(context); }
+  bool is_lossless() const override { return true; }
+  void unpack(const Context& context) const override { weights_.unpack(context); }
 
   void set_terms(BlockingTerms& terms) const override {
     terms.packs_columns = true;

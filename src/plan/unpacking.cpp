@@ -1,0 +1,70 @@
+#include "src/plan/unpacking.hpp"
+
+#include "src/graph/constant.hpp"
+#include "src/plan/footprint.hpp"
+
+namespace keirin::detail {
+namespace {
+
+const TensorSpec& spec_of(const PackedView& view) { return view.call.problem()[Role::w]; }
+std::size_t bits_in(const TensorSpec& spec) { return spec.elements() * bits_of(spec.type); }
+
+/// Whether each stride steps over all that the smaller ones reach, so that no element repeats.
+bool strides_nest(const TensorSpec& spec) {
+  Dims axes = spec.axis_order();
+  std::ranges::reverse(axes);
+  std::int64_t reach = 1;
+  for (const std::int64_t axis : axes) {
+    if (spec.dims[axis] == 1) continue;
+    if (spec.strides[axis] < reach) return false;
+    reach += (spec.dims[axis] - 1) * spec.strides[axis];
+  }
+  return true;
+}
+
+bool are_apart(const std::vector<PackedView>& views) {
+  std::vector<Footprint> footprints;
+  std::vector<std::byte*> bases;
+  for (const PackedView& view : views) {
+    footprints.push_back(footprint_of(spec_of(view), /*is_written=*/true));
+    bases.push_back(std::bit_cast<std::byte*>(view.offset));  // Only their distances matter.
+  }
+  return !find_overlap(footprints, bases.data());
+}
+
+void unpack(const PackedView& view, std::byte* bytes, Context context) {
+  const Problem& problem = view.call.problem();
+  std::vector<void*> buffers(problem.operands.size());
+  buffers[problem.slot(Role::w)] = bytes + view.offset;
+  context.arguments = {problem.operands, buffers};
+  context.packed = view.packed.get();
+  context.threads = std::min(context.threads, view.call.threads);
+  view.call.kernel->unpack(context);
+}
+
+}  // namespace
+
+void keep_only_packed(const Constant& constant, std::vector<PackedView> views) {
+  // Views that share no element hold all of the constant if their sizes add up to it. A weight that
+  // several layers use has several equal views, of which the first will do.
+  std::erase_if(views, [](const PackedView& view) { return !strides_nest(spec_of(view)); });
+  const auto place = [](const PackedView& view) {
+    return std::pair(view.offset, -bits_in(spec_of(view)));
+  };
+  std::ranges::sort(views, {}, place);
+  views.erase(std::ranges::unique(views, {}, &PackedView::offset).begin(), views.end());
+  std::vector<PackedView> parts;
+  std::size_t bits = 0;
+  for (PackedView& view : views) {
+    if (bits >= 8 * constant.bytes()) break;
+    bits += bits_in(spec_of(view));
+    parts.push_back(std::move(view));
+  }
+  if (bits != 8 * constant.bytes() || !are_apart(parts)) return;
+  ConstantData::of(constant).give_up(
+      [parts = std::move(parts)](void* bytes, const Context& context) {
+        for (const PackedView& part : parts) unpack(part, static_cast<std::byte*>(bytes), context);
+      });
+}
+
+}  // namespace keirin::detail

@@ -1,0 +1,21 @@
+// Letting a constant go, once its packings hold every bit of it.
+#pragma once
+
+#include <keirin/graph.hpp>
+
+#include "src/plan/call.hpp"
+
+namespace keirin::detail {
+
+/// A call that has packed a view of a constant as its w, and whose kernel can unpack it.
+struct PackedView {
+  KernelCall call;
+  std::size_t offset;  ///< Of the view in the constant.
+  std::shared_ptr<void> packed;
+  std::shared_ptr<const void> derivation;  ///< By which later plans find the packing.
+};
+
+/// Has the constant keep these in place of its bytes, if some of them hold each byte between them.
+void keep_only_packed(const Constant& constant, std::vector<PackedView> views);
+
+}  // namespace keirin::detail
