@@ -159,13 +159,12 @@ std::vector<Array> Stage::run(std::span<const Array> inputs, const Runner& runne
   }
   return data_->run(data_->plan_for(inputs), inputs, runner);
 } catch (...) {
-  const Error error = detail::caught_error(ErrorCode::invalid_argument);
-  if (error.code() == ErrorCode::out_of_memory) {
+  if (detail::caught_error(ErrorCode::invalid_argument).code() == ErrorCode::out_of_memory) {
     // What is only kept for speed must not make the next call fail too.
     data_->pool->free_idle();
     detail::RuntimeData::of(data_->runtime).resources->workspaces.free_idle();
   }
-  error.raise();
+  throw detail::caught_error(ErrorCode::invalid_argument);
 }
 
 }  // namespace keirin

@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "tests/cli/invoke.hpp"
+#include "tests/model/models.hpp"
 #include "tests/process/child.hpp"
 #include "tests/support/layer.hpp"
 
@@ -83,6 +84,56 @@ TEST_F(OutOfMemory, AtAnyPointOfARaceDisqualifiesNothing) {
 
 TEST_F(OutOfMemory, AtAnyPointOfMakingARuntimeIsAnError) {
   fail_each_allocation([] { Runtime({.threads = 2, .store = ""}); }, [] {}, 3);
+}
+
+/// A chain of products with so many matrices, each of which reverses the order of x's columns.
+Model reversing_model(int layers, std::int64_t width, const Runtime& runtime) {
+  std::vector<Constant> weights;
+  for (int layer = 0; layer < layers; ++layer) {
+    weights.push_back(Constant::make(width * width * sizeof(float), [&](void* memory) {
+      auto* const w = static_cast<float*>(memory);
+      std::fill_n(w, width * width, 0.0F);
+      for (std::int64_t row = 0; row < width; ++row) w[row * width + width - 1 - row] = 1;
+    }));
+  }
+  const auto tracer = [=](Trace& trace) {
+    Tensor x = trace.inputs()[0];
+    for (const Constant& w : weights)
+      x = matmul(x, trace.graph().constant("", f32, {width, width}, w));
+    return std::vector{x};
+  };
+  return {{{{"x", f32, {{"rows", width}}}}, {{"y", f32}}}, tracer, {runtime}};
+}
+
+void expect_reversal(const Model& model, std::int64_t width) {
+  const Array x = whole_numbers({1, width});
+  std::vector<double> expected = values_of(x);
+  std::ranges::reverse(expected);
+  EXPECT_EQ(values_of(model.run({{"x", x}}).at("y")), expected);
+}
+
+TEST_F(OutOfMemory, AtAnyPointOfAModelsFirstCallLosesNoWeight) {
+  constexpr std::int64_t width = 128;
+  Model model = reversing_model(3, width, runtime);
+  const Arrays inputs = {{"x", whole_numbers({40, width})}};
+  fail_each_allocation([&] { model.run(inputs); },
+                       [&] {
+                         expect_reversal(model, width);
+                         model = reversing_model(3, width, runtime);
+                         EXPECT_EQ(runtime.cache_statistics().packed_bytes, 0U);
+                       });
+}
+
+TEST_F(OutOfMemory, SparesAModelWhoseWeightsFitOnlyOnceAndOutlastsNoCall) {
+  EXPECT_TRUE(in_child([] {
+    constexpr std::int64_t width = 512;
+    const Model model = reversing_model(101, width, Runtime({.threads = 1}));  // Of 101 MiB.
+    const Arrays large = {{"x", Array::allocate(f32, {1 << 16, width})}};
+    cap_memory(8 * mebibyte);
+    expect_reversal(model, width);
+    EXPECT_THAT(model.try_run(large).error().what(), HasSubstr("out of memory: these inputs need"));
+    expect_reversal(model, width);
+  }));
 }
 
 /// Two steps, with 256 MiB between them.
