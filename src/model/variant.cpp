@@ -79,8 +79,8 @@ PlanCache::Value Variant::new_plan(const SizeValues& values, const Planner& plan
     if (!is_first) return new_plan(values, planner);  // Its fixed forms must be the other's.
   }
   const std::shared_ptr<Packed> packed = packed_for(*blueprint);
-  const Plan plan =
-      make_plan({blueprint, RuntimeData::of(runtime_).resources, ports_, packed->constants});
+  const Plan plan = make_plan({blueprint, RuntimeData::of(runtime_).resources, ports_,
+                               packed->constants, /*sizes_may_grow=*/true});
   return {std::make_shared<Plan>(plan), blueprint->host_bytes(), {packed, &packed->charge}};
 }
 

@@ -39,6 +39,7 @@ struct PlanData {
   std::shared_ptr<Resources> resources;
   std::shared_ptr<const NamedPorts> ports;
   std::shared_ptr<const BoundConstants> constants;
+  bool sizes_may_grow = false;  ///< It is a model's, so a larger one may follow.
   std::shared_ptr<const void> workspace_claim = {};  ///< It goes before `resources`.
 
   static const PlanData& of(const Plan& plan) { return *plan.data_; }

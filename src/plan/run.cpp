@@ -79,7 +79,8 @@ void run(const PlanData& plan, std::span<const Binding> bindings, const RunOptio
 
   WorkspaceLender::Loan loan;
   if (borrows) {
-    loan = plan.resources->workspaces.borrow(blueprint.workspace_bytes, options.stream);
+    loan = plan.resources->workspaces.borrow(blueprint.workspace_bytes, options.stream,
+                                             plan.sizes_may_grow);
     bases[ports] = static_cast<std::byte*>(loan->memory.get());
   }
   const int threads =

@@ -31,7 +31,7 @@ void WorkspaceLender::withdraw(Claims::iterator claim) {
   if (shrinks) free_beyond(largest_claim_);
 }
 
-WorkspaceLender::Loan WorkspaceLender::borrow(std::size_t bytes, void* stream) {
+WorkspaceLender::Loan WorkspaceLender::borrow(std::size_t bytes, void* stream, bool may_grow) {
   bool grows = false;
   for (std::atomic<Block*>& slot : idle_) {
     if (slot.load(std::memory_order_relaxed) == nullptr) continue;
@@ -40,7 +40,7 @@ WorkspaceLender::Loan WorkspaceLender::borrow(std::size_t bytes, void* stream) {
     loan->most_used = std::max(loan->most_used, bytes);
     if (loan->bytes >= bytes) return loan;
     delete loan.release();  // A larger one takes its place.
-    grows = true;
+    grows = may_grow;
     break;
   }
   Block block{nullptr, bytes, bytes, stream};

@@ -42,7 +42,8 @@ class WorkspaceLender {
   /// Says that a plan may borrow so much, for as long as the result lives. No block is kept of
   /// which more has been used than any claim. The result must not outlive the lender.
   std::shared_ptr<const void> claim(std::size_t bytes);
-  Loan borrow(std::size_t bytes, void* stream);
+  /// With `may_grow`, a block that replaces a smaller one gets headroom.
+  Loan borrow(std::size_t bytes, void* stream, bool may_grow);
   void free_idle() { free_beyond(0); }
 
  private:
