@@ -9,8 +9,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <keirin/device.hpp>
-#include <span>
+#include <limits>
+#include <utility>
 
 #include "src/core/fail.hpp"
 #include "src/core/fork.hpp"
@@ -22,7 +24,9 @@ constexpr std::size_t huge_page = std::size_t{2} << 20;
 /// Each mapping ends in some small pages, and one of this length has few beside its huge ones.
 constexpr std::size_t mapping_bytes = 16 * huge_page;
 
-using Pages = std::span<std::byte>;
+using Pages = WeightRecycler::Pages;
+
+thread_local WeightRecycler* recycler = nullptr;
 
 void unmap(Pages pages) {
   if (!pages.empty()) munmap(pages.data(), pages.size());
@@ -44,12 +48,9 @@ Pages map(std::size_t bytes) {
 }
 
 /// Empty if there is no room.
-Pages cut(std::size_t bytes) {
+Pages cut(std::size_t length) {
   static BriefMutex mutex;
   static Pages uncut;
-  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-  if (bytes > std::numeric_limits<std::size_t>::max() / 2) return {};
-  const std::size_t length = (bytes + page - 1) / page * page;
   const std::lock_guard lock(mutex);
   if (uncut.size() < length) {
     unmap(uncut);
@@ -60,13 +61,52 @@ Pages cut(std::size_t bytes) {
   return std::exchange(uncut, uncut.subspan(length)).first(length);
 }
 
+/// Likewise.
+Pages obtain(std::size_t bytes) {
+  if (bytes > std::numeric_limits<std::size_t>::max() / 2) return {};
+  const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+  const std::size_t length = (bytes + page - 1) / page * page;
+  if (recycler == nullptr) return cut(length);
+  if (const Pages pages = recycler->take(length); !pages.empty()) return pages;
+  if (const Pages pages = cut(length); !pages.empty()) return pages;
+  recycler->release();
+  return cut(length);
+}
+
+void dispose_of(Pages pages) { recycler != nullptr ? recycler->keep(pages) : unmap(pages); }
+
 }  // namespace
+
+WeightRecycler::WeightRecycler() : outer_(std::exchange(recycler, this)) {}
+
+WeightRecycler::~WeightRecycler() {
+  release();
+  recycler = outer_;
+}
+
+void WeightRecycler::keep(Pages pages) {
+  unmap(take(pages.size()));
+  // It takes the first vacant place, or else that of the oldest.
+  const auto place =
+      std::find_if(spare_.begin(), spare_.end() - 1, [](Pages it) { return it.empty(); });
+  unmap(std::exchange(*place, pages));
+  std::rotate(spare_.begin(), place, place + 1);
+}
+
+WeightRecycler::Pages WeightRecycler::take(std::size_t length) {
+  const auto found = std::ranges::find(spare_, length, [](Pages it) { return it.size(); });
+  return found == spare_.end() ? Pages() : std::exchange(*found, {});
+}
+
+void WeightRecycler::release() {
+  for (Pages& pages : spare_) unmap(std::exchange(pages, {}));
+}
 
 std::shared_ptr<void> allocate_weights(std::size_t bytes) {
   static constexpr std::align_val_t alignment{Device::allocation_alignment};
   if (bytes >= fewest_mapped_bytes) {
-    const Pages pages = cut(bytes);
-    if (!pages.empty()) return {pages.data(), [pages](void* /*memory*/) { unmap(pages); }};
+    const Pages pages = obtain(bytes);
+    if (!pages.empty()) return {pages.data(), [pages](void* /*memory*/) { dispose_of(pages); }};
   } else if (void* const memory = operator new(bytes, alignment, std::nothrow)) {
     return {memory, [](void* it) { operator delete(it, alignment); }};
   }

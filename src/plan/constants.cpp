@@ -309,6 +309,7 @@ std::size_t BoundConstants::bytes_beyond(const BoundConstants& others) const {
 BoundConstants bind_constants(const Blueprint& blueprint, const GraphData& graph, Device& device,
                               Derivations& derivations, const Context& context,
                               Originals originals) {
+  WeightRecycler recycler;
   return ConstantBinder(blueprint, graph, device, derivations, context, originals).run();
 }
 
