@@ -177,6 +177,7 @@ class ConstantBinder {
   void let_go(Weight& weight) {
     if (weight.readers > 0) return;
     std::vector<PackedView> views;
+    views.reserve(weight.packs.size());
     for (const Fold* fold : std::exchange(weight.packs, {})) {
       const auto offset = static_cast<std::size_t>(place_of_w(*fold).offset.hint());
       views.push_back({*fold->call, offset, fold->memory, fold->derivation});

@@ -1,5 +1,7 @@
 #include "src/plan/unpacking.hpp"
 
+#include <bit>
+
 #include "src/graph/constant.hpp"
 #include "src/plan/footprint.hpp"
 
@@ -25,6 +27,8 @@ bool strides_nest(const TensorSpec& spec) {
 bool are_apart(const std::vector<PackedView>& views) {
   std::vector<Footprint> footprints;
   std::vector<std::byte*> bases;
+  footprints.reserve(views.size());
+  bases.reserve(views.size());
   for (const PackedView& view : views) {
     footprints.push_back(footprint_of(spec_of(view), /*is_written=*/true));
     bases.push_back(std::bit_cast<std::byte*>(view.offset));  // Only their distances matter.

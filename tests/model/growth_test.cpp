@@ -24,7 +24,7 @@ class GrowingStage : public testing::Test {
   static constexpr std::size_t row_bytes = columns * sizeof(float);
 
   Array run(std::int64_t rows) {
-    const Array y = stage(array_of(f32, {rows, columns}, all_equal(static_cast<double>(rows))));
+    Array y = stage(array_of(f32, {rows, columns}, all_equal(static_cast<double>(rows))));
     EXPECT_EQ(y.data<float>()[rows * columns - 1], 1.0F / columns);
     return y;
   }
@@ -41,7 +41,7 @@ TEST_F(GrowingStage, SeldomAllocatesAndHoldsLittleMoreThanItNeeds) {
   Array past;
   for (std::int64_t rows = 100; rows < 400; ++rows) past = run(rows);
   EXPECT_LT(device->allocations, 40);
-  EXPECT_LT(device->held_bytes(), (workspace_bytes() + 2 * 400 * row_bytes) * 4 / 3);
+  EXPECT_LT(device->held_bytes(), (workspace_bytes() + row_bytes * 2 * 400) * 4 / 3);
 }
 
 TEST_F(GrowingStage, NeverHandsOutAnOutputThatIsStillHeldAndKeepsFewThatAreNot) {
@@ -51,7 +51,7 @@ TEST_F(GrowingStage, NeverHandsOutAnOutputThatIsStillHeldAndKeepsFewThatAreNot) 
     ASSERT_TRUE(held.emplace(y.data(), y).second);
   }
   held.clear();
-  EXPECT_LT(device->held_bytes(), workspace_bytes() + 3 * 100 * row_bytes);
+  EXPECT_LT(device->held_bytes(), workspace_bytes() + row_bytes * 3 * 100);
 }
 
 TEST_F(GrowingStage, DoesWithoutHeadroomWhenMemoryIsShortAndRecoversFromRunningOut) {

@@ -59,7 +59,7 @@ void expect_lossless(const Layer& layer, const Array& x, const Bytes& bytes) {
     for (const Candidate& candidate : runtime.candidates(graph, {.skip = {"reference"}})) {
       SCOPED_TRACE(set + " " + candidate.tag());
       const bool given_up = is_given_up(layer, x, bytes, {runtime, {.pin = {candidate.tag()}}});
-      EXPECT_TRUE(given_up || !std::exchange(is_first, false));
+      EXPECT_TRUE(given_up || !is_first);
       is_first = false;
     }
   }
@@ -96,7 +96,8 @@ TEST(PackedWeights, GiveBackWeightsWithGroupedScalesForFewRowsAndMany) {
                                    graph.constant("", type, {12, 343}, zero_points.data())}));
     };
     for (const std::int64_t rows : {1, 40}) {
-      expect_lossless(layer, whole_numbers({rows, 384}), random_bytes(48 * 343 * bits_of(type)));
+      expect_lossless(layer, whole_numbers({rows, 384}),
+                      random_bytes(std::size_t{48} * 343 * bits_of(type)));
     }
   }
 }

@@ -89,6 +89,7 @@ TEST_F(OutOfMemory, AtAnyPointOfMakingARuntimeIsAnError) {
 /// A chain of products with so many matrices, each of which reverses the order of x's columns.
 Model reversing_model(int layers, std::int64_t width, const Runtime& runtime) {
   std::vector<Constant> weights;
+  weights.reserve(layers);
   for (int layer = 0; layer < layers; ++layer) {
     weights.push_back(Constant::make(width * width * sizeof(float), [&](void* memory) {
       auto* const w = static_cast<float*>(memory);
@@ -124,7 +125,7 @@ TEST_F(OutOfMemory, AtAnyPointOfAModelsFirstCallLosesNoWeight) {
                        });
 }
 
-TEST_F(OutOfMemory, SparesAModelWhoseWeightsFitOnlyOnceAndOutlastsNoCall) {
+TEST_F(OutOfMemory, SparesAModelWhoseWeightsFitOnceAndFailsOnlyTheCallThatIsTooLarge) {
   EXPECT_TRUE(in_child([] {
     constexpr std::int64_t width = 512;
     const Model model = reversing_model(101, width, Runtime({.threads = 1}));  // Of 101 MiB.
@@ -132,6 +133,18 @@ TEST_F(OutOfMemory, SparesAModelWhoseWeightsFitOnlyOnceAndOutlastsNoCall) {
     cap_memory(8 * mebibyte);
     expect_reversal(model, width);
     EXPECT_THAT(model.try_run(large).error().what(), HasSubstr("out of memory: these inputs need"));
+    expect_reversal(model, width);
+  }));
+}
+
+TEST_F(OutOfMemory, ForAPackingLeavesTheWeightsToALaterCall) {
+  EXPECT_TRUE(in_child([] {
+    constexpr std::int64_t width = 4096;
+    const Model model = reversing_model(1, width, Runtime({.threads = 1}));
+    cap_memory(8 * mebibyte);
+    EXPECT_THAT(model.try_run({{"x", whole_numbers({1, width})}}).error().what(),
+                HasSubstr("no room for 67108864 bytes of weights"));
+    lift_memory_cap();
     expect_reversal(model, width);
   }));
 }
