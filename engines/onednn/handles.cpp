@@ -52,6 +52,7 @@ dnnl_data_type_t data_type_of(Type type) {
                                            dnnl_f8_e5m2, dnnl_f8_e4m3, dnnl_s64,  dnnl_s32,
                                            dnnl_s8,      dnnl_u8,      dnnl_s4,   dnnl_u4};
   if (type == boolean) refuse("has no booleans");
+  if (type > boolean) refuse("has no s16, u16, u32 or u64");
   return in_order_of_type.at(static_cast<std::size_t>(type));
 }
 

@@ -91,7 +91,9 @@ void run(const Problem& problem, const Context& context) {
     words.resize(problem.operands[slot].spec.elements());
     compute(problem, context, slot, std::ssize(words), std::identity(),
             [&](std::int64_t i, const Number& element) {
-              if (type == s64 && element.integer) {
+              const bool fits =
+                  type == s64 ? !element.is_beyond_s64() : type == u64 && element.value >= 0;
+              if (fits && element.integer) {
                 words[i] = *element.integer;
               } else {
                 write_element(type, &words[i], 0, element.value);

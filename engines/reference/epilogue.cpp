@@ -29,13 +29,15 @@ Number whole_number(double value, Type type) {
 
 Number converted(const Number& x, Type from, Type to) {
   if (!is_integer(to)) {
-    const double value = x.integer ? narrowed(*x.integer, to) : narrowed(x.value, to);
+    double value = x.integer ? narrowed(*x.integer, to) : narrowed(x.value, to);
+    if (x.is_beyond_s64()) value = narrowed(static_cast<std::uint64_t>(x.bits()), to);
     const bool is_exact = x.tolerance == 0 || std::isinf(value);
     return Expected{value, x.tolerance + (is_exact ? 0 : 2 * distance(x.value, value))};
   }
   if (is_integer(from)) {
     const bool fits = lowest_of(to) <= lowest_of(from) && highest_of(from) <= highest_of(to);
-    return Number::whole(wrapped(x.bits(), to), fits || x.tolerance == 0 ? x.tolerance : infinity);
+    return Number::of_type(to, wrapped(x.bits(), to),
+                           fits || x.tolerance == 0 ? x.tolerance : infinity);
   }
   Number result = whole_number(x.value, to);
   if (x.tolerance == 0) return result;
@@ -88,8 +90,8 @@ Number apply_step(const EpilogueStep& step, StepArguments arguments) {
   const auto is_exact = [](const Number& argument) { return argument.tolerance == 0; };
   if (is_integer(step.type)) {
     const auto& [a, b, c] = arguments;
-    return Number::whole(
-        evaluate_integers(formula.function, step.type, a.bits(), b.bits(), c.bits()),
+    return Number::of_type(
+        step.type, evaluate_integers(formula.function, step.type, a.bits(), b.bits(), c.bits()),
         std::ranges::all_of(arguments, is_exact) ? 0 : infinity);
   }
   const Point centre = {arguments[0].value, arguments[1].value, arguments[2].value};

@@ -6,7 +6,6 @@ namespace keirin::engines::definitions {
 namespace {
 
 std::uint64_t integer_power(std::int64_t base, std::int64_t exponent) {
-  if (exponent < 0 && base != 1 && base != -1) return 0;
   std::uint64_t power = 1;
   for (int bit = 63; bit >= 0; --bit) {
     power *= power;
@@ -53,7 +52,7 @@ std::uint64_t bits_of_result(Function function, std::int64_t a, std::int64_t b, 
     case Function::ge:
       return a >= b;
     case Function::power:
-      return integer_power(a, b);
+      return b < 0 && a != 1 && a != -1 ? 0 : integer_power(a, b);
     case Function::floor_div:
     case Function::trunc_div:
       return divided(a, b, function == Function::floor_div).first;
@@ -115,6 +114,22 @@ std::uint64_t bits_of_result(Function function, std::int64_t a, std::int64_t b, 
   return 0;
 }
 
+/// The same for u64, whose values from 2^63 on look negative.
+std::uint64_t bits_of_u64(Function function, std::uint64_t a, std::uint64_t b, std::uint64_t c) {
+  using enum Function;
+  const auto as_signed = [=](std::uint64_t first, std::uint64_t second) {
+    return bits_of_result(function, first, second, c);
+  };
+  if (is_comparison(function)) return as_signed(a > b ? 1 : 0, b > a ? 1 : 0);
+  if (function == min) return std::min(a, b);
+  if (function == max) return std::max(a, b);
+  if (function == power) return integer_power(a, b);
+  if (function == floor_div || function == trunc_div) return b == 0 ? 0 : a / b;
+  if (function == remainder || function == fmod) return b == 0 ? 0 : a % b;
+  if (function == shift_right) return b < 64 ? a >> b : 0;
+  return as_signed(a, b);
+}
+
 }  // namespace
 
 std::int64_t wrapped(std::uint64_t bits, Type type) {
@@ -126,7 +141,8 @@ std::int64_t wrapped(std::uint64_t bits, Type type) {
 
 std::int64_t evaluate_integers(Function function, Type type, std::int64_t a, std::int64_t b,
                                std::int64_t c) {
-  return wrapped(bits_of_result(function, a, b, c), type);
+  return wrapped(type == u64 ? bits_of_u64(function, a, b, c) : bits_of_result(function, a, b, c),
+                 type);
 }
 
 bool is_correctly_rounded(const Formula& formula) {

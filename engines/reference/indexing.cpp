@@ -68,7 +68,8 @@ Number combined_integers(ScatterMode mode, Type type, std::span<const Number> te
     total = evaluate_integers(function, type, total, term.bits(), 0);
   }
   const std::int64_t divisor = mode == ScatterMode::mean ? std::ssize(terms) : 1;
-  return Number::whole(evaluate_integers(Function::floor_div, s64, total, divisor, 0));
+  return Number::of_type(
+      type, evaluate_integers(Function::floor_div, type == u64 ? u64 : s64, total, divisor, 0));
 }
 
 Expected combined_floats(ScatterMode mode, std::span<const Number> terms) {

@@ -11,7 +11,7 @@ inline std::int64_t offset_at(const Dims& index, const TensorSpec& spec) {
   return offset;
 }
 
-/// A value. An integer has all its bits here too, since a double would round one of s64.
+/// A value. An integer has all its bits here too, since a double would round one of 64 bits.
 struct Number : Expected {
   Number(const Expected& real = {}) : Expected(real) {}
   static Number whole(std::int64_t integer, double tolerance = 0) {
@@ -19,6 +19,14 @@ struct Number : Expected {
     number.integer = integer;
     return number;
   }
+  /// The integer of this type that has these bits.
+  static Number of_type(Type type, std::int64_t bits, double tolerance = 0) {
+    Number number = whole(bits, tolerance);
+    if (type == u64) number.value = static_cast<double>(static_cast<std::uint64_t>(bits));
+    return number;
+  }
+
+  bool is_beyond_s64() const { return integer && *integer < 0 && value > 0; }
 
   /// For a value that is known to be whole.
   std::int64_t bits() const { return integer ? *integer : static_cast<std::int64_t>(value); }
@@ -45,8 +53,9 @@ class Stored {
   }
 
   Number number(const Dims& index) const {
-    if (spec_.type != s64) return Expected{(*this)(index)};
-    return Number::whole(static_cast<const std::int64_t*>(data_)[offset_at(index, spec_)]);
+    if (spec_.type != s64 && spec_.type != u64) return Expected{(*this)(index)};
+    return Number::of_type(spec_.type,
+                           static_cast<const std::int64_t*>(data_)[offset_at(index, spec_)]);
   }
 
   /// The value for the group that holds `index` of a tensor of dimensions `whole`.

@@ -12,7 +12,7 @@ Element folded(Function function, Type type, std::int64_t identity, auto for_eac
     for_each_term(index, [&](std::int64_t term) {
       total = evaluate_integers(function, type, total, term, 0);
     });
-    return Number::whole(total);
+    return Number::of_type(type, total);
   };
 }
 
@@ -71,7 +71,7 @@ Element matmul(const Inputs& inputs) {
 
 Element extreme(Function function, Type type, const auto& terms) {
   const std::int64_t highest =
-      type == s64 ? INT64_MAX : static_cast<std::int64_t>(highest_of(type));
+      lowest_of(type) == 0 ? wrapped(UINT64_MAX, type) : INT64_MAX >> (64 - bits_of(type));
   const auto lowest = static_cast<std::int64_t>(lowest_of(type));
   return folded(function, type, function == Function::min ? highest : lowest, terms);
 }
@@ -85,17 +85,20 @@ Element reduction(const Inputs& inputs, const Reduce& reduce) {
     }
     box.for_each([&](const Dims& at) { take(x.number(at).bits()); });
   };
-  if (reduce.mode == ReduceMode::sum) return folded(Function::add, s64, 0, terms);
-  if (reduce.mode == ReduceMode::product) return folded(Function::mul, s64, 1, terms);
+  const Type total = inputs.problem.anchor_type();
+  if (reduce.mode == ReduceMode::sum) return folded(Function::add, total, 0, terms);
+  if (reduce.mode == ReduceMode::product) return folded(Function::mul, total, 1, terms);
   return extreme(reduce.mode == ReduceMode::min ? Function::min : Function::max,
                  inputs.problem[Role::x].type, terms);
 }
 
 Element max_pool(const Inputs& inputs, const Window& window) {
-  return extreme(Function::max, s64, [=, x = inputs(Role::x)](const Dims& index, const auto& take) {
-    for_each_tap(window, x.dims(), index, false,
-                 [&](const Dims& at, const Dims& /*tap*/) { take(x.number(at).bits()); });
-  });
+  return extreme(Function::max, inputs.problem[Role::x].type,
+                 [=, x = inputs(Role::x)](const Dims& index, const auto& take) {
+                   for_each_tap(
+                       window, x.dims(), index, false,
+                       [&](const Dims& at, const Dims& /*tap*/) { take(x.number(at).bits()); });
+                 });
 }
 
 }  // namespace
@@ -105,7 +108,7 @@ Element define_in_integers(const Inputs& inputs) {
   const OpKind kind = problem.kind();
   if (!is_integer(problem.anchor_type())) return {};
   if (kind == OpKind::reduce) return reduction(inputs, problem.as<Reduce>());
-  if (kind == OpKind::pool && problem[Role::x].type == s64) {
+  if (kind == OpKind::pool && bits_of(problem[Role::x].type) == 64) {
     return max_pool(inputs, problem.as<Pool>().window);
   }
   const auto is_wide = [&](Role role) { return bits_of(problem[role].type) > 8; };

@@ -8,6 +8,7 @@ namespace {
 
 /// A NaN is larger than any number.
 bool is_less(const Number& a, const Number& b) {
+  if (a.is_beyond_s64() != b.is_beyond_s64()) return b.is_beyond_s64();
   if (a.integer) return *a.integer < *b.integer;
   return a.value < b.value || (std::isnan(b.value) && !std::isnan(a.value));
 }

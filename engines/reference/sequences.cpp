@@ -10,11 +10,11 @@ namespace {
 /// The sum or the product of the elements that it has been given.
 class Total {
  public:
-  Total(ReduceMode mode, bool is_whole)
-      : is_sum_(mode == ReduceMode::sum), is_whole_(is_whole), whole_(is_sum_ ? 0 : 1) {}
+  Total(ReduceMode mode, Type type)
+      : is_sum_(mode == ReduceMode::sum), type_(type), whole_(is_sum_ ? 0 : 1) {}
 
   void take(const Number& element) {
-    if (is_whole_) {
+    if (is_integer(type_)) {
       const Function function = is_sum_ ? Function::add : Function::mul;
       whole_ = evaluate_integers(function, s64, whole_, element.bits(), 0);
     } else if (is_sum_) {
@@ -25,12 +25,13 @@ class Total {
   }
 
   Number value() const {
-    return is_whole_ ? Number::whole(whole_) : Number(is_sum_ ? sum_.total() : product_);
+    return is_integer(type_) ? Number::of_type(type_, whole_)
+                             : Number(is_sum_ ? sum_.total() : product_);
   }
 
  private:
   bool is_sum_;
-  bool is_whole_;
+  Type type_;
   std::int64_t whole_;
   Sum sum_;
   Expected product_ = {1};
@@ -101,10 +102,10 @@ Element inverse_transform(const Stored& x, std::int64_t length) {
 
 Element define(const Scan& scan, const Inputs& inputs, Role /*output*/) {
   const Stored x = inputs(Role::x);
-  const bool is_whole = is_integer(inputs.problem.anchor_type());
+  const Type type = inputs.problem.anchor_type();
   const auto scan_line = [=](const Dims& index) {
     std::vector<Number> line(x.dims()[scan.axis]);
-    Total total(scan.mode, is_whole);
+    Total total(scan.mode, type);
     for (std::int64_t step = 0; step < std::ssize(line); ++step) {
       const std::int64_t position = scan.reverse ? std::ssize(line) - 1 - step : step;
       const Number before = total.value();
@@ -123,8 +124,8 @@ Element define(const Arange& /*arange*/, const Inputs& inputs, Role /*output*/) 
   return [=, type = inputs.problem.anchor_type()](const Dims& index) -> Number {
     if (!is_integer(type)) return start + Expected{static_cast<double>(index[0])} * step;
     const std::int64_t distance = evaluate_integers(Function::mul, s64, index[0], step.bits(), 0);
-    return Number::whole(
-        wrapped(evaluate_integers(Function::add, s64, start.bits(), distance, 0), type));
+    return Number::of_type(
+        type, wrapped(evaluate_integers(Function::add, s64, start.bits(), distance, 0), type));
   };
 }
 

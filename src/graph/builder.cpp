@@ -147,8 +147,9 @@ Tensor Builder::add_operation(const Operation& operation, std::span<const Input>
 
 Tensor Builder::add_scalar(Type type, Number value) {
   std::int64_t bits = 0;
-  if (type == s64 && std::holds_alternative<std::int64_t>(value)) {
-    bits = std::get<std::int64_t>(value);
+  const auto* whole = std::get_if<std::int64_t>(&value);
+  if (whole && (type == s64 || (type == u64 && *whole >= 0))) {
+    bits = *whole;
   } else {
     std::visit([&](auto number) { write_element(type, &bits, 0, number); }, value);
   }

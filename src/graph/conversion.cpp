@@ -2,8 +2,8 @@
 //
 // Kernels store a narrow float from a register of f32, or from one of f64 as if it were rounded
 // only once. f32 would round a large integer, and bf16 would then round it again: 2^24 + 2^16 + 1
-// would become a tie, and go down. So s32 and s64 reach bf16 through f64. The other narrow floats
-// overflow before f32 has anything to round.
+// would become a tie, and go down. So integers of 32 and 64 bits reach bf16 through f64. The other
+// narrow floats overflow before f32 has anything to round.
 #include <limits>
 
 #include "src/graph/builder.hpp"
@@ -12,8 +12,8 @@ namespace keirin {
 namespace detail {
 namespace {
 
-/// An s64 that f64 holds, and that rounds to any narrower float as x does. Of a large x, the bits
-/// that f64 may lack become one sticky bit above them, which is known as rounding to odd.
+/// An integer that f64 holds, and that rounds to any narrower float as x does. Of a large x, the
+/// bits that f64 may lack become one sticky bit above them, which is known as rounding to odd.
 Tensor rounded_to_odd(const Tensor& x) {
   using enum Function;
   constexpr int digits = std::numeric_limits<double>::digits;
@@ -26,7 +26,7 @@ Tensor rounded_to_odd(const Tensor& x) {
 
 Tensor add_conversion(Builder& builder, Tensor x, Type type) {
   if (rounds_twice_through_f32(x.type(), type)) {
-    x = builder.converted(x.type() == s64 ? rounded_to_odd(x) : x, f64);
+    x = builder.converted(bits_of(x.type()) == 64 ? rounded_to_odd(x) : x, f64);
   }
   return builder.add_node(Convert{}, x, type, x.shape());
 }
@@ -38,7 +38,10 @@ Tensor Builder::converted(const Tensor& x, Type type) {
 }
 
 Tensor Builder::saturated(const Tensor& x, Type type) {
-  return converted(wraps(x.type(), type) ? converted(x, float_that_holds(type)) : x, type);
+  if (!wraps(x.type(), type)) return converted(x, type);
+  if (type == u64) return converted(pointwise(Function::max, x, 0), type);
+  if (type == s64) return converted(pointwise(Function::min, x, INT64_MAX), type);
+  return converted(converted(x, float_that_holds(type)), type);
 }
 
 }  // namespace detail

@@ -85,6 +85,9 @@ Tensor add_zero_point(Builder& builder, const Tensor& steps, const Tensor& zero_
                            in_floats(builder, Function::add, narrowest));
   };
   if (!is_integer(type)) return sum_in(f32);
+  if (type == u64 || steps.type() == u64 || zero_point.type() == u64) {
+    builder.fail("adds a zero point in s64, so no argument and no result can be u64");
+  }
   const bool are_exact = is_exact_in_f32(builder, steps) && is_exact_in_f32(builder, zero_point);
   if (are_exact && type != s64) return sum_in(float_that_holds(type));
   const bool has_s64 = type == s64 || steps.type() == s64 || zero_point.type() == s64;

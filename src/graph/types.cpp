@@ -11,23 +11,27 @@ Type widest_float(std::span<const Type> types) {
 
 Type common_type(std::span<const Type> types) {
   if (!std::ranges::all_of(types, is_integer)) return widest_float(types);
-  for (const Type wider : {boolean, u8, s8, s32}) {
+  for (const Type wider : {boolean, u8, s8, u16, s16, u32, s32, u64, s64}) {
     if (std::ranges::all_of(types, [&](Type type) { return is_lossless(type, wider); })) {
       return wider;
     }
   }
-  return s64;
+  return f64;
+}
+
+Type at_least_s32(Type type) {
+  return is_integer(type) && type != u64 ? common_type({type, s32}) : type;
 }
 
 Type product_type(Type x, Type w) {
-  return is_integer(x) && is_integer(w) ? common_type({x, w, s32}) : widest_float({x, w});
+  return is_integer(x) && is_integer(w) ? at_least_s32(common_type({x, w})) : widest_float({x, w});
 }
 
 Type reduced_type(ReduceMode mode, Type x) {
   if (!is_integer(x) || mode == ReduceMode::mean || mode == ReduceMode::power_sum) {
     return float_type(x);
   }
-  return mode == ReduceMode::min || mode == ReduceMode::max ? x : s64;
+  return mode == ReduceMode::min || mode == ReduceMode::max || x == u64 ? x : s64;
 }
 
 Type result_type(const Formula& formula, std::span<const Type> arguments) {

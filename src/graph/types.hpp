@@ -14,18 +14,21 @@ inline Type widest_float(std::initializer_list<Type> types) {
   return widest_float(std::span(types));
 }
 
-/// The same if any is a float. Otherwise the narrowest of boolean, u8, s8, s32 and s64 that holds
-/// the values of all.
+/// The same if any is a float. Otherwise the narrowest integer type of whole bytes that holds the
+/// values of all. None holds both u64 and a signed type, and then it is f64, as in NumPy.
 Type common_type(std::span<const Type> types);
 inline Type common_type(std::initializer_list<Type> types) { return common_type(std::span(types)); }
 
-/// Of a function that gives floats. It is f64 where f32 would round a common type of s64.
-inline Type float_type(Type common) { return common == s64 ? f64 : widest_float({common}); }
+/// For integers, the first of s32, s64 and u64 that holds the type. A float stays as it is.
+Type at_least_s32(Type type);
+
+/// Of a function that gives floats. It is f64 for a common type of 64 bits.
+inline Type float_type(Type common) { return bits_of(common) == 64 ? f64 : widest_float({common}); }
 /// What values of this type are computed in: a narrow float is held as f32.
 inline Type arithmetic_type(Type type) { return is_integer(type) || type == f64 ? type : f32; }
 /// The float type through which integers saturate in `type` without rounding on the way.
 inline Type float_that_holds(Type type) {
-  return is_integer(type) && bits_of(type) > 8 ? f64 : f32;
+  return is_integer(type) && bits_of(type) > 16 ? f64 : f32;
 }
 
 Type product_type(Type x, Type w);
@@ -43,7 +46,7 @@ bool is_lossless(Type from, Type to);
 bool wraps(Type from, Type to);
 /// Whether some integers would come out otherwise if they were converted to f32 on the way.
 inline bool rounds_twice_through_f32(Type from, Type to) {
-  return (from == s32 || from == s64) && to == bf16;
+  return is_integer(from) && !is_lossless(from, f32) && to == bf16;
 }
 
 }  // namespace keirin::detail

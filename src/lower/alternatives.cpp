@@ -33,7 +33,8 @@ bool sums_plain_integers(const Problem& problem) {
 bool can_widen(const Problem& problem, Role role) {
   if (!is_contraction(problem.kind()) || (role != Role::x && role != Role::w)) return false;
   if (sums_plain_integers(problem)) return bits_of(problem[role].type) < bits_of(s8);
-  return is_quantized(problem, role) || bits_of(problem[role].type) < bits_of(f32);
+  const Type type = problem[role].type;
+  return is_quantized(problem, role) || bits_of(type) < bits_of(f32) || type == u32;
 }
 
 bool can_split_epilogue(const Problem& problem) {

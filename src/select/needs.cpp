@@ -80,10 +80,16 @@ Need single_precision() {
   const auto first_misfit = [](const Problem& problem) {
     const detail::Definition& definition = detail::definition_of(problem.operation);
     const bool is_product = definition.is_contraction;
-    const bool sums_integers = definition.sums_integers && is_integer(problem.anchor_type());
+    const bool is_whole = is_integer(problem.anchor_type());
+    const bool sums_integers = definition.sums_integers && is_whole;
     return std::ranges::find_if(problem.operands, [&](const Operand& operand) {
-      const int bits = bits_of(operand.spec.type);
+      const Type type = operand.spec.type;
+      const int bits = bits_of(type);
       const bool is_term = operand.role == Role::x || operand.role == Role::w;
+      if (type == u32 && is_whole) return true;
+      // A product's kernels read its factors where they lie, so the planner widens these first.
+      const bool is_factor = is_product && (is_term || detail::is_quantization(operand.role));
+      if (is_factor && (type == s16 || type == u16 || type == u32)) return true;
       return bits > bits_of(f32) || (sums_integers && is_term && (!is_product || bits > 8));
     });
   };

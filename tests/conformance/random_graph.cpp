@@ -96,7 +96,7 @@ class Operations : Drawing {
   Tensor elements() {
     const Dims dims = shape(dice.between(0, 5));
     if (dims.empty() || !dice.one_in(5)) return tensors.input(tensors.any_type_at_all(), dims);
-    return tensors.quantized(dice.pick({s8, u8, s4, u4}), dims, groups_of(dims));
+    return tensors.quantized(dice.pick({s8, u8, s4, u4, s16, u16}), dims, groups_of(dims));
   }
 
   /// Floats, integers, or floats with compressed weights. `per_output` is the weights' usual scale.
@@ -110,7 +110,7 @@ class Operations : Drawing {
     }
     const Tensor first = tensors.floats(x);
     if (choice > 2) return {first, tensors.floats(w)};
-    return {first, tensors.quantized(dice.pick({s8, u8, s4, u4, f8_e4m3}), w, w_groups)};
+    return {first, tensors.quantized(dice.pick({s8, u8, s4, u4, s16, f8_e4m3}), w, w_groups)};
   }
 
   Tensor convolution(OpKind kind) {
@@ -162,8 +162,10 @@ class Operations : Drawing {
       rows = narrow();
     }
     if (dice.one_in(8)) {
-      const Tensor x = tensors.input(dice.pick({s32, s64, s8}), joined(x_batch, {rows, depth}));
-      return matmul(x, tensors.input(dice.pick({s32, s64}), joined(w_batch, {depth, columns})));
+      const Tensor x =
+          tensors.input(dice.pick({s32, s64, s8, s16, u32}), joined(x_batch, {rows, depth}));
+      return matmul(x,
+                    tensors.input(dice.pick({s32, s64, u16}), joined(w_batch, {depth, columns})));
     }
     if (dice.one_in(3)) {
       const std::int64_t group = dice.pick({8, 16, 32, 32, 64, 96, 128, 256});
@@ -246,8 +248,10 @@ class Operations : Drawing {
     const Type type =
         options.mode == ReduceMode::product ? tensors.float_type() : tensors.any_type();
     const bool stays_whole = options.mode <= ReduceMode::max && dice.one_in(4);
-    return reduce(tensors.input(stays_whole ? dice.pick({boolean, u8, s32, s64}) : type, dims),
-                  options);
+    return reduce(
+        tensors.input(stays_whole ? dice.pick({boolean, u8, s16, u16, s32, u32, s64, u64}) : type,
+                      dims),
+        options);
   }
 
   Tensor resampling(bool forward) {

@@ -78,8 +78,8 @@ Values values_for(const Problem& problem, const Operand& operand, std::uint64_t 
         return valid_values(problem, operand, seed);
       if (type == boolean)
         return [values = uniform(-1, 1, seed)](std::int64_t at) { return values(at) > 0; };
-      if ((type == s32 || type == s64) && (is_zero_point || seed % 4 != 0))
-        return uniform(-100, 100, seed);
+      if (is_integer(type) && bits_of(type) > 8 && (is_zero_point || seed % 4 != 0))
+        return uniform(std::max(-100.0, lowest_of(type)), 100, seed);
       if (is_integer(type)) return uniform(lowest_of(type), highest_of(type), seed);
       return is_product ? uniform(-1.05, -0.95, seed) : uniform(-2, 2, seed);
   }
@@ -167,8 +167,15 @@ bool is_quick_on_host_gpu(const Problem& problem) {
   return weights.elements() * images[0] * images.from(2).product() <= most_products;
 }
 
-/// The GPU has no engine for the later operations, nor for arithmetic on wide integers.
+/// The GPU has no engine for the later operations, for arithmetic on wide integers, or for four of
+/// the integer types.
 bool is_refused_by_gpu(const Problem& problem) {
+  const auto is_lacking = [](Type type) { return type >= s16; };
+  const auto type_of = [](const Operand& operand) { return operand.spec.type; };
+  if (std::ranges::any_of(problem.operands, is_lacking, type_of) ||
+      std::ranges::any_of(problem.epilogue, is_lacking, &EpilogueStep::type)) {
+    return true;
+  }
   if (problem.kind() > OpKind::attention_gradient) return problem.kind() != OpKind::pad;
   if (!is_integer(problem.anchor_type())) return false;
   return problem.kind() == OpKind::reduce ||

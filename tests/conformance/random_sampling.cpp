@@ -37,7 +37,7 @@ Tensor interpolation(Drawing& drawing, OpKind kind) {
     for (int end = 0; end < 2 * axes; ++end) options.region.push_back(dice.between(-3, 13) / 10.0);
   }
   if (kind == OpKind::interpolate) {
-    const Type type = dice.one_in(20) ? dice.pick({boolean, s64}) : tensors.any_type();
+    const Type type = dice.one_in(20) ? dice.pick({boolean, u32, s64, u64}) : tensors.any_type();
     return interpolate(tensors.input(type, dims), size, options);
   }
   const Tensor x = tensors.floats(dims);

@@ -13,7 +13,7 @@ Tensor scanning(Drawing& drawing, OpKind /*kind*/) {
 }
 
 Tensor counting(Drawing& drawing, OpKind /*kind*/) {
-  const Type type = drawing.dice.pick({f32, f32, bf16, f16, f64, s32, s64});
+  const Type type = drawing.dice.pick({f32, f32, bf16, f16, f64, s32, s64, u32, u64});
   const Tensor start = drawing.tensors.dense(type, {});
   const Tensor step = drawing.tensors.dense(type, {});
   return arange(start, step, drawing.shape(1)[0]);

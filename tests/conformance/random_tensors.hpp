@@ -22,12 +22,13 @@ class Tensors {
     return irregular_ && dice_.one_in(4) ? dice_.pick({f32, bf16, f16}) : usual_type_;
   }
   Type any_type() {
-    return dice_.one_in(4) ? dice_.pick({s8, u8, s32, f8_e5m2, f8_e4m3}) : float_type();
+    return dice_.one_in(4) ? dice_.pick({s8, u8, s8, u8, s16, u16, s32, f8_e5m2, f8_e4m3})
+                           : float_type();
   }
 
   /// For pointwise steps, and for what only moves elements.
   Type any_type_at_all() {
-    return dice_.one_in(5) ? dice_.pick({boolean, s32, s64, f64}) : any_type();
+    return dice_.one_in(5) ? dice_.pick({boolean, s32, u32, s64, u64, f64}) : any_type();
   }
 
   Tensor input(Type type, const Dims& dims) {
@@ -112,7 +113,10 @@ class Tensors {
     std::vector<Tensor> arguments = {value};
     while (std::ssize(arguments) < arity_of(formula.function)) {
       const Dims dims = dice_.one_in(2) ? value.dims() : broadcast_from(value.dims());
-      const Type type = stays_whole ? dice_.pick({value.type(), s8, s32}) : any_type_at_all();
+      // No integer type holds both u64 and a signed one.
+      const Type whole = value.type() == u64 ? dice_.pick({u64, u8, u32})
+                                             : dice_.pick({value.type(), s8, u16, s32});
+      const Type type = stays_whole ? whole : any_type_at_all();
       const Tensor other = !stays_whole && dice_.one_in(8) ? anchor : input(type, dims);
       arguments.insert(dice_.one_in(4) ? arguments.begin() : arguments.end(), other);
     }

@@ -31,7 +31,7 @@ Arithmetic narrow_weights(const Problem& problem) {
   }
   if (fits_s8(type)) return Arithmetic::s8_weights;
   if (type == bf16) return Arithmetic::bf16_weights;
-  return bits_of(type) <= 16 ? Arithmetic::f16_weights : Arithmetic::floats;
+  return type == f16 || bits_of(type) <= 8 ? Arithmetic::f16_weights : Arithmetic::floats;
 }
 
 /// The portable target emulates the dot products: last, but they are tested on every machine.

@@ -124,7 +124,7 @@ class Gathering {
   std::int64_t fetched_bytes_ = 0;
 };
 
-/// No operand but the indices is f64 or s64, unless the problem only moves elements.
+/// No operand but the indices has 64 bits or is u32, unless the problem only moves elements.
 Need single_precision_or_copy() {
   const auto first_misfit = [](const Problem& problem) {
     const Type type = problem[Role::result].type;
@@ -134,10 +134,11 @@ Need single_precision_or_copy() {
     const bool only_moves = is_copy(problem, problem.operands[problem.slot(Role::x)]) &&
                             std::ranges::all_of(problem.operands, is_moved);
     return std::ranges::find_if(problem.operands, [&](const Operand& operand) {
-      return !only_moves && operand.role != Role::indices && bits_of(operand.spec.type) > 32;
+      const bool is_wide = bits_of(operand.spec.type) > 32 || operand.spec.type == u32;
+      return !only_moves && operand.role != Role::indices && is_wide;
     });
   };
-  return {"types of at most 32 bits, or a plain copy",
+  return {"types of at most 32 bits other than u32, or a plain copy",
           [=](const Request& request) {
             return first_misfit(request.problem) == request.problem.operands.end();
           },

@@ -54,6 +54,10 @@ RowKernel kernel_for(Function function, Type type) {
   if (type == f64) return kernel_in<double>(function);
   if (type == s64) return kernel_in<std::int64_t>(function);
   if (type == s32) return kernel_in<std::int32_t>(function);
+  if (type == s16) return kernel_in<std::int16_t>(function);
+  if (type == u64) return kernel_in<std::uint64_t>(function);
+  if (type == u32) return kernel_in<std::uint32_t>(function);
+  if (type == u16) return kernel_in<std::uint16_t>(function);
   return type == s8 ? kernel_in<std::int8_t>(function) : kernel_in<std::uint8_t>(function);
 }
 

@@ -156,9 +156,9 @@ Kernel build(const Request& request, const Config& /*config*/) {
 Engine cpu_scatter_chains() {
   std::vector<Need> needs = plain_result(/*may_keep_type=*/true);
   needs.push_back(long_rows());
-  needs.push_back({"arithmetic on more than bytes", [](const Request& request) {
+  needs.push_back({"arithmetic in 32 or 64 bits", [](const Request& request) {
                      return request.problem.as<Scatter>().mode != ScatterMode::replace &&
-                            bits_of(request.problem.anchor_type()) > 8;
+                            bits_of(request.problem.anchor_type()) >= 32;
                    }});
   return {.name = "cpu.scatter.chains",
           .ops = {OpKind::scatter},

@@ -45,6 +45,8 @@ void fold(const Batch& batch) {
 }
 
 constexpr auto replace = [](auto /*total*/, auto update) { return update; };
+/// Two u16 would otherwise be multiplied as ints, which could overflow.
+constexpr auto multiply = [](auto a, auto b) { return 1U * a * b; };
 constexpr auto lesser = [](auto a, auto b) { return std::isnan(b) ? b : std::min(a, b); };
 constexpr auto greater = [](auto a, auto b) { return std::isnan(b) ? b : std::max(a, b); };
 
@@ -62,9 +64,11 @@ void divide(const Batch& batch) {
   for (const std::int64_t offset : batch.offsets) {
     T& total = static_cast<T*>(batch.totals)[batch.first + offset];
     const std::int64_t terms = std::exchange(batch.counts[batch.first + offset], 1);
-    if constexpr (std::is_integral_v<T>) {
+    if constexpr (std::is_integral_v<T> && std::is_signed_v<T>) {
       const std::int64_t sum = total;  // NOLINT(bugprone-signed-char-misuse): s8 is a number.
       total = static_cast<T>(sum / terms - (sum % terms < 0 ? 1 : 0));
+    } else if constexpr (std::is_integral_v<T>) {
+      total = static_cast<T>(total / static_cast<std::uint64_t>(terms));
     } else {
       total /= static_cast<T>(terms);
     }
@@ -79,7 +83,7 @@ std::vector<Stage> stages_in(const Problem& problem) {
   const Stage add = fold<Wrapping, std::plus<>{}>;
   if (mode == ScatterMode::mean) return {start_counts, count, add, divide<T>};
   if (function == Function::add) return {add};
-  if (function == Function::mul) return {fold<Wrapping, std::multiplies<>{}>};
+  if (function == Function::mul) return {fold<Wrapping, multiply>};
   return {function == Function::min ? fold<T, lesser> : fold<T, greater>};
 }
 
@@ -95,6 +99,10 @@ std::vector<Stage> stages_of(const Problem& problem) {
   if (type == f64) return stages_in<double>(problem);
   if (type == s64) return stages_in<std::int64_t, std::uint64_t>(problem);
   if (type == s32) return stages_in<std::int32_t, std::uint32_t>(problem);
+  if (type == s16) return stages_in<std::int16_t, std::uint16_t>(problem);
+  if (type == u64) return stages_in<std::uint64_t>(problem);
+  if (type == u32) return stages_in<std::uint32_t>(problem);
+  if (type == u16) return stages_in<std::uint16_t>(problem);
   if (type == s8) return stages_in<std::int8_t, std::uint8_t>(problem);
   return stages_in<std::uint8_t>(problem);
 }

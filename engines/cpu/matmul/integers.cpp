@@ -1,5 +1,5 @@
-// Matmul of s32 or s64, whose products and sums wrap. Bytes have faster instructions, and go on the
-// contraction tile.
+// Matmul of wide integers, whose products and sums wrap. Bytes have faster instructions, and go on
+// the contraction tile.
 //
 // A task is a block of the result, whose sums stay in L1 while it goes through the depth. Four rows
 // by two vectors of them are in registers at a time.
@@ -164,7 +164,7 @@ Engine cpu_matmul_integers() {
           .ops = {OpKind::matmul},
           .in_place = {Role::extra},
           .typed_steps = true,
-          .needs = {{"integers, of which one is s32 or s64", multiplies_wide_integers}},
+          .needs = {{"integers, of which one has more than 8 bits", multiplies_wide_integers}},
           .priority = {{.priority = 50}},
           .configs =
               [](const Request& request) { return std::vector{prepared<IntegerProduct>(request)}; },

@@ -79,8 +79,9 @@ Range range_in(const Dims& axes, const Dims& dims, const Placement& placement) {
 /// x as it reaches the epilogue. An s32 keeps its bits, unless all that is done with it is in f32.
 Anchor anchor_of(const Problem& problem) {
   const Type type = problem.anchor_type();
+  const Type result = problem[Role::result].type;
   const bool is_in_f32 = std::ranges::none_of(problem.epilogue, &EpilogueStep::is_typed) &&
-                         bits_of(problem[Role::result].type) <= bits_of(f32);
+                         bits_of(result) <= bits_of(f32) && result != u32;
   return type == s32 && is_in_f32 ? Anchor{} : Anchor{lanes_that_load(type), type};
 }
 

@@ -3,6 +3,8 @@
 // x is a matrix of outputs by terms, or its transpose if that is how it lies. A task folds one
 // block of it after another into a block of totals in L1, element by element, and at the end folds
 // that in halves along the terms. Integers give the same result in any order.
+#include <cmath>
+
 #include "engines/cpu/prepared.hpp"
 #include "engines/cpu/simd/elements.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
@@ -29,7 +31,12 @@ Function function_of(ReduceMode mode) {
 double identity_of(ReduceMode mode, Type type) {
   if (mode == ReduceMode::sum || mode == ReduceMode::product) return mode == ReduceMode::product;
   if (mode == ReduceMode::max) return lowest_of(type);
-  return type == s64 ? 0x1p63 : highest_of(type);  // That saturates to the highest s64.
+  return bits_of(type) == 64 ? HUGE_VAL : highest_of(type);  // A double lacks the highest.
+}
+
+/// The type of the lanes that hold the totals.
+Type total_type(const Problem& problem) {
+  return bits_of(problem.anchor_type()) < 32 ? s32 : problem.anchor_type();
 }
 
 struct Orientation {
@@ -61,13 +68,13 @@ class IntegerReduction {
  public:
   IntegerReduction(const Problem& problem, InstructionSet set)
       : orientation_(problem),
-        lanes_(problem.anchor_type() == s64 ? Lanes::s64 : Lanes::s32),
+        lanes_(lanes_for(total_type(problem))),
         outputs_(problem[Role::result].elements()),
         terms_(extent_of(problem[Role::x].dims, orientation_.terms)),
         x_(problem, Role::x, orientation_.axes(orientation_.terms), lanes_, set),
         epilogue_(problem, orientation_.axes({}), set, {lanes_, problem.anchor_type()}),
         fold_(step_kernel({function_of(problem.as<Reduce>().mode)}, lanes_, set)) {
-    write_element(lanes_ == Lanes::s64 ? s64 : s32, &identity_, 0,
+    write_element(total_type(problem), &identity_, 0,
                   identity_of(problem.as<Reduce>().mode, problem[Role::x].type));
     const bool by_terms = orientation_.terms_are_columns;
     const std::int64_t rows = by_terms ? outputs_ : terms_;

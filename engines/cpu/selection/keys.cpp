@@ -44,9 +44,11 @@ struct Kernels {
     return size + hn::CountTrue(tag, chosen);
   }
 
-  static void make(ConstBlock elements, const Rect& rect, bool are_floats, Order order,
+  static void make(ConstBlock elements, const Rect& rect, Lanes kind, Order order,
                    KeyBlock<Key> keys) {
-    const Keys inversion = all(order.largest ? -1 : 0);
+    const bool are_floats = kind == Lanes::f32 || kind == Lanes::f64;
+    const Key top_bit = kind == Lanes::u32 || kind == Lanes::u64 ? best : 0;
+    const Keys inversion = all(order.largest ? ~top_bit : top_bit);
     const Keys nan_key = all(order.nan_wins ? best : worst);
     const Keys infinity = all(std::bit_cast<Key>(std::numeric_limits<Real>::infinity()));
     const auto key_of = [&](Keys bits) KEIRIN_VECTOR_LAMBDA {

@@ -1,9 +1,10 @@
-// Selection compares keys, not elements. A key is a signed integer of 32 bits, or of 64 for f64 and
-// s64, and the better of two elements has the smaller key. So one set of kernels serves every type
-// and both directions, and none of them meets a NaN or a -0.
+// Selection compares keys, not elements. A key is a signed integer of 32 bits, or of 64 for wider
+// types, and the better of two elements has the smaller key. So one set of kernels serves every
+// type and both directions, and none of them meets a NaN or a -0.
 //
-// An integer is its own key. A float's key is the bits of its magnitude, negated if it is negative.
-// Where the largest element is the best, all bits of the key are then inverted.
+// An integer is its own key, but one of u32 or u64 has its top bit inverted. A float's key is the
+// bits of its magnitude, negated if it is negative. Where the largest element is the best, all bits
+// of the key are then inverted.
 #pragma once
 
 #include <limits>
@@ -65,8 +66,7 @@ struct Leaders {
 template <class Key>
 struct KeyKernels {
   /// The elements are floats or integers as wide as the keys, and may lie in the keys' place.
-  void (*make)(ConstBlock elements, const Rect& rect, bool are_floats, Order order,
-               KeyBlock<Key> keys);
+  void (*make)(ConstBlock elements, const Rect& rect, Lanes kind, Order order, KeyBlock<Key> keys);
   /// `rect.row` is the position of the first row of keys. All earlier ones have been inserted.
   void (*insert)(KeyBlock<Key> keys, const Rect& rect, const Leaders<Key>& leaders);
   /// Appends those keys, which are at these positions, that are within the list's bound.
@@ -107,8 +107,8 @@ class KeySource {
                            whole.column + column, std::min(width, whole.columns - column)};
         const bool in_place = grid_.is_block(rect);
         if (!in_place) grid_.load(tensor, rect, loaded);
-        make_(in_place ? grid_.block_at(const_cast<void*>(tensor), rect) : loaded, rect,
-              lanes_ == Lanes::f32 || lanes_ == Lanes::f64, order_, keys);
+        make_(in_place ? grid_.block_at(const_cast<void*>(tensor), rect) : loaded, rect, lanes_,
+              order_, keys);
         visit(keys, rect);
       }
     }

@@ -43,6 +43,12 @@ class Cursor {
   std::int64_t position_ = 0;
 };
 
+/// Read as a signed integer, an unsigned 0 has the key 0.
+TensorSpec as_signed(TensorSpec spec) {
+  if (spec.type == u32 || spec.type == u64) spec.type = spec.type == u32 ? s32 : s64;
+  return spec;
+}
+
 template <class Key>
 class NonzeroSearch {
  public:
@@ -50,7 +56,7 @@ class NonzeroSearch {
       : dims_(request.problem[Role::x].dims),
         capacity_(request.problem.as<Nonzero>().capacity),
         tasks_(tasks_for(request)),
-        source_(request.problem[Role::x], as_one_row(request.problem[Role::x]), {}, set),
+        source_(as_signed(request.problem[Role::x]), as_one_row(request.problem[Role::x]), {}, set),
         find_(key_kernels<Key>(set).find_nonzero) {}
 
   void operator()(const Context& context) const {

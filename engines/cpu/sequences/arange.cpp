@@ -12,7 +12,8 @@ constexpr double cycles_per_element = 1;
 /// Integers are unsigned here, so that they wrap.
 template <class Wide>
 Wide scalar_of(const Arguments& arguments, Role role, Type type) {
-  if (type == s64) return static_cast<Wide>(*arguments.get<const std::int64_t>(role));
+  if (type == s64 || type == u64)
+    return static_cast<Wide>(*arguments.get<const std::int64_t>(role));
   const double value = read_element(type, arguments.get(role), 0);
   return type == s32 ? static_cast<Wide>(static_cast<std::int64_t>(value))
                      : static_cast<Wide>(value);
@@ -46,7 +47,7 @@ Kernel range_kernel(const Request& request) {
 
 Kernel build_arange(const Request& request, const Config& /*config*/) {
   const Type type = request.problem.anchor_type();
-  if (type == s64) return range_kernel<std::uint64_t, std::uint64_t>(request);
+  if (type == s64 || type == u64) return range_kernel<std::uint64_t, std::uint64_t>(request);
   if (type == s32) return range_kernel<std::uint32_t, std::uint32_t>(request);
   return type == f64 ? range_kernel<double, double>(request) : range_kernel<float, double>(request);
 }

@@ -89,7 +89,8 @@ ScanKernels kernels_of(ReduceMode mode) {
 }
 
 ScanKernels kernels_for(ReduceMode mode, Lanes kind) {
-  if (kind == Lanes::s64) return kernels_of<std::uint64_t>(mode);  // Unsigned, so that it wraps.
+  // Both are unsigned here, so that they wrap.
+  if (kind == Lanes::s64 || kind == Lanes::u64) return kernels_of<std::uint64_t>(mode);
   return kind == Lanes::f64 ? kernels_of<double>(mode) : kernels_of<float>(mode);
 }
 

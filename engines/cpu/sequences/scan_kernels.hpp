@@ -23,7 +23,7 @@ struct ScanKernels {
   ScanKernel down_columns;  ///< Each column is a line, and has a lane of a vector.
 };
 
-/// For lanes of f32, f64 or s64.
+/// For lanes of f32, f64, s64 or u64.
 ScanKernels scan_kernels(ReduceMode mode, Lanes lanes, InstructionSet set);
 
 }  // namespace keirin::engines

@@ -26,7 +26,7 @@ struct BlockKernels {
   void (*transpose)(ConstBlock from, std::int64_t rows, std::int64_t columns, Block to);
 };
 
-/// Null for f64 and s64.
+/// Null for types of 64 bits.
 const BlockKernels* block_kernels(Type type, InstructionSet set);
 
 }  // namespace keirin::engines

@@ -173,7 +173,7 @@ void Walk::append(Level slower) {
 
 Grid::Grid(const TensorSpec& spec, const Dims& dims, const GridAxes& axes, InstructionSet set)
     : type_(spec.type),
-      width_(spec.type == f64 || spec.type == s64 ? 2 : 1),
+      width_(bits_of(spec.type) == 64 ? 2 : 1),
       rows_(spec, dims, axes.rows),
       columns_(spec, dims, axes.columns),
       kernels_(block_kernels(spec.type, set)) {}

@@ -50,6 +50,11 @@ struct Held {
   Type type;
 };
 
+/// Whether a conversion of integers to this type keeps every value.
+bool holds(Type type, Type from) {
+  return lowest_of(type) <= lowest_of(from) && highest_of(from) <= highest_of(type);
+}
+
 class Compiler {
  public:
   Compiler(const Problem& problem, Anchor anchor, InstructionSet set)
@@ -124,14 +129,19 @@ class Compiler {
     const Type from = std::exchange(value.type, type);
     if (from == type) return value;
     if (type == boolean) return add_pass(nonzero_kernel(value.lanes, set_), value, value.lanes);
-    if (bits_of(type) > 8) return in_lanes(value, lanes_for(type));
+    if (!is_integer(type)) return in_lanes(value, lanes_for(type));
+    // From lanes of f32, a negative integer would saturate in an unsigned type.
+    if (is_integer(from) && value.lanes == Lanes::f32 && !holds(type, from)) {
+      value = in_lanes(value, Lanes::s32);
+    }
+    if (bits_of(type) >= 32) return in_lanes(value, lanes_for(type));
     const NarrowingKernels& narrowing = narrowing_kernels(set_);
     const Formula range = {Function::clip, lowest_of(type), highest_of(type)};
     if (!is_integer(from)) {
       return add_pass({narrowing.saturate, range, 1, {rounded_to_f32_lanes(value).input}},
                       Lanes::f32, type);
     }
-    if (range.alpha <= lowest_of(from) && highest_of(from) <= range.beta) return value;
+    if (holds(type, from)) return value;
     return add_pass({narrowing.wrap, range, 1, {in_lanes(value, Lanes::s32).input}}, Lanes::s32,
                     type);
   }
@@ -146,12 +156,23 @@ class Compiler {
     const Type type = problem_[Role::result].type;
     if (value.lanes == Lanes::f32 && bits_of(type) <= bits_of(f32)) return value;
     if (type == boolean) return in_lanes(converted(value, boolean), Lanes::f32);
-    if (type == s32 && value.lanes == Lanes::s64) {
-      return in_lanes(in_lanes(value, Lanes::f64), Lanes::s32);
+    if (is_integer(value.type) && is_integer(type) && bits_of(type) >= 32 &&
+        !holds(type, value.type)) {
+      return saturated(value, type);
     }
     if (bits_of(type) >= bits_of(f32)) return in_lanes(value, lanes_for(type));
     if (is_integer(type) || value.lanes != Lanes::f64) return rounded_to_f32_lanes(value);
     return add_pass(narrowing_kernels(set_).round_to_odd, value, Lanes::f32);
+  }
+
+  /// From integers to a type of 32 or 64 bits that lacks some of them.
+  Held saturated(const Held& value, Type type) {
+    const NarrowingKernels& narrowing = narrowing_kernels(set_);
+    if (type == s64) return add_pass(narrowing.saturate_to_s64, value, Lanes::s64);
+    if (type == u64) {
+      return add_pass(narrowing.saturate_to_u64, in_lanes(value, Lanes::s64), Lanes::u64);
+    }
+    return in_lanes(in_lanes(value, Lanes::f64), lanes_for(type));
   }
 
   Held in_lanes(const Held& value, Lanes lanes) {

@@ -70,14 +70,15 @@ constexpr bool gives_quotient(Function division) {
 }
 
 /// In double, where a quotient of 32-bit integers never rounds to the next whole number.
-template <Function function>
-void divide_s32(const PassCall& call) {
-  map<std::int32_t, std::int32_t, double, 2>(call, [](auto tag, auto input) KEIRIN_VECTOR_LAMBDA {
+template <class T, Function function>
+void divide_in_doubles(const PassCall& call) {
+  map<T, T, double, 2>(call, [](auto tag, auto input) KEIRIN_VECTOR_LAMBDA {
     const hn::ScalableTag<double> doubles;
     const auto a = hn::PromoteTo(doubles, input(0));
     const auto b = hn::PromoteTo(doubles, input(1));
     const auto quotient = floors(function) ? hn::Floor(a / b) : hn::Trunc(a / b);
-    const auto wrapped = hn::IfThenElse(quotient == hn::Set(doubles, 0x1p31), a, quotient);
+    const auto beyond = hn::Set(doubles, std::numeric_limits<T>::max() + 1.0);
+    const auto wrapped = hn::IfThenElse(quotient == beyond, a, quotient);
     const auto result = gives_quotient(function) ? wrapped : a - quotient * b;
     return hn::DemoteTo(tag, hn::IfThenZeroElse(b == hn::Zero(doubles), result));
   });
@@ -92,11 +93,19 @@ void divide_s64(const PassCall& call) {
   });
 }
 
+template <bool for_quotient>
+void divide_u64(const PassCall& call) {
+  map_scalars<std::uint64_t>(call, 2, [](std::uint64_t a, std::uint64_t b) -> std::uint64_t {
+    if (b == 0) return 0;
+    return for_quotient ? a / b : a % b;
+  });
+}
+
 template <class Integer>
 void raise(const PassCall& call) {
   map_scalars<Integer>(call, 2, [](Integer base, Integer exponent) -> Integer {
     // A negative power of any other base lies between -1 and 1.
-    if (exponent < 0 && base != 1 && base != -1) return 0;
+    if (std::cmp_less(exponent, 0) && base != 1 && std::cmp_not_equal(base, -1)) return 0;
     using Bits = std::make_unsigned_t<Integer>;
     Bits power = 1;
     for (Bits square = base, rest = exponent; rest != 0; rest >>= 1, square *= square) {
@@ -135,7 +144,8 @@ HWY_INLINE V of_two(Tag tag, V a, V b) {
     const V most = hn::Set(tag, 8 * sizeof(hn::TFromD<Tag>) - 1);
     const auto shifts_all_out = hn::Or(b<hn::Zero(tag), b> most);
     const V count = hn::IfThenElse(shifts_all_out, most, b);
-    return function == shift_right ? a >> count : hn::IfThenZeroElse(shifts_all_out, a << count);
+    if constexpr (function == shift_right && hwy::IsSigned<hn::TFromD<Tag>>()) return a >> count;
+    return hn::IfThenZeroElse(shifts_all_out, function == shift_right ? a >> count : a << count);
   }
 }
 
@@ -158,6 +168,13 @@ void evaluate_doubles(const PassCall& call) {
                       [&](double a, double b) { return evaluate(formula, f64, a, b); });
 }
 
+/// Whether signed and unsigned integers give the same bits, and so can share a kernel.
+constexpr bool ignores_sign(Function function) {
+  using enum Function;
+  return function == add || function == sub || function == mul || function == eq ||
+         function == ne || function == shift_left || function >= bit_and;
+}
+
 template <class T, Function function>
 constexpr PassKernel kernel_for() {
   constexpr bool has_instruction =
@@ -168,8 +185,12 @@ constexpr PassKernel kernel_for() {
                        (function < Function::add || function == Function::div ||
                         function == Function::atan2 || function == Function::prelu)) {
     return nullptr;
+  } else if constexpr (std::is_unsigned_v<T> && ignores_sign(function)) {
+    return vector_step<std::make_signed_t<T>, function>;
+  } else if constexpr (is_division(function) && sizeof(T) == sizeof(float)) {
+    return divide_in_doubles<T, function>;
   } else if constexpr (is_division(function)) {
-    return sizeof(T) == sizeof(float) ? divide_s32<function> : divide_s64<function>;
+    return std::is_signed_v<T> ? divide_s64<function> : divide_u64<gives_quotient(function)>;
   } else if constexpr (function == Function::power) {
     return raise<T>;
   } else {
@@ -185,7 +206,8 @@ constexpr auto table_of(std::index_sequence<function...> /*functions*/) {
 PassKernel kernel_of_step(Function function, Lanes kind) {
   constexpr auto all = std::make_index_sequence<static_cast<int>(Function::select) + 1>();
   static constexpr std::array tables = {table_of<std::int32_t>(all), table_of<std::int64_t>(all),
-                                        table_of<double>(all)};
+                                        table_of<double>(all), table_of<std::uint32_t>(all),
+                                        table_of<std::uint64_t>(all)};
   return tables[static_cast<int>(kind) - 1][static_cast<int>(function)];
 }
 
@@ -198,11 +220,17 @@ HWY_INLINE hn::Vec<Tag> converted(Tag tag, V x) {
   if constexpr (std::is_same_v<From, To>) {
     return x;
   } else if constexpr (hwy::IsFloat<From>() && !hwy::IsFloat<To>()) {
-    const auto whole = hn::Round(hn::IfThenZeroElse(hn::IsNaN(x), x));
+    const auto is_kept =
+        hwy::IsSigned<To>() ? hn::Not(hn::IsNaN(x)) : x > hn::Zero(hn::DFromV<V>());
+    const auto whole = hn::Round(hn::IfThenElseZero(is_kept, x));
     if constexpr (sizeof(To) < sizeof(From)) return hn::DemoteTo(tag, whole);
     if constexpr (sizeof(To) >= sizeof(From)) {
       return hn::ConvertTo(tag, converted(hn::RebindToFloat<Tag>(), whole));
     }
+  } else if constexpr (!hwy::IsFloat<To>() && hwy::IsSigned<From>() != hwy::IsSigned<To>()) {
+    using Alike =
+        std::conditional_t<hwy::IsSigned<From>(), hwy::MakeSigned<To>, hwy::MakeUnsigned<To>>;
+    return hn::BitCast(tag, converted(hn::Rebind<Alike, Tag>(), x));
   } else if constexpr (sizeof(To) == sizeof(From)) {
     return hn::ConvertTo(tag, x);
   } else if constexpr (sizeof(To) > sizeof(From)) {
@@ -231,12 +259,15 @@ void nonzero(const PassCall& call) {
 
 // These tables are in the order of Lanes.
 template <class From>
-constexpr std::array conversions_from = {convert<From, float>, convert<From, std::int32_t>,
-                                         convert<From, std::int64_t>, convert<From, double>};
-constexpr std::array conversion_table = {conversions_from<float>, conversions_from<std::int32_t>,
-                                         conversions_from<std::int64_t>, conversions_from<double>};
-constexpr std::array nonzero_table = {nonzero<float>, nonzero<std::int32_t>, nonzero<std::int64_t>,
-                                      nonzero<double>};
+constexpr std::array conversions_from = {
+    convert<From, float>,  convert<From, std::int32_t>,  convert<From, std::int64_t>,
+    convert<From, double>, convert<From, std::uint32_t>, convert<From, std::uint64_t>};
+constexpr std::array conversion_table = {
+    conversions_from<float>,  conversions_from<std::int32_t>,  conversions_from<std::int64_t>,
+    conversions_from<double>, conversions_from<std::uint32_t>, conversions_from<std::uint64_t>};
+constexpr std::array nonzero_table = {nonzero<float>,        nonzero<std::int32_t>,
+                                      nonzero<std::int64_t>, nonzero<double>,
+                                      nonzero<std::int32_t>, nonzero<std::int64_t>};
 
 void wrap(const PassCall& call) {
   using T = std::int32_t;
@@ -267,7 +298,17 @@ void round_to_odd(const PassCall& call) {
   });
 }
 
-constexpr NarrowingKernels narrowing_table = {wrap, saturate, round_to_odd};
+/// Between s64 and u64, the values that the other type lacks are those whose top bit is set.
+template <std::int64_t limit>
+void saturate_top_bit(const PassCall& call) {
+  using T = std::int64_t;
+  map<T, T, T, 1>(call, [](auto tag, auto input) KEIRIN_VECTOR_LAMBDA {
+    return hn::IfThenElse(input(0) < hn::Zero(tag), hn::Set(tag, limit), input(0));
+  });
+}
+
+constexpr NarrowingKernels narrowing_table = {wrap, saturate, round_to_odd, saturate_top_bit<0>,
+                                              saturate_top_bit<INT64_MAX>};
 
 }  // namespace
 }  // namespace keirin::engines::HWY_NAMESPACE

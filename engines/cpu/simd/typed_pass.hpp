@@ -6,26 +6,34 @@
 
 namespace keirin::engines {
 
-/// What the elements of a block are. Bytes and booleans are held in whichever lanes they come in.
-enum class Lanes : std::uint8_t { f32, s32, s64, f64 };
+/// What the elements of a block are. Narrower integers are held in whichever lanes they come in.
+enum class Lanes : std::uint8_t { f32, s32, s64, f64, u32, u64 };
+
+/// These compute in lanes of s32 and are then wrapped, and f32 holds all their values.
+constexpr bool is_narrow_integer(Type type) {
+  return type == s8 || type == u8 || type == s16 || type == u16;
+}
 
 /// The lanes in which a step of this type computes.
 constexpr Lanes lanes_for(Type type) {
-  if (type == s32 || type == s8 || type == u8) return Lanes::s32;
+  if (type == s32 || is_narrow_integer(type)) return Lanes::s32;
+  if (type == u32 || type == u64) return type == u32 ? Lanes::u32 : Lanes::u64;
   return type == s64 ? Lanes::s64 : type == f64 ? Lanes::f64 : Lanes::f32;
 }
 
 /// The lanes that a Grid can load a tensor into without losing any of it.
 constexpr Lanes lanes_that_load(Type type) {
-  return type == s8 || type == u8 ? Lanes::f32 : lanes_for(type);
+  return is_narrow_integer(type) ? Lanes::f32 : lanes_for(type);
 }
 
 /// The room that a lane takes, in floats.
-constexpr int width_of(Lanes lanes) { return lanes == Lanes::s64 || lanes == Lanes::f64 ? 2 : 1; }
+constexpr int width_of(Lanes lanes) {
+  return lanes == Lanes::s64 || lanes == Lanes::u64 || lanes == Lanes::f64 ? 2 : 1;
+}
 
-/// The spec with which a Grid moves a tensor to or from these lanes. s32 keeps its bits as an f32.
+/// The spec with which a Grid moves a tensor to or from these lanes. Integers pass for f32 bits.
 inline TensorSpec as_lanes(TensorSpec spec, Lanes lanes) {
-  if (lanes == Lanes::s32) spec.type = f32;
+  if (lanes == Lanes::s32 || lanes == Lanes::u32) spec.type = f32;
   return spec;
 }
 
@@ -33,7 +41,7 @@ inline TensorSpec as_lanes(TensorSpec spec, Lanes lanes) {
 /// in the same lanes. The kernels of f64 take the formula from the call.
 PassKernel step_kernel(const Formula& formula, Lanes lanes, InstructionSet set);
 
-/// Floats round and saturate on the way to integers, and s64 wraps on the way to s32.
+/// Floats round and saturate on the way to integers, and integers wrap.
 PassKernel conversion_kernel(Lanes from, Lanes to, InstructionSet set);
 
 /// 1 where the input is not 0.
@@ -45,6 +53,8 @@ struct NarrowingKernels {
   PassKernel saturate;  ///< In lanes of f32. It rounds, and takes NaN and -0 to 0.
   /// From f64 to f32, rounding to odd, so that a narrower float is then rounded as if only once.
   PassKernel round_to_odd;
+  PassKernel saturate_to_u64;  ///< From lanes of s64.
+  PassKernel saturate_to_s64;  ///< From lanes of u64.
 };
 
 const NarrowingKernels& narrowing_kernels(InstructionSet set);

@@ -1,4 +1,4 @@
-// An input as a matrix, from which blocks are loaded as lanes of f32, f64, s32 or s64.
+// An input as a matrix, from which blocks are loaded as lanes of any kind.
 #pragma once
 
 #include "engines/cpu/simd/typed_pass.hpp"

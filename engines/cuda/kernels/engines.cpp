@@ -23,6 +23,25 @@ struct Family {
   int priority = bandwidth_priority;
 };
 
+/// For the operands, and for the steps of the epilogue.
+Need known_types() {
+  const auto first_misfit = [](const Problem& problem) -> std::optional<Type> {
+    for (const Type type : {s16, u16, u32, u64}) {
+      const auto has_it = [=](const Operand& operand) { return operand.spec.type == type; };
+      if (std::ranges::any_of(problem.operands, has_it) ||
+          std::ranges::count(problem.epilogue, type, &EpilogueStep::type) > 0) {
+        return type;
+      }
+    }
+    return std::nullopt;
+  };
+  return {"types other than s16, u16, u32 and u64",
+          [=](const Request& request) { return !first_misfit(request.problem); },
+          [=](const Request& request) {
+            return std::string(name_of(first_misfit(request.problem).value_or(f32)));
+          }};
+}
+
 /// A boolean mask is read as bytes.
 Need fit_vectors() {
   const auto first_misfit = [](const Problem& problem) {
@@ -53,12 +72,14 @@ Engine engine_of(const Family& family, const BadIndex& bad_index) {
       return refusal;
     }
   };
+  std::vector<Need> needs = family.needs;
+  needs.push_back(known_types());
   return {.name = "cuda.kernels." + family.name,
           .device = "cuda",
           .ops = family.ops,
           .in_place = family.in_place,
           .typed_steps = family.schedule == schedule_pointwise,
-          .needs = family.needs,
+          .needs = std::move(needs),
           .priority = {{.priority = family.priority}},
           .configs = configs,
           .build = [](const Request& /*request*/, const Config& config) {

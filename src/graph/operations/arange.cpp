@@ -6,10 +6,7 @@ namespace detail {
 namespace {
 
 /// A range of narrower integers would wrap within a few elements.
-Type range_type(Type start, Type step) {
-  const Type common = common_type({start, step});
-  return is_integer(common) ? common_type({common, s32}) : common;
-}
+Type range_type(Type start, Type step) { return at_least_s32(common_type({start, step})); }
 
 Outputs arange_outputs(Call& call) {
   const Builder& builder = call.builder;

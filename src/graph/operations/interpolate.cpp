@@ -144,13 +144,14 @@ Tensor interpolate(const Tensor& x, const Shape& size, const InterpolateOptions&
   detail::Builder builder("interpolate", x);
   check_size(builder, x, size);
   const Shape space = x.shape().from(2);
-  const bool is_wide = bits_of(x.type()) > bits_of(f32);
+  const bool is_wide = bits_of(x.type()) > bits_of(f32) || x.type() == u32;
   if (is_wide && options.mode == ResampleMode::nearest && x.shape().product() != 0 &&
       size.product() != 0) {
     return detail::gathered(builder, x, interpolation(builder, space, fix(size), options));
   }
-  const bool blends_s64 = x.type() == s64 && options.mode != ResampleMode::nearest;
-  const Tensor image = blends_s64 ? builder.converted(x, f32) : x;
+  const bool blends_integers =
+      is_wide && is_integer(x.type()) && options.mode != ResampleMode::nearest;
+  const Tensor image = blends_integers ? builder.converted(x, f32) : x;
   const bool may_resample = detail::may_resample(options.mode, image.type());
   if (!may_resample || !detail::are_plain(options, size)) {
     const Interpolate wanted = interpolation(builder, space, size, options);

@@ -23,6 +23,19 @@ void check_formula(const Builder& builder, const Formula& formula, std::size_t a
   if (std::isnan(beta) && std::isnan(formula.beta)) builder.fail("{} needs a beta", name);
 }
 
+/// Compares a u64 with a signed integer, either way round. Their common type would round them.
+Tensor compare_across_signs(Builder& builder, Function function, const Tensor& a, const Tensor& b) {
+  const bool is_a_signed = b.type() == u64;
+  const Tensor& signed_one = is_a_signed ? a : b;
+  const Tensor unless_negative =
+      builder.add_formula({function}, {builder.converted(a, u64), builder.converted(b, u64)});
+  const bool if_negative =
+      evaluate({function}, f64, is_a_signed ? -1 : 0, is_a_signed ? 0 : -1) != 0;
+  const Tensor sign_test = pointwise(if_negative ? Function::lt : Function::ge, signed_one, 0);
+  return builder.add_formula({if_negative ? Function::bit_or : Function::bit_and},
+                             {unless_negative, sign_test});
+}
+
 /// Engines have few functions of integers, and the others whose results are whole are made of them.
 OptionalTensor of_integers(Builder& builder, const Formula& formula,
                            const std::vector<Tensor>& arguments) {
@@ -38,6 +51,9 @@ OptionalTensor of_integers(Builder& builder, const Formula& formula,
   }
   if (function == Function::abs) {
     return lowest_of(type) == 0 ? x : apply(Function::max, x, apply(Function::sub, number(0), x));
+  }
+  if (is_comparison(function) && !is_integer(common_type({type, arguments[1].type()}))) {
+    return compare_across_signs(builder, function, x, arguments[1]);
   }
   if (function == Function::square) return apply(Function::mul, x, x);
   if (function == Function::relu && formula.alpha == 0) return apply(Function::max, x, number(0));
@@ -123,6 +139,9 @@ Tensor Builder::add_formula(const Formula& formula, std::vector<Tensor> argument
     fail("no step computes {} in {}", name_of(formula.function), name_of(computed));
   }
   if (!is_integer(computed) && !has_float_step(formula.function)) {
+    if (std::ranges::all_of(types, is_integer)) {
+      fail("no integer type holds both {} and {}", name_of(types[0]), name_of(types[1]));
+    }
     fail("needs integers or booleans, got {}", name_of(computed));
   }
   // A step in f32 gets no 64-bit argument, so that a mask of s64 does not keep it from fusing.
@@ -172,7 +191,7 @@ Tensor pointwise(Function function, Number a, const Tensor& b) {
 
 Tensor bit_not(const Tensor& x) {
   Builder builder("bit_not", x);
-  const double all_bits = lowest_of(x.type()) == 0 ? highest_of(x.type()) : -1;
+  const double all_bits = lowest_of(x.type()) == 0 ? HUGE_VAL : -1;  // Infinity saturates.
   return builder.add_formula({Function::bit_xor}, {x, builder.add_scalar(x.type(), all_bits)});
 }
 

@@ -4,6 +4,7 @@
 
 #include "src/graph/queries.hpp"
 #include "src/graph/strides.hpp"
+#include "src/graph/types.hpp"
 
 namespace keirin::detail {
 namespace {
@@ -50,8 +51,9 @@ LinearStep any_linear_step(Term term) {
 
 bool only_widens(Term term) {
   const Type from = term[0].type();
-  // An operation would load s32 and s64 as floats, and so round them before they cancel.
-  if (term.as<Dequantize>()) return !term[Role::x_zero_point] || (from != s32 && from != s64);
+  // An operation would load wide integers as floats, and so round them before they cancel.
+  if (term.as<Dequantize>())
+    return !term[Role::x_zero_point] || !is_integer(from) || is_lossless(from, f32);
   return term.as<Convert>() && term.type() == f32 && !is_integer(from) && from != f64;
 }
 

@@ -68,7 +68,7 @@ Term exact_difference(Term term) {
   const std::vector<Term> terms = {reshaped(term[Role::x], split.whole),
                                    reshaped(zero_point, split.groups)};
   Term difference = converted(computed({Function::sub}, terms, s64), term.type());
-  if (terms[0].type() == s64 || terms[1].type() == s64) {
+  if (bits_of(terms[0].type()) == 64 || bits_of(terms[1].type()) == 64) {
     // Where that could wrap, little cancels, and f64 will do.
     const Term rough = computed({Function::sub}, terms, f64);
     const Term bounded = computed({Function::clip, -0x1p62, 0x1p62}, {rough}, f64);
@@ -86,9 +86,11 @@ Term read_stored_operands(Term term) {
   for (const Role role : {Role::x, Role::w}) {
     if (term[scale_of(role)] || term[zero_point_of(role)]) continue;
     if (const Quantized stored = stored_form(term[role]); stored.x) {
+      // No kernel multiplies these where they lie, and as plain integers they would be slower.
+      const Type type = stored.x.type();
+      if (type == s16 || type == u16 || type == u32 || type == u64) continue;
       // A kernel would round so wide an integer before its zero point cancelled it.
-      if (stored.zero_point && is_integer(stored.x.type()) && !is_lossless(stored.x.type(), f32))
-        continue;
+      if (stored.zero_point && is_integer(type) && !is_lossless(type, f32)) continue;
       return with_stored(term, role, stored);
     }
   }

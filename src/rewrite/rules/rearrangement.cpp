@@ -108,7 +108,9 @@ Term compute_before_views(Term term) {
 }
 
 Term hold_narrow_floats_through_views(Term term) {
-  const auto is_narrow = [](const Argument& it) { return bits_of(it.term.type()) == bits_of(f16); };
+  const auto is_narrow = [](const Argument& it) {
+    return it.term.type() == f16 || it.term.type() == bf16;
+  };
   return std::ranges::any_of(term.arguments(), is_narrow) ? compute_before_views(term) : Term();
 }
 
