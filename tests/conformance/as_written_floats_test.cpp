@@ -132,5 +132,10 @@ TEST_F(AsWritten, AFunctionWithoutParametersIsTheOneOfThatName) {
   EXPECT_REFUSED("pow needs a beta", of(pow, given({0})));
 }
 
+TEST_F(AsWritten, ALeakyReluKeepsTheSignOfAZero) {
+  uses_onednn = false;
+  expect(pointwise({Function::relu, -0.5}, {given({0, -0.0, -2})}), {0, -0.0, 1});
+}
+
 }  // namespace
 }  // namespace keirin::test

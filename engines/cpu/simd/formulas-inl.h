@@ -50,7 +50,7 @@ template <Function function>
 HWY_INLINE Vector value(Vector x, [[maybe_unused]] float alpha, [[maybe_unused]] float beta) {
   [[maybe_unused]] const Vector zero = splat(0);
   if constexpr (function == Function::relu) {
-    return alpha == 0 ? at_least(x, zero) : hn::IfThenElse(x > zero, x, x * splat(alpha));
+    return alpha == 0 ? at_least(x, zero) : hn::IfThenElse(x < zero, x * splat(alpha), x);
   }
   if constexpr (function == Function::elu) {
     return hn::IfThenElse(x > zero, x, splat(alpha) * math::expm1_no_overflow(at_most(x, zero)));
