@@ -80,6 +80,22 @@ class Lowering {
     return step;
   }
 
+  /// What the first formula's first argument is converted from. A needless conversion is dropped
+  /// later, so where it stands among the nodes must not decide which input is x.
+  static int first_argument(const Piece& piece) {
+    const auto is_formula = [](const Node* node) {
+      return std::holds_alternative<Formula>(node->kind);
+    };
+    auto node = std::ranges::find_if(piece.pointwise, is_formula);
+    int tensor =
+        (node == piece.pointwise.end() ? piece.pointwise.front() : *node)->inputs[0].tensor;
+    while (node != piece.pointwise.begin()) {
+      --node;
+      if ((*node)->outputs[0].tensor == tensor) tensor = (*node)->inputs[0].tensor;
+    }
+    return tensor;
+  }
+
   /// The result follows x's layout, so x is if possible an input that changes and is not broadcast.
   Step read_main_input(const Piece& piece) {
     const auto view_of = [&](int tensor) { return spread(tensor, piece, row_major); };
@@ -88,7 +104,7 @@ class Lowering {
       return !has_repeats(view.spec.at()) && program_.is_constant(view) == piece.constant;
     };
     for (const Node* node : piece.pointwise) values_[node->outputs[0].tensor] = {&piece};
-    int main = piece.pointwise.front()->inputs[0].tensor;
+    int main = first_argument(piece);
     for (const Node* node : piece.pointwise) {
       for (const Edge& edge : node->inputs) {
         const bool is_outside = values_[edge.tensor].piece != &piece;
