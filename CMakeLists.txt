@@ -43,7 +43,7 @@ else()
   list(FILTER sources EXCLUDE REGEX "/engines/cpu/fft/")
   set_property(SOURCE engines/registry.cpp PROPERTY COMPILE_DEFINITIONS KEIRIN_WITHOUT_KISSFFT)
 endif()
-add_library(keirin SHARED ${sources} engines/registry.cpp)
+add_library(keirin SHARED ${sources} engines/registry.cpp frontends/c/keirin.cpp)
 add_library(keirin::keirin ALIAS keirin)
 target_compile_features(keirin PUBLIC cxx_std_20)
 target_include_directories(keirin PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>

@@ -21,7 +21,7 @@ export CCACHE_BASEDIR ?= $(CURDIR)
 export CCACHE_SLOPPINESS ?= pch_defines,time_macros
 
 files = $(wildcard $(shell git ls-files --cached --others --exclude-standard $(1)))
-CXX_FILES = $(call files,'*.cpp' '*.hpp' '*.h' '*.cu' '*.cuh')
+CXX_FILES = $(call files,'*.cpp' '*.hpp' '*.c' '*.h' '*.cu' '*.cuh')
 PYTHON_FILES = $(call files,'*.py')
 
 require = for tool in $(1); do command -v $$tool >/dev/null || \

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-import time
+import timeit
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ import keirin as kr
 import numpy as np
 from cold_start import cold_starts
 from keirin.onnx import Model, load
-from keirin.onnx.measuring import best_seconds, difference, sample_inputs
+from keirin.onnx.measuring import best_seconds, difference
 from keirin.onnx.peers import PEERS, Run
 from model_options import parse_options
 from page import markdown_table, publish, ratio_text
@@ -40,7 +40,7 @@ class Case:
     name: str
     file: str
     growing: str = "batch"  # The dimension that gives new shapes.
-    sizes: dict[str, int] = field(default_factory=dict)
+    sizes: dict[str, list[int]] = field(default_factory=dict)
 
 
 CASES = (
@@ -48,30 +48,29 @@ CASES = (
     Case("ResNet-50, int8", "resnet50-int8"),
     Case("MobileNetV2", "mobilenet-v2"),
     Case("U-Net", "unet"),
-    Case("MiniLM, 16 tokens", "minilm", "sequence_length", {"sequence_length": 16}),
-    Case("MiniLM, 128 tokens", "minilm", "sequence_length", {"sequence_length": 128}),
+    Case("MiniLM, 16 tokens", "minilm", "sequence_length", {"sequence_length": [16]}),
+    Case("MiniLM, 128 tokens", "minilm", "sequence_length", {"sequence_length": [128]}),
     Case("ViT-B/16", "vit"),
-    Case("DistilGPT2, 64 tokens", "distilgpt2", "sequence", {"sequence": 64}),
+    Case("DistilGPT2, 64 tokens", "distilgpt2", "sequence", {"sequence": [64]}),
 )
 
 
 def new_shape_seconds(model: Model, case: Case) -> float:
-    """Return the median time to plan for each of the next few sizes."""
+    """Return the median of what a first call takes beyond a second, for the next few sizes."""
     times = []
     for step in range(1, NEW_SHAPES + 1):
-        size = case.sizes.get(case.growing, 1) + step
-        inputs = sample_inputs(model.inputs, {case.growing: size})
-        start = time.perf_counter()
-        model.plan(inputs)
-        times.append(time.perf_counter() - start)
-    return float(np.median(times))
+        size = case.sizes.get(case.growing, [1])[0] + step
+        inputs = kr.sample_inputs(model.inputs, {case.growing: [size]})
+        first, second = timeit.repeat(partial(model, inputs), repeat=2, number=1)
+        times.append(first - second)
+    return max(float(np.median(times)), 0)
 
 
 def cells_of(case: Case, folder: Path, runtime: kr.Runtime, seconds: float) -> list[str]:
     """Measure one model, and return its cell under each heading."""
     path = folder / f"{case.file}.onnx"
     model = load(path, runtime)
-    inputs = sample_inputs(model.inputs, case.sizes)
+    inputs = kr.sample_inputs(model.inputs, case.sizes)
     runs: dict[str, Run] = {"keirin": model}
     runs.update({name: peer(path, runtime.threads) for name, peer in PEERS.items()})
     results = {name: run(inputs) for name, run in runs.items()}

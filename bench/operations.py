@@ -16,8 +16,8 @@ import keirin as kr
 import numpy as np
 import onnx
 from keirin.onnx.measuring import best_seconds, difference
+from keirin.onnx.model import Array
 from keirin.onnx.peers import onnxruntime
-from keirin.onnx.values import Array
 from onnx import helper, numpy_helper
 from page import markdown_table, publish, ratio_text
 from suites import Machine
@@ -162,8 +162,10 @@ def cells_of(case: Case, runtime: kr.Runtime, seconds: float) -> list[str]:
         alone = onnxruntime(file.name, 1)  # On more threads, its scatter loses colliding updates.
     inputs = {str(position): x for position, x in enumerate(case.inputs)}
     start = time.perf_counter()
-    ours.plan(inputs)
-    planning = time.perf_counter() - start
+    ours(inputs)
+    first = time.perf_counter()
+    ours(inputs)
+    planning = max((first - start) - (time.perf_counter() - first), 0)
     sides = {"ours": partial(ours, inputs), "theirs": partial(theirs, inputs)}
     turns = [best_seconds(sides, seconds / TURNS, rounds=1) for _ in range(TURNS)]
     return [

@@ -10,11 +10,8 @@ namespace {
 
 Exit dispatch(const Words& arguments, Console& console) {
   const std::map<std::string, Exit (*)(const Words&, Console&)> commands = {
-      {"bench", bench},
-      {"explain", explain},
-      {"tune", tune},
-      {"store", manage_store},
-      {"engines", list_engines}};
+      {"run", run_model}, {"bench", bench},        {"explain", explain},
+      {"tune", tune},     {"store", manage_store}, {"engines", list_engines}};
   if (arguments.empty()) throw UsageError("name a command\n\n" + help({}));
   if (arguments[0] == "help" || arguments[0] == "-h" ||
       std::ranges::count(arguments, "--help") > 0) {

@@ -10,6 +10,7 @@ namespace keirin::cli {
 Exit run_command(const Words& arguments, Console& console);
 
 // The commands, which take the arguments after their name and may throw.
+Exit run_model(const Words& arguments, Console& console);
 Exit bench(const Words& arguments, Console& console);
 Exit explain(const Words& arguments, Console& console);
 Exit tune(const Words& arguments, Console& console);

@@ -8,12 +8,17 @@ namespace keirin::cli {
 namespace {
 
 constexpr std::string_view overview = R"(Usage:
+  keirin run     MODEL.onnx [--shape=NAME=SIZE]... [--threads=N] [--effort=E] [--seconds=S]
+                 [--trace=FILE] [--store=PATH|none] [--plugin=A,B]
   keirin bench   [OPTION...] --DRIVER [OPTION | --reset | --batch=FILE | PROBLEM]...
   keirin explain [OPTION...] --DRIVER [OPTION | --reset | --batch=FILE | PROBLEM]...
   keirin tune    [OPTION...] --DRIVER [OPTION | --reset | --batch=FILE | PROBLEM]...
   keirin store   list | export | import FILE... | prune [--older-than=DAYS]  [--store=PATH]
   keirin engines [--engine=gpu] [--plugin=NAME] [--threads=N]
   keirin --help [--DRIVER] | --version
+
+run profiles and times an ONNX model on random inputs. --shape sets a dynamic dimension (batch=8)
+or a whole input (x=8x3x224x224), and --trace writes the profile as a Chrome trace.
 
 bench checks or times problems, and takes the arguments and batch files of oneDNN's benchdnn.
 explain shows every engine's rank for a problem, or why it refused. tune races the candidates

@@ -24,6 +24,7 @@ class Session {
   /// Whether these options ask for the same runtime.
   bool serves(const Case& settings) const;
   const Runtime& runtime() const { return runtime_; }
+  Effort effort() const { return effort_; }
   /// What --versus names, or nothing if there are no such engines.
   const std::string& peer() const { return peer_; }
 

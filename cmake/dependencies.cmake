@@ -131,13 +131,13 @@ if(KEIRIN_WITH_PYTHON)
   if(NOT Python_EXECUTABLE AND EXISTS "${PROJECT_SOURCE_DIR}/.deps/python/bin/python")
     set(Python_EXECUTABLE "${PROJECT_SOURCE_DIR}/.deps/python/bin/python")  # `make` creates it.
   endif()
-  find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
-  if(Python_FOUND)
+  find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module NumPy)
+  if(Python_FOUND AND Python_NumPy_VERSION VERSION_GREATER_EQUAL 2)
     find_package(nanobind 3.1 CONFIG QUIET HINTS "${Python_SITELIB}/nanobind/cmake")
   endif()
   if(NOT nanobind_FOUND)
-    message(STATUS "Leaving out the Python package: it needs Python 3.10 with its headers, and "
-                   "nanobind 3.1. Name such a Python with -DPython_EXECUTABLE.")
+    message(STATUS "Leaving out the Python package: it needs Python 3.10 with its headers, "
+                   "NumPy 2 and nanobind 3.1. Name such a Python with -DPython_EXECUTABLE.")
   endif()
 endif()
 

@@ -13,3 +13,15 @@ foreach(example first_plan train_cnn)
   add_test(NAME ${example} COMMAND ${example})
   set_tests_properties(${example} PROPERTIES ENVIRONMENT KEIRIN_STORE=none)
 endforeach()
+
+# A cross build names only its C++ compiler.
+if(NOT CMAKE_CROSSCOMPILING)
+  enable_language(C)
+  add_executable(run_model run_model.c)
+  target_link_libraries(run_model PRIVATE keirin::keirin)
+  target_compile_options(run_model PRIVATE -Wall -Wextra -pedantic-errors)
+  # The C++ compiler links, since only it has the flags of a library built with sanitizers.
+  set_target_properties(run_model PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF LINKER_LANGUAGE CXX)
+  add_test(NAME run_model COMMAND run_model "${CMAKE_CURRENT_SOURCE_DIR}/scale.onnx")
+  set_tests_properties(run_model PROPERTIES ENVIRONMENT KEIRIN_STORE=none)
+endif()

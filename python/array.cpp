@@ -15,7 +15,7 @@ struct TypeNames {
   const char* in_ml_dtypes = nullptr;
 };
 
-constexpr std::array<TypeNames, 11> type_names = {{
+constexpr std::array<TypeNames, 15> type_names = {{
     {f32, Code::Float},
     {f64, Code::Float},
     {f16, Code::Float},
@@ -24,7 +24,11 @@ constexpr std::array<TypeNames, 11> type_names = {{
     {f8_e4m3, Code::Float8_E4M3FN, "float8_e4m3fn"},
     {s64, Code::Int},
     {s32, Code::Int},
+    {s16, Code::Int},
     {s8, Code::Int},
+    {u64, Code::UInt},
+    {u32, Code::UInt},
+    {u16, Code::UInt},
     {u8, Code::UInt},
     {boolean, Code::Bool},
 }};
@@ -83,13 +87,9 @@ std::string describe(const TensorSpec& spec) {
   return std::string(name_of(spec.type)) + " " + to_string(spec.dims);
 }
 
-TensorSpec as_bytes(const TensorSpec& spec) {
-  return {u8, {static_cast<std::int64_t>(spec.bytes())}, {1}};
-}
-
 }  // namespace
 
-Array array_from(nb::handle object, const std::string& subject, Access access) {
+Borrowed array_from(nb::handle object, const std::string& subject, Access access) {
   nb::ndarray<nb::ro> memory;
   std::optional<Type> type = borrow_directly(object, access, memory);
   if (!type) type = borrow_as_integers(object, access, memory);
@@ -103,7 +103,11 @@ Array array_from(nb::handle object, const std::string& subject, Access access) {
   return {std::move(memory), spec};
 }
 
-void check_fits(const Array& array, const TensorSpec& spec, const std::string& subject) {
+TensorSpec as_bytes(const TensorSpec& spec) {
+  return {u8, {static_cast<std::int64_t>(spec.bytes())}, {1}};
+}
+
+void check_fits(const Borrowed& array, const TensorSpec& spec, const std::string& subject) {
   if (bits_of(spec.type) < 8) {
     return check_fits(array, as_bytes(spec), subject + ", being packed " + describe(spec) + ",");
   }
@@ -117,7 +121,7 @@ void check_fits(const Array& array, const TensorSpec& spec, const std::string& s
   }
 }
 
-void check_place(const Array& array, std::optional<int> gpu, const std::string& subject) {
+void check_place(const Borrowed& array, std::optional<int> gpu, const std::string& subject) {
   const int kind = array.memory.device_type();
   const int index = array.memory.device_id();
   const bool is_on_host = kind == nb::device::cpu::value || kind == nb::device::cuda_host::value;
@@ -130,20 +134,6 @@ void check_place(const Array& array, std::optional<int> gpu, const std::string& 
                                         : "DLPack's device type " + text_of(kind);
   refuse(subject + " needs an array on " + (gpu ? "cuda:" + text_of(*gpu) : "cpu") +
          ", got one on " + found);
-}
-
-nb::object numpy_view(void* data, const TensorSpec& spec, nb::handle owner, Access access) {
-  if (bits_of(spec.type) < 8) return numpy_view(data, as_bytes(spec), owner, access);
-  const TypeNames& names = *std::ranges::find(type_names, spec.type, &TypeNames::type);
-  std::array<std::size_t, max_rank> shape{};
-  std::ranges::copy(spec.dims, shape.begin());
-  const nb::dlpack::dtype dtype = dtype_of(names.in_ml_dtypes ? Code::UInt : names.code, spec.type);
-  nb::object view =
-      nb::ndarray<nb::numpy>(data, spec.rank(), shape.data(), owner, spec.strides.begin(), dtype)
-          .cast(nb::rv_policy::reference);
-  if (access != Access::written) view.attr("setflags")("write"_a = false);
-  if (names.in_ml_dtypes == nullptr) return view;
-  return view.attr("view")(nb::module_::import_("ml_dtypes").attr(names.in_ml_dtypes));
 }
 
 }  // namespace bindings

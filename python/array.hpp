@@ -1,4 +1,4 @@
-// Python's arrays as the library's memory and the other way round, without copying.
+// Python's arrays as the library's memory, through DLPack and without copying.
 #pragma once
 
 #include <nanobind/ndarray.h>
@@ -8,21 +8,21 @@
 namespace bindings {
 
 /// The memory of an array, which stays alive for as long as this does.
-struct Array {
+struct Borrowed {
   nb::ndarray<nb::ro> memory;
   TensorSpec spec;  ///< Its strides may be negative.
 };
 
 /// Borrows what `object` exports. `subject` says what it is for, as in `run: input "x"`.
-Array array_from(nb::handle object, const std::string& subject, Access access = Access::read);
+Borrowed array_from(nb::handle object, const std::string& subject, Access access = Access::read);
+
+/// The row of bytes that holds 4-bit elements.
+TensorSpec as_bytes(const TensorSpec& spec);
 
 /// Refuses an array that does not lie as `spec` says. 4-bit elements come as bytes, packed.
-void check_fits(const Array& array, const TensorSpec& spec, const std::string& subject);
+void check_fits(const Borrowed& array, const TensorSpec& spec, const std::string& subject);
 
 /// Refuses an array that is not on this GPU, or without one, in the host's memory.
-void check_place(const Array& array, std::optional<int> gpu, const std::string& subject);
-
-/// A NumPy array that looks at `data`, and keeps `owner` alive.
-nb::object numpy_view(void* data, const TensorSpec& spec, nb::handle owner, Access access);
+void check_place(const Borrowed& array, std::optional<int> gpu, const std::string& subject);
 
 }  // namespace bindings

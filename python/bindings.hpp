@@ -1,4 +1,4 @@
-// What all the bindings share: nanobind, the conversion of Dims, and the module's parts.
+// What all the bindings share: nanobind, the conversion of sizes, and the module's parts.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -14,14 +14,19 @@
 #include <keirin/keirin.hpp>
 #include <sstream>
 
-/// Any sequence of integers on the way in, and a tuple on the way out.
-template <>
-struct nanobind::detail::type_caster<keirin::Dims> {
-  using Value = keirin::Dims;
+#include "python/size.hpp"
+
+/// Dims and Shape: any sequence on the way in, and a tuple on the way out.
+template <class Entry>
+struct nanobind::detail::type_caster<keirin::PerAxis<Entry>> {
+  static constexpr bool is_shape = std::is_same_v<Entry, keirin::Size>;
+  using Element = std::conditional_t<is_shape, bindings::PythonSize, Entry>;
+  using Value = keirin::PerAxis<Entry>;
   template <class>
   using Cast = Value;
   // NOLINTNEXTLINE(readability-identifier-naming): nanobind looks for this name.
-  static constexpr auto Name = io_name("collections.abc.Sequence[int]", "tuple[int, ...]");
+  static constexpr auto Name = io_name("collections.abc.Sequence[", "tuple[") +
+                               make_caster<Element>::Name + io_name("]", ", ...]");
 
   template <class>
   static constexpr bool can_cast() {
@@ -36,24 +41,17 @@ struct nanobind::detail::type_caster<keirin::Dims> {
     return nanobind::tuple(cast(std::vector(dims.begin(), dims.end()))).release();
   }
 
-  /// Too long a sequence is refused only here, where an Error can say why.
-  explicit operator Value() const { return Value(list.value); }
+  /// Too long a sequence, or a size of another trace, is refused only here, where an Error can say
+  /// why.
+  explicit operator Value() const {
+    if constexpr (is_shape) {
+      return Value(bindings::from_python(list.value));
+    } else {
+      return Value(list.value);
+    }
+  }
 
-  make_caster<std::vector<std::int64_t>> list;
-};
-
-template <>
-struct nanobind::detail::type_caster<keirin::Shape> : type_caster<keirin::Dims> {
-  template <class>
-  using Cast = keirin::Shape;
-  explicit operator keirin::Shape() const { return keirin::Dims(list.value); }
-};
-
-template <>
-struct nanobind::detail::type_caster<keirin::Size> : type_caster<std::int64_t> {
-  template <class>
-  using Cast = keirin::Size;
-  explicit operator keirin::Size() const { return value; }
+  make_caster<std::vector<Element>> list;
 };
 
 // Not inside `keirin`, all of which is exported.
@@ -66,6 +64,7 @@ using namespace nb::literals;
 // In the order in which they are called: a default value's type must be bound before it is used.
 void bind_enumerations(nb::module_& module);
 void bind_problem(nb::module_& module);
+void bind_size(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_graph(nb::module_& module);
 void bind_engine(nb::module_& module);
@@ -73,6 +72,8 @@ void bind_tuning(nb::module_& module);
 void bind_candidate(nb::module_& module);
 void bind_plan(nb::module_& module);
 void bind_runtime(nb::module_& module);
+void bind_model(nb::module_& module);
+void bind_onnx(nb::module_& module);
 
 /// For one that the library lists.
 template <class Enumeration>
@@ -86,6 +87,21 @@ void bind_enumeration(nb::module_& module, const char* name, const char* doc) {
 
 [[noreturn]] inline void refuse(std::string message) {
   throw Error(ErrorCode::invalid_argument, std::move(message));
+}
+
+/// For text from a file, or a path, neither of which need be UTF-8.
+inline nb::str decoded(std::string_view text) {
+  const auto length = static_cast<Py_ssize_t>(text.size());
+  PyObject* const result = PyUnicode_DecodeUTF8(text.data(), length, "surrogateescape");
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal<nb::str>(result);
+}
+
+/// What `__reduce__` returns for an object that this call of its class makes anew.
+inline nb::tuple reduction(nb::handle type, const nb::tuple& arguments,
+                           const nb::dict& keywords = {}) {
+  const nb::object partial = nb::module_::import_("functools").attr("partial");
+  return nb::make_tuple(partial(type, **keywords), arguments);
 }
 
 /// Without a final newline, since `print` adds one.

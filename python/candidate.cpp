@@ -26,6 +26,21 @@ void create_filter(OwningFilter* self, const Tags& keep, const Tags& skip, const
   new (self) OwningFilter{filter, callable};
 }
 
+nb::tuple reduce_filter(const OwningFilter& self) {
+  const Filter& filter = self.filter;
+  nb::dict keywords;
+  keywords["keep"] = filter.keep;
+  keywords["skip"] = filter.skip;
+  keywords["deny"] = filter.deny;
+  keywords["exclude"] = filter.exclude;
+  keywords["allow"] = filter.allow;
+  keywords["workspace_limit"] = filter.workspace_limit;
+  keywords["predicate"] = self.predicate ? self.predicate : nb::none();
+  keywords["skip_first"] = filter.skip_first;
+  keywords["limit"] = filter.limit;
+  return reduction(nb::type<OwningFilter>(), {}, keywords);
+}
+
 std::vector<std::pair<std::string, std::string>> refusals_of(const Explanation::Step& step) {
   std::vector<std::pair<std::string, std::string>> pairs;
   pairs.reserve(step.refusals.size());
@@ -73,7 +88,8 @@ void bind_candidate(nb::module_& module) {
            "skip_first"_a = 0, "limit"_a = nb::none(),
            "A tag must contain one of `keep`, if any, and none of `skip`, and not be in `deny`.\n\n"
            "The notes drops_nan and saturates are excluded unless they are in `allow`.\n"
-           "A plan made with a predicate is not cached.");
+           "A plan made with a predicate is not cached.")
+      .def("__reduce__", &reduce_filter);
   bind_explanation(module);
 }
 

@@ -5,8 +5,8 @@
 
 #include <keirin/needs.hpp>
 
-#include "python/array.hpp"
 #include "python/callback.hpp"
+#include "python/numpy.hpp"
 
 namespace bindings {
 namespace {

@@ -38,7 +38,7 @@ void bind_modes_of_planning(nb::module_& module) {
 }  // namespace
 
 void bind_enumerations(nb::module_& module) {
-  bind_up_to(boolean, module, "Type", "The type of a tensor's elements.").export_values();
+  bind_up_to(u64, module, "Type", "The type of a tensor's elements.").export_values();
   bind_enumeration<Role>(module, "Role", "The part that a tensor plays in an operation.");
   bind_enumeration<OpKind>(module, "OpKind", "What a problem's operation is.");
   bind_enumeration<Function>(module, "Function", "A function that `pointwise` applies.");

@@ -61,7 +61,7 @@ auto without_gil(const Work& work) {
       raise_interruption();
       return result;
     }
-  } catch (const Error&) {
+  } catch (const std::exception&) {
     raise_interruption();
     throw;
   }

@@ -1,8 +1,8 @@
-// Graph and Constant.
+// Graph, Trace and Constant.
 #include <cstring>
 
 #include "python/array.hpp"
-#include "python/bindings.hpp"
+#include "python/gil.hpp"
 
 namespace bindings {
 namespace {
@@ -17,7 +17,7 @@ bool runs_backwards(const TensorSpec& spec) {
   return std::ranges::any_of(spec.strides, [](std::int64_t stride) { return stride < 0; });
 }
 
-TypedConstant gathered(const Array& array) {
+TypedConstant gathered(const Borrowed& array) {
   const TensorSpec& spec = array.spec;
   const std::int64_t size = bits_of(spec.type) / 8;
   const auto* const source = static_cast<const std::byte*>(array.memory.data());
@@ -30,13 +30,13 @@ TypedConstant gathered(const Array& array) {
 }
 
 /// Keeps the array's strides, unless it has gaps or runs backwards.
-TypedConstant copied(const Array& array) {
+TypedConstant copied(const Borrowed& array) {
   const TensorSpec& spec = array.spec;
   if (runs_backwards(spec) || spec.bytes() > array.memory.nbytes()) return gathered(array);
   return {Constant::copy(array.memory.data(), spec.bytes()), spec};
 }
 
-TypedConstant borrowed(const Array& array, const std::string& subject) {
+TypedConstant borrowed(const Borrowed& array, const std::string& subject) {
   const void* const data = array.memory.data();
   if (runs_backwards(array.spec)) {
     refuse(subject + " cannot borrow negative strides, got " + to_string(array.spec.strides));
@@ -44,11 +44,12 @@ TypedConstant borrowed(const Array& array, const std::string& subject) {
   if (reinterpret_cast<std::uintptr_t>(data) % array.memory.itemsize() != 0) {
     refuse(subject + " cannot borrow an array whose elements are not aligned");
   }
-  return {Constant::borrow(data, array.spec.bytes(), std::make_shared<Array>(array)), array.spec};
+  return {Constant::borrow(data, array.spec.bytes(), std::make_shared<Borrowed>(array)),
+          array.spec};
 }
 
 TypedConstant constant_from(nb::handle object, bool copy, const std::string& subject) {
-  Array array = array_from(object, subject);
+  Borrowed array = array_from(object, subject);
   check_place(array, std::nullopt, subject);
   TensorSpec& spec = array.spec;
   if (spec.elements() == 0 || spec.has_layout(row_major)) {
@@ -70,9 +71,67 @@ Tensor add_constant(Graph& self, const std::string& name, const TypedConstant& c
   return self.constant(name, spec.type, spec.dims, constant.data, layout);
 }
 
-std::vector<Tensor> gradients(Graph& self, const std::vector<Graph::Seed>& seeds,
-                              const std::vector<Tensor>& tensors) {
-  return self.gradients(seeds, tensors);
+Graph& graph_of(Graph& self) { return self; }
+Graph& graph_of(const TraceHandle& self) { return self.get().graph(); }
+
+/// What a Graph and a Trace both can add.
+template <class Self>
+void bind_additions(nb::class_<Self>& type) {
+  type.def(
+          "constant",
+          [](Self& self, const std::string& name, const TypedConstant& constant) {
+            return add_constant(graph_of(self), name, constant);
+          },
+          "name"_a, "data"_a, "Adds a constant.")
+      .def(
+          "constant",
+          [](Self& self, const std::string& name, nb::handle array) {
+            const TypedConstant copy = constant_from(array, true, "constant \"" + name + '"');
+            return add_constant(graph_of(self), name, copy);
+          },
+          "name"_a, "data"_a, "Adds a copy of an array as a constant.")
+      .def(
+          "gradients",
+          [](Self& self, const std::vector<Graph::Seed>& seeds,
+             const std::vector<Tensor>& tensors) {
+            return graph_of(self).gradients(seeds, tensors);
+          },
+          "seeds"_a, "tensors"_a,
+          "Adds the gradient of the seeds with respect to each of `tensors`, and returns those.");
+}
+
+/// For a member of Trace that reads a tensor, which may take planning and so the library's locks.
+template <auto Member>
+auto read_tensor(const TraceHandle& self, const Tensor& tensor) {
+  const Trace& trace = self.get();
+  return without_gil([&] { return (trace.*Member)(tensor); });
+}
+
+void bind_trace(nb::module_& module) {
+  nb::class_<TraceHandle> trace(
+      module, "Trace", "A Model's graph while its tracer builds it. Afterwards any use raises.");
+  bind_additions(trace);
+  trace
+      .def_prop_ro(
+          "inputs",
+          [](const TraceHandle& self) {
+            return std::vector(self.get().inputs().begin(), self.get().inputs().end());
+          },
+          "In the order in which the model declares them.")
+      .def(
+          "tensor_of",
+          [](const TraceHandle& self, const std::vector<PythonSize>& sizes) {
+            return self.get().tensor_of(from_python(sizes));
+          },
+          "sizes"_a, "An s64 vector that holds these sizes.")
+      .def("sizes_in", &read_tensor<&Trace::sizes_in>, "tensor"_a,
+           "The elements of a small tensor of integers, in row-major order.\n\n"
+           "It may be computed from constants, `tensor_of` and small inputs. Each new value of\n"
+           "such an input then gets a plan.")
+      .def("numbers_in", &read_tensor<&Trace::numbers_in>, "tensor"_a,
+           "`sizes_in` for any type, but each new value gets another graph.")
+      .def("constant_in", &read_tensor<&Trace::constant_in>, "tensor"_a,
+           "The value of a tensor of one element, if that is the same in every call.");
 }
 
 void bind_constant(nb::module_& module) {
@@ -100,8 +159,8 @@ void bind_graph(nb::module_& module) {
   nb::class_<Graph::Seed>(module, "Seed", "A tensor of which to take gradients.")
       .def(nb::init<Tensor, OptionalTensor>(), "of"_a, "gradient"_a = nb::none(),
            "`gradient` flows into it. By default it is all ones, as for a loss.");
-  nb::class_<Graph>(module, "Graph", "Tensors and the operations between them.")
-      .def(nb::init<>())
+  nb::class_<Graph> graph(module, "Graph", "Tensors and the operations between them.");
+  graph.def(nb::init<>())
       .def(
           "input",
           [](Graph& self, const std::string& name, Type type, const Dims& dims,
@@ -110,13 +169,6 @@ void bind_graph(nb::module_& module) {
           },
           "name"_a, "type"_a, "dims"_a, "layout"_a.sig("row_major") = row_major, nb::kw_only(),
           "alignment"_a = 0, "Adds an input. `alignment` is a promise, in bytes, that runs check.")
-      .def("constant", &add_constant, "name"_a, "data"_a, "Adds a constant.")
-      .def(
-          "constant",
-          [](Graph& self, const std::string& name, nb::handle array) {
-            return add_constant(self, name, constant_from(array, true, "constant \"" + name + '"'));
-          },
-          "name"_a, "data"_a, "Adds a copy of an array as a constant.")
       .def(
           "output",
           [](Graph& self, const std::string& name, const Tensor& value,
@@ -127,9 +179,9 @@ void bind_graph(nb::module_& module) {
           "alias"_a = nb::none(),
           "Makes `value` an output, and returns the tensor to bind its array to.\n\n"
           "Without a layout it is channels-last if it is an image computed from channels-last\n"
-          "inputs, else row-major. `alias` is an input that may be bound to the same array.")
-      .def("gradients", &gradients, "seeds"_a, "tensors"_a,
-           "Adds the gradient of the seeds with respect to each of `tensors`, and returns those.");
+          "inputs, else row-major. `alias` is an input that may be bound to the same array.");
+  bind_additions(graph);
+  bind_trace(module);
 }
 
 }  // namespace bindings

@@ -11,10 +11,9 @@ void raise_in_python(const std::exception_ptr& exception, void* /*payload*/) {
     nb::list refusals;
     for (const auto& [engine, reason] : error.refusals())
       refusals.append(std::pair(engine, reason));
-    // A message may quote a path, which need not be UTF-8.
-    const nb::object message = nb::steal(PyUnicode_DecodeFSDefault(error.what()));
-    const nb::object type = nb::module_::import_("keirin").attr("Error");
-    PyErr_SetObject(type.ptr(), type(message, error.code(), refusals).ptr());
+    const char* const name = error.code() == ErrorCode::out_of_memory ? "OutOfMemoryError" : "Error";
+    const nb::object type = nb::module_::import_("keirin").attr(name);
+    PyErr_SetObject(type.ptr(), type(decoded(error.what()), error.code(), refusals).ptr());
   }
 }
 
@@ -30,6 +29,7 @@ NB_MODULE(_core, module) {
   module.def("version", &version, "The library's version.");
   bind_enumerations(module);
   bind_problem(module);
+  bind_size(module);
   bind_tensor(module);
   bind_graph(module);
   for (const auto bind : Operations::all()) bind(module);
@@ -38,4 +38,6 @@ NB_MODULE(_core, module) {
   bind_candidate(module);
   bind_plan(module);
   bind_runtime(module);
+  bind_model(module);
+  bind_onnx(module);
 }

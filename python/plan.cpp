@@ -5,6 +5,7 @@
 
 #include "python/array.hpp"
 #include "python/callback.hpp"
+#include "python/numpy.hpp"
 
 namespace bindings {
 
@@ -37,12 +38,12 @@ const PlanWithPorts::Port& PlanWithPorts::port(nb::handle key) const {
 namespace {
 
 /// Keys are tensors or names. A mapping's key type is invariant, so no union would do.
-using Arrays = nb::typed<nb::mapping, nb::any, nb::object>;
+using ArrayMapping = nb::typed<nb::mapping, nb::any, nb::object>;
 
 /// The buffers of one run, which it keeps alive.
 class Buffers {
  public:
-  Buffers(const PlanWithPorts& plan, const Arrays& arrays)
+  Buffers(const PlanWithPorts& plan, const ArrayMapping& arrays)
       : plan_(plan), is_bound_(plan.ports().size()) {
     bindings_.reserve(is_bound_.size());
     borrowed_.reserve(is_bound_.size());
@@ -66,7 +67,7 @@ class Buffers {
   std::span<std::byte> borrow_workspace(nb::handle object) {
     if (object.is_none()) return {};
     const std::string subject = "run: the workspace";
-    Array array = array_from(object, subject, Access::written);
+    Borrowed array = array_from(object, subject, Access::written);
     check_place(array, plan_.gpu(), subject);
     check_fits(array, {u8, {array.spec.elements()}, {1}}, subject);
     borrowed_.push_back(array.memory);
@@ -81,7 +82,7 @@ class Buffers {
   }
 
   void borrow(const PlanWithPorts::Port& port, nb::handle object) {
-    Array array = array_from(object, port.subject, port.access);
+    Borrowed array = array_from(object, port.subject, port.access);
     check_place(array, plan_.gpu(), port.subject);
     // Booleans are bytes, but not every byte that a plan writes is a boolean.
     if (array.spec.type == boolean && port.spec.type == u8 && port.access != Access::written) {
@@ -110,7 +111,7 @@ class Buffers {
   std::vector<nb::ndarray<nb::ro>> borrowed_;
 };
 
-void run(const PlanWithPorts& self, const Arrays& arrays, int threads, std::uintptr_t stream,
+void run(const PlanWithPorts& self, const ArrayMapping& arrays, int threads, std::uintptr_t stream,
          nb::handle workspace) {
   Buffers buffers(self, arrays);
   RunOptions options{.workspace = buffers.borrow_workspace(workspace), .threads = threads};
@@ -119,14 +120,14 @@ void run(const PlanWithPorts& self, const Arrays& arrays, int threads, std::uint
   without_gil([&] { self.plan().run(buffers.bindings(), options); });
 }
 
-nb::dict call(const PlanWithPorts& self, const Arrays& arrays, int threads) {
+nb::dict call(const PlanWithPorts& self, const ArrayMapping& arrays, int threads) {
   Buffers buffers(self, arrays);
   nb::dict outputs = buffers.allocate_outputs();
   without_gil([&] { self.plan().run(buffers.bindings(), {.threads = threads}); });
   return outputs;
 }
 
-Profile profile(const PlanWithPorts& self, const Arrays& arrays, int threads) {
+Profile profile(const PlanWithPorts& self, const ArrayMapping& arrays, int threads) {
   Buffers buffers(self, arrays);
   const nb::dict outputs = buffers.allocate_outputs();
   return without_gil([&] { return self.plan().profile(buffers.bindings(), {.threads = threads}); });

@@ -56,7 +56,14 @@ void bind_numerics(nb::module_& module) {
            "A deterministic plan gives the same bits on every run, at every thread count.")
       .def_ro("math", &Numerics::math)
       .def_ro("accumulation", &Numerics::accumulation)
-      .def_ro("deterministic", &Numerics::deterministic);
+      .def_ro("deterministic", &Numerics::deterministic)
+      .def("__reduce__", [](const Numerics& self) {
+        nb::dict keywords;
+        keywords["math"] = self.math;
+        keywords["accumulation"] = self.accumulation;
+        keywords["deterministic"] = self.deterministic;
+        return reduction(nb::type<Numerics>(), {}, keywords);
+      });
 }
 
 }  // namespace

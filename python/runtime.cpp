@@ -1,4 +1,6 @@
 // Runtime and Device.
+#include "python/runtime.hpp"
+
 #include <nanobind/stl/filesystem.h>
 
 #include "python/callback.hpp"
@@ -10,22 +12,6 @@ namespace bindings {
 namespace {
 
 using Path = std::filesystem::path;
-
-/// Python's Device. It knows which GPU it is, since arrays must be on that one.
-struct NumberedDevice {
-  std::shared_ptr<Device> device;
-  std::optional<int> gpu = {};
-};
-
-struct RuntimeOnDevice {
-  // What the runtime borrows. They come first, to outlive it.
-  nb::object log;
-  nb::list engines;
-  nb::dict kernels;  ///< Shared with its plans.
-
-  Runtime runtime;
-  NumberedDevice device;
-};
 
 void create(RuntimeOnDevice* self, const std::optional<NumberedDevice>& given, int threads,
             std::size_t cache_bytes,
@@ -39,22 +25,30 @@ void create(RuntimeOnDevice* self, const std::optional<NumberedDevice>& given, i
                                .log = borrowed_callback<void, LogLevel, std::string_view>(sink),
                                .store = store ? store->string() : Store::default_path(),
                                .shipped_stores = {shipped_stores.begin(), shipped_stores.end()}};
-  new (self) RuntimeOnDevice{sink, {}, {}, without_gil([&] { return Runtime(options); }), device};
+  const RuntimeOnDevice::Recipe recipe = {!given, cache_bytes,
+                                          store ? std::optional(options.store) : std::nullopt,
+                                          options.shipped_stores};
+  new (self)
+      RuntimeOnDevice{sink, {}, {}, without_gil([&] { return Runtime(options); }), device, recipe};
 }
 
-/// Cancels the races on Ctrl-C, and when the caller's own `progress` raises.
-Tuning interruptible(Tuning tuning) {
-  tuning.progress = [report = std::move(tuning.progress)](const Progress& progress) {
-    const HeldGil held;
-    try {
-      if (PyErr_CheckSignals() != 0) throw nb::python_error();
-      return !interruption && (!report || report(progress));
-    } catch (...) {
-      interruption = std::current_exception();
-      return false;
-    }
-  };
-  return tuning;
+nb::tuple reduce_runtime(const RuntimeOnDevice& self) {
+  const RuntimeOnDevice::Recipe& recipe = self.recipe;
+  if (!recipe.has_default_device || recipe.has_plugins || self.engines.size() > 0) {
+    refuse("a Runtime that was given a device, an engine or a plugin cannot be pickled");
+  }
+  nb::dict keywords;
+  keywords["threads"] = self.runtime.threads();
+  keywords["cache_bytes"] = recipe.cache_bytes;
+  keywords["log"] = self.log ? self.log : nb::none();
+  keywords["store"] = recipe.store;
+  keywords["shipped_stores"] = recipe.shipped_stores;
+  return reduction(nb::type<RuntimeOnDevice>(), {}, keywords);
+}
+
+void load_plugin(RuntimeOnDevice& self, const Path& name) {
+  without_gil([&] { self.runtime.load_plugin(name); });
+  self.recipe.has_plugins = true;
 }
 
 /// Binds a method that takes a graph, `Extra...`, and the fields of PlanOptions as keywords.
@@ -65,13 +59,13 @@ void bind_planning(nb::class_<RuntimeOnDevice>& runtime, const char* name, auto 
       name,
       [method](const RuntimeOnDevice& self, const Graph& graph, Extra... arguments,
                const OwningFilter& filter, const Numerics& numerics, int threads,
-               const PlanWithPorts* hint, Effort effort, const OwningTuning& tuning,
+               const PlanWithPorts* hint, const EffortOrName& effort, const OwningTuning& tuning,
                const std::vector<std::string>& pin) {
         const PlanOptions options{.filter = filter.filter,
                                   .numerics = numerics,
                                   .threads = threads,
                                   .hint = hint ? std::optional(hint->plan()) : std::nullopt,
-                                  .effort = effort,
+                                  .effort = effort_from(effort),
                                   .tuning = interruptible(tuning.tuning),
                                   .pin = pin};
         return method(self, graph, arguments..., options);
@@ -175,10 +169,9 @@ void bind_runtime(nb::module_& module) {
            "numerics"_a = Numerics{}, "For each piece of the graph in turn, best first.")
       .def("add_engine", &add_engine, "engine"_a,
            "Lets it compete for the problems of later plans.")
-      .def(
-          "load_plugin",
-          [](RuntimeOnDevice& self, const Path& name) { self.runtime.load_plugin(name); }, "name"_a,
-          Unlocked(), "A path, or the name of a plugin that came with the library.")
+      .def("__reduce__", &reduce_runtime)
+      .def("load_plugin", &load_plugin, "name"_a,
+           "A path, or the name of a plugin that came with the library.")
       .def(
           "cache_statistics",
           [](const RuntimeOnDevice& self) { return self.runtime.cache_statistics(); }, Unlocked())

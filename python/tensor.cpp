@@ -33,7 +33,18 @@ void bind_layouts(nb::module_& module) {
   module.def("strided", &strided, "strides"_a, "In elements. An input may have zeros.");
 }
 
-/// Binds `__NAME__` and `__rNAME__`, beside tensors and numbers.
+/// A size as the operand beside `x`. It stays symbolic where a tensor holds it just as a number is
+/// held.
+Tensor beside(Function function, const Tensor& x, const SymbolicSize& symbolic, bool size_first) {
+  const Size size = symbolic.get();
+  if (x.type() != f32 && x.type() != f64 && x.type() != s64) {
+    return size_first ? pointwise(function, size.fix(), x) : pointwise(function, x, size.fix());
+  }
+  const Tensor scalar = convert(reshape(symbolic.trace.get().tensor_of({&size, 1}), {}), x.type());
+  return size_first ? pointwise({function}, {scalar, x}) : pointwise({function}, {x, scalar});
+}
+
+/// Binds `__NAME__` and `__rNAME__`, beside tensors, numbers and sizes.
 void bind_operator(nb::class_<Tensor>& tensor, const std::string& name, Function function) {
   const std::string forward = "__" + name + "__";
   tensor.def(
@@ -43,10 +54,19 @@ void bind_operator(nb::class_<Tensor>& tensor, const std::string& name, Function
   tensor.def(
       forward.c_str(), [=](const Tensor& a, Number b) { return pointwise(function, a, b); },
       nb::is_operator());
+  tensor.def(
+      forward.c_str(),
+      [=](const Tensor& a, const SymbolicSize& b) { return beside(function, a, b, false); },
+      nb::is_operator());
   if (is_comparison(function)) return;  // Python turns those around by itself.
-  tensor.def(("__r" + name + "__").c_str(),
-             [=](const Tensor& b, Number a) { return pointwise(function, a, b); },
-             nb::is_operator());
+  const std::string reflected = "__r" + name + "__";
+  tensor.def(
+      reflected.c_str(), [=](const Tensor& b, Number a) { return pointwise(function, a, b); },
+      nb::is_operator());
+  tensor.def(
+      reflected.c_str(),
+      [=](const Tensor& b, const SymbolicSize& a) { return beside(function, b, a, true); },
+      nb::is_operator());
 }
 
 /// With a constant exponent, `pow` has vector code that `power` lacks.
@@ -98,11 +118,13 @@ void bind_tensor(nb::module_& module) {
   nb::class_<Tensor> tensor(module, "Tensor", "A tensor of a graph. It keeps the graph alive.");
   tensor.def_prop_ro("name", &Tensor::name)
       .def_prop_ro("type", &Tensor::type)
-      .def_prop_ro("dims", &Tensor::dims)
+      .def_prop_ro("shape", &Tensor::shape, "In a Model's graph, its sizes may be symbolic.")
+      .def_prop_ro("dims", &Tensor::dims,
+                   "In a Model's graph this fixes the shape, so other sizes need another graph.")
       .def_prop_ro("rank", &Tensor::rank)
       .def("__repr__", [](const Tensor& self) {
         return nb::str("<Tensor {!r} {} {}>")
-            .format(self.name(), name_of(self.type()), to_string(self.dims()));
+            .format(self.name(), name_of(self.type()), to_string(self.shape()));
       });
   bind_arithmetic(tensor);
 }

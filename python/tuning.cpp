@@ -30,6 +30,15 @@ void create_tuning(OwningTuning* self, std::optional<double> deadline, std::size
   };
 }
 
+nb::tuple reduce_tuning(const OwningTuning& self) {
+  nb::dict keywords;
+  keywords["deadline"] = self.tuning.deadline;
+  keywords["memory_limit"] = self.tuning.memory_limit;
+  keywords["cold_cache"] = self.tuning.cold_cache;
+  keywords["progress"] = self.progress ? self.progress : nb::none();
+  return reduction(nb::type<OwningTuning>(), {}, keywords);
+}
+
 void bind_races(nb::module_& module) {
   nb::class_<Measurement>(module, "Measurement", "How one candidate did in a race.")
       .def_ro("tag", &Measurement::tag)
@@ -83,7 +92,8 @@ void bind_tuning(nb::module_& module) {
            "memory_limit"_a = Tuning{}.memory_limit, "cold_cache"_a = false,
            "progress"_a = nb::none(),
            "After `deadline` seconds, or when `progress` returns False, the race under way ends\n"
-           "with its best so far, and no other starts.");
+           "with its best so far, and no other starts.")
+      .def("__reduce__", &reduce_tuning);
   bind_races(module);
   bind_store(module);
 }

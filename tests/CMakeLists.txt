@@ -72,6 +72,9 @@ if(KEIRIN_CHECK STREQUAL "asan")
 endif()
 keirin_add_tests(cli keirin_commands)
 add_subdirectory(cli)
+keirin_add_tests(c)
+set_property(SOURCE c/interface_test.cpp cli/run_test.cpp
+             PROPERTY COMPILE_DEFINITIONS "SCALE_ONNX=\"${PROJECT_SOURCE_DIR}/examples/scale.onnx\"")
 keirin_add_tests(fuzz keirin_commands)
 add_subdirectory(fuzz)
 

@@ -7,6 +7,8 @@ from importlib import import_module as _import_module
 from . import _core
 from ._core import *  # noqa: F403
 
+del OnnxModel  # noqa: F821
+
 __version__ = _core.version()
 
 
@@ -24,12 +26,16 @@ class Error(Exception):
         self.refusals = list(refusals)
 
 
+class OutOfMemoryError(Error, MemoryError):
+    """The Error whose code is `out_of_memory`."""
+
+
 if _typing.TYPE_CHECKING:
     from . import onnx as onnx
 else:
 
     def __getattr__(name):
-        """Import `keirin.onnx` on first use, since it alone needs the onnx package."""
+        """Import `keirin.onnx` on first use."""
         if name != "onnx":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return _import_module("keirin.onnx")

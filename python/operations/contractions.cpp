@@ -14,9 +14,9 @@ void bind(nb::module_& module) {
       "Convolves x with w [outputs, inputs / groups, taps...].\n\n"
       "A list has one entry for each spatial axis. `padding_end` is `padding` by default.",
       fields, "x"_a, "w"_a);
-  Conv::bind<Tensor, Tensor, Dims>(
+  Conv::bind<Tensor, Tensor, Shape>(
       module, "conv_transposed",
-      [](const Tensor& x, const Tensor& w, const Dims& size, const ConvOptions& options) {
+      [](const Tensor& x, const Tensor& w, const Shape& size, const ConvOptions& options) {
         return conv_transposed(x, w, options, size);
       },
       "The gradient with respect to a convolution's input, where x is that of its result.\n\n"

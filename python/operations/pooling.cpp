@@ -17,9 +17,9 @@ void bind(nb::module_& module) {
                      "x"_a);
   Pool::bind<Tensor>(module, "max_pool_with_indices", &max_pool_with_indices,
                      "Max pooling that also gives what its gradient needs.", fields, "x"_a);
-  Pool::bind<Tensor, Dims, OptionalTensor>(
+  Pool::bind<Tensor, Shape, OptionalTensor>(
       module, "pool_gradient",
-      [](const Tensor& dy, const Dims& size, const OptionalTensor& indices,
+      [](const Tensor& dy, const Shape& size, const OptionalTensor& indices,
          const PoolOptions& options) { return pool_gradient(dy, size, options, indices); },
       "`size` is the forward input's spatial dimensions. Max pooling needs its indices.", fields,
       "dy"_a, "size"_a, optional_field("indices"));

@@ -13,7 +13,7 @@ void bind(nb::module_& module) {
   using Numbers = std::vector<double>;
   Keywords<InterpolateOptions, ResampleMode, Coordinates, Rounding, Numbers, Numbers, double, bool,
            bool>::bind<Tensor,
-                       Dims>(
+                       Shape>(
       module, "interpolate", &interpolate,
       "Resizes the spatial axes to `size`. By default each scale is outputs / inputs.",
       std::tuple(nb::kw_only(), "mode"_a = ResampleMode::linear,

@@ -23,8 +23,9 @@ test_symbols() {
   nm --dynamic --defined-only --demangle "$libraries/libkeirin.so" | cut -d ' ' -f 3- |
     sed -E 's/^(typeinfo|typeinfo name|vtable) for //; s/[([].*//' | sort -u >symbols
   grep -x keirin::Runtime::plan symbols
-  # Each name lies in namespace keirin, and its first part is a word of the public headers.
-  if grep -vE '^keirin::(\w+::)*(~?\w+|operator.*)$' symbols; then return 1; fi
+  grep -x keirin_run symbols
+  # Each name is of the C interface or in namespace keirin, and begins with a word of the headers.
+  if grep -vE '^keirin(_\w+|::(\w+::)*(~?\w+|operator.*))$' symbols; then return 1; fi
   if grep -E '^keirin::(detail|engines)::' symbols; then return 1; fi
   for name in $(sed -E 's/^keirin::(\w+).*/\1/' symbols | uniq); do
     grep -qrw "$name" prefix/include || { echo "$name is exported, but not public" && return 1; }
@@ -50,6 +51,8 @@ test_pkg_config() {
   flags=$(PKG_CONFIG_PATH="$libraries/pkgconfig" pkg-config --cflags --libs keirin)
   eval "\"\$CXX\" -std=c++20 ${CXXFLAGS-} \"\$source/examples/first_plan.cpp\" $flags -o program"
   LD_LIBRARY_PATH=$libraries ./program
+  eval "cc -std=c99 \"\$source/examples/run_model.c\" $flags -o program"
+  LD_LIBRARY_PATH=$libraries ./program "$source/examples/scale.onnx"
 }
 
 # The library that is already built stands in for the parent's, which would take minutes.

@@ -39,17 +39,24 @@ def no_forced_switches():
     sys.setswitchinterval(interval)
 
 
-@pytest.mark.parametrize("what", ["run", "plan"])
+@pytest.mark.parametrize("what", ["run", "plan", "model"])
 def test_other_threads_go_on_meanwhile(runtime, no_forced_switches, what):
     graph = product(256)
     plan = runtime.plan(graph)
     arrays = {name: np.ones((256, 256), np.float32) for name in "xy"}
+    ports = [[kr.ModelPort(name, kr.f32)] for name in "xy"]
+    model = kr.Model(*ports, lambda trace: trace.inputs[0] @ trace.inputs[0])
+    work = {
+        "run": lambda: plan.run(arrays),
+        "plan": lambda: runtime.plan(graph),
+        "model": lambda: model({"x": arrays["x"]}),
+    }[what]
     gate, has_run = threading.Event(), threading.Event()
     other = threading.Thread(target=lambda: gate.wait() and has_run.set())
     other.start()
     gate.set()
     for _ in range(100_000):
-        plan.run(arrays) if what == "run" else runtime.plan(graph)
+        work()
         if has_run.is_set():
             break
     assert has_run.is_set()
@@ -113,8 +120,14 @@ plan({})
     python("-c", script)
 
 
-def test_onnx_is_imported_on_first_use():
-    python("-c", "import sys, keirin; assert 'onnx' not in sys.modules; keirin.onnx.load")
+def test_only_the_backend_needs_the_onnx_package():
+    script = """
+import sys, numpy as np, keirin as kr
+assert kr.onnx.load(sys.argv[1])({"x": np.float32([[1, 1, 1]])})["sums"] == 6
+assert not {"onnx", "google", "ml_dtypes"} & set(sys.modules)
+assert kr.onnx.Backend.supports_device("CPU")
+"""
+    python("-c", script, Path(__file__).parents[2] / "examples/scale.onnx")
 
 
 def test_the_package_runs_the_program():

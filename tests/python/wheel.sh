@@ -21,6 +21,7 @@ cd "$scratch"
 unset PYTHONPATH LD_LIBRARY_PATH
 export KEIRIN_STORE=none PATH="$scratch/environment/bin:$PATH"
 pip install --quiet keirin-*.whl
+grep -q Borgerding environment/lib/*/site-packages/keirin-*.dist-info/licenses/THIRD_PARTY_NOTICES
 
 # No binary looks for libraries in a fixed folder.
 find environment/lib/*/site-packages/keirin -name '*.so*' -o -path '*/bin/keirin' |
@@ -44,6 +45,9 @@ keirin bench --softmax 3x100 | grep 'passed:1 .*failed:0'
 keirin bench --softmax --mode=P --max-ms-per-prb=10 --versus=onednn 3x100 2>&1 |
   grep 'onednn is not to be had'
 
+python -m keirin.onnx "$checkout/examples/scale.onnx" --seconds=0 | grep 'sums float32'
+keirin run "$checkout/examples/scale.onnx" --seconds=0 | grep 'sums f32'
+
 pip install --quiet "$(echo keirin-*.whl)[onnx]"
-python -c "import keirin; keirin.onnx.load"
+python -c "import keirin; keirin.onnx.Backend"
 echo "The wheel works"

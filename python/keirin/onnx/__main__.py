@@ -12,10 +12,9 @@ from pathlib import Path
 
 import keirin as kr
 
-from .measuring import best_seconds, difference, sample_inputs
-from .model import Model, load
+from .measuring import best_seconds, difference
+from .model import Array, Model, load
 from .peers import PEERS, Run
-from .values import Array
 
 # Of which the fastest is shown.
 PROFILED_RUNS = 10
@@ -86,13 +85,14 @@ def _peers(text: str) -> list[str]:
 def _report(options: argparse.Namespace) -> int:
     runtime = kr.Runtime(threads=options.threads)
     start = time.perf_counter()
-    model = load(options.model, runtime, effort=kr.Effort[options.effort])
+    model = load(options.model, runtime, effort=options.effort)
     loaded = time.perf_counter()
-    inputs = sample_inputs(model.inputs, dict(options.shape))
-    plan = model.plan(inputs)
-    planned = time.perf_counter()
+    inputs = kr.sample_inputs(model.inputs, dict(options.shape))
+    sampled = time.perf_counter()
+    plans = model.plans(inputs)
+    called = time.perf_counter()
 
-    profiles = [plan.profile(inputs) for _ in range(PROFILED_RUNS)]
+    profiles = [model.profile(inputs) for _ in range(PROFILED_RUNS)]
     profile = min(profiles, key=lambda each: sum(each.seconds))
     print(profile)
     if options.trace:
@@ -100,9 +100,10 @@ def _report(options: argparse.Namespace) -> int:
     for kind, arrays in (("input", inputs), ("output", model(inputs))):
         for name, array in arrays.items():
             print(f"{kind:<7} {name} {array.dtype} {list(array.shape)}")
+    workspace = max((plan.workspace_bytes for plan in plans), default=0)
     print(
-        f"\nLoaded in {loaded - start:.2f} s and planned in {planned - loaded:.2f} s, "
-        f"for {runtime.threads} threads and {plan.workspace_bytes / 2**20:.1f} MiB of workspace.\n"
+        f"\nLoaded in {loaded - start:.2f} s. The first call took {called - sampled:.2f} s, "
+        f"with {runtime.threads} threads and {workspace / 2**20:.1f} MiB of workspace.\n"
     )
     peers = {name: PEERS[name](options.model, runtime.threads) for name in options.versus}
     return 0 if _compare(model, peers, inputs, options.seconds) <= options.tolerance else 1

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from .values import Array
+from .model import Array
 
 Run = Callable[[Mapping[str, Array]], dict[str, Array]]
 

@@ -33,8 +33,18 @@ def assert_agrees(path, all_inputs, tolerance=1e-4):
         outputs, expected = model(inputs), peer(inputs)
         assert [array.dtype for array in outputs.values()] == [e.dtype for e in expected.values()]
         assert difference(outputs, expected) <= tolerance
-        assert not model.plan(inputs).uses_reference
+        assert not any(plan.uses_reference for plan in model.plans(inputs))
     return model
+
+
+def assert_one_plan(source, all_inputs):
+    """That the plan of the first call serves the others too."""
+    runtime = kr.Runtime(threads=1)
+    model, misses = kr.onnx.load(source, runtime), [runtime.cache_statistics().misses]
+    for inputs in all_inputs:
+        model.plan(inputs)
+        misses.append(runtime.cache_statistics().misses)
+    assert misses[0] < misses[1] == misses[-1]
 
 
 def cnn():

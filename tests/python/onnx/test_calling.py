@@ -9,18 +9,17 @@ from pathlib import Path
 import keirin as kr
 import numpy as np
 import pytest
-from keirin.onnx.model import CACHED_PLANS
-from small_models import model_of, normal
+from small_models import assert_one_plan, model_of, normal
 
 WEIGHTS = normal(64, 512)
 
 
-def dense_layer(runtime=None):
+def dense_layer(runtime=None, **options):
     text = """(float[rows, 64] x) => (float[rows, 512] y) {
         transposed = Transpose(w)
         y = MatMul(x, transposed)
     }"""
-    return kr.onnx.load(model_of(text, w=WEIGHTS.T), runtime)
+    return kr.onnx.load(model_of(text, w=WEIGHTS.T), runtime, **options)
 
 
 @pytest.mark.parametrize(
@@ -28,10 +27,14 @@ def dense_layer(runtime=None):
     [
         ({}, 'missing input "x"'),
         ({"x": normal(1, 64), "z": normal(1)}, 'no input "z"; it takes "x"'),
-        ({"x": np.ones((1, 64))}, 'input "x" must be float32, got float64'),
+        ({"x": np.ones((1, 64))}, 'input "x" must be f32, got f64'),
         ({"x": normal(2, 63)}, r'input "x" must be \[rows, 64\], got \[2, 63\]'),
         ({"x": normal(64)}, r'input "x" must be \[rows, 64\], got \[64\]'),
         ({"x": [[1.0], []]}, 'input "x" cannot be read as an array'),
+        ({"x": np.ones((1, 64), complex)}, '"x" needs a type that Keirin has, got complex128'),
+        ({"x": None}, '"x" needs a type that Keirin has, got object'),
+        ({"x": np.ones([1] * 9, np.float32)}, '"x" needs at most 8 axes, got 9'),
+        ({0: normal(1, 64)}, "the name of an input must be a str, got 0"),
         ([normal(1, 64)], "a dict of arrays by name, got list"),
     ],
 )
@@ -86,18 +89,110 @@ def test_a_plan_is_specialised_on_values_that_decide_shapes():
     assert model({"x": x, "weights": weights})["y"].tolist() == x[:2].tolist()
     weights[0] = 3
     assert model({"x": x, "weights": weights})["y"].tolist() == x[:4].tolist()
-    with pytest.warns(UserWarning, match='depends on the values of "weights"'):
-        model({"x": x, "weights": np.zeros(5000, np.float32)})
+    many = np.zeros(5000, np.float32)
+    many[-1] = 5
+    assert model({"x": x, "weights": many})["y"].tolist() == x[:5].tolist()
 
 
 def test_a_known_shape_reuses_its_plan():
-    model = dense_layer()
-    assert model.plan({"x": normal(2, 64)}) is model.plan({"x": normal(2, 64, seed=1)})
+    text = "(float[rows, 64] x) => (float[] y) { y = MatMul(x, w) }"
+    assert_one_plan(model_of(text, w=WEIGHTS), [{"x": normal(2, 64, seed=n)} for n in range(2)])
+
+
+def test_only_the_chosen_outputs_are_computed():
+    text = """(float[n] x, int64[1] at) => (float[1] picked, float[n] negated, float[n] size) {
+        picked = Gather(x, at)
+        negated = Neg(x)
+        size = Abs(x)
+    }"""
+    model, inputs = kr.onnx.load(model_of(text)), {"x": np.float32([1, -2]), "at": [7]}
+    outputs = model(inputs, outputs=["size", "negated"])
+    assert [(name, y.tolist()) for name, y in outputs.items()] == [
+        ("size", [1, 2]),
+        ("negated", [-1, 2]),
+    ]
+    assert len(model.plan(inputs, ["size"]).steps) == 1
+    for wrong, message in ((None, "index 7"), (["sise"], '"sise"'), ([], "at least one name")):
+        with pytest.raises(kr.Error, match=message):
+            model(inputs, wrong)
+
+
+def test_ports_and_metadata_are_as_declared():
+    proto = model_of("(float16[rows, 3, ?] x) => (bool[] y) { y = IsNaN(x) }")
+    proto.metadata_props.add(key="labels", value="cat, chàt")
+    model = kr.onnx.load(proto)
+    ports = [(port.name, port.dtype, port.dims) for port in model.inputs + model.outputs]
+    assert ports == [("x", np.float16, ("rows", 3, "?")), ("y", bool, None)]
+    assert model.metadata["labels"] == "cat, chàt"
+
+
+def test_a_plan_profiles_on_the_inputs_of_its_call():
+    text = """(float[n] x, float[1] unused) => (float[] y) {
+        shape = Shape(x)
+        count = Cast<to = 1>(shape)
+        y = Div(x, count)
+    }"""
+    model, inputs = kr.onnx.load(model_of(text)), {"x": normal(5), "unused": normal(1)}
+    plan = model.plan(inputs)
+    assert len(plan.profile(inputs).seconds) == len(plan.steps)
+
+
+def test_a_size_that_depends_on_data_gives_several_plans():
+    text = """(float[n] x) => (float[1, ?] y) {
+        at = NonZero(x)
+        picked = Gather(x, at)
+        y = Exp(picked)
+    }"""
+    model, inputs = kr.onnx.load(model_of(text)), {"x": np.float32([0, 1] * 2000)}
+    np.testing.assert_allclose(model(inputs)["y"], np.full((1, 2000), np.e), rtol=1e-6)
+    plans, profile = model.plans(inputs), model.profile(inputs)
+    assert len(plans) == 2
+    assert [step.tag for step in profile.steps] == [s.tag for plan in plans for s in plan.steps]
+    with pytest.raises(kr.Error, match="runs 2 plans, so use `plans`"):
+        model.plan(inputs)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"efort": 1}, "unknown option 'efort'; the options are .*effort"),
+        ({"effort": "hard"}, 'unknown effort "hard"; choose from heuristic, measure'),
+        ({"effort": 1.5}, "effort needs an Effort or its name, got 1.5"),
+        ({"threads": "2"}, "threads needs an int, got '2'"),
+        ({"threads": -2}, "threads"),
+        ({"filter": None}, "filter needs a Filter, got None"),
+        ({"runtime": 2}, "must be a Runtime or None, got int"),
+    ],
+)
+def test_a_wrong_option_fails_at_load(options, message):
+    with pytest.raises(kr.Error, match=message):
+        dense_layer(**options)
+
+
+def test_an_effort_may_be_named_and_races_once(tmp_path):
+    rounds, x = [], normal(40, 64)
+    runtime = kr.Runtime(store=tmp_path / "races")
+    model = dense_layer(runtime, effort="measure", tuning=kr.Tuning(progress=rounds.append))
+    np.testing.assert_allclose(model({"x": x})["y"], x @ WEIGHTS, atol=1e-4)
+    assert rounds and kr.Store(tmp_path / "races").races()
+    before = len(rounds), runtime.cache_statistics().misses
+    model({"x": x})
+    assert (len(rounds), runtime.cache_statistics().misses) == before
+
+
+def test_all_models_share_one_runtimes_threads():
+    def threads_with(model):
+        model({"x": normal(2000, 64)})
+        return len(list(Path("/proc/self/task").iterdir()))
+
+    models = [dense_layer() for _ in range(4)]
+    first, *others = map(threads_with, models)
+    assert max(others) <= first
 
 
 def test_threads_may_call_with_any_shapes_at_once():
-    model = dense_layer()
-    inputs = [normal(rows % (CACHED_PLANS + 9), 64) for rows in range(3 * CACHED_PLANS)]
+    model = dense_layer(kr.Runtime(cache_bytes=1 << 16))
+    inputs = [normal(rows % 73, 64) for rows in range(200)]
     with ThreadPoolExecutor(4) as pool:
         for x, outputs in zip(inputs, pool.map(lambda x: model({"x": x}), inputs)):
             np.testing.assert_allclose(outputs["y"], x @ WEIGHTS, atol=1e-4)
@@ -131,11 +226,11 @@ def test_a_child_may_plan_although_another_thread_was_planning_at_the_fork():
 
 
 def test_packed_weights_outlive_the_eviction_of_their_plans():
-    runtime = kr.Runtime()
+    runtime = kr.Runtime(cache_bytes=1 << 14)
     text = "(float[batch, rows, 64] x) => (float[] y) { y = MatMul(x, w) }"
     model = kr.onnx.load(model_of(text, w=WEIGHTS), runtime)
     model({"x": normal(1, 50, 64)})
-    for rows in range(2 * CACHED_PLANS):
+    for rows in range(128):
         model({"x": normal(0, rows, 64)})  # An empty product packs nothing.
     assert runtime.cache_statistics().packed_bytes >= WEIGHTS.nbytes
 

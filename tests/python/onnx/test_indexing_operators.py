@@ -3,7 +3,7 @@
 import keirin as kr
 import numpy as np
 import pytest
-from small_models import assert_agrees, model_of, normal, saved
+from small_models import assert_agrees, assert_one_plan, model_of, normal, saved
 
 
 @pytest.mark.parametrize("reduction", ["none", "add", "mul", "min", "max"])
@@ -21,8 +21,8 @@ def test_one_plan_scatters_to_any_indices(kind, indices, updates, reduction, tmp
         }
         for seed in range(2)
     ]
-    model = assert_agrees(saved(model_of(text), tmp_path), calls)
-    assert model.plan(calls[0]) is model.plan(calls[1])
+    assert_agrees(saved(model_of(text), tmp_path), calls)
+    assert_one_plan(model_of(text), calls)
 
 
 def test_known_indices_can_make_a_shape(tmp_path):

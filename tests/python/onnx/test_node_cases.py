@@ -8,15 +8,14 @@ import keirin as kr
 import numpy as np
 import pytest
 from keirin.onnx import Backend
-from keirin.onnx.functions import EXPANDED
-from keirin.onnx.operators import OPERATORS
 from onnx import TensorProto, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 
-CLAIMED = {*OPERATORS, *EXPANDED, "Constant", "If"}
+CLAIMED = set(kr.onnx.operators())
 STANDARD = {kind for kind in CLAIMED if not kind.startswith("com.microsoft.")}
-TYPES = {"FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16", "INT64", "INT32", "INT8", "UINT8", "BOOL"}
+TYPES = {"FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16", "BOOL"}
+TYPES |= {f"{sign}INT{bits}" for sign in ("", "U") for bits in (4, 8, 16, 32, 64)}
 
 
 def kinds_in(graph):
@@ -42,13 +41,7 @@ def with_names(cases):
 with warnings.catch_warnings():
     warnings.simplefilter("ignore")
     ALL_CASES = load_model_tests(kind="node")
-# An expanded case repeats another, with the body of the operator's function in its place.
-CASES = [
-    case
-    for case in ALL_CASES
-    if "_expanded" not in case.name and case.model.graph.node[-1].op_type in CLAIMED
-    if not case.model.graph.node[-1].domain
-]
+CASES = [case for case in ALL_CASES if set(kinds_in(case.model.graph)) <= STANDARD]
 RUNNABLE = [case for case in CASES if has_our_types(case) and not trains(case)]
 
 

@@ -3,7 +3,7 @@
 import keirin as kr
 import numpy as np
 import pytest
-from small_models import assert_agrees, model_of, normal, saved
+from small_models import assert_agrees, assert_one_plan, model_of, normal, saved
 
 
 @pytest.mark.parametrize(
@@ -19,18 +19,19 @@ def test_agrees_with_onnx_runtime(tmp_path, body):
     text = f"(float[2, 60, 70] x, int64 k) => (float[?, ?, ?] y) {{ {body} }}"
     model = model_of(text, one=np.int64(1), pads=np.int64([0, 3, 2, 0, 1, 5]))
     inputs = [{"x": normal(2, 60, 70), "k": np.array(k)} for k in (-3, 100)]
-    model = assert_agrees(saved(model, tmp_path), inputs)
-    assert model.plan(inputs[0]) is model.plan(inputs[1])
+    assert_agrees(saved(model, tmp_path), inputs)
+    assert_one_plan(model, inputs)
 
 
 @pytest.mark.parametrize(("span", "delta"), [(7, 2), (-5000, -3), (4, -1)])
 def test_a_range_from_a_run_time_start_needs_one_plan(span, delta):
     text = "(int64 start) => (int64[?] y) { end = Add(span, start) y = Range(start, end, delta) }"
-    model = kr.onnx.load(model_of(text, span=np.int64(span), delta=np.int64(delta)))
+    proto = model_of(text, span=np.int64(span), delta=np.int64(delta))
+    model = kr.onnx.load(proto)
     for start in (3, 2**60 + 1):
         y = model({"start": np.array(start)})["y"]
         assert y.tolist() == list(range(start, start + span, delta))
-    assert model.plan({"start": np.array(0)}) is model.plan({"start": np.array(1)})
+    assert_one_plan(proto, [{"start": 0}, {"start": 1}])
 
 
 def test_a_range_needs_a_step():

@@ -1,0 +1,244 @@
+// Model: from a mapping of arrays to a call, and from a Python function to a tracer.
+#include "python/model.hpp"
+
+#include <nanobind/stl/map.h>
+#include <nanobind/typing.h>
+
+#include "python/callback.hpp"
+#include "python/numpy.hpp"
+#include "python/options.hpp"
+#include "python/plan.hpp"
+#include "python/runtime.hpp"
+
+namespace bindings {
+
+OwningModel::OwningModel(const std::function<Model(const ModelOptions&)>& make,
+                         const RuntimeOnDevice* its_runtime, nb::dict keywords,
+                         nb::object its_tracer)
+    : tracer(std::move(its_tracer)),
+      runtime(its_runtime ? nb::find(its_runtime) : nb::none()),
+      options(std::move(keywords)) {
+  const ModelOptions settings = {
+      .runtime = its_runtime ? std::optional(its_runtime->runtime) : std::nullopt,
+      .plan = plan_options_from(options)};
+  model_ = without_gil([&] { return make(settings); });
+  for (const ModelPort& port : model_->signature().outputs) {
+    output_names_.push_back(decoded(port.name));
+  }
+}
+
+/// Taking its plans out of the runtime's cache takes a lock.
+OwningModel::~OwningModel() {
+  const ReleasedGil released;
+  model_.reset();
+}
+
+namespace {
+
+using OutputNames = std::optional<std::vector<std::string>>;
+using Outputs = std::variant<Tensor, std::vector<Tensor>>;
+
+/// The arguments of one call, which it keeps alive.
+class Call {
+ public:
+  Call(nb::handle arrays, const OutputNames& outputs) {
+    if (outputs && outputs->empty()) refuse("`outputs` needs at least one name, or None for all");
+    if (outputs) options_.outputs = *outputs;
+    if (!PyDict_Check(arrays.ptr()) &&
+        !nb::isinstance(arrays, nb::module_::import_("collections.abc").attr("Mapping"))) {
+      refuse(std::string("the inputs must be a dict of arrays by name, got ") +
+             nb::inst_name(arrays).c_str());
+    }
+    // A copy, since reading an array may run any Python code.
+    const nb::dict own;
+    if (PyDict_Update(own.ptr(), arrays.ptr()) < 0) throw nb::python_error();
+    owners_.reserve(own.size());
+    for (const auto [key, value] : own) {
+      std::string name = name_from(key);
+      Array array = model_input(value, name, owners_.emplace_back());
+      inputs_.emplace(std::move(name), std::move(array));
+    }
+  }
+
+  /// `method` is `Model::run` or one like it.
+  auto make(const OwningModel& self, auto method) const {
+    return without_gil([&] { return (self.model().*method)(inputs_, options_); });
+  }
+
+ private:
+  static std::string name_from(nb::handle key) {
+    std::string name;
+    if (nb::try_cast(key, name)) return name;
+    refuse(nb::str("the name of an input must be a str, got {!r}").format(key).c_str());
+  }
+
+  std::vector<nb::object> owners_;
+  Arrays inputs_;
+  CallOptions options_;
+};
+
+nb::dict call(const OwningModel& self, nb::handle inputs, const OutputNames& outputs) {
+  Arrays results = Call(inputs, outputs).make(self, &Model::run);
+  nb::dict arrays;
+  const auto move_out = [&](const std::string& name, const nb::str& key) {
+    if (auto node = results.extract(name)) arrays[key] = model_output(std::move(node.mapped()));
+  };
+  if (outputs) {
+    for (const std::string& name : *outputs) move_out(name, decoded(name));
+  } else {
+    const nb::str* key = self.output_names().data();
+    for (const ModelPort& port : self.model().signature().outputs) move_out(port.name, *key++);
+  }
+  return arrays;
+}
+
+std::vector<PlanWithPorts> plans(const OwningModel& self, nb::handle inputs,
+                                 const OutputNames& outputs) {
+  const nb::dict kernels =
+      self.runtime.is_none() ? nb::dict() : nb::cast<const RuntimeOnDevice&>(self.runtime).kernels;
+  std::vector<PlanWithPorts> list;
+  for (const Plan& each : Call(inputs, outputs).make(self, &Model::plans)) {
+    list.emplace_back(each, std::nullopt, kernels);
+  }
+  return list;
+}
+
+PlanWithPorts only_plan(const OwningModel& self, nb::handle inputs, const OutputNames& outputs) {
+  const std::vector<PlanWithPorts> list = plans(self, inputs, outputs);
+  if (list.size() == 1) return list.front();
+  refuse("this call runs " + text_of(list.size()) + " plans, so use `plans` or `profile`");
+}
+
+Profile profile(const OwningModel& self, nb::handle inputs, const OutputNames& outputs) {
+  return Call(inputs, outputs).make(self, &Model::profile);
+}
+
+std::vector<Tensor> tensors_in(nb::handle result) {
+  std::vector<Tensor> tensors;
+  if (nb::isinstance<Tensor>(result)) return {nb::cast<Tensor>(result)};
+  if (nb::try_cast(result, tensors)) return tensors;
+  refuse(nb::str("a tracer must return a Tensor or a sequence of them, got {!r}")
+             .format(result)
+             .c_str());
+}
+
+/// Whatever the function raises reaches the caller as it is, with its traceback.
+Tracer borrowed_tracer(nb::handle function) {
+  return [function](Trace& trace) {
+    const HeldGil held;
+    const TraceHandle::Scope scope(trace);
+    try {
+      return tensors_in(function(TraceHandle::current()));
+    } catch (const nb::python_error&) {
+      interruption = std::current_exception();
+      refuse("the tracer raised an exception");
+    }
+  };
+}
+
+void create(OwningModel* self, const std::vector<ModelPort>& inputs,
+            const std::vector<ModelPort>& outputs, const Callable<Outputs(TraceHandle)>& tracer,
+            const RuntimeOnDevice* runtime, const nb::kwargs& options) {
+  const Tracer borrowed = borrowed_tracer(tracer);
+  const auto make = [&](const ModelOptions& settings) {
+    return Model({inputs, outputs}, borrowed, settings);
+  };
+  new (self) OwningModel(make, runtime, options, tracer);
+}
+
+std::vector<ModelPort> required_inputs(const OwningModel& self) {
+  std::vector<ModelPort> ports = self.model().signature().inputs;
+  std::erase_if(ports, std::mem_fn(&ModelPort::has_default));
+  return ports;
+}
+
+nb::typed<nb::dict, nb::str, nb::str> metadata_of(const OwningModel& self) {
+  nb::dict entries;
+  for (const auto& [key, value] : self.model().signature().metadata) {
+    entries[decoded(key)] = decoded(value);
+  }
+  return entries;
+}
+
+nb::object dims_of(const ModelPort& port) {
+  if (!port.dims) return nb::none();
+  nb::list dims;
+  for (const Dimension& each : *port.dims) {
+    const auto* const name = std::get_if<std::string>(&each);
+    dims.append(name ? decoded(*name) : nb::cast(std::get<std::int64_t>(each)));
+  }
+  return nb::tuple(dims);
+}
+
+nb::tuple fields_of(const ModelPort& port) {
+  return nb::make_tuple(decoded(port.name), port.type, dims_of(port));
+}
+
+void bind_port(nb::module_& module) {
+  nb::class_<ModelPort>(module, "ModelPort", "An input or an output, as a model declares it.")
+      .def(nb::init<std::string, Type, std::optional<std::vector<Dimension>>>(), "name"_a, "type"_a,
+           "dims"_a = nb::none(),
+           "A dimension that each call chooses is a name. Without `dims` even the rank is open.")
+      .def_prop_ro("name", [](const ModelPort& self) { return decoded(self.name); })
+      .def_ro("type", &ModelPort::type)
+      .def_prop_ro(
+          "dtype", [](const ModelPort& self) { return nb::borrow(numpy_dtype(self.type)); },
+          nb::sig("def dtype(self) -> numpy.dtype[typing.Any]"))
+      .def_prop_ro("dims", &dims_of, nb::sig("def dims(self) -> tuple[int | str, ...] | None"))
+      .def("__eq__",
+           [](const ModelPort& self, nb::handle other) {
+             return nb::isinstance<ModelPort>(other) &&
+                    fields_of(self).equal(fields_of(nb::cast<const ModelPort&>(other)));
+           })
+      .def("__hash__", [](const ModelPort& self) { return nb::hash(fields_of(self)); })
+      .def("__reduce__",
+           [](const ModelPort& self) { return reduction(nb::type<ModelPort>(), fields_of(self)); })
+      .def("__repr__", [](const ModelPort& self) {
+        return nb::str("<ModelPort {!r} {} {}>")
+            .format(decoded(self.name), name_of(self.type), dims_of(self));
+      });
+}
+
+void bind_call(nb::class_<OwningModel>& model, const char* name, auto function,
+               const std::string& result, const char* doc) {
+  const std::string signature = "def " + std::string(name) +
+                                "(self, inputs: collections.abc.Mapping[str, object], outputs: "
+                                "collections.abc.Sequence[str] | None = None) -> " +
+                                result;
+  model.def(name, function, "inputs"_a.none(), "outputs"_a = nb::none(), nb::sig(signature.c_str()),
+            doc);
+}
+
+}  // namespace
+
+void bind_model(nb::module_& module) {
+  bind_port(module);
+  nb::class_<OwningModel> model(
+      module, "Model",
+      "A network at any size, which makes plans as it meets sizes. It may be called from many\n"
+      "threads at once, and in a forked child.",
+      collectable<OwningModel, &OwningModel::tracer, &OwningModel::runtime,
+                  &OwningModel::options>(),
+      nb::is_weak_referenceable());
+  model
+      .def(
+          "__init__", &create, "inputs"_a, "outputs"_a, "tracer"_a, "runtime"_a = nb::none(),
+          "plan_options"_a,
+          "`tracer` builds the graph from a Trace, and returns the outputs in order. It is called\n"
+          "for the first inputs, and again for any that fail a guard.\n\n"
+          "By default all models share one runtime. The options are those of `Runtime.plan`.")
+      .def_prop_ro("inputs", &required_inputs,
+                   "Those that have a default are not listed, but may be given.")
+      .def_prop_ro("outputs",
+                   [](const OwningModel& self) { return self.model().signature().outputs; })
+      .def_prop_ro("metadata", &metadata_of);
+  bind_call(model, "__call__", &call, arrays_annotation,
+            "Returns new row-major arrays by name. Only `outputs` are computed, by default all.");
+  bind_call(model, "plans", &plans, "list[Plan]",
+            "Makes the call, and returns the plans that it ran. There is one, unless a size or a\n"
+            "branch depends on what the model computes.");
+  bind_call(model, "plan", &only_plan, "Plan", "`plans`, for a call that has just one.");
+  bind_call(model, "profile", &profile, "Profile", "Makes the call, and times each step.");
+}
+
+}  // namespace bindings
