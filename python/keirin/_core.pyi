@@ -3,8 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 import enum
 import os
+import pathlib
 from typing import Any, overload
 
+import numpy
 import numpy.typing
 
 
@@ -40,6 +42,14 @@ class Type(enum.Enum):
 
     boolean = 12
 
+    s16 = 13
+
+    u16 = 14
+
+    u32 = 15
+
+    u64 = 16
+
 f32: Type = Type.f32
 
 f64: Type = Type.f64
@@ -65,6 +75,14 @@ s4: Type = Type.s4
 u4: Type = Type.u4
 
 boolean: Type = Type.boolean
+
+s16: Type = Type.s16
+
+u16: Type = Type.u16
+
+u32: Type = Type.u32
+
+u64: Type = Type.u64
 
 class Role(enum.Enum):
     """The part that a tensor plays in an operation."""
@@ -565,6 +583,8 @@ class Numerics:
     @property
     def deterministic(self) -> bool: ...
 
+    def __reduce__(self) -> tuple: ...
+
 class Problem:
     """One piece of a graph that one kernel can do."""
 
@@ -591,6 +611,95 @@ class Problem:
     def __hash__(self) -> int: ...
 
     def __eq__(self, other: object, /) -> bool: ...
+
+class Size:
+    """
+    An integer that depends on the sizes of a Model's inputs. A fixed one is an int.
+
+    `+ - * // %` give further sizes. A comparison answers for the call that is being traced,
+    and inputs that answer otherwise get another graph. Any other use, such as `int(size)`,
+    gives each value a graph of its own.
+    """
+
+    def __add__(self, arg: Any | None, /) -> Any: ...
+
+    def __sub__(self, arg: Any | None, /) -> Any: ...
+
+    def __mul__(self, arg: Any | None, /) -> Any: ...
+
+    def __floordiv__(self, arg: Any | None, /) -> Any: ...
+
+    def __mod__(self, arg: Any | None, /) -> Any: ...
+
+    def __truediv__(self, arg: Any | None, /) -> Any: ...
+
+    def __pow__(self, arg: Any | None, /) -> Any: ...
+
+    def __lshift__(self, arg: Any | None, /) -> Any: ...
+
+    def __rshift__(self, arg: Any | None, /) -> Any: ...
+
+    def __and__(self, arg: Any | None, /) -> Any: ...
+
+    def __or__(self, arg: Any | None, /) -> Any: ...
+
+    def __xor__(self, arg: Any | None, /) -> Any: ...
+
+    def __radd__(self, arg: Any | None, /) -> Any: ...
+
+    def __rsub__(self, arg: Any | None, /) -> Any: ...
+
+    def __rmul__(self, arg: Any | None, /) -> Any: ...
+
+    def __rfloordiv__(self, arg: Any | None, /) -> Any: ...
+
+    def __rmod__(self, arg: Any | None, /) -> Any: ...
+
+    def __rtruediv__(self, arg: Any | None, /) -> Any: ...
+
+    def __rpow__(self, arg: Any | None, /) -> Any: ...
+
+    def __rlshift__(self, arg: Any | None, /) -> Any: ...
+
+    def __rrshift__(self, arg: Any | None, /) -> Any: ...
+
+    def __rand__(self, arg: Any | None, /) -> Any: ...
+
+    def __ror__(self, arg: Any | None, /) -> Any: ...
+
+    def __rxor__(self, arg: Any | None, /) -> Any: ...
+
+    def __eq__(self, arg: Any | None, /) -> Any: ...
+
+    def __ne__(self, arg: Any | None, /) -> Any: ...
+
+    def __lt__(self, arg: Any | None, /) -> Any: ...
+
+    def __le__(self, arg: Any | None, /) -> Any: ...
+
+    def __gt__(self, arg: Any | None, /) -> Any: ...
+
+    def __ge__(self, arg: Any | None, /) -> Any: ...
+
+    def __index__(self) -> int: ...
+
+    def __int__(self) -> int: ...
+
+    def __hash__(self) -> int: ...
+
+    def __bool__(self) -> bool: ...
+
+    def __neg__(self) -> Size | int: ...
+
+    def __abs__(self) -> Size | int: ...
+
+    @property
+    def hint(self) -> int:
+        """
+        The value in the call that is being traced. Reading it records nothing.
+        """
+
+    def __repr__(self) -> str: ...
 
 class Layout:
     """How a tensor lies in memory. Dimensions are always in logical order."""
@@ -624,7 +733,14 @@ class Tensor:
     def type(self) -> Type: ...
 
     @property
-    def dims(self) -> tuple[int, ...]: ...
+    def shape(self) -> tuple[Size | int, ...]:
+        """In a Model's graph, its sizes may be symbolic."""
+
+    @property
+    def dims(self) -> tuple[int, ...]:
+        """
+        In a Model's graph this fixes the shape, so other sizes need another graph.
+        """
 
     @property
     def rank(self) -> int: ...
@@ -643,7 +759,14 @@ class Tensor:
     @overload
     def __add__(self, arg: int | float, /) -> Tensor: ...
 
+    @overload
+    def __add__(self, arg: Size, /) -> Tensor: ...
+
+    @overload
     def __radd__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __radd__(self, arg: Size, /) -> Tensor: ...
 
     @overload
     def __sub__(self, arg: Tensor, /) -> Tensor: ...
@@ -651,7 +774,14 @@ class Tensor:
     @overload
     def __sub__(self, arg: int | float, /) -> Tensor: ...
 
+    @overload
+    def __sub__(self, arg: Size, /) -> Tensor: ...
+
+    @overload
     def __rsub__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __rsub__(self, arg: Size, /) -> Tensor: ...
 
     @overload
     def __mul__(self, arg: Tensor, /) -> Tensor: ...
@@ -659,7 +789,14 @@ class Tensor:
     @overload
     def __mul__(self, arg: int | float, /) -> Tensor: ...
 
+    @overload
+    def __mul__(self, arg: Size, /) -> Tensor: ...
+
+    @overload
     def __rmul__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __rmul__(self, arg: Size, /) -> Tensor: ...
 
     @overload
     def __truediv__(self, arg: Tensor, /) -> Tensor: ...
@@ -667,7 +804,14 @@ class Tensor:
     @overload
     def __truediv__(self, arg: int | float, /) -> Tensor: ...
 
+    @overload
+    def __truediv__(self, arg: Size, /) -> Tensor: ...
+
+    @overload
     def __rtruediv__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __rtruediv__(self, arg: Size, /) -> Tensor: ...
 
     @overload
     def __floordiv__(self, arg: Tensor, /) -> Tensor: ...
@@ -675,7 +819,14 @@ class Tensor:
     @overload
     def __floordiv__(self, arg: int | float, /) -> Tensor: ...
 
+    @overload
+    def __floordiv__(self, arg: Size, /) -> Tensor: ...
+
+    @overload
     def __rfloordiv__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __rfloordiv__(self, arg: Size, /) -> Tensor: ...
 
     @overload
     def __mod__(self, arg: Tensor, /) -> Tensor: ...
@@ -683,7 +834,14 @@ class Tensor:
     @overload
     def __mod__(self, arg: int | float, /) -> Tensor: ...
 
+    @overload
+    def __mod__(self, arg: Size, /) -> Tensor: ...
+
+    @overload
     def __rmod__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __rmod__(self, arg: Size, /) -> Tensor: ...
 
     @overload
     def __lshift__(self, arg: Tensor, /) -> Tensor: ...
@@ -691,7 +849,14 @@ class Tensor:
     @overload
     def __lshift__(self, arg: int | float, /) -> Tensor: ...
 
+    @overload
+    def __lshift__(self, arg: Size, /) -> Tensor: ...
+
+    @overload
     def __rlshift__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __rlshift__(self, arg: Size, /) -> Tensor: ...
 
     @overload
     def __rshift__(self, arg: Tensor, /) -> Tensor: ...
@@ -699,7 +864,14 @@ class Tensor:
     @overload
     def __rshift__(self, arg: int | float, /) -> Tensor: ...
 
+    @overload
+    def __rshift__(self, arg: Size, /) -> Tensor: ...
+
+    @overload
     def __rrshift__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __rrshift__(self, arg: Size, /) -> Tensor: ...
 
     @overload
     def __and__(self, arg: Tensor, /) -> Tensor: ...
@@ -707,7 +879,14 @@ class Tensor:
     @overload
     def __and__(self, arg: int | float, /) -> Tensor: ...
 
+    @overload
+    def __and__(self, arg: Size, /) -> Tensor: ...
+
+    @overload
     def __rand__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __rand__(self, arg: Size, /) -> Tensor: ...
 
     @overload
     def __or__(self, arg: Tensor, /) -> Tensor: ...
@@ -715,7 +894,14 @@ class Tensor:
     @overload
     def __or__(self, arg: int | float, /) -> Tensor: ...
 
+    @overload
+    def __or__(self, arg: Size, /) -> Tensor: ...
+
+    @overload
     def __ror__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __ror__(self, arg: Size, /) -> Tensor: ...
 
     @overload
     def __xor__(self, arg: Tensor, /) -> Tensor: ...
@@ -723,7 +909,14 @@ class Tensor:
     @overload
     def __xor__(self, arg: int | float, /) -> Tensor: ...
 
+    @overload
+    def __xor__(self, arg: Size, /) -> Tensor: ...
+
+    @overload
     def __rxor__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __rxor__(self, arg: Size, /) -> Tensor: ...
 
     @overload
     def __lt__(self, arg: Tensor, /) -> Tensor: ...
@@ -732,10 +925,16 @@ class Tensor:
     def __lt__(self, arg: int | float, /) -> Tensor: ...
 
     @overload
+    def __lt__(self, arg: Size, /) -> Tensor: ...
+
+    @overload
     def __le__(self, arg: Tensor, /) -> Tensor: ...
 
     @overload
     def __le__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __le__(self, arg: Size, /) -> Tensor: ...
 
     @overload
     def __gt__(self, arg: Tensor, /) -> Tensor: ...
@@ -744,10 +943,16 @@ class Tensor:
     def __gt__(self, arg: int | float, /) -> Tensor: ...
 
     @overload
+    def __gt__(self, arg: Size, /) -> Tensor: ...
+
+    @overload
     def __ge__(self, arg: Tensor, /) -> Tensor: ...
 
     @overload
     def __ge__(self, arg: int | float, /) -> Tensor: ...
+
+    @overload
+    def __ge__(self, arg: Size, /) -> Tensor: ...
 
     def __rpow__(self, arg: int | float, /) -> Tensor: ...
 
@@ -799,14 +1004,6 @@ class Graph:
     def input(self, name: str, type: Type, dims: Sequence[int], layout: Layout = row_major, *, alignment: int = 0) -> Tensor:
         """Adds an input. `alignment` is a promise, in bytes, that runs check."""
 
-    @overload
-    def constant(self, name: str, data: Constant) -> Tensor:
-        """Adds a constant."""
-
-    @overload
-    def constant(self, name: str, data: object) -> Tensor:
-        """Adds a copy of an array as a constant."""
-
     def output(self, name: str, value: Tensor, layout: Layout | None = None, *, alignment: int = 0, alias: Tensor | None = None) -> Tensor:
         """
         Makes `value` an output, and returns the tensor to bind its array to.
@@ -815,9 +1012,56 @@ class Graph:
         inputs, else row-major. `alias` is an input that may be bound to the same array.
         """
 
+    @overload
+    def constant(self, name: str, data: Constant) -> Tensor:
+        """Adds a constant."""
+
+    @overload
+    def constant(self, name: str, data: object) -> Tensor:
+        """Adds a copy of an array as a constant."""
+
     def gradients(self, seeds: Sequence[Seed], tensors: Sequence[Tensor]) -> list[Tensor]:
         """
         Adds the gradient of the seeds with respect to each of `tensors`, and returns those.
+        """
+
+class Trace:
+    """A Model's graph while its tracer builds it. Afterwards any use raises."""
+
+    @overload
+    def constant(self, name: str, data: Constant) -> Tensor:
+        """Adds a constant."""
+
+    @overload
+    def constant(self, name: str, data: object) -> Tensor:
+        """Adds a copy of an array as a constant."""
+
+    def gradients(self, seeds: Sequence[Seed], tensors: Sequence[Tensor]) -> list[Tensor]:
+        """
+        Adds the gradient of the seeds with respect to each of `tensors`, and returns those.
+        """
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        """In the order in which the model declares them."""
+
+    def tensor_of(self, sizes: Sequence[Size | int]) -> Tensor:
+        """An s64 vector that holds these sizes."""
+
+    def sizes_in(self, tensor: Tensor) -> list[Size | int]:
+        """
+        The elements of a small tensor of integers, in row-major order.
+
+        It may be computed from constants, `tensor_of` and small inputs. Each new value of
+        such an input then gets a plan.
+        """
+
+    def numbers_in(self, tensor: Tensor) -> list[float]:
+        """`sizes_in` for any type, but each new value gets another graph."""
+
+    def constant_in(self, tensor: Tensor) -> float | None:
+        """
+        The value of a tensor of one element, if that is the same in every call.
         """
 
 class Causal(enum.Enum):
@@ -880,7 +1124,7 @@ def conv(x: Tensor, w: Tensor, *, stride: Sequence[int] = (), dilation: Sequence
     A list has one entry for each spatial axis. `padding_end` is `padding` by default.
     """
 
-def conv_transposed(x: Tensor, w: Tensor, size: Sequence[int] = (), *, stride: Sequence[int] = (), dilation: Sequence[int] = (), padding: Sequence[int] = (), padding_end: Sequence[int] = (), groups: int = 1, bias: Tensor | None = None) -> Tensor:
+def conv_transposed(x: Tensor, w: Tensor, size: Sequence[Size | int] = (), *, stride: Sequence[int] = (), dilation: Sequence[int] = (), padding: Sequence[int] = (), padding_end: Sequence[int] = (), groups: int = 1, bias: Tensor | None = None) -> Tensor:
     """
     The gradient with respect to a convolution's input, where x is that of its result.
 
@@ -1066,15 +1310,15 @@ def pool(x: Tensor, *, mode: PoolMode = PoolMode.max, window: Sequence[int], str
 def max_pool_with_indices(x: Tensor, *, mode: PoolMode = PoolMode.max, window: Sequence[int], stride: Sequence[int] = (), dilation: Sequence[int] = (), padding: Sequence[int] = (), padding_end: Sequence[int] = (), ceil_mode: bool = False) -> PoolResult:
     """Max pooling that also gives what its gradient needs."""
 
-def pool_gradient(dy: Tensor, size: Sequence[int], indices: Tensor | None = None, *, mode: PoolMode = PoolMode.max, window: Sequence[int], stride: Sequence[int] = (), dilation: Sequence[int] = (), padding: Sequence[int] = (), padding_end: Sequence[int] = (), ceil_mode: bool = False) -> Tensor:
+def pool_gradient(dy: Tensor, size: Sequence[Size | int], indices: Tensor | None = None, *, mode: PoolMode = PoolMode.max, window: Sequence[int], stride: Sequence[int] = (), dilation: Sequence[int] = (), padding: Sequence[int] = (), padding_end: Sequence[int] = (), ceil_mode: bool = False) -> Tensor:
     """
     `size` is the forward input's spatial dimensions. Max pooling needs its indices.
     """
 
-def resample(x: Tensor, size: Sequence[int], mode: ResampleMode) -> Tensor:
+def resample(x: Tensor, size: Sequence[Size | int], mode: ResampleMode) -> Tensor:
     """Resizes the spatial axes to `size`, with half-pixel centres."""
 
-def resample_gradient(dy: Tensor, size: Sequence[int], mode: ResampleMode) -> Tensor:
+def resample_gradient(dy: Tensor, size: Sequence[Size | int], mode: ResampleMode) -> Tensor:
     """`size` is the forward input's spatial dimensions."""
 
 class Distribution(enum.Enum):
@@ -1084,7 +1328,7 @@ class Distribution(enum.Enum):
 
     normal = 1
 
-def random_numbers(seed: Tensor, dims: Sequence[int], distribution: Distribution = Distribution.uniform) -> Tensor:
+def random_numbers(seed: Tensor, dims: Sequence[Size | int], distribution: Distribution = Distribution.uniform) -> Tensor:
     """
     f32. The seed is two integers, a key and a stream, and decides every number.
     """
@@ -1103,24 +1347,24 @@ class PadMode(enum.Enum):
 def concat(parts: Sequence[Tensor], axis: int) -> Tensor:
     """Joins tensors along an axis."""
 
-def pad(x: Tensor, before: Sequence[int], after: Sequence[int] = (), mode: PadMode = PadMode.constant, value: float = 0.0) -> Tensor:
+def pad(x: Tensor, before: Sequence[Size | int], after: Sequence[Size | int] = (), mode: PadMode = PadMode.constant, value: float = 0.0) -> Tensor:
     """
     A list has one entry for each axis; a negative one crops. `after` is `before` by default.
     """
 
-def reshape(x: Tensor, dims: Sequence[int]) -> Tensor:
+def reshape(x: Tensor, dims: Sequence[Size | int]) -> Tensor:
     """The same elements, in row-major order."""
 
 def transpose(x: Tensor, axes: Sequence[int]) -> Tensor:
     """Axis i of the result is `axes[i]` of x."""
 
-def slice(x: Tensor, axis: int, begin: int, end: int, step: int = 1) -> Tensor:
+def slice(x: Tensor, axis: int, begin: Size | int, end: Size | int, step: int = 1) -> Tensor:
     """Elements `begin` up to but not including `end`, every `step`th."""
 
 def split(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
     """Consecutive slices of these sizes, which add up to the axis."""
 
-def broadcast(x: Tensor, dims: Sequence[int]) -> Tensor:
+def broadcast(x: Tensor, dims: Sequence[Size | int]) -> Tensor:
     """Repeats x, as in NumPy."""
 
 class Cell(enum.Enum):
@@ -1218,7 +1462,7 @@ class GridPadding(enum.Enum):
 
     reflection = 2
 
-def interpolate(x: Tensor, size: Sequence[int], *, mode: ResampleMode = ResampleMode.linear, coordinates: Coordinates = Coordinates.half_pixel, rounding: Rounding = Rounding.half_up, scales: Sequence[float] = (), region: Sequence[float] = (), cubic_coefficient: float = -0.75, antialias: bool = False, exclude_outside: bool = False) -> Tensor:
+def interpolate(x: Tensor, size: Sequence[Size | int], *, mode: ResampleMode = ResampleMode.linear, coordinates: Coordinates = Coordinates.half_pixel, rounding: Rounding = Rounding.half_up, scales: Sequence[float] = (), region: Sequence[float] = (), cubic_coefficient: float = -0.75, antialias: bool = False, exclude_outside: bool = False) -> Tensor:
     """
     Resizes the spatial axes to `size`. By default each scale is outputs / inputs.
     """
@@ -1240,7 +1484,7 @@ class Sorted:
     @property
     def indices(self) -> Tensor: ...
 
-def top_k(x: Tensor, k: int, axis: int = -1, largest: bool = True) -> Sorted:
+def top_k(x: Tensor, k: Size | int, axis: int = -1, largest: bool = True) -> Sorted:
     """
     Best first. A NaN is larger than any number, and equal elements keep their order.
     """
@@ -1267,7 +1511,7 @@ class Found:
     @property
     def count(self) -> Tensor: ...
 
-def nonzero(x: Tensor, capacity: int | None = None) -> Found:
+def nonzero(x: Tensor, capacity: Size | int | None = None) -> Found:
     """
     A row of coordinates for each element that is not 0. By default there is room for all elements. The count includes those that had no room.
     """
@@ -1280,12 +1524,12 @@ def non_max_suppression(boxes: Tensor, scores: Tensor, *, most_per_class: int, i
 def scan(x: Tensor, mode: ReduceMode = ReduceMode.sum, axis: int = 0, exclusive: bool = False, reverse: bool = False) -> Tensor:
     """Running sums or products. Those of integers are s64."""
 
-def arange(start: Tensor, step: Tensor, count: int) -> Tensor:
+def arange(start: Tensor, step: Tensor, count: Size | int) -> Tensor:
     """
     Element i is start + i * step. It is made in each run, so no plan holds it.
     """
 
-def triangular_mask(diagonal: Tensor, rows: int, columns: int, upper: bool = False) -> Tensor:
+def triangular_mask(diagonal: Tensor, rows: Size | int, columns: Size | int, upper: bool = False) -> Tensor:
     """
     True where column - row is at most `diagonal`, or with `upper` at least that.
     """
@@ -1365,6 +1609,8 @@ class Tuning:
         After `deadline` seconds, or when `progress` returns False, the race under way ends
         with its best so far, and no other starts.
         """
+
+    def __reduce__(self) -> tuple: ...
 
 class Measurement:
     """How one candidate did in a race."""
@@ -1478,6 +1724,8 @@ class Filter:
         The notes drops_nan and saturates are excluded unless they are in `allow`.
         A plan made with a predicate is not cached.
         """
+
+    def __reduce__(self) -> tuple: ...
 
 class Explanation:
     """Why each step got its candidate. It prints as a report."""
@@ -1684,7 +1932,7 @@ class Runtime:
         empty. `shipped_stores` are read as well, but never written.
         """
 
-    def plan(self, graph: Graph, candidate: Candidate | None = None, *, filter: Filter = ..., numerics: Numerics = ..., threads: int = 0, hint: Plan | None = None, effort: Effort = Effort.heuristic, tuning: Tuning = ..., pin: Sequence[str] = ()) -> Plan:
+    def plan(self, graph: Graph, candidate: Candidate | None = None, *, filter: Filter = ..., numerics: Numerics = ..., threads: int = 0, hint: Plan | None = None, effort: Effort | str = Effort.heuristic, tuning: Tuning = ..., pin: Sequence[str] = ()) -> Plan:
         """
         Makes a plan, in which `candidate` does its piece of the graph. Ctrl-C stops its races.
 
@@ -1692,7 +1940,7 @@ class Runtime:
         of `pin` among its candidates takes it, whatever priorities and races say.
         """
 
-    def explain(self, graph: Graph, *, filter: Filter = ..., numerics: Numerics = ..., threads: int = 0, hint: Plan | None = None, effort: Effort = Effort.heuristic, tuning: Tuning = ..., pin: Sequence[str] = ()) -> Explanation:
+    def explain(self, graph: Graph, *, filter: Filter = ..., numerics: Numerics = ..., threads: int = 0, hint: Plan | None = None, effort: Effort | str = Effort.heuristic, tuning: Tuning = ..., pin: Sequence[str] = ()) -> Explanation:
         """
         Every engine's rank or refusal, for each step. It races as `plan` would.
         """
@@ -1702,6 +1950,8 @@ class Runtime:
 
     def add_engine(self, engine: Engine) -> None:
         """Lets it compete for the problems of later plans."""
+
+    def __reduce__(self) -> tuple: ...
 
     def load_plugin(self, name: str | os.PathLike) -> None:
         """A path, or the name of a plugin that came with the library."""
@@ -1716,3 +1966,91 @@ class Runtime:
 
     @property
     def threads(self) -> int: ...
+
+class ModelPort:
+    """An input or an output, as a model declares it."""
+
+    def __init__(self, name: str, type: Type, dims: Sequence[int | str] | None = None) -> None:
+        """
+        A dimension that each call chooses is a name. Without `dims` even the rank is open.
+        """
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def type(self) -> Type: ...
+
+    @property
+    def dtype(self) -> numpy.dtype[Any]: ...
+
+    @property
+    def dims(self) -> tuple[int | str, ...] | None: ...
+
+    def __eq__(self, arg: object, /) -> bool: ...
+
+    def __hash__(self) -> int: ...
+
+    def __reduce__(self) -> tuple: ...
+
+    def __repr__(self) -> str: ...
+
+class Model:
+    """
+    A network at any size, which makes plans as it meets sizes. It may be called from many
+    threads at once, and in a forked child.
+    """
+
+    def __init__(self, inputs: Sequence[ModelPort], outputs: Sequence[ModelPort], tracer: Callable[[Trace], Tensor | Sequence[Tensor]], runtime: Runtime | None = None, **plan_options) -> None:
+        """
+        `tracer` builds the graph from a Trace, and returns the outputs in order. It is called
+        for the first inputs, and again for any that fail a guard.
+
+        By default all models share one runtime. The options are those of `Runtime.plan`.
+        """
+
+    @property
+    def inputs(self) -> list[ModelPort]:
+        """Those that have a default are not listed, but may be given."""
+
+    @property
+    def outputs(self) -> list[ModelPort]: ...
+
+    @property
+    def metadata(self) -> dict[str, str]: ...
+
+    def __call__(self, inputs: Mapping[str, object], outputs: Sequence[str] | None = None) -> dict[str, numpy.typing.NDArray[Any]]:
+        """
+        Returns new row-major arrays by name. Only `outputs` are computed, by default all.
+        """
+
+    def plans(self, inputs: Mapping[str, object], outputs: Sequence[str] | None = None) -> list[Plan]:
+        """
+        Makes the call, and returns the plans that it ran. There is one, unless a size or a
+        branch depends on what the model computes.
+        """
+
+    def plan(self, inputs: Mapping[str, object], outputs: Sequence[str] | None = None) -> Plan:
+        """`plans`, for a call that has just one."""
+
+    def profile(self, inputs: Mapping[str, object], outputs: Sequence[str] | None = None) -> Profile:
+        """Makes the call, and times each step."""
+
+def sample_inputs(ports: Sequence[ModelPort], sizes: Mapping[str, Sequence[int]] = {}) -> dict[str, numpy.typing.NDArray[Any]]:
+    """
+    Random but valid inputs, to try a model on. `sizes` has one size for a dimension's
+    name, or a whole shape for an input's.
+    """
+
+class OnnxModel(Model):
+    """The base of `keirin.onnx.Model`."""
+
+    def __init__(self, source: bytes | str | os.PathLike, runtime: Runtime | None, plan_options: dict[str, object]) -> None: ...
+
+    @property
+    def files(self) -> list[pathlib.Path]:
+        """Those that it was read from."""
+
+    @staticmethod
+    def operators() -> list[str]:
+        """Those that `load` takes."""

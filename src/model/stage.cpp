@@ -28,6 +28,26 @@ void check_array(const Array& array, std::size_t position) {
   if (array.data() == nullptr && !dims.contains(0)) fail("the data of input {} is null", position);
 }
 
+/// Marks a stage as being traced on this thread, which must then not wait for its turn to trace it.
+class TracingMark {
+ public:
+  explicit TracingMark(const StageData* stage) : stage_(stage) {
+    for (const TracingMark* each = outer_; each != nullptr; each = each->outer_) {
+      if (each->stage_ == stage)
+        fail("a tracer called its own model, with sizes that need a graph");
+    }
+    innermost = this;
+  }
+  TracingMark(const TracingMark&) = delete;
+  TracingMark& operator=(const TracingMark&) = delete;
+  ~TracingMark() { innermost = outer_; }
+
+ private:
+  static inline thread_local const TracingMark* innermost = nullptr;
+  const StageData* stage_;
+  const TracingMark* outer_ = innermost;
+};
+
 }  // namespace
 
 struct StageData {
@@ -67,6 +87,7 @@ struct StageData {
   /// None if another thread has added one meanwhile, which may serve.
   std::shared_ptr<Variant> add_variant(const Variants& known, std::span<const Array> arrays,
                                        const Planner& planner) {
+    const TracingMark mark(this);
     const std::lock_guard turn(tracing);
     if (current_variants().get() != &known) return nullptr;
     History learnt = history;  // Neither a failed trace nor a fork leaves it half changed.

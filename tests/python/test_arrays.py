@@ -199,7 +199,12 @@ def test_an_array_that_does_not_fit_is_named(array, message):
 
 @pytest.mark.parametrize(
     ("value", "found"),
-    [([1.0], "list"), (None, "NoneType"), (np.int16([1]), "int16"), (np.ones(1, ">f4"), ">f4")],
+    [
+        ([1.0], "list"),
+        (None, "NoneType"),
+        (np.ones(1, "c8"), "complex64"),
+        (np.ones(1, ">f4"), ">f4"),
+    ],
 )
 def test_what_is_no_array_of_ours_is_named(value, found):
     with pytest.raises(kr.Error, match=f'input "x" needs an array .* got .*{found}'):

@@ -146,9 +146,9 @@ def test_a_small_input_may_give_a_size():
         return kr.slice(x, 0, 0, trace.sizes_in(count + 1)[0])
 
     model, traces = traced(head, [*ROWS, kr.ModelPort("count", kr.s64, ())])
-    for count in (2, 4):
+    for count in (2, 4, 5, 7):
         assert (model({"x": counting(9, 4), "count": count})["y"] == counting(count + 1, 4)).all()
-    assert len(traces) == 1
+    assert len(traces) == 2, "the value is fixed at first, and symbolic once it has changed"
 
 
 def test_a_trace_takes_gradients():
@@ -258,7 +258,10 @@ def test_arrays_of_each_type_go_in_and_come_out(dtype, type_):
 
 class OnlyDlpack:
     def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
 
 
 def test_an_input_may_come_through_dlpack_alone():
@@ -321,16 +324,15 @@ def test_threads_may_trace_at_once():
         assert list(results) == sizes
 
 
-def test_a_tracer_that_calls_its_own_model_does_not_hang():
+def test_a_tracer_that_needs_a_graph_of_its_own_model_is_refused():
     def recursive(_, x):
-        rows = int(x.shape[0])
-        return x + (1 if rows == 1 else float(model({"x": counting(1, 4)})["y"][0, 0]) + 1)
+        return x + float(model({"x": counting(1, 4)})["y"][0, 0]) if x.shape[0] > 1 else x + 1
 
     model, _ = traced(recursive)
-    try:
-        assert model({"x": counting(2, 4)})["y"][0, 0] == 2
-    except kr.Error as error:
-        assert "tracer" in str(error)
+    with pytest.raises(kr.Error, match="a tracer called its own model"):
+        model({"x": counting(2, 4)})
+    model({"x": counting(1, 4)})
+    assert model({"x": counting(2, 4)})["y"][0, 0] == 1
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
