@@ -224,6 +224,11 @@ void bind_model(nb::module_& module) {
       .def(
           "__init__", &create, "inputs"_a, "outputs"_a, "tracer"_a, "runtime"_a = nb::none(),
           "plan_options"_a,
+          nb::sig("def __init__(self, inputs: collections.abc.Sequence[ModelPort], outputs: "
+                  "collections.abc.Sequence[ModelPort], tracer: collections.abc.Callable[[Trace], "
+                  "Tensor | collections.abc.Sequence[Tensor]], runtime: Runtime | None = None, "
+                  "**plan_options: typing.Any) -> None"),
+
           "`tracer` builds the graph from a Trace, and returns the outputs in order. It is called\n"
           "for the first inputs, and again for any that fail a guard.\n\n"
           "By default all models share one runtime. The options are those of `Runtime.plan`.")

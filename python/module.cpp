@@ -11,7 +11,8 @@ void raise_in_python(const std::exception_ptr& exception, void* /*payload*/) {
     nb::list refusals;
     for (const auto& [engine, reason] : error.refusals())
       refusals.append(std::pair(engine, reason));
-    const char* const name = error.code() == ErrorCode::out_of_memory ? "OutOfMemoryError" : "Error";
+    const char* const name =
+        error.code() == ErrorCode::out_of_memory ? "OutOfMemoryError" : "Error";
     const nb::object type = nb::module_::import_("keirin").attr(name);
     PyErr_SetObject(type.ptr(), type(decoded(error.what()), error.code(), refusals).ptr());
   }

@@ -52,23 +52,28 @@ void bind_operators(nb::class_<SymbolicSize>& type) {
 TraceHandle TraceHandle::current() { return current_trace; }
 
 bool TraceHandle::is_current() const {
-  return trace_ && *trace_ != nullptr && trace_ == current_trace.trace_;
+  return state_ && state_->trace != nullptr && state_ == current_trace.state_;
 }
 
 Trace& TraceHandle::get(const char* subject) const {
   if (!is_current()) {
     refuse(std::string(subject) + " is valid only within the call of the tracer that it came from");
   }
-  return **trace_;
+  return *state_->trace;
+}
+
+Shape TraceHandle::shape_of(const Tensor& tensor) {
+  if (current_trace.is_current()) current_trace.state_->owners_of_sizes.push_back(tensor);
+  return tensor.shape();
 }
 
 TraceHandle::Scope::Scope(Trace& trace) : outer_(current_trace) {
-  own_.trace_ = std::make_shared<Trace*>(&trace);
+  own_.state_ = std::make_shared<State>(State{&trace});
   current_trace = own_;
 }
 
 TraceHandle::Scope::~Scope() {
-  *own_.trace_ = nullptr;
+  *own_.state_ = {};
   current_trace = outer_;
 }
 

@@ -21,8 +21,15 @@ class TraceHandle {
   /// Refuses unless it is the current one. `subject` is what was used, such as "a Trace".
   keirin::Trace& get(const char* subject = "a Trace") const;
 
+  /// Its symbolic sizes stay valid for as long as the current trace, even if it is of another.
+  static keirin::Shape shape_of(const keirin::Tensor& tensor);
+
  private:
-  std::shared_ptr<keirin::Trace*> trace_;  ///< Points to null once the tracer has returned.
+  struct State {
+    keirin::Trace* trace = nullptr;  ///< Null once the tracer has returned.
+    std::vector<keirin::Tensor> owners_of_sizes = {};
+  };
+  std::shared_ptr<State> state_;
 };
 
 class TraceHandle::Scope {

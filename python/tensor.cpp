@@ -118,7 +118,8 @@ void bind_tensor(nb::module_& module) {
   nb::class_<Tensor> tensor(module, "Tensor", "A tensor of a graph. It keeps the graph alive.");
   tensor.def_prop_ro("name", &Tensor::name)
       .def_prop_ro("type", &Tensor::type)
-      .def_prop_ro("shape", &Tensor::shape, "In a Model's graph, its sizes may be symbolic.")
+      .def_prop_ro("shape", &TraceHandle::shape_of,
+                   "In a Model's graph, its sizes may be symbolic.")
       .def_prop_ro("dims", &Tensor::dims,
                    "In a Model's graph this fixes the shape, so other sizes need another graph.")
       .def_prop_ro("rank", &Tensor::rank)

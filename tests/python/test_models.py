@@ -186,6 +186,19 @@ def test_what_escapes_a_trace_raises(use, where):
             STALE_USES[use](*escaped)
 
 
+def test_a_size_may_outlive_the_escaped_tensor_that_it_is_of():
+    escaped = []
+    traced(lambda _, x: escaped.append(x) or -x)[0]({"x": counting(3, 4)})
+
+    def late(_, x):
+        rows = escaped.pop().shape[0]
+        gc.collect()
+        return x * (rows + 1)
+
+    with pytest.raises(kr.Error, match="after its trace has ended"):
+        traced(late)[0]({"x": counting(3, 4)})
+
+
 def test_a_size_is_of_no_use_to_another_thread_or_an_inner_trace():
     def outer(_, x):
         rows = x.shape[0]
