@@ -149,7 +149,7 @@ Array model_input(nb::handle object, std::string_view name, nb::object& owner) {
   const std::optional<Type> type = type_of(PyArray_DESCR(as_array(owner)));
   if (!type) {
     refuse(subject_of(name) + " needs a type that Keirin has, got " +
-           nb::str(owner.attr("dtype")).c_str());
+           nb::str(nb::getattr(owner, "dtype")).c_str());
   }
   const std::size_t rank = PyArray_NDIM(as_array(owner));
   if (rank > max_rank) {
