@@ -2001,7 +2001,7 @@ class Model:
     threads at once, and in a forked child.
     """
 
-    def __init__(self, inputs: Sequence[ModelPort], outputs: Sequence[ModelPort], tracer: Callable[[Trace], Tensor | Sequence[Tensor]], runtime: Runtime | None = None, **plan_options) -> None:
+    def __init__(self, inputs: Sequence[ModelPort], outputs: Sequence[ModelPort], tracer: Callable[[Trace], Tensor | Sequence[Tensor]], runtime: Runtime | None = None, **plan_options: Any) -> None:
         """
         `tracer` builds the graph from a Trace, and returns the outputs in order. It is called
         for the first inputs, and again for any that fail a guard.

@@ -20,6 +20,25 @@ void put_element(Type type, void* data, std::int64_t position, std::int64_t elem
   std::memcpy(static_cast<std::int64_t*>(data) + position, &element, sizeof(element));
 }
 
+const Node* producer_through_views(const GraphData& graph, int tensor) {
+  const int producer = graph.tensors[viewed_tensor(graph, tensor)].producer;
+  return producer < 0 ? nullptr : &graph.nodes[producer];
+}
+
+bool is_dequantized(const GraphData& graph, int tensor) {
+  const Node* const node = producer_through_views(graph, tensor);
+  return node != nullptr && std::holds_alternative<Dequantize>(node->kind);
+}
+
+/// A plan sums dequantised products as integers, and a conversion that follows gets that sum whole.
+/// Its value in f32 may be rounded, so the conversion must not be evaluated from that.
+bool may_be_exact_sum(const GraphData& graph, int tensor) {
+  const Node* const node = producer_through_views(graph, tensor);
+  return node != nullptr && std::holds_alternative<Operation>(node->kind) &&
+         std::ranges::any_of(node->inputs,
+                             [&](Edge edge) { return is_dequantized(graph, edge.tensor); });
+}
+
 /// A plan with one output, as a function of the elements of all its inputs.
 class PlannedFunction {
  public:
@@ -95,7 +114,8 @@ void KnownValues::fold_scalars() {
   const auto replacement_for = [&](int tensor) {
     const TensorData& viewed = graph_->tensors[viewed_tensor(*graph_, tensor)];
     const bool is_plain = viewed.constant && viewed.dims.product() == 1;
-    const std::optional<std::int64_t> element = is_plain ? std::nullopt : constant(tensor);
+    if (is_plain || may_be_exact_sum(*graph_, tensor)) return tensor;
+    const std::optional<std::int64_t> element = constant(tensor);
     if (!element) return tensor;
     const TensorData& data = graph_->tensors[tensor];
     std::int64_t bits = 0;
@@ -169,7 +189,8 @@ KnownValues::Region KnownValues::region_of(int tensor) const {
     for (const auto& [role, input] : graph_->nodes[region.nodes[next]].inputs) {
       const TensorData& data = graph_->tensors[input];
       if (!seen.insert(input).second || (data.constant && !is_small(data))) continue;
-      if (is_small(data) || data.producer < 0) {
+      const bool stays_fused = is_dequantized(*graph_, input) || may_be_exact_sum(*graph_, input);
+      if ((is_small(data) && !stays_fused) || data.producer < 0) {
         region.sources.push_back(input);
       } else {
         region.nodes.push_back(data.producer);

@@ -111,6 +111,12 @@ CASES = {
         {"z": u8(2), "two": i32(2)},
         i32([[253 * 255 * 601 + 2]]),
     ),
+    "integer matmul of one element": (
+        "(uint8[1, 601] a, uint8[601, 1] b) => (int32[1, 1] y) { y = MatMulInteger(a, b, z) }",
+        {"a": np.full((1, 601), 255, u8), "b": np.full((601, 1), 255, u8)},
+        {"z": u8(2)},
+        i32([[253 * 255 * 601]]),
+    ),
     "int32 mean": (
         "(int32[2] x) => (int32[1] y) { y = ReduceMean(x) }",
         {"x": i32([2**31 - 1, 2**31 - 4])},

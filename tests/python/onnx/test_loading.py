@@ -68,8 +68,8 @@ def test_a_model_may_be_given_as_bytes_or_have_any_extension(tmp_path):
 
 
 def test_a_model_that_is_too_old_is_told_what_to_do():
-    model = model_of("(float[2] x) => (float[] y) { y = Resize(x, x) }", opset=10)
-    with pytest.raises(kr.Error, match="Resize; convert the model from opset 10 to 11 or later"):
+    model = model_of("(float[2] x) => (float[] y) { y = Add<broadcast = 1>(x, x) }", opset=6)
+    with pytest.raises(kr.Error, match="Add.*; convert the model from opset 6 to 7 or later"):
         kr.onnx.load(model)
 
 
@@ -78,12 +78,12 @@ def test_all_unsupported_operators_are_listed_at_once():
         a = Det(x)
         b = local.Mystery(a)
         c = Relu<slope = 1.0>(b)
-        y = If(which) <then_branch = yes () => (float[] d) { d = NonZero(c) },
+        y = If(which) <then_branch = yes () => (float[] d) { d = StringNormalizer(c) },
                        else_branch = no () => (float[] e) { e = Det(c) }>
     }""")
     with pytest.raises(kr.Error) as caught:
         kr.onnx.load(model)
-    listed = "Det, NonZero, Relu with attribute slope, local.Mystery"
+    listed = "Det, Relu with attribute slope, StringNormalizer, local.Mystery"
     assert str(caught.value) == f"unsupported operators: {listed}"
     assert caught.value.code is kr.ErrorCode.unsupported
     assert not kr.onnx.Backend.is_compatible(model)
