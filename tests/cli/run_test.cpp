@@ -19,7 +19,7 @@ Invocation run(const std::string& options, Words last = {}) {
 TEST_F(RunCommand, ProfilesAndTimesAModelAtABatchOfOne) {
   const Invocation result = run("--threads=1", {"--trace", path("trace.json")});
   EXPECT_EQ(result.exit, 0) << result.errors;
-  EXPECT_THAT(result.after("input   "), ElementsAre("x f32 [1, 3]"));
+  EXPECT_THAT(result.output, HasSubstr("\n\ninput   x f32 [1, 3]\noutput"));
   EXPECT_THAT(result.after("output  "), ElementsAre("y f32 [1, 3]", "sums f32 [1]"));
   EXPECT_THAT(result.output, HasSubstr("cpu.pointwise"));
   EXPECT_THAT(result.output, HasSubstr("with 1 threads"));
