@@ -64,16 +64,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   set_target_properties(keirin PROPERTIES CXX_VISIBILITY_PRESET default)
 endif()
 
-if(UPB_LIBRARY)
-  file(GLOB_RECURSE importer CONFIGURE_DEPENDS frontends/onnx/*.cpp)
-  list(FILTER importer EXCLUDE REGEX "/left_out.cpp$")
-  target_sources(keirin PRIVATE ${importer})
-  target_link_libraries(keirin PRIVATE ${UPB_LIBRARY})
-  set_property(SOURCE frontends/onnx/file/protobuf.cpp
-               PROPERTY COMPILE_OPTIONS "-isystem${UPB_INCLUDE_DIR}")
-else()
-  target_sources(keirin PRIVATE frontends/onnx/left_out.cpp)
-endif()
+file(GLOB_RECURSE importer CONFIGURE_DEPENDS frontends/onnx/*.cpp)
+target_sources(keirin PRIVATE ${importer})
+target_link_libraries(keirin PRIVATE ${UPB_LIBRARY})
+set_property(SOURCE frontends/onnx/file/protobuf.cpp
+             PROPERTY COMPILE_OPTIONS "-isystem${UPB_INCLUDE_DIR}")
 
 # Highway compiles vector code for the compiler's baseline and for these targets, and no others.
 set(baselines "HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128")

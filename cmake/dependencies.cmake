@@ -99,8 +99,6 @@ if(NOT UPB_INCLUDE_DIR OR NOT UPB_ARCHIVE OR NOT UTF8_RANGE_ARCHIVE)
 endif()
 if(UPB_INCLUDE_DIR AND UPB_ARCHIVE AND UTF8_RANGE_ARCHIVE)
   set(UPB_LIBRARY "${UPB_ARCHIVE}" "${UTF8_RANGE_ARCHIVE}")
-elseif(CMAKE_CROSSCOMPILING)
-  message(STATUS "Leaving out the ONNX importer: protobuf's upb is not installed for the target")
 else()
   # The source of the Python package holds upb, without the rest of protobuf.
   string(CONCAT upb_url https://files.pythonhosted.org/packages/ba/25/

@@ -70,7 +70,7 @@ class Call {
     for (const auto& [spelling, meaning] : choices) {
       if (spelling == word) return meaning;
     }
-    refuse(fmt::format("'{}' as the {}", word, name));
+    refuse(fmt::format("the {} '{}'", name, word));
   }
 
   // New tensors ---------------------------------------------------------------------------------

@@ -5,6 +5,10 @@ target_compile_definitions(fuzz_tests PRIVATE FUZZ_INPUTS="${CMAKE_CURRENT_SOURC
 # in the link, so the archives supply just the rest.
 set(KEIRIN_FUZZ_COMPILER clang++ CACHE STRING "A Clang with libFuzzer")
 file(GLOB parsers RELATIVE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/cli/batch/*.cpp")
+file(GLOB_RECURSE importer RELATIVE "${PROJECT_SOURCE_DIR}"
+     "${PROJECT_SOURCE_DIR}/frontends/onnx/*.cpp")
+list(FILTER importer EXCLUDE REGEX "/protobuf.cpp$")
+list(APPEND parsers ${importer})
 list(APPEND parsers cli/report/races.cpp src/graph/problem_text.cpp src/graph/problem_graph.cpp
                     tests/fuzz/parsers.cpp tests/fuzz/fuzzer.cpp)
 set(compiler ${KEIRIN_FUZZ_COMPILER} -std=c++20 -O1 -gline-tables-only -D_GLIBCXX_ASSERTIONS
@@ -25,6 +29,11 @@ set_target_properties(keirin_archive PROPERTIES LINKER_LANGUAGE CXX)
 foreach(library keirin_commands keirin_archive hwy::hwy fmt::fmt SQLite::SQLite3)
   list(APPEND libraries $<TARGET_LINKER_FILE:${library}> -Wl,-rpath,$<TARGET_FILE_DIR:${library}>)
 endforeach()
+if(TARGET upb)
+  list(APPEND libraries $<TARGET_LINKER_FILE:upb>)
+else()
+  list(APPEND libraries ${UPB_LIBRARY})
+endif()
 add_custom_command(OUTPUT fuzzer COMMAND ${compiler} ${objects} ${libraries} -o fuzzer
                    DEPENDS ${objects} keirin_commands keirin_archive VERBATIM)
 add_custom_target(keirin_fuzzer DEPENDS fuzzer)

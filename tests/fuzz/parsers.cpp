@@ -10,6 +10,7 @@
 #include "cli/batch/tags.hpp"
 #include "cli/drivers/drivers.hpp"
 #include "cli/report/races.hpp"
+#include "tests/support/small_call.hpp"
 
 namespace keirin::test {
 namespace {
@@ -94,15 +95,26 @@ bool check_store(std::string_view text) {
   return races.has_value();
 }
 
+/// A model may be refused for any reason, when it is loaded or when it is called.
+bool check_onnx(std::string_view bytes) {
+  bool is_loaded = false;
+  try {
+    const Model model = parse_small(bytes);
+    is_loaded = true;
+    // A valid loop need never end.
+    if (bytes.find("Loop") == std::string_view::npos) call_small(model, 3);
+  } catch (const Error&) {
+    return is_loaded;
+  }
+  return true;
+}
+
 }  // namespace
 
 bool check_parser(std::string_view parser, std::string_view bytes) {
   static const std::map<std::string_view, bool (*)(std::string_view)> checks = {
-      {"batch", check_batch},
-      {"descriptor", check_descriptor},
-      {"tag", check_tag},
-      {"problem", check_problem},
-      {"store", check_store}};
+      {"batch", check_batch}, {"descriptor", check_descriptor}, {"tag", check_tag},
+      {"onnx", check_onnx},   {"problem", check_problem},       {"store", check_store}};
   return checks.at(parser)(bytes);
 }
 

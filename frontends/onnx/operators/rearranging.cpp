@@ -1,4 +1,6 @@
 // Operators that join, cut and pad tensors, at places that are known while tracing.
+#include <cmath>
+
 #include "frontends/onnx/operators/blocks.hpp"
 
 namespace keirin::detail::onnx {
@@ -89,7 +91,6 @@ Results padded(const Call& call) {
     options.after[axis_in(axes[index], x.rank())] = pads[axes.size() + index];
   }
   if (options.mode != constant) return pad(x, options);
-  if (!call.numbers("value").empty()) options.value = call.number("value");
   // One side may crop into the other's margin.
   PadOptions crop;
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -98,7 +99,16 @@ Results padded(const Call& call) {
     options.before[axis] -= crop.before[axis];
     options.after[axis] -= crop.after[axis];
   }
-  return pad(pad(x, options), crop);
+  const OptionalTensor value = call.optional("value");
+  const bool is_given = value && value->shape().product() != 0;
+  const std::optional<double> known =
+      is_given ? call.uniform("value") : call.node.number("value", 0);
+  const bool is_exact = known && !(is_integer(x.type()) && std::abs(*known) >= 0x1p53);
+  options.value = is_exact ? *known : 0;
+  const Tensor y = pad(pad(x, options), crop);
+  if (is_exact) return y;
+  const Tensor is_inside = pad(pad(call.filled(boolean, 1, x.shape()), options), crop);
+  return select(is_inside, y, reshape(*value, {}));
 }
 
 Results center_crop_pad(const Call& call) {
@@ -143,7 +153,7 @@ std::vector<Operator> rearranging_operators() {
   return {
       {"CenterCropPad", center_crop_pad, "x shape!", "axes"},
       {"Concat", concatenate, "x...", "axis", Flow::keeps},
-      {"Pad", padded, "x pads! value!? axes!?", "mode pads value", Flow::picks},
+      {"Pad", padded, "x pads! value? axes!?", "mode pads value", Flow::picks},
       {"Slice", take_slice, "x starts! ends! axes!? steps!?", "axes ends starts", Flow::picks},
       {"Split", split_evenly_or_by_sizes, "x split!?", "axis num_outputs split", Flow::picks,
        max_results},

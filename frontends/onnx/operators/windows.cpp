@@ -23,8 +23,8 @@ Dims list_of(const Call& call, std::string_view name, int count, std::int64_t fa
 
 Window window_over(const Call& call, const Shape& space, const Dims& taps) {
   const int rank = space.size();
-  if (rank < 1 || rank > 3 || taps.size() != rank) {
-    fail("needs 1 to 3 spatial axes, and a window with as many, got {} and {}", to_string(space),
+  if (rank < 1 || taps.size() != rank) {
+    fail("needs spatial axes, and a window with as many, got {} and {}", to_string(space),
          to_string(taps));
   }
   const Dims pads = list_of(call, "pads", 2 * rank, 0);

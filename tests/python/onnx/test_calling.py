@@ -55,7 +55,7 @@ def test_an_error_in_a_node_names_it_and_the_inputs():
 
 def test_an_unknown_mode_is_named():
     text = '(float[2] x) => (float[] y) { y = Pad<mode = "spiral">(x, pads) }'
-    with pytest.raises(kr.Error, match=r"\(Pad\): 'spiral' as the mode is not supported"):
+    with pytest.raises(kr.Error, match=r"\(Pad\): the mode 'spiral' is not supported"):
         kr.onnx.load(model_of(text, pads=[1, 1]))({"x": normal(2)})
 
 

@@ -69,7 +69,7 @@ def test_a_model_may_be_given_as_bytes_or_have_any_extension(tmp_path):
 
 def test_a_model_that_is_too_old_is_told_what_to_do():
     model = model_of("(float[2] x) => (float[] y) { y = Add<broadcast = 1>(x, x) }", opset=6)
-    with pytest.raises(kr.Error, match="Add.*; convert the model from opset 6 to 7 or later"):
+    with pytest.raises(kr.Error, match=r"Add.*; convert the model from opset 6 to 7 or later"):
         kr.onnx.load(model)
 
 

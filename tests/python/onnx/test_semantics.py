@@ -3,7 +3,7 @@
 import keirin as kr
 import numpy as np
 import pytest
-from small_models import model_of, normal
+from small_models import assert_agrees, model_of, normal, saved
 
 
 def run(text, inputs, **weights):
@@ -143,3 +143,71 @@ def test_an_index_outside_its_axis_is_an_error(kind):
     text = f"(float[2, 3] x, int64[1, 1] at) => (float[] y) {{ y = {kind}<axis = 1>(x, at) }}"
     with pytest.raises(kr.Error, match="index 3"):
         run(text, {"x": normal(2, 3), "at": np.array([[3]])})
+
+
+def test_floats_saturate_in_four_bits():
+    text = "(float[4] x) => (int8[4] y) { narrow = Cast<to = 22>(x) y = Cast<to = 3>(narrow) }"
+    assert run(text, {"x": np.float32([-9, -7.9, 6.9, 15])}).tolist() == [-8, -7, 6, 7]
+
+
+@pytest.mark.parametrize("inverse", [0, 1])
+@pytest.mark.parametrize("length", [1, 6, 7, 12])
+def test_a_complex_fourier_transform_agrees_with_numpy(length, inverse):
+    text = f"(float[2, 7, 2] x) => (float[] y) {{ y = DFT<inverse = {inverse}>(x, n) }}"
+    x = normal(2, 7, 2)
+    y = run(text, {"x": x}, n=np.int64(length))
+    expected = (np.fft.ifft if inverse else np.fft.fft)(x @ [1, 1j], length)
+    np.testing.assert_allclose(y @ [1, 1j], expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("node", "mean", "deviation"),
+    [
+        ("RandomNormal<seed = 3.0, shape = [40000], mean = 2.0, scale = 3.0>()", 2, 3),
+        ("RandomNormalLike<seed = 3.0>(x)", 0, 1),
+        ("RandomUniform<seed = 3.0, shape = [40000], low = -1.0, high = 5.0>()", 2, 3**0.5),
+        ("RandomUniformLike<seed = 3.0>(x)", 0.5, 12**-0.5),
+    ],
+)
+def test_random_numbers_are_new_in_each_node_and_call_and_follow_the_seed(node, mean, deviation):
+    proto = model_of(f"(float[n] x) => (float[] y, float[] z) {{ y = {node} z = {node} }}")
+    model, inputs = kr.onnx.load(proto), {"x": normal(40000)}
+    draws = [*model(inputs).values(), *model(inputs).values()]
+    np.testing.assert_allclose(np.mean(draws, 1), mean, atol=0.03 * deviation)
+    np.testing.assert_allclose(np.std(draws, 1), deviation, rtol=0.03)
+    np.testing.assert_allclose(np.corrcoef(draws), np.eye(4), atol=0.03)
+    assert np.array_equal(kr.onnx.load(proto)(inputs)["y"], draws[0])
+
+
+def test_a_pad_takes_a_value_from_an_input_and_keeps_all_its_bits():
+    text = "(int64[2] x, int64 value) => (int64[] y) { y = Pad(x, pads, value) }"
+    model = kr.onnx.load(model_of(text, pads=[1, -1]))
+    calls = [{"x": np.int64([1, 2]), "value": np.int64(value)} for value in (5, 2**60 + 1)]
+    assert [model(each)["y"].tolist() for each in calls] == [[5, 1], [2**60 + 1, 1]]
+
+
+@pytest.mark.parametrize(
+    ("opset", "body"),
+    [
+        (7, "y = Upsample<scales = [1.0, 1.0, 2.0, 1.5]>(x)"),
+        (9, 'y = Upsample<mode = "linear">(x, up)'),
+        (10, "y = Resize(x, mixed)"),
+        (10, 'y = Resize<mode = "linear">(x, mixed)'),
+        (7, "y = Slice<starts = [1, -4], ends = [9, -1], axes = [1, 3]>(x)"),
+        (7, "y = Pad<pads = [0, 0, 1, 2, 0, 0, 3, 0], value = 1.5>(x)"),
+        (7, "y = Clip<min = -0.5>(x)"),
+        (7, "y, at = TopK<k = 2, axis = 2>(x)"),
+        (7, "y = LogSoftmax<axis = 2>(x)"),
+        (7, "a, y = Split<axis = 1, split = [1, 2]>(x)"),
+        (7, "y, mask = Dropout<ratio = 0.5>(x)"),
+        (7, "y = BatchNormalization<spatial = 0>(x, each, each, each, each)"),
+    ],
+)
+def test_the_forms_of_old_opsets_agree_with_onnx_runtime(tmp_path, opset, body):
+    weights = {
+        "up": np.float32([1, 1, 2, 3]),
+        "mixed": np.float32([1, 1, 0.6, 1.75]),
+        "each": np.exp(normal(3, 5, 6)),
+    }
+    text = f"(float[n, 3, 5, 6] x) => (float[?, ?, ?, ?] y) {{ {body} }}"
+    assert_agrees(saved(model_of(text, opset, **weights), tmp_path), [{"x": normal(2, 3, 5, 6)}])
