@@ -13,8 +13,12 @@ inline constexpr int max_nesting = 32;
 /// These two hold after inlining. References are the nodes' operands, results and attributes.
 inline constexpr std::int64_t max_nodes = 1'000'000;
 inline constexpr std::int64_t max_references = 8 * max_nodes;
+/// Inlining makes at most this many nodes of each that the file has.
+inline constexpr std::int64_t max_inlining = 1000;
 /// Of a node's results, and of the parts of one split.
 inline constexpr std::int64_t max_results = 65'536;
+/// Of the elements of all the sequences that one stage traces.
+inline constexpr std::int64_t max_listed = 4 * max_results;
 /// Of all sparse tensors together, once they are dense.
 inline constexpr std::int64_t max_densified_bytes = std::int64_t{1} << 30;
 

@@ -39,6 +39,7 @@ class Surveyor {
     check_depth(depth);
     Extent extent = {.references = std::ssize(graph.inputs) + std::ssize(graph.outputs) +
                                    std::ssize(graph.initializers)};
+    written_nodes_ += std::ssize(graph.nodes);
     for (const FileNode& node : graph.nodes) {
       extent.add(
           {1, std::ssize(node.inputs) + std::ssize(node.outputs) + std::ssize(node.attributes)});
@@ -58,6 +59,7 @@ class Surveyor {
     return extent;
   }
 
+  std::int64_t written_nodes() const { return written_nodes_; }
   const std::set<std::string>& unsupported() const { return unsupported_; }
 
  private:
@@ -96,6 +98,7 @@ class Surveyor {
 
   const File& file_;
   std::map<const FileFunction*, Extent> extents_;
+  std::int64_t written_nodes_ = 0;
   std::set<std::string> unsupported_;
 };
 
@@ -104,7 +107,11 @@ class Surveyor {
 void survey(const File& file) {
   if (file.graph.outputs.empty()) fail("the model has no outputs");
   Surveyor surveyor(file);
-  surveyor.visit(file.graph, 0);
+  const std::int64_t nodes = surveyor.visit(file.graph, 0).nodes;
+  if (nodes > max_inlining * surveyor.written_nodes()) {
+    fail("inlining would make {} nodes of {}, which is more than {} of each", nodes,
+         surveyor.written_nodes(), max_inlining);
+  }
   if (surveyor.unsupported().empty()) return;
   std::string message =
       fmt::format("unsupported operators: {}", fmt::join(surveyor.unsupported(), ", "));

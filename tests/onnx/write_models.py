@@ -37,7 +37,8 @@ MODELS = {
         y = ConcatFromSequence<axis = 0>(all) }""",
     "scan": """g (float[n, 2] x) => (float[2, n] y) <float[2] zeros = {0, 0}> {
         last, y = Scan(zeros, x) <num_scan_inputs = 1, scan_output_axes = [1],
-            body = b (float[2] s, float[2] row) => (float[2] t, float[2] t) { t = Add(s, row) }> }""",
+            body = b (float[2] s, float[2] row) => (float[2] t, float[2] t) {
+                t = Add(s, row) }> }""",
     "weights": """g (float[2] x) => (float[2] y) <float scale = {0.5}> {
         w = DequantizeLinear(raw, scale)
         p = MatMul(x, w)

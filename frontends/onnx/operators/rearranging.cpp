@@ -18,7 +18,7 @@ Results split_evenly_or_by_sizes(const Call& call) {
   Sizes sizes = call.sizes("split");
   if (sizes.empty()) {
     const std::int64_t parts = call.integer("num_outputs", call.result_count());
-    if (parts < call.result_count() || parts > max_results) {
+    if (parts < call.result_count() || parts > std::ssize(call.node.origin->outputs)) {
       fail("num_outputs is {}, but the node has {} outputs", parts, call.result_count());
     }
     const Size each = (length + parts - 1) / parts;

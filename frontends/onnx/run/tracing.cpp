@@ -68,6 +68,9 @@ class SectionTracer {
 
   void define(const Node& node, Results results) {
     if (node.op->gives_list) {
+      listed_ += std::ssize(results.tensors);
+      if (listed_ > max_listed)
+        fail("a stage's sequences have over {} elements in all", max_listed);
       values_[node.outputs[0]].list = std::move(results.tensors);
       return;
     }
@@ -115,6 +118,7 @@ class SectionTracer {
   const Analysis& analysis_;
   const Trace& trace_;
   OptionalTensor stream_;
+  std::int64_t listed_ = 0;
   std::unordered_map<int, TracedValue> values_;
 };
 

@@ -40,10 +40,11 @@ def of_body(body, **weights):
     "model",
     [
         doubling_functions(30),
+        doubling_functions(18),
         of_body(f"y = Split<num_outputs = {2**30}>(x)"),
         of_body("r = Range(zero, end, one) y = Reshape(x, r)", zero=0, end=2**29, one=1),
     ],
-    ids=["functions", "split", "range"],
+    ids=["functions", "fewer functions", "split", "range"],
 )
 def test_a_small_file_that_asks_for_too_much_is_refused_before_it_gets_it(tmp_path, model):
     script = """
