@@ -68,7 +68,7 @@ class Linker {
 
   /// An input is a sequence if the value at its place among `models` is.
   Block link_block(const FileGraph& graph, Scope scope, std::span<const int> models = {}) {
-    Block block = {.declared = &graph};
+    Block block = {.nodes = {}, .declared = &graph};
     for (const ModelPort& port : graph.inputs) {
       const std::size_t index = block.inputs.size();
       block.inputs.push_back(add_value(port.name, index < models.size() && is_list(models[index])));

@@ -13,7 +13,7 @@ inline constexpr int omitted = -1;  ///< In place of the number of an operand or
 /// A graph. It may read the values of the blocks around it.
 struct Block {
   std::vector<int> inputs = {};
-  std::vector<Node> nodes = {};
+  std::vector<Node> nodes;
   std::vector<int> outputs = {};
   const FileGraph* declared = nullptr;
 };

@@ -107,7 +107,7 @@ Results attend(const Call& call) {
     options.mask = options.mask ? *options.mask + window : window;
   }
   const auto result = [&](const Tensor& y) {
-    return merge_heads(stored(y, query.type()), call["query"].rank());
+    return merge_heads(stored(y, heads.query.type()), call["query"].rank());
   };
   if (is_plain) {
     if (call.has("scale")) options.scale = call.number("scale");

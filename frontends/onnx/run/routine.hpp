@@ -18,7 +18,7 @@ struct Step;
 /// A call keeps its values in numbered slots. The lists below hold slots, or `omitted`.
 struct Routine {
   std::vector<int> inputs = {};
-  std::vector<Step> steps = {};
+  std::vector<Step> steps;
   std::vector<int> outputs = {};
   std::vector<int> dying = {};  ///< Those to be emptied at the end.
 };
