@@ -217,9 +217,7 @@ void bind_model(nb::module_& module) {
       module, "Model",
       "A network at any size, which makes plans as it meets sizes. It may be called from many\n"
       "threads at once, and in a forked child.",
-      collectable<OwningModel, &OwningModel::tracer, &OwningModel::runtime,
-                  &OwningModel::options>(),
-      nb::is_weak_referenceable());
+      model_slots(), nb::is_weak_referenceable());
   model
       .def(
           "__init__", &create, "inputs"_a, "outputs"_a, "tracer"_a, "runtime"_a = nb::none(),

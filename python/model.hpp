@@ -1,6 +1,6 @@
 #pragma once
 
-#include "python/bindings.hpp"
+#include "python/callback.hpp"
 
 namespace bindings {
 
@@ -29,6 +29,12 @@ class OwningModel {
   std::optional<Model> model_;
   std::vector<nb::str> output_names_;
 };
+
+/// For the binding of the class, and of each that derives from it.
+inline nb::type_slots model_slots() {
+  return collectable<OwningModel, &OwningModel::tracer, &OwningModel::runtime,
+                     &OwningModel::options>();
+}
 
 /// How the stubs spell what a model gives.
 inline const std::string arrays_annotation = "dict[str, numpy.typing.NDArray[typing.Any]]";

@@ -61,7 +61,8 @@ void bind_onnx(nb::module_& module) {
              nb::sig(signature.c_str()),
              "Random but valid inputs, to try a model on. `sizes` has one size for a dimension's\n"
              "name, or a whole shape for an input's.");
-  nb::class_<OnnxModel, OwningModel>(module, "OnnxModel", "The base of `keirin.onnx.Model`.")
+  nb::class_<OnnxModel, OwningModel>(module, "OnnxModel", "The base of `keirin.onnx.Model`.",
+                                     model_slots())
       .def("__init__", &create, "source"_a, "runtime"_a.none(), "plan_options"_a)
       .def_prop_ro("files", &files_of, "Those that it was read from.")
       .def_static("operators", &onnx::operators, "Those that `load` takes.");

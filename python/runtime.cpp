@@ -34,7 +34,7 @@ void create(RuntimeOnDevice* self, const std::optional<NumberedDevice>& given, i
 
 nb::tuple reduce_runtime(const RuntimeOnDevice& self) {
   const RuntimeOnDevice::Recipe& recipe = self.recipe;
-  if (!recipe.has_default_device || recipe.has_plugins || self.engines.size() > 0) {
+  if (!recipe.has_default_device || recipe.has_plugins || nb::len(self.engines) > 0) {
     refuse("a Runtime that was given a device, an engine or a plugin cannot be pickled");
   }
   nb::dict keywords;

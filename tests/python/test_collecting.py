@@ -2,6 +2,7 @@
 
 import gc
 import weakref
+from pathlib import Path
 
 import keirin as kr
 import numpy as np
@@ -47,6 +48,7 @@ def result_of(plan):
     return plan({"x": np.zeros(4, np.float32)})["y"].tolist()
 
 
+EXAMPLE = Path(__file__).parents[2] / "examples/scale.onnx"
 CYCLES = {
     "log": lambda owner: kr.Runtime(log=owner.agree),
     "predicate": lambda owner: kr.Filter(predicate=owner.agree),
@@ -55,6 +57,9 @@ CYCLES = {
     "build": lambda owner: engine_of(owner.build),
     "need": lambda owner: runtime_with(engine_of(print, needs={"nothing": owner.agree})),
     "plan": lambda owner: runtime_with(engine_of(owner.build)).plan(softmax()),
+    "model": lambda owner: kr.onnx.load(
+        EXAMPLE, kr.Runtime(log=owner.agree), filter=kr.Filter(predicate=owner.agree)
+    ),
     "all": lambda owner: with_all_it_makes(runtime_with(engine_of(owner.build))),
 }
 

@@ -111,9 +111,12 @@ runtime = kr.Runtime(log=lambda *_: runtime)
 graph = kr.Graph()
 graph.output("y", kr.relu(graph.constant("c", kr.Constant(np.ones(9, "f4"), copy=False))))
 plan = runtime.plan(graph)
+ports = [[kr.ModelPort(name, kr.f32, ["n"])] for name in "xy"]
+model = kr.Model(*ports, lambda trace: trace.inputs[0] + int(trace.inputs[0].shape[0]))
 def run_forever():
-    while True:
+    for size in range(10**9):
         plan({})
+        model({"x": np.ones(size, "f4")})
 threading.Thread(target=run_forever, daemon=True).start()
 plan({})
 """
