@@ -15,8 +15,9 @@ struct TracedValue {
   std::vector<Tensor> list = {};
   /// A scalar, if the tensor is known to repeat it.
   OptionalTensor element = {};
-  bool is_constant = false;  ///< It is the same in every call.
-  bool is_readable = false;  ///< And if it is small, the trace can work it out.
+  bool is_constant = false;        ///< It is the same in every call.
+  bool is_readable = false;        ///< And if it is small, the trace can work it out.
+  const Weight* weight = nullptr;  ///< If it is an initializer.
 };
 
 using Sizes = std::vector<Size>;

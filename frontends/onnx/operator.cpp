@@ -9,9 +9,13 @@ namespace keirin::detail::onnx {
   EACH(activation)                 \
   EACH(arithmetic)                 \
   EACH(attention)                  \
+  EACH(block_weight)               \
   EACH(contraction)                \
   EACH(control)                    \
+  EACH(dynamic_quantization)       \
   EACH(einsum)                     \
+  EACH(fused)                      \
+  EACH(fused_attention)            \
   EACH(generating)                 \
   EACH(indexing)                   \
   EACH(logic)                      \

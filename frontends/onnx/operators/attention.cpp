@@ -10,17 +10,6 @@ using enum Function;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 
-struct Heads {
-  Tensor query;
-  Tensor key;
-  Tensor value;
-  Size past = 0;  ///< The keys that come from a cache.
-};
-
-Tensor hiding_unless(const Call& call, const Tensor& is_shown) {
-  return keirin::select(is_shown, call.scalar(f32, 0), call.scalar(f32, -infinity));
-}
-
 /// From opset 24 on, keys beyond the end of a mask are hidden. Before that, it broadcasts.
 OptionalTensor additive_mask(const Call& call, Size keys) {
   if (!call.has("mask")) return std::nullopt;
@@ -50,26 +39,6 @@ Tensor band(const Call& call, const Heads& heads, std::int64_t left, std::int64_
   const double highest = right >= 0 ? static_cast<double>(right) : infinity;
   const Tensor nearest = pointwise({clip, lowest, highest}, {ahead});
   return keirin::select(apply(eq, ahead, nearest), shown, call.scalar(f32, -infinity));
-}
-
-/// The scores after scaling, capping, masking and the softmax, and then the result.
-std::vector<Tensor> in_steps(const Call& call, const Heads& heads, const OptionalTensor& mask) {
-  const Shape shape = heads.query.shape();
-  const auto grouped_product = [&](const Tensor& rows, const Tensor& shared) {
-    const Size groups = shared.shape()[1];
-    const Tensor stacked =
-        reshape(rows, {shape[0], groups, shape[1] / groups * shape[2], rows.shape()[3]});
-    return reshape(matmul(stacked, shared), replaced(shape, 3, {shared.shape()[3]}));
-  };
-  const double scale = call.number("scale", 1 / std::sqrt(static_cast<double>(shape[3].fix())));
-  const double cap = call.number("softcap", 0);
-  const Tensor scaled =
-      keirin::linear(grouped_product(heads.query, swap_last_axes(heads.key)), scale);
-  const Tensor capped =
-      cap == 0 ? scaled : keirin::linear(apply(tanh, pointwise(div, scaled, cap)), cap);
-  const Tensor masked = mask ? capped + *mask : capped;
-  const Tensor weights = softmax(masked, {.form = SoftmaxForm::inf_as_zero});
-  return {scaled, capped, masked, weights, grouped_product(weights, heads.value)};
 }
 
 Heads heads_of(const Call& call) {
@@ -109,12 +78,12 @@ Results attend(const Call& call) {
   const auto result = [&](const Tensor& y) {
     return merge_heads(stored(y, heads.query.type()), call["query"].rank());
   };
+  if (call.has("scale")) options.scale = call.number("scale");
   if (is_plain) {
-    if (call.has("scale")) options.scale = call.number("scale");
     if (has_length) options.key_length = quantize(call["key_length"], s32, {});
     return {result(attention(query, key, value, options).y), key, value};
   }
-  const std::vector<Tensor> steps = in_steps(call, heads, options.mask);
+  const std::vector<Tensor> steps = attention_in_steps(heads, options, call.number("softcap", 0));
   const std::int64_t shown = call.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown > 3) refuse(fmt::format("qk_matmul_output_mode {}", shown));
   return {result(steps.back()), key, value, stored(steps[shown], query.type())};
@@ -122,18 +91,49 @@ Results attend(const Call& call) {
 
 Results rotary_embedding(const Call& call) {
   const Tensor x = split_heads(call["x"], call.integer("num_heads", 0));
+  const Size turned = call.integer("rotary_embedding_dim", 0);
+  const Rotation rotation = {call.optional("positions"), turned == 0 ? x.shape()[3] : turned,
+                             call.flag("interleaved")};
+  return merge_heads(rotated(call, x, rotation), call["x"].rank());
+}
+
+}  // namespace
+
+Tensor hiding_unless(const Call& call, const Tensor& is_shown) {
+  return keirin::select(is_shown, call.scalar(f32, 0), call.scalar(f32, -infinity));
+}
+
+std::vector<Tensor> attention_in_steps(const Heads& heads, const AttentionOptions& options,
+                                       double cap) {
+  const Shape shape = heads.query.shape();
+  const auto grouped_product = [&](const Tensor& rows, const Tensor& shared) {
+    const Size groups = shared.shape()[1];
+    const Tensor stacked =
+        reshape(rows, {shape[0], groups, shape[1] / groups * shape[2], rows.shape()[3]});
+    return reshape(matmul(stacked, shared), replaced(shape, 3, {shared.shape()[3]}));
+  };
+  const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(shape[3].fix())));
+  const Tensor scaled =
+      keirin::linear(grouped_product(heads.query, swap_last_axes(heads.key)), scale);
+  const Tensor capped =
+      cap == 0 ? scaled : keirin::linear(apply(tanh, pointwise(div, scaled, cap)), cap);
+  const Tensor masked = options.mask ? capped + *options.mask : capped;
+  const Tensor weights = softmax(masked, {.form = SoftmaxForm::inf_as_zero});
+  return {scaled, capped, masked, weights, grouped_product(weights, heads.value)};
+}
+
+Tensor rotated(const Call& call, const Tensor& x, const Rotation& rotation) {
   const Size size = x.shape()[3];
-  const std::int64_t declared = call.integer("rotary_embedding_dim", 0);
-  const Size turned = declared == 0 ? size : declared;
+  const Size turned = rotation.turned;
   const Size half = turned / 2;
   const auto per_token = [&](Tensor table) {
-    if (call.has("positions")) table = gather(table, call["positions"], 0);
+    if (rotation.positions) table = gather(table, *rotation.positions, 0);
     const Shape shape = shape_of_rank(table, 3);
     return reshape(slice(table, 2, 0, half), {shape[0], 1, shape[1], half});
   };
   const Tensor cosines = per_token(call["cosines"]);
   const Tensor sines = per_token(call["sines"]);
-  const bool is_interleaved = call.flag("interleaved");
+  const bool is_interleaved = rotation.is_interleaved;
   const Tensor real = is_interleaved ? slice(x, 3, 0, turned, 2) : slice(x, 3, 0, half);
   const Tensor imaginary = is_interleaved ? slice(x, 3, 1, turned, 2) : slice(x, 3, half, 2 * half);
   std::vector parts = {real * cosines - imaginary * sines, real * sines + imaginary * cosines};
@@ -142,10 +142,8 @@ Results rotary_embedding(const Call& call) {
     parts = {reshape(concat(parts, 4), replaced(x.shape(), 3, {turned}))};
   }
   if (turned < size) parts.push_back(slice(x, 3, turned, size));
-  return merge_heads(concat(parts, 3), call["x"].rank());
+  return concat(parts, 3);
 }
-
-}  // namespace
 
 Tensor split_heads(const Tensor& x, std::int64_t heads) {
   if (x.rank() == 4) return x;

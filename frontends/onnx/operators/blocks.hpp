@@ -48,6 +48,10 @@ Tensor dequantized(const Call& call, const Tensor& x, const QuantizedBy& by);
 /// To the type of the zero point, if there is one.
 Tensor quantized(const Call& call, const Tensor& x, const QuantizedBy& by, Type type = u8);
 
+// dynamic_quantization.cpp
+/// The exact product of the integers `x` and `w`, times their scales, plus any `bias`.
+Tensor rescaled_product(const Call& call);
+
 // rearranging.cpp
 Tensor concatenated(const std::vector<Tensor>& parts, std::int64_t axis);
 std::vector<Tensor> split_by(const Tensor& x, int axis, const Sizes& sizes);
@@ -57,5 +61,25 @@ std::vector<Tensor> split_by(const Tensor& x, int axis, const Sizes& sizes);
 Tensor split_heads(const Tensor& x, std::int64_t heads);
 /// Back to this rank.
 Tensor merge_heads(const Tensor& y, int rank);
+struct Heads {
+  Tensor query;
+  Tensor key;
+  Tensor value;
+  Size past = 0;  ///< The keys that come from a cache.
+};
+/// A mask to add to the scores.
+Tensor hiding_unless(const Call& call, const Tensor& is_shown);
+/// The scores after scaling, capping, masking and the softmax, and then the result. Of the options,
+/// it takes the scale and a mask of numbers. A cap of 0 is none.
+std::vector<Tensor> attention_in_steps(const Heads& heads, const AttentionOptions& options,
+                                       double cap);
+struct Rotation {
+  OptionalTensor
+      positions;  ///< [batch, sequence]. Without them, the tables have a row for each token.
+  Size turned;    ///< The leading elements of a head that take part.
+  bool is_interleaved;
+};
+/// The rotary embedding of split heads, by the operands `cosines` and `sines`.
+Tensor rotated(const Call& call, const Tensor& x, const Rotation& rotation);
 
 }  // namespace keirin::detail::onnx

@@ -46,18 +46,6 @@ Results quantize_linear(const Call& call) {
   return quantized(call, call["x"], as_declared(call), call.type("output_dtype", u8));
 }
 
-Results quantize_dynamically(const Call& call) {
-  const Tensor x = call["x"];
-  const auto bound = [&](ReduceMode mode, Function function) {
-    return pointwise(function, reshape(reduce(x, {mode, axes_from(0, x.rank())}), {}), 0.0);
-  };
-  const Tensor low = bound(ReduceMode::min, Function::min);
-  const Tensor span = bound(ReduceMode::max, Function::max) - low;
-  const Tensor scale = select(span, pointwise(Function::div, span, 255.0), call.scalar(f32, 1));
-  const Tensor zero_point = convert(linear(low / scale, -1), u8);
-  return {quantize(x, u8, {scale, zero_point}), scale, zero_point};
-}
-
 /// Without scales. If neither has a zero point, they stay integers.
 std::pair<Tensor, Tensor> centred(const Call& call, std::int64_t x_axis, std::int64_t w_axis) {
   if (is_zero(call, "x_zero_point") && is_zero(call, "w_zero_point")) return {call["x"], call["w"]};
@@ -107,7 +95,6 @@ std::vector<Operator> quantization_operators() {
       {"ConvInteger", integer_convolution, "x w x_zero_point? w_zero_point?", window},
       {"DequantizeLinear", dequantize_linear, "x scale zero_point?",
        "axis block_size output_dtype"},
-      {"DynamicQuantizeLinear", quantize_dynamically, "x", "", Flow::opaque, 3},
       {"MatMulInteger", integer_matmul, "x w x_zero_point? w_zero_point?"},
       {"QLinearConv", quantized_convolution,
        "x x_scale x_zero_point w w_scale w_zero_point y_scale y_zero_point bias?", window},

@@ -109,7 +109,8 @@ class SectionTracer {
     const ValueInfo& info = program_.values[value];
     const Weight& weight = *info.weight;
     Graph& graph = trace_.graph();
-    TracedValue& traced = values_[value] = {.is_constant = true, .is_readable = true};
+    TracedValue& traced =
+        values_[value] = {.is_constant = true, .is_readable = true, .weight = &weight};
     traced.tensor = graph.constant(std::string(info.name), weight.type, weight.dims, weight.data);
     if (weight.element) traced.element = graph.constant("", weight.type, {}, *weight.element);
   }
