@@ -1,0 +1,3 @@
+from single_node import check
+
+__all__ = ["check"]
