@@ -40,7 +40,12 @@ int read_nibble(const ElementsOf<const void>& from, std::int64_t index) {
 
 /// Writes a byte plainly when both of its halves are ours, and atomically otherwise.
 void copy_nibbles(std::int64_t count, ElementsOf<const void> from, ElementsOf<void> to) {
-  for (std::int64_t index = 0; index < count; ++index) {
+  std::int64_t index = 0;
+  if (from.stride == 1 && to.stride == 1 && from.offset % 2 == 0 && to.offset % 2 == 0) {
+    copy_sized<1>(count / 2, {from.data, from.offset / 2}, {to.data, to.offset / 2});
+    index = count / 2 * 2;
+  }
+  for (; index < count; ++index) {
     const std::int64_t offset = to.offset + index * to.stride;
     std::uint8_t& byte = static_cast<std::uint8_t*>(to.data)[offset >> 1];
     const int value = read_nibble(from, index);
