@@ -182,7 +182,8 @@ class Partitioner {
     }
 
     int index = usage.reader;
-    const bool joins = index >= 0 && can_join(node, pieces_[index]) && suits(node, claims_[index]);
+    const bool joins =
+        index >= 0 && can_join(node, pieces_[index], claims_[index]) && suits(node, claims_[index]);
     if (!joins) {
       index = static_cast<int>(pieces_.size());
       pieces_.push_back({.result = result, .constant = usage.constant});
@@ -214,11 +215,31 @@ class Partitioner {
            takes_typed_steps(claims.anchor != none ? claims.anchor : usage.anchor);
   }
 
-  bool can_join(const Node& node, const Piece& piece) const {
+  /// Whether the node multiplies the scales of a contraction of integers, of which one is a single
+  /// number, as after dynamic quantisation. The kernel does that once for each column.
+  bool combines_scales(const Node& node, const Piece& piece, const Claims& claims) const {
+    const auto multiplies = [&](const Node& it) {
+      const auto* formula = std::get_if<Formula>(&it.kind);
+      return formula != nullptr && formula->function == Function::mul && result_of(it).type == f32;
+    };
+    const auto is_single = [&](Edge edge) {
+      return matches(graph_.tensors[edge.tensor].dims.product(), 1);
+    };
+    const auto applies_it = [&](const Node* reader) {
+      return multiplies(*reader) &&
+             std::ranges::count(reader->inputs, node.outputs[0].tensor, &Edge::tensor) > 0;
+    };
+    return claims.anchor != none && takes_typed_steps(claims.anchor) && multiplies(node) &&
+           std::ranges::any_of(piece.pointwise, applies_it) &&
+           std::ranges::any_of(node.inputs, is_single);
+  }
+
+  bool can_join(const Node& node, const Piece& piece, const Claims& claims) const {
     // What is constant is better computed once, and what is broadcast once for each of its values,
-    // unless that is a conversion that the load does anyway.
+    // unless that is a conversion that the load does anyway, or a product of scales.
     if (usages_[node.outputs[0].tensor].constant != piece.constant) return false;
-    const bool is_free = std::holds_alternative<Convert>(node.kind) && !is_rounding(node);
+    const bool is_free = (std::holds_alternative<Convert>(node.kind) && !is_rounding(node)) ||
+                         combines_scales(node, piece, claims);
     if (!is_free && result_of(node).dims != graph_.tensors[piece.result].dims) return false;
     if (!std::holds_alternative<Operation>(node.kind)) {
       return can_be_step(node) && steps_of(piece) < max_epilogue_steps;

@@ -1,9 +1,26 @@
 #include "src/rewrite/rewriter.hpp"
 
+#include "src/core/key.hpp"
 #include "src/graph/queries.hpp"
 #include "src/rewrite/rewrite.hpp"
 
 namespace keirin::detail {
+namespace {
+
+/// Equal for scalar constants, and for tensors of sizes, that hold the same. Empty for any other.
+std::string key_of_values(const TensorData& tensor) {
+  std::string key;
+  if (!is_scalar(tensor) && tensor.kind != TensorKind::sizes) return key;
+  append_bytes(key, tensor.kind, tensor.type, tensor.dims.size());
+  for (const Size size : tensor.dims) append_key(key, size);
+  for (const Size size : tensor.sizes) append_key(key, size);
+  if (tensor.constant) {
+    key.append(static_cast<const char*>(tensor.constant->data()), (bits_of(tensor.type) + 7) / 8);
+  }
+  return key;
+}
+
+}  // namespace
 
 Rewriter::Rewriter(const GraphData& graph)
     : symbols_(graph.symbols),
@@ -19,6 +36,14 @@ Rewriter::Rewriter(const GraphData& graph)
       facts_[index].scalar = read_element(tensor.type, tensor.constant->data(), 0);
     }
     if (tensor.kind == TensorKind::output) count_readers(tensor.source, 1);
+  }
+  // A model's layers each make their own numbers, and from them the same masks and positions. Other
+  // graphs keep theirs apart, so that one blueprint serves them whatever the values.
+  if (!symbols_) return;
+  std::unordered_map<std::string, int> first_with_key;
+  for (int index = 0; index < std::ssize(tensors_); ++index) {
+    const std::string key = key_of_values(tensors_[index]);
+    if (!key.empty()) replace(index, first_with_key.try_emplace(key, index).first->second);
   }
 }
 

@@ -65,6 +65,7 @@ class ProductEpilogue::Compiler {
 
   bool take(const Link& link) {
     if (closes_round_trip(link)) return take_round_trip(link);
+    if (take_product_of_scales(link)) return true;
     const Function function = link.formula.function;
     TileStep step{kind_of(function), static_cast<int>(epilogue.column_values_.size()),
                   static_cast<float>(link.formula.alpha), static_cast<float>(link.formula.beta)};
@@ -109,6 +110,26 @@ class ProductEpilogue::Compiler {
     steps.resize(steps.size() - 3);
     steps.push_back(trip);
     epilogue.column_values_.back().is_negated = true;
+    taken.set(link.step);
+    return true;
+  }
+
+  /// Takes a link that multiplies by the product of one number and of values by column.
+  bool take_product_of_scales(const Link& link) {
+    if (link.formula.function != Function::mul) return false;
+    Value factor = link.other;
+    std::optional<Link> scales = peel(factor, Function::mul);
+    if (!scales || !is_by_column(factor)) return false;
+    const auto is_one_float = [&](Value value) {
+      const TensorSpec& spec = problem.operands[value.index].spec;
+      return spec.type == f32 && spec.bytes() == sizeof(float);
+    };
+    if (!is_one_float(factor)) std::swap(factor, scales->other);
+    if (!is_one_float(factor)) return false;
+    const int row = static_cast<int>(epilogue.column_values_.size());
+    epilogue.steps_.push_back({TileStep::multiply, row});
+    epilogue.column_factors_.push_back({row, factor.index});
+    add_column_values(scales);
     taken.set(link.step);
     return true;
   }
@@ -196,6 +217,10 @@ TileEpilogue ProductEpilogue::prepare(const Arguments& arguments, const Rect& re
     }
     if (is_negated) std::transform(row, row + rect.columns, row, std::negate());
     row += values.pitch;
+  }
+  for (const ColumnFactor& factor : column_factors_) {
+    const float number = *static_cast<const float*>(arguments.buffers[factor.slot]);
+    for (float& value : std::span(values.row(factor.row), rect.columns)) value *= number;
   }
   return {steps_, values, residual_ ? residual_->at(arguments, rect) : TypedBlock(), features_,
           keeps_integers_};

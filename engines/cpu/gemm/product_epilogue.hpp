@@ -67,10 +67,16 @@ class ProductEpilogue {
     bool is_negated = false;
     float number = 0;
   };
+  /// An f32 operand of one element, which multiplies one row of the values by column.
+  struct ColumnFactor {
+    std::int64_t row;
+    int slot;
+  };
 
   const TileKernels& kernels_;
   std::vector<TileStep> steps_;
   std::vector<ColumnValues> column_values_;
+  std::vector<ColumnFactor> column_factors_;
   std::optional<Matrix> residual_;
   TileFeatures features_ = 0;
   bool keeps_integers_;

@@ -48,6 +48,8 @@ Results multiplication(const Call& call) {
   const Tensor a = call["a"];
   const Tensor b = call["b"];
   check_same_types(a, b);
+  // A product of two scales can join the epilogue that applies it.
+  if (is_single(a) && is_single(b)) return a * b;
   if (const auto factor = scalar_beside(call, "b", a)) return keirin::linear(a, *factor);
   if (const auto factor = scalar_beside(call, "a", b)) return keirin::linear(b, *factor);
   return a * b;

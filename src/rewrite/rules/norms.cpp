@@ -142,4 +142,16 @@ Term find_softmax(Term term) {
   return make_term(Softmax{static_cast<int>(axes[0])}, {{Role::x, x}}, term.type(), x.shape());
 }
 
+Term unflatten_softmax(Term term) {
+  const Term flat = term[0];
+  const auto* softmax = flat.as<Softmax>();
+  if (!softmax || flat.rank() != 2 || softmax->axis != 1 || !flat.is_private() ||
+      term.rank() <= 2 || !flat[0].as<Reshape>() ||
+      !matches(flat.shape().back(), term.shape().back())) {
+    return {};
+  }
+  return make_term(Softmax{term.rank() - 1, softmax->form},
+                   {{Role::x, reshaped(flat[0], term.shape())}}, term.type(), term.shape());
+}
+
 }  // namespace keirin::detail

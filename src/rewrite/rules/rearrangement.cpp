@@ -90,6 +90,16 @@ Term split_before_transposing(Term term) {
   return transposed(reshaped(term[0][0], permuted(term.shape(), order)), inverse_of(order));
 }
 
+Term scale_after_reshaping(Term term) {
+  if (!term[0].is_private() || term.is_constant()) return {};
+  for (const auto& [factor, scales] : term[0].either_way(Function::mul)) {
+    if (!scales.is_constant() || !matches(factor.shape().product(), 1)) continue;
+    const Term single = reshaped(factor, Shape::filled(term.rank(), 1));
+    return computed({Function::mul}, {single, reshaped(scales, term.shape())}, term.type());
+  }
+  return {};
+}
+
 Term compute_before_views(Term term) {
   if (term.shape().product() == 0) return {};
   for (std::size_t position = 0; term[position]; ++position) {

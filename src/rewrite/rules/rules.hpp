@@ -18,6 +18,9 @@ Term drop_identity(Term term);
 Term merge_views(Term term);
 /// Axes that are merged, transposed and split again are only transposed, which needs no copy.
 Term split_before_transposing(Term term);
+/// Constant scales times one that changes are multiplied in the shape in which they are read, so
+/// that the product can join its reader.
+Term scale_after_reshaping(Term term);
 /// A pointwise step goes before the reshapes and transpositions that keep it from its producer.
 Term compute_before_views(Term term);
 /// The same, only for a step that reads a 16-bit float, which it then gets before that is rounded.
@@ -42,6 +45,8 @@ Term absorb_into_norm(Term term);
 Term spell_out_given_norm(Term term);
 /// exp(x - max(x)) over its sum.
 Term find_softmax(Term term);
+/// A softmax of rows that are flattened to a matrix and back is one of the last axis.
+Term unflatten_softmax(Term term);
 
 // attention.cpp
 
