@@ -17,7 +17,9 @@ from ml_dtypes import bfloat16, finfo, float8_e4m3fn, float8_e5m2
 FIRST_SEED = int(os.environ.get("KEIRIN_TEST_SEED", "1"))
 SEEDS = range(FIRST_SEED, FIRST_SEED + int(os.environ.get("KEIRIN_TEST_COUNT", "1500")))
 
-INTEGERS = {kr.s8: np.int8, kr.u8: np.uint8, kr.s32: np.int32, kr.s64: np.int64}
+SIGNED = {kr.s8: np.int8, kr.s16: np.int16, kr.s32: np.int32, kr.s64: np.int64}
+UNSIGNED = {kr.u8: np.uint8, kr.u16: np.uint16, kr.u32: np.uint32, kr.u64: np.uint64}
+INTEGERS = SIGNED | UNSIGNED
 FLOATS = {kr.f16: np.float16, kr.bf16: bfloat16, kr.f32: np.float32, kr.f64: np.float64}
 STORAGE = {kr.f8_e5m2: float8_e5m2, kr.f8_e4m3: float8_e4m3fn}
 DTYPES = {kr.boolean: np.bool_, **INTEGERS, **FLOATS, **STORAGE}
@@ -45,6 +47,7 @@ UNARY = {
 OF_FLOATS = {Function.floor: np.floor, Function.round: np.rint, Function.trunc: np.trunc}
 NUMBERS = [0, 1, 2, 3, 7, 10, 41, 60, 127]
 FRACTIONS = [-0.0, 0.1, 0.5, 0.7, 1.5, 2.5, 0.500001, 255, 255.5, 2049, 1.7e9, 2**24 + 1, 2.0**63]
+FRACTIONS += [32767.5, 65535, 3e9, 2.0**32, 1.5 * 2.0**63, 2.0**64]
 
 
 def edges_of(type_):
@@ -61,9 +64,12 @@ def edges_of(type_):
             4097,
             123456789,
             2**24 + 1,
+            2**31 + 2**7 + 1,
             2**32 + 5,
             2**53 + 1,
             2**62 + 12345,
+            2**63,
+            2**63 + 2**39 + 1,
         ]
         values = [sign * each for each in NUMBERS + large for sign in (1, -1)]
         values += [limits.min, limits.min + 1, limits.max - 1, limits.max]
@@ -177,7 +183,9 @@ class RandomGraph:
             functions, y = BITWISE, self.partner(kr.boolean)
         elif x.type in INTEGERS:
             functions = [*ARITHMETIC, *BITWISE, operator.lshift, operator.rshift, np.fmod]
-            y = self.partner(self.pick([x.type, x.type, kr.s32, kr.s64]))
+            y = self.partner(self.pick([x.type, x.type, self.pick(INTEGERS)]))
+            if np.result_type(x.array, y.array) == np.float64:  # Of u64 and a signed type.
+                functions = [operator.add, operator.sub, operator.mul]
         else:
             functions = [*ARITHMETIC, operator.truediv, operator.truediv, np.fmod]
             y = self.partner(self.pick([x.type, x.type, x.type, kr.f32, kr.f64]))
@@ -227,7 +235,8 @@ class RandomGraph:
             x = self.convert(x, self.pick(INTEGERS))
         modes = {"sum": np.add, "product": np.multiply, "min": np.minimum, "max": np.maximum}
         mode, axes = self.pick(modes), self.pick([(0,), (1,), (0, 1)])
-        dtype = np.int64 if mode in ("sum", "product") else None
+        total = np.uint64 if x.type is kr.u64 else np.int64
+        dtype = total if mode in ("sum", "product") else None
         array = modes[mode].reduce(x.array, axes, dtype, keepdims=True)
         return self.add(kr.reduce(x.tensor, ReduceMode[mode], axes), array, mode, x, axes)
 
@@ -236,16 +245,17 @@ class RandomGraph:
         is_float = x.type in FLOATS
         if is_float:
             x = self.convert(self.convert(x, kr.s8), kr.f32)
-        type_ = kr.s8 if is_float else self.pick([kr.s8, x.type, kr.s32])
+        others = [kr.u8, kr.u64] if x.type is kr.u64 else [kr.s8, x.type, kr.s32]
+        type_ = kr.s8 if is_float else self.pick(others)
         weights = self.random.choice(edges_of(type_), (x.array.shape[1], self.dims[1]))
         w = self.leaf(kr.f32, weights.astype(np.float32)) if is_float else self.leaf(type_, weights)
         if is_float:  # A sum of zeros may have either sign, until 0 is added.
             return self.add(x.tensor @ w.tensor + 0, x.array @ w.array + 0, "matmul", x, w)
-        dtype = np.int64 if x.type is kr.s64 else np.int32
+        dtype = np.uint64 if x.type is kr.u64 else np.result_type(x.array, np.int32)
         return self.add(x.tensor @ w.tensor, x.array.astype(dtype) @ weights, "matmul", x, w)
 
     def requantize(self, x):
-        type_ = self.pick([kr.u8, kr.s8])
+        type_ = self.pick([kr.u8, kr.s8, kr.u16, kr.s16])
         scale = self.leaf(kr.f32, np.float32([self.pick([1, 0.1, 3, 41, 1 / 255])]))
         zero_point = self.leaf(type_, self.random.choice(edges_of(type_), 1))
         parameters = {"scale": scale.tensor, "zero_point": zero_point.tensor}
