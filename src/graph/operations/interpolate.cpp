@@ -153,13 +153,15 @@ Tensor interpolate(const Tensor& x, const Shape& size, const InterpolateOptions&
       is_wide && is_integer(x.type()) && options.mode != ResampleMode::nearest;
   const Tensor image = blends_integers ? builder.converted(x, f32) : x;
   const bool may_resample = detail::may_resample(options.mode, image.type());
-  if (!may_resample || !detail::are_plain(options, size)) {
-    const Interpolate wanted = interpolation(builder, space, size, options);
-    if (!may_resample || !detail::is_plain(builder, wanted, space, size)) {
-      return builder.add_operation(wanted, {{Role::x, image}}, size);
-    }
+  // Resample takes any sizes, so there the fractions are made only for their checks.
+  const bool is_always_plain = may_resample && detail::are_plain(options, size);
+  const Interpolate wanted = is_always_plain
+                                 ? interpolation(builder, hints_of(space), hints_of(size), options)
+                                 : interpolation(builder, space, size, options);
+  if (is_always_plain || (may_resample && detail::is_plain(builder, wanted, space, size))) {
+    return builder.add_operation(Resample{options.mode, wanted.size}, {{Role::x, image}}, size);
   }
-  return builder.add_operation(Resample{options.mode, hints_of(size)}, {{Role::x, image}}, size);
+  return builder.add_operation(wanted, {{Role::x, image}}, size);
 }
 
 }  // namespace keirin
