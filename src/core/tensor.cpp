@@ -73,12 +73,14 @@ std::string to_string(const Dims& dims) { return fmt::format("[{}]", fmt::join(d
 
 Dims Layout::strides_for(const Dims& dims) const {
   if (kind == Kind::strided) return values;
-  const Dims order = order_of(*this, dims.size());
+  const bool is_ascending = kind == Kind::row_major || kind == Kind::open;
+  const Dims order = is_ascending ? Dims() : order_of(*this, dims.size());
   Dims strides = dims;
   std::uint64_t stride = 1;  // Unsigned, since the dimensions may not have been validated yet.
   for (int position = dims.size() - 1; position >= 0; --position) {
-    strides[order[position]] = static_cast<std::int64_t>(stride);
-    stride *= std::max<std::int64_t>(dims[order[position]], 1);
+    const std::int64_t axis = is_ascending ? position : order[position];
+    strides[axis] = static_cast<std::int64_t>(stride);
+    stride *= std::max<std::int64_t>(dims[axis], 1);
   }
   return strides;
 }

@@ -9,6 +9,10 @@ namespace {
 /// A run keeps its tables on the stack, so that it allocates nothing. This holds them to 512 KiB.
 constexpr std::size_t max_bindings = 16384;
 
+/// A plan for one of many sizes may run only once. Its search for offsets takes some hundreds of
+/// microseconds, which matters only where the run is short and the workspace small.
+constexpr std::size_t slack_for_new_sizes = std::size_t{1} << 20;
+
 void check_bindings(std::size_t count) {
   if (count <= max_bindings) return;
   fail("a plan has at most {} inputs and outputs, and an operation as many operands", max_bindings);
@@ -36,7 +40,8 @@ class Assembler {
       if (!call.is_idle) add_call(call, step, place_of);
       if (!call.packs) ++step;
     });
-    blueprint_.workspace_bytes = assign_offsets(lifetimes_);
+    const bool is_fixed = std::ranges::all_of(outline_.forms, &StepForm::is_fixed);
+    blueprint_.workspace_bytes = assign_offsets(lifetimes_, is_fixed ? 0 : slack_for_new_sizes);
     for (Address& address : blueprint_.addresses) resolve(address);
     const auto bytes = static_cast<std::int64_t>(blueprint_.workspace_bytes);
     blueprint_.footprints.push_back(footprint_of({u8, {bytes}, {1}}, /*is_written=*/true));

@@ -5,11 +5,12 @@
 
 #include <algorithm>
 #include <limits>
-#include <map>
 #include <numeric>
-#include <set>
+#include <queue>
+#include <utility>
 #include <vector>
 
+#include "src/core/fail.hpp"
 #include "src/plan/workspace.hpp"
 
 namespace keirin::detail {
@@ -24,53 +25,45 @@ constexpr double promotion = 1.5;
 constexpr std::size_t most_rounds = 32;
 constexpr std::size_t most_pairs_per_buffer = 256;
 
+constexpr std::size_t endless = std::size_t{1} << 63;
+
 std::size_t end_of(const Lifetime& lifetime) {
   return lifetime.offset + aligned_size(lifetime.bytes);
 }
 
-/// The free parts of an endless workspace.
+/// The free parts of an endless workspace. There are seldom more than a few, and every new size of
+/// a model comes here, so a short array serves better than a tree.
 class Gaps {
  public:
-  Gaps() { add(0, std::numeric_limits<std::size_t>::max()); }
-
   /// From the start of the tightest gap that fits.
   std::size_t take(std::size_t bytes) {
-    const auto [size, offset] = *by_size_.lower_bound({bytes, 0});
-    remove(by_offset_.find(offset));
-    if (size > bytes) add(offset + bytes, size - bytes);
+    // Where it does not fit, the difference wraps round, and is larger than the last gap's.
+    const auto gap = std::ranges::min_element(
+        gaps_, {}, [&](const Gap& each) { return each.end - each.begin - bytes; });
+    const std::size_t offset = std::exchange(gap->begin, gap->begin + bytes);
+    if (gap->begin == gap->end) gaps_.erase(gap);
     return offset;
   }
 
-  void give_back(std::size_t offset, std::size_t bytes) {
-    if (const auto above = by_offset_.find(offset + bytes); above != by_offset_.end()) {
-      bytes += remove(above);
+  void give_back(std::size_t begin, std::size_t end) {
+    auto above = std::ranges::find_if(gaps_, [&](const Gap& gap) { return gap.begin >= end; });
+    if (above->begin == end) {
+      above->begin = begin;
+    } else {
+      above = gaps_.insert(above, {begin, end});
     }
-    if (const auto next = by_offset_.lower_bound(offset); next != by_offset_.begin()) {
-      if (const auto below = std::prev(next); below->first + below->second == offset) {
-        offset = below->first;
-        bytes += remove(below);
-      }
-    }
-    add(offset, bytes);
+    if (above == gaps_.begin() || (above - 1)->end != begin) return;
+    (above - 1)->end = above->end;
+    gaps_.erase(above);
   }
 
  private:
-  using SizeByOffset = std::map<std::size_t, std::size_t>;
+  struct Gap {
+    std::size_t begin;
+    std::size_t end;
+  };
 
-  void add(std::size_t offset, std::size_t size) {
-    by_offset_.emplace(offset, size);
-    by_size_.emplace(size, offset);
-  }
-
-  std::size_t remove(SizeByOffset::iterator gap) {
-    const auto [offset, size] = *gap;
-    by_size_.erase({size, offset});
-    by_offset_.erase(gap);
-    return size;
-  }
-
-  SizeByOffset by_offset_;
-  std::set<std::pair<std::size_t, std::size_t>> by_size_;  ///< Each with its offset.
+  std::vector<Gap> gaps_ = {{0, endless}};  ///< Ascending.
 };
 
 struct Survey {
@@ -81,18 +74,21 @@ struct Survey {
 Survey place_in_order_of_time(std::span<Lifetime> lifetimes) {
   Survey survey;
   Gaps gaps;
-  std::multimap<int, const Lifetime*> alive;  // By their last calls.
+  const auto dies_later = [](const Lifetime* a, const Lifetime* b) { return a->last > b->last; };
+  std::priority_queue<const Lifetime*, std::vector<const Lifetime*>, decltype(dies_later)> alive;
   std::size_t live_bytes = 0;
   for (Lifetime& lifetime : lifetimes) {
-    for (; !alive.empty() && alive.begin()->first < lifetime.first; alive.erase(alive.begin())) {
-      const Lifetime& dead = *alive.begin()->second;
-      gaps.give_back(dead.offset, aligned_size(dead.bytes));
-      live_bytes -= aligned_size(dead.bytes);
+    for (; !alive.empty() && alive.top()->last < lifetime.first; alive.pop()) {
+      gaps.give_back(alive.top()->offset, end_of(*alive.top()));
+      live_bytes -= aligned_size(alive.top()->bytes);
     }
     lifetime.offset = gaps.take(aligned_size(lifetime.bytes));
     live_bytes += aligned_size(lifetime.bytes);
+    if (end_of(lifetime) > endless / 2) {
+      fail(ErrorCode::out_of_memory, "the plan's intermediates need more than 2^62 bytes");
+    }
     survey = {std::max(survey.largest_live_set, live_bytes), survey.pairs + alive.size()};
-    alive.emplace(lifetime.last, &lifetime);
+    alive.push(&lifetime);
   }
   return survey;
 }
@@ -159,12 +155,12 @@ std::size_t span_of(std::span<const Lifetime> lifetimes) {
 
 }  // namespace
 
-std::size_t assign_offsets(std::span<Lifetime> lifetimes) {
+std::size_t assign_offsets(std::span<Lifetime> lifetimes, std::size_t slack) {
   if (lifetimes.size() < 2) return span_of(lifetimes);
   const auto [largest_live_set, pairs] = place_in_order_of_time(lifetimes);
   const auto goal = static_cast<std::size_t>(near_enough * static_cast<double>(largest_live_set));
   std::size_t best = span_of(lifetimes);
-  if (best <= goal) return best;
+  if (best <= goal + slack) return best;
   const std::size_t rounds =
       std::min(most_rounds, most_pairs_per_buffer * lifetimes.size() / pairs);
   if (rounds == 0) return best;

@@ -14,7 +14,8 @@ struct Lifetime {
 };
 
 /// Gives aligned offsets so that buffers that are alive together do not overlap, and returns the
-/// bytes that they span. They come in the order of `first`, and none is empty.
-std::size_t assign_offsets(std::span<Lifetime> lifetimes);
+/// bytes that they span. They come in the order of `first`, and none is empty. It does not search
+/// for an arrangement that would save no more than `slack` bytes.
+std::size_t assign_offsets(std::span<Lifetime> lifetimes, std::size_t slack);
 
 }  // namespace keirin::detail

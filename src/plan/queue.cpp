@@ -21,7 +21,7 @@ CandidateQueue::CandidateQueue(const Selection& selection, const Task& task, int
       piece_(piece),
       reasons_(reasons),
       skipped_(task.is_piece() ? selection.filter.skip_first : 0) {
-  list(0, copy_inputs | copy_outputs);
+  list(0);
 }
 
 std::optional<Candidate> CandidateQueue::next() {
@@ -35,9 +35,25 @@ std::optional<Candidate> CandidateQueue::next() {
   return std::nullopt;
 }
 
-void CandidateQueue::list(Changes first, Changes last) {
-  const Changes possible = possible_changes(task_);
-  for (Changes changes = first; changes <= last; ++changes) {
+bool CandidateQueue::copies_could_come_first() const {
+  if (next_entry_ > 0 || entries_.empty() || entries_[0].tier != Tier::preferred) return true;
+  const auto reaches_the_first = [&](const PriorityRule& rule) {
+    return rule.priority >= entries_[0].ranked.rule->priority;
+  };
+  return reaches_the_first({}) ||
+         std::ranges::any_of(selection_.engines.entries, [&](const auto& source) {
+           const auto is_its = [&](const Entry& entry) { return entry.ranked.source == &source; };
+           return contains(source->engine.ops, task_.problem.kind()) &&
+                  std::ranges::any_of(source->engine.priority, reaches_the_first) &&
+                  std::ranges::none_of(entries_, is_its);
+         });
+}
+
+void CandidateQueue::list(Changes last) {
+  if (unlisted_ > last) return;
+  const Changes possible = last == 0 ? 0 : possible_changes(task_);
+  while (unlisted_ <= last) {
+    const Changes changes = unlisted_++;
     if ((changes & ~possible) != 0) continue;
     const auto alternative = std::make_shared<const Alternative>(
         make_alternative(task_, changes, selection_.device.default_alignment));
@@ -68,10 +84,8 @@ void CandidateQueue::add_entries(const std::shared_ptr<const Alternative>& alter
 
 bool CandidateQueue::ask_next_engine() {
   const auto is_used_up = [&] { return next_entry_ == entries_.size(); };
-  if (!has_listed_splits_ && (is_used_up() || entries_[next_entry_].tier != Tier::preferred)) {
-    has_listed_splits_ = true;
-    list(split_epilogue, all_changes);
-  }
+  if (copies_could_come_first()) list(copy_inputs | copy_outputs);
+  if (is_used_up() || entries_[next_entry_].tier != Tier::preferred) list(all_changes);
   if (is_used_up()) return false;
   const Entry& entry = entries_[next_entry_++];
   if (widens_needlessly(entry)) return true;

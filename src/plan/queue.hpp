@@ -10,8 +10,9 @@
 //   A with copies        Copies that an engine does not need count only for further tags.
 //   C split              Splitting the step comes after all that keeps it whole.
 //
-// Nearly every plan takes the first entry, so the alternatives that split are made only once the
-// preferred fused entries are used up.
+// Nearly every plan takes the first entry, so alternatives are made only when they could come next:
+// those with copies at once if an engine that refused might outrank the first entry, and those that
+// split once the preferred fused entries are used up.
 #pragma once
 
 #include "src/select/ranking.hpp"
@@ -36,8 +37,9 @@ class CandidateQueue {
     Changes detour;
   };
 
-  /// Lists the alternatives from `first` to `last`, and sorts the entries that are still to come.
-  void list(Changes first, Changes last);
+  /// Lists the alternatives up to `last`, and sorts the entries that are still to come.
+  void list(Changes last);
+  bool copies_could_come_first() const;
   void add_entries(const std::shared_ptr<const Alternative>& alternative);
   /// Appends the next entry's candidates to `candidates_`, or returns false if there is no entry
   /// left.
@@ -52,7 +54,7 @@ class CandidateQueue {
 
   std::vector<Entry> entries_;
   std::size_t next_entry_ = 0;
-  bool has_listed_splits_ = false;
+  Changes unlisted_ = 0;  ///< The first that is.
   std::vector<Candidate> candidates_;
   std::size_t next_candidate_ = 0;
 };
