@@ -56,6 +56,22 @@ Program program_of(const GraphData& rewritten, const Numerics& numerics, const D
   return program;
 }
 
+/// A model's weights have pushed the planner out of the caches by the time that new sizes come, so
+/// choosing waits mostly for memory, and two threads take little more than half as long.
+void choose_at_once(std::size_t forms, const Context& context, const auto& choose) {
+  std::vector<std::exception_ptr> errors(forms);
+  context.parallel_for(std::ssize(errors), [&](std::int64_t form, int /*worker*/) {
+    try {
+      choose(form);
+    } catch (...) {
+      errors[form] = std::current_exception();
+    }
+  });
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+}
+
 /// How far `Runtime::candidates` has got. It has its own copy of all that it needs.
 class CandidateCursor {
  public:
@@ -148,17 +164,24 @@ std::shared_ptr<const Blueprint> Planner::blueprint(std::shared_ptr<const Outlin
                                                     const SizeValues& values,
                                                     const Blueprint* sibling) const {
   std::optional<Tuner> tuner = tuner_for(*outline);
-  Chooser chooser(selection_, runtime_.log, {pinned_, options_.pin, tuner ? &*tuner : nullptr});
-  Choices choices;
-  choices.reserve(outline->forms.size());
-  for (const StepForm& form : outline->forms) {
+  const Overrides overrides{pinned_, options_.pin, tuner ? &*tuner : nullptr};
+  Choices choices(outline->forms.size());
+  const auto choose = [&](std::size_t index) {
+    const StepForm& form = outline->forms[index];
+    Chooser chooser(selection_, runtime_.log, overrides);
     if (!form.is_fixed()) {
-      choices.push_back(std::make_shared<Choice>(chooser.choose(form.at(values), form.piece)));
-    } else if (sibling != nullptr) {
-      choices.push_back(sibling->choices[choices.size()]);
+      choices[index] = std::make_shared<Choice>(chooser.choose(form.at(values), form.piece));
     } else {
-      choices.push_back(std::make_shared<Choice>(chooser.choose(form.task, form.piece)));
+      choices[index] = sibling != nullptr
+                           ? sibling->choices[index]
+                           : std::make_shared<Choice>(chooser.choose(form.task, form.piece));
     }
+  };
+  if (sibling != nullptr && !tuner && !options_.filter.predicate) {
+    choose_at_once(choices.size(),
+                   {.pool = runtime_.resources->pool.get(), .threads = selection_.threads}, choose);
+  } else {
+    for (std::size_t index = 0; index < choices.size(); ++index) choose(index);
   }
   if (pinned_ != nullptr && pinned_->piece() >= outline->pieces) {
     fail("candidate {} is for piece {}, which this graph lacks", pinned_->tag(), pinned_->piece());
