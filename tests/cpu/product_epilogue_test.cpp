@@ -113,6 +113,18 @@ TEST(CpuProductEpilogue, GoesToBytesAndBackWithAZeroPointOfBytes) {
   }
 }
 
+TEST(CpuProductEpilogue, SaturatesWhatIsBeyondS32AndLeavesNoNegativeZeroInBytes) {
+  for (const Type type : {u8, s8}) {
+    for (const Type result : {type, f32}) {
+      expect_bits_in_every_tile(u8, [=](Trial& trial, const Tensor& sums) {
+        const Tensor scale = by_channel(
+            trial, sums, [](std::int64_t at) { return std::array{0.01, 1e20, -7.0}[at % 3]; });
+        return convert(convert(convert(sums * scale, type), f32) * scale, result);
+      });
+    }
+  }
+}
+
 TEST(CpuProductEpilogue, RequantisesWithScalesByChannelWhicheverWayRoundTheStepsAre) {
   for (const bool residual_first : {false, true}) {
     expect_bits_in_every_tile(u8, [=](Trial& trial, const Tensor& sums) {

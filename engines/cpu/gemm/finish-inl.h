@@ -56,10 +56,48 @@ HWY_INLINE void with_codec(Type type, const auto& use) {
 HWY_INLINE Whole with_vector_before(Whole last) { return last; }
 HWY_INLINE Part with_vector_before(Part last) { return {lanes + last.count}; }
 
+/// For a round trip. The bounds move by the column's number, instead of the values.
+template <int Height, int Width>
+HWY_INLINE void saturate(Vector (&values)[Height][Width], const TileStep& step,
+                         const auto& by_column) {
+  // On x86 the maximum takes NaN to the lower bound, which for u8 is where it belongs.
+  if (HWY_TARGET > HWY_AVX2 || step.low != 0) {
+    KEIRIN_FOR_TILE (r, v)
+      values[r][v] = hn::IfThenElse(hn::IsNaN(values[r][v]), by_column(step.row, v), values[r][v]);
+  }
+  KEIRIN_UNROLL
+  for (int v = 0; v < Width; ++v) {
+    const TileStep& bounds = *pinned(&step);
+    const Vector low = splat(bounds.low) + by_column(bounds.row, v);
+    const Vector high = splat(bounds.high) + by_column(bounds.row, v);
+    KEIRIN_UNROLL
+    for (int r = 0; r < Height; ++r) values[r][v] = hn::Min(hn::Max(values[r][v], low), high);
+  }
+}
+
+/// Encodes two vectors of a row. Bytes share that work with the neighbouring row, whose call the
+/// compiler merges with this one.
+template <class Codec, int Height, int Width>
+HWY_INLINE auto encode_two(const Vector (&values)[Height][Width], int r, int v) {
+  const int next = (v + 1) % Width;
+  if constexpr (sizeof(typename Codec::Code) == 1) {
+    const PairTag<typename Codec::Code> half;
+    const Vector* const even = values[r - r % 2];
+    const Vector* const odd = values[std::min(r | 1, Height - 1)];
+    const auto four = Codec::encode_four(even[v], even[next], odd[v], odd[next]);
+    return r % 2 == 0 ? hn::LowerHalf(half, four) : hn::UpperHalf(half, four);
+  } else {
+    return Codec::encode_two(values[r][v], values[r][next]);
+  }
+}
+
+/// A tile may fill 12 of 16 registers. If any kind of step needed five more, a sum would move to
+/// the stack, and steps of every kind would wait for it there. So the longer ones load their terms
+/// again through `opaque` and `pinned` addresses.
 template <TileFeatures Features, int Height, int Width, class Access>
 HWY_INLINE void apply_step(Vector (&values)[Height][Width], const TileStep& step,
                            const TileEpilogue& epilogue, std::int64_t row, std::int64_t column,
-                           Access last) {
+                           Access last, bool ends_in_bytes) {
   const auto by_column = [&](int which, int v) KEIRIN_VECTOR_LAMBDA {
     return hn::LoadU(floats, epilogue.column_values.row(which) + column + v * lanes);
   };
@@ -70,44 +108,35 @@ HWY_INLINE void apply_step(Vector (&values)[Height][Width], const TileStep& step
   } else if (step.kind == TileStep::clamp) {
     KEIRIN_FOR_TILE (r, v)
       values[r][v] = at_most(at_least(values[r][v], splat(step.low)), splat(step.high));
-  } else if ((Features & quantizing) == 0 || step.kind == TileStep::add_residual) {
+  } else if ((Features & quantizing) == 0 || step.kind <= TileStep::add_shifted_residual) {
     with_codec<Features>(epilogue.residual.type, [&]<class Codec>(Codec) KEIRIN_VECTOR_LAMBDA {
       using Code = const typename Codec::Code;
       RowWalk<Code> from(epilogue.residual.as<Code>(), pinned(row), column);
-      KEIRIN_FOR_TILE (r, v) {
+      const auto next = [&](int r, int v) KEIRIN_VECTOR_LAMBDA {
         Code* const at = from.at(r, v);
-        Vector term = Codec::decode(v + 1 < Width ? Whole{}.load(at) : last.load(at));
-        if (sizeof(Code) == 1) term = (term + by_column(step.row, v)) * by_column(step.row + 1, v);
-        values[r][v] += term;
+        return Codec::decode(v + 1 < Width ? Whole{}.load(at) : last.load(at));
+      };
+      if (sizeof(Code) > 1) {
+        KEIRIN_FOR_TILE (r, v) values[r][v] += next(r, v);
+      } else if (step.kind == TileStep::add_residual) {
+        KEIRIN_FOR_TILE (r, v) values[r][v] += next(r, v) * by_column(step.row, v);
+      } else {
+        const float* shifts = epilogue.column_values.row(step.row + 1) + column;
+        KEIRIN_FOR_TILE (r, v) {
+          if (v == 0) shifts = opaque(shifts);
+          const Vector shifted = next(r, v) + hn::LoadU(floats, shifts + v * lanes);
+          values[r][v] += shifted * by_column(step.row, v);
+        }
       }
     });
   } else if (step.kind == TileStep::divide) {
     KEIRIN_FOR_TILE (r, v) values[r][v] /= by_column(step.row, v);
-  } else if (step.kind == TileStep::round) {
-    KEIRIN_FOR_TILE (r, v) values[r][v] = with_sign_of(values[r][v], hn::Round(values[r][v]));
-  } else if (step.kind == TileStep::round_trip) {
-    // The bounds move instead of the values. Rounding by a sum gives +0, as the bytes would.
-    const Vector rounder = splat(0x1.8p23F);
-    if (HWY_TARGET > HWY_AVX2 || step.low != 0) {
-      KEIRIN_FOR_TILE (r, v)
-        values[r][v] =
-            hn::IfThenElse(hn::IsNaN(values[r][v]), by_column(step.row, v), values[r][v]);
-    }
-    KEIRIN_UNROLL
-    for (int v = 0; v < Width; ++v) {
-      const Vector low = splat(step.low) + by_column(step.row, v);
-      const Vector high = splat(step.high) + by_column(step.row, v);
-      KEIRIN_UNROLL
-      for (int r = 0; r < Height; ++r)
-        values[r][v] = hn::Min(hn::Max(values[r][v], low), high) + rounder - rounder;
-    }
-  } else if (HWY_TARGET <= HWY_AVX2 && step.low == 0) {
-    // On x86 this maximum takes NaN and -0 to 0, which halves the work.
-    KEIRIN_FOR_TILE (r, v)
-      values[r][v] = hn::Round(hn::Min(hn::Max(values[r][v], splat(0)), splat(step.high)));
   } else {
-    KEIRIN_FOR_TILE (r, v)
-      values[r][v] = saturated(values[r][v], splat(step.low), splat(step.high));
+    if (step.kind == TileStep::round_trip) saturate(values, step, by_column);
+    KEIRIN_FOR_TILE (r, v) values[r][v] = with_sign_of(values[r][v], hn::Round(values[r][v]));
+    if (step.kind == TileStep::round_trip && !ends_in_bytes) {
+      KEIRIN_FOR_TILE (r, v) values[r][v] += splat(0);  // Bytes have no -0.
+    }
   }
 }
 
@@ -118,7 +147,8 @@ HWY_INLINE void finish_tile(Vector (&values)[Height][Width], const TileEpilogue&
                             std::int64_t row, std::int64_t column, const TypedBlock& result,
                             Access last) {
   for (const TileStep& step : epilogue.steps)
-    apply_step<Features>(values, step, epilogue, row, column, last);
+    apply_step<Features>(values, step, epilogue, row, column, last,
+                         result.type == u8 || result.type == s8);
   with_codec<Features>(result.type, [&]<class Codec>(Codec) KEIRIN_VECTOR_LAMBDA {
     using Code = typename Codec::Code;
     RowWalk<Code> to(result.as<Code>(), row, column);
@@ -138,7 +168,7 @@ HWY_INLINE void finish_tile(Vector (&values)[Height][Width], const TileEpilogue&
           last.store(Codec::encode(values[r][v]), to.at(r, v));
           continue;
         }
-        const auto two = Codec::encode_two(values[r][v], values[r][(v + 1) % Width]);
+        const auto two = encode_two<Codec>(values, r, v);
         v + 2 < Width ? Whole{}.store(two, to.at(r, v))
                       : with_vector_before(last).store(two, to.at(r, v));
       }

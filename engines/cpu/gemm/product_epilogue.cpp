@@ -72,8 +72,9 @@ class ProductEpilogue::Compiler {
     if (arity_of(function) == 2 && is_by_column(link.other)) {
       add_column_values(link);
     } else if (arity_of(function) == 2) {
-      if (function != Function::add || !take_residual(link.other)) return false;
-      step.kind = TileStep::add_residual;
+      if (function != Function::add || !take_residual(link.other, step)) return false;
+    } else if (step.kind == TileStep::round_trip) {
+      add_column_values(std::nullopt, 0);
     }
     if (step.kind >= TileStep::divide) epilogue.features_ |= quantizing;
     epilogue.steps_.push_back(step);
@@ -87,20 +88,22 @@ class ProductEpilogue::Compiler {
     if (function == Function::div) return TileStep::divide;
     if (function == Function::round) return TileStep::round;
     if (function == Function::clip) return TileStep::clamp;
-    return function == Function::convert ? TileStep::saturate : TileStep::add;
+    return function == Function::convert ? TileStep::round_trip : TileStep::add;
   }
 
   /// Whether it subtracts the zero point, a byte, with which the last three steps have quantised.
   bool closes_round_trip(const Link& link) const {
-    constexpr std::array quantizing_steps = {TileStep::round, TileStep::add, TileStep::saturate};
+    constexpr std::array quantizing_steps = {TileStep::round, TileStep::add, TileStep::round_trip};
     const std::span steps(epilogue.steps_);
     if (link.formula.function != Function::sub || !is_by_column(link.other) || steps.size() < 3 ||
         !std::ranges::equal(steps.last(3), quantizing_steps, {}, &TileStep::kind)) {
       return false;
     }
-    const auto& [added, is_negated, number] = epilogue.column_values_.back();
+    const auto& [added, is_negated, number] = epilogue.column_values_[steps.end()[-2].row];
     const Type type = problem.type_of(link.other);
-    return (type == u8 || type == s8) && !is_negated && added->slot == link.other.index;
+    const bool is_conversion = !epilogue.column_values_.back().operand;
+    return is_conversion && (type == u8 || type == s8) && !is_negated &&
+           added->slot == link.other.index;
   }
 
   bool take_round_trip(const Link& link) {
@@ -109,6 +112,7 @@ class ProductEpilogue::Compiler {
                         steps.back().high};
     steps.resize(steps.size() - 3);
     steps.push_back(trip);
+    epilogue.column_values_.pop_back();
     epilogue.column_values_.back().is_negated = true;
     taken.set(link.step);
     return true;
@@ -163,16 +167,15 @@ class ProductEpilogue::Compiler {
   }
 
   /// One of bytes may be dequantised on its way.
-  bool take_residual(Value value) {
+  bool take_residual(Value value, TileStep& step) {
     const std::optional<Link> scale = peel(value, Function::mul);
     const std::optional<Link> zero_point = peel(value, Function::sub);
     if (epilogue.residual_ || value.source != Value::Source::operand) return false;
     const auto features = features_for(problem.operands[value.index].spec, axes);
     if (!features || (features != quantizing && (scale || zero_point))) return false;
-    if (features == quantizing) {
-      add_column_values(zero_point, 0);
-      add_column_values(scale, 1);
-    }
+    if (features == quantizing) add_column_values(scale, 1);
+    if (zero_point) add_column_values(zero_point);
+    step.kind = zero_point ? TileStep::add_shifted_residual : TileStep::add_residual;
     epilogue.residual_ = matrix(value.index);
     epilogue.features_ |= *features;
     return true;

@@ -89,20 +89,21 @@ struct TypedBlock {
 /// One step on a tile's sums. It rounds, as it would on its own.
 struct TileStep {
   /// `round_trip` is to bytes and back: it rounds, subtracts a whole number, saturates, and adds
-  /// it.
+  /// the number again. With 0 for that, it is a conversion to bytes.
   enum Kind : std::uint8_t {
     add,
     multiply,
     clamp,
     add_residual,
+    add_shifted_residual,
     divide,
     round,
-    saturate,
     round_trip
   };
 
   Kind kind;
-  /// Of `column_values`. A residual of bytes is first added to this row and multiplied by the next.
+  /// Of `column_values`. A residual of bytes is multiplied by this row, and a shifted one is first
+  /// added to the next.
   int row = 0;
   float low = 0;
   float high = 0;

@@ -75,14 +75,19 @@ void store_rows(void* tensor, const Patch& given, ConstBlock block) {
     const float* const from = block.row(row);
     auto* const to = first + row * patch.row_stride;
     std::int64_t done = 0;
-    if constexpr (requires { &Codec::encode_two; }) {
-      for (; done + 2 * lanes <= patch.columns; done += 2 * lanes) {
-        Whole{}.store(
-            Codec::encode_two(Whole{}.load(from + done), Whole{}.load(from + done + lanes)),
-            to + done);
+    [[maybe_unused]] const auto load = [&](int v) KEIRIN_VECTOR_LAMBDA {
+      return Whole{}.load(from + done + v * lanes);
+    };
+    if constexpr (requires { &Codec::encode_four; }) {
+      for (; done + 4 * lanes <= patch.columns; done += 4 * lanes) {
+        Whole{}.store(Codec::encode_four(load(0), load(1), load(2), load(3)), to + done);
       }
-      if (done == patch.columns) continue;
+    } else if constexpr (requires { &Codec::encode_two; }) {
+      for (; done + 2 * lanes <= patch.columns; done += 2 * lanes) {
+        Whole{}.store(Codec::encode_two(load(0), load(1)), to + done);
+      }
     }
+    if (done == patch.columns) continue;
     convert_row(from + done, to + done, patch.columns - done,
                 [](Vector values) KEIRIN_VECTOR_LAMBDA { return Codec::encode(values); });
   }

@@ -144,14 +144,31 @@ struct ByteCodec {
   static HWY_INLINE Codes<Code> encode(Vector x) {
     return low_bits<Code>(round_within(x, Limits::min(), Limits::max()));
   }
-  static HWY_INLINE auto encode_two(Vector low, Vector high) {
+  static HWY_INLINE auto encode_four(Vector a, Vector b, Vector c, Vector d) {
+    const hn::Repartition<std::int16_t, decltype(ints)> halves;
+    const hn::Repartition<Code, decltype(ints)> bytes;
     const auto rounded = [](Vector x) KEIRIN_VECTOR_LAMBDA {
-      // On x86 a maximum with NaN is its second argument, which for u8 is the 0 that it should be.
+      // x86 converts a NaN, and whatever is too low for s32, to the lowest s32. That saturates to
+      // the lowest byte, which for a NaN is right only in u8.
       if (HWY_TARGET > HWY_SSE2 || Limits::is_signed) x = hn::IfThenZeroElse(hn::IsNaN(x), x);
-      return nearest_in_range(hn::Min(hn::Max(x, splat(Limits::min())), splat(Limits::max())));
+      return nearest_in_range(at_most(x, splat(Limits::max())));
     };
-    return hn::DemoteTo(PairTag<Code>(),
-                        hn::OrderedDemote2To(PairTag<std::int16_t>(), rounded(low), rounded(high)));
+#if HWY_TARGET <= HWY_AVX2
+    // x86 narrows within each 16 bytes, so one permutation at the end can put all in order.
+    const auto mixed =
+        hn::ReorderDemote2To(bytes, hn::ReorderDemote2To(halves, rounded(a), rounded(b)),
+                             hn::ReorderDemote2To(halves, rounded(c), rounded(d)));
+    static constexpr auto order = [] {
+      std::array<std::int32_t, lanes> from{};
+      for (int at = 0; at < lanes; ++at) from[at] = at % (lanes / 4) * 4 + at / (lanes / 4);
+      return from;
+    }();
+    return hn::BitCast(bytes, hn::TableLookupLanes(hn::BitCast(ints, mixed),
+                                                   hn::SetTableIndices(ints, order.data())));
+#else
+    return hn::OrderedDemote2To(bytes, hn::OrderedDemote2To(halves, rounded(a), rounded(b)),
+                                hn::OrderedDemote2To(halves, rounded(c), rounded(d)));
+#endif
   }
 };
 
