@@ -96,3 +96,12 @@ def test_update_slice_starts_where_each_entry_says(runtime, batch, length):
         expected[entry, :, start : start + length] = updates[entry]
     found = run(runtime, lambda *tensors: kr.update_slice(*tensors, axis=-2), x, updates, starts)
     np.testing.assert_array_equal(found, expected, strict=True)
+
+
+@pytest.mark.parametrize("last", [0, -1])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.int64])
+def test_picks_along_rows_notice_a_single_negative_index(dtype, last):
+    x, indices = values(dtype, 40, 50), RANDOM.integers(0, 50, (40, 2101))
+    indices[-1, -1] = last
+    y = run(kr.Runtime(threads=2), lambda *t: kr.gather_elements(*t, 1), x, indices)
+    np.testing.assert_array_equal(y, np.take_along_axis(x, indices, 1))

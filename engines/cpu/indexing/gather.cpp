@@ -53,7 +53,8 @@ class Gathering {
   }
 
   void operator()(const Context& context) const {
-    indices_.check(context);
+    const bool are_offsets =
+        indices_.check(context) && entries_.columns().stride() == 1 && x_.columns().stride() == 0;
     const std::int64_t width = std::min(columns_, tile_elements);
     const std::int64_t height = tile_elements / width;
     const std::int64_t tiles_in_row = ceil_div(columns_, width);
@@ -67,7 +68,8 @@ class Gathering {
         const std::int64_t row = tile / tiles_in_row * height;
         const std::int64_t column = tile % tiles_in_row * width;
         run_tile(context.arguments,
-                 {row, std::min(height, rows_ - row), column, std::min(width, columns_ - column)});
+                 {row, std::min(height, rows_ - row), column, std::min(width, columns_ - column)},
+                 are_offsets);
       }
     });
   }
@@ -75,7 +77,8 @@ class Gathering {
  private:
   bool picks() const { return entries_.columns().stride() != 0; }
 
-  void run_tile(const Arguments& arguments, const Rect& rect) const {
+  /// If the indices `are_offsets`, the picks read them where they lie.
+  void run_tile(const Arguments& arguments, const Rect& rect, bool are_offsets) const {
     const void* const indices = arguments.get(Role::indices);
     const void* const x = arguments.get(Role::x);
     void* const result = arguments.get(Role::result);
@@ -100,6 +103,11 @@ class Gathering {
         const auto* next = static_cast<const std::byte*>(x) + x_.rows().offset(row + 1) * bits_ / 8;
         for (std::int64_t at = 0; at < fetched_bytes_; at += cache_line)
           __builtin_prefetch(next + at);
+      }
+      if (are_offsets) {
+        pick_elements(bits_, from,
+                      {static_cast<const std::int64_t*>(indices) + entry, offsets.size()}, to);
+        continue;
       }
       if (std::exchange(entry_of_offsets, entry) != entry) {
         indices_.offsets(indices, entry, entries_.columns().stride(), from.stride, offsets);

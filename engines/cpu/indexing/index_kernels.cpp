@@ -14,28 +14,25 @@ constexpr hn::ScalableTag<std::int64_t> longs;
 constexpr std::int64_t long_lanes = hn::MaxLanes(longs);
 using LongVector = hn::Vec<decltype(longs)>;
 
-/// A negative index counts from the end.
 template <class Index>
-HWY_INLINE LongVector load_from_front(const Index* indices, LongVector length) {
-  LongVector index;
+HWY_INLINE LongVector load(const Index* indices) {
   if constexpr (sizeof(Index) == sizeof(std::int64_t)) {
-    index = hn::LoadU(longs, indices);
+    return hn::LoadU(longs, indices);
   } else {
-    index = hn::PromoteTo(longs, hn::LoadU(hn::Rebind<Index, decltype(longs)>(), indices));
+    return hn::PromoteTo(longs, hn::LoadU(hn::Rebind<Index, decltype(longs)>(), indices));
   }
-  return index + (hn::BroadcastSignBit(index) & length);
 }
 
 template <class Index>
 std::int64_t count_valid(const void* indices, std::int64_t first, std::int64_t count,
-                         std::int64_t length) {
+                         std::int64_t lowest, std::int64_t length) {
   const Index* const from = static_cast<const Index*>(indices) + first;
-  const LongVector lengths = hn::Set(longs, length);
-  const LongVector last = hn::Set(longs, length - 1);
+  const LongVector low = hn::Set(longs, lowest);
+  const LongVector high = hn::Set(longs, length - 1);
   std::int64_t done = 0;
   for (; done + long_lanes <= count; done += long_lanes) {
-    const LongVector index = load_from_front(from + done, lengths);
-    if (!hn::AllFalse(longs, hn::IsNegative(index | (last - index)))) break;
+    const LongVector index = load(from + done);
+    if (!hn::AllFalse(longs, hn::IsNegative((index - low) | (high - index)))) break;
   }
   return done;
 }
@@ -50,7 +47,8 @@ std::int64_t to_offsets(const void* indices, std::int64_t first, PickedAxis axis
   LongVector steps = hn::Iota(longs, 0) * hn::Set(longs, step);
   std::int64_t done = 0;
   for (; done + long_lanes <= std::ssize(offsets); done += long_lanes, steps += advance) {
-    const LongVector index = load_from_front(from + done, length);
+    LongVector index = load(from + done);
+    index += hn::BroadcastSignBit(index) & length;  // A negative one counts from the end.
     // Only AVX-512 multiplies 64-bit lanes in one instruction.
     hn::StoreU((axis.stride == 1 ? index : index * stride) + steps, longs, &offsets[done]);
   }

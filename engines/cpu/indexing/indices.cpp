@@ -82,28 +82,39 @@ Indices::Indices(const Problem& problem, const Addressing& addressing, Instructi
   }
 }
 
-void Indices::check(const Context& context) const {
+bool Indices::check(const Context& context) const {
+  const bool may_be_offsets = spec_.type == s64 && axes_.size() == 1 && axes_[0].stride == 1;
+  if (may_be_offsets && are_valid(context, /*may_be_negative=*/false)) return true;
+  if (!are_valid(context, /*may_be_negative=*/true))
+    name_invalid(context.arguments.get(Role::indices));
+  return false;
+}
+
+bool Indices::are_valid(const Context& context, bool may_be_negative) const {
   const void* const indices = context.arguments.get(Role::indices);
   const double cycles = cycles_per_checked_index * distinct_entries_ * std::ssize(axes_);
   const std::int64_t tasks = task_count(cycles, context.threads);
   std::atomic<bool> all_valid = true;  // The body of a loop must not throw.
   context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
     const Range part = part_of(distinct_entries_, tasks, task);
-    if (!are_valid(indices, part.begin, part.end)) all_valid = false;
+    if (!are_valid(indices, part.begin, part.end, may_be_negative)) all_valid = false;
   });
-  if (!all_valid) name_invalid(indices);
+  return all_valid;
 }
 
-bool Indices::are_valid(const void* indices, std::int64_t begin, std::int64_t end) const {
+bool Indices::are_valid(const void* indices, std::int64_t begin, std::int64_t end,
+                        bool may_be_negative) const {
   const std::int64_t step = distinct_.stride();
   for (std::int64_t count = 0; begin < end; begin += count) {
     count = std::min(end - begin, distinct_.run(begin));
     std::int64_t first = distinct_.offset(begin);
     for (const auto& [length, stride] : axes_) {
-      std::int64_t done = step == 1 ? kernels_.count_valid(indices, first, count, length) : 0;
+      const std::int64_t lowest = may_be_negative ? -length : 0;
+      std::int64_t done =
+          step == 1 ? kernels_.count_valid(indices, first, count, lowest, length) : 0;
       for (; done < count; ++done) {
         const std::int64_t index = read_index(spec_.type, indices, first + done * step);
-        if (index < -length || index >= length) return false;
+        if (index < lowest || index >= length) return false;
       }
       first += coordinate_step_;
     }

@@ -46,7 +46,9 @@ class Indices {
   Indices(const Problem& problem, const Addressing& addressing, InstructionSet set);
 
   /// Throws an error that names the first index outside its axis. The rest relies on this check.
-  void check(const Context& context) const;
+  /// Returns whether each index is its own `offset`: none is negative, and they are s64 for a
+  /// stride of 1.
+  bool check(const Context& context) const;
 
   /// The largest `offset`, plus 1.
   std::int64_t reach() const;
@@ -66,7 +68,9 @@ class Indices {
                std::span<std::int64_t> offsets) const;
 
  private:
-  bool are_valid(const void* indices, std::int64_t begin, std::int64_t end) const;
+  bool are_valid(const Context& context, bool may_be_negative) const;
+  bool are_valid(const void* indices, std::int64_t begin, std::int64_t end,
+                 bool may_be_negative) const;
   void name_invalid(const void* indices) const;
 
   OpKind kind_;
