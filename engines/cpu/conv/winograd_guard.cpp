@@ -1,5 +1,7 @@
 #include "engines/cpu/conv/winograd_guard.hpp"
 
+#include <bit>
+
 #include "engines/cpu/gemm/quantization.hpp"
 #include "engines/cpu/prepared.hpp"
 #include "engines/cpu/simd/magnitudes.hpp"
@@ -10,10 +12,26 @@ namespace {
 /// With both factors below this, no transform or sum overflows: their product leaves 2^48 for the
 /// number of terms and the transforms' coefficients.
 constexpr float safe_magnitude = 0x1p40F;
-/// If a whole factor is below this, its transform may be subnormal, and so lose most of its bits.
+/// If all of a channel or an image is below this, its transform may be subnormal, and so lose most
+/// of its bits.
 constexpr float tiny_magnitude = 0x1p-100F;
 /// Of a block that is surveyed at a time, in L1.
 constexpr std::int64_t block_floats = 4096;
+
+Dims without(const Dims& axes, const Dims& others) {
+  Dims rest;
+  for (const std::int64_t axis : axes) {
+    if (!others.contains(axis)) rest.push_back(axis);
+  }
+  return rest;
+}
+
+/// Whether some channel is all whole numbers, and whether some channel is all tiny. One of zeros is
+/// neither, since Winograd gets that right.
+struct Findings {
+  bool whole = false;
+  bool tiny = false;
+};
 
 /// One factor, as a matrix whose columns are the channels that are not summed over.
 class FactorSurvey {
@@ -26,51 +44,82 @@ class FactorSurvey {
         magnitudes_(problem, role, set),
         kernels_(survey_kernels(set)) {}
 
-  /// A channel of zeros does not count, since Winograd gets that right. Real weights show a
-  /// fraction in every channel within a few rows, and the search ends there.
-  bool has_whole_channel(const Arguments& arguments) const {
+  /// Real data shows a fraction of ordinary size in every channel within a few rows, and the search
+  /// ends there.
+  Findings survey(const Arguments& arguments) const {
+    constexpr auto tiny_bits = std::bit_cast<std::int32_t>(tiny_magnitude);
+    Findings found;
     constexpr std::int64_t width = 64;
     constexpr std::int64_t first_rows = 8;
     alignas(cache_line) float buffer[block_floats];
     for (std::int64_t column = 0; column < channels_; column += width) {
       const std::int64_t columns = std::min(width, channels_ - column);
       std::array<std::int32_t, width> fractional{};
-      std::array<std::int32_t, width> nonzero{};
+      std::array<std::int32_t, width> largest{};
       const auto has_unmarked = [&] {
-        return std::count(&fractional[0], &fractional[0] + columns, 0);
+        return std::count(&fractional[0], &fractional[0] + columns, 0) != 0 ||
+               *std::min_element(&largest[0], &largest[0] + columns) < tiny_bits;
       };
       for (std::int64_t row = 0, rows = 0; row < terms_ && has_unmarked(); row += rows) {
         rows = std::min(row == 0 ? first_rows : block_floats / width, terms_ - row);
         kernels_.mark_columns(by_channel_.view(arguments, {row, rows, column, columns}, buffer),
-                              rows, columns, fractional.data(), nonzero.data());
+                              rows, columns, fractional.data(), largest.data());
       }
       for (std::int64_t channel = 0; channel < columns; ++channel) {
-        if (fractional[channel] == 0 && nonzero[channel] != 0) return true;
+        if (largest[channel] == 0) continue;
+        found.whole |= fractional[channel] == 0;
+        found.tiny |= largest[channel] < tiny_bits;
       }
     }
-    return false;
+    return found;
   }
 
   bool is_safe(const Context& context) const {
     return magnitudes_.are_below(safe_magnitude, context);
   }
-  bool is_tiny(const Context& context) const {
-    return magnitudes_.are_below(tiny_magnitude, context);
-  }
 
  private:
-  static Dims without(const Dims& axes, const Dims& others) {
-    Dims rest;
-    for (const std::int64_t axis : axes) {
-      if (!others.contains(axis)) rest.push_back(axis);
-    }
-    return rest;
-  }
-
   std::int64_t channels_;
   std::int64_t terms_;
   Source by_channel_;
   Magnitudes magnitudes_;
+  const SurveyKernels& kernels_;
+};
+
+/// x, as a matrix with a row for each image.
+class ImageSurvey {
+ public:
+  ImageSurvey(const Problem& problem, InstructionSet set)
+      : images_(problem[Role::x].dims[0]),
+        elements_(problem[Role::x].elements() / images_),
+        by_image_(problem, Role::x, {{0}, without(problem[Role::x].axis_order(), {0})}, set),
+        kernels_(survey_kernels(set)) {}
+
+  bool has_tiny_image(const Arguments& arguments) const {
+    for (std::int64_t image = 0; image < images_; ++image) {
+      if (is_below(tiny_magnitude, arguments, image) &&
+          !is_below(std::numeric_limits<float>::denorm_min(), arguments, image)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+ private:
+  /// Real images say no within their first few elements.
+  bool is_below(float limit, const Arguments& arguments, std::int64_t image) const {
+    alignas(cache_line) float buffer[block_floats];
+    for (std::int64_t first = 0, count = 0; first < elements_; first += count) {
+      count = std::min(std::clamp<std::int64_t>(first, max_lanes, block_floats), elements_ - first);
+      const ConstBlock values = by_image_.view(arguments, {image, 1, first, count}, buffer);
+      if (!kernels_.all_below(values, 1, count, limit)) return false;
+    }
+    return true;
+  }
+
+  std::int64_t images_;
+  std::int64_t elements_;
+  Source by_image_;
   const SurveyKernels& kernels_;
 };
 
@@ -97,11 +146,13 @@ class Guard {
         direct_(std::move(direct)),
         layout_(layout),
         x_(problem, Role::x, {1}, set),
+        images_(problem, set),
         other_(second_factor(problem, set)),
         overwrites_(overwrites_operand(problem)) {}
 
   void pack(const Context& context) const {
-    const bool suits = !other_.has_whole_channel(context.arguments) && has_fit_magnitudes(context);
+    const Findings weights = other_.survey(context.arguments);
+    const bool suits = !weights.whole && !weights.tiny && is_safe(other_, context);
     static_cast<bool*>(context.packed)[*layout_.verdict_at] = suits;
     if (suits) winograd_.pack(context);
   }
@@ -121,24 +172,26 @@ class Guard {
   }
 
  private:
-  bool has_fit_magnitudes(const Context& context) const {
-    return !other_.is_tiny(context) && (!overwrites_ || other_.is_safe(context));
+  bool is_safe(const FactorSurvey& factor, const Context& context) const {
+    return !overwrites_ || factor.is_safe(context);
   }
 
   bool suits_winograd(const Context& context) const {
-    const Arguments& arguments = context.arguments;
-    const bool suits_other =
-        layout_.verdict_at
-            ? static_cast<const bool*>(context.packed)[*layout_.verdict_at]
-            : (!x_.has_whole_channel(arguments) || !other_.has_whole_channel(arguments)) &&
-                  has_fit_magnitudes(context);
-    return suits_other && (!overwrites_ || x_.is_safe(context));
+    if (layout_.verdict_at) {
+      return static_cast<const bool*>(context.packed)[*layout_.verdict_at] &&
+             !images_.has_tiny_image(context.arguments) && is_safe(x_, context);
+    }
+    const Findings x = x_.survey(context.arguments);
+    const Findings dy = other_.survey(context.arguments);
+    return !(x.whole && dy.whole) && !x.tiny && !dy.tiny && is_safe(x_, context) &&
+           is_safe(other_, context);
   }
 
   Kernel winograd_;
   Kernel direct_;
   GuardLayout layout_;
   FactorSurvey x_;
+  ImageSurvey images_;
   FactorSurvey other_;  ///< w, or a weight gradient's dy.
   bool overwrites_;
 };

@@ -2,15 +2,18 @@
 //
 // Its transforms mix the pixels of a tile and multiply by fractions. So a NaN, an infinity or an
 // overflow would reach outputs whose windows do not hold it, and sums of whole numbers, which a
-// mask or a count relies on, would not come out whole. Both depend on the data:
+// mask or a count relies on, would not come out whole. A transform of subnormal numbers loses most
+// of their bits. All three depend on the data, so a candidate's tag cannot tell which kernel will
+// run:
 //
-// - Weights are surveyed when they are packed, for an output channel that is all whole numbers. A
-//   weight gradient looks for such a channel in both of its factors, at each run.
+// - Weights are surveyed when they are packed, for an output channel that is all whole numbers or
+//   all tiny, and each run looks for an image that is all tiny. A weight gradient surveys the
+//   channels of both of its factors, at each run.
 // - The kernel tests the outputs of each tile, while they are in L1, and raises an alarm if one is
 //   not finite. The direct algorithm then does the whole problem again, so the bits do not depend
 //   on how the work was cut into tasks.
 // - A result that overwrites an operand cannot be done again, so there the factors are tested
-// first.
+//   first.
 #pragma once
 
 #include <atomic>

@@ -25,16 +25,14 @@ bool all_below(ConstBlock values, std::int64_t rows, std::int64_t columns, float
 }
 
 void mark_columns(ConstBlock values, std::int64_t rows, std::int64_t columns,
-                  std::int32_t* fractional, std::int32_t* nonzero) {
-  const auto mark = [](auto mask, std::int32_t* marks) KEIRIN_VECTOR_LAMBDA {
-    const IntVector found = hn::VecFromMask(ints, hn::RebindMask(ints, mask));
-    hn::StoreU(hn::LoadU(ints, marks) | found, ints, marks);
-  };
+                  std::int32_t* fractional, std::int32_t* largest) {
   for (std::int64_t row = 0; row < rows; ++row) {
     for_each_vector(columns, [&](std::int64_t column, auto part) KEIRIN_VECTOR_LAMBDA {
       const Vector x = part.load(values.row(row) + column);
-      mark(hn::Floor(x) < x, fractional + column);
-      mark(hn::Not(x == splat(0)), nonzero + column);
+      const IntVector has_fraction = hn::VecFromMask(ints, hn::RebindMask(ints, hn::Floor(x) < x));
+      hn::StoreU(hn::LoadU(ints, fractional + column) | has_fraction, ints, fractional + column);
+      hn::StoreU(hn::Max(hn::LoadU(ints, largest + column), hn::BitCast(ints, hn::Abs(x))), ints,
+                 largest + column);
     });
   }
 }

@@ -8,10 +8,11 @@ namespace keirin::engines {
 struct SurveyKernels {
   /// Whether every value's magnitude is below the limit. A NaN's is not.
   bool (*all_below)(ConstBlock values, std::int64_t rows, std::int64_t columns, float limit);
-  /// For each column, makes `fractional` nonzero if a finite value is not whole, and `nonzero` if
-  /// one is not 0. Both are readable and writable to the end of a vector.
+  /// For each column, makes `fractional` nonzero if a finite value is not whole, and raises
+  /// `largest` to the bits of the largest magnitude. Both are readable and writable to the end of a
+  /// vector.
   void (*mark_columns)(ConstBlock values, std::int64_t rows, std::int64_t columns,
-                       std::int32_t* fractional, std::int32_t* nonzero);
+                       std::int32_t* fractional, std::int32_t* largest);
 };
 
 const SurveyKernels& survey_kernels(InstructionSet set);
