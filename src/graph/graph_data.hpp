@@ -16,7 +16,7 @@ namespace keirin::detail {
 struct Convert {};
 /// x, [x_scale], [x_zero_point], all of one rank.
 struct Dequantize {
-  bool zero_point_fits = false;  ///< f32 holds it, as its type or its constant data show.
+  bool zero_point_fits = false;  ///< Easily in f32, as its type or its constant data show.
 };
 struct Reshape {};
 struct Transpose {

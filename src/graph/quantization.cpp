@@ -37,6 +37,9 @@ auto in_floats(Builder& builder, Function function, Type narrowest) {
   };
 }
 
+/// f32 holds these even beside the 2^23 with which kernels turn a field of bits into a number.
+constexpr double largest_small_integer = 0x1p22;
+
 /// Whether f32 holds the tensor's integers, as far as its type or a constant's data tell.
 bool is_exact_in_f32(const Builder& builder, const Tensor& tensor) {
   if (!is_integer(tensor.type()) || is_lossless(tensor.type(), f32)) return true;
@@ -48,7 +51,7 @@ bool is_exact_in_f32(const Builder& builder, const Tensor& tensor) {
   const std::shared_ptr<const void> bytes = ConstantData::of(*data.constant).borrow();
   for (std::int64_t position = 0, count = spec.elements(); position < count; ++position) {
     const double value = read_element(spec.type, bytes.get(), spec.offset_of(position));
-    if (std::abs(value) > last_whole_of_f32) return false;
+    if (std::abs(value) > largest_small_integer) return false;
   }
   return true;
 }

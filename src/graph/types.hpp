@@ -5,9 +5,6 @@
 
 namespace keirin::detail {
 
-/// f32 holds every integer up to this one.
-inline constexpr double last_whole_of_f32 = 0x1p24;
-
 /// The widest float type among these: f32 for a mix of bf16 and f16, and if there is none but f8.
 Type widest_float(std::span<const Type> types);
 inline Type widest_float(std::initializer_list<Type> types) {

@@ -27,6 +27,30 @@ std::int64_t within_group(const Walk& walk, std::int64_t index, std::int64_t cou
   return std::min(count, walk.run(index));
 }
 
+constexpr std::array<float, max_lanes> no_zero_points{};
+
+/// Whether one of these integers is beyond those that f32 is sure to have held.
+bool may_be_rounded(const Spread& values, const Rect& rect) {
+  float largest = 0;
+  for (std::int64_t row = 0; row < (values.pitch == 0 ? 1 : rect.rows); ++row) {
+    for (std::int64_t column = 0; column < (values.step == 0 ? 1 : rect.columns); ++column) {
+      largest = std::max(largest, std::abs(*values.at(row, column)));
+    }
+  }
+  return largest >= 0x1p24F;
+}
+
+void subtract_exactly(const SlotGrid& zero_points, const Arguments& arguments, const Rect& rect,
+                      Block block) {
+  const auto* const integers = static_cast<const std::int32_t*>(zero_points.tensor(arguments));
+  for (std::int64_t row = 0; row < rect.rows; ++row) {
+    for (std::int64_t column = 0; column < rect.columns; ++column) {
+      const double zero = integers[zero_points.grid.offset(rect.row + row, rect.column + column)];
+      block.row(row)[column] = static_cast<float>(block.row(row)[column] - zero);
+    }
+  }
+}
+
 }  // namespace
 
 Source::Source(const Problem& problem, int slot, const GridAxes& axes, InstructionSet set,
@@ -69,7 +93,13 @@ void Source::dequantize(const Arguments& arguments, const Rect& rect, Block bloc
       {Spread{block.data, block.pitch}}, block, rect.rows, rect.columns, -infinity, infinity};
   Spread* next = &call.inputs[1];
   if (zero_point_) {
-    *next++ = zero_point_->grid.spread(zero_point_->tensor(arguments), rect, zero_points);
+    *next = zero_point_->grid.spread(zero_point_->tensor(arguments), rect, zero_points);
+    if (zero_point_->grid.type() == s32 && is_integer(values_.type()) &&
+        may_be_rounded(*next, rect)) {
+      subtract_exactly(*zero_point_, arguments, rect, block);
+      *next = {no_zero_points.data(), 0, 0};
+    }
+    ++next;
   }
   if (scale_) *next = scale_->grid.spread(scale_->tensor(arguments), rect, scales);
   dequantize_(call);

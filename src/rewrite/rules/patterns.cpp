@@ -152,7 +152,9 @@ Quantized stored_form(Term term) {
     views.push_back(std::exchange(term, term[0]));
   }
   if (!only_widens(term)) return {};
-  Quantized stored{term[Role::x], term[Role::x_scale], term[Role::x_zero_point]};
+  const auto* dequantize = term.as<Dequantize>();
+  Quantized stored{term[Role::x], term[Role::x_scale], term[Role::x_zero_point],
+                   dequantize != nullptr && dequantize->zero_point_fits};
   for (; !views.empty(); views.pop_back()) {
     for (Term* part : {&stored.x, &stored.scale, &stored.zero_point}) {
       if (!*part) continue;

@@ -41,6 +41,7 @@ struct Quantized {
   Term x;
   Term scale = {};
   Term zero_point = {};
+  bool zero_point_fits = false;  ///< As in `Dequantize`.
 };
 
 /// For a view of a dequantised or exactly widened tensor: the same view of what is stored.

@@ -51,6 +51,18 @@ Term with_stored(Term term, Role role, const Quantized& stored) {
   return has_sums_in_s32(sums) ? converted(sums, term.type()) : Term();
 }
 
+bool is_small_integer(Term term) { return is_integer(term.type()) && bits_of(term.type()) <= 8; }
+
+/// Kernels subtract a zero point in f32, which would round wide integers before they cancel. Only
+/// a product of bytes takes one of s32 as an integer.
+bool is_subtracted_exactly(const Quantized& stored, Term other_factor) {
+  if (!stored.zero_point || !is_integer(stored.x.type())) return true;
+  if (!is_lossless(stored.x.type(), f32)) return false;
+  if (stored.zero_point_fits) return true;
+  const Term other = stored_form(other_factor).x;
+  return stored.zero_point.type() == s32 && is_small_integer(other ? other : other_factor);
+}
+
 /// Whether a Dequantize subtracts integers, of which its own type might round one.
 bool needs_exact_difference(Term term) {
   const Term x = term[Role::x];
@@ -89,8 +101,7 @@ Term read_stored_operands(Term term) {
       // No kernel multiplies these where they lie, and as plain integers they would be slower.
       const Type type = stored.x.type();
       if (type == s16 || type == u16 || type == u32 || type == u64) continue;
-      // A kernel would round so wide an integer before its zero point cancelled it.
-      if (stored.zero_point && is_integer(type) && !is_lossless(type, f32)) continue;
+      if (!is_subtracted_exactly(stored, term[role == Role::x ? Role::w : Role::x])) continue;
       return with_stored(term, role, stored);
     }
   }

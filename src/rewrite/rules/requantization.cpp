@@ -57,9 +57,8 @@ Term pool_stored_values(Term term) {
   const Quantized stored = takes_maxima(term) ? under_dequantize(term[0]) : Quantized();
   if (!stored.x) return {};
   const Term pooled = make_term(*term.kind(), {{Role::x, stored.x}}, stored.x.type(), term.shape());
-  const std::optional<double> zero_point = stored.zero_point.scalar();
   return make_term(
-      Dequantize{zero_point && std::abs(*zero_point) <= last_whole_of_f32},
+      Dequantize{stored.zero_point_fits},
       {{Role::x, pooled}, {Role::x_scale, stored.scale}, {Role::x_zero_point, stored.zero_point}},
       term.type(), term.shape());
 }
