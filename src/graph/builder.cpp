@@ -145,7 +145,10 @@ Tensor Builder::add_operation(const Operation& operation, std::span<const Input>
   return add_node(operation, taken, outputs);
 }
 
-Tensor Builder::add_scalar(Type type, Number value) {
+Tensor Builder::add_scalar(Type type, Number value, const Shape& dims) {
+  // Having one id, this lets graphs share what is folded from padded weights.
+  static constexpr std::int64_t no_bits = 0;
+  static const Constant zero = Constant::copy(&no_bits, sizeof(no_bits));
   std::int64_t bits = 0;
   const auto* whole = std::get_if<std::int64_t>(&value);
   if (whole && (type == s64 || (type == u64 && *whole >= 0))) {
@@ -153,10 +156,13 @@ Tensor Builder::add_scalar(Type type, Number value) {
   } else {
     std::visit([&](auto number) { write_element(type, &bits, 0, number); }, value);
   }
-  return add_tensor({.kind = TensorKind::constant,
-                     .type = type,
-                     .layout = row_major,
-                     .constant = Constant::copy(&bits, sizeof(bits))});
+  const Tensor element =
+      add_tensor({.kind = TensorKind::constant,
+                  .type = type,
+                  .dims = Dims::filled(dims.size(), 1),
+                  .layout = row_major,
+                  .constant = bits == 0 ? zero : Constant::copy(&bits, sizeof(bits))});
+  return broadcast(element, dims);
 }
 
 Tensor Builder::add_sizes(std::span<const Size> sizes, const Dims& dims) {

@@ -69,8 +69,8 @@ class Builder {
   /// One node, for a function that has a step of the result's type. That is `type`, if given.
   Tensor add_formula(const Formula& formula, std::vector<Tensor> arguments,
                      std::optional<Type> type = {});
-  /// A constant of one element.
-  Tensor add_scalar(Type type, Number value);
+  /// A constant of one element, which is broadcast to `dims`.
+  Tensor add_scalar(Type type, Number value, const Shape& dims = {});
   /// s64, with these elements in row-major order.
   Tensor add_sizes(std::span<const Size> sizes, const Dims& dims);
   Tensor add_dequantize(const Tensor& x, const Quantization& quantization);

@@ -46,7 +46,7 @@ void sow(Builder& builder, Tape& tape, const Graph::Seed& seed) {
   if (!tape.wanted[index]) return;
   const Type type = widest_float({seed.of.type()});
   tape.accumulate(index, seed.gradient ? builder.tensor(builder.index_of(*seed.gradient))
-                                       : filled(builder, type, seed.of.shape(), 1));
+                                       : builder.add_scalar(type, 1, seed.of.shape()));
 }
 
 void step_back(Builder& builder, Tape& tape, const Node& node) {
@@ -59,7 +59,7 @@ void step_back(Builder& builder, Tape& tape, const Node& node) {
                    name_of(role), builder.describe(builder.tensor(tensor)));
     }
     const Tensor y = builder.tensor(node.outputs[0].tensor);
-    if (!dy) dy = filled(builder, y.type(), y.shape(), 0);
+    if (!dy) dy = builder.add_scalar(y.type(), 0, y.shape());
   }
   if (!dy) return;
   Backward step(builder, tape, node, *dy);
@@ -95,17 +95,6 @@ void Backward::refuse(Role role, std::string_view operation) {
     builder.fail("{} has no gradient for its {} {}", operation, name_of(role),
                  builder.describe((*this)[role]));
   });
-}
-
-Tensor filled(Builder& builder, Type type, const Shape& dims, double value) {
-  if (!is_fixed(dims)) return builder.broadcast(builder.add_scalar(type, value), dims);
-  double element = 0;
-  write_element(type, &element, 0, value);
-  return builder.add_tensor({.kind = TensorKind::constant,
-                             .type = type,
-                             .dims = dims,
-                             .layout = strided(Dims::filled(dims.size(), 0)),
-                             .constant = Constant::copy(&element, sizeof(element))});
 }
 
 }  // namespace detail

@@ -21,9 +21,6 @@ struct Tape {
   }
 };
 
-/// A constant with one value everywhere. It takes the memory of one element.
-Tensor filled(Builder& builder, Type type, const Shape& dims, double value);
-
 /// Booleans: whether x is the minimum or maximum that it took part in. A NaN always is.
 inline Tensor is_extreme(const Tensor& x, const Tensor& extreme) {
   return pointwise({Function::max},
@@ -51,7 +48,7 @@ class Backward {
   Tensor operator[](Role role) const { return find(role).value(); }
   /// The gradient of another output than the result, if one has flowed into it.
   OptionalTensor gradient_of(Role output) const;
-  Tensor zero() const { return filled(builder, dy.type(), {}, 0); }
+  Tensor zero() const { return builder.add_scalar(dy.type(), 0); }
 
   /// Adds to an input's gradient, summed over what the input was broadcast along or grouped by.
   /// `gradient` is called only if the node has that input and its gradient is wanted.

@@ -123,7 +123,7 @@ Tensor padded(Builder& builder, const Tensor& x, int axis, Size before, Size len
   const Size after = length - before - dims[axis];
   const auto zeros = [&](Size count) {
     dims[axis] = count;
-    return filled(builder, x.type(), dims, 0);
+    return builder.add_scalar(x.type(), 0, dims);
   };
   return concat({zeros(before), x, zeros(after)}, axis);
 }

@@ -107,3 +107,15 @@ def test_without_boxes_the_gradient_is_zero():
     y, dx = outputs_of(pooled, x, np.zeros((0, 4), np.float32), np.zeros(0, np.int32))
     assert y.shape == (0, 3, 2, 2)
     np.testing.assert_array_equal(dx, 0 * x)
+
+
+def test_antialiasing_keeps_the_corners_aligned():
+    def resampled(_, ramp):
+        return [
+            kr.interpolate(ramp, [9], antialias=True, coordinates=Coordinates.align_corners),
+            kr.interpolate(ramp, [9], antialias=True, exclude_outside=True, scales=[8 / 4]),
+        ]
+
+    aligned, as_in_pytorch = outputs_of(resampled, np.float32([[[0, 1, 2, 3, 4]]]))
+    assert aligned.ravel().tolist() == [0, 0.5, 1, 1.5, 2, 2.5, 3, 3.5, 4]
+    assert as_in_pytorch.ravel().tolist() == [0, 0.25, 0.75, 1.25, 1.75, 2.25, 2.75, 3.25, 3.75]

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from fractions import Fraction
 
 import keirin as kr
 import numpy as np
@@ -54,6 +55,37 @@ def test_a_factor_gets_the_product_of_the_others():
     )
 
 
+def exact_products_of_others(row):
+    """In fractions, and then rounded to the row's type."""
+    factors, largest = [Fraction(float(x)) for x in row], Fraction(float(np.finfo(row.dtype).max))
+    whole, zeros = math.prod(x for x in factors if x), factors.count(0)
+    others = [0 if zeros > (x == 0) else whole / (x or 1) for x in factors]
+    return np.array([x if abs(x) <= largest else np.inf * np.sign(x) for x in others], row.dtype)
+
+
+@pytest.mark.parametrize(("dtype", "huge"), [(np.float32, 1e30), (np.float64, 1e250)])
+def test_the_product_of_the_others_holds_when_the_whole_is_out_of_range(dtype, huge):
+    limits = np.finfo(dtype)
+    sizes = [0, limits.smallest_subnormal, 1 / huge, huge**-0.7, 3, -huge, limits.max / 2]
+    short = list(itertools.product(sizes, repeat=4))
+    long = [np.repeat([huge, -1 / huge], 150), np.repeat([0.6, 1.29, 1.29], 100)]
+    for x in (np.array(short, dtype), np.array(long, dtype)):
+        dy, expected = np.ones((len(x), 1), dtype), [exact_products_of_others(row) for row in x]
+        parts = x[:, :1].copy(), x[:, 1:].copy()
+        for dx in (
+            gradients(lambda t: kr.reduce(t, ReduceMode.product, [1]), dy, x),
+            gradients(scattered(kr.ScatterMode.product), dy, *parts),
+        ):
+            rtol = 2 * x.shape[1] * limits.eps
+            assert_allclose(np.hstack(dx), expected, rtol, atol=limits.smallest_subnormal)
+
+
+def test_the_product_of_the_others_of_f16_is_rounded_once():
+    x = np.float16([[60000, 60000, 2**-24, 3], [0, 60000, 60000, 0]])
+    (dx,) = gradients(lambda t: kr.reduce(t, ReduceMode.product, [1]), np.float16([[1], [1]]), x)
+    assert_array_equal(dx, [exact_products_of_others(row) for row in x], strict=True)
+
+
 @pytest.mark.parametrize("exclusive", [False, True])
 def test_a_factor_of_a_running_product_gets_the_products_of_the_others(exclusive):
     dy, expected = np.ones_like(FACTORS), np.zeros_like(FACTORS)
@@ -68,6 +100,11 @@ def test_a_running_product_that_underflows_keeps_its_gradient():
     tiny = np.float32([1e-30, 1e-30])
     (dx,) = gradients(lambda x: kr.scan(x, ReduceMode.product), np.float32([0, 1]), tiny)
     assert_array_equal(dx, tiny)
+    x = np.float32([[0, 0, 1e30, 1e30], [1e-30, 1e-30, 1, 1]])
+    (dx,) = gradients(
+        lambda t: kr.scan(t, ReduceMode.product, 1), np.float32([[0, 0, 0, 1]] * 2), x
+    )
+    assert_array_equal(dx, np.float32([[0, 0, 0, 0], [1e-30, 1e-30, 0, 0]]))
 
 
 def test_only_a_maximum_gets_its_gradient():
@@ -99,6 +136,8 @@ def test_the_gradient_of_a_product_has_a_gradient():
         return graph.gradients([kr.Seed(first)], [x])
 
     assert_allclose(evaluate(second, np.float32([2, 3, 5]))[0], [8, 7, 5], rtol=1e-6)
+    assert_allclose(evaluate(second, np.float32([0, 3, 5]))[0], [8, 5, 3], rtol=1e-6)
+    assert_allclose(evaluate(second, np.float32([1e-25, 3e-25]))[0], [1, 1], rtol=1e-6)
 
 
 def test_an_angle_takes_any_number_beside_integers():
@@ -137,6 +176,24 @@ def test_a_product_subtracts_a_wide_zero_point_before_it_rounds():
     assert y.item() == 3
 
 
+@pytest.mark.parametrize("zero", [2**23 + 1, 2**24 + 1, -(2**24) - 1])
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_a_product_of_bytes_subtracts_a_wide_zero_point_as_an_integer(zero, dtype, is_constant):
+    zero, stored = np.array([zero], dtype), np.full((32, 32), 3, np.uint8)
+    first = np.eye(32, dtype=np.float32)[:1]
+
+    def products(graph, z, floats, ones, scales):
+        if is_constant:
+            z = graph.constant("z", kr.Constant(zero))
+        wide = kr.dequantize(graph.constant("w", kr.Constant(stored)), zero_point=z)
+        grouped = kr.dequantize(ones, scale=scales)
+        return [floats @ wide, wide @ kr.transpose(floats, [1, 0]), grouped @ wide]
+
+    for y in evaluate(products, zero, first, np.int8(first), np.ones((1, 2), np.float32)):
+        assert (y == np.float32(3 - zero)).all()
+
+
 def test_small_constant_zero_points_take_no_steps_in_64_bits():
     graph = kr.Graph()
     zero_points = graph.constant("z", kr.Constant(np.int32([1, 2, 3])))
@@ -144,11 +201,38 @@ def test_small_constant_zero_points_take_no_steps_in_64_bits():
     assert "s64" not in str(kr.Runtime().plan(graph))
 
 
-def test_winograd_keeps_its_bound_on_subnormal_weights():
+def windows_of(x):
+    return np.lib.stride_tricks.sliding_window_view(np.float64(x), (3, 3), (2, 3))
+
+
+def by_winograd(function, *arrays):
+    only = kr.Filter(keep=["[tile=4]"])
+    return evaluate(lambda _, *t: [function(*t)], *arrays, filter=only)[0]
+
+
+def assert_each_within_winograds_bound(found, expected, axis):
+    for part, exact in zip(np.moveaxis(found, axis, 0), np.moveaxis(expected, axis, 0)):
+        assert_allclose(part, exact, rtol=0, atol=2e-5 * np.abs(exact).max())
+
+
+def one_subnormal_one_large(shapes, which, axis):
+    """Two factors, of which one has a subnormal slice along the axis."""
     random = np.random.default_rng(0)
-    x = (random.normal(size=(1, 16, 12, 12)) * 1e9).astype(np.float32)
-    w = (random.normal(size=(16, 16, 3, 3)) * 1e-42).astype(np.float32)
-    (y,) = evaluate(lambda _, *t: [kr.conv(*t)], x, w, filter=kr.Filter(keep=["winograd"]))
-    windows = np.lib.stride_tricks.sliding_window_view(np.float64(x), (3, 3), (2, 3))
-    expected = np.einsum("ncyxij,kcij->nkyx", windows, np.float64(w))
-    assert_allclose(y, expected, rtol=0, atol=2e-5 * np.abs(expected).max())
+    factors = [random.normal(size=shape) * 1e5 for shape in shapes]
+    np.moveaxis(factors[which], axis, 0)[1] *= 1e-47
+    return [np.float32(factor) for factor in factors]
+
+
+@pytest.mark.parametrize("which", [0, 1])
+def test_winograd_keeps_its_bound_on_a_subnormal_image_or_filter(which):
+    x, w = one_subnormal_one_large([(2, 16, 12, 12), (16, 16, 3, 3)], which, 0)
+    expected = np.einsum("ncyxij,kcij->nkyx", windows_of(x), np.float64(w))
+    assert_each_within_winograds_bound(by_winograd(kr.conv, x, w), expected, which)
+
+
+@pytest.mark.parametrize("which", [0, 1])
+def test_winograds_weight_gradient_keeps_its_bound_on_a_subnormal_channel(which):
+    x, dy = one_subnormal_one_large([(2, 16, 12, 12), (2, 16, 10, 10)], which, 1)
+    expected = np.einsum("ncyxij,nkyx->kcij", windows_of(x), np.float64(dy))
+    dw = by_winograd(lambda *t: kr.conv_weight_gradient(*t, [16, 16, 3, 3]), x, dy)
+    assert_each_within_winograds_bound(dw, expected, 1 - which)

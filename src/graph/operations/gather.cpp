@@ -64,7 +64,7 @@ Outputs gather_outputs(Call& call) {
 template <class Attributes>
 void differentiate_gather(Backward& step) {
   step.give(Role::x, [&] {
-    const Tensor zeros = filled(step.builder, step.dy.type(), step[Role::x].shape(), 0);
+    const Tensor zeros = step.builder.add_scalar(step.dy.type(), 0, step[Role::x].shape());
     return lookup_of(step.as<Attributes>())
         .scatter(step.builder, zeros, step[Role::indices], step.dy, ScatterMode::sum);
   });

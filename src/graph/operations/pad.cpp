@@ -1,7 +1,5 @@
 // Padding. Cropping is a view. A constant is joined on by a concat for each axis, so that x can be
 // computed in its place in the result. The other modes are the operation `Pad`.
-#include <cmath>
-
 #include "src/graph/operations/gather.hpp"
 
 namespace keirin {
@@ -54,7 +52,7 @@ Tensor folded(Builder& builder, const Tensor& dy, const Pad& pad, int axis, Size
   const Tensor sources = keirin::pad(positions, {{pad.before[axis]}, {pad.after[axis]}, pad.mode});
   Shape dims = dy.shape();
   dims[axis] = length;
-  return scatter(filled(builder, dy.type(), dims, 0), sources, dy,
+  return scatter(builder.add_scalar(dy.type(), 0, dims), sources, dy,
                  {Indexing::slices, axis, ScatterMode::sum});
 }
 
@@ -70,30 +68,11 @@ void differentiate_pad(Backward& step) {
   });
 }
 
-/// Zero in every type. Having one id, it lets graphs share what is folded from padded weights.
-const Constant& shared_zero() {
-  static constexpr std::int64_t zero = 0;
-  static const Constant constant = Constant::copy(&zero, sizeof(zero));
-  return constant;
-}
-
-Constant scalar(Type type, double value) {
-  if (value == 0 && !std::signbit(value)) return shared_zero();
-  std::int64_t bits = 0;
-  write_element(type, &bits, 0, value);
-  return Constant::copy(&bits, sizeof(bits));
-}
-
 /// A block of one value, with `count` positions along the axis and x's size along the others.
 Tensor margin(Builder& builder, const Tensor& x, int axis, Size count, double value) {
   Shape dims = x.shape();
   dims[axis] = count;
-  const Tensor element = builder.add_tensor({.kind = TensorKind::constant,
-                                             .type = x.type(),
-                                             .dims = Dims::filled(x.rank(), 1),
-                                             .layout = row_major,
-                                             .constant = scalar(x.type(), value)});
-  return builder.broadcast(element, dims);
+  return builder.add_scalar(x.type(), value, dims);
 }
 
 Tensor between_margins(Builder& builder, const Tensor& x, int axis, Size before, Size after,

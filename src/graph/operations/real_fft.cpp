@@ -35,7 +35,7 @@ void differentiate_real_fft(Backward& step) {
     const RealFft forward = step.as<RealFft>();
     const Type type = arithmetic_type(step.y.type());
     const auto bins = [&](std::int64_t count, double weight) {
-      return filled(step.builder, type, {count, 1}, forward.length / weight);
+      return step.builder.add_scalar(type, forward.length / weight, {count, 1});
     };
     const Tensor reciprocals =
         concat({bins(1, 1), bins((forward.length - 1) / 2, 2), bins(1 - forward.length % 2, 1)}, 0);

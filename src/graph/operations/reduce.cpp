@@ -18,9 +18,9 @@ Tensor reduce_gradient(const Reduce& forward, Backward& step) {
   if (forward.mode == ReduceMode::sum) return broadcast(step.dy, x.shape());
   if (forward.mode == ReduceMode::product) {
     const Factors factors(step.builder, x);
-    return step.dy * factors.others(reduce(factors.divisors(), forward), [&](std::size_t kind) {
-      return reduce(factors.one_if_special(kind), {ReduceMode::sum, forward.axes});
-    });
+    return step.dy * product_of_others(step.builder, factors, [&](ReduceMode mode, auto part) {
+             return reduce(factors.*part, {mode, forward.axes});
+           });
   }
   if (forward.mode == ReduceMode::mean) {
     double count = 1;

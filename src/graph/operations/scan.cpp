@@ -26,18 +26,19 @@ Tensor sum_over_results(const Tensor& values, const Scan& forward) {
 /// kind. A later one of the kind then stands for the first. In f64, few products underflow.
 Tensor product_gradient(const Scan& forward, Backward& step) {
   const Tensor x = step.builder.converted(step[Role::x], f64);
-  const Factors factors(step.builder, x);
+  const Tensor divisors = divisors_of(step.builder, x);
   const auto sum_with = [&](const Tensor& values) {
     return sum_over_results(step.dy * scan(values, forward), forward);
   };
   Tensor sums = sum_with(x);
-  for (std::size_t kind = 0; kind < Factors::special_values.size(); ++kind) {
-    const Tensor& is_special = factors.are_special(kind);
+  for (const Tensor& is_special : {pointwise(Function::eq, x, 0), pointwise({Function::ne}, {x, x}),
+                                   pointwise(Function::gt, pointwise({Function::abs}, {x}),
+                                             std::numeric_limits<double>::max())}) {
     const Tensor before = scan(is_special, {ReduceMode::sum, forward.axis, true, forward.reverse});
     const Tensor is_first = is_special * pointwise(Function::eq, before, 0);
-    sums = select(is_special, sum_with(select(is_first, factors.divisors(), x)), sums);
+    sums = select(is_special, sum_with(select(is_first, divisors, x)), sums);
   }
-  return step.builder.converted(sums / factors.divisors(), widest_float({step.y.type()}));
+  return step.builder.converted(sums / divisors, widest_float({step.y.type()}));
 }
 
 void differentiate_scan(Backward& step) {

@@ -37,7 +37,7 @@ class ScatterGradient {
   /// it.
   void of_replace() {
     step_.give(Role::x, [&] {
-      const Tensor zeros = filled(builder_, step_.dy.type(), updates_.shape(), 0);
+      const Tensor zeros = builder_.add_scalar(step_.dy.type(), 0, updates_.shape());
       return scattered(step_.dy, zeros, ScatterMode::replace);
     });
     step_.give(Role::updates, [&] {
@@ -55,24 +55,24 @@ class ScatterGradient {
   }
 
   void of_mean() {
-    const Tensor ones = filled(builder_, s32, one_for_each_slice(updates_, 1), 1);
+    const Tensor ones = builder_.add_scalar(s32, 1, one_for_each_slice(updates_, 1));
     of_sum(step_.dy / scattered(slices_of_x(s32, 1), ones, ScatterMode::sum));
   }
 
   /// Each factor gets the product of the others.
   void of_product() {
-    step_.give(Role::x, [&] {
-      const Tensor ones = filled(builder_, x_.type(), x_.shape(), 1);
-      return step_.dy * scattered(ones, updates_, ScatterMode::product);
-    });
+    const Factors of_x(builder_, x_);
+    const Factors of_updates(builder_, updates_);
+    const OverGroup over_group = [&](ReduceMode mode, auto part) {
+      return scattered(of_x.*part, of_updates.*part,
+                       mode == ReduceMode::sum ? ScatterMode::sum : ScatterMode::product);
+    };
+    step_.give(Role::x, [&] { return step_.dy * product_of_others(builder_, of_x, over_group); });
     step_.give(Role::updates, [&] {
-      const Factors of_x(builder_, x_);
-      const Factors factors(builder_, updates_);
-      const Tensor product = scattered(of_x.divisors(), factors.divisors(), ScatterMode::product);
-      return gathered(step_.dy) * factors.others(gathered(product), [&](std::size_t kind) {
-        return gathered(
-            scattered(of_x.one_if_special(kind), factors.one_if_special(kind), ScatterMode::sum));
-      });
+      return gathered(step_.dy) *
+             product_of_others(builder_, of_updates, [&](ReduceMode mode, auto part) {
+               return gathered(over_group(mode, part));
+             });
     });
   }
 
@@ -104,7 +104,8 @@ class ScatterGradient {
 
   /// One element for each slice of x.
   Tensor slices_of_x(Type type, double value) const {
-    return filled(builder_, type, one_for_each_slice(x_, x_.rank() - updates_.rank() + 1), value);
+    return builder_.add_scalar(type, value,
+                               one_for_each_slice(x_, x_.rank() - updates_.rank() + 1));
   }
 
   Backward& step_;

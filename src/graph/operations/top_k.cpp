@@ -25,7 +25,7 @@ void resize_top_k(Operation& operation, const Dims& result) {
 
 void differentiate_top_k(Backward& step) {
   step.give(Role::x, [&] {
-    const Tensor zeros = filled(step.builder, step.dy.type(), step[Role::x].shape(), 0);
+    const Tensor zeros = step.builder.add_scalar(step.dy.type(), 0, step[Role::x].shape());
     return step.builder.add_operation(
         Scatter{Indexing::elements, step.as<TopK>().axis},
         {{Role::x, zeros}, {Role::indices, step[Role::indices]}, {Role::updates, step.dy}});

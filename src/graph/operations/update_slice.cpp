@@ -32,7 +32,7 @@ void differentiate_update_slice(Backward& step) {
   const Tensor start = step[Role::start];
   const Shape dims = step[Role::updates].shape();
   step.give(Role::x, [&] {
-    return update_slice(step.dy, filled(builder, step.dy.type(), dims, 0), start, axis);
+    return update_slice(step.dy, builder.add_scalar(step.dy.type(), 0, dims), start, axis);
   });
   step.give(Role::updates, [&] {
     Shape column = Shape::filled(dims.size(), 1);
