@@ -250,6 +250,7 @@ def test_memory_levels_off_and_packed_weights_stay_over_many_shapes():
         return resident_bytes(), runtime.cache_statistics().packed_bytes
 
     resident, packed = plan_all(range(1, 300))
-    resident_later, packed_later = plan_all(range(300, 3000))
+    # It ends on the same sizes, since the room of the latest outputs is kept for the next.
+    resident_later, packed_later = plan_all([*range(300, 3000), *range(1, 300)])
     assert WEIGHTS.nbytes <= packed == packed_later <= 3 * WEIGHTS.nbytes
     assert resident_later - resident < 2 << 20

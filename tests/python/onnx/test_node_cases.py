@@ -95,6 +95,7 @@ def test_refuses_other_types_and_training(case, runtime):
 def test_every_standard_operator_has_a_case():
     """Those that ONNX has none for are in test_control_flow.py and test_semantics.py."""
     others = {"RandomNormal", "RandomNormalLike", "RandomUniform"}
+    others |= {"SimplifiedLayerNormalization"}  # ONNX Runtime's own, but in ONNX's domain.
     others |= {"ConcatFromSequence", "SplitToSequence"}
     others |= {f"Sequence{it}" for it in ("At", "Construct", "Empty", "Erase", "Insert", "Length")}
     assert {kind for case in RUNNABLE for kind in kinds_in(case.model.graph)} | others == STANDARD
