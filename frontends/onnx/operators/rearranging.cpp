@@ -2,6 +2,8 @@
 #include <cmath>
 
 #include "frontends/onnx/operators/blocks.hpp"
+#include "frontends/onnx/run/arrays.hpp"
+#include "frontends/onnx/run/routine.hpp"
 
 namespace keirin::detail::onnx {
 namespace {
@@ -10,6 +12,13 @@ namespace {
 constexpr std::int64_t beyond_any_axis = std::int64_t{1} << 57;
 
 Results concatenate(const Call& call) { return concatenated(call.rest("x"), call.integer("axis")); }
+
+void concatenate_arrays(Execution& execution) {
+  std::vector<Array> parts;
+  parts.reserve(execution.operands.size());
+  for (const Held& operand : execution.operands) parts.push_back(*operand.array);
+  execution.results = {{join(parts, execution.node.integer("axis"), false)}};
+}
 
 Results split_evenly_or_by_sizes(const Call& call) {
   const Tensor x = call["x"];
@@ -152,7 +161,7 @@ std::vector<Tensor> split_by(const Tensor& x, int axis, const Sizes& sizes) {
 std::vector<Operator> rearranging_operators() {
   return {
       {"CenterCropPad", center_crop_pad, "x shape!", "axes"},
-      {"Concat", concatenate, "x...", "axis", Flow::keeps},
+      {"Concat", concatenate, "x...", "axis", Flow::keeps, 1, false, {}, concatenate_arrays},
       {"Pad", padded, "x pads! value? axes!?", "mode pads value", Flow::picks},
       {"Slice", take_slice, "x starts! ends! axes!? steps!?", "axes ends starts", Flow::picks},
       {"Split", split_evenly_or_by_sizes, "x split!?", "axis num_outputs split", Flow::picks,

@@ -11,6 +11,10 @@ namespace {
 /// mask.
 constexpr std::int64_t small_input = 2 * max_rank;
 
+/// A detector joins what it found for each of 90 classes. A graph serves only sizes that are 0 and
+/// 1 in the same places, so a stage that did this would be traced again for nearly every image.
+constexpr std::size_t many_stages = 8;
+
 bool is_small(const ModelPort& port) {
   if (!port.dims) return false;
   std::int64_t elements = 1;
@@ -46,21 +50,24 @@ class Analyser {
     }
   }
 
-  /// A pass may find a constant that must be computed, or a sequence that leaves its stage. Either
-  /// changes what it has already decided, so it is made again.
+  /// A pass may find a constant that must be computed, a sequence that leaves its stage, or a join
+  /// of many stages. Each changes what it has already decided, so it is made again.
   Analysis run() && {
-    // Each sequence that is taken out of the trace cuts it, and so may take out others.
+    // Each node that is taken out of the trace cuts it, and so may take out others. In the end, all
+    // sequences are taken out, and no more joins.
     constexpr int patient_passes = 4;
     for (int pass = 0;; ++pass) {
-      holds_all_lists_ = pass >= patient_passes;
-      const std::size_t findings = computed_.size() + held_lists_.size();
+      is_last_round_ = pass >= patient_passes;
+      const std::size_t before = findings();
       describe(program_.main);
-      if (computed_.size() + held_lists_.size() == findings) cut(program_.main);
-      if (computed_.size() + held_lists_.size() == findings) return std::move(result_);
+      if (findings() == before) cut(program_.main);
+      if (findings() == before) return std::move(result_);
     }
   }
 
  private:
+  std::size_t findings() const { return computed_.size() + held_lists_.size() + joins_.size(); }
+
   void mark_live(const Block& block) {
     const auto mark = [&](const std::vector<int>& values) {
       for (const int value : values) {
@@ -81,7 +88,7 @@ class Analyser {
 
   bool is_held(int value) const {
     if (value == omitted || !program_.values[value].is_list()) return false;
-    return holds_all_lists_ || held_lists_.contains(program_.values[value].first_list);
+    return is_last_round_ || held_lists_.contains(program_.values[value].first_list);
   }
 
   /// The barrier that an operand passes on to a node's results.
@@ -97,7 +104,7 @@ class Analyser {
       if (!facts.is_live) continue;
       const auto holds = [&](int value) { return is_held(value); };
       facts.is_executed = std::ranges::any_of(node.inputs, holds) ||
-                          std::ranges::any_of(node.outputs, holds) ||
+                          std::ranges::any_of(node.outputs, holds) || joins_.contains(&node) ||
                           (!node.blocks.empty() && node.op->kind != "If");
       facts.barrier = facts.is_executed ? -1 : demands_of(node);
       const ValueFacts results = results_of(node);
@@ -191,7 +198,7 @@ class Analyser {
   }
 
   void hold(int value) {
-    if (value == omitted || !program_.values[value].is_list() || holds_all_lists_) return;
+    if (value == omitted || !program_.values[value].is_list() || is_last_round_) return;
     held_lists_.insert(program_.values[value].first_list);
   }
 
@@ -203,7 +210,20 @@ class Analyser {
       if (start < 0 || facts.is_executed || facts.barrier >= start) start = node.position;
       assign(node, start);
       if (facts.is_executed) start = -1;
+      if (node.op->kind == "Concat" && !is_last_round_ &&
+          stages_among(node.inputs) >= many_stages) {
+        joins_.insert(&node);
+      }
     }
+  }
+
+  std::size_t stages_among(const std::vector<int>& values) const {
+    std::set<int> stages;
+    for (const int value : values) {
+      const Node* producer = program_.values[value].producer;
+      if (producer != nullptr) stages.insert(result_[*producer].stage);
+    }
+    return stages.size();
   }
 
   void assign(const Node& node, int stage) {
@@ -235,7 +255,9 @@ class Analyser {
   std::set<const Node*> computed_;
   /// Sequences that are lists of arrays, by their first value. Others are lists of tensors.
   std::set<int> held_lists_;
-  bool holds_all_lists_ = false;
+  bool is_last_round_ = false;
+  /// The `Concat`s of results from many stages, which run on arrays.
+  std::set<const Node*> joins_;
 };
 
 }  // namespace

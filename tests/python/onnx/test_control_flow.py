@@ -32,6 +32,14 @@ GRAPHS = {
         "at = ArgMax(table)  flat = Reshape(x, rest)  y = Slice(flat, first, at)",
         2,
     ),
+    "a join of what many stages found": (
+        "".join(
+            f"t{k} = Constant<value_float = {k / 4}>() m{k} = Greater(x, t{k}) " for k in range(9)
+        )
+        + "".join(f"at{k} = NonZero(m{k}) " for k in range(9))
+        + f"all = Concat<axis = 1>({', '.join(f'at{k}' for k in range(9))}) y = Cast<to = 1>(all)",
+        11,
+    ),
     "a branch on a size": (
         """n = Size(x)  many = Greater(n, two)
         y = If(many) <then_branch = a () => (float[] p) { p = Neg(x) },
