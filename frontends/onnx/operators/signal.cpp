@@ -69,6 +69,11 @@ Results dft(const Call& call) {
                 convert(call.scalar_of(length), x.type()));
 }
 
+/// Exporters write a phase as atan(imaginary / real), which is NaN for a bin of exactly 0. In a
+/// frame of one repeated value most bins are rounding errors, and ours may cancel where those of
+/// other runtimes do not. So each gets a share of the first bin that is below any rounding error.
+Tensor never_cancelled(const Tensor& bins) { return bins + linear(slice(bins, -2, 0, 1), 0x1p-56); }
+
 Results stft(const Call& call) {
   Tensor signal = widened(call["signal"]);
   if (signal.rank() == 2) signal = as_part(signal);  // As PyTorch exports it.
@@ -83,7 +88,8 @@ Results stft(const Call& call) {
   const Tensor starts = call.positions((samples - length) / step + 1) * call.scalar_of(step);
   Tensor frames = gather(signal, along(starts, 0, 2) + call.positions(length), 1);
   if (window) frames = frames * reshape(*window, {length, 1});
-  return stored(transform(call, frames, call.flag("onesided", true)), call["signal"].type());
+  const Tensor bins = transform(call, frames, call.flag("onesided", true));
+  return stored(never_cancelled(bins), call["signal"].type());
 }
 
 /// The sum of terms[k] * cos(2 pi k n / period).
