@@ -102,6 +102,11 @@ struct StageData {
 
   std::shared_ptr<Variant> trace(std::span<const Array> arrays, History& learnt,
                                  const Planner& planner) const {
+    RuntimeData::of(runtime).log.write(LogLevel::info, [&] {
+      std::string line = "tracing a graph for the inputs";
+      for (const Array& array : arrays) line += " " + to_string(array.spec.dims);
+      return line;
+    });
     TraceData data(arrays, inputs, learnt, runtime);
     Trace trace(data);
     const std::vector<Tensor> results = tracer(trace);

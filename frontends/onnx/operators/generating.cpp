@@ -81,9 +81,15 @@ Results range(const Call& call) {
     return range_over(call, call.size("limit") - call.size("start"));
   const double delta = call.number("delta");
   if (delta == 0) fail("the step must not be 0");
-  const double steps = std::ceil((call.number("limit") - call.number("start")) / delta);
-  if (!(steps < 0x1p56)) fail("a range cannot have {} elements", steps);
-  return spaced(call, static_cast<std::int64_t>(std::max(steps, 0.0)));
+  // The count is computed by tensors, so that it stays symbolic where a bound comes from a shape.
+  const auto bound = [&](std::string_view name) { return convert(reshape(call[name], {}), f64); };
+  const Tensor steps = linear(
+      apply(Function::floor, (bound("start") - bound("limit")) / call.scalar(f64, delta)), -1);
+  const Tensor checked = select(pointwise(Function::lt, steps, 0x1p56),
+                                pointwise(Function::max, steps, 0.0), call.scalar(f64, -1));
+  const Size count = call.trace.sizes_in(convert(checked, s64)).front();
+  if (count < 0) fail("a range cannot have {} elements", call.trace.numbers_in(steps).front());
+  return spaced(call, count);
 }
 
 Results range_over_span(const Call& call) { return range_over(call, call.size("span")); }

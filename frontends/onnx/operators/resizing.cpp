@@ -17,8 +17,9 @@ struct Stretch {
   bool is_listed = false;
 };
 
-/// In f32, as PyTorch and ONNX Runtime do it. The size stays symbolic if that product is exact.
-Size scaled(Size old, double scale) {
+/// In f32, as PyTorch and ONNX Runtime do it. An exact product stays a formula, which needs no
+/// kernel.
+Size scaled(const Call& call, Size old, double scale) {
   constexpr double largest_scale = 0x1p30;
   if (!(scale > 0 && scale <= largest_scale)) fail("the scale {} is out of range", scale);
   constexpr std::int64_t unit = 64;
@@ -29,9 +30,11 @@ Size scaled(Size old, double scale) {
     numerator /= common;
     if (old * numerator <= exact_in_f32) return old * numerator / (unit / common);
   }
-  const float size = static_cast<float>(old.fix()) * static_cast<float>(scale);
-  if (size > 0x1p56) fail("the scale {} is too large for an axis of {}", scale, old.hint());
-  return static_cast<std::int64_t>(size);
+  const Tensor product = convert(call.scalar_of(old), f32) * call.scalar(f32, scale);
+  const Size size = call.trace.sizes_in(convert(apply(Function::floor, product), s64)).front();
+  if (size > std::int64_t{1} << 56)
+    fail("the scale {} is too large for an axis of {}", scale, old.hint());
+  return size;
 }
 
 void stretch_to_sizes(const Call& call, const Dims& axes, const Sizes& sizes,
@@ -75,7 +78,7 @@ std::vector<Stretch> stretches_of(const Call& call, bool is_old, bool crops) {
     const std::vector<double> scales = call.numbers(is_old && call.has("roi") ? "roi" : "scales");
     if (std::ssize(scales) != axes.size()) fail("needs scales or sizes for {} axes", axes.size());
     for (int index = 0; index < axes.size(); ++index) {
-      all[axes[index]].size = scaled(shape[axes[index]], scales[index]);
+      all[axes[index]].size = scaled(call, shape[axes[index]], scales[index]);
       all[axes[index]].scale = scales[index];
     }
   }
@@ -119,9 +122,40 @@ InterpolateOptions options_of(const Call& call, bool is_old) {
   return options;
 }
 
+/// Whether its size is fixed, and so small that f32 places a point to about 1e-5 of a pixel.
+bool is_table(const Tensor& image) {
+  constexpr int longest_side = 128;
+  return std::ranges::all_of(image.shape().from(2),
+                             [](Size side) { return side.is_fixed() && side <= longest_side; });
+}
+
+/// Whether the size is symbolic, and cubic grid sampling gives what these options do.
+bool suits_grid(const Tensor& image, const Shape& size, const InterpolateOptions& options) {
+  const bool is_plain_cubic = options.mode == ResampleMode::cubic && options.scales.empty() &&
+                              options.cubic_coefficient == InterpolateOptions().cubic_coefficient &&
+                              !options.antialias && !options.exclude_outside;
+  return is_plain_cubic && image.type() == f32 && size.size() == 2 &&
+         !std::ranges::all_of(size, &Size::is_fixed) && image.shape().product() != 0 &&
+         (options.coordinates == Coordinates::half_pixel ||
+          (options.coordinates == Coordinates::pytorch_half_pixel && !size.contains(1)));
+}
+
+/// Vision transformers stretch a table of positions to each image's size. `interpolate` would need
+/// a graph for each ratio, whereas a grid is computed in the run.
+Tensor sampled_on_grid(const Call& call, const Tensor& table, const Shape& size) {
+  const auto centres = [&](int axis) {
+    const Tensor odd = linear(convert(call.positions(size[axis]), f32), 2, 1);
+    const Tensor count = convert(call.scalar_of(size[axis]), f32);
+    return broadcast(along((odd - count) / count, axis + 1, 4),
+                     {table.shape()[0], size[0], size[1], 1});
+  };
+  return grid_sample(table, concat({centres(1), centres(0)}, 3),
+                     {ResampleMode::cubic, GridPadding::border});
+}
+
 /// Resizes up to three axes, as the spatial ones of an image.
-Tensor resized(const Tensor& x, const Dims& space, const std::vector<Stretch>& stretches,
-               InterpolateOptions options, bool crops) {
+Tensor resized(const Call& call, const Tensor& x, const Dims& space,
+               const std::vector<Stretch>& stretches, InterpolateOptions options, bool crops) {
   Dims order;
   Shape leading;
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -143,7 +177,10 @@ Tensor resized(const Tensor& x, const Dims& space, const std::vector<Stretch>& s
     options.region.push_back(stretches[axis].end);
   Dims back = order;
   for (int axis = 0; axis < order.size(); ++axis) back[order[axis]] = axis;
-  const Tensor y = interpolate(reshape(transpose(x, order), image), size, options);
+  const Tensor source = reshape(transpose(x, order), image);
+  const Tensor y = is_table(source) && suits_grid(source, size, options)
+                       ? sampled_on_grid(call, source, size)
+                       : interpolate(source, size, options);
   return transpose(reshape(y, joined({leading, size})), back);
 }
 
@@ -193,7 +230,7 @@ Results resize(const Call& call) {
     const Dims space = fix(part_of(changed, first, first + at_once));
     if (rounds_up)
       options.rounding = stretches[space[0]].scale < 1 ? Rounding::ceil : Rounding::floor;
-    y = resized(y, space, stretches, options, crops);
+    y = resized(call, y, space, stretches, options, crops);
   }
   for (int axis = 0; axis < x.rank(); ++axis) y = extrapolated(call, y, axis, stretches[axis]);
   return y.type() == x.type() ? y : convert(y, x.type());
