@@ -65,16 +65,3 @@ def spectral_distance(outputs: Arrays, expected: Arrays) -> float:
     if shapes_differ(outputs, expected):
         return math.inf
     return float(np.abs(band_levels(outputs) - band_levels(expected)).mean())
-
-
-def warped_spectral_distance(outputs: Arrays, expected: Arrays) -> float:
-    """As `spectral_distance`, after dynamic time warping. The durations may differ by 10%."""
-    if not math.isclose(outputs["waveform"].size, expected["waveform"].size, rel_tol=0.1):
-        return math.inf
-    costs = np.abs(band_levels(expected)[:, None] - band_levels(outputs)).mean(axis=2)
-    # From one expected frame to the next, the path moves on by none, one or two of the others.
-    totals = np.full(costs.shape[1] + 2, math.inf)
-    totals[1] = 0
-    for row in costs:
-        totals = np.r_[math.inf, math.inf, row + sliding_window_view(totals, 3).min(axis=1)]
-    return float(totals[-1] / len(costs))

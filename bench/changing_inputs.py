@@ -15,7 +15,9 @@ from statistics import median
 import agreement
 import keirin as kr
 import keirin.onnx
+import onnx
 import onnxruntime
+import roundings
 from cold_start import cold_starts
 from model_inputs import STREAMS, Arrays, Stream, sentences
 from model_options import parse_options
@@ -49,6 +51,8 @@ class Case:
     original: str = ""
     # A file to check in this one's place.
     proxy: str = ""
+    # Whether to compare it from one rounding to the next, as bench/roundings.py explains.
+    by_rounding: bool = False
 
 
 CASES = (
@@ -61,7 +65,7 @@ CASES = (
     Case("smollm2", 8),
     Case("piper", 2, tolerance=1e-3),
     Case("kokoro", 1, agreement.spectral_distance, 0.2, proxy="kokoro-phaseless"),
-    Case("kokoro-int8", 1, agreement.warped_spectral_distance, 3, proxy="kokoro-int8-phaseless"),
+    Case("kokoro-int8", 1, tolerance=1e-3, proxy="kokoro-int8-phaseless", by_rounding=True),
     Case("ssdlite", 6, agreement.detection_difference, 1e-3),
     Case("mask-rcnn", 1, agreement.detection_difference, 1e-3),
     Case("whisper-encoder", 2, tolerance=1e-3),
@@ -69,8 +73,8 @@ CASES = (
 )
 
 
-def peer(path: Path, threads: int, optimised: bool = True) -> Run:
-    """Load a file in ONNX Runtime."""
+def peer(path: Path | bytes, threads: int, optimised: bool = True) -> Run:
+    """Load a file or its bytes in ONNX Runtime."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 3  # Errors only.
@@ -135,9 +139,25 @@ def mean_distance(case: Case, path: Path, runtime: kr.Runtime) -> float:
     return sum(distances) / len(distances)
 
 
+def mean_distance_by_rounding(case: Case, path: Path, runtime: kr.Runtime) -> float:
+    """Compare the outputs of the first few calls, and all that is rounded on the way."""
+    model = onnx.load(path.with_stem(case.proxy or case.file))
+    exposed = roundings.exposed(roundings.with_float_states(model))
+    theirs = peer(exposed.SerializeToString(), runtime.threads)
+    distances = []
+    for inputs in islice(STREAMS[case.file](0), CHECKED_CALLS):
+        expected = theirs(inputs)
+        resumed, given = roundings.resumed(model, expected)
+        outputs = keirin.onnx.load(resumed, runtime)(inputs | given)
+        distances.append(case.distance(outputs, expected))
+    return sum(distances) / len(distances)
+
+
 def speed_cells(case: Case, path: Path, runtime: kr.Runtime, seconds: float) -> list[str]:
     """Check a model, and then time it."""
-    distance = mean_distance(case, path, runtime)
+    distance = (mean_distance_by_rounding if case.by_rounding else mean_distance)(
+        case, path, runtime
+    )
     if not distance <= case.tolerance:
         raise ValueError(f"it is {distance:.2g} from ONNX Runtime, over the limit {case.tolerance}")
     sides = [(call[-1] for call in side) for side in calls_of_both(case, path, runtime)]
