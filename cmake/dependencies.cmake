@@ -101,10 +101,14 @@ if(UPB_INCLUDE_DIR AND UPB_ARCHIVE AND UTF8_RANGE_ARCHIVE)
   set(UPB_LIBRARY "${UPB_ARCHIVE}" "${UTF8_RANGE_ARCHIVE}")
 else()
   # The source of the Python package holds upb, without the rest of protobuf.
-  string(CONCAT upb_url https://files.pythonhosted.org/packages/ba/25/
-                7c72c307aafc96fa87062aa6291d9f7c94836e43214d43722e86037aac02/protobuf-6.33.5.tar.gz)
-  message(STATUS "protobuf's upb is not installed: downloading ${upb_url}")
-  FetchContent_Declare(upb URL ${upb_url} DOWNLOAD_EXTRACT_TIMESTAMP ON URL_HASH
+  set(upb_download "${PROJECT_BINARY_DIR}/_deps/protobuf-6.33.5.tar.gz")
+  if(NOT EXISTS "${upb_download}")
+    message(STATUS "protobuf's upb is not installed: downloading its source with pip")
+    execute_process(COMMAND python3 -m pip download --quiet --no-deps --no-binary protobuf
+                            protobuf==6.33.5 --dest "${PROJECT_BINARY_DIR}/_deps"
+                    COMMAND_ERROR_IS_FATAL ANY)
+  endif()
+  FetchContent_Declare(upb URL "${upb_download}" DOWNLOAD_EXTRACT_TIMESTAMP ON URL_HASH
                        SHA256=6ddcac2a081f8b7b9642c09406bc6a4290128fce5f471cddd165960bb9119e5c)
   FetchContent_MakeAvailable(upb)
   enable_language(C)

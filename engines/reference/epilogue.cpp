@@ -151,7 +151,9 @@ class Epilogue {
   /// The way from an integer or a sum to a float other than f64 leads through an f32 register.
   Number stored(const Number& last, Type type) const {
     const bool is_kept = type == f64 || result_type_ == f64 || (type == f32 && result_type_ == f32);
-    const bool stays_whole = is_integer(result_type_) && last.tolerance == 0;
+    // A step in integers has a tolerance of 0 or infinity, and keeps its value either way.
+    const bool stays_whole =
+        is_integer(result_type_) && (last.tolerance == 0 || std::isinf(last.tolerance));
     return is_kept || stays_whole ? last : converted(last, type, f32);
   }
 
