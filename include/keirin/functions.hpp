@@ -3,8 +3,9 @@
 // A result has the widest float type among the arguments: f32 for a mix of bf16 and f16, and for
 // f8, which is a storage type. Where all arguments are integers or booleans:
 // - Arithmetic whose results are whole is done in the narrowest integer type that holds them all,
-//   and wraps. Other pointwise functions, such as `div` and `exp`, give f32, or f64 from s64.
-// - A convolution or matmul gives s32, or s64 from s64. A sum or product by `reduce` gives s64.
+//   and wraps. Other pointwise functions, such as `div` and `exp`, give f32, or f64 from 64 bits.
+// - A convolution or matmul gives s32, or the wider type of a factor. A sum or product by `reduce`
+//   gives s64, or u64 from u64.
 // - What only picks elements (views, gather, concat, a maximum or minimum) keeps their type.
 // Comparisons give booleans.
 //
@@ -153,7 +154,7 @@ NormGradients norm_gradient(const Tensor& x, const Tensor& dy, NormKind kind,
 /// Keeps the rank, with 1 along the axes. With no axes, each element is reduced alone.
 Tensor reduce(const Tensor& x, const Reduce& options);
 
-/// Running sums or products. Those of integers are s64.
+/// Running sums or products. Those of integers are s64, or u64 from u64.
 Tensor scan(const Tensor& x, const Scan& options = {});
 
 // Selection -------------------------------------------------------------------------------------
@@ -275,6 +276,15 @@ struct Quantization {
 Tensor dequantize(const Tensor& x, const Quantization& quantization);
 /// round(x / scale) + zero point, saturated to `type`. For a float type there is no `round`.
 Tensor quantize(const Tensor& x, Type type, const Quantization& quantization);
+
+struct QuantizedBytes {
+  Tensor values;      ///< u8
+  Tensor scale;       ///< An f32 scalar.
+  Tensor zero_point;  ///< A u8 scalar.
+};
+
+/// `quantize` with a scale and a zero point that follow from x's range in each run.
+QuantizedBytes quantize_dynamically(const Tensor& x);
 
 // Tensors that are made in each run, so that no plan holds them ----------------------------------
 

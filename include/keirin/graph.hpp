@@ -28,6 +28,7 @@ class Constant {
                          const std::shared_ptr<const void>& keep_alive);
 
   std::uint64_t id() const;  ///< Never reused in a process.
+  /// After this, a Model no longer frees the bytes once it has packed them.
   const void* data() const;
   std::size_t bytes() const;
 

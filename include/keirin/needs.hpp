@@ -9,7 +9,7 @@ namespace needs {
 /// Every operand has one of these types.
 Need types(std::vector<Type> allowed);
 Need type(Role role, std::vector<Type> allowed);
-/// Sums in f32, or of 8-bit products in s32, will do: no operand is f64 or s64, and the operation
+/// Sums in f32, or of 8-bit products in s32, will do: no operand has 64 bits, and the operation
 /// is neither a product of wider integers nor a reduction to integers.
 Need single_precision();
 Need layout(Role role, const Layout& layout);

@@ -63,6 +63,7 @@ enum class Role : std::uint8_t {
   dinitial_hidden,
   dinitial_cell,
   seed,
+  zero_point,
   extra,  ///< Read by the epilogue.
 };
 KEIRIN_NAMES(Role, result, x, w, y, dy, x_scale, x_zero_point, w_scale, w_zero_point, indices,
@@ -70,7 +71,7 @@ KEIRIN_NAMES(Role, result, x, w, y, dy, x_scale, x_zero_point, w_scale, w_zero_p
              log_sum_exp, dkey, dvalue, updates, count, boxes, scores, grid, dgrid, start, step,
              recurrence, bias, recurrence_bias, peepholes, lengths, initial_hidden, initial_cell,
              hidden, cell, dhidden, dcell, dw, drecurrence, dbias, drecurrence_bias, dpeepholes,
-             dinitial_hidden, dinitial_cell, seed, extra);
+             dinitial_hidden, dinitial_cell, seed, zero_point, extra);
 
 /// A sliding window, with one entry for each spatial axis. Tap t of output o reads the input at
 /// o * stride - padding + t * dilation. Negative padding crops.
@@ -495,6 +496,10 @@ struct RandomNumbers {
 };
 KEIRIN_FIELDS(RandomNumbers, distribution, count);
 
+/// x -> result, [scale], [zero_point]. x is f32, and the result u8. The f32 scale and the u8 zero
+/// point are scalars, with which 255 steps span x's range, widened to include 0.
+struct DynamicQuantize {};
+
 /// Calls `EACH(attributes' type, kind)` for every operation.
 #define KEIRIN_OPERATIONS(EACH)                   \
   EACH(Pointwise, pointwise)                      \
@@ -535,7 +540,8 @@ KEIRIN_FIELDS(RandomNumbers, distribution, count);
   EACH(Recurrent, recurrent)                      \
   EACH(RecurrentGradient, recurrent_gradient)     \
   EACH(RealFft, real_fft)                         \
-  EACH(RandomNumbers, random_numbers)
+  EACH(RandomNumbers, random_numbers)             \
+  EACH(DynamicQuantize, dynamic_quantize)
 
 namespace detail {
 template <class Ignored, class... Alternatives>

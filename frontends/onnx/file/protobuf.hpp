@@ -10,9 +10,11 @@
 #include <string_view>
 #include <vector>
 
+// NOLINTBEGIN(readability-identifier-naming): the names are upb's.
 struct upb_Arena;
 struct upb_Message;
 struct upb_MiniTable;
+// NOLINTEND(readability-identifier-naming)
 
 namespace keirin::detail::onnx {
 

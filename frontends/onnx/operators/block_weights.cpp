@@ -18,7 +18,7 @@ Size block_size_in(const Call& call, std::optional<std::int64_t> fallback = {}) 
 
 /// The numbers that an operand's bytes hold along its last axis, the first in the lowest bits.
 Tensor unpacked(const Call& call, std::string_view name) {
-  const Tensor bytes = call[name];
+  Tensor bytes = call[name];
   if (bytes.type() != u8 || bytes.rank() == 0) {
     fail("{} must be packed in u8, got {} {}", name, name_of(bytes.type()),
          to_string(bytes.shape()));

@@ -5,26 +5,8 @@
 namespace keirin::detail::onnx {
 namespace {
 
-struct Bytes {
-  Tensor values;
-  Tensor scale;
-  Tensor zero_point;
-};
-
-/// The 255 steps of u8 span x's range, widened to include 0.
-Bytes bytes_of(const Call& call, const Tensor& x) {
-  const auto bound = [&](ReduceMode mode, Function function) {
-    return pointwise(function, reduce(x, {mode, axes_from(0, x.rank())}), 0.0);
-  };
-  const Tensor low = bound(ReduceMode::min, Function::min);
-  const Tensor span = bound(ReduceMode::max, Function::max) - low;
-  const Tensor scale = select(span, pointwise(Function::div, span, 255.0), call.scalar(f32, 1));
-  const Tensor zero_point = convert(linear(low / scale, -1), u8);
-  return {quantize(x, u8, {scale, zero_point}), reshape(scale, {}), reshape(zero_point, {})};
-}
-
-Results quantize_dynamically(const Call& call) {
-  const auto [values, scale, zero_point] = bytes_of(call, call["x"]);
+Results dynamic_bytes(const Call& call) {
+  const auto [values, scale, zero_point] = quantize_dynamically(call["x"]);
   return {values, scale, zero_point};
 }
 
@@ -39,7 +21,7 @@ Tensor times_weights(const Call& call, const Tensor& centred, const Tensor& scal
 Results integers_to_floats(const Call& call) { return rescaled_product(call); }
 
 Results dynamic_matmul(const Call& call) {
-  const Bytes x = bytes_of(call, call["x"]);
+  const QuantizedBytes x = quantize_dynamically(call["x"]);
   return times_weights(call, dequantize(x.values, {.zero_point = x.zero_point}), x.scale);
 }
 
@@ -55,7 +37,7 @@ Tensor gate_weights(const Call& call, const std::string& name) {
 
 /// An LSTM on the rounded input. The hidden state stays in floats from step to step.
 Results dynamic_lstm(const Call& call) {
-  const Bytes x = bytes_of(call, call["x"]);
+  const QuantizedBytes x = quantize_dynamically(call["x"]);
   std::vector<TracedValue> operands = {{dequantize(x.values, {x.scale, x.zero_point})},
                                        {gate_weights(call, "w")},
                                        {gate_weights(call, "r")}};
@@ -75,7 +57,7 @@ Tensor rescaled_product(const Call& call) {
 
 std::vector<Operator> dynamic_quantization_operators() {
   return {
-      {"DynamicQuantizeLinear", quantize_dynamically, "x", "", Flow::opaque, 3},
+      {"DynamicQuantizeLinear", dynamic_bytes, "x", "", Flow::opaque, 3},
       {"com.microsoft.DynamicQuantizeLSTM", dynamic_lstm,
        "x w r biases? lengths? hidden? cell? peepholes? w_scale w_zero_point r_scale r_zero_point",
        "activations clip direction hidden_size input_forget", Flow::opaque, 3},
