@@ -3,8 +3,9 @@
 // A result has the widest float type among the arguments: f32 for a mix of bf16 and f16, and for
 // f8, which is a storage type. Where all arguments are integers or booleans:
 // - Arithmetic whose results are whole is done in the narrowest integer type that holds them all,
-//   and wraps. Other pointwise functions, such as `div` and `exp`, give f32, or f64 from 64 bits.
-// - A convolution or matmul gives s32, or the wider type of a factor. A sum or product by `reduce`
+//   and wraps; u64 with a signed type gives f64. Other pointwise functions, such as `div` and
+//   `exp`, give f32, or f64 from 64 bits.
+// - A convolution or matmul gives s32, or 64 bits from u32 or wider. A sum or product by `reduce`
 //   gives s64, or u64 from u64.
 // - What only picks elements (views, gather, concat, a maximum or minimum) keeps their type.
 // Comparisons give booleans.
@@ -245,7 +246,7 @@ Tensor pointwise(const Formula& formula, const std::vector<Tensor>& arguments);
 
 /// A number takes the type of the tensor beside it, as in NumPy. So an integer must fit in a tensor
 /// of integers, unless it is compared with it or the function gives floats.
-using Number = std::variant<std::int64_t, double>;
+using Number = std::variant<std::int64_t, std::uint64_t, double>;
 Tensor pointwise(Function function, const Tensor& a, Number b);
 Tensor pointwise(Function function, Number a, const Tensor& b);
 
@@ -321,7 +322,7 @@ struct PadOptions {
   Shape before = {};
   Shape after = {};  ///< As `before`.
   PadMode mode = PadMode::constant;
-  double value = 0;
+  Number value = 0;
 };
 
 Tensor pad(const Tensor& x, const PadOptions& options);

@@ -7,7 +7,7 @@ namespace {
 void bind(nb::module_& module) {
   bind_enumeration<PadMode>(module, "PadMode", "What padding is filled with.");
   module.def("concat", &concat, "parts"_a, "axis"_a, "Joins tensors along an axis.");
-  Keywords<PadOptions, Shape, Shape, PadMode, double>::bind<Tensor>(
+  Keywords<PadOptions, Shape, Shape, PadMode, Number>::bind<Tensor>(
       module, "pad", &pad,
       "A list has one entry for each axis; a negative one crops. `after` is `before` by default.",
       std::tuple("before"_a, dims_field("after"), "mode"_a = PadMode::constant, "value"_a = 0.0),

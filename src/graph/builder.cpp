@@ -1,5 +1,7 @@
 #include "src/graph/builder.hpp"
 
+#include <utility>
+
 #include "src/graph/definition.hpp"
 
 namespace keirin::detail {
@@ -146,22 +148,24 @@ Tensor Builder::add_operation(const Operation& operation, std::span<const Input>
 }
 
 Tensor Builder::add_scalar(Type type, Number value, const Shape& dims) {
-  // Having one id, this lets graphs share what is folded from padded weights.
-  static constexpr std::int64_t no_bits = 0;
-  static const Constant zero = Constant::copy(&no_bits, sizeof(no_bits));
   std::int64_t bits = 0;
-  const auto* whole = std::get_if<std::int64_t>(&value);
-  if (whole && (type == s64 || (type == u64 && *whole >= 0))) {
-    bits = *whole;
-  } else {
-    std::visit([&](auto number) { write_element(type, &bits, 0, number); }, value);
-  }
-  const Tensor element =
-      add_tensor({.kind = TensorKind::constant,
-                  .type = type,
-                  .dims = Dims::filled(dims.size(), 1),
-                  .layout = row_major,
-                  .constant = bits == 0 ? zero : Constant::copy(&bits, sizeof(bits))});
+  std::visit(
+      [&](auto number) {
+        if constexpr (std::is_integral_v<decltype(number)>) {
+          bits = static_cast<std::int64_t>(number);
+          // A double would round these.
+          if (type == s64 && std::in_range<std::int64_t>(number)) return;
+          if (type == u64 && std::in_range<std::uint64_t>(number)) return;
+        }
+        bits = 0;
+        write_element(type, &bits, 0, static_cast<double>(number));
+      },
+      value);
+  const Tensor element = add_tensor({.kind = TensorKind::constant,
+                                     .type = type,
+                                     .dims = Dims::filled(dims.size(), 1),
+                                     .layout = row_major,
+                                     .constant = Constant::copy(&bits, sizeof(bits))});
   return broadcast(element, dims);
 }
 

@@ -330,3 +330,24 @@ def unrounded_quantize(x, type_, scale, zero_point):
 def test_a_shortcut_that_changes_a_bit_is_caught(monkeypatch, owner, name, shortcut):
     monkeypatch.setattr(owner, name, shortcut)
     assert "gave" in next(faults(range(1, 1501)))
+
+
+def test_numbers_beyond_s64_are_integers():
+    values = np.array([2**63 - 1, 2**64 - 2, 2**64 - 1], np.uint64)
+    graph = kr.Graph()
+    x = graph.input("x", kr.u64, values.shape)
+    cases = [
+        (x < 2**63, [True, False, False]),
+        (kr.convert(x, kr.s64) < 2**63, [True, True, True]),
+        (kr.pointwise(Function.eq, x, 2**64 - 1), [False, False, True]),
+        (x + 2**63, [2**64 - 1, 2**63 - 2, 2**63 - 1]),
+        (x & (2**64 - 2), [2**63 - 2, 2**64 - 2, 2**64 - 2]),
+        (kr.pad(kr.slice(x, 0, 0, 0), [1], value=2**53 + 1), [2**53 + 1] * 2),
+        (kr.triangular_mask(kr.slice(x, 0, 2, 3), 1, 2), [[True, True]]),
+    ]
+    for position, (tensor, _) in enumerate(cases):
+        graph.output(str(position), tensor)
+    results = kr.Runtime().plan(graph)({"x": values})
+    assert [results[str(it)].tolist() for it in range(len(cases))] == [it for _, it in cases]
+    with pytest.raises(kr.Error, match="does not fit in s64"):
+        kr.convert(x, kr.s64) + 2**63

@@ -61,7 +61,9 @@ Tensor triangular_mask(const Tensor& diagonal, Size rows, Size columns, bool upp
     builder.fail("[{}, {}] has a negative dimension or more than 2^56 elements", rows, columns);
   }
   // A diagonal further outside the matrix gives the same mask, but its range could wrap.
-  Tensor shift = builder.converted(detail::as_scalar(builder, "diagonal", diagonal), s64);
+  Tensor shift = detail::as_scalar(builder, "diagonal", diagonal);
+  if (shift.type() == u64) shift = pointwise(Function::min, shift, INT64_MAX);
+  shift = builder.converted(shift, s64);
   const auto scalar = [&](Size size) { return builder.add_sizes({&size, 1}, {}); };
   shift = pointwise({Function::max}, {shift, scalar(-rows)});
   shift = pointwise({Function::min}, {shift, scalar(columns)});

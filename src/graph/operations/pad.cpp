@@ -69,14 +69,14 @@ void differentiate_pad(Backward& step) {
 }
 
 /// A block of one value, with `count` positions along the axis and x's size along the others.
-Tensor margin(Builder& builder, const Tensor& x, int axis, Size count, double value) {
+Tensor margin(Builder& builder, const Tensor& x, int axis, Size count, Number value) {
   Shape dims = x.shape();
   dims[axis] = count;
   return builder.add_scalar(x.type(), value, dims);
 }
 
 Tensor between_margins(Builder& builder, const Tensor& x, int axis, Size before, Size after,
-                       double value) {
+                       Number value) {
   std::vector<Input> parts;
   if (before > 0) parts.push_back({Role::x, margin(builder, x, axis, before, value)});
   parts.push_back({Role::x, x});

@@ -88,14 +88,24 @@ Tensor add_function(Builder& builder, const Formula& formula, const std::vector<
 
 Tensor add_function_with_number(Function function, const Tensor& x, Number number, bool x_first) {
   Builder builder(name_of(function), x);
+  const auto* large = std::get_if<std::uint64_t>(&number);
+  if (large && *large <= INT64_MAX) {
+    return add_function_with_number(function, x, static_cast<std::int64_t>(*large), x_first);
+  }
   const auto* whole = std::get_if<std::int64_t>(&number);
-  const bool in_integers =
-      whole && is_integer(x.type()) && function != Function::div && function != Function::atan2;
+  const bool in_integers = (whole || large) && is_integer(x.type()) && function != Function::div &&
+                           function != Function::atan2;
   Type type = in_integers ? common_type({x.type()}) : arithmetic_type(float_type(x.type()));
   const bool is_logic = function >= Function::bit_and && whole && (*whole == 0 || *whole == 1);
   if (type == boolean && !is_logic) type = s32;
   if (is_comparison(function) && !is_integer(x.type())) type = float_type(x.type());
-  if (in_integers && type != s64 && (*whole < lowest_of(type) || *whole > highest_of(type))) {
+  if (in_integers && large) {
+    if (type != u64 && !is_comparison(function)) {
+      builder.fail("{} does not fit in {}", *large, name_of(type));
+    }
+    type = u64;
+  } else if (in_integers && type != s64 &&
+             (*whole < lowest_of(type) || *whole > highest_of(type))) {
     if (!is_comparison(function)) builder.fail("{} does not fit in {}", *whole, name_of(type));
     type = s64;
   }
