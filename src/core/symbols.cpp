@@ -31,18 +31,23 @@ Size Symbols::add_variable(std::int64_t hint) {
   return add_atom(Kind::variable, {variables_++}).with_hint(hint);
 }
 
-Size Symbols::add_function(Function function, std::span<const Size> arguments) {
+std::vector<Size> Symbols::add_function(Function function, std::span<const Size> arguments) {
   std::vector<std::int64_t> hints;
   std::vector<std::int64_t> numbers;
   for (const Size argument : arguments) {
     hints.push_back(argument.hint());
     numbers.push_back(number_of(argument));
   }
-  const std::int64_t hint = function(hints);
+  const std::vector<std::int64_t> results = function(hints);
+  if (results.empty()) return {};
   const Expression& atom = add_atom(Kind::function, {std::ssize(functions_), std::ssize(numbers)});
   tape_.insert(tape_.end(), numbers.begin(), numbers.end());
   functions_.push_back(std::move(function));
-  return atom.with_hint(hint);
+  std::vector<Size> sizes = {atom.with_hint(results[0])};
+  for (std::int64_t result = 1; result < std::ssize(results); ++result) {
+    sizes.push_back(add_atom(Kind::next_result, {result}).with_hint(results[result]));
+  }
+  return sizes;
 }
 
 const Expression& Symbols::add_atom(Kind kind, std::initializer_list<std::int64_t> words) {
@@ -92,10 +97,12 @@ void Symbols::keep_guards(std::size_t count) {
 
 std::optional<std::int64_t> Symbols::read_tape(const std::int64_t*& word,
                                                std::span<const std::int64_t> variables,
-                                               std::span<const std::int64_t> values) const try {
+                                               std::span<const std::int64_t> values,
+                                               std::vector<std::int64_t>& results) const try {
   const auto kind = static_cast<Kind>(*word++);
   if (kind == Kind::polynomial) return sum_of_terms(word, values);
   if (kind == Kind::variable) return variables[*word++];
+  if (kind == Kind::next_result) return results[*word++];
   if (kind == Kind::quotient) {
     const Size dividend = values[*word++];
     const Size divisor = values[*word++];
@@ -104,16 +111,18 @@ std::optional<std::int64_t> Symbols::read_tape(const std::int64_t*& word,
   const Function& function = functions_[*word++];
   std::vector<std::int64_t> arguments(*word++);
   for (std::int64_t& argument : arguments) argument = values[*word++];
-  return function(arguments);
+  results = function(arguments);
+  return results[0];
 } catch (const Error&) {
   return std::nullopt;  // Tracing these inputs will either avoid the error or explain it.
 }
 
 std::optional<SizeValues> Symbols::evaluate(std::span<const std::int64_t> variables) const {
   std::vector<std::int64_t> values(expressions_.size());
+  std::vector<std::int64_t> results;  // Of the latest function.
   const std::int64_t* word = tape_.data();
   for (std::int64_t& value : values) {
-    const std::optional<std::int64_t> found = read_tape(word, variables, values);
+    const std::optional<std::int64_t> found = read_tape(word, variables, values, results);
     if (!found) return std::nullopt;
     value = *found;
   }

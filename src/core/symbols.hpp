@@ -65,14 +65,15 @@ class SizeValues {
 class Symbols {
  public:
   /// If it throws an Error, the guards count as failed.
-  using Function = std::function<std::int64_t(std::span<const std::int64_t>)>;
+  using Function = std::function<std::vector<std::int64_t>(std::span<const std::int64_t>)>;
 
   Symbols() = default;
   Symbols(const Symbols&) = delete;
   Symbols& operator=(const Symbols&) = delete;
 
   Size add_variable(std::int64_t hint);
-  Size add_function(Function function, std::span<const Size> arguments);
+  /// Gives a size for each of its results, whose number is always the same.
+  std::vector<Size> add_function(Function function, std::span<const Size> arguments);
   /// From a value for each variable, in order. None if a guard fails, or a size overflows.
   std::optional<SizeValues> evaluate(std::span<const std::int64_t> variables) const;
 
@@ -86,7 +87,7 @@ class Symbols {
  private:
   friend class keirin::Size;
 
-  enum class Kind : std::uint8_t { variable, quotient, function, polynomial };
+  enum class Kind : std::uint8_t { variable, quotient, function, next_result, polynomial };
   enum class Relation : std::uint8_t { equal, unequal, less, not_less };
   struct Guard {
     int a;
@@ -103,11 +104,13 @@ class Symbols {
   void guard(Size a, Size b, Relation relation);
   std::optional<std::int64_t> read_tape(const std::int64_t*& word,
                                         std::span<const std::int64_t> variables,
-                                        std::span<const std::int64_t> values) const;
+                                        std::span<const std::int64_t> values,
+                                        std::vector<std::int64_t>& results) const;
 
   /// For each expression its kind, and then a variable's position; the numbers of a dividend and a
-  /// divisor; a function's position and a list of its arguments; or a count of terms, each a
-  /// coefficient and a list of atoms. A list starts with its length.
+  /// divisor; a function's position and a list of its arguments, for its first result; the position
+  /// of a further result; or a count of terms, each a coefficient and a list of atoms. A list
+  /// starts with its length.
   std::vector<std::int64_t> tape_;
   std::vector<Guard> guards_;
   std::vector<Function> functions_;

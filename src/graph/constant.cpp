@@ -63,7 +63,7 @@ void ConstantData::give_up(Restorer restorer) {
   std::shared_ptr<const void> nothing;
   const std::lock_guard lock(mutex_);
   if (is_pinned_) return;
-  restorer_.swap(other);
+  if (!restorer_) restorer_.swap(other);
   kept_.swap(nothing);
 }
 

@@ -21,7 +21,8 @@ struct ConstantData {
   std::shared_ptr<const void> borrow(const Context& context = {});
   /// The bytes, which the constant keeps from now on.
   const void* pin();
-  /// Keeps the restorer in place of the bytes and of any earlier restorer, unless they are pinned.
+  /// Keeps the restorer in place of the bytes, unless they are pinned. The first restorer stays,
+  /// so that a later packing goes with the plans that use it.
   void give_up(Restorer restorer);
   bool is_aligned_to(std::size_t alignment) const;
 

@@ -246,22 +246,15 @@ Elements KnownValues::run(const Region& region, int tensor) const {
       if (!copies[output]) copies[output] = builder.output_beside(result, role);
     }
   }
-  const Tensor result = graph.output("", copies[tensor].value(), row_major);
-  const auto function = std::make_shared<const PlannedFunction>(runtime_.plan(graph));
-
-  Elements elements;
-  if (std::ranges::all_of(arguments, &Size::is_fixed)) {
-    std::vector<std::int64_t> values(arguments.size());
-    std::ranges::transform(arguments, values.begin(), &Size::hint);
-    std::ranges::copy((*function)(values), std::back_inserter(elements));
-    return elements;
+  graph.output("", copies[tensor].value(), row_major);
+  const PlannedFunction function(runtime_.plan(graph));
+  if (!std::ranges::all_of(arguments, &Size::is_fixed)) {
+    return graph_->symbols->add_function(function, arguments);
   }
-  for (std::int64_t position = 0; position < result.dims().product(); ++position) {
-    elements.push_back(graph_->symbols->add_function(
-        [=](std::span<const std::int64_t> values) { return (*function)(values)[position]; },
-        arguments));
-  }
-  return elements;
+  std::vector<std::int64_t> values(arguments.size());
+  std::ranges::transform(arguments, values.begin(), &Size::hint);
+  const std::vector<std::int64_t> results = function(values);
+  return {results.begin(), results.end()};
 }
 
 bool KnownValues::depends_on_input(int tensor) {

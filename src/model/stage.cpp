@@ -61,6 +61,7 @@ struct StageData {
 
   BriefMutex mutex = {};
   std::shared_ptr<const Variants> variants = std::make_shared<Variants>();  ///< The newest first.
+  std::atomic<std::int64_t> traces = 0;
   LongMutex tracing = {};
   History history = {};
   std::shared_ptr<OutputPool> pool = std::make_shared<OutputPool>();
@@ -76,7 +77,10 @@ struct StageData {
     while (true) {
       const std::shared_ptr<const Variants> known = current_variants();
       for (const std::shared_ptr<Variant>& variant : *known) {
-        if (std::optional<Plan> plan = variant->plan_for(arrays, planner)) return *std::move(plan);
+        if (std::optional<Plan> plan = variant->plan_for(arrays, planner)) {
+          variant->last_use = traces.load();
+          return *std::move(plan);
+        }
       }
       if (const auto added = add_variant(*known, arrays, planner)) {
         return added->first_plan(arrays, planner);
@@ -92,8 +96,12 @@ struct StageData {
     if (current_variants().get() != &known) return nullptr;
     History learnt = history;  // Neither a failed trace nor a fork leaves it half changed.
     const auto extended = std::make_shared<Variants>(1, trace(arrays, learnt, planner));
-    std::copy_n(known.begin(), std::min(known.size(), most_variants - 1),
-                std::back_inserter(*extended));
+    extended->front()->last_use = ++traces;
+    extended->insert(extended->end(), known.begin(), known.end());
+    if (extended->size() > most_variants) {
+      extended->erase(std::ranges::min_element(
+          *extended, {}, [](const auto& variant) { return variant->last_use.load(); }));
+    }
     const std::lock_guard lock(mutex);
     variants = extended;
     history = std::move(learnt);

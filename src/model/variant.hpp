@@ -21,6 +21,8 @@ class Variant {
   /// For the inputs that it was traced with.
   Plan first_plan(std::span<const Array> inputs, const Planner& planner);
 
+  std::atomic<std::int64_t> last_use = 0;  ///< How many traces its stage had made by then.
+
  private:
   /// Sizes may differ in their kernels' packings, and each kind needs its own addresses.
   struct Packed {

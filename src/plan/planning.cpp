@@ -177,7 +177,7 @@ std::shared_ptr<const Blueprint> Planner::blueprint(std::shared_ptr<const Outlin
                            : std::make_shared<Choice>(chooser.choose(form.task, form.piece));
     }
   };
-  if (sibling != nullptr && !tuner && !options_.filter.predicate) {
+  if (sibling != nullptr && !tuner && !options_.filter.predicate && !runtime_.calls_back) {
     choose_at_once(choices.size(),
                    {.pool = runtime_.resources->pool.get(), .threads = selection_.threads}, choose);
   } else {

@@ -14,6 +14,8 @@ struct RuntimeData {
   PlanCache cache;
   Archive archive;
   Registry registry = {};
+  /// Whether planning calls the caller's own functions, which must stay on the caller's thread.
+  std::atomic<bool> calls_back = false;
 
   const DeviceFacts& facts() const { return resources->device->facts(); }
   static RuntimeData& of(const Runtime& runtime) { return *runtime.data_; }

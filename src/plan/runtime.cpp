@@ -42,10 +42,12 @@ Runtime::Runtime(RuntimeOptions options) try {
   const int threads = options.threads == 0 ? available : std::min(options.threads, available);
   const std::shared_ptr<detail::Resources> resources(
       new detail::Resources{options.device, options.pool});
+  const bool has_sink = static_cast<bool>(options.log);
   const detail::Log log(std::move(options.log));
   data_.reset(new detail::RuntimeData{resources, threads, log,
                                       detail::PlanCache(options.cache_bytes),
                                       detail::Archive(options.store, options.shipped_stores, log)});
+  data_->calls_back = has_sink;
   data_->registry.add(engines::built_in());
   data_->registry.add(options.device->engines());
   const char* const plugins = std::getenv("KEIRIN_PLUGINS");
@@ -95,11 +97,13 @@ std::vector<Expected> Runtime::reference(const Graph& graph, const Plan& plan,
 }
 
 void Runtime::add_engine(Engine engine) {
+  data_->calls_back = true;
   data_->registry.add({std::move(engine)});
   data_->cache.forget();
 }
 
 void Runtime::add_priority_rule(const std::string& engine, PriorityRule rule) {
+  data_->calls_back = true;
   data_->registry.add_priority_rule(engine, std::move(rule));
   data_->cache.forget();
 }

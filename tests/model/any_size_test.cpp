@@ -114,7 +114,8 @@ const std::map<std::string, Function3> layers = {
      [](Graph& graph, const Tensor& x) {
        const Tensor y = conv(image(x), weights(graph, {4, 16, 3, 3}), {.padding = {1, 1}});
        const Tensor pooled = pool(y, {.mode = PoolMode::average, .window = {2, 2}});
-       return graph.gradients({{slice(pooled, 1, 1, 3)}}, {x})[0];
+       return graph.gradients({{reduce(slice(pooled, 1, 1, 3), {ReduceMode::mean, {2, 3}})}},
+                              {x})[0];
      }},
 };
 

@@ -93,6 +93,45 @@ TEST(Stages, PackWeightsOnceAndHoldNothingThatDependsOnASize) {
   EXPECT_EQ(runtime.cache_statistics().bytes, 0);
 }
 
+TEST(Stages, KeepTheGraphThatIsInConstantUse) {
+  CountedStage stage([](Trace& /*trace*/, const Tensor& x) { return reshape(x, x.dims()); });
+  for (std::int64_t other = 3; other < 103; ++other) {
+    stage(whole_numbers({2}));
+    stage(whole_numbers({other}));
+  }
+  EXPECT_EQ(stage.traces, 101);
+}
+
+TEST(Stages, LogOnTheCallersThread) {
+  std::atomic<int> strays = 0;
+  const auto log = [&, caller = std::this_thread::get_id()](LogLevel, std::string_view) {
+    strays += std::this_thread::get_id() != caller ? 1 : 0;
+    std::this_thread::yield();
+  };
+  CountedStage stage(
+      [](Trace& /*trace*/, const Tensor& x) {
+        return scan(softmax(layer_norm(scan(x))), {.axis = 1});
+      },
+      {0}, {Runtime({.threads = 4, .log = log})});
+  for (std::int64_t rows = 2; rows < 60; ++rows) stage(whole_numbers({rows, 8}));
+  EXPECT_EQ(strays, 0);
+}
+
+TEST(Stages, LetASecondModelsPackingGoWithIt) {
+  const Runtime runtime;
+  const Constant w = Constant::copy(whole_numbers({256, 256}).data(), sizeof(float) * 256 * 256);
+  const auto product = [&](const Dims& axes) {
+    return [&, axes](Trace& trace, const Tensor& x) {
+      return matmul(x, transpose(trace.graph().constant("w", f32, {256, 256}, w), axes));
+    };
+  };
+  CountedStage first(product({0, 1}), {0}, {runtime});
+  first(whole_numbers({40, 256}));
+  const std::size_t packed = runtime.cache_statistics().packed_bytes;
+  CountedStage(product({1, 0}), {0}, {runtime})(whole_numbers({40, 256}));
+  EXPECT_EQ(runtime.cache_statistics().packed_bytes, packed);
+}
+
 TEST(Stages, TakeAnEngineThatIsAddedLater) {
   Runtime runtime;
   CountedStage stage([](Trace& /*trace*/, const Tensor& x) { return softmax(x); }, {0}, {runtime});

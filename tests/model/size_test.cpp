@@ -109,6 +109,15 @@ TEST(KnownValues, ArithmeticInFloatsRoundsAsTheKernelsDo) {
   EXPECT_EQ(stage.traces, 1);
 }
 
+TEST(KnownValues, AKernelGivesSeveralSizesAtOnce) {
+  CountedStage stage([](Trace& trace, const Tensor& x) {
+    return trace.tensor_of(trace.sizes_in(scan(shape_of(trace, x))));
+  });
+  EXPECT_THAT(values_of(stage(whole_numbers({2, 3, 4}))), ElementsAre(2, 5, 9));
+  EXPECT_THAT(values_of(stage(whole_numbers({7, 2, 3}))), ElementsAre(7, 9, 12));
+  EXPECT_EQ(stage.traces, 1);
+}
+
 TEST(KnownValues, IntegersWrapAndDivideByZeroAsTheKernelsDo) {
   CountedStage stage([](Trace& trace, const Tensor& x) {
     const Tensor length = shape_of(trace, x);

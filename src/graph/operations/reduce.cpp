@@ -1,6 +1,7 @@
 // Reductions along axes.
 #include "src/graph/definition.hpp"
 #include "src/graph/factors.hpp"
+#include "src/graph/strides.hpp"
 
 namespace keirin {
 namespace detail {
@@ -23,10 +24,10 @@ Tensor reduce_gradient(const Reduce& forward, Backward& step) {
            });
   }
   if (forward.mode == ReduceMode::mean) {
-    double count = 1;
-    for (const std::int64_t axis : forward.axes) count *= x.shape()[axis].fix();
-    const double share = 1 / count;
-    return broadcast(linear(step.dy, share), x.shape());
+    const Size count = permuted(x.shape(), forward.axes).product();
+    const Tensor share = count.is_fixed() ? linear(step.dy, 1.0 / count.hint())
+                                          : step.dy / step.builder.add_sizes({&count, 1}, {});
+    return broadcast(share, x.shape());
   }
   if (forward.mode == ReduceMode::power_sum) {
     const Formula power{Function::pow, 1, forward.power, Form::derivative};
