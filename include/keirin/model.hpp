@@ -44,7 +44,7 @@ struct CallOptions {
 class Model {
  public:
   /// The tracer gets the inputs, and gives the outputs, in the signature's order.
-  Model(Signature signature, Tracer tracer, const ModelOptions& options = {});
+  Model(const Signature& signature, Tracer tracer, const ModelOptions& options = {});
 
   /// The work of a call, for a front end whose models have several stages. The arrays that it gives
   /// are new and row-major. It hands the runner on to each stage.

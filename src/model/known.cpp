@@ -232,12 +232,14 @@ Elements KnownValues::run(const Region& region, int tensor) const {
     Node node = graph_->nodes[index];
     if (auto* slice = std::get_if<Slice>(&node.kind)) slice->begin = slice->begin.fix();
     std::vector<Input> inputs;
+    inputs.reserve(node.inputs.size());
     for (const auto& [role, input] : node.inputs) {
       if (!copies[input])
         copies[input] = builder.add_tensor(graph_->tensors[input]);  // A constant.
       inputs.push_back({role, copies[input]});
     }
     std::vector<Output> outputs;
+    outputs.reserve(node.outputs.size());
     for (const auto& [role, output] : node.outputs) {
       outputs.push_back({role, graph_->tensors[output].type, fix(graph_->tensors[output].dims)});
     }

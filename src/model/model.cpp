@@ -176,8 +176,8 @@ Dims ModelPort::open_axes() const {
   return axes;
 }
 
-Model::Model(Signature signature, Tracer tracer, const ModelOptions& options)
-    : Model(Signature(signature), compiler_for(signature, std::move(tracer), options)) {}
+Model::Model(const Signature& signature, Tracer tracer, const ModelOptions& options)
+    : Model(signature, compiler_for(signature, std::move(tracer), options)) {}
 
 Model::Model(Signature signature, Compiler compiler)
     : data_(new Data{std::move(signature), std::move(compiler)}) {

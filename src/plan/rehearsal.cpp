@@ -13,6 +13,7 @@ Choice choice_of(const Selection& selection, const Candidate& candidate) {
       std::make_shared<Kernel>(*build_kernel(candidate, selection.device, selection.threads));
   const Log silent;
   std::vector<KernelCall> calls;
+  calls.reserve(alternative.parts.size());
   for (const Part& part : alternative.parts) {
     calls.push_back(&part.task == &alternative.main_task()
                         ? KernelCall{candidate, kernel}
