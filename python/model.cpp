@@ -35,15 +35,12 @@ OwningModel::~OwningModel() {
 
 namespace {
 
-using OutputNames = std::optional<std::vector<std::string>>;
 using Outputs = std::variant<Tensor, std::vector<Tensor>>;
 
 /// The arguments of one call, which it keeps alive.
 class Call {
  public:
-  Call(nb::handle arrays, const OutputNames& outputs) {
-    if (outputs && outputs->empty()) refuse("`outputs` needs at least one name, or None for all");
-    if (outputs) options_.outputs = *outputs;
+  Call(nb::handle arrays, nb::handle outputs) : options_{output_names_from(outputs)} {
     if (!PyDict_Check(arrays.ptr()) &&
         !nb::isinstance(arrays, nb::module_::import_("collections.abc").attr("Mapping"))) {
       refuse(std::string("the inputs must be a dict of arrays by name, got ") +
@@ -60,12 +57,26 @@ class Call {
     }
   }
 
+  const std::vector<std::string>& outputs() const { return options_.outputs; }
+
   /// `method` is `Model::run` or one like it.
   auto make(const OwningModel& self, auto method) const {
     return without_gil([&] { return (self.model().*method)(inputs_, options_); });
   }
 
  private:
+  static std::vector<std::string> output_names_from(nb::handle outputs) {
+    if (outputs.is_none()) return {};
+    if (std::string name; nb::try_cast(outputs, name)) return {name};
+    std::vector<std::string> names;
+    if (!nb::try_cast(outputs, names)) {
+      refuse(
+          nb::str("`outputs` must be a name or a list of names, got {!r}").format(outputs).c_str());
+    }
+    if (names.empty()) refuse("`outputs` needs at least one name, or None for all");
+    return names;
+  }
+
   static std::string name_from(nb::handle key) {
     std::string name;
     if (nb::try_cast(key, name)) return name;
@@ -77,14 +88,15 @@ class Call {
   CallOptions options_;
 };
 
-nb::dict call(const OwningModel& self, nb::handle inputs, const OutputNames& outputs) {
-  Arrays results = Call(inputs, outputs).make(self, &Model::run);
+nb::dict call(const OwningModel& self, nb::handle inputs, nb::handle outputs) {
+  const Call arguments(inputs, outputs);
+  Arrays results = arguments.make(self, &Model::run);
   nb::dict arrays;
   const auto move_out = [&](const std::string& name, const nb::str& key) {
     if (auto node = results.extract(name)) arrays[key] = model_output(std::move(node.mapped()));
   };
-  if (outputs) {
-    for (const std::string& name : *outputs) move_out(name, decoded(name));
+  if (!outputs.is_none()) {
+    for (const std::string& name : arguments.outputs()) move_out(name, decoded(name));
   } else {
     const nb::str* key = self.output_names().data();
     for (const ModelPort& port : self.model().signature().outputs) move_out(port.name, *key++);
@@ -92,8 +104,7 @@ nb::dict call(const OwningModel& self, nb::handle inputs, const OutputNames& out
   return arrays;
 }
 
-std::vector<PlanWithPorts> plans(const OwningModel& self, nb::handle inputs,
-                                 const OutputNames& outputs) {
+std::vector<PlanWithPorts> plans(const OwningModel& self, nb::handle inputs, nb::handle outputs) {
   const nb::dict kernels =
       self.runtime.is_none() ? nb::dict() : nb::cast<const RuntimeOnDevice&>(self.runtime).kernels;
   std::vector<PlanWithPorts> list;
@@ -103,13 +114,13 @@ std::vector<PlanWithPorts> plans(const OwningModel& self, nb::handle inputs,
   return list;
 }
 
-PlanWithPorts only_plan(const OwningModel& self, nb::handle inputs, const OutputNames& outputs) {
+PlanWithPorts only_plan(const OwningModel& self, nb::handle inputs, nb::handle outputs) {
   const std::vector<PlanWithPorts> list = plans(self, inputs, outputs);
   if (list.size() == 1) return list.front();
   refuse("this call runs " + text_of(list.size()) + " plans, so use `plans` or `profile`");
 }
 
-Profile profile(const OwningModel& self, nb::handle inputs, const OutputNames& outputs) {
+Profile profile(const OwningModel& self, nb::handle inputs, nb::handle outputs) {
   return Call(inputs, outputs).make(self, &Model::profile);
 }
 
@@ -203,10 +214,10 @@ void bind_call(nb::class_<OwningModel>& model, const char* name, auto function,
                const std::string& result, const char* doc) {
   const std::string signature = "def " + std::string(name) +
                                 "(self, inputs: collections.abc.Mapping[str, object], outputs: "
-                                "collections.abc.Sequence[str] | None = None) -> " +
+                                "str | collections.abc.Sequence[str] | None = None) -> " +
                                 result;
-  model.def(name, function, "inputs"_a.none(), "outputs"_a = nb::none(), nb::sig(signature.c_str()),
-            doc);
+  model.def(name, function, "inputs"_a.none(), "outputs"_a.none() = nb::none(),
+            nb::sig(signature.c_str()), doc);
 }
 
 }  // namespace

@@ -290,6 +290,7 @@ std::shared_ptr<const Program> link(File file) {
   program->main = Linker(*program).link_block(graph, {.opset = program->file.opset});
   note_producers(*program, program->main);
   annotate(*program);
+  infer_types(*program);
 
   Signature& signature = program->signature;
   signature = {graph.inputs, graph.outputs, program->file.metadata, program->file.paths};
@@ -297,8 +298,13 @@ std::shared_ptr<const Program> link(File file) {
     signature.inputs[index].has_default = !!program->values[program->main.inputs[index]].weight;
   }
   for (std::size_t index = 0; index < graph.outputs.size(); ++index) {
-    if (!program->values[program->main.outputs[index]].is_list()) continue;
-    refuse(fmt::format("\"{}\": a sequence as an output", graph.outputs[index].name));
+    ModelPort& port = signature.outputs[index];
+    if (program->values[program->main.outputs[index]].is_list())
+      refuse(fmt::format("\"{}\": a sequence as an output", port.name));
+    const std::optional<Type> type = program->main.output_types[index];
+    if (!type)
+      fail("the type of the output \"{}\" cannot be inferred; set its elem_type", port.name);
+    port.type = *type;
   }
   return program;
 }

@@ -16,6 +16,7 @@ struct Block {
   std::vector<Node> nodes;
   std::vector<int> outputs = {};
   const FileGraph* declared = nullptr;
+  std::vector<std::optional<Type>> output_types = {};  ///< As declared, or else as inferred.
 };
 
 struct Node {
@@ -62,6 +63,8 @@ void survey(const File& file);
 std::shared_ptr<const Program> link(File file);
 /// Notes what operators must know of their surroundings.
 void annotate(Program& program);
+/// Fills in each block's `output_types`.
+void infer_types(Program& program);
 bool casts_to_integers(const Node& node);
 
 }  // namespace keirin::detail::onnx

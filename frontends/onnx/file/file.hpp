@@ -3,6 +3,7 @@
 
 #include <filesystem>
 #include <keirin/model.hpp>
+#include <set>
 
 namespace keirin::detail::onnx {
 
@@ -40,13 +41,14 @@ struct FileNode {
   std::string label() const;  ///< For messages: node "name" (type).
 };
 
-/// Only those of a main graph are sure to have a declared type.
+/// Only the inputs of a main graph are sure to have a declared type.
 struct FileGraph {
   std::vector<ModelPort> inputs = {};
   std::vector<ModelPort> outputs = {};
   std::vector<std::shared_ptr<const Weight>> initializers = {};
   std::vector<FileNode> nodes = {};           ///< Each after those whose results it reads.
   std::vector<std::string> outer_names = {};  ///< What it reads but does not define.
+  std::set<std::string> untyped = {};         ///< The outputs whose type the file does not tell.
 };
 
 struct FileFunction {

@@ -49,7 +49,8 @@ std::vector<Dimension> read_shape(std::string_view bytes) {
   return dims;
 }
 
-void read_type(std::string_view bytes, ModelPort& port) {
+/// Whether it tells the type of the elements.
+bool read_type(std::string_view bytes, ModelPort& port) {
   constexpr Bytes tensor_type{1}, sequence_type{4}, map_type{5}, optional_type{9}, shape{2};
   constexpr Integer elem_type{1};
   static const Schema type_schema = {tensor_type, sequence_type, map_type, optional_type};
@@ -58,26 +59,55 @@ void read_type(std::string_view bytes, ModelPort& port) {
   if (type.has(sequence_type)) refuse("sequence_type");
   if (type.has(map_type)) refuse("map_type");
   if (type.has(optional_type)) refuse("optional_type");
-  if (!type.has(tensor_type)) refuse("an undeclared type");
+  if (!type.has(tensor_type)) return false;
   const Message tensor(tensor_schema, type[tensor_type]);
-  port.type = type_with_code(tensor[elem_type]);
+  if (tensor[elem_type] != 0) port.type = type_with_code(tensor[elem_type]);
   if (tensor.has(shape)) port.dims = read_shape(tensor[shape]);
+  return tensor[elem_type] != 0;
 }
 
-std::vector<ModelPort> read_ports(Messages infos, bool needs_types) {
+/// A `ValueInfoProto`.
+struct Declaration {
+  std::string name;
+  std::string_view type;
+};
+
+Declaration read_declaration(std::string_view bytes) {
   constexpr Bytes name{1}, type{2};
   static const Schema schema = {name, type};
-  std::vector<ModelPort> ports;
-  for (const std::string_view bytes : infos) {
-    const Message info(schema, bytes);
-    ports.push_back({std::string(info[name])});
-    try {
-      read_type(info[type], ports.back());
-    } catch (const Error& error) {
-      if (needs_types) fail_in(fmt::format("\"{}\"", info[name]), error);
-    }
+  const Message info(schema, bytes);
+  return {std::string(info[name]), info[type]};
+}
+
+/// Whether it has a type. Within a node, one that Keirin lacks counts as none.
+bool read_port(std::string_view type, ModelPort& port, bool is_main) {
+  try {
+    return read_type(type, port);
+  } catch (const Error& error) {
+    if (is_main) fail_in(fmt::format("\"{}\"", port.name), error);
+    return false;
   }
-  return ports;
+}
+
+/// The type of an output may also be among the graph's `value_info`.
+void read_outputs(Messages outputs, Messages value_infos, bool is_main, FileGraph& graph) {
+  std::map<std::string, std::string_view> types;
+  for (const std::string_view bytes : outputs) {
+    const auto [name, type] = read_declaration(bytes);
+    ModelPort& port = graph.outputs.emplace_back(ModelPort{name});
+    if (read_port(type, port, is_main)) continue;
+    for (const std::string_view info : std::exchange(value_infos, {})) {
+      const Declaration value = read_declaration(info);
+      types[value.name] = value.type;
+    }
+    if (!read_port(types[name], port, is_main)) graph.untyped.insert(name);
+  }
+}
+
+std::string name_of_tensor(std::string_view bytes) {
+  constexpr Bytes name{8};
+  static const Schema schema = {name};
+  return std::string(Message(schema, bytes)[name]);
 }
 
 class Reader {
@@ -116,20 +146,37 @@ class Reader {
   }
 
   FileGraph read_graph(std::string_view bytes, int depth) {
-    constexpr Bytes node{1}, initializer{5}, input{11}, output{12}, sparse_initializer{15};
-    static const Schema schema = {node, initializer, input, output, sparse_initializer};
+    constexpr Bytes node{1}, initializer{5}, input{11}, output{12}, value_info{13},
+        sparse_initializer{15};
+    static const Schema schema = {node, initializer, input, output, value_info, sparse_initializer};
     if (depth > max_nesting) fail("graphs are nested more than {} deep", max_nesting);
     const Message message(schema, bytes);
-    FileGraph graph = {read_ports(message.all(input), depth == 0),
-                       read_ports(message.all(output), depth == 0)};
-    for (const auto each : message.all(node)) graph.nodes.push_back(read_node(each, depth));
+    FileGraph graph;
+    read_outputs(message.all(output), message.all(value_info), depth == 0, graph);
+    // An initializer that Keirin cannot hold, such as a list of labels, matters only if it is read.
+    std::map<std::string, Error> refusals;
     for (const auto each : message.all(initializer)) {
-      graph.initializers.push_back(weights_.dense(each));
+      try {
+        graph.initializers.push_back(weights_.dense(each));
+      } catch (const Error& error) {
+        if (error.code() != ErrorCode::unsupported) throw;
+        refusals.emplace(name_of_tensor(each), error);
+      }
     }
+    for (const auto each : message.all(input)) {
+      const auto [name, type] = read_declaration(each);
+      if (depth == 0 && refusals.contains(name)) continue;
+      if (!read_port(type, graph.inputs.emplace_back(ModelPort{name}), depth == 0) && depth == 0)
+        fail("the input \"{}\" has no type; set its elem_type", name);
+    }
+    for (const auto each : message.all(node)) graph.nodes.push_back(read_node(each, depth));
     for (const auto each : message.all(sparse_initializer)) {
       graph.initializers.push_back(weights_.sparse(each));
     }
     put_in_order(graph);
+    for (const std::string& name : graph.outer_names) {
+      if (refusals.contains(name)) refusals.at(name).raise();
+    }
     return graph;
   }
 

@@ -8,11 +8,6 @@ namespace {
 
 using enum Function;
 
-template <Function function>
-Results plain(const Call& call) {
-  return stored(apply(function, call["x"]), call["x"].type());
-}
-
 template <Function function, int default_percent>
 Results with_alpha(const Call& call) {
   return pointwise({function, call.number("alpha", default_percent / 100.0)}, {call["x"]});
@@ -42,8 +37,12 @@ Results hard_sigmoid(const Call& call) {
 }
 
 Results parametric_relu(const Call& call) {
-  check_same_types(call["x"], call["slope"]);
-  return apply(prelu, call["x"], call["slope"]);
+  const Tensor x = call["x"];
+  const Tensor slope = call["slope"];
+  check_same_types(x, slope);
+  // Before opset 7, a vector had a slope for each channel.
+  const bool is_by_channel = call.node.opset < 7 && slope.rank() == 1 && x.rank() > 1;
+  return apply(prelu, x, is_by_channel ? along(slope, 1, x.rank()) : slope);
 }
 
 Results selu(const Call& call) {
@@ -128,26 +127,26 @@ std::vector<Operator> activation_operators() {
       {"Celu", celu, "x", "alpha"},
       {"Dropout", dropout, "x ratio~? training_mode!?", "ratio seed", Flow::opaque, 2},
       {"Elu", with_alpha<elu, 100>, "x", "alpha"},
-      {"Erf", plain<erf>},
+      {"Erf", unary<erf>},
       {"GeGLU", geglu, "gate x", "approximate"},
       {"Gelu", plain_gelu, "x", "approximate"},
       {"HardSigmoid", hard_sigmoid, "x", "alpha beta"},
-      {"HardSwish", plain<hardswish>},
+      {"HardSwish", unary<hardswish>},
       {"Hardmax", hardmax, "x", "axis"},
       {"LeakyRelu", with_alpha<Function::relu, 1>, "x", "alpha"},
       {"LogSoftmax", log_softmax, "x", "axis"},
-      {"Mish", plain<mish>},
+      {"Mish", unary<mish>},
       {"PRelu", parametric_relu, "x slope"},
-      {"Relu", plain<Function::relu>, "x", "", Flow::elementwise},
+      {"Relu", unary<Function::relu>, "x", "", Flow::elementwise},
       {"Selu", selu, "x", "alpha gamma"},
       {"Shrink", shrink, "x", "bias lambd"},
-      {"Sigmoid", plain<logistic>},
+      {"Sigmoid", unary<logistic>},
       {"Softmax", plain_softmax, "x", "axis"},
-      {"Softplus", plain<soft_relu>},
+      {"Softplus", unary<soft_relu>},
       {"Softsign", softsign},
       {"SwiGLU", swiglu, "gate x", "alpha"},
       {"Swish", with_alpha<swish, 100>, "x", "alpha"},
-      {"Tanh", plain<tanh>},
+      {"Tanh", unary<tanh>},
       {"ThresholdedRelu", thresholded_relu, "x", "alpha"},
   };
 }

@@ -8,8 +8,6 @@ namespace {
 
 using enum Function;
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-
 /// An operand's value, if it is one known number that broadcasts to the floats x. As a parameter of
 /// the function, it costs the kernel no operand.
 std::optional<double> scalar_beside(const Call& call, std::string_view name, const Tensor& x) {
@@ -95,26 +93,26 @@ Results mean(const Call& call) {
 
 Results clipped(const Call& call) {
   const Tensor x = call["x"];
-  // Before opset 11 the bounds were attributes.
+  // Before opset 11 the bounds were attributes, of f32. One that is left out is still finite.
+  const double limit = highest_of(call.node.opset < 11 ? f32 : x.type());
   const auto known = [&](std::string_view name, double fallback) {
     return call.optional(name) ? scalar_beside(call, name, x) : call.node.number(name, fallback);
   };
-  const std::optional<double> low = known("min", -infinity);
-  const std::optional<double> high = known("max", infinity);
+  const std::optional<double> low = known("min", -limit);
+  const std::optional<double> high = known("max", limit);
   if (low && high && *low <= *high && !is_integer(x.type()))
     return pointwise({clip, *low, *high}, {x});
   Tensor y = x;
-  for (const auto& [name, function] : {std::pair("min", max), std::pair("max", min)}) {
-    if (!call.has(name)) continue;
-    y = call.optional(name) ? apply(function, y, call[name])
-                            : pointwise(function, y, call.number(name));
-  }
+  const auto bound = [&](std::string_view name, Function function, double fallback) {
+    if (call.optional(name)) {
+      y = apply(function, y, call[name]);
+    } else if (call.has(name) || !is_integer(x.type())) {
+      y = pointwise(function, y, call.number(name, fallback));
+    }
+  };
+  bound("min", max, -limit);
+  bound("max", min, limit);
   return stored(y, x.type());
-}
-
-template <Function function>
-Results unary(const Call& call) {
-  return stored(apply(function, call["x"]), call["x"].type());
 }
 
 Tensor negated(const Tensor& x) {

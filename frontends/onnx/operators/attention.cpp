@@ -83,7 +83,8 @@ Results attend(const Call& call) {
     if (has_length) options.key_length = quantize(call["key_length"], s32, {});
     return {result(attention(query, key, value, options).y), key, value};
   }
-  const std::vector<Tensor> steps = attention_in_steps(heads, options, call.number("softcap", 0));
+  const std::vector<Tensor> steps =
+      attention_in_steps(call, heads, options, call.number("softcap", 0));
   const std::int64_t shown = call.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown > 3) refuse(fmt::format("qk_matmul_output_mode {}", shown));
   return {result(steps.back()), key, value, stored(steps[shown], query.type())};
@@ -103,23 +104,31 @@ Tensor hiding_unless(const Call& call, const Tensor& is_shown) {
   return keirin::select(is_shown, call.scalar(f32, 0), call.scalar(f32, -infinity));
 }
 
-std::vector<Tensor> attention_in_steps(const Heads& heads, const AttentionOptions& options,
-                                       double cap) {
+std::vector<Tensor> attention_in_steps(const Call& call, const Heads& heads,
+                                       const AttentionOptions& options, double cap) {
   const Shape shape = heads.query.shape();
-  const auto grouped_product = [&](const Tensor& rows, const Tensor& shared) {
-    const Size groups = shared.shape()[1];
-    const Tensor stacked =
-        reshape(rows, {shape[0], groups, shape[1] / groups * shape[2], rows.shape()[3]});
-    return reshape(matmul(stacked, shared), replaced(shape, 3, {shared.shape()[3]}));
-  };
+  const Tensor keys = swap_last_axes(widened(heads.key));
+  const Size groups = keys.shape()[1];
+  const Tensor stacked =
+      reshape(widened(heads.query), {shape[0], groups, shape[1] / groups * shape[2], shape[3]});
   const double scale = options.scale.value_or(1 / std::sqrt(static_cast<double>(shape[3].fix())));
   const Tensor scaled =
-      keirin::linear(grouped_product(heads.query, swap_last_axes(heads.key)), scale);
+      keirin::linear(reshape(matmul(stacked, keys), replaced(shape, 3, {keys.shape()[3]})), scale);
   const Tensor capped =
       cap == 0 ? scaled : keirin::linear(apply(tanh, pointwise(div, scaled, cap)), cap);
-  const Tensor masked = options.mask ? capped + *options.mask : capped;
-  const Tensor weights = softmax(masked, {.form = SoftmaxForm::inf_as_zero});
-  return {scaled, capped, masked, weights, grouped_product(weights, heads.value)};
+  Tensor masked = capped;
+  if (options.mask) {
+    const Tensor mask = stored(*options.mask, capped.type());
+    masked = keirin::select(pointwise(le, mask, double{hiding_mask}), mask, capped + mask);
+  }
+  // A weight of 0 would not stop a NaN among the hidden values. Attention does, so it gets the
+  // finished scores as its mask, and queries and keys that add nothing to them.
+  const auto zeros_for = [&](const Tensor& x) {
+    return call.filled(x.type(), 0, replaced(x.shape(), 3, {1}));
+  };
+  const Tensor y =
+      attention(zeros_for(heads.query), zeros_for(heads.key), heads.value, {.mask = masked}).y;
+  return {scaled, capped, masked, softmax(masked, {.form = SoftmaxForm::inf_as_zero}), y};
 }
 
 Tensor rotated(const Call& call, const Tensor& x, const Rotation& rotation) {

@@ -5,6 +5,11 @@
 
 namespace keirin::detail::onnx {
 
+template <Function function>
+Results unary(const Call& call) {
+  return stored(apply(function, call["x"]), call["x"].type());
+}
+
 // windows.cpp
 /// From the attributes auto_pad, pads, strides and dilations, over x's spatial axes.
 Window window_over(const Call& call, const Shape& space, const Dims& taps);
@@ -71,8 +76,8 @@ struct Heads {
 Tensor hiding_unless(const Call& call, const Tensor& is_shown);
 /// The scores after scaling, capping, masking and the softmax, and then the result. Of the options,
 /// it takes the scale and a mask of numbers. A cap of 0 is none.
-std::vector<Tensor> attention_in_steps(const Heads& heads, const AttentionOptions& options,
-                                       double cap);
+std::vector<Tensor> attention_in_steps(const Call& call, const Heads& heads,
+                                       const AttentionOptions& options, double cap);
 struct Rotation {
   OptionalTensor
       positions;  ///< [batch, sequence]. Without them, the tables have a row for each token.

@@ -15,15 +15,17 @@ void choose(Execution& execution) {
 }
 
 /// What all iterations gave for one output of the body. Without any, only its declaration tells.
-Array stacked(const Arrays& entries, const ModelPort& declared, std::int64_t axis) {
+Array stacked(const Arrays& entries, const Block& body, std::size_t output, std::int64_t axis) {
   if (!entries.empty()) return join(entries, axis, true);
+  const ModelPort& declared = body.declared->outputs[output];
+  const std::optional<Type> type = body.output_types[output];
+  if (!type) fail("has no iterations, so its body must declare the type of \"{}\"", declared.name);
   Shape shape;
   for (const Dimension& size : declared.dims.value_or(std::vector<Dimension>())) {
     shape.push_back(std::holds_alternative<std::int64_t>(size) ? std::get<std::int64_t>(size) : 0);
   }
   const int place = axis_in(axis, shape.size() + 1);
-  return Array::allocate(declared.type,
-                         fix(joined({part_of(shape, 0, place), {0}, shape.from(place)})));
+  return Array::allocate(*type, fix(joined({part_of(shape, 0, place), {0}, shape.from(place)})));
 }
 
 /// Moves the outputs that are not carried to the next iteration into their lists.
@@ -38,20 +40,19 @@ void collect(std::vector<Held>& outputs, std::vector<Arrays>& scans) {
 void loop(Execution& execution) {
   std::vector<Held> state =
       std::move(execution.operands);  // A count, a condition, and the carried.
-  const std::vector<ModelPort>& declared = execution.node.blocks[0].declared->outputs;
+  const Block& body = execution.node.blocks[0];
   const std::int64_t trips =
       state[0].array ? integer_in(*state[0].array) : std::numeric_limits<std::int64_t>::max();
   state.erase(state.begin());
   if (!state[0].array) state[0].array = scalar_array(boolean, 1);
-  std::vector<Arrays> scans(declared.size() - state.size());
+  std::vector<Arrays> scans(body.outputs.size() - state.size());
   // As in ONNX Runtime, the body's condition ends the loop even if the node has none.
   for (std::int64_t trip = 0; trip < trips && integer_in(*state[0].array) != 0; ++trip) {
     state.insert(state.begin(), Held{scalar_array(s64, trip)});
     state = execution.run_block(0, std::move(state));
     collect(state, scans);
   }
-  for (const Arrays& entries : scans)
-    state.push_back({stacked(entries, declared[state.size()], 0)});
+  for (const Arrays& entries : scans) state.push_back({stacked(entries, body, state.size(), 0)});
   state.erase(state.begin());
   execution.results = std::move(state);
 }
@@ -64,7 +65,8 @@ std::int64_t entry(const Node& node, std::string_view name, std::size_t index) {
   return values[index];
 }
 
-Arrays scan_once(const Execution& execution, const Arrays& operands) {
+/// For one item of a batch of this size.
+Arrays scan_once(const Execution& execution, const Arrays& operands, std::int64_t batch) {
   const Node& node = execution.node;
   const Block& body = node.blocks[0];
   const std::int64_t scanned = node.integer("num_scan_inputs");
@@ -81,6 +83,12 @@ Arrays scan_once(const Execution& execution, const Arrays& operands) {
     return axis_in(entry(node, "scan_input_axes", input), inputs[input].spec.rank());
   };
   const std::int64_t steps = inputs[0].spec.dims[axis_of(0)];
+  // Memory limits the length of any other tensor.
+  const auto is_empty = [](const Array& input) { return input.spec.elements() == 0; };
+  if (std::ranges::all_of(inputs, is_empty) &&
+      std::max<std::int64_t>(steps, 1) > max_results / batch) {
+    fail("may take {} steps at most over inputs that have no elements", max_results);
+  }
   std::vector<Arrays> scans(body.outputs.size() - state.size());
   for (std::int64_t step = 0; step < steps; ++step) {
     for (std::size_t input = 0; input < inputs.size(); ++input) {
@@ -97,8 +105,8 @@ Arrays scan_once(const Execution& execution, const Arrays& operands) {
   for (Held& each : state) results.push_back(std::move(*each.array));
   for (std::size_t scan = 0; scan < scans.size(); ++scan) {
     if (entry(node, "scan_output_directions", scan) != 0) std::ranges::reverse(scans[scan]);
-    results.push_back(stacked(scans[scan], body.declared->outputs[results.size()],
-                              entry(node, "scan_output_axes", scan)));
+    results.push_back(
+        stacked(scans[scan], body, results.size(), entry(node, "scan_output_axes", scan)));
   }
   return results;
 }
@@ -116,7 +124,7 @@ Arrays scan_batch(const Execution& execution, const Arrays& operands) {
       if (batch_of(operand) != batch_of(operands[0])) fail("its inputs differ in their batch");
       own.push_back(entry_of(operand, 0, item));
     }
-    own = scan_once(execution, own);
+    own = scan_once(execution, own, batch_of(operands[0]));
     for (std::size_t index = 0; index < own.size(); ++index) entries[index].push_back(own[index]);
   }
   Arrays results;
@@ -133,9 +141,9 @@ void scan_over(Execution& execution) {
     if (!operand.array) fail("an input is left out");
     operands.push_back(*operand.array);
   }
-  for (const Array& result : (has_batch ? scan_batch : scan_once)(execution, operands)) {
-    execution.results.push_back({result});
-  }
+  const Arrays results =
+      has_batch ? scan_batch(execution, operands) : scan_once(execution, operands, 1);
+  for (const Array& result : results) execution.results.push_back({result});
 }
 
 }  // namespace

@@ -137,9 +137,18 @@ Results einsum(const Call& call) {
   for (std::size_t index = 0; index < terms.size(); ++index) {
     for (const char label : terms[index]) last_uses[label] = index;
   }
-  Term y = diagonal(call, operands[0], terms[0]);
+  // Whatever one step hands to the next could overflow a 16-bit float.
+  const auto is_summed_alone = [&](const auto& use) {
+    return std::ranges::count_if(terms, [&](const auto& it) { return has(it, use.first); }) == 1;
+  };
+  const bool has_steps = operands.size() > 2 ||
+                         (operands.size() == 2 && std::ranges::any_of(last_uses, is_summed_alone));
+  const auto term = [&](std::size_t index) {
+    return diagonal(call, has_steps ? widened(operands[index]) : operands[index], terms[index]);
+  };
+  Term y = term(0);
   for (std::size_t index = 1; index < operands.size(); ++index) {
-    const Term next = diagonal(call, operands[index], terms[index]);
+    const Term next = term(index);
     const auto is_wanted = [&](char label) { return last_uses[label] > index; };
     y = contracted(y, next, those(y.labels + next.labels, is_wanted));
   }

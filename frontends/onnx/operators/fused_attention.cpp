@@ -53,6 +53,14 @@ Tensor shown_keys(const Call& call, Size batch, Size keys) {
   return apply(Function::bit_and, is_before_end, apply(Function::ge, columns, bounds(batch)));
 }
 
+/// As in ONNX Runtime, the last query sees all keys, and any other those up to its own position.
+Tensor causal_until_last(const Call& call, Size queries, Size keys) {
+  const Tensor rows = along(call.positions(queries), 0, 2);
+  const Tensor is_last = apply(Function::eq, rows, call.scalar_of(queries - 1));
+  const Tensor is_behind = apply(Function::le, call.positions(keys), rows);
+  return hiding_unless(call, apply(Function::bit_or, is_last, is_behind));
+}
+
 /// The result with its heads merged, and the keys and values with any past ones before them.
 std::vector<Tensor> attended(const Call& call, Heads heads, const OptionalTensor& past_key,
                              const OptionalTensor& past_value) {
@@ -60,17 +68,23 @@ std::vector<Tensor> attended(const Call& call, Heads heads, const OptionalTensor
   const Shape shape = heads.query.shape();
   AttentionOptions options = {.scale = scale_in(call)};
   if (call.flag("unidirectional")) {
-    if (past_key && heads.key.shape()[2] != shape[2])
+    const Size keys = heads.key.shape()[2];
+    if (past_key && keys != shape[2])
       refuse("unidirectional attention with a past and unequal numbers of new queries and keys");
-    options.causal = past_key ? Causal::bottom_right : Causal::top_left;
+    if (keys <= shape[2]) {
+      options.causal = past_key ? Causal::bottom_right : Causal::top_left;
+    } else if (shape[2] > 1) {
+      options.mask = causal_until_last(call, shape[2], keys);
+    }
   }
   if (past_key && past_value) {
     heads.key = concat({*past_key, heads.key}, 2);
     heads.value = concat({*past_value, heads.value}, 2);
   }
   if (call.has("mask")) {
-    options.mask = select(shown_keys(call, shape[0], heads.key.shape()[2]), call.scalar(f32, 0),
-                          call.scalar(f32, call.number("mask_filter_value", -10000)));
+    const Tensor is_shown = shown_keys(call, shape[0], heads.key.shape()[2]);
+    const Tensor filter = call.scalar(f32, call.number("mask_filter_value", -10000));
+    options.mask = sum_of(options.mask, select(is_shown, call.scalar(f32, 0), filter));
   }
   options.mask = sum_of(options.mask, call.optional("attention_bias"));
   const Tensor y = attention(heads.query, heads.key, heads.value, options).y;
@@ -210,12 +224,7 @@ Results group_query_attention(const Call& call) {
   const OptionalTensor sinks = sinks_in(call);
   if (cap != 0) {
     if (sinks) refuse("softcap together with head_sink or smooth_softmax");
-    // These steps multiply hidden values by 0, and the unused rows of a cache may hold anything.
-    const Tensor is_used =
-        apply(Function::lt, along(call.positions(keys), 0, 2), along(ends, 0, 4));
-    const Tensor values = select(is_used, heads.value, call.scalar(heads.value.type(), 0));
-    const Tensor used_keys = select(is_used, heads.key, call.scalar(heads.key.type(), 0));
-    return results(attention_in_steps({heads.query, used_keys, values}, options, cap).back());
+    return results(attention_in_steps(call, heads, options, cap).back());
   }
   const auto [y, log_sum_exp] = attention(heads.query, heads.key, heads.value, options);
   return results(sinks ? y * apply(Function::logistic, log_sum_exp - *sinks) : y);

@@ -102,6 +102,8 @@ std::vector<Operator> quantization_operators() {
        "x x_scale x_zero_point w w_scale w_zero_point y_scale y_zero_point"},
       {"QuantizeLinear", quantize_linear, "x scale zero_point?",
        "axis block_size output_dtype precision saturate"},
+      {"com.microsoft.DequantizeLinear", dequantize_linear, "x scale zero_point?", "axis"},
+      {"com.microsoft.QuantizeLinear", quantize_linear, "x scale zero_point?", "axis"},
   };
 }
 

@@ -54,6 +54,7 @@ Layer one_direction(Layer layer, int direction) {
   return layer;
 }
 
+/// None of these reads activation_alpha or activation_beta.
 Function function_named(const std::string& name) {
   std::string lower = name;
   for (char& letter : lower)
@@ -106,6 +107,13 @@ RecurrentResult both_ways(const Call& call, const Layer& layer, Cell cell) {
           a.cell ? concat({*a.cell, *b.cell}, 0) : OptionalTensor()};
 }
 
+/// As in ONNX Runtime, a sequence of no steps ends in zeros, and not in its initial state.
+Tensor last_state(const Call& call, const Tensor& state) {
+  if (!call.has("lengths")) return in_layout(call, state);
+  const Tensor has_steps = pointwise(Function::gt, along(call["lengths"], 1, 3), 0);
+  return in_layout(call, select(has_steps, state, call.scalar(state.type(), 0)));
+}
+
 /// The hidden state at every step, and each state after the last.
 Results run_layer(const Call& call, Cell cell, const Dims& order) {
   const auto [y, hidden, last_cell] = both_ways(call, layer_of(call, order), cell);
@@ -113,8 +121,8 @@ Results run_layer(const Call& call, Cell cell, const Dims& order) {
   const Tensor directions = reshape(y, replaced(y.shape(), 2, {r[0], r[2]}));
   Results results = {
       transpose(directions, call.flag("layout") ? Dims{1, 0, 2, 3} : Dims{0, 2, 1, 3}),
-      in_layout(call, hidden)};
-  if (last_cell) results.tensors.push_back(in_layout(call, *last_cell));
+      last_state(call, hidden)};
+  if (last_cell) results.tensors.push_back(last_state(call, *last_cell));
   return results;
 }
 
@@ -131,11 +139,16 @@ Results gru(const Call& call) {
 std::vector<Operator> recurrent_operators() {
   return {
       {"GRU", gru, "x w r biases? lengths? hidden?",
-       "activations clip direction hidden_size layout linear_before_reset", Flow::opaque, 2},
+       "activation_alpha activation_beta activations clip direction hidden_size layout "
+       "linear_before_reset",
+       Flow::opaque, 2},
       {"LSTM", lstm, "x w r biases? lengths? hidden? cell? peepholes?",
-       "activations clip direction hidden_size input_forget layout", Flow::opaque, 3},
+       "activation_alpha activation_beta activations clip direction hidden_size input_forget "
+       "layout",
+       Flow::opaque, 3},
       {"RNN", rnn, "x w r biases? lengths? hidden?",
-       "activations clip direction hidden_size layout", Flow::opaque, 2},
+       "activation_alpha activation_beta activations clip direction hidden_size layout",
+       Flow::opaque, 2},
   };
 }
 

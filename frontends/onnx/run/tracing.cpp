@@ -131,6 +131,10 @@ std::vector<Tensor> Section::operator()(Trace& trace) const {
   std::vector<Tensor> results;
   for (const auto& [value, type] : outputs) {
     const Tensor result = *tracer.get(value).tensor;
+    if (type && *type != result.type() && (is_integer(*type) || is_integer(result.type()))) {
+      fail("the output \"{}\" is declared as {}, but the model gives {}",
+           program->values[value].name, name_of(*type), name_of(result.type()));
+    }
     results.push_back(type ? stored(result, *type) : result);
   }
   return results;

@@ -32,8 +32,12 @@ def doubling_functions(depth):
     return model_of(f"(float[2] x) => (float[] y) {{ y = local.F{depth}(x) }}" + "".join(functions))
 
 
-def of_body(body, **weights):
-    return model_of(f"(float[2] x) => (float[] y) {{ {body} }}", **weights)
+def of_body(body, opset=18, **weights):
+    return model_of(f"(float[2] x) => (float[] y) {{ {body} }}", opset, **weights)
+
+
+SCAN = """e = ConstantOfShape(dims)
+    y = Scan({}e) <num_scan_inputs = 1, body = b (float[0] a) => (float[0] t) {{ t = Neg(a) }}>"""
 
 
 @pytest.mark.parametrize(
@@ -43,8 +47,10 @@ def of_body(body, **weights):
         doubling_functions(18),
         of_body(f"y = Split<num_outputs = {2**30}>(x)"),
         of_body("r = Range(zero, end, one) y = Reshape(x, r)", zero=0, end=2**29, one=1),
+        of_body(SCAN.format(""), dims=[10**12, 0]),
+        of_body(SCAN.format('"", '), 8, dims=[60000, 60000, 0]),
     ],
-    ids=["functions", "fewer functions", "split", "range"],
+    ids=["functions", "fewer functions", "split", "range", "empty scan", "empty batch of scans"],
 )
 def test_a_small_file_that_asks_for_too_much_is_refused_before_it_gets_it(tmp_path, model):
     script = """

@@ -112,7 +112,13 @@ def test_only_the_chosen_outputs_are_computed():
         ("negated", [-1, 2]),
     ]
     assert len(model.plan(inputs, ["size"]).steps) == 1
-    for wrong, message in ((None, "index 7"), (["sise"], '"sise"'), ([], "at least one name")):
+    assert list(model(inputs, "size")) == ["size"]
+    for wrong, message in (
+        (None, "index 7"),
+        (["sise"], '"sise"'),
+        ([], "at least one name"),
+        ([0], r"a name or a list of names, got \[0\]"),
+    ):
         with pytest.raises(kr.Error, match=message):
             model(inputs, wrong)
 

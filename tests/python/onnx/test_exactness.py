@@ -195,6 +195,58 @@ CASES = {
         )
         for key in (np.nan, np.inf, 3e38)
     },
+    "a clip without bounds": (
+        "(float[2] x) => (float[6] y) { a = Clip(x)  b = Clip(x, zero)  c = Clip(x, , zero)"
+        "  y = Concat<axis = 0>(a, b, c) }",
+        {"x": f32([np.inf, -np.inf])},
+        {"zero": f32(0)},
+        f32([F32_MAX, -F32_MAX, F32_MAX, 0, 0, -F32_MAX]),
+    ),
+    "a clip of float16 with one bound, from an input": (
+        "(float16[2] x, float16 b) => (float16[4] y) { p = Clip(x, b)  q = Clip(x, , b)"
+        "  y = Concat<axis = 0>(p, q) }",
+        {"x": np.float16([np.inf, -np.inf]), "b": np.float16(1)},
+        {},
+        np.float16([65504, 1, 1, -65504]),
+    ),
+    "a product beyond float16 within an einsum": (
+        '(float16[2] x, float16 s) => (float16 y) { y = Einsum<equation = "i,i,->">(x, x, s) }',
+        {"x": np.float16([256, 256]), "s": np.float16(2**-7)},
+        {},
+        np.float16(1024),
+    ),
+    "a sum beyond float16 within an einsum": (
+        '(float16[2] x, float16[3] s) => (float16[3] y) { y = Einsum<equation = "i,j->j">(x, s) }',
+        {"x": np.float16([2**15, 2**15]), "s": np.float16([2**-7, 0, 0.5])},
+        {},
+        np.float16([512, 0, 2**15]),
+    ),
+    "a backward slice that ends after its start": (
+        "(float[5] x) => (float[0] y) { y = Slice(x, start, end, axis, step) }",
+        {"x": f32([0, 1, 2, 3, 4])},
+        {"start": i64([3]), "end": i64([2**63 - 1]), "axis": i64([0]), "step": i64([-1])},
+        f32([]),
+    ),
+    "automatic padding is never negative": (
+        "(float[1, 1, 8] x) => (float[1, 1, 2] y) "
+        '{ y = Conv<auto_pad = "SAME_UPPER", strides = [4]>(x, w) }',
+        {"x": np.arange(8, dtype=f32).reshape(1, 1, -1)},
+        {"w": f32([[[1]]])},
+        f32([[[0, 4]]]),
+    ),
+    "interpolated bytes are rounded": (
+        '(uint8[1, 1, 2] x) => (uint8[1, 1, 4] y) { y = Resize<mode = "linear">(x, , s) }',
+        {"x": u8([[[0, 7]]])},
+        {"s": f32([1, 1, 2])},
+        u8([[[0, 2, 5, 7]]]),
+    ),
+    "nearest positions by a third": (
+        '(float[1, 1, 30] x) => (float[1, 1, 10] y) { y = Resize<nearest_mode = "floor",'
+        ' coordinate_transformation_mode = "asymmetric">(x, , s) }',
+        {"x": np.arange(30, dtype=f32).reshape(1, 1, -1)},
+        {"s": f32([1, 1, 1 / 3])},
+        np.arange(0, 30, 3, dtype=f32).reshape(1, 1, -1),
+    ),
     "nearest positions": (
         "(float[1, 1, 6002] x) => (float[1, 1, 3001] y) "
         '{ y = Resize<nearest_mode = "round_prefer_ceil">(x, , s) }',

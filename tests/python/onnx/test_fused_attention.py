@@ -86,6 +86,18 @@ def test_cross_attention(check, inputs):
     check("com.microsoft.MultiHeadAttention", inputs, "y", weights, feeds, num_heads=HEADS)
 
 
+@pytest.mark.parametrize("inputs", ["q k v", "q k v - row"])
+def test_unidirectional_attention_to_another_number_of_keys(check, inputs):
+    feeds = [
+        {"q": normal(2, tokens, WIDTH), "k": normal(2, keys, WIDTH, seed=1)}
+        | {"v": normal(2, keys, WIDTH, seed=2)}
+        | masks(2, tokens, keys)
+        for tokens, keys in [(1, 3), (2, 4), (3, 7), (3, 3), (3, 2)]
+    ]
+    kind = "com.microsoft.MultiHeadAttention"
+    check(kind, inputs, "y", {}, feeds, num_heads=HEADS, unidirectional=1)
+
+
 @pytest.mark.parametrize("unidirectional", [0, 1])
 def test_multi_head_attention_with_a_past(check, unidirectional):
     feeds = [

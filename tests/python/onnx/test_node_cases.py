@@ -1,5 +1,6 @@
 """ONNX's own node tests, for every operator that docs/onnx.md claims."""
 
+import copy
 import re
 import warnings
 from pathlib import Path
@@ -8,7 +9,7 @@ import keirin as kr
 import numpy as np
 import pytest
 from keirin.onnx import Backend
-from onnx import TensorProto, numpy_helper
+from onnx import TensorProto, helper, numpy_helper
 from onnx.backend.test.loader import load_model_tests
 from onnx.backend.test.runner import Runner
 
@@ -90,6 +91,26 @@ def test_gives_the_expected_outputs_on_fast_engines(case, runtime):
 def test_refuses_other_types_and_training(case, runtime):
     with pytest.raises(kr.Error, match=r"is not supported|unsupported operators: (Seq|Optional)"):
         Backend.run_model(case.model, as_arrays(case.data_sets[0][0]), runtime=runtime)
+
+
+def test_an_outputs_type_is_inferred_rightly_or_not_at_all(runtime):
+    unknown = set()
+    for case in RUNNABLE:
+        bare = copy.deepcopy(case.model)
+        del bare.graph.value_info[:]
+        for output in bare.graph.output:
+            output.ClearField("type")
+        codes = [output.type.tensor_type.elem_type for output in case.model.graph.output]
+        try:
+            inferred = [port.dtype for port in kr.onnx.load(bare, runtime).outputs]
+        except kr.Error as error:
+            assert "cannot be inferred; set its elem_type" in str(error)
+            unknown.add(case.name)
+        else:
+            assert inferred == [*map(helper.tensor_dtype_to_np_dtype, codes)], case.name
+    assert all(re.match("test_(attention|causal_conv|dropout|layer_norm)", it) for it in unknown), (
+        unknown
+    )
 
 
 def test_every_standard_operator_has_a_case():

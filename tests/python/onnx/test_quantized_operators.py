@@ -172,3 +172,15 @@ def test_a_dynamic_lstm_rounds_its_input_and_not_its_state(check, tmp_path, per_
     peer = peers.onnxruntime(saved(spelt_out, tmp_path), threads=1)
     for feed in feeds:
         assert difference(model(feed), peer(feed)) < 1e-5
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16"])
+@pytest.mark.parametrize(("dims", "attributes"), [((), {}), ((3,), {"axis": 0})])
+def test_onnx_runtimes_own_quantize_and_dequantize(check, dtype, dims, attributes):
+    weights = {"scale": np.exp(normal(*dims)) / 50, "zero": integers(dtype, *dims, low=0, high=99)}
+    weights["scale"] = np.float32(weights["scale"])
+    feeds = [{"x": normal(3, 20), "q": integers(dtype, 3, 20)}]
+    check(
+        "com.microsoft.QuantizeLinear", "x scale zero", f"y:{dtype}", weights, feeds, **attributes
+    )
+    check("com.microsoft.DequantizeLinear", "q scale zero", "y", weights, feeds, **attributes)

@@ -49,11 +49,12 @@ def sequences(lengths, units=6, inputs=4, ways=2):
         ("GRU", ", linear_before_reset = 1, clip = 0.8"),
         ("LSTM", ", clip = 0.8"),
         ("LSTM", ", input_forget = 1"),
+        ("LSTM", ", activation_alpha = [0.5], activation_beta = [2.0]"),
         ("LSTM", ', activations = ["Sigmoid", "Relu", "Tanh", "Sigmoid", "Tanh", "Relu"]'),
     ],
 )
 def test_options_agree_on_sequences_of_several_lengths(tmp_path, kind, attributes):
-    assert_agrees(saved(layer(kind, attributes), tmp_path), [sequences([5, 1, 3])])
+    assert_agrees(saved(layer(kind, attributes), tmp_path), [sequences([5, 1, 0, 3])])
 
 
 @pytest.mark.parametrize("kind", GATES)

@@ -45,7 +45,7 @@ def test_resize_agrees(tmp_path, attributes, channels, transformation):
 
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 @pytest.mark.parametrize(
-    "scales", [[2.5], [0.75, 2], [1, 2, 1.5, 1], [1, 1, 2, 1], [1.5, 2, 0.5, 1, 1.25, 2]]
+    "scales", [[2.5], [1.1], [0.75, 2], [1, 2, 1.5, 1], [1, 1, 2, 1], [1.5, 2, 0.5, 1, 1.25, 2]]
 )
 def test_resize_takes_any_axes(mode, scales):
     x = normal(*[4, 2, 4, 3, 4, 1][: len(scales)])

@@ -211,3 +211,17 @@ def test_the_forms_of_old_opsets_agree_with_onnx_runtime(tmp_path, opset, body):
     }
     text = f"(float[n, 3, 5, 6] x) => (float[?, ?, ?, ?] y) {{ {body} }}"
     assert_agrees(saved(model_of(text, opset, **weights), tmp_path), [{"x": normal(2, 3, 5, 6)}])
+
+
+@pytest.mark.parametrize("kind", ["Elu", "HardSigmoid", "HardSwish", "Softplus", "Swish"])
+def test_an_activation_without_attributes_is_the_function_of_its_name(tmp_path, kind):
+    model = model_of(f"(float[n] x) => (float[n] y) {{ y = {kind}(x) }}", 24)
+    assert_agrees(saved(model, tmp_path), [{"x": 3 * normal(40)}], 1e-6)
+
+
+@pytest.mark.parametrize(("opset", "dims"), [(6, (2, 1, 1)), (7, (2,))])
+def test_a_vector_of_slopes_runs_along_the_channels_before_opset_7(opset, dims):
+    x, slope = normal(3, 2, 2, 2), np.float32([0.5, 8])
+    model = model_of("(float[] x) => (float[] y) { y = PRelu(x, slope) }", opset, slope=slope)
+    y = kr.onnx.load(model)({"x": x})["y"]
+    np.testing.assert_array_equal(y, np.where(x < 0, x * slope.reshape(dims), x))
