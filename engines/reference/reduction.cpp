@@ -108,6 +108,23 @@ struct Standardized {
   }
 };
 
+/// With the exponent kept apart, only the whole product can overflow or underflow.
+struct Product {
+  double significand = 1;
+  std::int64_t exponent = 0;
+  double factors = 0;
+
+  Product times(double factor) const {
+    int own = 0;
+    int carry = 0;
+    const double product = std::frexp(significand * std::frexp(factor, &own), &carry);
+    return {product, exponent + own + carry, factors + 1};
+  }
+  Expected total() const {
+    return rounded(std::scalbln(significand, exponent), 0, factors * arithmetic_error);
+  }
+};
+
 }  // namespace
 
 Element define(const Softmax& softmax, const Inputs& inputs, Role /*output*/) {
@@ -188,7 +205,7 @@ Element define(const Reduce& reduce, const Inputs& inputs, Role /*output*/) {
   const Stored x = inputs(Role::x);
   return [=, sets = sets_along(x.dims(), reduce.axes)](const Dims& set) -> Expected {
     const auto element = [&](const Dims& index) { return Expected{x(index)}; };
-    const auto times = [&](const Expected& a, const Dims& index) { return a * element(index); };
+    const auto times = [&](const Product& a, const Dims& index) { return a.times(x(index)); };
     const auto least = [&](double a, const Dims& index) { return lesser(a, x(index)); };
     const auto power = [&](const Dims& index) {
       const double value = std::pow(std::abs(x(index)), reduce.power);
@@ -201,7 +218,7 @@ Element define(const Reduce& reduce, const Inputs& inputs, Role /*output*/) {
       case ReduceMode::mean:
         return sets.sum(set, element).mean();
       case ReduceMode::product:
-        return sets.fold(set, Expected{1}, times);
+        return sets.fold(set, Product{}, times).total();
       case ReduceMode::min:
         return {sets.fold(set, infinity, least)};
       case ReduceMode::max:

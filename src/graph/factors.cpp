@@ -1,18 +1,19 @@
 // The product of the others is put together from its magnitude, its sign, and whether a zero or an
-// infinity is among them. The magnitude is the whole product's divided by the factor's, if no order
-// of multiplying could leave the type's range. Otherwise it comes from a sum of logarithms, each
-// held as two numbers, since in one the whole part would take up to 10 of the bits. Nothing needs a
-// wider type, which a GPU's engines do not have.
+// infinity is among them. Each factor gives up a power of two, and their exponents add up exactly.
+// The product of the others' significands is the whole one divided by the factor's, if no order of
+// multiplying could come near the ends of the type's range. Otherwise it comes from a sum of
+// logarithms, which are so small that each errs by less than a multiplication would. Nothing needs
+// a wider type, which a GPU's engines do not have.
 #include "src/graph/factors.hpp"
 
-#include <cmath>
+#include <numbers>
 
 namespace keirin::detail {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-/// f32 adds up multiples of this exactly, as far as 2^20.
-constexpr double coarse_step = 1.0 / 16;
+/// f32 adds up multiples of this exactly, as far as 2^16.
+constexpr double coarse_step = 1.0 / 256;
 
 Tensor number(Builder& builder, const Tensor& like, double value) {
   return builder.add_scalar(arithmetic_type(like.type()), value);
@@ -22,18 +23,25 @@ Tensor magnitude_of(const Tensor& x) { return pointwise({Function::abs}, {x}); }
 Tensor is_finite(const Tensor& x) { return pointwise(Function::lt, magnitude_of(x), infinity); }
 Tensor times(const Tensor& x, double factor) { return pointwise(Function::mul, x, factor); }
 
+/// 2 to this power, and to its negative, are normal numbers.
+double widest_exponent(Type type) { return type == f64 ? 1022 : 126; }
+
+/// The reciprocal shows the sign of a zero.
 Tensor sign_of(Builder& builder, const Tensor& x) {
-  return select(pointwise(Function::lt, x, 0), number(builder, x, -1), number(builder, x, 1));
+  const Tensor one = number(builder, x, 1);
+  const Tensor is_negative = pointwise(Function::lt, pointwise({Function::min}, {x, one / x}), 0);
+  return select(is_negative, number(builder, x, -1), one);
 }
 
-Tensor coarsened(const Tensor& x) {
-  return times(pointwise({Function::round}, {times(x, 1 / coarse_step)}), coarse_step);
+Tensor two_to(Builder& builder, const Tensor& exponent) {
+  return pointwise({Function::power}, {number(builder, exponent, 2), exponent});
 }
 
-/// x times the square of e^power, where that square alone may be out of range.
-Tensor times_exp_twice(const Tensor& x, const Tensor& power) {
-  const Tensor root = pointwise({Function::exp}, {power});
-  return x * root * root;
+/// Rounded down, and no further from 0 than the exponent of a normal number.
+Tensor half_of(const Tensor& exponent) {
+  const double limit = widest_exponent(exponent.type());
+  return pointwise({Function::clip, -limit, limit},
+                   {pointwise({Function::floor}, {times(exponent, 0.5)})});
 }
 
 }  // namespace
@@ -42,35 +50,54 @@ Tensor divisors_of(Builder& builder, const Tensor& x) {
   return select(pointwise(Function::ne, x, 0) * is_finite(x), x, sign_of(builder, x));
 }
 
+Tensor binary_logs(const Tensor& x) {
+  return times(pointwise({Function::log}, {magnitude_of(x)}), std::numbers::log2e);
+}
+
+PowerOfTwo::PowerOfTwo(Builder& builder, const Tensor& exponent)
+    : first_(two_to(builder, half_of(exponent))),
+      second_(two_to(builder, half_of(pointwise(Function::add, exponent, 1)))) {}
+
+Split::Split(Builder& builder, const Tensor& x)
+    : exponent(nearest_whole(binary_logs(divisors_of(builder, x)))),
+      significand(PowerOfTwo(builder, times(exponent, -1)).times(x)) {}
+
 Factors::Factors(Builder& builder, const Tensor& x)
+    : Factors(builder, x, Split(builder, magnitude_of(divisors_of(builder, x)))) {}
+
+Factors::Factors(Builder& builder, const Tensor& x, const Split& sizes)
     : type(x.type()),
-      // A zero's 1 has the slope 1, so that the others keep their second derivative by it.
+      // A zero's 1 has a slope, so that the others keep their second derivative by it.
       zeros(select(pointwise(Function::gt, magnitude_of(x), 0), number(builder, x, 0),
-                   select(is_finite(x), x + number(builder, x, 1), number(builder, x, 1)))),
+                   select(is_finite(x), x * sign_of(builder, x) + number(builder, x, 1),
+                          number(builder, x, 1)))),
       signs(sign_of(builder, x) *
             select(is_finite(x), number(builder, x, 1), number(builder, x, 2))),
-      sizes(magnitude_of(divisors_of(builder, x))),
-      coarse_logs(coarsened(pointwise({Function::log}, {sizes}))),
-      fine_logs(pointwise({Function::log}, {times_exp_twice(sizes, times(coarse_logs, -0.5))})),
+      exponents(sizes.exponent),
+      significands(sizes.significand),
+      coarse_logs(
+          times(nearest_whole(times(binary_logs(significands), 1 / coarse_step)), coarse_step)),
+      fine_logs(binary_logs(significands) - coarse_logs),
       log_bounds(magnitude_of(coarse_logs) + magnitude_of(fine_logs)) {}
 
 Tensor product_of_others(Builder& builder, const Factors& factors, const OverGroup& over_group) {
-  const Type type = factors.sizes.type();
-  const double least_normal = type == f64 ? 0x1p-1022 : 0x1p-126;
+  const Type type = factors.significands.type();
   const auto sum_of_others = [&](Tensor Factors::* part) {
     return over_group(ReduceMode::sum, part) - factors.*part;
   };
 
-  const Tensor stays_normal = pointwise(
-      Function::lt, over_group(ReduceMode::sum, &Factors::log_bounds), -std::log(2 * least_normal));
-  const Tensor whole = select(stays_normal, over_group(ReduceMode::product, &Factors::sizes),
+  const Tensor stays_near =
+      pointwise(Function::lt, over_group(ReduceMode::sum, &Factors::log_bounds),
+                0.75 * widest_exponent(type));
+  const Tensor whole = select(stays_near, over_group(ReduceMode::product, &Factors::significands),
                               builder.add_scalar(type, 1));
+  const Tensor coarse = sum_of_others(&Factors::coarse_logs);
   const Tensor fine = sum_of_others(&Factors::fine_logs);
-  const Tensor carry = coarsened(fine);
-  const Tensor size =
-      select(stays_normal, whole / factors.sizes,
-             times_exp_twice(pointwise({Function::exp}, {fine - carry}),
-                             times(sum_of_others(&Factors::coarse_logs) + carry, 0.5)));
+  const Tensor carry = nearest_whole(coarse + fine);
+  const Tensor exponent = sum_of_others(&Factors::exponents);
+  const PowerOfTwo scale(builder, select(stays_near, exponent, exponent + carry));
+  const Tensor size = scale.times(
+      select(stays_near, whole / factors.significands, two_to(builder, coarse - carry + fine)));
 
   const Tensor zeros = sum_of_others(&Factors::zeros);
   const Tensor zero_or_one =

@@ -237,6 +237,25 @@ TEST(Reduce, ASumThatIsSplitCountsEachElementOnce) {
   EXPECT_THAT(run(trial)[y], ElementsAre(300'000, 300'001));
 }
 
+TEST(Reduce, OnlyTheWholeProductCanLeaveTheRange) {
+  Trial trial;
+  constexpr std::int64_t length = 2000;
+  const auto x = trial.input("x", f32, {2, length}, [](std::int64_t at) {
+    if (at < length) return at % 2 == 0 ? 0.0 : 100.0;
+    return at % 2 == 0 ? 0x1p100 : 0x1p-100;
+  });
+  const auto y = trial.output("y", reduce(x, {ReduceMode::product, {1}}));
+  EXPECT_THAT(run(trial)[y], ElementsAre(0, 1));
+}
+
+TEST(Reduce, AFactorGetsTheProductOfTheOthers) {
+  Trial trial;
+  const auto x = trial.input("x", f32, {3}, listed({0x1p127, 2, 3}));
+  const auto dx =
+      trial.output("dx", trial.graph.gradients({{reduce(x, {ReduceMode::product, {0}})}}, {x})[0]);
+  EXPECT_THAT(run(trial)[dx], ElementsAre(6, inf, inf));
+}
+
 TEST(Pooling, ANaNWinsAndTheFirstOfEqualMaximaHasTheIndex) {
   for (const Layout& layout : {channels_first, channels_last}) {
     for (const Values& values : {sprinkled(nan, 7), sprinkled(3, 2), all_equal(-inf)}) {

@@ -80,6 +80,35 @@ def test_the_product_of_the_others_holds_when_the_whole_is_out_of_range(dtype, h
             assert_allclose(np.hstack(dx), expected, rtol, atol=limits.smallest_subnormal)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_powers_of_two_and_the_sign_of_zero_are_exact_in_the_product_of_the_others(dtype):
+    limits = np.finfo(dtype)
+    powers = [[2.0**power, 1] for power in range(limits.minexp - limits.nmant, limits.maxexp)]
+    for rows in (powers, [[3, 5] + [2, 0.5] * 500], [[2.0 ** (limits.maxexp - 1), 2, 3]]):
+        x = np.array(rows, dtype)
+        dy, expected = np.ones((len(x), 1), dtype), [exact_products_of_others(row) for row in x]
+        (dx,) = gradients(lambda t: kr.reduce(t, ReduceMode.product, [1]), dy, x)
+        assert_array_equal(dx, expected)
+        parts = x[:, :1].copy(), x[:, 1:].copy()
+        dx = np.hstack(gradients(scattered(kr.ScatterMode.product), dy, *parts))
+        assert_array_equal(dx, expected)
+    x = np.array([-0.0, 2, -3], dtype)
+    (dx,) = gradients(lambda t: kr.reduce(t, ReduceMode.product, [0]), np.ones(1, dtype), x)
+    assert dx.tobytes() == np.array([-6, 0.0, -0.0], dtype).tobytes()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("pairs", [2, 37, 500, 40000])
+def test_only_the_whole_product_can_leave_the_range(dtype, pairs):
+    two = [[0, 100], [2, 0.5], [2.0**-140, 2.0**127], [np.inf, 1e-30], [-(2.0**100), 2.0**-100]]
+    expected = [0, 3, 3 * 2.0 ** (-13 * pairs), np.inf, 3 * (-1) ** pairs]
+    for lines in (np.tile(two, pairs), np.repeat(two, pairs, 1)):
+        x = np.array(np.insert(lines, 0, 3, 1), dtype)
+        for data, axis in ((x, 1), (x.T.copy(), 0)):
+            (y,) = evaluate(lambda _, t, at=axis: [kr.reduce(t, ReduceMode.product, [at])], data)
+            assert_array_equal(y.ravel(), np.array(expected, dtype))
+
+
 def test_the_product_of_the_others_of_f16_is_rounded_once():
     x = np.float16([[60000, 60000, 2**-24, 3], [0, 60000, 60000, 0]])
     (dx,) = gradients(lambda t: kr.reduce(t, ReduceMode.product, [1]), np.float16([[1], [1]]), x)
@@ -105,6 +134,52 @@ def test_a_running_product_that_underflows_keeps_its_gradient():
         lambda t: kr.scan(t, ReduceMode.product, 1), np.float32([[0, 0, 0, 1]] * 2), x
     )
     assert_array_equal(dx, np.float32([[0, 0, 0, 0], [1e-30, 1e-30, 0, 0]]))
+
+
+@pytest.mark.parametrize(("dtype", "huge"), [(np.float32, 1e30), (np.float64, 1e200)])
+@pytest.mark.parametrize(("exclusive", "reverse"), list(itertools.product([False, True], repeat=2)))
+def test_a_running_product_out_of_range_keeps_its_gradient(dtype, huge, exclusive, reverse):
+    limits = np.finfo(dtype)
+    sizes = [0, limits.smallest_subnormal, 1 / huge, 3, huge, limits.max]
+    long = [[1 / huge] * 15 + [huge] * 15, [huge] * 15 + [1 / huge] * 15]
+
+    def exact(row, weights):
+        factors = [Fraction(float(x)) for x in row]
+        for at in range(len(row)):
+            total = sum(
+                Fraction(float(weights[end - 1 + exclusive]))
+                * math.prod(factors[:at] + factors[at + 1 : end])
+                for end in range(at + 1, len(row) + 1 - exclusive)
+            )
+            yield float(total) if total <= float(limits.max) else np.inf
+
+    order = slice(None, None, -1 if reverse else 1)
+    for x in (np.array(list(itertools.product(sizes, repeat=3)), dtype), np.array(long, dtype)):
+        dy = np.random.default_rng(0).choice(np.array([0, 0.7, 1.1, 5 / huge], dtype), x.shape)
+        (dx,) = gradients(
+            lambda t: kr.scan(t, ReduceMode.product, 1, exclusive, reverse),
+            dy[:, order].copy(),
+            x[:, order].copy(),
+        )
+        expected = np.array([list(exact(*line)) for line in zip(x, dy)], dtype)
+        assert_allclose(dx[:, order], expected, x.shape[1] * limits.eps, limits.smallest_subnormal)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_gradient_of_a_running_product_has_a_gradient(dtype):
+    def second(graph, x):
+        (first,) = graph.gradients([kr.Seed(kr.scan(x, ReduceMode.product))], [x])
+        return graph.gradients([kr.Seed(first)], [x])
+
+    # The first gradients add up to 1 + a + b + ab + ac + bc.
+    assert_allclose(evaluate(second, np.array([2, 3, 5], dtype))[0], [9, 8, 5], rtol=1e-6)
+    assert_allclose(evaluate(second, np.array([2, 0, 5], dtype))[0], [6, 8, 2], rtol=1e-6)
+
+
+def test_an_integer_mean_wraps_in_the_sum_as_in_pytorch():
+    mean = scattered(kr.ScatterMode.mean)
+    for x, expected in ((np.uint8([[255]]), 127), (np.int16([[32767]]), -1)):
+        assert evaluate(lambda _, *t: [mean(*t)], x, x)[0] == expected
 
 
 def test_only_a_maximum_gets_its_gradient():
@@ -137,6 +212,7 @@ def test_the_gradient_of_a_product_has_a_gradient():
 
     assert_allclose(evaluate(second, np.float32([2, 3, 5]))[0], [8, 7, 5], rtol=1e-6)
     assert_allclose(evaluate(second, np.float32([0, 3, 5]))[0], [8, 5, 3], rtol=1e-6)
+    assert_allclose(evaluate(second, np.float32([-0.0, 3, 5]))[0], [8, 5, 3], rtol=1e-6)
     assert_allclose(evaluate(second, np.float32([1e-25, 3e-25]))[0], [1, 1], rtol=1e-6)
 
 
@@ -228,6 +304,21 @@ def test_winograd_keeps_its_bound_on_a_subnormal_image_or_filter(which):
     x, w = one_subnormal_one_large([(2, 16, 12, 12), (16, 16, 3, 3)], which, 0)
     expected = np.einsum("ncyxij,kcij->nkyx", windows_of(x), np.float64(w))
     assert_each_within_winograds_bound(by_winograd(kr.conv, x, w), expected, which)
+
+
+@pytest.mark.parametrize("sizes", [(1e-22, 1e-20), (1e-28, 1e-14), (1e-14, 1e-28)])
+def test_winograd_stands_aside_for_subnormal_products_of_normal_factors(sizes):
+    random = np.random.default_rng(0)
+    x = np.float32(random.normal(size=(2, 16, 12, 12)) * sizes[0])
+    w = np.float32(random.normal(size=(16, 16, 3, 3)) * sizes[1])
+    dy = np.float32(random.normal(size=(2, 16, 10, 10)) * sizes[1])
+    # Six deviations of a sum of 200 terms, each rounded to a multiple of the least subnormal.
+    bound = 6 * math.sqrt(200 / 12) * 2.0**-149
+    y = by_winograd(kr.conv, x, w)
+    assert_allclose(y, np.einsum("ncyxij,kcij->nkyx", windows_of(x), np.float64(w)), 0, bound)
+    dw = by_winograd(lambda *t: kr.conv_weight_gradient(*t, [16, 16, 3, 3]), x, dy)
+    expected = np.einsum("ncyxij,nkyx->kcij", windows_of(x), np.float64(dy))
+    assert_allclose(dw, expected, 0, bound)
 
 
 @pytest.mark.parametrize("which", [0, 1])

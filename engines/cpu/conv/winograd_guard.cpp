@@ -1,6 +1,8 @@
 #include "engines/cpu/conv/winograd_guard.hpp"
 
 #include <bit>
+#include <cmath>
+#include <cstring>
 
 #include "engines/cpu/gemm/quantization.hpp"
 #include "engines/cpu/prepared.hpp"
@@ -13,8 +15,10 @@ namespace {
 /// number of terms and the transforms' coefficients.
 constexpr float safe_magnitude = 0x1p40F;
 /// If all of a channel or an image is below this, its transform may be subnormal, and so lose most
-/// of its bits.
+/// of its bits. The same goes for the product of two factors' magnitudes.
 constexpr float tiny_magnitude = 0x1p-100F;
+/// The product of two magnitudes that reach this is not tiny.
+constexpr float ordinary_magnitude = 0x1p-50F;
 /// Of a block that is surveyed at a time, in L1.
 constexpr std::int64_t block_floats = 4096;
 
@@ -26,11 +30,13 @@ Dims without(const Dims& axes, const Dims& others) {
   return rest;
 }
 
-/// Whether some channel is all whole numbers, and whether some channel is all tiny. One of zeros is
-/// neither, since Winograd gets that right.
+/// A channel of zeros does not count, since Winograd gets that right.
 struct Findings {
-  bool whole = false;
-  bool tiny = false;
+  bool whole = false;  ///< Whether some channel is all whole numbers.
+  float reached = 1;   ///< A magnitude that every channel reaches, and at most 1.
+
+  /// What the other factor's magnitudes must reach. It is above 1 if this factor is tiny alone.
+  float needed_of_other() const { return tiny_magnitude / reached; }
 };
 
 /// One factor, as a matrix whose columns are the channels that are not summed over.
@@ -47,7 +53,7 @@ class FactorSurvey {
   /// Real data shows a fraction of ordinary size in every channel within a few rows, and the search
   /// ends there.
   Findings survey(const Arguments& arguments) const {
-    constexpr auto tiny_bits = std::bit_cast<std::int32_t>(tiny_magnitude);
+    constexpr auto ordinary_bits = std::bit_cast<std::int32_t>(ordinary_magnitude);
     Findings found;
     constexpr std::int64_t width = 64;
     constexpr std::int64_t first_rows = 8;
@@ -58,7 +64,7 @@ class FactorSurvey {
       std::array<std::int32_t, width> largest{};
       const auto has_unmarked = [&] {
         return std::count(&fractional[0], &fractional[0] + columns, 0) != 0 ||
-               *std::min_element(&largest[0], &largest[0] + columns) < tiny_bits;
+               *std::min_element(&largest[0], &largest[0] + columns) < ordinary_bits;
       };
       for (std::int64_t row = 0, rows = 0; row < terms_ && has_unmarked(); row += rows) {
         rows = std::min(row == 0 ? first_rows : block_floats / width, terms_ - row);
@@ -68,7 +74,7 @@ class FactorSurvey {
       for (std::int64_t channel = 0; channel < columns; ++channel) {
         if (largest[channel] == 0) continue;
         found.whole |= fractional[channel] == 0;
-        found.tiny |= largest[channel] < tiny_bits;
+        found.reached = std::min(found.reached, std::bit_cast<float>(largest[channel]));
       }
     }
     return found;
@@ -95,9 +101,9 @@ class ImageSurvey {
         by_image_(problem, Role::x, {{0}, without(problem[Role::x].axis_order(), {0})}, set),
         kernels_(survey_kernels(set)) {}
 
-  bool has_tiny_image(const Arguments& arguments) const {
+  bool has_image_below(float limit, const Arguments& arguments) const {
     for (std::int64_t image = 0; image < images_; ++image) {
-      if (is_below(tiny_magnitude, arguments, image) &&
+      if (is_below(limit, arguments, image) &&
           !is_below(std::numeric_limits<float>::denorm_min(), arguments, image)) {
         return true;
       }
@@ -133,7 +139,8 @@ bool overwrites_operand(const Problem& problem) {
 }
 
 struct GuardLayout {
-  /// In the packing, if there is one: whether the weights suit Winograd.
+  /// In the packing, if there is one: a float, the magnitude that each image must reach. It is
+  /// infinite if the weights do not suit Winograd.
   std::optional<std::size_t> verdict_at = {};
   std::size_t direct_packed_bytes = 0;  ///< At the start of the workspace.
 };
@@ -152,8 +159,11 @@ class Guard {
 
   void pack(const Context& context) const {
     const Findings weights = other_.survey(context.arguments);
-    const bool suits = !weights.whole && !weights.tiny && is_safe(other_, context);
-    static_cast<bool*>(context.packed)[*layout_.verdict_at] = suits;
+    const bool suits =
+        !weights.whole && weights.reached >= tiny_magnitude && is_safe(other_, context);
+    const float needed = suits ? weights.needed_of_other() : HUGE_VALF;
+    std::memcpy(static_cast<std::byte*>(context.packed) + *layout_.verdict_at, &needed,
+                sizeof(needed));
     if (suits) winograd_.pack(context);
   }
 
@@ -178,12 +188,15 @@ class Guard {
 
   bool suits_winograd(const Context& context) const {
     if (layout_.verdict_at) {
-      return static_cast<const bool*>(context.packed)[*layout_.verdict_at] &&
-             !images_.has_tiny_image(context.arguments) && is_safe(x_, context);
+      float needed = 0;
+      std::memcpy(&needed, static_cast<const std::byte*>(context.packed) + *layout_.verdict_at,
+                  sizeof(needed));
+      return std::isfinite(needed) && !images_.has_image_below(needed, context.arguments) &&
+             is_safe(x_, context);
     }
     const Findings x = x_.survey(context.arguments);
     const Findings dy = other_.survey(context.arguments);
-    return !(x.whole && dy.whole) && !x.tiny && !dy.tiny && is_safe(x_, context) &&
+    return !(x.whole && dy.whole) && x.reached >= dy.needed_of_other() && is_safe(x_, context) &&
            is_safe(other_, context);
   }
 
@@ -204,7 +217,7 @@ Config guarded(Config winograd, const Config& direct, const Problem& problem) {
     if (overwrites_operand(problem)) packing->key += " in place";
     packing->reads = weight_roles(problem);
     packing->run_reads_too = true;
-    layout.verdict_at = packing->bytes++;
+    layout.verdict_at = std::exchange(packing->bytes, packing->bytes + sizeof(float));
     layout.direct_packed_bytes = round_up(direct.packing.value().bytes, cache_line);
   }
   winograd.workspace =

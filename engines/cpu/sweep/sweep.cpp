@@ -40,9 +40,16 @@ double combine(Fold fold, double a, double b) {
   return std::isnan(b) || (fold == Fold::max ? b > a : b < a) ? b : a;
 }
 
+/// A product's first total is a significand below 2, and its second one is an exponent.
+Fold fold_of_total(Fold fold, std::size_t kind) {
+  return fold == Fold::product && kind == 1 ? Fold::sum : fold;
+}
+
 /// Goes in pieces of a fixed size, which the compiler vectorises.
-void reset_totals(const Band& band, double identity) {
-  for (double* totals : band.state.totals) {
+void reset_totals(const Band& band, Fold fold) {
+  for (std::size_t kind = 0; kind < band.state.totals.size(); ++kind) {
+    double* totals = band.state.totals[kind];
+    const double identity = identity_of(fold_of_total(fold, kind));
     for (std::int64_t line = 0; line < band.lines.size(); line += max_lanes) {
 #pragma GCC unroll 16
       for (int lane = 0; lane < max_lanes; ++lane) totals[line + lane] = identity;
@@ -54,7 +61,8 @@ void merge_totals(Fold fold, const Band& part, const Band& band) {
   for (std::size_t kind = 0; kind < band.state.totals.size(); ++kind) {
     double* totals = band.state.totals[kind];
     for (std::int64_t line = 0; line < band.lines.size(); ++line) {
-      totals[line] = combine(fold, totals[line], part.state.totals[kind][line]);
+      totals[line] =
+          combine(fold_of_total(fold, kind), totals[line], part.state.totals[kind][line]);
     }
   }
 }
@@ -181,7 +189,7 @@ Tile Sweep::tile_of(const Context& context, int worker) const {
 
 void Sweep::visit_tiles(int stage, const Band& band, Range pieces, Tile& tile) const {
   if (const Fold fold = stages()[stage]; fold != Fold::none) {
-    reset_totals(band, identity_of(fold));
+    reset_totals(band, fold);
   }
   for (std::int64_t piece = pieces.begin; piece < pieces.end; ++piece) {
     const Range along = positions_[piece];

@@ -17,8 +17,9 @@ constexpr bool is_among = (std::is_same_v<Body, Listed> || ...);
 template <class Body>
 constexpr int resident_blocks() {
   if (is_among<Body, VectorMap, Transposition, Rescale<SoftmaxRule>, Rescale<NormRule>>) return 4;
-  if (is_among<Body, Accumulate<Total>, Accumulate<Moments>, ImageFilter<PoolGradientAxis>,
-               ImageFilter<ResampleGradientAxis>, Contraction, Attend>)
+  if (is_among<Body, Accumulate<Total>, Accumulate<WideProduct>, Accumulate<Moments>,
+               ImageFilter<PoolGradientAxis>, ImageFilter<ResampleGradientAxis>, Contraction,
+               Attend>)
     return 2;
   return 3;
 }

@@ -116,9 +116,12 @@ void schedule_total(Schedule& schedule, const Sets& sets, const Expression& term
                     const Outcome& outcome) {
   const Folding folding = folding_of(sets, terms.tensors_after({terms.x}));
   const Space each_set{sets.dims, folding.sets.order};
+  const Quotient sink{outcome.divisor, outcome.epilogue.output(each_set, outcome.result)};
+  // A product's terms are x as it is.
+  if (outcome.function == Function::mul)
+    return schedule_fold(schedule, folding, sets.group, terms.x, WideProduct(), sink);
   schedule_fold(schedule, folding, sets.group, terms.x,
-                Total{outcome.function, terms.vector_chain(folding.space)},
-                Quotient{outcome.divisor, outcome.epilogue.output(each_set, outcome.result)});
+                Total{outcome.function, terms.vector_chain(folding.space)}, sink);
 }
 
 /// Each set's sum over `divisor`, in the workspace.

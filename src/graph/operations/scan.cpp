@@ -1,4 +1,6 @@
 // Running sums and products along an axis.
+#include <cmath>
+
 #include "src/graph/definition.hpp"
 #include "src/graph/factors.hpp"
 
@@ -21,24 +23,65 @@ Tensor sum_over_results(const Tensor& values, const Scan& forward) {
   return scan(values, {ReduceMode::sum, forward.axis, forward.exclusive, !forward.reverse});
 }
 
-/// An element's gradient is the sum of dy * y over its results, divided by the element. A special
-/// factor takes that sum from the products in which a sign stands for its line's first of that
-/// kind. A later one of the kind then stands for the first. In f64, few products underflow.
-Tensor product_gradient(const Scan& forward, Backward& step) {
-  const Tensor x = step.builder.converted(step[Role::x], f64);
-  const Tensor divisors = divisors_of(step.builder, x);
-  const auto sum_with = [&](const Tensor& values) {
-    return sum_over_results(step.dy * scan(values, forward), forward);
-  };
-  Tensor sums = sum_with(x);
+/// For each element, `sum_of` the running products that it has a part in. A special factor takes
+/// the products in which a sign stands for its line's first of that kind. A later one of the kind
+/// then stands for the first.
+Tensor sum_of_products(Builder& builder, const Tensor& x, const Scan& forward,
+                       const std::function<Tensor(const Tensor&)>& sum_of) {
+  const Tensor divisors = divisors_of(builder, x);
+  Tensor sums = sum_of(scan(x, forward));
   for (const Tensor& is_special : {pointwise(Function::eq, x, 0), pointwise({Function::ne}, {x, x}),
                                    pointwise(Function::gt, pointwise({Function::abs}, {x}),
                                              std::numeric_limits<double>::max())}) {
     const Tensor before = scan(is_special, {ReduceMode::sum, forward.axis, true, forward.reverse});
     const Tensor is_first = is_special * pointwise(Function::eq, before, 0);
-    sums = select(is_special, sum_with(select(is_first, divisors, x)), sums);
+    sums = select(is_special, sum_of(scan(select(is_first, divisors, x), forward)), sums);
   }
-  return step.builder.converted(sums / divisors, widest_float({step.y.type()}));
+  return sums;
+}
+
+/// An element's gradient is the sum of dy * y over its results, divided by the element, in f64.
+/// Each factor first gives up the power of two that keeps the running product near 1. A sum whose
+/// quotient is in range may need twice that range, so for f64 data it is taken in three units.
+Tensor product_gradient(const Scan& forward, Backward& step) {
+  constexpr double unit_step = 1200;
+  Builder& builder = step.builder;
+  const Tensor x = builder.converted(step[Role::x], f64);
+  const Tensor logs = binary_logs(divisors_of(builder, x));
+  const auto running_sum = [&](const Tensor& values, bool exclusive) {
+    return scan(values, {ReduceMode::sum, forward.axis, exclusive, forward.reverse});
+  };
+  const Tensor shifts =
+      nearest_whole(running_sum(logs, true)) - nearest_whole(running_sum(logs, false));
+  const Tensor factors = PowerOfTwo(builder, shifts).times(x);
+  const Split dy(builder, builder.converted(step.dy, f64));
+  const Tensor exponents = dy.exponent - running_sum(shifts, forward.exclusive);
+  const auto sums_in = [&](const Tensor& unit) {
+    const PowerOfTwo scale(builder, exponents - unit);
+    return sum_of_products(builder, factors, forward, [&](const Tensor& y) {
+      return sum_over_results(scale.times(dy.significand * y), forward);
+    });
+  };
+
+  Tensor unit = builder.add_scalar(f64, 0);
+  Tensor sums = sums_in(unit);
+  if (step.y.type() == f64) {
+    const auto is_below = [](const Tensor& values, double limit) {
+      return pointwise(Function::lt, pointwise({Function::abs}, {values}), limit);
+    };
+    const Tensor small_unit = builder.add_scalar(f64, -unit_step);
+    const Tensor large_unit = builder.add_scalar(f64, unit_step);
+    const Tensor small = sums_in(small_unit);
+    const Tensor is_small =
+        is_below(sums, 0x1p-900) * is_below(small, HUGE_VAL) * pointwise(Function::ne, small, 0);
+    const Tensor is_finite = is_below(sums, HUGE_VAL);
+    unit = select(is_small, small_unit, select(is_finite, unit, large_unit));
+    sums = select(is_small, small, select(is_finite, sums, sums_in(large_unit)));
+  }
+  const Split total(builder, sums);
+  const PowerOfTwo scale(builder, total.exponent + unit + shifts);
+  const Tensor dx = scale.times(total.significand / divisors_of(builder, factors));
+  return builder.converted(dx, widest_float({step.y.type()}));
 }
 
 void differentiate_scan(Backward& step) {

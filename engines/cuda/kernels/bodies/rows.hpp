@@ -9,6 +9,8 @@ namespace keirin::cuda_plugin::kernels {
 
 template void launch(const Accumulate<Total>&, std::int64_t, void*);
 template void launch(const Merge<Total, Quotient>&, std::int64_t, void*);
+template void launch(const Accumulate<WideProduct>&, std::int64_t, void*);
+template void launch(const Merge<WideProduct, Quotient>&, std::int64_t, void*);
 
 template void launch(const Rows<SoftmaxRule>&, std::int64_t, void*);
 template void launch(const Accumulate<Exponentials>&, std::int64_t, void*);

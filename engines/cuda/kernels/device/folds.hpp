@@ -10,7 +10,7 @@
 
 namespace keirin::cuda_plugin::kernels {
 
-/// A sum, product, minimum or maximum of what a chain makes of x.
+/// A sum, minimum or maximum of what a chain makes of x.
 struct Total {
   using State = float;
 
@@ -19,13 +19,13 @@ struct Total {
 
   KEIRIN_DEVICE State empty() const {
     if (function == Function::add) return 0;
-    return function == Function::mul ? 1 : function == Function::min ? HUGE_VALF : -HUGE_VALF;
+    return function == Function::min ? HUGE_VALF : -HUGE_VALF;
   }
   KEIRIN_DEVICE Vector terms(Run run, const Vector& x) const { return prologue(run, x); }
   KEIRIN_DEVICE State add(State a, float b) const { return merge(a, b); }
   KEIRIN_DEVICE State merge(State a, State b) const {
     if (function == Function::add) return a + b;
-    return function == Function::mul ? a * b : function == Function::min ? least(a, b) : most(a, b);
+    return function == Function::min ? least(a, b) : most(a, b);
   }
 
   void for_each_view(const auto& visit) { prologue.for_each_view(visit); }
@@ -35,6 +35,27 @@ struct Total {
 struct PlainFold {
   KEIRIN_DEVICE static Vector terms(Run /*run*/, const Vector& x) { return x; }
   void for_each_view(const auto& /*visit*/) {}
+};
+
+/// A product with its exponent kept apart, so that no order of multiplying leaves the range.
+struct WideProduct : PlainFold {
+  struct State {
+    double significand;
+    double exponent;
+  };
+
+  KEIRIN_DEVICE static State empty() { return {1, 0}; }
+  KEIRIN_DEVICE static State add(State a, double x) { return merge(a, {x, 0}); }
+  KEIRIN_DEVICE static State merge(State a, State b) {
+    int carry = 0;
+    const double significand = std::frexp(a.significand * b.significand, &carry);
+    return {significand, a.exponent + b.exponent + carry};
+  }
+  KEIRIN_DEVICE static float value_of(State a) {
+    constexpr double beyond_f32 = 256;
+    const double exponent = std::fmin(std::fmax(a.exponent, -beyond_f32), beyond_f32);
+    return static_cast<float>(std::ldexp(a.significand, static_cast<int>(exponent)));
+  }
 };
 
 /// The sums of x and of its square. In double the squares are exact, and the variance survives
@@ -221,13 +242,16 @@ struct Merge {
   }
 };
 
-/// The sink of a `Total`.
+/// The sink of a `Total` or a `WideProduct`.
 struct Quotient {
   std::int64_t divisor = 1;
   Output output = {};
 
   KEIRIN_DEVICE void receive(std::int64_t set, bool /*is_first*/, float total) const {
     output.finish({set, 1}, splat(total / divisor));
+  }
+  KEIRIN_DEVICE void receive(std::int64_t set, bool is_first, WideProduct::State product) const {
+    receive(set, is_first, WideProduct::value_of(product));
   }
   void for_each_view(const auto& visit) { output.for_each_view(visit); }
 };
