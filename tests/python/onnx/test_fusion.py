@@ -47,8 +47,9 @@ def test_a_dynamically_quantised_layer_rescales_in_its_product(operator, per_cha
         x = x if is_matmul else x.transpose(0, 2, 1).copy()
         expected = quantized_layer(x, lambda q: q @ w if is_matmul else w.T @ q, w_scale, bias)
         np.testing.assert_array_equal(model({"x": x})["y"], expected)
-        # The zero point and the bytes are the only pointwise steps before the product.
-        assert engines_in(model, {"x": x})[:4] == ["cpu.reduce"] * 2 + ["cpu.pointwise"] * 2
+        engines = engines_in(model, {"x": x})
+        assert engines[0] == "cpu.dynamic_quantize"
+        assert len(engines) == 2 or not is_matmul  # A convolution may copy for its layout.
         assert "then mul, mul, add" in str(model.plan({"x": x}))
 
 
