@@ -166,9 +166,9 @@ TEST(Stages, ServeManyThreadsWithNewSizesAtOnce) {
   CountedStage stage(
       [](Trace& /*trace*/, const Tensor& x) { return concat({x, linear(x, 1, 1)}, 0); }, {0},
       {Runtime({.cache_bytes = 30'000})});
-  std::vector<std::jthread> threads;
+  std::vector<std::jthread> threads(4);
   for (int thread = 0; thread < 4; ++thread) {
-    threads.emplace_back([&, thread] {
+    threads[thread] = std::jthread([&, thread] {
       for (std::int64_t call = 0; call < 60; ++call) {
         const std::int64_t length = (call * (thread + 1)) % 23;
         const Array y = stage.stage().run(std::vector{array_of(f32, {length}, all_equal(3))})[0];

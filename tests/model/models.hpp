@@ -24,6 +24,7 @@ inline Array whole_numbers(const Dims& dims, Type type = f32) {
 
 inline std::vector<double> values_of(const Array& array) {
   std::vector<double> values;
+  values.reserve(array.spec.elements());
   for (std::int64_t position = 0; position < array.spec.elements(); ++position) {
     values.push_back(read_element(array.spec.type, array.data(), array.spec.offset_of(position)));
   }
