@@ -21,7 +21,8 @@ build_project() {
 test_symbols() {
   readelf --dynamic "$libraries/libkeirin.so" | grep 'SONAME.*\[libkeirin\.so\.[0-9]'
   nm --dynamic --defined-only --demangle "$libraries/libkeirin.so" | cut -d ' ' -f 3- |
-    sed -E 's/^(typeinfo|typeinfo name|vtable) for //; s/[([].*//' | sort -u >symbols
+    sed -E 's/^(typeinfo|typeinfo name|vtable) for //; s/[([].*//' |
+    sed -E 's/PerAxis<(long|keirin::Size)>/PerAxis/' | sort -u >symbols
   grep -x keirin::Runtime::plan symbols
   grep -x keirin_run symbols
   # Each name is of the C interface or in namespace keirin, and begins with a word of the headers.
