@@ -30,7 +30,7 @@ WinogradWeights::WinogradWeights(const Convolution& conv, std::int64_t merged,
 
 Packing WinogradWeights::packing() const {
   return {"winograd" +
-              to_string({form_.points(), kernels_.panel_columns, kernels_.step_depth, merged_}),
+              to_string(Dims{form_.points(), kernels_.panel_columns, kernels_.step_depth, merged_}),
           shape_.groups * form_.points() * point_pitch() * sizeof(float), roles_};
 }
 
