@@ -56,7 +56,10 @@ void keep_only_packed(const Constant& constant, std::vector<PackedView> views) {
     return std::pair(view.offset, -bits_in(spec_of(view)));
   };
   std::ranges::sort(views, {}, place);
-  views.erase(std::ranges::unique(views, {}, &PackedView::offset).begin(), views.end());
+  const auto start_alike = [](const PackedView& a, const PackedView& b) {
+    return a.offset == b.offset;
+  };
+  views.erase(std::unique(views.begin(), views.end(), start_alike), views.end());
   std::vector<PackedView> parts;
   std::size_t bits = 0;
   for (PackedView& view : views) {
