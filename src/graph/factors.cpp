@@ -80,7 +80,8 @@ Factors::Factors(Builder& builder, const Tensor& x, const Split& sizes)
       fine_logs(binary_logs(significands) - coarse_logs),
       log_bounds(magnitude_of(coarse_logs) + magnitude_of(fine_logs)) {}
 
-Tensor product_of_others(Builder& builder, const Factors& factors, const OverGroup& over_group) {
+Tensor product_of_others(Builder& builder, const Tensor& dy, const Factors& factors,
+                         const OverGroup& over_group) {
   const Type type = factors.significands.type();
   const auto sum_of_others = [&](Tensor Factors::* part) {
     return over_group(ReduceMode::sum, part) - factors.*part;
@@ -94,10 +95,17 @@ Tensor product_of_others(Builder& builder, const Factors& factors, const OverGro
   const Tensor coarse = sum_of_others(&Factors::coarse_logs);
   const Tensor fine = sum_of_others(&Factors::fine_logs);
   const Tensor carry = nearest_whole(coarse + fine);
-  const Tensor exponent = sum_of_others(&Factors::exponents);
+  // dy may bring the product back into range, so its size goes in before the scaling.
+  const Split seed(builder, builder.converted(dy, type));
+  const Tensor seed_sign =
+      select(is_finite(seed.significand), sign_of(builder, seed.significand), seed.significand);
+  const Tensor seed_size =
+      select(is_finite(seed.significand), seed.significand * sign_of(builder, seed.significand),
+             builder.add_scalar(type, 1));
+  const Tensor exponent = sum_of_others(&Factors::exponents) + seed.exponent;
   const PowerOfTwo scale(builder, select(stays_near, exponent, exponent + carry));
-  const Tensor size = scale.times(
-      select(stays_near, whole / factors.significands, two_to(builder, coarse - carry + fine)));
+  const Tensor size = scale.times(seed_size * select(stays_near, whole / factors.significands,
+                                                     two_to(builder, coarse - carry + fine)));
 
   const Tensor zeros = sum_of_others(&Factors::zeros);
   const Tensor zero_or_one =
@@ -107,8 +115,9 @@ Tensor product_of_others(Builder& builder, const Factors& factors, const OverGro
   // Finite factors do not make a NaN of a zero, whatever they come to.
   const Tensor finite_size = select(zeros, pointwise(Function::min, size, highest_of(type)), size);
   const Tensor signed_size = select(pointwise(Function::gt, magnitude_of(signs), 1),
-                                    times(signs, infinity), signs * finite_size);
-  return builder.converted(zero_or_one * signed_size, float_type(factors.type));
+                                    times(signs, infinity) * seed_size, signs * finite_size);
+  return builder.converted(zero_or_one * signed_size * seed_sign,
+                           widest_float({float_type(factors.type), dy.type()}));
 }
 
 }  // namespace keirin::detail

@@ -59,8 +59,9 @@ struct Factors {
 /// Gives the sum or the product of a part over each factor's group, itself included.
 using OverGroup = std::function<Tensor(ReduceMode mode, Tensor Factors::* part)>;
 
-/// For each factor, the product of the others in its group. It is right wherever the type holds it,
-/// even if the whole product, or a part of it, overflows or underflows.
-Tensor product_of_others(Builder& builder, const Factors& factors, const OverGroup& over_group);
+/// For each factor, dy times the product of the others in its group. It is right wherever the type
+/// holds it, even if the whole product, or a part of it, overflows or underflows.
+Tensor product_of_others(Builder& builder, const Tensor& dy, const Factors& factors,
+                         const OverGroup& over_group);
 
 }  // namespace keirin::detail

@@ -327,3 +327,31 @@ def test_winograds_weight_gradient_keeps_its_bound_on_a_subnormal_channel(which)
     expected = np.einsum("ncyxij,nkyx->kcij", windows_of(x), np.float64(dy))
     dw = by_winograd(lambda *t: kr.conv_weight_gradient(*t, [16, 16, 3, 3]), x, dy)
     assert_each_within_winograds_bound(dw, expected, 1 - which)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "factors", "seed"),
+    [
+        (np.float16, [300, 300, 0.01], 0.01),
+        (np.float16, [300, 300, 0.01], 0),
+        (np.float16, [1e-4, 1e-4, 100], 1024),
+        (np.float32, [1e20, 1e20, 1e-20], -1e-10),
+        (np.float32, [1e20, 1e20, 1e-20], 0),
+        (np.float32, [1e-25, 1e-25, 1e20], 1e20),
+        (np.float32, [np.inf, 2, 3], 0),
+        (np.float32, [0, -2, 3], np.inf),
+        (np.float32, [0, -2, 3], np.nan),
+    ],
+)
+def test_a_seed_may_bring_a_products_gradient_back_into_range(dtype, factors, seed):
+    x, dy = np.array(factors, dtype), np.array([seed], dtype)
+    graph = kr.Graph()
+    type_ = kr.f16 if dtype is np.float16 else kr.f32
+    tensor = graph.input("x", type_, x.shape)
+    product = kr.reduce(tensor, kr.ReduceMode.product, [0])
+    seeds = [kr.Seed(product, graph.input("dy", type_, dy.shape))]
+    graph.output("dx", graph.gradients(seeds, [tensor])[0])
+    with np.errstate(invalid="ignore"):
+        expected = [np.delete(np.float64(x), at).prod() * np.float64(dy[0]) for at in range(3)]
+    found = kr.Runtime().plan(graph)({"x": x, "dy": dy})["dx"]
+    assert_allclose(found, np.array(expected).astype(dtype), 4 * np.finfo(dtype).eps)

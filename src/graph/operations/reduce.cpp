@@ -19,9 +19,9 @@ Tensor reduce_gradient(const Reduce& forward, Backward& step) {
   if (forward.mode == ReduceMode::sum) return broadcast(step.dy, x.shape());
   if (forward.mode == ReduceMode::product) {
     const Factors factors(step.builder, x);
-    return step.dy * product_of_others(step.builder, factors, [&](ReduceMode mode, auto part) {
-             return reduce(factors.*part, {mode, forward.axes});
-           });
+    return product_of_others(step.builder, step.dy, factors, [&](ReduceMode mode, auto part) {
+      return reduce(factors.*part, {mode, forward.axes});
+    });
   }
   if (forward.mode == ReduceMode::mean) {
     const Size count = permuted(x.shape(), forward.axes).product();

@@ -67,12 +67,11 @@ class ScatterGradient {
       return scattered(of_x.*part, of_updates.*part,
                        mode == ReduceMode::sum ? ScatterMode::sum : ScatterMode::product);
     };
-    step_.give(Role::x, [&] { return step_.dy * product_of_others(builder_, of_x, over_group); });
+    step_.give(Role::x, [&] { return product_of_others(builder_, step_.dy, of_x, over_group); });
     step_.give(Role::updates, [&] {
-      return gathered(step_.dy) *
-             product_of_others(builder_, of_updates, [&](ReduceMode mode, auto part) {
-               return gathered(over_group(mode, part));
-             });
+      return product_of_others(
+          builder_, gathered(step_.dy), of_updates,
+          [&](ReduceMode mode, auto part) { return gathered(over_group(mode, part)); });
     });
   }
 
