@@ -12,6 +12,8 @@ from suites import Machine, Problem, Timings
 SHARE_AT_THE_LIMIT = 0.92
 # The most that is asked against our own f32, or of exact sums against saturating ones.
 UNEQUAL_TARGET = 0.85
+# A single problem below this ratio is slower than noise would make it.
+SLOW = 0.85
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,10 @@ def ratios_of(problems: list[Problem]) -> Ratios | None:
     return Ratios(theirs / ours, geometric_mean(ratio for ratio, _ in each), *min(each))
 
 
+def is_slow(problem: Problem) -> bool:
+    return problem.peer is not None and problem.peer.seconds < SLOW * problem.ours.seconds
+
+
 def least_seconds(timings: Timings, peaks: Peaks) -> dict[str, float]:
     """Return a suite's time at the peaks, split by the peak that binds each problem."""
     totals = {"arithmetic": 0.0, "bandwidth": 0.0}
@@ -121,6 +127,7 @@ def notes_of(timings: Timings, machine: Machine) -> tuple[str, ...]:
     peers = [problem.peer.tag for problem in timings.problems if problem.peer]
     references = sum("impl=ref" in tag for tag in peers)
     winograd = sum(not problem.ours.is_direct for problem in timings.problems)
+    slow = sum(map(is_slow, timings.problems))
     source = timings.suite.source_type
     notes = {
         f"against our f32: oneDNN cannot run {source} here": timings.against_f32,
@@ -128,6 +135,7 @@ def notes_of(timings: Timings, machine: Machine) -> tuple[str, ...]:
         f"oneDNN ran {len(peers)} of {count}": 0 < len(peers) < count,
         f"oneDNN's reference code in {references} of {count}": references > 0,
         "oneDNN's sums saturate, ours are exact": peer_saturates(timings, machine),
+        f"{slow} of {count} below {SLOW}x": slow > 1,
         f"Winograd in {winograd} of {count}": winograd > 0,
     }
     return tuple(note for note, applies in notes.items() if applies)

@@ -7,12 +7,15 @@ import re
 import shlex
 import subprocess
 import sys
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
+import random_layers
 from chart import chart_of
 from figures import Row, peaks_of, ratios_of, row_of
 from page import PAGE, chart_name, peaks_text, table_of, title_of, with_section
-from suites import BenchError, Machine, Program, Suite, Timings, read_suites
+from suites import BenchError, Machine, Program, Timings, read_suites
 
 ROOT = Path(__file__).resolve().parent.parent
 OWN_SUITES = ROOT / "bench" / "suites.tsv"
@@ -36,6 +39,7 @@ def parse_arguments() -> tuple[argparse.Namespace, list[str]]:
         default=OWN_SUITES,
         help="run these suites",
     )
+    add("--seed", type=int, default=0, help="of the random layers (%(default)s)")
     add("--no-write", action="store_true", help="only print the table")
     add("--bin", type=Path, default=ROOT / "build" / "bin", help="the programs' folder")
     return parser.parse_known_args()
@@ -47,18 +51,13 @@ def probe_peaks(folder: Path, machine: Machine) -> list[str]:
     return subprocess.check_output(command, text=True).splitlines()
 
 
-def time_suites(program: Program, suites: list[Suite]) -> list[Timings]:
+def time_suites(suites: Mapping[str, Callable[[], Timings]]) -> list[Timings]:
     """Time each suite, and report the ones that fail without stopping."""
     results = []
-    for number, suite in enumerate(suites, start=1):
-        print(
-            f"[{number}/{len(suites)}] {suite.name}: ",
-            end="",
-            file=sys.stderr,
-            flush=True,
-        )
+    for number, (name, time) in enumerate(suites.items(), start=1):
+        print(f"[{number}/{len(suites)}] {name}: ", end="", file=sys.stderr, flush=True)
         try:
-            results.append(program.time(suite))
+            results.append(time())
         except BenchError as error:
             print(error, file=sys.stderr)
             continue
@@ -80,16 +79,18 @@ def write_page(machine: Machine, rows: list[Row], report: str) -> None:
 def main() -> None:
     """Measure, print the table, and write the page."""
     options, others = parse_arguments()
-    listed = read_suites(options.suites)
-    suites = [suite for suite in listed if re.search(options.only, suite.name)]
+    program = Program(options.bin / "keirin", options.ms, tuple(others))
+    listed = {suite.name: partial(program.time, suite) for suite in read_suites(options.suites)}
+    if is_own := options.suites.resolve() == OWN_SUITES:
+        listed[random_layers.NAME] = partial(random_layers.time_all, program, options.seed)
+    suites = {name: time for name, time in listed.items() if re.search(options.only, name)}
     if not suites:
         raise BenchError(f'no suite of {options.suites} matches "{options.only}"')
-    program = Program(options.bin / "keirin", (f"--max-ms-per-prb={options.ms}", *others))
     machine = program.machine()
 
     # Noise comes and goes over minutes, so the peaks get a chance at each end.
     probes = probe_peaks(options.bin, machine)
-    results = time_suites(program, suites)
+    results = time_suites(suites)
     peaks = peaks_of(probes + probe_peaks(options.bin, machine), results)
 
     rows = [row_of(timings, peaks, machine) for timings in results]
@@ -97,7 +98,7 @@ def main() -> None:
     print(f"{title_of(machine)}\n\n{report}")
     if failed := len(suites) - len(results):
         raise BenchError(f"{failed} of {len(suites)} suites failed, so nothing is written")
-    if suites == read_suites(OWN_SUITES) and not options.no_write:
+    if is_own and len(suites) == len(listed) and not options.no_write:
         write_page(machine, rows, report)
 
 

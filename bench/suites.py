@@ -91,12 +91,15 @@ class Machine:
 
 def read_suites(path: Path) -> list[Suite]:
     """Read a tab-separated file of suites. Batch files are relative to it."""
-    suites = []
+    suites: list[Suite] = []
     with path.open(encoding="utf-8-sig", newline="") as file:
         rows = csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
         for row in rows:
             try:
-                suites.append(suite_of(row, path.parent))
+                suite = suite_of(row, path.parent)
+                if any(suite.name == earlier.name for earlier in suites):
+                    raise ValueError(f'the name "{suite.name}" is taken')
+                suites.append(suite)
             except ValueError as error:
                 raise BenchError(f"{path}:{rows.line_num}: {error}") from error
     return suites
@@ -134,6 +137,7 @@ class Program:
     """The `keirin` program, and the arguments that each of its runs gets."""
 
     path: Path
+    milliseconds: int  # To spend on timing a problem.
     arguments: tuple[str, ...] = ()
 
     def report(self, *arguments: str) -> Any:
@@ -150,7 +154,8 @@ class Program:
 
     def entries(self, suite: Suite, *arguments: str) -> list[dict[str, Any]]:
         """Return the report's entry for each problem of a suite."""
-        options = *suite.options, *self.arguments, *arguments
+        budget = f"--max-ms-per-prb={self.milliseconds}"
+        options = *suite.options, budget, *self.arguments, *arguments
         entries = self.report(*options, f"--batch={suite.batch}")["problems"]
         if not entries:
             raise BenchError(f"{suite.batch} gives no problem")

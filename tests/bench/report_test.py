@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 from chart import FASTER, SLOWER, chart_of
 from figures import Peaks, peaks_of, ratios_of, row_of
 from page import BEGIN, END, table_of, with_section
+from random_layers import random_lines
 from suites import BenchError, Machine, Problem, Side, Suite, Timings, read_suites
 
 AVX2 = Machine("Some CPU", "avx2", 2)
@@ -124,6 +125,18 @@ class SuiteFiles(unittest.TestCase):
             self.assertEqual(read_suites(path), [expected])
             path.write_text(text + "b\t1\t--pool\n")
             self.assertRaisesRegex(BenchError, 'tsv:3: .*"batch"', read_suites, path)
+            path.write_text(text + "a\t1\t--pool\tother\n")
+            self.assertRaisesRegex(BenchError, 'tsv:3: .*"a" is taken', read_suites, path)
+
+
+class RandomLayers(unittest.TestCase):
+    def test_a_seed_gives_300_layers_of_its_own(self):
+        def layers(seed):
+            return {line for lines in random_lines(seed).values() for line in lines}
+
+        self.assertEqual(len(layers(1)), 300)
+        self.assertEqual(layers(1), layers(1))
+        self.assertFalse(layers(1) & layers(2))
 
 
 if __name__ == "__main__":
