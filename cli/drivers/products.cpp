@@ -134,9 +134,15 @@ Factors exact_factors(const Translator& translator, Type first, Type second, Typ
   const Range x = range_of(translator, "src", first, wide && digits_of(first) >= digits_of(s8));
   const Range w =
       range_of(translator, "wei", second, wide && wanted == largest_sum && bits_of(second) >= 32);
+  // Bytes fill their range as a network's do, wherever the result has room for that.
+  const double trained_square = trained_weights_spread * trained_weights_spread;
+  const bool trained = second == s8 && w.zero_point == 0 &&
+                       !translator.setup.for_saturating_kernels &&
+                       fewest_terms * x.mean_square() * trained_square <= wanted * wanted;
   // A sum grows with its terms by their mean, and with the root of their number by their spread.
   const double by_mean = wanted / std::abs(x.mean() * w.mean());
-  const double by_spread = wanted * wanted / (x.mean_square() * w.mean_square());
+  const double by_spread =
+      wanted * wanted / (x.mean_square() * (trained ? trained_square : w.mean_square()));
   // Without zeros, a first factor that is off centre would give all sums of a column one sign.
   const double by_sign = x.mean() == 0 ? terms : terms / 4;
   const double kept = std::max(std::min({by_mean, by_spread, by_sign}), fewest_terms);
@@ -146,7 +152,7 @@ Factors exact_factors(const Translator& translator, Type first, Type second, Typ
   const std::string& algorithm = translator.given["alg"];
   const double unit = !is_integer(second) && (algorithm == "auto" || algorithm == "wino") ? 0.5 : 1;
   return {mixture(between(x.low, x.high), kept / terms, always(x.zero_point)),
-          between(w.low * unit, w.high * unit, even ? 2 : unit)};
+          trained ? trained_weights() : between(w.low * unit, w.high * unit, even ? 2 : unit)};
 }
 
 std::optional<Type> bias_type(const Translator& translator) {

@@ -10,7 +10,7 @@ struct Factors {
   Fill second;
 };
 
-/// Small integers, whose sums are exact in any order. The first factor is thinned with zeros until
+/// Integers, whose sums are exact in any order. The first factor is thinned with zeros until
 /// a sum of `terms` products is about as large as `result` can hold without rounding or saturating.
 Factors exact_factors(const Translator& translator, Type first, Type second, Type result,
                       double terms);

@@ -32,6 +32,11 @@ struct Fill {
 /// Values that are valid for an input of a problem, such as indices that lie inside their axis.
 /// They keep results away from overflow and from subnormal numbers.
 Fill valid_fill(const Problem& problem, int slot);
+/// Weights of s8 as quantising a trained layer leaves them: they fill the range, but most are
+/// small. A kernel whose speed depends on its weights must be timed on such.
+Fill trained_weights();
+/// Their standard deviation.
+inline constexpr double trained_weights_spread = 30;
 
 /// Where a tensor has unmapped pages, in which even a read whose value is never used is a crash.
 enum class Fence : std::uint8_t {

@@ -1,5 +1,6 @@
 // The data that candidates are checked on.
 #include <cmath>
+#include <numbers>
 #include <random>
 
 #include "src/check/elements.hpp"
@@ -18,10 +19,18 @@ ValidValues ordinary_values(Type type) {
   return {std::max(-largest_integer, lowest_of(type)), largest_integer};
 }
 
+/// Unless the result is of bytes and has no scale to keep it short of saturation.
+bool has_trained_weights(const Problem& problem) {
+  return problem.has(Role::w) && problem[Role::w].type == s8 &&
+         (problem.has(Role::w_scale) ? !is_integer(problem[Role::w_scale].type)
+                                     : bits_of(problem[Role::result].type) >= 32);
+}
+
 ValidValues values_of(const Problem& problem, const Operand& operand) {
   const Role role = operand.role;
   const bool whole = is_integer(operand.spec.type);
   if (role == Role::x_zero_point || role == Role::w_zero_point) return {0, 3};
+  if (role == Role::w_scale && has_trained_weights(problem)) return {0x1p-7, 0x1p-5};
   if (role == Role::x_scale || role == Role::w_scale)
     return whole ? ValidValues{1, 2} : ValidValues{0.0625, 0.25};
   if (role == Role::extra)
@@ -53,7 +62,17 @@ Fill valid_fill(const Problem& problem, int slot) {
     fail("valid_fill: the problem has no input in slot {}", slot);
   }
   const Operand& operand = problem.operands[slot];
+  if (operand.role == Role::w && has_trained_weights(problem)) return trained_weights();
   return fill_with(operand.spec.type, values_of(problem, operand));
+}
+
+/// A logistic distribution, whose tails are as heavy as trained weights'. About one in a thousand
+/// reaches the end of the range, as the largest of each channel does.
+Fill trained_weights() {
+  return {[](double uniform) {
+    const double scale = trained_weights_spread * std::numbers::sqrt3 / std::numbers::pi;
+    return std::round(std::clamp(scale * std::log(uniform / (1 - uniform)), -127.0, 127.0));
+  }};
 }
 
 }  // namespace keirin
