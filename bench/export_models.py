@@ -21,6 +21,8 @@ EXPORTS: list[Callable[[Path], None]] = [
     images.resnet50,
     images.resnet50_int8,
     images.mobilenet_v2,
+    images.efficientnet_b0,
+    images.convnext_tiny,
     images.vit,
     images.unet,
     speech.piper,

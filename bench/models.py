@@ -47,6 +47,8 @@ CASES = (
     Case("ResNet-50", "resnet50"),
     Case("ResNet-50, int8", "resnet50-int8"),
     Case("MobileNetV2", "mobilenet-v2"),
+    Case("EfficientNet-B0", "efficientnet-b0"),
+    Case("ConvNeXt-T", "convnext-tiny"),
     Case("U-Net", "unet"),
     Case("MiniLM, 16 tokens", "minilm", "sequence_length", {"sequence_length": [16]}),
     Case("MiniLM, 128 tokens", "minilm", "sequence_length", {"sequence_length": [128]}),

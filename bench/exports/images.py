@@ -1,4 +1,4 @@
-"""Image classifiers and a U-Net. MobileNetV2's and the U-Net's weights are random."""
+"""Image classifiers and a U-Net. Only ResNet-50 and ViT have trained weights."""
 
 from pathlib import Path
 from typing import Any
@@ -73,6 +73,15 @@ def resnet50_int8(path: Path) -> None:
 
 def mobilenet_v2(path: Path) -> None:
     export_image_model(with_random_weights(torchvision.models.mobilenet_v2()), path)
+
+
+def efficientnet_b0(path: Path) -> None:
+    export_image_model(with_random_weights(torchvision.models.efficientnet_b0()), path)
+
+
+def convnext_tiny(path: Path) -> None:
+    # A block's scale starts at 1e-6, which would hide its errors.
+    export_image_model(torchvision.models.convnext_tiny(layer_scale=0.5).eval(), path)
 
 
 def vit(path: Path) -> None:
