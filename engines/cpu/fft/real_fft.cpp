@@ -2,7 +2,7 @@
 // in its part of the workspace, transforms each, and hands them to the epilogue.
 #include "engines/cpu/fft/real_transform.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
-#include "engines/cpu/simd/tasks.hpp"
+#include "engines/cpu/simd/loops.hpp"
 #include "engines/cpu/simd/typed_source.hpp"
 
 namespace keirin::engines {
@@ -55,9 +55,8 @@ class Transforming {
 
   void operator()(const Context& context) const {
     const double cycles = cycles_per_stage * rows_ * fft_.length * std::log2(2 * fft_.length);
-    const std::int64_t tasks = std::min(rows_, task_count(cycles, context.threads));
-    context.parallel_for(tasks, [&](std::int64_t task, int worker) {
-      for_each_piece(part_of(rows_, tasks, task), buffers_.rows, 1,
+    for_each_part(context, rows_, 1, cycles, [&](Range part, int worker) {
+      for_each_piece(part, buffers_.rows, 1,
                      [&](Range rows) { transform_rows(context, worker, rows); });
     });
   }

@@ -12,6 +12,7 @@
 #include "engines/cpu/filter/traversal.hpp"
 #include "engines/cpu/prepared.hpp"
 #include "engines/cpu/simd/at_most.hpp"
+#include "engines/cpu/simd/axes.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
 
 namespace keirin::engines::filter {
@@ -23,12 +24,6 @@ constexpr std::int64_t most_positions = 1 << 24;
 std::int64_t longest_axis(const Problem& problem) {
   return std::max(std::ranges::max(problem[input_of(problem)].dims.from(2)),
                   std::ranges::max(problem[Role::result].dims.from(2)));
-}
-
-GridAxes pixels_by_channels(int rank) {
-  GridAxes axes = {.rows = {0}, .columns = {1}};
-  for (int axis = 2; axis < rank; ++axis) axes.rows.push_back(axis);
-  return axes;
 }
 
 /// An empty result has no tiles, and its kernel is never run.
@@ -59,7 +54,7 @@ class Filtering {
     const Problem problem = path.as_staged(request.problem);
     const TensorSpec& input = problem.operands[input_slot_].spec;
     const InstructionSet set = instruction_set_of(request.device);
-    const GridAxes axes = pixels_by_channels(input.rank());
+    const GridAxes axes = image_axes(input.rank());
     if (path.stages_input) input_grid_.emplace(input, axes, set);
     if (indices_slot_ >= 0) {
       indices_.emplace(problem[Role::indices], axes, set);
@@ -75,7 +70,7 @@ class Filtering {
     const InstructionSet set = instruction_set_of(request.device);
     Tables tables;
     if (path_.stages_result)
-      tables.epilogue.emplace(problem, pixels_by_channels(problem[Role::result].rank()), set);
+      tables.epilogue.emplace(problem, image_axes(problem[Role::result].rank()), set);
     if (path_.method == Method::gather) {
       tables.gather.emplace(work_.filter[width], work_.fold, tiling_.most_channels(), set);
     }

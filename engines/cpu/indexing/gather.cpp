@@ -6,7 +6,7 @@
 #include "engines/cpu/indexing/indices.hpp"
 #include "engines/cpu/pointwise/transfer.hpp"
 #include "engines/cpu/simd/elements.hpp"
-#include "engines/cpu/simd/tasks.hpp"
+#include "engines/cpu/simd/loops.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -61,16 +61,12 @@ class Gathering {
     const std::int64_t tiles = ceil_div(rows_, height) * tiles_in_row;
     const double per_element = picks() ? cycles_per_picked_element : cycles_per_copied_element;
     const double cycles = rows_ * (cycles_per_row + columns_ * per_element);
-    const std::int64_t tasks = std::min(tiles, task_count(cycles, context.threads));
-    context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
-      const Range part = part_of(tiles, tasks, task);
-      for (std::int64_t tile = part.begin; tile < part.end; ++tile) {
-        const std::int64_t row = tile / tiles_in_row * height;
-        const std::int64_t column = tile % tiles_in_row * width;
-        run_tile(context.arguments,
-                 {row, std::min(height, rows_ - row), column, std::min(width, columns_ - column)},
-                 are_offsets);
-      }
+    for_each_index(context, tiles, cycles, [&](std::int64_t tile, int /*worker*/) {
+      const std::int64_t row = tile / tiles_in_row * height;
+      const std::int64_t column = tile % tiles_in_row * width;
+      run_tile(context.arguments,
+               {row, std::min(height, rows_ - row), column, std::min(width, columns_ - column)},
+               are_offsets);
     });
   }
 

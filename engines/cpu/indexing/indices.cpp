@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-#include "engines/cpu/simd/tasks.hpp"
+#include "engines/cpu/simd/loops.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -60,14 +60,6 @@ bool Addressing::can_merge(const Dims& axes) const {
          Walk(entries, axes).linear();
 }
 
-Dims other_axes(const TensorSpec& spec, const Dims& axes) {
-  Dims others;
-  for (const std::int64_t axis : spec.axis_order()) {
-    if (!axes.contains(axis)) others.push_back(axis);
-  }
-  return others;
-}
-
 Indices::Indices(const Problem& problem, const Addressing& addressing, InstructionSet set)
     : kind_(problem.kind()),
       spec_(problem[Role::indices]),
@@ -93,10 +85,8 @@ bool Indices::check(const Context& context) const {
 bool Indices::are_valid(const Context& context, bool may_be_negative) const {
   const void* const indices = context.arguments.get(Role::indices);
   const double cycles = cycles_per_checked_index * distinct_entries_ * std::ssize(axes_);
-  const std::int64_t tasks = task_count(cycles, context.threads);
   std::atomic<bool> all_valid = true;  // The body of a loop must not throw.
-  context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
-    const Range part = part_of(distinct_entries_, tasks, task);
+  for_each_part(context, distinct_entries_, 1, cycles, [&](Range part, int /*worker*/) {
     if (!are_valid(indices, part.begin, part.end, may_be_negative)) all_valid = false;
   });
   return all_valid;

@@ -13,7 +13,7 @@
 #include <keirin/engine.hpp>
 
 #include "engines/cpu/indexing/index_kernels.hpp"
-#include "engines/cpu/simd/grid.hpp"
+#include "engines/cpu/simd/axes.hpp"
 
 namespace keirin::engines {
 
@@ -30,9 +30,6 @@ struct Addressing {
   TensorSpec first_slice;
   TensorSpec entries;
 };
-
-/// The axes that are not among these, from outermost to innermost in memory.
-Dims other_axes(const TensorSpec& spec, const Dims& axes);
 
 inline std::int64_t read_index(Type type, const void* indices, std::int64_t offset) {
   return type == s64 ? static_cast<const std::int64_t*>(indices)[offset]

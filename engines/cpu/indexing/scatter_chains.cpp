@@ -10,7 +10,7 @@
 
 #include "engines/cpu/indexing/updating.hpp"
 #include "engines/cpu/simd/elements.hpp"
-#include "engines/cpu/simd/tasks.hpp"
+#include "engines/cpu/simd/loops.hpp"
 #include "engines/cpu/simd/typed_pass.hpp"
 
 namespace keirin::engines {
@@ -59,11 +59,10 @@ class ChainedScatter {
     const std::int64_t tiles_in_row = ceil_div(columns_, most_columns);
     const std::int64_t tiles = rows_ * tiles_in_row;
     const double cycles = rows_ * (cycles_per_row + columns_ * cycles_per_element);
-    const std::int64_t tasks = std::min(tiles, task_count(cycles, context.threads));
     const void* const updates = context.arguments.get(Role::updates);
     auto* const result = context.arguments.get<std::byte>(Role::result);
-    context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
-      for_each_run(part_of(tiles, tasks, task), rows_, [&](std::int64_t tile, Range rows) {
+    for_each_part(context, tiles, 1, cycles, [&](Range part, int /*worker*/) {
+      for_each_run(part, rows_, [&](std::int64_t tile, Range rows) {
         const Range columns = part_of(columns_, tiles_in_row, tile, max_lanes);
         for (std::int64_t row = rows.begin; row < rows.end; ++row) {
           if (links[row].destination == none) continue;

@@ -2,9 +2,10 @@
 // by tile: wide tiles when the layouts agree, and square ones when one must be transposed.
 #include "engines/cpu/pointwise/transfer.hpp"
 
+#include "engines/cpu/simd/axes.hpp"
 #include "engines/cpu/simd/elements.hpp"
+#include "engines/cpu/simd/loops.hpp"
 #include "engines/cpu/simd/source.hpp"
-#include "engines/cpu/simd/tasks.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -186,10 +187,8 @@ class Transfers {
   }
 
   void operator()(const Context& context) const {
-    const std::int64_t tasks = std::min(tiles_, task_count(cycles_, context.threads));
-    context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
-      run(context.arguments, part_of(tiles_, tasks, task));
-    });
+    for_each_part(context, tiles_, 1, cycles_,
+                  [&](Range tiles, int /*worker*/) { run(context.arguments, tiles); });
   }
 
  private:

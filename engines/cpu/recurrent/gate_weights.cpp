@@ -1,6 +1,7 @@
 #include "engines/cpu/recurrent/gate_weights.hpp"
 
 #include "engines/cpu/gemm/blocking.hpp"
+#include "engines/cpu/simd/loops.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -40,12 +41,8 @@ GateWeights::GateWeights(const Request& request, const RecurrentLayer& layer, Ro
 void GateWeights::pack(const Context& context) const {
   const std::int64_t panels = layer_.directions * panels_;
   const double cycles = transposing_cycles * panels * kernels_->panel_columns * depth_;
-  const std::int64_t tasks = std::min(panels, task_count(cycles, context.threads));
-  context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
-    const Range part = part_of(panels, tasks, task);
-    for (std::int64_t index = part.begin; index < part.end; ++index) {
-      pack_panel(context, index / panels_, index % panels_);
-    }
+  for_each_index(context, panels, cycles, [&](std::int64_t index, int /*worker*/) {
+    pack_panel(context, index / panels_, index % panels_);
   });
 }
 

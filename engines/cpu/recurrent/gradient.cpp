@@ -12,6 +12,7 @@
 #include "engines/cpu/gemm/blocking.hpp"
 #include "engines/cpu/recurrent/inner_matmul.hpp"
 #include "engines/cpu/recurrent/recurrence.hpp"
+#include "engines/cpu/simd/loops.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -178,18 +179,15 @@ class Backward {
   }
 
   void copy_x(const Context& context) const {
-    const std::int64_t tasks = task_count(copying_cycles * rows_ * layer_.inputs, context.threads);
-    context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
-      const Range times = part_of(layer_.steps, tasks, task);
-      for (std::int64_t time = times.begin; time < times.end; ++time) {
-        const LiveRows live = forward_.live_at(context, time);
-        live.for_each_run({0, layer_.batch}, [&](Range run, bool is_live) {
-          const Rect rect = {time * layer_.batch + run.begin, run.size(), 0, layer_.inputs};
-          const Block to = x_.at(context, rect.row);
-          if (!is_live) return fill_with_zeros(to, rect.rows, rect.columns);
-          forward_.x.grid.load(forward_.x.tensor(context.arguments), rect, to);
-        });
-      }
+    const double cycles = copying_cycles * rows_ * layer_.inputs;
+    for_each_index(context, layer_.steps, cycles, [&](std::int64_t time, int /*worker*/) {
+      const LiveRows live = forward_.live_at(context, time);
+      live.for_each_run({0, layer_.batch}, [&](Range run, bool is_live) {
+        const Rect rect = {time * layer_.batch + run.begin, run.size(), 0, layer_.inputs};
+        const Block to = x_.at(context, rect.row);
+        if (!is_live) return fill_with_zeros(to, rect.rows, rect.columns);
+        forward_.x.grid.load(forward_.x.tensor(context.arguments), rect, to);
+      });
     });
   }
 

@@ -5,10 +5,10 @@
 // that in halves along the terms. Integers give the same result in any order.
 #include <cmath>
 
-#include "engines/cpu/prepared.hpp"
+#include "engines/cpu/simd/axes.hpp"
 #include "engines/cpu/simd/elements.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
-#include "engines/cpu/simd/tasks.hpp"
+#include "engines/cpu/simd/loops.hpp"
 #include "engines/cpu/simd/typed_source.hpp"
 
 namespace keirin::engines {
@@ -43,8 +43,7 @@ struct Orientation {
   explicit Orientation(const Problem& problem) {
     const TensorSpec& x = problem[Role::x];
     const Dims& reduced = problem.as<Reduce>().axes;
-    for (const std::int64_t axis : x.axis_order()) {
-      if (x.dims[axis] == 1) continue;
+    for (const std::int64_t axis : long_axes(x)) {
       terms_are_columns = reduced.contains(axis);
       (terms_are_columns ? terms : outputs).push_back(axis);
     }
@@ -85,14 +84,10 @@ class IntegerReduction {
     block_outputs_ = by_terms ? block_elements / columns : columns;
   }
 
-  static std::size_t workspace() { return 0; }
-
-  void run(const Context& context) const {
-    const std::int64_t blocks = ceil_div(outputs_, block_outputs_);
+  void operator()(const Context& context) const {
     const double cycles = cycles_per_element * outputs_ * terms_;
-    const std::int64_t tasks = std::min(blocks, task_count(cycles, context.threads));
-    context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
-      for_each_piece(part_of(outputs_, tasks, task, block_outputs_), block_outputs_, 1,
+    for_each_part(context, outputs_, block_outputs_, cycles, [&](Range part, int /*worker*/) {
+      for_each_piece(part, block_outputs_, 1,
                      [&](Range outputs) { reduce(context.arguments, outputs); });
     });
   }
@@ -140,9 +135,8 @@ class IntegerReduction {
 }  // namespace
 
 Engine cpu_reduce_integers() {
-  const auto configs = [](const Request& request) {
-    return std::vector{
-        prepared<IntegerReduction>(request.problem, instruction_set_of(request.device))};
+  const auto build = [](const Request& request, const Config& /*config*/) {
+    return Kernel{IntegerReduction(request.problem, instruction_set_of(request.device))};
   };
   return {
       .name = "cpu.reduce.integers",
@@ -151,8 +145,7 @@ Engine cpu_reduce_integers() {
       .needs = {{"a result in integers",
                  [](const Request& request) { return is_integer(request.problem.anchor_type()); }}},
       .priority = {{.priority = 50}},
-      .configs = configs,
-      .build = take_prepared};
+      .build = build};
 }
 
 }  // namespace keirin::engines

@@ -16,13 +16,13 @@ using Describe = Sampler (*)(const Problem&, InstructionSet);
 Kernel forward_kernel(const Problem& problem, const Sampler& sampler, InstructionSet set) {
   const Tiles tiles(problem, sampler);
   const Blender x(problem, sampler.takes_max, set);
-  const Epilogue epilogue(problem, pixels_by_channels(problem[Role::x].rank()), set);
+  const Epilogue epilogue(problem, image_axes(problem[Role::x].rank()), set);
   return {[=, locate = sampler.locate](const Context& context) {
     const Arguments& arguments = context.arguments;
     tiles.check_images(arguments);
     tiles.for_each(context, [&](const Tile& tile, int worker) {
       locate(arguments, x.strides(), tile);
-      x.for_each_part([&](Range channels) {
+      x.for_each_channel_block([&](Range channels) {
         const Rect rect = tiles.rect(tile, channels);
         const Block plain = epilogue.plain_block(arguments, rect);
         const Block block =
@@ -69,8 +69,8 @@ class Gradient {
         sums_at_(tiles_.workspace(request.threads)),
         sum_strides_(row_major.strides_for(dims_.from(2))),
         kernels_(gradient_kernels(set)),
-        dy_(request.problem[Role::dy], pixels_by_channels(dims_.size()), set),
-        epilogue_(request.problem, pixels_by_channels(dims_.size()), set) {
+        dy_(request.problem[Role::dy], image_axes(dims_.size()), set),
+        epilogue_(request.problem, image_axes(dims_.size()), set) {
     for (std::int64_t& stride : sum_strides_) stride *= shares_.channels;
     if (!request.problem.has(Role::dgrid)) return;
     x_.emplace(request.problem, false, set);
@@ -124,7 +124,7 @@ class Gradient {
     float sums[most_tile_outputs * most_axes] = {};
     for (std::int64_t axis = 0; axis < axes && dims_[1] > 0; ++axis) {
       sampler_.slopes[axis](context.arguments, x_->strides(), tile);
-      x_->for_each_part([&](Range channels) {
+      x_->for_each_channel_block([&](Range channels) {
         const Rect rect = tiles_.rect(tile, channels);
         const Block slopes = {tiles_.block(context, worker, 1), rect.columns};
         x_->blend(context.arguments, tile, tile.item, channels, slopes);

@@ -2,15 +2,10 @@
 #pragma once
 
 #include "engines/cpu/sampling/sampler.hpp"
+#include "engines/cpu/simd/axes.hpp"
+#include "engines/cpu/simd/loops.hpp"
 
 namespace keirin::engines::sampling {
-
-/// Sees images as a matrix, with a row for each pixel.
-inline GridAxes pixels_by_channels(int rank) {
-  GridAxes axes = {.rows = {0}, .columns = {1}};
-  for (int axis = 2; axis < rank; ++axis) axes.rows.push_back(axis);
-  return axes;
-}
 
 inline bool has_adjacent_channels(const TensorSpec& spec) {
   return spec.strides[1] == 1 || spec.dims[1] <= 1;
@@ -42,17 +37,12 @@ class Tiles {
   Tile tile(const Context& context, int worker, std::int64_t index) const;
   /// Calls `body(tile, worker)` for every tile, on the context's threads.
   void for_each(const Context& context, const auto& body) const {
-    const std::int64_t tiles = items_ * per_item();
-    const std::int64_t tasks = std::min(tiles, task_count(cycles_, context.threads));
-    context.parallel_for(tasks, [&](std::int64_t task, int worker) {
-      const Range part = part_of(tiles, tasks, task);
-      for (std::int64_t index = part.begin; index < part.end; ++index) {
-        body(tile(context, worker, index), worker);
-      }
+    for_each_index(context, items_ * per_item(), cycles_, [&](std::int64_t index, int worker) {
+      body(tile(context, worker, index), worker);
     });
   }
 
-  /// Where a tile lies among the forward result's `pixels_by_channels`.
+  /// Where a tile lies among the forward result's `image_axes`.
   Rect rect(const Tile& tile, Range channels) const {
     return {tile.item * outputs_ + tile.outputs.begin, tile.outputs.size(), channels.begin,
             channels.size()};
@@ -90,7 +80,7 @@ class Blender {
   const Dims& strides() const { return strides_; }
 
   /// Calls `body(channels)` for as many at a time as a block holds.
-  void for_each_part(const auto& body) const {
+  void for_each_channel_block(const auto& body) const {
     for_each_piece({0, x_.dims[1]}, Tiles::most_channels, max_lanes, body);
   }
 

@@ -9,21 +9,21 @@ namespace keirin::engines {
 /// takes no more memory on many threads than on one.
 class LineTasks {
  public:
-  LineTasks(std::int64_t most_tasks, double cycles, int threads)
-      : tasks_(std::min(most_tasks, task_count(cycles, threads))), threads_(threads) {}
+  LineTasks(std::int64_t total, double cycles, int threads)
+      : total_(total), tasks_(std::min(total, task_count(cycles, threads))), threads_(threads) {}
 
-  std::int64_t count() const { return tasks_; }
   /// How many parts of the workspace are in use at once.
   int owners() const { return static_cast<int>(std::min<std::int64_t>(tasks_, threads_)); }
 
-  /// Calls `body(task, owner)`, where the owner is for `Scratch::at`.
+  /// Calls `body(part, owner)` for parts of 0..total, where the owner is for `Scratch::at`.
   void run(const Context& context, const auto& body) const {
     context.parallel_for(tasks_, [&](std::int64_t task, int worker) {
-      body(task, tasks_ <= threads_ ? static_cast<int>(task) : worker);
+      body(part_of(total_, tasks_, task), tasks_ <= threads_ ? static_cast<int>(task) : worker);
     });
   }
 
  private:
+  std::int64_t total_;
   std::int64_t tasks_;
   int threads_;
 };

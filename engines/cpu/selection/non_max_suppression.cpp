@@ -68,8 +68,7 @@ class Suppression : SuppressionPlan {
                     shared.at(context, 0, boxes_at));
     auto* const counts = shared.at<std::int64_t>(context, 0, counts_at);
     const BlockOf<Key> winners = {shared.at<Key>(context, 0, winners_at), most};
-    tasks.run(context, [&](std::int64_t task, int owner) {
-      const Range part = part_of(lines, tasks.count(), task);
+    tasks.run(context, [&](Range part, int owner) {
       for (std::int64_t line = part.begin; line < part.end; ++line) {
         const ConstBlock of_image = {boxes.row(line / dims[1] * dims[2]), boxes.pitch};
         const BlockOf<Real> kept = {scratch.at<Real>(context, owner, kept_at), room_for(most)};

@@ -12,6 +12,8 @@
 #include "engines/cpu/selection/sorting.hpp"
 #include "engines/cpu/selection/winners.hpp"
 #include "engines/cpu/simd/at_most.hpp"
+#include "engines/cpu/simd/axes.hpp"
+#include "engines/cpu/simd/loops.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -34,9 +36,7 @@ struct Selection {
       order = {.largest = extreme.largest, .nan_wins = true};
       last = extreme.last;
     }
-    for (const std::int64_t other : x.axis_order()) {
-      if (other != axis) line_axes.push_back(other);
-    }
+    line_axes = other_axes(x, {axis});
     lines = extent_of(x.dims, line_axes);
     length = x.dims[axis];
   }
@@ -64,10 +64,8 @@ class Insertion : Selection {
         winners_(request.problem, line_axes, axis, set) {}
 
   void operator()(const Context& context) const {
-    const std::int64_t tasks =
-        std::min(ceil_div(lines, max_lanes), task_count(cycles(), context.threads));
-    context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
-      for_each_piece(part_of(lines, tasks, task, max_lanes), width, max_lanes,
+    for_each_part(context, lines, max_lanes, cycles(), [&](Range part, int /*worker*/) {
+      for_each_piece(part, width, max_lanes,
                      [&](Range piece) { select(context.arguments, piece); });
     });
   }
@@ -142,8 +140,8 @@ class Filtering : FilterPlan {
 
   void operator()(const Context& context) const {
     if (parts > 1) return select_in_parts(context);
-    tasks.run(context, [&](std::int64_t task, int owner) {
-      for_each_piece(part_of(lines, tasks.count(), task), batch, 1, [&](Range piece) {
+    tasks.run(context, [&](Range part, int owner) {
+      for_each_piece(part, batch, 1, [&](Range piece) {
         Shortlist<Key> lists[Winners::most_lines];
         for (int line = 0; line < piece.size(); ++line) lists[line] = list_of(context, owner, line);
         filter(context, {piece.begin, piece.size(), 0, length}, lists);
@@ -166,8 +164,7 @@ class Filtering : FilterPlan {
       Key* const keys = scratch.at<Key>(context, tasks.owners(), 0) + 2 * line * merged_room;
       return Shortlist<Key>{keys, keys + merged_room, parts * k};
     };
-    tasks.run(context, [&](std::int64_t task, int owner) {
-      const Range share = part_of(lines * parts, tasks.count(), task);
+    tasks.run(context, [&](Range share, int owner) {
       for (std::int64_t index = share.begin; index < share.end; ++index) {
         const Range part = part_of(length, parts, index % parts, max_lanes);
         Shortlist<Key> list = list_of(context, owner, 0);

@@ -1,6 +1,6 @@
 // Ranges. Each tile is computed from its own position, so that no rounding accumulates.
 #include "engines/cpu/simd/epilogue.hpp"
-#include "engines/cpu/simd/tasks.hpp"
+#include "engines/cpu/simd/loops.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -30,10 +30,9 @@ Kernel range_kernel(const Request& request) {
                         {lanes_for(anchor), anchor})](const Context& context) {
     const Wide start = scalar_of<Wide>(context.arguments, Role::start, type);
     const Wide step = scalar_of<Wide>(context.arguments, Role::step, type);
-    const std::int64_t tasks = task_count(cycles_per_element * count, context.threads);
-    context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
+    const double cycles = cycles_per_element * count;
+    for_each_part(context, count, tile_elements, cycles, [&](Range part, int /*worker*/) {
       alignas(cache_line) Lane tile[tile_elements];
-      const Range part = part_of(count, tasks, task, tile_elements);
       for (std::int64_t first = part.begin; first < part.end; first += tile_elements) {
         for (int index = 0; index < tile_elements; ++index) {
           tile[index] = static_cast<Lane>(start + (static_cast<Wide>(first) + index) * step);

@@ -5,8 +5,9 @@
 // padded, so a channels-last image has rows of width by channels, and its margins move whole
 // pixels. With an epilogue or a change of type, the rows go by way of a tile in L1.
 #include "engines/cpu/pointwise/transfer.hpp"
+#include "engines/cpu/simd/axes.hpp"
 #include "engines/cpu/simd/elements.hpp"
-#include "engines/cpu/simd/tasks.hpp"
+#include "engines/cpu/simd/loops.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -53,14 +54,11 @@ PaddedAxis padded_axis(const Problem& problem, std::int64_t axis) {
 GridAxes axes_for(const Problem& problem) {
   const TensorSpec& x = problem[Role::x];
   const TensorSpec& result = problem[Role::result];
-  GridAxes grid = {.rows = {}, .columns = widest_columns(result, [&](const Dims& axes) {
-                                 return x.dims[axes[1]] == result.dims[axes[1]] &&
-                                        Walk(x, axes).linear() && Walk(result, axes).linear();
-                               })};
-  for (const std::int64_t axis : result.axis_order()) {
-    if (result.dims[axis] != 1 && !grid.columns.contains(axis)) grid.rows.push_back(axis);
-  }
-  return grid;
+  const Dims columns = widest_columns(result, [&](const Dims& axes) {
+    return x.dims[axes[1]] == result.dims[axes[1]] && Walk(x, axes).linear() &&
+           Walk(result, axes).linear();
+  });
+  return {long_axes(result, columns), columns};
 }
 
 class Padding {
@@ -86,9 +84,8 @@ class Padding {
     const std::int64_t height = std::max<std::int64_t>(tile_elements / columns_, 1);
     const std::int64_t tiles = ceil_div(rows_, height) * pieces;
     const double cycles = rows_ * (cycles_per_row + columns_ * cycles_per_element);
-    const std::int64_t tasks = std::min(tiles, task_count(cycles, context.threads));
-    context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
-      for_each_run(part_of(tiles, tasks, task), pieces, [&](std::int64_t band, Range own) {
+    for_each_part(context, tiles, 1, cycles, [&](Range part, int /*worker*/) {
+      for_each_run(part, pieces, [&](std::int64_t band, Range own) {
         const std::int64_t row = band * height;
         for (std::int64_t piece = own.begin; piece < own.end; ++piece) {
           const Range columns = part_of(columns_, pieces, piece);

@@ -2,7 +2,7 @@
 // takes a counter of its own, and any thread can make any tile. Box and Muller's transform turns
 // two uniform numbers into two normal ones.
 #include "engines/cpu/simd/epilogue.hpp"
-#include "engines/cpu/simd/tasks.hpp"
+#include "engines/cpu/simd/loops.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engines/cpu/sequences/random_numbers.cpp"
@@ -81,10 +81,9 @@ Kernel build_random_numbers(const Request& request, const Config& /*config*/) {
            epilogue = Epilogue(request.problem, {.rows = {}, .columns = {0}}, set)](
               const Context& context) {
     const auto* const seed = context.arguments.get<const std::uint64_t>(Role::seed);
-    const std::int64_t tasks = task_count(cycles_per_element * numbers.count, context.threads);
-    context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
+    const double cycles = cycles_per_element * numbers.count;
+    for_each_part(context, numbers.count, tile_elements, cycles, [&](Range part, int /*worker*/) {
       alignas(cache_line) float tile[tile_elements];
-      const Range part = part_of(numbers.count, tasks, task, tile_elements);
       for (std::int64_t first = part.begin; first < part.end; first += tile_elements) {
         const std::int64_t count = std::min(tile_elements, part.end - first);
         fill(seed[0], seed[seed_stride], numbers.distribution,

@@ -6,9 +6,10 @@
 // too few or would be costly to transpose. No line is split between tasks, so each is rounded as a
 // plain loop would.
 #include "engines/cpu/sequences/scan_kernels.hpp"
+#include "engines/cpu/simd/axes.hpp"
 #include "engines/cpu/simd/elements.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
-#include "engines/cpu/simd/tasks.hpp"
+#include "engines/cpu/simd/loops.hpp"
 #include "engines/cpu/simd/typed_source.hpp"
 
 namespace keirin::engines {
@@ -23,11 +24,8 @@ constexpr double cycles_per_element = 1;
 struct Orientation {
   explicit Orientation(const Problem& problem) : axis(problem.as<Scan>().axis) {
     const TensorSpec& x = problem[Role::x];
-    for (const std::int64_t each : x.axis_order()) {
-      if (x.dims[each] == 1) continue;
-      is_innermost = each == axis;
-      if (each != axis) others.push_back(each);
-    }
+    others = long_axes(x, {axis});
+    is_innermost = x.dims[axis] != 1 && long_axes(x).back() == axis;
     lines = extent_of(x.dims, others);
     steps = x.dims[axis];
     const bool transposes =
@@ -90,16 +88,12 @@ class Scanning {
     const std::int64_t width =
         std::min(widest_strip_, round_up(share, orientation_.lines_are_rows ? 1 : max_lanes));
     const std::int64_t strips_in_group = ceil_div(group_, width);
-    const std::int64_t strips = groups * strips_in_group;
-    const std::int64_t tasks = std::min(strips, task_count(cycles, context.threads));
-    context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
-      const Range part = part_of(strips, tasks, task);
-      for (std::int64_t strip = part.begin; strip < part.end; ++strip) {
-        const std::int64_t group = strip / strips_in_group * group_;
-        const std::int64_t first = group + strip % strips_in_group * width;
-        scan_strip(context.arguments, {first, std::min(first + width, group + group_)});
-      }
-    });
+    for_each_index(
+        context, groups * strips_in_group, cycles, [&](std::int64_t strip, int /*worker*/) {
+          const std::int64_t group = strip / strips_in_group * group_;
+          const std::int64_t first = group + strip % strips_in_group * width;
+          scan_strip(context.arguments, {first, std::min(first + width, group + group_)});
+        });
   }
 
  private:

@@ -3,9 +3,9 @@
 
 #include <atomic>
 
+#include "engines/cpu/simd/loops.hpp"
 #include "engines/cpu/simd/source.hpp"
 #include "engines/cpu/simd/survey.hpp"
-#include "engines/cpu/simd/tasks.hpp"
 
 namespace keirin::engines {
 
@@ -19,11 +19,10 @@ class Magnitudes {
   /// A NaN's magnitude is not below any limit.
   bool are_below(float limit, const Context& context) const {
     constexpr std::int64_t block_floats = 4096;  // In L1.
-    const std::int64_t tasks = task_count(elements_ / 4.0, context.threads);
     std::atomic<bool> are_below = true;
-    context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
+    for_each_part(context, elements_, 1, elements_ / 4.0, [&](Range part, int /*worker*/) {
       alignas(cache_line) float buffer[block_floats];
-      for_each_piece(part_of(elements_, tasks, task), block_floats, max_lanes, [&](Range piece) {
+      for_each_piece(part, block_floats, max_lanes, [&](Range piece) {
         if (!are_below) return;
         const Rect rect = {0, 1, piece.begin, piece.size()};
         const ConstBlock values = in_memory_order_.view(context.arguments, rect, buffer);

@@ -3,6 +3,8 @@
 #include <bit>
 #include <cmath>
 
+#include "engines/cpu/simd/loops.hpp"
+
 namespace keirin::engines {
 namespace {
 
@@ -205,13 +207,10 @@ void Sweep::visit_tiles(int stage, const Band& band, Range pieces, Tile& tile) c
 
 void Sweep::run_whole_bands(const Context& context) const {
   const std::span<const Fold> folds = stages();
-  const std::int64_t bands = bands_.count();
   const Range pieces = {0, positions_.count()};
   const double cycles = cycles_per_element_and_stage * bands_.total * length() * std::ssize(folds);
-  const std::int64_t tasks = std::min(bands, task_count(cycles, context.threads));
-  context.parallel_for(tasks, [&](std::int64_t task, int worker) {
+  for_each_part(context, bands_.count(), 1, cycles, [&](Range mine, int worker) {
     Tile tile = tile_of(context, worker);
-    const Range mine = part_of(bands, tasks, task);
     for (std::int64_t index = mine.begin; index < mine.end; ++index) {
       const Band band = band_at(context, index, worker);
       prepare(context.arguments, band);
