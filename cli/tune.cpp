@@ -12,17 +12,11 @@
 namespace keirin::cli {
 namespace {
 
-/// Sums over the steps that were decided by a race.
-struct Gain {
-  double heuristic_seconds = 0;
-  double tuned_seconds = 0;
-
-  std::string columns() const {
-    if (tuned_seconds == 0) return fmt::format("{:>12}  {:>10}  {:>6}", "-", "-", "-");
-    return fmt::format("{:12.4f}  {:10.4f}  {:5.2f}x", 1e3 * heuristic_seconds, 1e3 * tuned_seconds,
-                       heuristic_seconds / tuned_seconds);
-  }
-};
+std::string columns_of(const Gain& gain) {
+  const auto [before, after] = gain;
+  if (after == 0) return fmt::format("{:>12}  {:>10}  {:>6}", "-", "-", "-");
+  return fmt::format("{:12.4f}  {:10.4f}  {:5.2f}x", 1e3 * before, 1e3 * after, before / after);
+}
 
 struct Finding {
   Gain gain;
@@ -105,18 +99,17 @@ class Tally {
       account.detail = error.what();
     }
     account.status = finding.status();
-    account.heuristic_seconds = finding.gain.heuristic_seconds;
-    account.tuned_seconds = finding.gain.tuned_seconds;
+    account.gain = finding.gain;
     json.add(account);
     total_.heuristic_seconds += descriptor.weight() * finding.gain.heuristic_seconds;
     total_.tuned_seconds += descriptor.weight() * finding.gain.tuned_seconds;
     statuses_.insert(account.status);
-    return fmt::format("{}  {}: {}", finding.gain.columns(), name, account.detail);
+    return fmt::format("{}  {}: {}", columns_of(finding.gain), name, account.detail);
   }
 
   std::string summary(double seconds) const {
     return fmt::format("{}  weighted total\nraced:{} known:{} skipped:{} failed:{} in {:.1f} s",
-                       total_.columns(), statuses_.count("RACED"), statuses_.count("KNOWN"),
+                       columns_of(total_), statuses_.count("RACED"), statuses_.count("KNOWN"),
                        statuses_.count("SKIPPED"), statuses_.count("FAILED"), seconds);
   }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/check/fill.hpp"
+#include "cli/time/stopwatch.hpp"
 
 namespace keirin::cli {
 
@@ -36,7 +37,11 @@ struct Setup {
   double fill_seconds = 0;  ///< Spent on the constants.
 
   /// A constant for the graph, in host memory.
-  Constant make_constant(const Fill& fill, std::string_view name, const TensorSpec& spec);
+  Constant make_constant(const Fill& fill, std::string_view name, const TensorSpec& spec) {
+    constant_bytes += spec.bytes();
+    constant_elements += spec.elements();
+    return timed(fill_seconds, [&] { return keirin::make_constant(name, spec, fill); });
+  }
 };
 
 }  // namespace keirin::cli

@@ -1,9 +1,7 @@
 #include "cli/report/json.hpp"
 
 #include <filesystem>
-#include <nlohmann/json.hpp>
 
-#include "cli/interruption.hpp"
 #include "cli/report/output_file.hpp"
 #include "cli/report/races.hpp"
 #include "cli/report/versus.hpp"
@@ -95,9 +93,9 @@ Json json_of(const Account& account) {
   for (const Explanation::Step& step : account.explanation.steps) {
     json["steps"].push_back(json_of(step));
   }
-  if (account.tuned_seconds == 0) return json;
-  json["heuristic_ms"] = 1e3 * account.heuristic_seconds;
-  json["tuned_ms"] = 1e3 * account.tuned_seconds;
+  if (account.gain.tuned_seconds == 0) return json;
+  json["heuristic_ms"] = 1e3 * account.gain.heuristic_seconds;
+  json["tuned_ms"] = 1e3 * account.gain.tuned_seconds;
   return json;
 }
 
@@ -116,81 +114,55 @@ Json json_of(const VersusTotals& totals) {
 
 }  // namespace
 
-class JsonReport::Results {
- public:
-  Results(std::string path, Console& console) : path_(std::move(path)), console_(console) {}
-
-  void describe(const Runtime& runtime) {
-    const std::scoped_lock lock(mutex_);
-    json_["device"] = runtime.device().facts().model;
-    json_["instruction_set"] = runtime.device().facts().instruction_set;
-    json_["threads"] = runtime.threads();
-  }
-
-  void add(Json problem, const Outcome* outcome = nullptr) {
-    const std::scoped_lock lock(mutex_);
-    json_["problems"].push_back(std::move(problem));
-    if (outcome != nullptr && outcome->peer) compared_.push_back(*outcome);
-  }
-
-  void finish() {
-    const std::scoped_lock lock(mutex_);
-    if (!std::exchange(is_saved_, true)) save(path_, true);
-  }
-
-  /// What is only a part never replaces an earlier file.
-  void abandon() noexcept try {
-    const std::scoped_lock lock(mutex_);
-    if (std::exchange(is_saved_, true) || json_["problems"].empty()) return;
-    const std::string path = std::filesystem::is_regular_file(path_) ? path_ + ".partial" : path_;
-    save(path, false);
-    console_.complain("the results so far are in " + path);
-  } catch (const std::exception& error) {
-    console_.complain(error.what());
-  }
-
- private:
-  void save(const std::string& path, bool is_complete) {
-    json_["complete"] = is_complete;
-    if (const VersusTotals totals = versus_totals(compared_); totals.worst) {
-      json_["versus"] = json_of(totals);
-    }
-    write_whole_file(path, json_.dump(1, ' ', false, Json::error_handler_t::replace) + '\n');
-  }
-
-  std::string path_;
-  Console& console_;
-  std::mutex mutex_;
-  Json json_ = {{"version", version()}, {"problems", Json::array()}};
-  std::vector<Outcome> compared_;  ///< With a peer.
-  bool is_saved_ = false;
-  OnInterruption on_interruption_{[this] { abandon(); }};
-};
-
-JsonReport::JsonReport(const Case& settings, Console& console) {
-  if (!settings.changed("json")) return;
-  require_writable(settings["json"]);
-  results_ = std::make_unique<Results>(settings["json"], console);
-}
-
-JsonReport::~JsonReport() {
-  if (results_) results_->abandon();
+JsonReport::JsonReport(const Case& settings, Console& console)
+    : path_(settings["json"]), console_(console) {
+  if (path_.empty()) return;
+  require_writable(path_);
+  on_interruption_.emplace([this] { abandon(); });
 }
 
 void JsonReport::describe(const Runtime& runtime) {
-  if (results_) results_->describe(runtime);
+  const std::scoped_lock lock(mutex_);
+  json_["device"] = runtime.device().facts().model;
+  json_["instruction_set"] = runtime.device().facts().instruction_set;
+  json_["threads"] = runtime.threads();
 }
 
 void JsonReport::add(const Outcome& outcome) {
-  if (results_) results_->add(json_of(outcome), &outcome);
+  if (path_.empty()) return;
+  const std::scoped_lock lock(mutex_);
+  json_["problems"].push_back(json_of(outcome));
+  if (outcome.peer) compared_.push_back(outcome);
 }
 
 void JsonReport::add(const Account& account) {
-  if (results_) results_->add(json_of(account));
+  if (path_.empty()) return;
+  const std::scoped_lock lock(mutex_);
+  json_["problems"].push_back(json_of(account));
 }
 
 void JsonReport::finish() {
-  if (results_) results_->finish();
+  const std::scoped_lock lock(mutex_);
+  if (!path_.empty() && !std::exchange(is_saved_, true)) save(path_, true);
+}
+
+/// What is only a part never replaces an earlier file.
+void JsonReport::abandon() noexcept try {
+  const std::scoped_lock lock(mutex_);
+  if (std::exchange(is_saved_, true) || json_["problems"].empty()) return;
+  const std::string path = std::filesystem::is_regular_file(path_) ? path_ + ".partial" : path_;
+  save(path, false);
+  console_.complain("the results so far are in " + path);
+} catch (const std::exception& error) {
+  console_.complain(error.what());
+}
+
+void JsonReport::save(const std::string& path, bool is_complete) {
+  json_["complete"] = is_complete;
+  if (const VersusTotals totals = versus_totals(compared_); totals.worst) {
+    json_["versus"] = json_of(totals);
+  }
+  write_whole_file(path, json_.dump(1, ' ', false, Json::error_handler_t::replace) + '\n');
 }
 
 }  // namespace keirin::cli

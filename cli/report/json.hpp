@@ -2,11 +2,19 @@
 #pragma once
 
 #include <keirin/runtime.hpp>
+#include <nlohmann/json.hpp>
 
 #include "cli/console.hpp"
+#include "cli/interruption.hpp"
 #include "cli/report/outcome.hpp"
 
 namespace keirin::cli {
+
+/// Sums over the steps that were decided by a race.
+struct Gain {
+  double heuristic_seconds = 0;
+  double tuned_seconds = 0;
+};
 
 /// What `explain` or `tune` found for a case.
 struct Account {
@@ -14,8 +22,7 @@ struct Account {
   std::string status = {};
   std::string detail = {};
   Explanation explanation = {};
-  double heuristic_seconds = 0;  ///< Of the steps that a race decided, for `tune`.
-  double tuned_seconds = 0;
+  Gain gain = {};  ///< Only `tune` has one.
 };
 
 /// Gathers a command's results. If an exception or a signal comes before `finish`, it still saves
@@ -26,7 +33,7 @@ class JsonReport {
   JsonReport(const Case& settings, Console& console);
   JsonReport(const JsonReport&) = delete;
   JsonReport& operator=(const JsonReport&) = delete;
-  ~JsonReport();
+  ~JsonReport() { abandon(); }
 
   /// The one that the results are from.
   void describe(const Runtime& runtime);
@@ -35,8 +42,16 @@ class JsonReport {
   void finish();
 
  private:
-  class Results;
-  std::unique_ptr<Results> results_;
+  void abandon() noexcept;
+  void save(const std::string& path, bool is_complete);
+
+  std::string path_;  ///< Empty without --json.
+  Console& console_;
+  std::mutex mutex_;
+  nlohmann::json json_ = {{"version", version()}, {"problems", nlohmann::json::array()}};
+  std::vector<Outcome> compared_;  ///< With a peer.
+  bool is_saved_ = false;
+  std::optional<OnInterruption> on_interruption_;
 };
 
 }  // namespace keirin::cli
