@@ -19,6 +19,7 @@ import onnx
 import onnxruntime
 import roundings
 from cold_start import cold_starts
+from keirin.onnx.measuring import PARKING_SECONDS
 from model_inputs import STREAMS, Arrays, Stream, sentences
 from model_options import parse_options
 from page import markdown_table, publish, ratio_text
@@ -27,8 +28,6 @@ from suites import Machine
 Run = Callable[[Arrays], Arrays]
 Calls = Iterator[tuple[Arrays, Arrays, float]]
 
-# Longer than either side's idle threads spin, so that they take no core from the other side.
-PARKING_SECONDS = 0.1
 FEWEST_TURNS = 3
 CHECKED_CALLS = 3
 NEW_SHAPE_LOADS = 3

@@ -1,4 +1,4 @@
-"""The command line of the benchmarks of whole models."""
+"""The command line of the benchmarks that run ONNX models."""
 
 from __future__ import annotations
 
@@ -6,10 +6,13 @@ import argparse
 from pathlib import Path
 
 
-def parse_options(description: str | None, seconds: float) -> argparse.Namespace:
+def parse_options(
+    description: str | None, seconds: float, takes_folder: bool = True
+) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     add = parser.add_argument
-    add("folder", type=Path, help="where bench/export_models.py wrote the models")
+    if takes_folder:
+        add("folder", type=Path, help="where bench/export_models.py wrote the models")
     add("--only", metavar="REGEX", default="", help="time only these, and do not write the page")
     add("--seconds", type=float, default=seconds, help="to time each side for (%(default)s)")
     add("--threads", type=int, default=0, help="by default one for each core")

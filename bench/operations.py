@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
 import re
 import statistics
 import tempfile
@@ -18,6 +17,7 @@ import onnx
 from keirin.onnx.measuring import best_seconds, difference
 from keirin.onnx.model import Array
 from keirin.onnx.peers import onnxruntime
+from model_options import parse_options
 from onnx import helper, numpy_helper
 from page import markdown_table, publish, ratio_text
 from suites import Machine
@@ -179,13 +179,7 @@ def cells_of(case: Case, runtime: kr.Runtime, seconds: float) -> list[str]:
 
 def main() -> None:
     """Measure, print the table, and write the page."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("--only", metavar="REGEX", default="", help="time only these, and do not write the page")
-    add("--seconds", type=float, default=0.5, help="to time each side for (%(default)s)")
-    add("--threads", type=int, default=0, help="by default one for each core")
-    options = parser.parse_args()
-
+    options = parse_options(__doc__, seconds=0.5, takes_folder=False)
     runtime = kr.Runtime(threads=options.threads, store="")
     chosen = (case for case in cases() if re.search(options.only, case.name))
     rows = [cells_of(case, runtime, options.seconds) for case in chosen]
