@@ -1,6 +1,7 @@
 // The pointwise functions and their derivatives, in double.
 #include <cmath>
-#include <keirin/operation.hpp>
+#include <functional>
+#include <keirin/formula.hpp>
 #include <numbers>
 
 namespace keirin {
@@ -37,247 +38,126 @@ Real floor_quotient(Real a, Real b) {
   return std::floor(quotient) + (quotient - std::floor(quotient) > 0.5 ? 1 : 0);
 }
 
-// NOLINTNEXTLINE(readability-function-size): a case for each function, so that none is forgotten.
-double value_of(const Formula& formula, double x, double y, double z) {
-  const double alpha = formula.alpha;
-  const double beta = formula.beta;
-  switch (formula.function) {
-    case Function::relu:
-      return x < 0 ? (alpha == 0 ? 0 : alpha * x) : x;
-    case Function::elu:
-      return x > 0 ? x : alpha * std::expm1(x);
-    case Function::tanh:
-      return std::tanh(x);
-    case Function::logistic:
-      return sigmoid(x);
-    case Function::exp:
-      return std::exp(x);
-    case Function::sqrt:
-      return std::sqrt(x);
-    case Function::log:
-      return std::log(x);
-    case Function::square:
-      return x * x;
-    case Function::abs:
-      return std::abs(x);
-    case Function::linear:
-      return alpha * x + beta;
-    case Function::pow:
-      return alpha * std::pow(x, beta);
-    case Function::clip:
-    case Function::clip_open:
-      return clamped(x, alpha, beta);
-    case Function::soft_relu:
-      return softplus(alpha * x) / alpha;
-    case Function::swish:
-      return x * sigmoid(alpha * x);
-    case Function::mish:
-      return x * std::tanh(softplus(x));
-    case Function::gelu_erf:
-      return x * normal_cdf(x);
-    case Function::gelu_tanh:
-      return x * gelu_gate(x);
-    case Function::hardsigmoid:
-      return clamped(alpha * x + beta, 0, 1);
-    case Function::hardswish:
-      return x * clamped(alpha * x + beta, 0, 1);
-    case Function::round:
-      return std::rint(x);
-    case Function::floor:
-      return std::floor(x);
-    case Function::trunc:
-      return std::trunc(x);
-    case Function::sin:
-      return std::sin(x);
-    case Function::cos:
-      return std::cos(x);
-    case Function::tan:
-      return std::tan(x);
-    case Function::asin:
-      return std::asin(x);
-    case Function::acos:
-      return std::acos(x);
-    case Function::atan:
-      return std::atan(x);
-    case Function::sinh:
-      return std::sinh(x);
-    case Function::cosh:
-      return std::cosh(x);
-    case Function::asinh:
-      return std::asinh(x);
-    case Function::acosh:
-      return std::acosh(x);
-    case Function::atanh:
-      return std::atanh(x);
-    case Function::erf:
-      return std::erf(x);
-    case Function::convert:
-      return x;
-    case Function::add:
-      return x + y;
-    case Function::sub:
-      return x - y;
-    case Function::mul:
-      return x * y;
-    case Function::div:
-      return x / y;
-    case Function::min:
-      return lesser(x, y);
-    case Function::max:
-      return greater(x, y);
-    case Function::eq:
-      return x == y;
-    case Function::ne:
-      return x != y;
-    case Function::lt:
-      return x < y;
-    case Function::le:
-      return x <= y;
-    case Function::gt:
-      return x > y;
-    case Function::ge:
-      return x >= y;
-    case Function::power:
-      return std::pow(x, y);
-    case Function::atan2:
-      return std::atan2(x, y);
-    case Function::prelu:
-      return x > 0 ? x : x * y;
-    case Function::floor_div:
-      return floor_quotient(x, y);
-    case Function::remainder:
-      return floor_remainder(x, y);
-    case Function::fmod:
-      return std::fmod(x, y);
-    case Function::select:
-      return x != 0 ? y : z;
-    case Function::trunc_div:
-    case Function::shift_left:
-    case Function::shift_right:
-    case Function::bit_and:
-    case Function::bit_or:
-    case Function::bit_xor:
-      break;
-  }
-  return nan;
+/// A function's arguments and parameters.
+struct Point {
+  double x;
+  double y;
+  double z;
+  double alpha;
+  double beta;
+
+  double line() const { return alpha * x + beta; }
+};
+
+using At = const Point&;
+
+double undefined(At /*p*/) { return nan; }
+double flat(At /*p*/) { return 0; }
+double clipped(At p) { return clamped(p.x, p.alpha, p.beta); }
+double relu_slope(At p) { return p.x > 0 ? 1 : p.alpha; }
+
+double mish_slope(At p) {
+  const double gate = std::tanh(softplus(p.x));
+  return gate + p.x * sigmoid(p.x) * (1 - gate * gate);
 }
 
-double derivative_from_result(const Formula& formula, double y) {
-  const Function function = formula.function;
-  if (function == Function::relu) return y > 0 ? 1 : formula.alpha;
-  if (function == Function::elu) return y > 0 ? 1 : y + formula.alpha;
-  if (function == Function::tanh) return 1 - y * y;
-  if (function == Function::logistic) return y * (1 - y);
-  if (function == Function::exp) return y;
-  if (function == Function::sqrt) return 1 / (2 * y);
-  return function == Function::clip_open ? formula.alpha < y && y < formula.beta : nan;
+double gelu_tanh_slope(At p) {
+  const double x = p.x;
+  const double gate = gelu_gate(x);
+  return gate + x * gate * (1 - gate) * 2 * root_two_over_pi * (1 + 3 * gelu_cubic * x * x);
 }
 
-// NOLINTNEXTLINE(readability-function-size): likewise.
-double derivative_of(const Formula& formula, double x) {
-  const double alpha = formula.alpha;
-  const double beta = formula.beta;
-  const double line = alpha * x + beta;
-  switch (formula.function) {
-    case Function::relu:
-      return x > 0 ? 1 : alpha;
-    case Function::elu:
-      return x > 0 ? 1 : alpha * std::exp(x);
-    case Function::log:
-      return 1 / x;
-    case Function::square:
-      return 2 * x;
-    case Function::abs:
-      return (x > 0) - (x < 0);
-    case Function::linear:
-      return alpha;
-    case Function::pow:
-      return beta == 0 ? 0 : alpha * beta * std::pow(x, beta - 1);
-    case Function::clip:
-      return alpha < x && x <= beta;
-    case Function::soft_relu:
-      return sigmoid(alpha * x);
-    case Function::swish:
-      return sigmoid(alpha * x) * (1 + alpha * x * sigmoid(-alpha * x));
-    case Function::mish: {
-      const double gate = std::tanh(softplus(x));
-      return gate + x * sigmoid(x) * (1 - gate * gate);
-    }
-    case Function::gelu_erf:
-      return normal_cdf(x) + x * std::exp(-x * x / 2) * root_two_over_pi / 2;
-    case Function::gelu_tanh: {
-      const double gate = gelu_gate(x);
-      return gate + x * gate * (1 - gate) * 2 * root_two_over_pi * (1 + 3 * gelu_cubic * x * x);
-    }
-    case Function::hardsigmoid:
-      return 0 < line && line < 1 ? alpha : 0;
-    case Function::hardswish:
-      return line <= 0 ? 0 : line >= 1 ? 1 : line + alpha * x;
-    case Function::round:
-    case Function::floor:
-    case Function::trunc:
-      return 0;
-    case Function::sin:
-      return std::cos(x);
-    case Function::cos:
-      return -std::sin(x);
-    case Function::tan:
-      return 1 + std::tan(x) * std::tan(x);
-    case Function::asin:
-      return 1 / std::sqrt((1 - x) * (1 + x));
-    case Function::acos:
-      return -1 / std::sqrt((1 - x) * (1 + x));
-    case Function::atan:
-      return 1 / (1 + x * x);
-    case Function::sinh:
-      return std::cosh(x);
-    case Function::cosh:
-      return std::sinh(x);
-    case Function::asinh:
-      return 1 / std::hypot(1.0, x);
-    case Function::acosh:
-      return 1 / (std::sqrt(x - 1) * std::sqrt(x + 1));
-    case Function::atanh:
-      return 1 / ((1 - x) * (1 + x));
-    case Function::erf:
-      return 2 * std::numbers::inv_sqrtpi * std::exp(-x * x);
-    case Function::convert:
-      return 1;
-    case Function::tanh:
-    case Function::logistic:
-    case Function::exp:
-    case Function::sqrt:
-    case Function::clip_open:
-      return derivative_from_result(formula, value_of(formula, x, 0, 0));
-    case Function::add:
-    case Function::sub:
-    case Function::mul:
-    case Function::div:
-    case Function::min:
-    case Function::max:
-    case Function::eq:
-    case Function::ne:
-    case Function::lt:
-    case Function::le:
-    case Function::gt:
-    case Function::ge:
-    case Function::power:
-    case Function::atan2:
-    case Function::prelu:
-    case Function::floor_div:
-    case Function::remainder:
-    case Function::trunc_div:
-    case Function::fmod:
-    case Function::shift_left:
-    case Function::shift_right:
-    case Function::bit_and:
-    case Function::bit_or:
-    case Function::bit_xor:
-    case Function::select:
-      break;
-  }
-  return nan;
-}
+struct Rule {
+  Function function;
+  double (*value)(At) = undefined;
+  /// Without one, the derivative comes from the value by way of `from_result`.
+  double (*derivative)(At) = nullptr;
+  double (*from_result)(At) = undefined;  ///< Its x is the function's value.
+};
+
+using enum Function;
+
+constexpr std::array<Rule, detail::Listing<Function>::names.size()> rules = {{
+    {relu, [](At p) { return p.x < 0 ? (p.alpha == 0 ? 0 : p.alpha * p.x) : p.x; }, relu_slope,
+     relu_slope},
+    {elu, [](At p) { return p.x > 0 ? p.x : p.alpha * std::expm1(p.x); },
+     [](At p) { return p.x > 0 ? 1 : p.alpha * std::exp(p.x); },
+     [](At p) { return p.x > 0 ? 1 : p.x + p.alpha; }},
+    {tanh, [](At p) { return std::tanh(p.x); }, nullptr, [](At p) { return 1 - p.x * p.x; }},
+    {logistic, [](At p) { return sigmoid(p.x); }, nullptr, [](At p) { return p.x * (1 - p.x); }},
+    {exp, [](At p) { return std::exp(p.x); }, nullptr, [](At p) { return p.x; }},
+    {sqrt, [](At p) { return std::sqrt(p.x); }, nullptr, [](At p) { return 1 / (2 * p.x); }},
+    {log, [](At p) { return std::log(p.x); }, [](At p) { return 1 / p.x; }},
+    {square, [](At p) { return p.x * p.x; }, [](At p) { return 2 * p.x; }},
+    {abs, [](At p) { return std::abs(p.x); }, [](At p) -> double { return (p.x > 0) - (p.x < 0); }},
+    {linear, [](At p) { return p.line(); }, [](At p) { return p.alpha; }},
+    {pow, [](At p) { return p.alpha * std::pow(p.x, p.beta); },
+     [](At p) { return p.beta == 0 ? 0 : p.alpha * p.beta * std::pow(p.x, p.beta - 1); }},
+    {clip, clipped, [](At p) -> double { return p.alpha < p.x && p.x <= p.beta; }},
+    {clip_open, clipped, nullptr, [](At p) -> double { return p.alpha < p.x && p.x < p.beta; }},
+    {soft_relu, [](At p) { return softplus(p.alpha * p.x) / p.alpha; },
+     [](At p) { return sigmoid(p.alpha * p.x); }},
+    {swish, [](At p) { return p.x * sigmoid(p.alpha * p.x); },
+     [](At p) { return sigmoid(p.alpha * p.x) * (1 + p.alpha * p.x * sigmoid(-p.alpha * p.x)); }},
+    {mish, [](At p) { return p.x * std::tanh(softplus(p.x)); }, mish_slope},
+    {gelu_erf, [](At p) { return p.x * normal_cdf(p.x); },
+     [](At p) { return normal_cdf(p.x) + p.x * std::exp(-p.x * p.x / 2) * root_two_over_pi / 2; }},
+    {gelu_tanh, [](At p) { return p.x * gelu_gate(p.x); }, gelu_tanh_slope},
+    {hardsigmoid, [](At p) { return clamped(p.line(), 0, 1); },
+     [](At p) { return 0 < p.line() && p.line() < 1 ? p.alpha : 0; }},
+    {hardswish, [](At p) { return p.x * clamped(p.line(), 0, 1); },
+     [](At p) { return p.line() <= 0 ? 0 : (p.line() >= 1 ? 1 : p.line() + p.alpha * p.x); }},
+    {round, [](At p) { return std::rint(p.x); }, flat},
+    {floor, [](At p) { return std::floor(p.x); }, flat},
+    {trunc, [](At p) { return std::trunc(p.x); }, flat},
+    {sin, [](At p) { return std::sin(p.x); }, [](At p) { return std::cos(p.x); }},
+    {cos, [](At p) { return std::cos(p.x); }, [](At p) { return -std::sin(p.x); }},
+    {tan, [](At p) { return std::tan(p.x); },
+     [](At p) { return 1 + std::tan(p.x) * std::tan(p.x); }},
+    {asin, [](At p) { return std::asin(p.x); },
+     [](At p) { return 1 / std::sqrt((1 - p.x) * (1 + p.x)); }},
+    {acos, [](At p) { return std::acos(p.x); },
+     [](At p) { return -1 / std::sqrt((1 - p.x) * (1 + p.x)); }},
+    {atan, [](At p) { return std::atan(p.x); }, [](At p) { return 1 / (1 + p.x * p.x); }},
+    {sinh, [](At p) { return std::sinh(p.x); }, [](At p) { return std::cosh(p.x); }},
+    {cosh, [](At p) { return std::cosh(p.x); }, [](At p) { return std::sinh(p.x); }},
+    {asinh, [](At p) { return std::asinh(p.x); }, [](At p) { return 1 / std::hypot(1.0, p.x); }},
+    {acosh, [](At p) { return std::acosh(p.x); },
+     [](At p) { return 1 / (std::sqrt(p.x - 1) * std::sqrt(p.x + 1)); }},
+    {atanh, [](At p) { return std::atanh(p.x); }, [](At p) { return 1 / ((1 - p.x) * (1 + p.x)); }},
+    {erf, [](At p) { return std::erf(p.x); },
+     [](At p) { return 2 * std::numbers::inv_sqrtpi * std::exp(-p.x * p.x); }},
+    {convert, [](At p) { return p.x; }, [](At /*p*/) { return 1.0; }},
+    {add, [](At p) { return p.x + p.y; }},
+    {sub, [](At p) { return p.x - p.y; }},
+    {mul, [](At p) { return p.x * p.y; }},
+    {div, [](At p) { return p.x / p.y; }},
+    {min, [](At p) { return lesser(p.x, p.y); }},
+    {max, [](At p) { return greater(p.x, p.y); }},
+    {eq, [](At p) -> double { return p.x == p.y; }},
+    {ne, [](At p) -> double { return p.x != p.y; }},
+    {lt, [](At p) -> double { return p.x < p.y; }},
+    {le, [](At p) -> double { return p.x <= p.y; }},
+    {gt, [](At p) -> double { return p.x > p.y; }},
+    {ge, [](At p) -> double { return p.x >= p.y; }},
+    {power, [](At p) { return std::pow(p.x, p.y); }},
+    {atan2, [](At p) { return std::atan2(p.x, p.y); }},
+    {prelu, [](At p) { return p.x > 0 ? p.x : p.x * p.y; }},
+    {floor_div, [](At p) { return floor_quotient(p.x, p.y); }},
+    {remainder, [](At p) { return floor_remainder(p.x, p.y); }},
+    {trunc_div},
+    {fmod, [](At p) { return std::fmod(p.x, p.y); }},
+    {shift_left},
+    {shift_right},
+    {bit_and},
+    {bit_or},
+    {bit_xor},
+    {select, [](At p) { return p.x != 0 ? p.y : p.z; }},
+}};
+
+// A rule that is missing, repeated or out of place breaks the ascent.
+static_assert(std::ranges::adjacent_find(rules, std::ranges::greater_equal(), &Rule::function) ==
+              rules.end());
 
 }  // namespace
 
@@ -285,9 +165,14 @@ double evaluate(const Formula& formula, Type type, double a, double b, double c)
   if (formula.function == Function::floor_div && type == f32) {
     return floor_quotient(static_cast<float>(a), static_cast<float>(b));
   }
-  if (formula.form == Form::value) return value_of(formula, a, b, c);
-  if (formula.form == Form::derivative) return derivative_of(formula, a);
-  return derivative_from_result(formula, a);
+  const Rule& rule = rules[static_cast<std::size_t>(formula.function)];
+  Point point = {a, b, c, formula.alpha, formula.beta};
+  if (formula.form == Form::value) return rule.value(point);
+  if (formula.form == Form::derivative) {
+    if (rule.derivative != nullptr) return rule.derivative(point);
+    point.x = rule.value(point);
+  }
+  return rule.from_result(point);
 }
 
 }  // namespace keirin
