@@ -19,7 +19,6 @@ Tensor number(Builder& builder, const Tensor& like, double value) {
   return builder.add_scalar(arithmetic_type(like.type()), value);
 }
 
-Tensor magnitude_of(const Tensor& x) { return pointwise({Function::abs}, {x}); }
 Tensor is_finite(const Tensor& x) { return pointwise(Function::lt, magnitude_of(x), infinity); }
 Tensor times(const Tensor& x, double factor) { return pointwise(Function::mul, x, factor); }
 
@@ -97,11 +96,10 @@ Tensor product_of_others(Builder& builder, const Tensor& dy, const Factors& fact
   const Tensor carry = nearest_whole(coarse + fine);
   // dy may bring the product back into range, so its size goes in before the scaling.
   const Split seed(builder, builder.converted(dy, type));
-  const Tensor seed_sign =
-      select(is_finite(seed.significand), sign_of(builder, seed.significand), seed.significand);
-  const Tensor seed_size =
-      select(is_finite(seed.significand), seed.significand * sign_of(builder, seed.significand),
-             builder.add_scalar(type, 1));
+  const Tensor has_size = is_finite(seed.significand);
+  const Tensor sign = sign_of(builder, seed.significand);
+  const Tensor seed_sign = select(has_size, sign, seed.significand);
+  const Tensor seed_size = select(has_size, seed.significand * sign, builder.add_scalar(type, 1));
   const Tensor exponent = sum_of_others(&Factors::exponents) + seed.exponent;
   const PowerOfTwo scale(builder, select(stays_near, exponent, exponent + carry));
   const Tensor size = scale.times(seed_size * select(stays_near, whole / factors.significands,

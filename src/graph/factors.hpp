@@ -14,6 +14,7 @@ Tensor divisors_of(Builder& builder, const Tensor& x);
 /// The logarithms to base 2 of the magnitudes.
 Tensor binary_logs(const Tensor& x);
 
+inline Tensor magnitude_of(const Tensor& x) { return pointwise({Function::abs}, {x}); }
 inline Tensor nearest_whole(const Tensor& x) { return pointwise({Function::round}, {x}); }
 
 /// 2 to a whole power, which may be out of range, as two factors that are not.

@@ -20,11 +20,6 @@ const TensorData& data_of(const Tensor& tensor) {
   return GraphData::of(tensor)->tensors[GraphData::index_of(tensor)];
 }
 
-TensorSpec spec_of(const TensorData& data) {
-  const Dims dims = hints_of(data.dims);
-  return {data.type, dims, data.layout.strides_for(dims)};
-}
-
 bool is_open(const Layout& layout) { return layout.kind == Layout::Kind::open; }
 
 bool are_countable_strides(const Dims& strides, const Dims& dims) {

@@ -69,6 +69,12 @@ struct TensorData {
   bool from_channels_last = false;  ///< It is such an input, or an image computed from one.
 };
 
+/// At the hints of its sizes.
+inline TensorSpec spec_of(const TensorData& data) {
+  const Dims dims = hints_of(data.dims);
+  return {data.type, dims, data.layout.strides_for(dims)};
+}
+
 struct GraphData {
   std::vector<TensorData> tensors;
   std::vector<Node> nodes;                     ///< Each after those that it reads from.

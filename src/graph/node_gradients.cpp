@@ -1,5 +1,6 @@
 // For pointwise nodes and views, the gradients of the inputs from that of the result.
 #include "src/graph/definition.hpp"
+#include "src/graph/strides.hpp"
 
 namespace keirin::detail {
 namespace {
@@ -111,9 +112,7 @@ void rule(const Broadcast& /*broadcast*/, Backward& step) {
 }
 
 void rule(const Transpose& forward, Backward& step) {
-  Dims inverse = forward.axes;
-  for (int axis = 0; axis < inverse.size(); ++axis) inverse[forward.axes[axis]] = axis;
-  step.give(Role::x, [&] { return transpose(step.dy, inverse); });
+  step.give(Role::x, [&] { return transpose(step.dy, inverse_of(forward.axes)); });
 }
 
 /// Puts zeros before x along an axis, and after it up to `length`.

@@ -46,8 +46,7 @@ bool is_exact_in_f32(const Builder& builder, const Tensor& tensor) {
   const GraphData& graph = builder.graph();
   const TensorData& data = graph.tensors[viewed_tensor(graph, builder.index_of(tensor))];
   if (data.kind != TensorKind::constant) return false;
-  const Dims dims = hints_of(data.dims);
-  const TensorSpec spec{data.type, dims, data.layout.strides_for(dims)};
+  const TensorSpec spec = spec_of(data);
   const std::shared_ptr<const void> bytes = ConstantData::of(*data.constant).borrow();
   for (std::int64_t position = 0, count = spec.elements(); position < count; ++position) {
     const double value = read_element(spec.type, bytes.get(), spec.offset_of(position));

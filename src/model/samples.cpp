@@ -4,6 +4,8 @@
 #include <random>
 #include <set>
 
+#include "src/core/fail.hpp"
+
 namespace keirin {
 namespace {
 
@@ -14,10 +16,6 @@ constexpr int tokens = 100;
 // For dimensions that are neither a batch nor a cache.
 constexpr std::int64_t sequence_length = 128;
 constexpr std::int64_t image_size = 224;
-
-[[noreturn]] void refuse(std::string message) {
-  throw Error(ErrorCode::invalid_argument, std::move(message));
-}
 
 bool mentions(const ModelPort& port, std::string_view word) {
   return port.name.find(word) != std::string::npos;
@@ -34,8 +32,8 @@ void check_names(std::span<const ModelPort> ports, const Sizes& sizes) {
   }
   for (const auto& [name, dims] : sizes) {
     if (names.contains(name)) continue;
-    refuse(fmt::format("\"{}\" is not an input or a dynamic dimension, which are: {}", name,
-                       fmt::join(names, ", ")));
+    fail("\"{}\" is not an input or a dynamic dimension, which are: {}", name,
+         fmt::join(names, ", "));
   }
 }
 
@@ -44,8 +42,7 @@ std::int64_t size_along(const ModelPort& port, int axis, const Sizes& sizes) {
   if (const auto* fixed = std::get_if<std::int64_t>(&dimension)) return *fixed;
   if (const auto given = sizes.find(std::get<std::string>(dimension)); given != sizes.end()) {
     if (given->second.size() == 1) return given->second[0];
-    refuse(fmt::format("the dimension \"{}\" needs one size, got {}", given->first,
-                       to_string(given->second)));
+    fail("the dimension \"{}\" needs one size, got {}", given->first, to_string(given->second));
   }
   if (axis == 0) return 1;
   if (mentions(port, "past")) return 0;
@@ -56,7 +53,7 @@ std::int64_t size_along(const ModelPort& port, int axis, const Sizes& sizes) {
 Dims dims_for(const ModelPort& port, const Sizes& sizes) {
   if (const auto given = sizes.find(port.name); given != sizes.end()) return given->second;
   if (!port.dims) {
-    refuse(fmt::format("the model does not give the rank of \"{}\", so give its shape", port.name));
+    fail("the model does not give the rank of \"{}\", so give its shape", port.name);
   }
   Dims dims;
   while (dims.size() < std::ssize(*port.dims)) dims.push_back(size_along(port, dims.size(), sizes));

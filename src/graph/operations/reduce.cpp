@@ -32,7 +32,7 @@ Tensor reduce_gradient(const Reduce& forward, Backward& step) {
   if (forward.mode == ReduceMode::power_sum) {
     const Formula power{Function::pow, 1, forward.power, Form::derivative};
     const Formula sign{.function = Function::abs, .form = Form::derivative};
-    return step.dy * pointwise(power, {pointwise({Function::abs}, {x})}) * pointwise(sign, {x});
+    return step.dy * pointwise(power, {magnitude_of(x)}) * pointwise(sign, {x});
   }
   // Ties share the gradient.
   const Tensor wins = is_extreme(x, step.y);

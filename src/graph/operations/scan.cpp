@@ -30,9 +30,9 @@ Tensor sum_of_products(Builder& builder, const Tensor& x, const Scan& forward,
                        const std::function<Tensor(const Tensor&)>& sum_of) {
   const Tensor divisors = divisors_of(builder, x);
   Tensor sums = sum_of(scan(x, forward));
-  for (const Tensor& is_special : {pointwise(Function::eq, x, 0), pointwise({Function::ne}, {x, x}),
-                                   pointwise(Function::gt, pointwise({Function::abs}, {x}),
-                                             std::numeric_limits<double>::max())}) {
+  for (const Tensor& is_special :
+       {pointwise(Function::eq, x, 0), pointwise({Function::ne}, {x, x}),
+        pointwise(Function::gt, magnitude_of(x), std::numeric_limits<double>::max())}) {
     const Tensor before = scan(is_special, {ReduceMode::sum, forward.axis, true, forward.reverse});
     const Tensor is_first = is_special * pointwise(Function::eq, before, 0);
     sums = select(is_special, sum_of(scan(select(is_first, divisors, x), forward)), sums);
@@ -67,7 +67,7 @@ Tensor product_gradient(const Scan& forward, Backward& step) {
   Tensor sums = sums_in(unit);
   if (step.y.type() == f64) {
     const auto is_below = [](const Tensor& values, double limit) {
-      return pointwise(Function::lt, pointwise({Function::abs}, {values}), limit);
+      return pointwise(Function::lt, magnitude_of(values), limit);
     };
     const Tensor small_unit = builder.add_scalar(f64, -unit_step);
     const Tensor large_unit = builder.add_scalar(f64, unit_step);
