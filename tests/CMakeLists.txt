@@ -1,7 +1,7 @@
 # Data for tests, and runs of a graph on every candidate against the reference.
 add_library(test_support STATIC support/trial.cpp support/values.cpp)
 target_include_directories(test_support PUBLIC "${PROJECT_SOURCE_DIR}")
-target_link_libraries(test_support PUBLIC keirin PRIVATE fmt::fmt)
+target_link_libraries(test_support PUBLIC keirin GTest::gmock PRIVATE fmt::fmt)
 add_library(test_environment OBJECT support/environment.cpp)
 
 # One test program for each folder, which mirrors a part of the source tree.

@@ -1,6 +1,4 @@
 // The checker's public interface. tests/cli and tests/tune plant further faults.
-#include <gmock/gmock.h>
-
 #include <cmath>
 #include <set>
 
@@ -8,10 +6,6 @@
 
 namespace keirin::test {
 namespace {
-
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::IsEmpty;
 
 /// `run` computes the right result.
 using Fault = std::function<void(const Context&, const std::function<void()>& run)>;
@@ -147,18 +141,13 @@ TEST(Rig, RefusesFillsAndPlansThatDoNotFit) {
   const Graph graph = conversion(f32, f32, {2, 3});
   const Runtime& runtime = shared_runtime();
   const Plan plan = runtime.plan(graph);
-  EXPECT_THAT(error_of([&] { Rig(runtime, graph, plan, {{y_uid, {}}}); }).what(),
-              HasSubstr("no input with UID 102"));
-  EXPECT_THAT(error_of([&] { Rig(runtime, graph, plan).check({{x_uid, {}}}); }).what(),
-              HasSubstr("no output with UID 101"));
-  EXPECT_THAT(
-      error_of([&] { make_constant("w", {f32, {2, 3}, {1}}, {.at = all_equal(1)}); }).what(),
-      HasSubstr("cannot have the strides [1]"));
-  EXPECT_THAT(error_of([&] { Rig(runtime, graph, plan, {{x_uid, {}}}); }).what(),
-              HasSubstr("the fill of \"x\" has neither"));
+  EXPECT_REFUSED("no input with UID 102", Rig(runtime, graph, plan, {{y_uid, {}}}));
+  EXPECT_REFUSED("no output with UID 101", Rig(runtime, graph, plan).check({{x_uid, {}}}));
+  EXPECT_REFUSED("cannot have the strides [1]",
+                 make_constant("w", {f32, {2, 3}, {1}}, {.at = all_equal(1)}));
+  EXPECT_REFUSED("the fill of \"x\" has neither", Rig(runtime, graph, plan, {{x_uid, {}}}));
   const Plan other = runtime.plan(conversion(f32, f32, {2, 3}, ordered({1, 0})));
-  EXPECT_THAT(error_of([&] { Rig(runtime, graph, plan).with_plan(other); }).what(),
-              HasSubstr("UID 102 differently"));
+  EXPECT_REFUSED("UID 102 differently", Rig(runtime, graph, plan).with_plan(other));
 }
 
 std::int64_t errors_in(Type type, const std::vector<double>& got,

@@ -6,9 +6,6 @@
 namespace keirin::cli {
 namespace {
 
-using testing::ElementsAre;
-using testing::HasSubstr;
-
 /// The reproducers, without the driver's switch.
 Words listed(const std::string& driver, const std::string& line, const Words& last = {}) {
   const Invocation run = invoke("bench --mode=L --" + driver + " " + line, last);

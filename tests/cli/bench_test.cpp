@@ -10,14 +10,6 @@
 namespace keirin::cli {
 namespace {
 
-using testing::AllOf;
-using testing::ContainsRegex;
-using testing::Each;
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::Not;
-using testing::SizeIs;
-
 TEST(Results, HaveBenchdnnsLines) {
   const Invocation run = invoke("bench --start=1 --matmul 2x3:3x4 --wtag=ba 2x3:3x4n\"a\" 2x3:5x4");
   EXPECT_THAT(
@@ -102,7 +94,7 @@ TEST(AllCandidates, AreEachCheckedAndDirectLeavesOutWinograd) {
       invoke("bench --all-candidates --conv --alg=auto" + line.substr(line.find(" --dir")))
           .after("0:PASSED");
   EXPECT_THAT(direct, AllOf(Not(SizeIs(0)), Each(Not(HasSubstr("winograd")))));
-  EXPECT_THAT(any, testing::Contains(HasSubstr("winograd")));
+  EXPECT_THAT(any, Contains(HasSubstr("winograd")));
   EXPECT_GT(any.size(), direct.size());
 }
 

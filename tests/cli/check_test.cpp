@@ -4,9 +4,6 @@
 namespace keirin::cli {
 namespace {
 
-using testing::HasSubstr;
-using testing::Not;
-
 Invocation on_faulty(const std::string& fault, const std::string& line) {
   Words rest = split(line, ' ');
   rest.insert(rest.begin(), "--plugin=" FAULTY_ENGINES);
@@ -109,8 +106,8 @@ TEST(Check, GivesEvenWeightsOnlyToACandidateThatSaturates) {
   EXPECT_THAT(on_faulty("saturating", problem).output, HasSubstr("0:PASSED"));
   EXPECT_THAT(on_faulty("even_weights", problem).output, HasSubstr("0:FAILED"));
   EXPECT_THAT(on_faulty("saturating,faulty.even_weights", "--all-candidates " + problem).output,
-              testing::AllOf(testing::ContainsRegex("PASSED[^\n]*--impl=faulty.saturating"),
-                             testing::ContainsRegex("FAILED[^\n]*--impl=faulty.even_weights")));
+              AllOf(ContainsRegex("PASSED[^\n]*--impl=faulty.saturating"),
+                    ContainsRegex("FAILED[^\n]*--impl=faulty.even_weights")));
 }
 
 TEST(Check, GoesOnAfterAKernelThrows) {

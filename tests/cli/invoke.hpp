@@ -1,13 +1,12 @@
 // Runs the command line in this process, and gives tests a folder for their files.
 #pragma once
 
-#include <gmock/gmock.h>
-
 #include <filesystem>
 #include <fstream>
 #include <sstream>
 
 #include "cli/commands.hpp"
+#include "tests/support/assertions.hpp"
 
 namespace keirin::cli {
 

@@ -6,9 +6,6 @@
 namespace keirin::cli {
 namespace {
 
-using testing::Contains;
-using testing::ElementsAre;
-using testing::HasSubstr;
 using Json = nlohmann::json;
 
 class Output : public WithFiles {

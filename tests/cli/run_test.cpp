@@ -6,9 +6,6 @@
 namespace keirin::cli {
 namespace {
 
-using testing::ElementsAre;
-using testing::HasSubstr;
-
 using RunCommand = WithFiles;
 
 Invocation run(const std::string& options, Words last = {}) {
@@ -23,7 +20,7 @@ TEST_F(RunCommand, ProfilesAndTimesAModelAtABatchOfOne) {
   EXPECT_THAT(result.after("output  "), ElementsAre("y f32 [1, 3]", "sums f32 [1]"));
   EXPECT_THAT(result.output, HasSubstr("cpu.pointwise"));
   EXPECT_THAT(result.output, HasSubstr("with 1 threads"));
-  EXPECT_THAT(result.output, testing::ContainsRegex("\nkeirin +[0-9.]+ ms\n$"));
+  EXPECT_THAT(result.output, ContainsRegex("\nkeirin +[0-9.]+ ms\n$"));
   EXPECT_THAT(nlohmann::json::parse(std::ifstream(path("trace.json"))).dump(),
               HasSubstr("cpu.pointwise"));
 }

@@ -7,10 +7,6 @@
 namespace keirin::cli {
 namespace {
 
-using testing::ContainsRegex;
-using testing::ElementsAre;
-using testing::HasSubstr;
-
 class Tune : public WithFiles {
  protected:
   Invocation on(const std::string& store, const std::string& command, Words rest = {}) const {
@@ -46,7 +42,7 @@ TEST_F(Tune, FailsBeforeAnyRaceIfThereIsNoFolderForAStore) {
   const Invocation run = invoke("tune", problems);
   EXPECT_EQ(run.exit, 1);
   EXPECT_THAT(run.errors, AllOf(HasSubstr("HOME"), HasSubstr("--store=PATH")));
-  EXPECT_THAT(run.after("small"), testing::IsEmpty());
+  EXPECT_THAT(run.after("small"), IsEmpty());
   EXPECT_EQ(invoke("tune --store=none", problems).exit, 0);
   setenv("KEIRIN_STORE", "none", 1);
   EXPECT_EQ(invoke("tune", problems).exit, 0);
@@ -66,7 +62,7 @@ TEST_F(Tune, FailsBeforeAnyRaceIfItsStoreCannotBeUsed) {
     const Invocation run = on(store, "tune", problems);
     EXPECT_EQ(run.exit, 1);
     EXPECT_THAT(run.errors, HasSubstr("store " + path(store) + ": "));
-    EXPECT_THAT(run.after("small"), testing::IsEmpty());
+    EXPECT_THAT(run.after("small"), IsEmpty());
   }
 }
 
@@ -174,7 +170,7 @@ TEST_F(Tune, TheCheckPassesTheBuiltInEnginesOnEveryDriver) {
         invoke("explain --effort=measure --shard=0/23 --" + file.path().filename().string(),
                {"--batch=" + file.path().string()});
     EXPECT_EQ(run.exit, 0) << run.errors;
-    EXPECT_THAT(run.after("disqualified"), testing::IsEmpty()) << file.path();
+    EXPECT_THAT(run.after("disqualified"), IsEmpty()) << file.path();
     EXPECT_THAT(run.output, HasSubstr("  won")) << file.path();
   }
 }

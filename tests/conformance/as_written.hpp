@@ -1,16 +1,9 @@
 // A graph gives what computing each of its nodes in turn would, on every engine that accepts it.
 #pragma once
 
-#include <gmock/gmock.h>
-
 #include "tests/support/trial.hpp"
 
 namespace keirin::test {
-
-using Numbers = std::vector<double>;
-
-inline constexpr double inf = std::numeric_limits<double>::infinity();
-inline constexpr double nan = std::numeric_limits<double>::quiet_NaN();
 
 class AsWritten : public testing::Test {
  protected:

@@ -1,6 +1,5 @@
 // Each step of floats rounds as the graph says.
 #include "tests/conformance/as_written.hpp"
-#include "tests/support/refusal.hpp"
 
 namespace keirin::test {
 namespace {
@@ -64,7 +63,7 @@ TEST_F(AsWritten, FactorsAfterASumAreNotMultipliedTogether) {
 TEST_F(AsWritten, AResidualIsAddedAfterTheSumAndItsBias) {
   const auto expect_ones = [&](const Tensor& zeros, const Layout& layout) {
     const Tensor residual = trial.input("", f32, zeros.dims(), all_equal(1), layout);
-    const auto are_ones = [](const Numbers& found) { EXPECT_THAT(found, testing::Each(1)); };
+    const auto are_ones = [](const Numbers& found) { EXPECT_THAT(found, Each(1)); };
     for_each_result(zeros + residual, are_ones, {.alias = residual});
   };
   const auto bias = [&] { return trial.constant("", f32, {16}, all_equal(-0x1p30)); };
@@ -80,7 +79,7 @@ TEST_F(AsWritten, AChainOfF32StepsIsF32WhateverItEndsIn) {
   expect(keirin::convert(of(trunc, given({0.7}) * number(10)), s64), {7});
   expect(keirin::convert(given({0.7}) * number(10), f64), {7});
   expect(keirin::convert(of(logistic, given({0}, f64)), s64), {0});
-  EXPECT_THAT(tags, testing::HasSubstr("cpu.pointwise"));
+  EXPECT_THAT(tags, HasSubstr("cpu.pointwise"));
 }
 
 TEST_F(AsWritten, RemaindersOfFloatsAreExact) {

@@ -1,6 +1,5 @@
 // Integers, booleans and positions are exact, and so are the conversions to and from them.
 #include "tests/conformance/as_written.hpp"
-#include "tests/support/refusal.hpp"
 
 namespace keirin::test {
 namespace {
@@ -35,10 +34,10 @@ TEST_F(AsWritten, AnS64KeepsAllItsBits) {
 
 TEST_F(AsWritten, SumsOfIntegersAreIntegers) {
   expect(matmul(filled({1, 1}, 4097, s32), filled({1, 1}, 4097, s32)), {16785409});
-  EXPECT_THAT(tags, testing::HasSubstr("cpu.matmul.integers"));
+  EXPECT_THAT(tags, HasSubstr("cpu.matmul.integers"));
   expect(conv(filled({1, 2, 1}, 4097, s32), filled({1, 2, 1}, 4097, s32)), {2 * 16785409});
   expect(reduce(filled({3}, 0x1p30 + 1, s32), {ReduceMode::sum, {0}}), {3 * (0x1p30 + 1)});
-  EXPECT_THAT(tags, testing::HasSubstr("cpu.reduce.integers"));
+  EXPECT_THAT(tags, HasSubstr("cpu.reduce.integers"));
   expect(matmul(filled({1, 1101}, 127, s8), filled({1101, 1}, 127, s8)) + number(2, s32),
          {127 * 127 * 1101 + 2});
   expect(pool(filled({1, 1, 2}, 0x1p24 + 1, s32), {.window = {2}}), {0x1p24 + 1});
@@ -55,7 +54,7 @@ TEST_F(AsWritten, ABooleanIsNotAByte) {
   const Tensor mask = reshape(given({1, 0, 0, 0}, boolean), {1, 1, 4});
   expect(bit_not(pool(mask, {.mode = PoolMode::max, .window = {2}})), {0, 1});
   expect(reduce(given({1, 0, 0, 0}, boolean), {ReduceMode::mean, {0}}), {0.25});
-  EXPECT_THAT(tags, testing::HasSubstr("cuda"));
+  EXPECT_THAT(tags, HasSubstr("cuda"));
 }
 
 TEST_F(AsWritten, AGradientGoesPastAComparisonThatFeedsAnOperation) {

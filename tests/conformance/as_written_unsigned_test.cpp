@@ -1,6 +1,5 @@
 // Integers of 16 bits, the unsigned ones of 32 and 64, and the moves of those of 4.
 #include "tests/conformance/as_written.hpp"
-#include "tests/support/refusal.hpp"
 
 namespace keirin::test {
 namespace {

@@ -36,7 +36,7 @@ class Windows : public AsWritten {
       EXPECT_EQ(wrong, 0);
     };
     for_each_result(y, check, options);
-    EXPECT_THAT(tags, testing::HasSubstr("winograd"));
+    EXPECT_THAT(tags, HasSubstr("winograd"));
   }
 };
 
@@ -135,7 +135,7 @@ TEST_F(AsWritten, AnInfiniteWeightMeetsPaddingButNoPixelThatATransposedConvoluti
     }
   }
   for (const char* const engine : {"direct", "winograd", "kn2row", "depthwise", "cuda"}) {
-    EXPECT_THAT(all_tags, testing::HasSubstr(engine));
+    EXPECT_THAT(all_tags, HasSubstr(engine));
   }
 }
 
@@ -172,7 +172,7 @@ TEST_F(AsWritten, AScoreThatASelectionDropsIsNeverRead) {
       const Tensor scores = matmul(filled({1, 1}, 2), reshape(given({1, odd}), {1, 2}));
       const Tensor weights = softmax(keirin::select(given({1, 0}, boolean), scores, number(fill)));
       expect(matmul(weights, reshape(given({5, 7}), {2, 1})), {5});
-      EXPECT_THAT(tags, testing::HasSubstr("cpu.attention"));
+      EXPECT_THAT(tags, HasSubstr("cpu.attention"));
     }
   }
 }
@@ -196,7 +196,7 @@ TEST_F(AsWritten, ASoftmaxThatIsNotDefinedGivesWhatTheGraphSpeltOut) {
   expect(attended(nan, lenient), {nan});
   expect(attended(nan, guarded), {0});
   expect(attended(nan, guarded, inf), {nan});
-  EXPECT_THAT(tags, testing::HasSubstr("cpu.attention"));
+  EXPECT_THAT(tags, HasSubstr("cpu.attention"));
 }
 
 /// Attention and its gradients, where the keys from `first_odd` on hold `odd` in key and value.

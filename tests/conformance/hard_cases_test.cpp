@@ -1,41 +1,22 @@
 // Inputs that have broken other libraries, on every candidate and every instruction set.
-#include <gmock/gmock.h>
-
 #include <cmath>
 #include <limits>
 
-#include "tests/support/refusal.hpp"
 #include "tests/support/trial.hpp"
 
 namespace keirin::test {
 namespace {
 
-using testing::Each;
-using testing::NanSensitiveDoubleNear;
-using testing::Pointwise;
-
-constexpr double inf = std::numeric_limits<double>::infinity();
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-
-void expect_everywhere(const Trial& trial, const Tensor& output, const std::vector<double>& values,
-                       double tolerance = 0) {
-  for (const Outcome& outcome : trial.run_every_candidate()) {
-    EXPECT_EQ(outcome.faults, "") << outcome.tag;
-    EXPECT_THAT(outcome[output], Pointwise(NanSensitiveDoubleNear(tolerance), values))
-        << outcome.tag;
-  }
-}
-
 void expect_all_equal(const Trial& trial, const Tensor& output, double value,
                       double tolerance = 0) {
-  expect_everywhere(trial, output, std::vector(output.dims().product(), value), tolerance);
+  expect_values(trial, output, std::vector(output.dims().product(), value), tolerance);
 }
-
-Plan plan_of(const Trial& trial) { return shared_runtime(2).plan(trial.graph); }
 
 // Pooling ---------------------------------------------------------------------------------------
 
-TEST(Pooling, ASecondLayoutInOneProcessGetsItsOwnPlan) {
+using Pooling = WithTrial;
+
+TEST_F(Pooling, ASecondLayoutInOneProcessGetsItsOwnPlan) {
   for (const Layout& layout : {channels_first, channels_last}) {
     Trial trial;
     const auto dy = trial.input("dy", f32, {4, 32, 1, 1}, uniform(1, 2), layout);
@@ -45,52 +26,49 @@ TEST(Pooling, ASecondLayoutInOneProcessGetsItsOwnPlan) {
   }
 }
 
-TEST(Pooling, TheMaximumOfMinusInfinitiesIsMinusInfinityAndItsGradientStaysInBounds) {
-  Trial trial;
+TEST_F(Pooling, TheMaximumOfMinusInfinitiesIsMinusInfinityAndItsGradientStaysInBounds) {
   const auto x = trial.input("x", f32, {1, 1, 2, 2}, all_equal(-inf));
   const auto y = trial.output("y", pool(x, {.window = {2, 2}}));
-  expect_everywhere(trial, y, {-inf});
+  expect_values(trial, y, {-inf});
   const auto dx = trial.output("dx", trial.graph.gradients({{y}}, {x})[0]);
-  expect_everywhere(trial, dx, {1, 0, 0, 0});
+  expect_values(trial, dx, {1, 0, 0, 0});
 }
 
-TEST(Pooling, ANaNAnywhereInTheWindowIsTheMaximum) {
+TEST_F(Pooling, ANaNAnywhereInTheWindowIsTheMaximum) {
   for (int position = 0; position < 4; ++position) {
     std::vector<double> values = {1, -inf, inf, 2};
     values[position] = nan;
     Trial trial;
     const auto x = trial.input("x", f32, {1, 1, 2, 2}, listed(values));
-    expect_everywhere(trial, trial.output("y", pool(x, {.window = {2, 2}})), {nan});
+    expect_values(trial, trial.output("y", pool(x, {.window = {2, 2}})), {nan});
   }
 }
 
-TEST(Pooling, CeilModeDividesByTheDeclaredPaddingOrByTheWholeWindow) {
+TEST_F(Pooling, CeilModeDividesByTheDeclaredPaddingOrByTheWholeWindow) {
   for (const auto& [mode, last] :
        {std::pair(PoolMode::average_padded, 5.0), {PoolMode::average_window, 2.5}}) {
     Trial trial;
     const auto x = trial.input("x", f32, {1, 1, 5}, listed({1, 2, 3, 4, 5}));
     const auto y = trial.output("y", pool(x, {.mode = mode, .window = {2}, .ceil_mode = true}));
-    expect_everywhere(trial, y, {1.5, 3.5, last});
+    expect_values(trial, y, {1.5, 3.5, last});
   }
 }
 
-TEST(Pooling, AWindowWhoseTapsAllMissTheInputGivesTheLowestFiniteValue) {
-  Trial trial;
+TEST_F(Pooling, AWindowWhoseTapsAllMissTheInputGivesTheLowestFiniteValue) {
   const auto x = trial.input("x", f32, {1, 1, 1, 224}, uniform(-1, 1));
   const auto y = trial.output("y", pool(x, {.window = {3, 3},
                                             .stride = {6, 6},
                                             .dilation = {2, 2},
                                             .padding = {1, 1},
                                             .padding_end = {3, 2}}));
-  expect_everywhere(trial, y, std::vector<double>(38, std::numeric_limits<float>::lowest()));
+  expect_values(trial, y, std::vector<double>(38, std::numeric_limits<float>::lowest()));
 }
 
-TEST(Pooling, AChangeOfLayoutCostsAtMostOneCopy) {
-  Trial trial;
+TEST_F(Pooling, AChangeOfLayoutCostsAtMostOneCopy) {
   const auto x = trial.input("x", f32, {1, 64, 112, 112}, uniform(-1, 1), channels_last);
   trial.output("y", pool(x, {.window = {3, 3}, .stride = {2, 2}, .padding = {1, 1}}),
                channels_first);
-  const Plan plan = plan_of(trial);
+  const Plan plan = trial.plan(2);
   EXPECT_FALSE(plan.uses_reference());
   EXPECT_LE(plan.steps().size(), 2U);
   EXPECT_LT(plan.workspace_bytes(), plan.spec(x).bytes());
@@ -99,8 +77,9 @@ TEST(Pooling, AChangeOfLayoutCostsAtMostOneCopy) {
 
 // Convolution -----------------------------------------------------------------------------------
 
-TEST(Convolution, OutputsThatSeeOnlyPaddingEqualTheBias) {
-  Trial trial;
+using Convolution = WithTrial;
+
+TEST_F(Convolution, OutputsThatSeeOnlyPaddingEqualTheBias) {
   const auto x = trial.input("x", f32, {100, 64, 1, 1}, uniform(1, 2), channels_last);
   const auto w = trial.constant("w", f32, {1, 64, 125, 1}, uniform(1, 2));
   const auto bias = trial.constant("bias", f32, {1}, all_equal(0.75));
@@ -110,7 +89,7 @@ TEST(Convolution, OutputsThatSeeOnlyPaddingEqualTheBias) {
   expect_all_equal(trial, y, 0.75);
 }
 
-TEST(Convolution, AStridedDataGradientIsRightInEveryColumn) {
+TEST_F(Convolution, AStridedDataGradientIsRightInEveryColumn) {
   for (const Layout& layout : {channels_first, channels_last}) {
     Trial trial;
     const auto dy = trial.input("dy", f32, {1, 3, 10, 10}, uniform(-1, 1), layout);
@@ -120,8 +99,7 @@ TEST(Convolution, AStridedDataGradientIsRightInEveryColumn) {
   }
 }
 
-TEST(Convolution, IntegersWithUnequalPaddingAreExactAtBothEdges) {
-  Trial trial;
+TEST_F(Convolution, IntegersWithUnequalPaddingAreExactAtBothEdges) {
   const auto x = trial.input("x", s8, {1, 1, 32, 64}, all_equal(-100), channels_last);
   const auto w = trial.constant("w", s8, {1, 1, 2, 4}, listed({1, 2, 4, 8, 16, 32, 64, -128}));
   const auto y =
@@ -133,34 +111,32 @@ TEST(Convolution, IntegersWithUnequalPaddingAreExactAtBothEdges) {
   row[63] = -100 * (17 + 34);
   std::vector<double> image;
   for (int rows = 0; rows < 16; ++rows) image.insert(image.end(), row.begin(), row.end());
-  expect_everywhere(trial, y, image);
+  expect_values(trial, y, image);
 }
 
-TEST(Convolution, IntegerSumsDoNotSaturateInSixteenBits) {
-  Trial trial;
+TEST_F(Convolution, IntegerSumsDoNotSaturateInSixteenBits) {
   const auto x = trial.input("x", u8, {1, 4, 3, 3}, all_equal(255), channels_last);
   const auto w = trial.constant("w", s8, {16, 4, 1, 1}, all_equal(127));
   expect_all_equal(trial, trial.output("y", conv(x, w)), 129540);
 }
 
-TEST(Convolution, TwoBillionElementsPlanWithASmallWorkspace) {
+TEST_F(Convolution, TwoBillionElementsPlanWithASmallWorkspace) {
   for (const Layout& layout : {channels_first, channels_last}) {
     Trial trial;
     const auto x = trial.graph.input("x", f32, {1, 32, 256, 512, 512}, layout);
     trial.output("y", conv(x, trial.constant("w", f32, {1, 32, 1, 1, 1}, all_equal(1))));
-    const Plan plan = plan_of(trial);
+    const Plan plan = trial.plan(2);
     EXPECT_FALSE(plan.uses_reference());
     EXPECT_EQ(plan.spec(x).bytes(), std::size_t{4} << 31);
     EXPECT_LT(plan.workspace_bytes(), plan.spec(x).bytes() / 100);
   }
 }
 
-TEST(Convolution, ATransposedOneWithAHugeWindowAndStrideNeedsNoHugeWorkspace) {
-  Trial trial;
+TEST_F(Convolution, ATransposedOneWithAHugeWindowAndStrideNeedsNoHugeWorkspace) {
   const auto x = trial.input("x", f32, {1, 1026, 224}, all_equal(1));
   const auto w = trial.constant("w", f32, {1026, 1, 1024}, all_equal(1));
   const auto y = trial.output("y", conv_transposed(x, w, {.stride = {256}}));
-  const Plan plan = plan_of(trial);
+  const Plan plan = trial.plan(2);
   EXPECT_FALSE(plan.uses_reference());
   EXPECT_LT(plan.workspace_bytes(), std::size_t{16} << 20);
   // Four windows overlap each output, and fewer at the ends.
@@ -170,12 +146,11 @@ TEST(Convolution, ATransposedOneWithAHugeWindowAndStrideNeedsNoHugeWorkspace) {
   EXPECT_TRUE(trial.run(plan)[y] == sums);
 }
 
-TEST(Convolution, ATransposedOneOfFourBitIntegersIsExactAndOffTheReference) {
-  Trial trial;
+TEST_F(Convolution, ATransposedOneOfFourBitIntegersIsExactAndOffTheReference) {
   const auto x = trial.input("x", s8, {1, 3, 5}, all_equal(100));
   const auto w = trial.input("w", s4, {3, 7, 1}, all_equal(-7));
   const auto y = trial.output("y", conv_transposed(x, w));
-  EXPECT_FALSE(plan_of(trial).uses_reference());
+  EXPECT_FALSE(trial.plan(2).uses_reference());
   expect_all_equal(trial, y, -2100);
 }
 
@@ -193,7 +168,7 @@ TEST(Matmul, AnEmptySumIsZero) {
   Trial trial;
   const auto x = trial.input("x", f32, {16, 0}, {});
   const auto w = trial.input("w", f32, {0, 16}, {});
-  expect_everywhere(trial, trial.output("y", matmul(x, w)), std::vector<double>(256, 0));
+  expect_values(trial, trial.output("y", matmul(x, w)), std::vector<double>(256, 0));
 }
 
 TEST(Matmul, WhatTheOutputHeldBeforeDoesNotMatter) {
@@ -226,7 +201,7 @@ TEST(Matmul, AZeroPointBeyondSixteenBitsIsAnErrorAndAnyOtherIsExact) {
       shifted = dequantize(shifted,
                            {.zero_point = trial.constant("zero", s32, {1}, all_equal(zero_point))});
       const auto y = trial.output("y", matmul(x, w));
-      return trial.run(plan_of(trial))[y].back();
+      return trial.run(trial.plan(2))[y].back();
     };
     for (const double zero : {-32512, 32512}) {
       EXPECT_EQ(product(zero), of_weights ? 3 * 255 * (-128 - zero) : 3 * (255 - zero) * -128);
@@ -243,7 +218,7 @@ TEST(Matmul, TermsThatRepeatRoundOneWayAndTheToleranceKnowsIt) {
     const auto y = trial.output("y", matmul(x, trial.input("w", u4, {700, 20}, weights)));
     EXPECT_EQ(trial.faults_of_every_candidate(), "");
     // It is still far below one term, which is about a 700th of the sum.
-    const Expected first = trial.expectations(plan_of(trial)).at(y)[0];
+    const Expected first = trial.expectations(trial.plan(2)).at(y)[0];
     EXPECT_LT(first.tolerance, std::abs(first.value) / 700 / 50);
   }
 }
@@ -271,7 +246,7 @@ TEST(Matmul, AnUnusualEpilogueStaysFusedAndOffTheReference) {
   const auto second = trial.input("second", f32, {6, 1, 1}, uniform(-1, 1));
   trial.output(
       "y", convert(pointwise({Function::clip, -128, 127}, {matmul(x, w) * first * second}), s8));
-  const Plan plan = plan_of(trial);
+  const Plan plan = trial.plan(2);
   EXPECT_FALSE(plan.uses_reference());
   EXPECT_EQ(plan.steps().size(), 1U);
   EXPECT_EQ(trial.faults_of_every_candidate(), "");
@@ -311,8 +286,7 @@ TEST(Softmax, ARowOfMinusInfinitiesGivesNaNOrZerosByItsForm) {
 TEST(Norm, ALargeMeanDoesNotDestroyTheVariance) {
   Trial trial;
   const auto x = trial.input("x", f32, {1, 4}, listed({40000, 40001, 40002, 40003}));
-  expect_everywhere(trial, trial.output("y", layer_norm(x)), {-1.3416, -0.4472, 0.4472, 1.3416},
-                    1e-4);
+  expect_values(trial, trial.output("y", layer_norm(x)), {-1.3416, -0.4472, 0.4472, 1.3416}, 1e-4);
 }
 
 TEST(Norm, EqualValuesGiveZeros) {
@@ -328,9 +302,9 @@ TEST(Norm, GroupsWithoutChannelsHaveNaNStatisticsAndStayOffTheReference) {
   trial.output("y", result.y);
   const auto mean = trial.output("mean", *result.mean);
   const auto variance = trial.output("variance", result.variance);
-  EXPECT_FALSE(plan_of(trial).uses_reference());
-  expect_everywhere(trial, mean, {nan, nan, nan, nan});
-  expect_everywhere(trial, variance, {nan, nan, nan, nan});
+  EXPECT_FALSE(trial.plan(2).uses_reference());
+  expect_values(trial, mean, {nan, nan, nan, nan});
+  expect_values(trial, variance, {nan, nan, nan, nan});
 }
 
 // Caches ----------------------------------------------------------------------------------------
@@ -359,7 +333,7 @@ TEST(PlanCache, ProblemsThatDifferInOneRespectEachGetTheirOwnResult) {
     const auto w = trial.constant("w", variant.type, {24, 17}, all_equal(variant.weight));
     const auto y =
         trial.output("y", pointwise({variant.activation}, {matmul(x, w)}), variant.output);
-    const Outcome cached = trial.run(plan_of(trial));
+    const Outcome cached = trial.run(trial.plan(2));
     EXPECT_EQ(cached.faults, "");
     EXPECT_THAT(cached[y], Each(variant.result));
     expect_all_equal(trial, y, variant.result);

@@ -1,7 +1,6 @@
 // Every candidate of every engine, on every instruction set, against the reference, on random
 // problems: one graph of each kind for each seed. A failure prints its seed and its problem.
 #include <fmt/format.h>
-#include <gtest/gtest.h>
 #include <unistd.h>
 
 #include <cmath>

@@ -1,13 +1,14 @@
-#include <gtest/gtest.h>
-
 #include <cmath>
 #include <keirin/tensor.hpp>
-#include <limits>
+
+#include "tests/support/assertions.hpp"
+#include "tests/support/values.hpp"
 
 namespace keirin {
 namespace {
 
-constexpr double inf = std::numeric_limits<double>::infinity();
+using test::inf;
+using test::rounded_to;
 
 unsigned code_of(Type type, double value) {
   std::uint16_t code = 0;
@@ -17,12 +18,6 @@ unsigned code_of(Type type, double value) {
 
 double value_of(Type type, unsigned code) {
   const auto element = static_cast<std::uint16_t>(code);
-  return read_element(type, &element, 0);
-}
-
-double stored(Type type, double value) {
-  std::int64_t element = 0;
-  write_element(type, &element, 0, value);
   return read_element(type, &element, 0);
 }
 
@@ -59,30 +54,30 @@ TEST(Types, EveryCodeReadsBackAndEveryTieGoesToTheEvenOne) {
       ASSERT_EQ(code_of(type, std::nextafter(tie, inf)), code + 1) << name_of(type);
     }
     EXPECT_EQ(value_of(type, code_of(type, 1) + 1), 1 + epsilon_of(type));
-    EXPECT_TRUE(std::isnan(stored(type, std::nan(""))));
+    EXPECT_TRUE(std::isnan(rounded_to(type, std::nan(""))));
   }
 }
 
 TEST(Types, FloatsOverflowToInfinityButE4m3Saturates) {
-  EXPECT_EQ(stored(f16, 65519), 65504);
-  EXPECT_EQ(stored(f16, 65520), inf);
-  EXPECT_EQ(stored(bf16, -1e39), -inf);
-  EXPECT_EQ(stored(f8_e5m2, 61440), inf);
-  EXPECT_EQ(stored(f8_e4m3, 1000), 448);
-  EXPECT_EQ(stored(f8_e4m3, -inf), -448);
+  EXPECT_EQ(rounded_to(f16, 65519), 65504);
+  EXPECT_EQ(rounded_to(f16, 65520), inf);
+  EXPECT_EQ(rounded_to(bf16, -1e39), -inf);
+  EXPECT_EQ(rounded_to(f8_e5m2, 61440), inf);
+  EXPECT_EQ(rounded_to(f8_e4m3, 1000), 448);
+  EXPECT_EQ(rounded_to(f8_e4m3, -inf), -448);
 }
 
 TEST(Types, IntegersRoundToEvenSaturateAndTakeNaNToZero) {
-  EXPECT_EQ(stored(s8, 2.5), 2);
-  EXPECT_EQ(stored(s8, -3.5), -4);
-  EXPECT_EQ(stored(s8, -200), -128);
-  EXPECT_EQ(stored(u8, -1), 0);
-  EXPECT_EQ(stored(u8, inf), 255);
-  EXPECT_EQ(stored(s32, 3e9), 2147483647);
-  EXPECT_EQ(stored(s32, std::nan("")), 0);
-  EXPECT_EQ(stored(s64, 1e30), 0x1p63);
-  EXPECT_EQ(stored(s4, -9), -8);
-  EXPECT_EQ(stored(u4, 16), 15);
+  EXPECT_EQ(rounded_to(s8, 2.5), 2);
+  EXPECT_EQ(rounded_to(s8, -3.5), -4);
+  EXPECT_EQ(rounded_to(s8, -200), -128);
+  EXPECT_EQ(rounded_to(u8, -1), 0);
+  EXPECT_EQ(rounded_to(u8, inf), 255);
+  EXPECT_EQ(rounded_to(s32, 3e9), 2147483647);
+  EXPECT_EQ(rounded_to(s32, std::nan("")), 0);
+  EXPECT_EQ(rounded_to(s64, 1e30), 0x1p63);
+  EXPECT_EQ(rounded_to(s4, -9), -8);
+  EXPECT_EQ(rounded_to(u4, 16), 15);
 }
 
 TEST(Types, TheEvenFourBitElementIsTheLowHalfOfItsByte) {

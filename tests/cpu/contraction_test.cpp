@@ -1,7 +1,5 @@
 // Convolution and matmul at sizes that the random problems do not reach: several blocks in each
 // direction, split sums, and many threads.
-#include <gmock/gmock.h>
-
 #include <cmath>
 
 #include "tests/support/devices.hpp"
@@ -9,8 +7,6 @@
 
 namespace keirin::test {
 namespace {
-
-using testing::HasSubstr;
 
 /// Runs the tasks one after the other, under every worker number in turn, and counts them.
 class CountingPool : public ThreadPool {
@@ -59,6 +55,17 @@ void expect_every_candidate_right(const Trial& trial, Uid output, int threads) {
     EXPECT_EQ(faults_of(outcome, expected, is_winograd ? winograd_error : 0), "")
         << threads << " threads";
   }
+}
+
+/// Expects the very values of the reference from every candidate, and gives all their tags.
+std::string expect_exact(const Trial& trial, Uid output, int threads = 1) {
+  const Numbers expected = trial.run_reference()[output];
+  std::string tags;
+  for (const Outcome& outcome : trial.run_every_candidate(threads)) {
+    EXPECT_EQ(outcome[output], expected) << outcome.tag;
+    tags += outcome.tag;
+  }
+  return tags;
 }
 
 TEST(CpuContraction, IsRightOnAnyNumberOfThreads) {
@@ -191,7 +198,7 @@ TEST(CpuContraction, TransposesWindowsThatTileTheResultInOneProduct) {
     const Tensor bias = trial.constant("bias", f32, {3 * groups}, uniform(-1, 1, 3));
     const Tensor y = conv_transposed(x, w, {.stride = window, .groups = groups, .bias = bias});
     trial.output("y", y + trial.input("residual", f32, y.dims(), uniform(-1, 1, 4)));
-    EXPECT_THAT(shared_runtime().plan(trial.graph).steps()[0].tag, HasSubstr("patches"));
+    EXPECT_THAT(trial.plan().steps()[0].tag, HasSubstr("patches"));
     EXPECT_EQ(trial.faults_of_every_candidate(3), "");
   }
 }
@@ -200,7 +207,7 @@ TEST(CpuContraction, TakesAHeadOfFewChannelsAsDotProducts) {
   for (const Layer& layer : {Layer{77, 3, 21, 1}, Layer{64, 1, 9, 1, 2}, Layer{64, 2, 1, 1}}) {
     Trial trial;
     const Tensor y = add_layer(trial, layer);
-    EXPECT_EQ(shared_runtime().plan(trial.graph).steps()[0].tag, "cpu.conv.dots");
+    EXPECT_EQ(trial.plan().steps()[0].tag, "cpu.conv.dots");
     expect_every_candidate_right(trial, y, 3);
   }
 }
@@ -213,7 +220,7 @@ TEST(CpuContraction, CopiesOnlyWhatWidelyDilatedTapsRead) {
     const Dims far = {10'000'000, 20'000'000};
     trial.output("y",
                  conv(x, w, {.stride = {1, 2}, .dilation = far, .padding = far, .groups = groups}));
-    ASSERT_LT(shared_runtime().plan(trial.graph).workspace_bytes(), std::size_t{1} << 20);
+    ASSERT_LT(trial.plan().workspace_bytes(), std::size_t{1} << 20);
     EXPECT_EQ(trial.faults_of_every_candidate(), "");
   }
 }
@@ -227,7 +234,7 @@ TEST(CpuContraction, IntegerSumsAreExactAtTheirLargestInEveryAlgorithm) {
   const Tensor y = trial.output("y", conv(dequantize(x, {.zero_point = zero}), w));
   std::string tags;
   for (const Outcome& outcome : trial.run_every_candidate()) {
-    EXPECT_THAT(outcome[y], testing::Each(383.0 * -128 * 9 * channels)) << outcome.tag;
+    EXPECT_THAT(outcome[y], Each(383.0 * -128 * 9 * channels)) << outcome.tag;
     tags += outcome.tag;
   }
   EXPECT_THAT(tags, HasSubstr("winograd"));
@@ -248,13 +255,7 @@ TEST(CpuContraction, WeightsThatWouldSaturateAreExactWhetherFewOrMany) {
       const Tensor x = trial.input("x", u8, {1, inputs, 8, 8}, uniform(250, 255), channels_last);
       const Tensor w = trial.constant("w", s8, {outputs, inputs, taps, taps}, weights);
       const Tensor y = trial.output("y", conv(x, w));
-      const std::vector<double> expected = trial.run_reference()[y];
-      std::string tags;
-      for (const Outcome& outcome : trial.run_every_candidate(2)) {
-        EXPECT_EQ(outcome[y], expected) << outcome.tag;
-        tags += outcome.tag;
-      }
-      EXPECT_THAT(tags, HasSubstr("corrected_quads_or_s16_pairs"));
+      EXPECT_THAT(expect_exact(trial, y, 2), HasSubstr("corrected_quads_or_s16_pairs"));
     }
   }
 }
@@ -338,15 +339,9 @@ TEST(CpuContraction, PadsWithTheZeroPointInEveryArithmetic) {
     const Tensor w = trial.constant("w", s8, {21, 19, 3, 3}, uniform(-128, 127, 2));
     const Tensor y =
         trial.output("y", conv(dequantize(x, {.zero_point = zero}), w, {.padding = {1, 1}}));
-    const std::vector<double> expected = trial.run_reference()[y];
-    std::string tags;
-    for (const Outcome& outcome : trial.run_every_candidate()) {
-      EXPECT_EQ(outcome[y], expected) << outcome.tag;
-      tags += outcome.tag;
-    }
     // A build for AVX2 and up lacks the portable target, which emulates the dot product.
     const bool emulates = cpu_instruction_sets().back() == "portable";
-    EXPECT_THAT(tags, HasSubstr(emulates ? "byte_quads" : "s16_pairs"));
+    EXPECT_THAT(expect_exact(trial, y), HasSubstr(emulates ? "byte_quads" : "s16_pairs"));
   }
 }
 
@@ -361,13 +356,7 @@ TEST(CpuContraction, TakesAZeroPointBeyondAByteWithOrWithoutPadding) {
         const Tensor w = trial.constant("w", s8, {21, 6, 3, 3}, uniform(-128, 127, 2));
         const Tensor y = trial.output(
             "y", conv(dequantize(x, {.zero_point = zero}), w, {.padding = {padding, padding}}));
-        const std::vector<double> expected = trial.run_reference()[y];
-        bool has_quads = false;
-        for (const Outcome& outcome : trial.run_every_candidate()) {
-          EXPECT_EQ(outcome[y], expected) << outcome.tag;
-          has_quads |= outcome.tag.find("_quads") != std::string::npos;
-        }
-        EXPECT_EQ(has_quads, padding == 0);
+        EXPECT_EQ(expect_exact(trial, y).find("_quads") != std::string::npos, padding == 0);
       }
     }
   }
@@ -382,10 +371,7 @@ TEST(CpuContraction, KeepsBytesOfFewChannelsApartAcrossPixelsAndPadding) {
       const Tensor w = trial.constant("w", s8, {5, channels, 3, 7}, uniform(-128, 127, 2));
       const Tensor y = trial.output(
           "y", conv(dequantize(x, {.zero_point = zero}), w, {.stride = {1, 2}, .padding = {1, 3}}));
-      const std::vector<double> expected = trial.run_reference()[y];
-      for (const Outcome& outcome : trial.run_every_candidate(2)) {
-        EXPECT_EQ(outcome[y], expected) << outcome.tag;
-      }
+      expect_exact(trial, y, 2);
     }
   }
 }
@@ -412,7 +398,7 @@ TEST(CpuContraction, LeavesWinogradToLayersWithChannelsToSpreadItsTransformsOver
       add_layer(trial, layer);
       return shared_runtime(1, set).plan(trial.graph).steps()[0].tag;
     };
-    EXPECT_THAT(tag_of({2, 4, 139, 3}), testing::Not(HasSubstr("winograd"))) << set;
+    EXPECT_THAT(tag_of({2, 4, 139, 3}), Not(HasSubstr("winograd"))) << set;
     EXPECT_THAT(tag_of({64, 64, 56, 3}), HasSubstr("winograd")) << set;
     EXPECT_EQ(tag_of({128, 1, 64, 3}), "cpu.conv.kn2row") << set;
   }

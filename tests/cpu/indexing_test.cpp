@@ -1,15 +1,11 @@
 // Scatter and update_slice in place, and what bad indices do.
-#include <gmock/gmock.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "tests/support/refusal.hpp"
 #include "tests/support/trial.hpp"
 
 namespace keirin::test {
 namespace {
-
-using testing::Each;
 
 constexpr std::int64_t width = 64;
 
@@ -90,7 +86,7 @@ TEST(Scatter, SharesOutRowsOfAnyLayout) {
       const Tensor updates = trial.input("updates", f32, {600, columns}, uniform(-1, 1));
       const Scatter options = {Indexing::elements, 0, ScatterMode::sum};
       trial.output("y", scatter(x, broadcast(rows, updates.dims()), updates, options), layout);
-      EXPECT_EQ(shared_runtime().plan(trial.graph).steps()[0].tag, "cpu.scatter.rows");
+      EXPECT_EQ(trial.plan().steps()[0].tag, "cpu.scatter.rows");
       EXPECT_EQ(trial.faults_of_every_candidate(3), "");
     }
   }
@@ -103,7 +99,7 @@ TEST(Scatter, RoundsANarrowFloatOnce) {
     const Tensor indices = trial.input("indices", s32, {256}, all_equal(0));
     const Tensor ones = trial.input("ones", bf16, {256, columns}, all_equal(1));
     const Tensor y = trial.output("y", scatter(x, indices, ones, {.mode = ScatterMode::sum}));
-    EXPECT_THAT(trial.run(shared_runtime().plan(trial.graph))[y], Each(512));
+    EXPECT_THAT(trial.run(trial.plan())[y], Each(512));
   }
 }
 

@@ -1,6 +1,4 @@
 // Convolutions into few channels, at sizes that the random problems do not reach.
-#include <gmock/gmock.h>
-
 #include <cmath>
 
 #include "tests/support/trial.hpp"
@@ -23,7 +21,9 @@ void expect_right(const Trial& trial, int threads) {
   }
 }
 
-TEST(CpuKn2row, IsRightAcrossBoxesInEveryLayout) {
+using CpuKn2row = WithTrial;
+
+TEST_F(CpuKn2row, IsRightAcrossBoxesInEveryLayout) {
   for (const Layout& layout : {channels_last, channels_first}) {
     Trial trial;
     const Tensor x = trial.input("x", f32, {2, 10, 37, 140}, uniform(-1, 1), layout);
@@ -37,15 +37,14 @@ TEST(CpuKn2row, IsRightAcrossBoxesInEveryLayout) {
   }
 }
 
-TEST(CpuKn2row, SumsOverTheDepthOfAVolume) {
-  Trial trial;
+TEST_F(CpuKn2row, SumsOverTheDepthOfAVolume) {
   const Tensor x = trial.input("x", bf16, {1, 7, 9, 6, 11}, uniform(-1, 1), channels_last);
   const Tensor w = trial.constant("w", bf16, {2, 7, 3, 3, 3}, uniform(-1, 1, 2));
   trial.output("y", conv(x, w, {.stride = {2, 1, 1}, .padding = {1, 1, 1}}));
   expect_right(trial, 3);
 }
 
-TEST(CpuKn2row, TransposesAStridedWindowPhaseByPhase) {
+TEST_F(CpuKn2row, TransposesAStridedWindowPhaseByPhase) {
   // In the second, some phases have no taps.
   for (const auto& [window, stride] : {std::pair{Dims{7, 7}, Dims{2, 2}}, {{2, 5}, {3, 2}}}) {
     Trial trial;
@@ -56,21 +55,19 @@ TEST(CpuKn2row, TransposesAStridedWindowPhaseByPhase) {
   }
 }
 
-TEST(CpuKn2row, RefusesAGradientWhosePhasesHaveWideWindows) {
+TEST_F(CpuKn2row, RefusesAGradientWhosePhasesHaveWideWindows) {
   // With a stride of 2, taps that are 64 apart fall into one phase, where they are 32 apart.
-  Trial trial;
   const Tensor x = trial.input("x", f32, {1, 8, 9, 9}, uniform(-1, 1), channels_last);
   const Tensor w = trial.constant("w", f32, {8, 3, 4, 2}, uniform(-1, 1, 2));
   trial.output("y", conv_transposed(x, w, {.stride = {2, 2}, .dilation = {1, 64}}));
   for (const Outcome& outcome : trial.run_every_candidate()) {
-    EXPECT_THAT(outcome.tag, testing::Not(testing::HasSubstr("kn2row")));
+    EXPECT_THAT(outcome.tag, Not(HasSubstr("kn2row")));
   }
 }
 
-TEST(CpuKn2row, KeepsANanToItsWindowsAndWholeNumbersWhole) {
+TEST_F(CpuKn2row, KeepsANanToItsWindowsAndWholeNumbersWhole) {
   constexpr std::int64_t side = 12;
   constexpr std::int64_t channels = 4;
-  Trial trial;
   const Values ones_and_a_nan = [](std::int64_t at) { return at == 5 * side + 7 ? NAN : 1; };
   const Tensor x = trial.input("x", f32, {1, channels, side, side}, ones_and_a_nan);
   const Tensor w = trial.constant("w", f32, {3, channels, 3, 3}, all_equal(1));
@@ -88,8 +85,7 @@ TEST(CpuKn2row, KeepsANanToItsWindowsAndWholeNumbersWhole) {
   }
 }
 
-TEST(CpuKn2row, GivesTheSameBitsOnAnyNumberOfThreads) {
-  Trial trial;
+TEST_F(CpuKn2row, GivesTheSameBitsOnAnyNumberOfThreads) {
   const Tensor x = trial.input("x", f32, {1, 40, 45, 33}, uniform(-1, 1), channels_last);
   const Tensor w = trial.constant("w", f32, {3, 40, 5, 5}, uniform(-1, 1, 2));
   const Tensor y = trial.output("y", conv(x, w, {.padding = {2, 2}}));

@@ -1,15 +1,11 @@
 // Gather, pad, and the integer tensors that they usually come with.
-#include <gmock/gmock.h>
-
 #include <cmath>
 
-#include "tests/support/refusal.hpp"
 #include "tests/support/trial.hpp"
 
 namespace keirin::test {
 namespace {
 
-using testing::ElementsAre;
 using Integers = std::vector<std::int64_t>;
 
 constexpr int threads = 3;
@@ -42,7 +38,7 @@ TEST(Gather, TakesAnyAxisOfAnyLayoutOverSeveralTiles) {
                                            uniform(-dims[axis], dims[axis] - 1));
         const Tensor y = gather(x, indices, axis);
         trial.output("y", has_epilogue ? relu(y) : y, layout);
-        EXPECT_FALSE(shared_runtime().plan(trial.graph).uses_reference());
+        EXPECT_FALSE(trial.plan().uses_reference());
         EXPECT_EQ(trial.faults_of_every_candidate(threads), "") << name_of(type) << ' ' << axis;
       }
     }
@@ -97,7 +93,7 @@ TEST(Pad, FillsCornersInAnyType) {
     const Tensor x = trial.input("x", type, {2, 2}, listed({1, 2, 3, 4}));
     const Tensor filled = trial.output("", pad(x, {{1, 0}, {0, 1}, PadMode::constant, 6}));
     const Tensor mirrored = trial.output("", pad(x, {{1, 0}, {0, 1}, PadMode::reflect}));
-    const Outcome outcome = trial.run(shared_runtime().plan(trial.graph));
+    const Outcome outcome = trial.run(trial.plan());
     EXPECT_THAT(outcome[filled], ElementsAre(6, 6, 6, 1, 2, 6, 3, 4, 6));
     EXPECT_THAT(outcome[mirrored], ElementsAre(3, 4, 3, 1, 2, 1, 3, 4, 3));
   }
@@ -139,7 +135,7 @@ TEST(WideIntegers, LeaveTheFloatsThatTheyMaskInSinglePrecision) {
   const Tensor scores = softmax(trial.input("scores", f32, {1, 3}, all_equal(1)));
   const Tensor is_padding = pointwise({Function::eq}, {ids, listing(trial.graph, {0})});
   const Tensor y = trial.output("y", select(is_padding, scores, linear(scores, 3) * ids));
-  const Outcome outcome = trial.run(shared_runtime().plan(trial.graph));
+  const Outcome outcome = trial.run(trial.plan());
   EXPECT_EQ(y.type(), f32);
   EXPECT_THAT(outcome[y], testing::Pointwise(testing::DoubleNear(1e-5), {5.0, 1.0 / 3, 2.0}));
   EXPECT_EQ(outcome.plan.steps().back().problem.kind(), OpKind::softmax) << outcome.plan;
@@ -152,7 +148,7 @@ TEST(WideTypes, ConvertToAndFromEveryType) {
       const Tensor x = trial.input("x", wide, {3, 2, 301}, uniform(-300, 300));
       trial.output("narrowed", convert(x, other), channels_last);
       trial.output("widened", convert(trial.input("", other, {301}, uniform(-9, 9)), wide));
-      EXPECT_FALSE(shared_runtime().plan(trial.graph).uses_reference());
+      EXPECT_FALSE(trial.plan().uses_reference());
       EXPECT_EQ(trial.faults_of_every_candidate(threads), "") << name_of(other);
     }
   }
@@ -170,7 +166,7 @@ TEST(WideTypes, HaveTheReferencesArithmetic) {
         trial.input("c", u8, {}, all_equal(9))};
     arguments.erase(arguments.begin() + arity_of(function), arguments.end());
     const Tensor y = trial.output("y", pointwise({function, 0.1, 3}, arguments));
-    const Outcome outcome = trial.run(shared_runtime().plan(trial.graph));
+    const Outcome outcome = trial.run(trial.plan());
     EXPECT_FALSE(outcome.plan.uses_reference()) << name_of(function);
     EXPECT_THAT(outcome[y],
                 testing::Pointwise(testing::NanSensitiveDoubleEq(), trial.run_reference()[y]))

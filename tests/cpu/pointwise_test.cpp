@@ -1,9 +1,5 @@
 // Pointwise chains, layout copies and concat, at sizes that take several tiles and threads.
-#include <gtest/gtest.h>
-
-#include <cmath>
 #include <cstring>
-#include <limits>
 
 #include "tests/support/functions.hpp"
 #include "tests/support/trial.hpp"
@@ -12,13 +8,11 @@ namespace keirin::test {
 namespace {
 
 constexpr int threads = 3;
-constexpr double infinity = std::numeric_limits<double>::infinity();
-constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 /// Random values, after the special ones.
 Values with_specials(std::uint64_t seed) {
   return [seed, random = uniform(-9, 9, seed)](std::int64_t position) {
-    constexpr std::array specials = {0.0, 1.0, -1.0, infinity, -infinity, not_a_number};
+    constexpr std::array specials = {0.0, 1.0, -1.0, inf, -inf, nan};
     if (position >= 36) return random(position);
     return specials[seed == 1 ? position % 6 : position / 6];
   };
@@ -71,7 +65,7 @@ TEST(Pointwise, EveryFunctionOfEveryOtherTypeMatchesTheReference) {
       }
       trial.output("y", pointwise({function, 1, 3}, arguments));
       EXPECT_EQ(trial.faults_of_every_candidate(), "") << name_of(function) << ' ' << name_of(type);
-      EXPECT_FALSE(shared_runtime().plan(trial.graph).uses_reference()) << name_of(function);
+      EXPECT_FALSE(trial.plan().uses_reference()) << name_of(function);
     }
   }
 }

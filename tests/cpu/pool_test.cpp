@@ -1,74 +1,57 @@
 // Pooling and resampling, which share their kernel.
-#include <gmock/gmock.h>
-
 #include <cmath>
-#include <limits>
 
 #include "tests/support/trial.hpp"
 
 namespace keirin::test {
 namespace {
 
-using testing::Each;
-using testing::IsNan;
-using testing::NanSensitiveDoubleNear;
-using testing::Pointwise;
-
-constexpr double infinity = std::numeric_limits<double>::infinity();
-
-void expect_values(const Trial& trial, const Tensor& output, const std::vector<double>& expected) {
-  const std::vector<Outcome> outcomes = trial.run_every_candidate();
-  EXPECT_GT(outcomes.size(), 1) << "only the reference ran";
-  for (const Outcome& outcome : outcomes) {
-    EXPECT_EQ(outcome.faults, "");
-    EXPECT_THAT(outcome[output], Pointwise(NanSensitiveDoubleNear(1e-6), expected)) << outcome.tag;
-  }
+void expect_near(const Trial& trial, const Tensor& output, const Numbers& expected) {
+  EXPECT_GT(expect_values(trial, output, expected, 1e-6), 1) << "only the reference ran";
 }
 
-TEST(CpuPool, GivesMinusInfinityAndTheFirstTapForAWindowOfIt) {
-  Trial trial;
-  const Tensor x = trial.input("x", f32, {1, 1, 2, 2}, all_equal(-infinity));
+using CpuPool = WithTrial;
+
+TEST_F(CpuPool, GivesMinusInfinityAndTheFirstTapForAWindowOfIt) {
+  const Tensor x = trial.input("x", f32, {1, 1, 2, 2}, all_equal(-inf));
   const PoolResult pooled = max_pool_with_indices(x, {.window = {2, 2}});
   const Tensor y = trial.output("y", pooled.y);
   const Tensor indices = trial.output("indices", pooled.indices);
-  expect_values(trial, y, {-infinity});
-  expect_values(trial, indices, {0});
+  expect_near(trial, y, {-inf});
+  expect_near(trial, indices, {0});
 }
 
-TEST(CpuPool, PropagatesNanFromEveryTapOfALongWindow) {
+TEST_F(CpuPool, PropagatesNanFromEveryTapOfALongWindow) {
   for (const Type type : {f32, bf16}) {
     // Channel c has its NaN at tap c.
     Trial trial;
-    const auto values = [](std::int64_t at) { return at / 30 == at % 30 ? std::nan("") : at % 7; };
+    const auto values = [](std::int64_t at) { return at / 30 == at % 30 ? nan : at % 7; };
     const Tensor x = trial.input("x", type, {1, 30, 5, 6}, values, channels_last);
     const Tensor y = trial.output("y", pool(x, {.window = {5, 6}}));
-    for (const Outcome& outcome : trial.run_every_candidate()) {
-      EXPECT_THAT(outcome[y], Each(IsNan())) << outcome.tag;
-    }
+    expect_values(trial, y, Numbers(y.dims().product(), nan));
   }
 }
 
-TEST(CpuPool, IndexesTheFirstOfEqualMaximaInRowMajorOrder) {
-  Trial trial;
-  const Tensor x = trial.input("x", f32, {1, 2, 2, 3},
-                               listed({0, 1, 7, 7, 2, 7, 9, 1, 1, 1, std::nan(""), std::nan("")}));
+TEST_F(CpuPool, IndexesTheFirstOfEqualMaximaInRowMajorOrder) {
+  const Tensor x =
+      trial.input("x", f32, {1, 2, 2, 3}, listed({0, 1, 7, 7, 2, 7, 9, 1, 1, 1, nan, nan}));
   const PoolResult pooled = max_pool_with_indices(x, {.window = {2, 3}});
   trial.output("y", pooled.y);
-  expect_values(trial, trial.output("indices", pooled.indices), {2, 4});
+  expect_near(trial, trial.output("indices", pooled.indices), {2, 4});
 }
 
-TEST(CpuPool, DividesTheOverhangOfCeilModeAsTheModeSays) {
+TEST_F(CpuPool, DividesTheOverhangOfCeilModeAsTheModeSays) {
   for (const auto& [mode, last] : {std::pair{PoolMode::average, 5.0},
                                    {PoolMode::average_padded, 5.0},
                                    {PoolMode::average_window, 2.5}}) {
     Trial trial;
     const Tensor x = trial.input("x", f32, {1, 1, 5}, listed({1, 2, 3, 4, 5}));
     const Tensor y = trial.output("y", pool(x, {.mode = mode, .window = {2}, .ceil_mode = true}));
-    expect_values(trial, y, {1.5, 3.5, last});
+    expect_near(trial, y, {1.5, 3.5, last});
   }
 }
 
-TEST(CpuPool, GivesTheLowestValueAndNoIndexWhenEveryTapMissesTheInput) {
+TEST_F(CpuPool, GivesTheLowestValueAndNoIndexWhenEveryTapMissesTheInput) {
   for (const auto& [taps, no_index] : {std::pair{2, 255.0}, {256, -1.0}}) {
     Trial trial;
     const Tensor x = trial.input("x", f32, {1, 1, 1, taps}, all_equal(1));
@@ -76,29 +59,28 @@ TEST(CpuPool, GivesTheLowestValueAndNoIndexWhenEveryTapMissesTheInput) {
         max_pool_with_indices(x, {.window = {2, taps}, .dilation = {2, 1}, .padding = {1, 0}});
     const Tensor y = trial.output("y", pooled.y);
     const Tensor indices = trial.output("indices", pooled.indices);
-    expect_values(trial, y, {lowest_of(f32)});
-    expect_values(trial, indices, {no_index});
+    expect_near(trial, y, {lowest_of(f32)});
+    expect_near(trial, indices, {no_index});
   }
 }
 
-TEST(CpuPool, KeepsEveryBitOfWideIntegers) {
+TEST_F(CpuPool, KeepsEveryBitOfWideIntegers) {
   for (const Layout& layout : {channels_first, channels_last}) {
     Trial trial;
     const Tensor x = trial.input("x", s32, {1, 2, 2},
                                  listed({16777217, 16777216, -16777219, -16777217}), layout);
-    expect_values(trial, trial.output("y", pool(x, {.window = {2}})), {16777217, -16777217});
+    expect_near(trial, trial.output("y", pool(x, {.window = {2}})), {16777217, -16777217});
   }
 }
 
-TEST(CpuPool, SendsEachGradientToItsIndexAndAddsUpOverlaps) {
-  Trial trial;
+TEST_F(CpuPool, SendsEachGradientToItsIndexAndAddsUpOverlaps) {
   const Tensor dy = trial.input("dy", f32, {1, 1, 3}, listed({1, 10, 100}));
   const Tensor indices = trial.input("indices", u8, {1, 1, 3}, listed({2, 0, 255}));
   const Tensor dx = pool_gradient(dy, {8}, {.window = {3}, .stride = {2}}, indices);
-  expect_values(trial, trial.output("dx", dx), {0, 0, 11, 0, 0, 0, 0, 0});
+  expect_near(trial, trial.output("dx", dx), {0, 0, 11, 0, 0, 0, 0, 0});
 }
 
-TEST(CpuPool, RoundsEveryAverageOfBytesToNearestEven) {
+TEST_F(CpuPool, RoundsEveryAverageOfBytesToNearestEven) {
   // The window's other taps are padding, and channel c has the sum c.
   constexpr int taps = 9;
   constexpr int sums = taps * 255 + 1;
@@ -117,21 +99,19 @@ TEST(CpuPool, RoundsEveryAverageOfBytesToNearestEven) {
     const Tensor y = trial.output("y", convert(mean, u8));
     std::vector<double> expected(sums);
     for (int sum = 0; sum < sums; ++sum) expected[sum] = std::nearbyint(1.0 * sum / window);
-    for (const Outcome& outcome : trial.run_every_candidate()) {
-      EXPECT_TRUE(outcome[y] == expected) << outcome.tag << ", window " << window;
-    }
+    SCOPED_TRACE(window);
+    expect_values(trial, y, expected);
   }
 }
 
-TEST(CpuPool, SpreadsTheGradientOfAnAverageOverItsTaps) {
-  Trial trial;
+TEST_F(CpuPool, SpreadsTheGradientOfAnAverageOverItsTaps) {
   const Tensor dy = trial.input("dy", f32, {1, 1, 3}, listed({2, 30, 400}));
   const Tensor dx = pool_gradient(
       dy, {3}, {.mode = PoolMode::average, .window = {3}, .stride = {1}, .padding = {1}});
-  expect_values(trial, trial.output("dx", dx), {11, 211, 210});
+  expect_near(trial, trial.output("dx", dx), {11, 211, 210});
 }
 
-TEST(CpuPool, KeepsChannelsApartWhereARunOfPixelsSharesVectors) {
+TEST_F(CpuPool, KeepsChannelsApartWhereARunOfPixelsSharesVectors) {
   for (const std::int64_t channels : {1, 3, 21}) {
     for (const PoolMode mode : {PoolMode::max, PoolMode::average}) {
       for (const auto& [type, taps] : {std::pair{f32, 3}, {f32, 11}, {u8, 3}, {bf16, 5}}) {
@@ -145,22 +125,22 @@ TEST(CpuPool, KeepsChannelsApartWhereARunOfPixelsSharesVectors) {
   }
 }
 
-TEST(CpuPool, GivesTheSameBitsOnAnyNumberOfThreads) {
+TEST_F(CpuPool, GivesTheSameBitsOnAnyNumberOfThreads) {
   for (const Layout& layout : {channels_first, channels_last}) {
     Trial trial;
     const Tensor x = trial.input("x", f32, {1, 37, 30, 41}, uniform(-1, 1), layout);
     const PoolOptions options = {
         .mode = PoolMode::average, .window = {5, 6}, .stride = {1, 2}, .padding = {2, 3}};
     const Tensor y = trial.output("y", pool(x, options));
-    const Outcome alone = trial.run(shared_runtime(1).plan(trial.graph));
+    const Outcome alone = trial.run(trial.plan(1));
     EXPECT_EQ(faults_of(alone, trial.expectations(alone.plan)), "");
     for (const int threads : {3, 7, 64}) {
-      EXPECT_EQ(trial.run(shared_runtime(threads).plan(trial.graph))[y], alone[y]) << threads;
+      EXPECT_EQ(trial.run(trial.plan(threads))[y], alone[y]) << threads;
     }
   }
 }
 
-TEST(CpuPool, NeedsNoMoreWorkspaceForALargerImage) {
+TEST_F(CpuPool, NeedsNoMoreWorkspaceForALargerImage) {
   for (const Layout& layout : {channels_first, channels_last}) {
     Graph graph;
     const Tensor x = graph.input("x", f32, {4, 64, 3000, 3000}, layout);
@@ -169,31 +149,29 @@ TEST(CpuPool, NeedsNoMoreWorkspaceForALargerImage) {
   }
 }
 
-TEST(CpuResample, InterpolatesBetweenHalfPixelCentres) {
-  Trial trial;
+using CpuResample = WithTrial;
+
+TEST_F(CpuResample, InterpolatesBetweenHalfPixelCentres) {
   const Tensor x = trial.input("x", f32, {1, 1, 2, 2}, listed({0, 4, 16, 20}));
   const Tensor y = trial.output("y", resample(x, {3, 4}, ResampleMode::linear));
-  expect_values(trial, y, {0, 1, 3, 4, 8, 9, 11, 12, 16, 17, 19, 20});
+  expect_near(trial, y, {0, 1, 3, 4, 8, 9, 11, 12, 16, 17, 19, 20});
 }
 
-TEST(CpuResample, TakesTheLaterInputWhenTwoAreNearest) {
-  Trial trial;
-  const Tensor x = trial.input("x", f32, {1, 1, 4}, listed({infinity, 2, std::nan(""), 4}));
-  expect_values(trial, trial.output("y", resample(x, {2}, ResampleMode::nearest)), {2, 4});
+TEST_F(CpuResample, TakesTheLaterInputWhenTwoAreNearest) {
+  const Tensor x = trial.input("x", f32, {1, 1, 4}, listed({inf, 2, nan, 4}));
+  expect_near(trial, trial.output("y", resample(x, {2}, ResampleMode::nearest)), {2, 4});
 }
 
-TEST(CpuResample, ScattersTheGradientWithTheSameWeights) {
-  Trial trial;
+TEST_F(CpuResample, ScattersTheGradientWithTheSameWeights) {
   const Tensor dy = trial.input("dy", f32, {1, 1, 4}, listed({1, 4, 40, 100}));
   const Tensor dx = trial.output("dx", resample_gradient(dy, {2}, ResampleMode::linear));
-  expect_values(trial, dx, {1 + 3 + 10, 1 + 30 + 100});
+  expect_near(trial, dx, {1 + 3 + 10, 1 + 30 + 100});
 }
 
-TEST(CpuResample, GivesNoGradientToInputsThatWereSkipped) {
-  Trial trial;
+TEST_F(CpuResample, GivesNoGradientToInputsThatWereSkipped) {
   const Tensor dy = trial.input("dy", f32, {1, 1, 2}, listed({5, 7}));
   const Tensor dx = trial.output("dx", resample_gradient(dy, {6}, ResampleMode::nearest));
-  expect_values(trial, dx, {0, 5, 0, 0, 7, 0});
+  expect_near(trial, dx, {0, 5, 0, 0, 7, 0});
 }
 
 }  // namespace

@@ -1,6 +1,4 @@
 // Steps that a tile does in its registers must give the bits of the same steps on their own.
-#include <gmock/gmock.h>
-
 #include <cmath>
 
 #include "tests/support/trial.hpp"
@@ -48,10 +46,6 @@ double bias_at(std::int64_t channel) {
   return channel < 3 ? std::array{NAN, INFINITY, -INFINITY}[channel] : (channel % 9 - 4) / 2.0;
 }
 
-bool is_same(double a, double b) {
-  return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
-}
-
 void expect_bits_of_steps_alone(const Layer& layer, const Steps& steps) {
   Trial plain;
   const Tensor sums = plain.output("sums", layer.sums(plain));
@@ -61,12 +55,11 @@ void expect_bits_of_steps_alone(const Layer& layer, const Steps& steps) {
   };
   const Tensor wanted =
       alone.output("y", steps(alone, alone.input("sums", f32, layer.dims(), stored)));
-  const std::vector<double> expected = alone.run(shared_runtime().plan(alone.graph))[wanted];
+  const std::vector<double> expected = alone.run(alone.plan())[wanted];
 
   Trial fused;
   const Tensor y = fused.output("y", steps(fused, layer.sums(fused)), channels_last);
-  EXPECT_EQ(shared_runtime().plan(fused.graph).steps().size(), 1U)
-      << shared_runtime().plan(fused.graph);
+  EXPECT_EQ(fused.plan().steps().size(), 1U) << fused.plan();
   for (const Outcome& outcome : fused.run_every_candidate()) {
     if (outcome.tag.find("reference") != std::string::npos) continue;
     EXPECT_EQ(outcome.faults, "");

@@ -1,8 +1,5 @@
-#include <gmock/gmock.h>
-
 #include <cmath>
 
-#include "tests/support/refusal.hpp"
 #include "tests/support/trial.hpp"
 
 namespace keirin::test {
@@ -53,13 +50,6 @@ struct Network : Trial {
   std::vector<Tensor> results;
 };
 
-void expect_values(const Trial& trial, const Tensor& output, const std::vector<double>& expected) {
-  for (const Outcome& outcome : trial.run_every_candidate()) {
-    EXPECT_THAT(outcome[output], testing::Pointwise(testing::DoubleNear(1e-6), expected))
-        << outcome.tag;
-  }
-}
-
 TEST(CpuRecurrent, RunsEachWayWithinEachSequencesLength) {
   Trial trial;
   const RecurrentResult result =
@@ -70,8 +60,8 @@ TEST(CpuRecurrent, RunsEachWayWithinEachSequencesLength) {
                 {.lengths = trial.input("lengths", s32, {2}, listed({3, 2}))});
   const Tensor y = trial.output("y", result.y);
   const Tensor hidden = trial.output("hidden", result.hidden);
-  expect_values(trial, y, {1, 17, 10, 50, 4, 8, 40, 20, 11, 3, 0, 0});
-  expect_values(trial, hidden, {11, 40, 17, 50});
+  expect_values(trial, y, {1, 17, 10, 50, 4, 8, 40, 20, 11, 3, 0, 0}, 1e-6);
+  expect_values(trial, hidden, {11, 40, 17, 50}, 1e-6);
 }
 
 TEST(CpuRecurrent, ClipsTheGatesSumsButNotTheCell) {
@@ -82,7 +72,7 @@ TEST(CpuRecurrent, ClipsTheGatesSumsButNotTheCell) {
                      {.bias = trial.input("bias", f32, {1, 4}, listed({0, 0, 9, 0})),
                       .initial_cell = trial.input("cell", f32, {1, 1, 1}, all_equal(4))})
                .y);
-  expect_values(trial, y, {std::tanh(4 / 2.0 + std::tanh(0.5) / 2) / 2});
+  expect_values(trial, y, {std::tanh(4 / 2.0 + std::tanh(0.5) / 2) / 2}, 1e-6);
 }
 
 TEST(CpuRecurrent, RefusesALengthOutsideTheSequence) {
@@ -90,7 +80,7 @@ TEST(CpuRecurrent, RefusesALengthOutsideTheSequence) {
     const Network network({}, {3, 2, 1, 1}, {1, length});
     const std::string message = " of sequence 1 is outside 0..3";
     EXPECT_REFUSED(message, network.run_reference());
-    EXPECT_REFUSED(message, network.run(shared_runtime().plan(network.graph)));
+    EXPECT_REFUSED(message, network.run(network.plan()));
   }
 }
 
@@ -98,14 +88,14 @@ TEST(CpuRecurrent, LetsNothingBeyondALengthReachResultsOrGradients) {
   const std::vector<double> lengths = {4, 0, 2, 3};
   const Values padded = [&](std::int64_t at) {
     const std::int64_t time = at / 12;
-    return time < lengths[at / 3 % 4] ? std::sin(at) : std::nan("");
+    return time < lengths[at / 3 % 4] ? std::sin(at) : nan;
   };
   for (const Cell cell : cells) {
     Network network({cell, Direction::both}, {4, 4, 3, 5}, lengths, padded);
-    const Outcome outcome = network.with_gradients().run(shared_runtime().plan(network.graph));
+    const Outcome outcome = network.with_gradients().run(network.plan());
     EXPECT_EQ(faults_of(outcome, network.expectations(outcome.plan)), "");
     for (const Tensor& result : network.results) {
-      EXPECT_THAT(outcome[result], testing::Each(testing::Not(testing::IsNan())));
+      EXPECT_THAT(outcome[result], Each(Not(IsNan())));
     }
   }
 }
@@ -116,7 +106,7 @@ TEST(CpuRecurrent, StaysWithinATightToleranceOverLongSequences) {
   for (const Cell cell : cells) {
     SCOPED_TRACE(static_cast<int>(cell));
     Network network({cell}, {1000, 1, 4, 9});
-    const Outcome outcome = network.with_gradients().run(shared_runtime().plan(network.graph));
+    const Outcome outcome = network.with_gradients().run(network.plan());
     const Expectations expectations = network.expectations(outcome.plan);
     EXPECT_EQ(faults_of(outcome, expectations), "");
     for (const Tensor& result : network.results) {
@@ -153,7 +143,7 @@ TEST(CpuRecurrent, FailsTheCheckWithOneGateSlightlyWrongAfterALongSequence) {
     const Sizes sizes = {2000, 1, 4, 9};
     const Network right({cell}, sizes);
     const Network wrong({cell}, sizes, {}, uniform(-1, 1, 1), 0.01);
-    const Plan plan = shared_runtime().plan(right.graph);
+    const Plan plan = right.plan();
     const Uid last_state = right.results[1];
     const Expectations expected = {{last_state, right.expectations(plan).at(last_state)}};
     EXPECT_EQ(faults_of(right.run(plan), expected), "");
@@ -188,7 +178,7 @@ TEST(CpuRecurrent, AgreesWithTheReferenceBeyondOneBlockOfRowsUnitsOrInputs) {
   for (const Cell cell : cells) {
     for (const Sizes& sizes : {Sizes{2, 7, 3, 70}, Sizes{3, 101, 2, 3}, Sizes{1, 7, 4200, 1}}) {
       Network network({cell, Direction::reverse}, sizes);
-      const Outcome outcome = network.with_gradients().run(shared_runtime(3).plan(network.graph));
+      const Outcome outcome = network.with_gradients().run(network.plan(3));
       EXPECT_EQ(faults_of(outcome, network.expectations(outcome.plan)), "");
     }
   }

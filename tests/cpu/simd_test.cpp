@@ -1,22 +1,13 @@
 // The CPU device, and the conversions and functions under every CPU engine, on every target.
-#include <gmock/gmock.h>
-
 #include <bit>
+#include <cfloat>
 #include <cmath>
 #include <cstring>
-#include <limits>
 
 #include "tests/support/trial.hpp"
 
 namespace keirin::test {
 namespace {
-
-using testing::AllOf;
-using testing::HasSubstr;
-using testing::ThrowsMessage;
-
-constexpr float infinity = std::numeric_limits<float>::infinity();
-constexpr float not_a_number = std::numeric_limits<float>::quiet_NaN();
 
 TEST(CpuDevice, TakesTheBestInstructionSetUpToTheCap) {
   const std::vector<std::string> sets = cpu_instruction_sets();
@@ -27,8 +18,8 @@ TEST(CpuDevice, TakesTheBestInstructionSetUpToTheCap) {
 }
 
 TEST(CpuDevice, ListsTheValidNamesForAnUnknownCap) {
-  EXPECT_THAT([] { cpu("avx3"); },
-              ThrowsMessage<Error>(AllOf(HasSubstr("\"avx3\""), HasSubstr("avx2_vnni, avx2"))));
+  EXPECT_REFUSED("\"avx3\"", cpu("avx3"));
+  EXPECT_REFUSED("avx2_vnni, avx2", cpu("avx3"));
 }
 
 TEST(CpuDevice, AllocatesAlignedMemoryOrSaysThatItCannot) {
@@ -39,8 +30,7 @@ TEST(CpuDevice, AllocatesAlignedMemoryOrSaysThatItCannot) {
     EXPECT_EQ(reinterpret_cast<std::uintptr_t>(memory.get()) % Device::allocation_alignment, 0U);
     std::memset(memory.get(), 1, bytes);
   }
-  EXPECT_THAT([&] { device->allocate(std::size_t{1} << 62); },
-              ThrowsMessage<Error>(HasSubstr("cannot allocate")));
+  EXPECT_REFUSED("cannot allocate", device->allocate(std::size_t{1} << 62));
 }
 
 /// Runs `make(x)` over a vector of `count` elements, on the CPU engine of one instruction set.
@@ -51,10 +41,6 @@ void run_on(const std::string& set, Type type, std::int64_t count, const void* i
   const Tensor y = graph.output("y", make(x));
   const Plan plan = shared_runtime(1, set).plan(graph, {.filter = {.keep = {"cpu."}}});
   plan.run({{x, input}, {y, output}});
-}
-
-bool same(double a, double b) {
-  return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
 }
 
 constexpr std::array narrow_types = {bf16, f16, f8_e5m2, f8_e4m3, s32, s8, u8, s4, u4};
@@ -70,7 +56,7 @@ TEST(Conversion, WidensEveryCodeAsReadElementDoes) {
              [](const Tensor& x) { return convert(x, f32); });
       for (std::int64_t index = 0; index < count; ++index) {
         const auto expected = static_cast<float>(read_element(type, codes.data(), index));
-        if (same(widened[index], expected)) continue;
+        if (is_same(widened[index], expected)) continue;
         FAIL() << set << ' ' << name_of(type) << ": " << widened[index] << " for " << expected;
       }
     }
@@ -103,7 +89,7 @@ TEST(Conversion, RoundsAndSaturatesAsWriteElementDoes) {
              [type](const Tensor& x) { return convert(x, type); });
       for (std::size_t index = 0; index < values.size(); ++index) {
         const double got = read_element(type, narrowed.data(), index);
-        if (same(got, rounded_to(type, values[index]))) continue;
+        if (is_same(got, rounded_to(type, values[index]))) continue;
         FAIL() << set << ' ' << name_of(type) << ": " << got << " for " << values[index];
       }
     }
@@ -112,9 +98,7 @@ TEST(Conversion, RoundsAndSaturatesAsWriteElementDoes) {
 
 /// Floats of every size, more of them where functions bend, and the special values.
 std::vector<float> arguments() {
-  std::vector<float> values = {0.0F,         -0.0F,     1,
-                               -1,           infinity,  -infinity,
-                               not_a_number, 0x1p-149F, std::numeric_limits<float>::max()};
+  std::vector<float> values = {0.0F, -0.0F, 1, -1, INFINITY, -INFINITY, NAN, 0x1p-149F, FLT_MAX};
   for (std::uint64_t bits = 0; bits < std::uint64_t{1} << 32; bits += 500009) {
     values.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
   }
@@ -141,7 +125,7 @@ void expect_accurate(const Accuracy& accuracy) {
     for (std::size_t index = 0; index < x.size(); ++index) {
       const double exact = accuracy.exact(x[index]);
       const double allowed = accuracy.relative_error * std::abs(exact) + accuracy.absolute_error;
-      if (same(y[index], static_cast<float>(exact))) continue;
+      if (is_same(y[index], static_cast<float>(exact))) continue;
       if (std::isfinite(exact) && std::abs(y[index] - exact) <= allowed) continue;
       FAIL() << set << ' ' << name_of(accuracy.formula.function) << '(' << x[index]
              << ") with beta " << accuracy.formula.beta << " is " << y[index] << ", off by "
@@ -200,16 +184,13 @@ TEST(VectorMath, PowersFollowTheCLibrary) {
 }
 
 TEST(VectorMath, InfinitePowersGiveZeroOneOrInfinity) {
-  constexpr double infinity = std::numeric_limits<double>::infinity();
-  for (const double power : {infinity, -infinity}) {
+  for (const double power : {inf, -inf}) {
     Trial trial;
     const Tensor x = trial.input("x", f32, {5}, listed({-2, -1, 0, 0.5, 1}));
     const Tensor y = trial.output("y", pointwise({Function::pow, 1, power}, {x}));
-    const double large = power > 0 ? infinity : 0;
-    const double small = power > 0 ? 0 : infinity;
-    for (const Outcome& outcome : trial.run_every_candidate()) {
-      EXPECT_EQ(outcome[y], (std::vector<double>{large, 1, small, small, 1})) << outcome.tag;
-    }
+    const double large = power > 0 ? inf : 0;
+    const double small = power > 0 ? 0 : inf;
+    expect_values(trial, y, {large, 1, small, small, 1});
   }
 }
 

@@ -1,8 +1,5 @@
 // Softmax, norms and reductions, on shapes that take each of a sweep's ways through a tensor.
-#include <gtest/gtest.h>
-
 #include <cmath>
-#include <limits>
 
 #include "tests/support/trial.hpp"
 
@@ -59,8 +56,7 @@ TEST_P(Lines, SumsDoNotDependOnTheThreadCount) {
   Trial trial;
   const Tensor x = trial.input("x", f32, GetParam().dims, uniform(-1, 1));
   const Tensor y = trial.output("y", reduce(x, {.axes = {1}}));
-  EXPECT_EQ(trial.run(shared_runtime(1).plan(trial.graph))[y],
-            trial.run(shared_runtime(7).plan(trial.graph))[y]);
+  EXPECT_EQ(trial.run(trial.plan(1))[y], trial.run(trial.plan(7))[y]);
 }
 
 struct NormCase {
@@ -126,9 +122,7 @@ TEST(Sweep, AConstantRowNormalisesToZerosThoughItsSumIsInexact) {
   Trial trial;
   const Tensor x = trial.input("x", f32, {1, 1001}, all_equal(12345.678F));
   const Tensor y = trial.output("y", layer_norm(x));
-  for (const Outcome& outcome : trial.run_every_candidate()) {
-    EXPECT_EQ(outcome[y], std::vector<double>(1001, 0)) << outcome.tag;
-  }
+  expect_values(trial, y, Numbers(1001, 0));
 }
 
 TEST(Sweep, LogSoftmaxKeepsTheDigitsOfANearCertainty) {
@@ -145,7 +139,7 @@ TEST(Sweep, OneNanSpoilsItsOwnLineAndNoOther) {
   for (const Layout& layout : {row_major, ordered({1, 0})}) {
     Trial trial;
     const Values diagonal = [](std::int64_t position) {
-      return position % 82 == 0 ? std::numeric_limits<double>::quiet_NaN() : position % 7;
+      return position % 82 == 0 ? nan : position % 7;
     };
     const Tensor x = trial.input("x", f32, {40, 40}, diagonal, layout);
     trial.output("softmax", softmax(x));

@@ -1,6 +1,4 @@
 // Products of bf16 that the dot-product instruction would flush to zero.
-#include <gmock/gmock.h>
-
 #include <cmath>
 
 #include "tests/support/trial.hpp"
@@ -79,9 +77,7 @@ TEST(CpuUnderflow, MultipliesInfinityByASubnormal) {
   const Tensor y =
       trial.output("y", matmul(trial.input("x", bf16, {8, 6}, all_equal(INFINITY)),
                                trial.constant("w", bf16, {6, 40}, all_equal(0x1p-130))));
-  for (const Outcome& outcome : trial.run_every_candidate()) {
-    EXPECT_THAT(outcome[y], testing::Each(INFINITY)) << outcome.tag;
-  }
+  expect_values(trial, y, Numbers(y.dims().product(), inf));
 }
 
 TEST(CpuUnderflow, GivesTheSameBitsWhicheverRowsShareATaskWithATinyValue) {

@@ -1,6 +1,4 @@
 // Planning for an H100 that is not here, against the real cuDNN.
-#include <gmock/gmock.h>
-
 #include <set>
 
 #include "cli/batch/reader.hpp"
@@ -10,16 +8,9 @@
 #include "engines/cuda/h100.hpp"
 #include "tests/cli/invoke.hpp"
 #include "tests/cuda/graphs.hpp"
-#include "tests/support/refusal.hpp"
 
 namespace keirin::test {
 namespace {
-
-using testing::Contains;
-using testing::Each;
-using testing::HasSubstr;
-using testing::IsEmpty;
-using testing::Not;
 
 const Runtime& h100() {
   static const Runtime runtime({.device = cuda_profile("h100"), .threads = 1});
@@ -131,7 +122,7 @@ TEST_F(WithAProfile, AKnobOutOfRangeFailsToBuildAndNamesTheCall) {
   };
   EXPECT_THAT(
       message_thrown_by(build),
-      testing::ContainsRegex(
+      ContainsRegex(
           R"(cudnnBackendFinalize.* at .*heuristics\.cpp:[0-9]+ failed with CUDNN_STATUS_NOT_SUPPORTED.* \(3[0-9]+\))"));
 }
 
@@ -167,10 +158,10 @@ TEST_F(WithAProfile, ByDefaultAResidualFollowsTheBiasAndAReluRunsApart) {
   };
   EXPECT_THAT(first({}).tag(), testing::MatchesRegex(R"(.*=[0-9]+,clamp=apart\])"));
   const Candidate reordered = first({Note::saturates});
-  EXPECT_THAT(reordered.tag(), testing::EndsWith(",residual=first,clamp=apart]"));
-  EXPECT_THAT(reordered.notes(), testing::ElementsAre(Note::saturates));
+  EXPECT_THAT(reordered.tag(), EndsWith(",residual=first,clamp=apart]"));
+  EXPECT_THAT(reordered.notes(), ElementsAre(Note::saturates));
   EXPECT_THAT(first({Note::drops_nan, Note::saturates}).notes(),
-              testing::ElementsAre(Note::saturates, Note::drops_nan));
+              ElementsAre(Note::saturates, Note::drops_nan));
 }
 
 TEST_F(WithAProfile, AnEpilogueThatCudnnLacksIsSplitOff) {
@@ -179,8 +170,7 @@ TEST_F(WithAProfile, AnEpilogueThatCudnnLacksIsSplitOff) {
   const Explanation explanation = h100().explain(trial.graph);
   ASSERT_EQ(explanation.steps.size(), 2U);
   EXPECT_EQ(explanation.steps[0].ranking.at(0).candidate.engine().name, "cuda.cudnn");
-  EXPECT_THAT(explanation.steps[1].ranking.at(0).candidate.tag(),
-              testing::StartsWith("cuda.kernels"));
+  EXPECT_THAT(explanation.steps[1].ranking.at(0).candidate.tag(), StartsWith("cuda.kernels"));
 }
 
 TEST_F(WithAProfile, PoolingNormsAndAttentionHaveCandidatesInBothDirections) {
@@ -234,8 +224,7 @@ TEST_F(WithAProfile, TheCommandLineExplainsByNameOrByFile) {
   const std::string problem =
       " --conv --dir=FWD_I --dt=f16 --stag=axb --dtag=axb mb8ic64ih14oc64kh3ph1";
   const cli::Invocation named = cli::invoke("explain --engine=gpu --device-profile=h100" + problem);
-  EXPECT_THAT(named.after("*  1  "),
-              testing::ElementsAre(testing::StartsWith("cuda.cudnn[engine=")));
+  EXPECT_THAT(named.after("*  1  "), ElementsAre(StartsWith("cuda.cudnn[engine=")));
 
   std::string older(cuda_plugin::h100);
   older.replace(older.find("900"), 3, "800");
@@ -245,7 +234,7 @@ TEST_F(WithAProfile, TheCommandLineExplainsByNameOrByFile) {
       HasSubstr("sm_80"));
   std::ofstream(path("broken.json")) << "{}";
   EXPECT_THAT(message_thrown_by([&] { cuda_profile(path("broken.json")); }),
-              testing::ContainsRegex(R"(cannot use the device profile.*BAD_PARAM \(2000\): .+)"));
+              ContainsRegex(R"(cannot use the device profile.*BAD_PARAM \(2000\): .+)"));
   EXPECT_REFUSED("neither \"h100\" nor a file", cuda_profile(path("absent.json")));
   EXPECT_THAT(cli::invoke("explain --device-profile=h100" + problem).errors,
               HasSubstr("needs --engine=gpu"));

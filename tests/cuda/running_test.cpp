@@ -1,6 +1,5 @@
 // Running on a GPU, real or mock. Without KEIRIN_TEST_GPU these are skipped.
 #include <cuda_runtime_api.h>
-#include <gmock/gmock.h>
 
 #include <cmath>
 #include <thread>
@@ -8,12 +7,9 @@
 #include "tests/cli/invoke.hpp"
 #include "tests/cuda/graphs.hpp"
 #include "tests/support/devices.hpp"
-#include "tests/support/refusal.hpp"
 
 namespace keirin::test {
 namespace {
-
-using testing::HasSubstr;
 
 const Runtime& gpu() { return *gpu_under_test(); }
 
@@ -38,7 +34,7 @@ void expect_right(const Trial& trial, OpKind kind, const Filter& filter = {}) {
   const auto step =
       std::ranges::find(plan.steps(), kind, [](const PlanStep& it) { return it.problem.kind(); });
   ASSERT_NE(step, plan.steps().end());
-  EXPECT_THAT(step->tag, testing::StartsWith("cuda.cu")) << plan;
+  EXPECT_THAT(step->tag, StartsWith("cuda.cu")) << plan;
   EXPECT_EQ(faults_of(trial.run(plan, gpu()), trial.expectations(plan)), "") << plan;
 }
 
@@ -152,7 +148,7 @@ void expect_ones(Trial& trial, const Tensor& value) {
   const Tensor y = trial.output("y", value);
   int candidates = 0;
   for (const Candidate& candidate : gpu().candidates(trial.graph)) {
-    EXPECT_THAT(trial.run(gpu().plan(trial.graph, candidate), gpu())[y], testing::Each(1))
+    EXPECT_THAT(trial.run(gpu().plan(trial.graph, candidate), gpu())[y], Each(1))
         << candidate.tag();
     ++candidates;
   }
@@ -228,7 +224,7 @@ class Network {
     }
     void expect_done() const {
       EXPECT_EQ(cudaStreamSynchronize(stream), cudaSuccess);
-      EXPECT_THAT(output(), testing::Each(testing::FloatNear(value_ + 1, 1e-4)));
+      EXPECT_THAT(output(), Each(testing::FloatNear(value_ + 1, 1e-4)));
     }
 
     cudaStream_t stream = nullptr;
@@ -273,8 +269,7 @@ TEST_F(OnAGpu, ARunCanBeCapturedEvenOnANewThreadAndReplayed) {
     caller.submit();
     ASSERT_EQ(cudaStreamEndCapture(caller.stream, &graph), cudaSuccess);
   }).join();
-  EXPECT_THAT(caller.output(), testing::Each(testing::IsNan()))
-      << "something ran outside the stream";
+  EXPECT_THAT(caller.output(), Each(IsNan())) << "something ran outside the stream";
   cudaGraphExec_t executable = nullptr;
   ASSERT_EQ(cudaGraphInstantiate(&executable, graph, 0), cudaSuccess);
   for (const float value : {2, 3}) {
@@ -319,7 +314,7 @@ TEST_F(OnAGpu, ADownloadReportsAGathersBadIndexOnce) {
     return trial.run(gpu().plan(trial.graph), gpu())[y];
   };
   EXPECT_REFUSED("index -4 of an earlier run is outside its axis", gathered(-4));
-  EXPECT_THAT(gathered(-2), testing::ElementsAre(1, 2));
+  EXPECT_THAT(gathered(-2), ElementsAre(1, 2));
 }
 
 TEST_F(OnAGpu, ALackOfMemoryNamesTheCall) {
@@ -399,7 +394,7 @@ TEST_F(AGpusRace, EndsWhenTheGpuIsRuinedAndHoldsThatAgainstNoCandidate) {
   device->add_relu("innocent", 1e-3);
   device->is_ruined = true;
   EXPECT_REFUSED("ruined", race());
-  EXPECT_THAT(Store(path("store")).races(), testing::IsEmpty());
+  EXPECT_THAT(Store(path("store")).races(), IsEmpty());
 }
 
 TEST_F(AGpusRace, DoesNotCountTheLoadingOfAKernel) {
@@ -426,7 +421,7 @@ TEST_F(OnAGpu, TheCommandLineChecksTimesAndSavesTheProfile) {
 
   const cli::Invocation versus =
       cli::invoke("bench --mode=F --effort=measure --versus=cuda.cudnn --conv --dir=FWD_I" + layer);
-  EXPECT_THAT(versus.after("weighted total"), testing::ElementsAre(HasSubstr("1 of 1 problems")))
+  EXPECT_THAT(versus.after("weighted total"), ElementsAre(HasSubstr("1 of 1 problems")))
       << versus.errors;
 }
 

@@ -1,9 +1,6 @@
 // Gradients against central differences, in f64.
-#include <gmock/gmock.h>
-
 #include "tests/graph/true_gradients.hpp"
 #include "tests/support/functions.hpp"
-#include "tests/support/refusal.hpp"
 #include "tests/support/trial.hpp"
 
 namespace keirin::test {
@@ -98,7 +95,7 @@ TEST(Gradients, OfAProductAreRightAtZeros) {
   const Tensor x = trial.input("x", f32, {2, 3}, listed({2, 0, 3, 0, 5, 0}));
   const Tensor dx =
       trial.output("dx", trial.graph.gradients({{reduce(x, {ReduceMode::product, {1}})}}, {x})[0]);
-  EXPECT_THAT(trial.run_reference()[dx], testing::ElementsAre(0, 6, 0, 0, 0, 0));
+  EXPECT_THAT(trial.run_reference()[dx], ElementsAre(0, 6, 0, 0, 0, 0));
 }
 
 TEST(Gradients, OfEveryNormWithItsScaleAndShift) {
@@ -141,7 +138,7 @@ TEST(Gradients, OfSeveralSeedsAddUpAndOnlyWhatIsAskedForIsComputed) {
   const Tensor w = trial.input("w", f32, {1, 1, 1}, listed({5}));
   const Tensor dw = trial.output("dw", trial.graph.gradients({{conv(x, w)}, {w * w}}, {w})[0]);
   const Outcome outcome = trial.run_reference();
-  EXPECT_THAT(outcome[dw], testing::ElementsAre(3 + 4 + 2 * 5));
+  EXPECT_THAT(outcome[dw], ElementsAre(3 + 4 + 2 * 5));
   for (const PlanStep& step : outcome.plan.steps())
     EXPECT_NE(step.problem.kind(), OpKind::conv_data_gradient);
 }

@@ -1,7 +1,4 @@
-#include <gmock/gmock.h>
-
 #include "src/graph/graph_data.hpp"
-#include "tests/support/refusal.hpp"
 #include "tests/support/trial.hpp"
 
 namespace keirin::test {
@@ -177,8 +174,8 @@ TEST(Quantization, GroupedScalesCoverTheirGroups) {
   const Tensor stored = trial.output("stored", quantize(x, s8, by_pairs));
   const Tensor restored = trial.output("restored", dequantize(stored, by_pairs));
   const Outcome outcome = trial.run_reference();
-  EXPECT_THAT(outcome[stored], testing::ElementsAre(11, 8, 16, 127));
-  EXPECT_THAT(outcome[restored], testing::ElementsAre(2, -4, 30, 585));
+  EXPECT_THAT(outcome[stored], ElementsAre(11, 8, 16, 127));
+  EXPECT_THAT(outcome[restored], ElementsAre(2, -4, 30, 585));
 }
 
 }  // namespace

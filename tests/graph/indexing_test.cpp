@@ -2,30 +2,20 @@
 #include <cmath>
 
 #include "tests/graph/true_gradients.hpp"
-#include "tests/support/refusal.hpp"
 
 namespace keirin::test {
 namespace {
 
 using enum ScatterMode;
-using Numbers = std::vector<double>;
 
-class Indexed : public testing::Test {
+class Indexed : public WithTrial {
  protected:
-  Tensor given(const Dims& dims, const Numbers& values, Type type = f32) {
-    return trial.input("", type, dims, listed(values));
-  }
   Tensor at(const Dims& dims, const Numbers& values) { return given(dims, values, s64); }
   Tensor shaped(const Dims& dims, Type type = f32) { return trial.graph.input("t", type, dims); }
 
-  /// From the reference engine, and from the usual plan.
   void expect(const Tensor& value, const Numbers& expected) {
-    const Tensor output = trial.output("", value);
-    const Plan plan = shared_runtime().plan(trial.graph);
-    EXPECT_FALSE(plan.uses_reference());
-    for (const Outcome& outcome : {trial.run_reference(), trial.run(plan)}) {
-      EXPECT_THAT(outcome[output], testing::Pointwise(testing::NanSensitiveDoubleEq(), expected));
-    }
+    expect_values(trial, trial.output("", value), expected);
+    EXPECT_FALSE(trial.plan().uses_reference());
   }
 
   void expect_gradients(ScatterMode mode, const Numbers& updates, const Numbers& dx,
@@ -36,8 +26,6 @@ class Indexed : public testing::Test {
     expect(gradients[0], dx);
     expect(gradients[1], dupdates);
   }
-
-  Trial trial;
 };
 
 TEST_F(Indexed, GathersPickElementsAndSlices) {

@@ -1,8 +1,6 @@
-#include <gmock/gmock.h>
-
 #include <keirin/graph.hpp>
 
-#include "tests/support/refusal.hpp"
+#include "tests/support/assertions.hpp"
 
 namespace keirin::test {
 namespace {

@@ -1,5 +1,4 @@
 #include "tests/graph/true_gradients.hpp"
-#include "tests/support/refusal.hpp"
 
 namespace keirin::test {
 namespace {
@@ -32,7 +31,7 @@ TEST(RecurrentShapes, RefuseWhatDoesNotFitTheCell) {
   EXPECT_REFUSED("takes no peepholes", recurrent(x, w, r, gru, {.peepholes = floats({1, 12})}));
   EXPECT_REFUSED("lengths must be s32", recurrent(x, w, r, gru, {.lengths = floats({3})}));
   EXPECT_REFUSED("only an LSTM", recurrent(x, w, r, {.cell = Cell::gru, .coupled_gates = true}));
-  EXPECT_REFUSED("clip must be above 0", recurrent(x, w, r, {.clip = std::nan("")}));
+  EXPECT_REFUSED("clip must be above 0", recurrent(x, w, r, {.clip = nan}));
   EXPECT_REFUSED("tanh or relu, got exp", recurrent(x, w, r, {.activation = Function::exp}));
 }
 

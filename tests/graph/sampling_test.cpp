@@ -1,44 +1,16 @@
 // Interpolation, grid sampling and RoI align: values worked out by hand, errors and gradients.
-#include <cmath>
-
 #include "tests/graph/true_gradients.hpp"
-#include "tests/support/refusal.hpp"
 
 namespace keirin::test {
 namespace {
 
 using enum ResampleMode;
 
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-constexpr double infinity = std::numeric_limits<double>::infinity();
-
-class Sampling : public testing::Test {
+class Sampling : public WithTrial {
  protected:
-  Tensor given(const Dims& dims, const std::vector<double>& values, Type type = f32) {
-    return trial.input("", type, dims, listed(values));
+  void expect(const Tensor& value, const Numbers& expected) {
+    expect_values(trial, trial.output("", value), expected, 1e-5);
   }
-
-  void expect(const Tensor& value, const std::vector<double>& expected) {
-    wanted_.emplace_back(trial.output("", value), expected);
-  }
-
-  void TearDown() override {
-    if (wanted_.empty()) return;
-    for (const Outcome& outcome :
-         {trial.run_reference(), trial.run(shared_runtime().plan(trial.graph))}) {
-      EXPECT_EQ(outcome.faults, "");
-      for (const auto& [output, expected] : wanted_) {
-        EXPECT_THAT(outcome[output],
-                    testing::Pointwise(testing::NanSensitiveDoubleNear(1e-5), expected))
-            << outcome.tag;
-      }
-    }
-  }
-
-  Trial trial;
-
- private:
-  std::vector<std::pair<Tensor, std::vector<double>>> wanted_;
 };
 
 TEST_F(Sampling, CoordinatesPlaceTheOutputs) {
@@ -91,7 +63,7 @@ TEST_F(Sampling, InterpolateIsResampleWhereThatIsTheSame) {
 TEST_F(Sampling, GridPaddingsExtendTheImage) {
   using enum GridPadding;
   const Tensor x = given({1, 1, 4}, {1, 2, 4, 8});
-  const Tensor grid = given({1, 8, 1}, {0, -1, 1.5, 1e30, -infinity, infinity, nan, -0.75});
+  const Tensor grid = given({1, 8, 1}, {0, -1, 1.5, 1e30, -inf, inf, nan, -0.75});
   expect(grid_sample(x, grid, {linear, zeros}), {3, 0.5, 0, 0, 0, 0, nan, 1});
   expect(grid_sample(x, grid, {linear, border}), {3, 1, 8, 8, 1, 8, nan, 1});
   expect(grid_sample(x, grid, {linear, reflection}), {3, 1, 6, 1, nan, nan, nan, 1});
@@ -100,9 +72,8 @@ TEST_F(Sampling, GridPaddingsExtendTheImage) {
 
 TEST_F(Sampling, RoiAlignPoolsBilinearSamples) {
   const Tensor x = given({2, 1, 2, 2}, {0, 0, 0, 0, 4, 8, 12, 16});
-  const Tensor boxes =
-      given({5, 4}, {0, 0, 2,   2, 0.5, 0.5, 1.5,       1.5,       2,        2,
-                     0, 0, nan, 0, 1,   1,   -infinity, -infinity, infinity, infinity});
+  const Tensor boxes = given(
+      {5, 4}, {0, 0, 2, 2, 0.5, 0.5, 1.5, 1.5, 2, 2, 0, 0, nan, 0, 1, 1, -inf, -inf, inf, inf});
   const Tensor indices = given({5}, {1, 1, 1, 1, 1}, s64);
   expect(roi_align(x, boxes, indices, {{1, 1}}), {10, 10, 0, nan, 0});
   expect(roi_align(x, boxes, indices, {{1, 1}, PoolMode::max}), {16, 4, 0, nan, 16});
@@ -125,7 +96,7 @@ TEST_F(Sampling, ABadBatchIndexIsAnError) {
   trial.output("y", roi_align(x, given({1, 4}, {0, 0, 1, 1}), given({1}, {-1}, s32), {{1, 1}}));
   const char* const message = "index -1 of box 0 is outside a batch of 2";
   EXPECT_REFUSED(message, trial.run_reference());
-  EXPECT_REFUSED(message, trial.run(shared_runtime().plan(trial.graph)));
+  EXPECT_REFUSED(message, trial.run(trial.plan()));
 }
 
 TEST_F(Sampling, BadArgumentsAreRefused) {

@@ -1,39 +1,22 @@
 // Top-k, argmax, nonzero and non-maximum suppression: values worked out by hand, which every
 // candidate must give, and their errors and gradients.
-#include <cmath>
-
 #include "tests/graph/true_gradients.hpp"
-#include "tests/support/refusal.hpp"
 
 namespace keirin::test {
 namespace {
 
-constexpr double inf = HUGE_VAL;
-constexpr double nan = NAN;
-
-class Selection : public testing::Test {
+class Selection : public WithTrial {
  protected:
-  Tensor given(const Dims& dims, const std::vector<double>& values, Type type = f32) {
-    return trial.input("", type, dims, listed(values));
-  }
-
   /// Runs every candidate on the graph so far, and then begins a new graph.
   void expect(const std::vector<std::pair<Tensor, std::vector<double>>>& checks) {
     std::vector<Tensor> outputs;
     outputs.reserve(checks.size());
     for (const auto& check : checks) outputs.push_back(trial.output("", check.first));
-    for (const Outcome& outcome : trial.run_every_candidate()) {
-      EXPECT_EQ(outcome.faults, "");
-      for (std::size_t index = 0; index < checks.size(); ++index) {
-        EXPECT_THAT(outcome[outputs[index]],
-                    testing::Pointwise(testing::NanSensitiveDoubleEq(), checks[index].second))
-            << outcome.tag;
-      }
+    for (std::size_t index = 0; index < checks.size(); ++index) {
+      expect_values(trial, outputs[index], checks[index].second);
     }
     trial = {};
   }
-
-  Trial trial;
 };
 
 TEST_F(Selection, NanIsLargestAndEqualElementsKeepTheirOrder) {
@@ -113,7 +96,7 @@ TEST_F(Selection, MistakesAreRefused) {
 TEST_F(Selection, TheMemoryOfASortDoesNotGrowWithTheThreads) {
   const Tensor x = trial.graph.input("x", f32, {500'000});
   trial.graph.output("y", sort(x).values);
-  EXPECT_LT(shared_runtime(64).plan(trial.graph).workspace_bytes(), 17U * 500'000);
+  EXPECT_LT(trial.plan(64).workspace_bytes(), 17U * 500'000);
 }
 
 TEST(SelectionGradients, GoToTheElementsThatWereChosen) {

@@ -1,23 +1,15 @@
 // Running sums, ranges, padding and the Fourier transform: values by hand, refusals and gradients.
-#include <gmock/gmock.h>
-
 #include "tests/graph/true_gradients.hpp"
-#include "tests/support/refusal.hpp"
 
 namespace keirin::test {
 namespace {
 
-using Numbers = std::vector<double>;
-
 /// On every engine, the reference included.
-void expect_values(const Dims& dims, const Numbers& input, const Model& model,
-                   const Numbers& expected) {
+void expect_of(const Dims& dims, const Numbers& input, const Model& model,
+               const Numbers& expected) {
   Trial trial;
   const Tensor y = trial.output("y", model({trial.input("x", f32, dims, listed(input))}));
-  for (const Outcome& outcome : trial.run_every_candidate()) {
-    EXPECT_THAT(outcome[y], testing::Pointwise(testing::NanSensitiveDoubleNear(1e-6), expected))
-        << outcome.tag;
-  }
+  expect_values(trial, y, expected, 1e-6);
 }
 
 std::vector<Scan> scans_of_axis(int axis, ReduceMode mode) {
@@ -26,7 +18,7 @@ std::vector<Scan> scans_of_axis(int axis, ReduceMode mode) {
 
 TEST(Scan, GivesRunningTotalsInEitherDirection) {
   const auto expect = [](const Scan& options, const Numbers& input, const Numbers& expected) {
-    expect_values({4}, input, [&](const Tensors& t) { return scan(t[0], options); }, expected);
+    expect_of({4}, input, [&](const Tensors& t) { return scan(t[0], options); }, expected);
   };
   expect({}, {1, 2, 3, 4}, {1, 3, 6, 10});
   expect({.exclusive = true}, {1, 2, 3, 4}, {0, 1, 3, 6});
@@ -48,7 +40,7 @@ TEST(Scan, TheGradientOfAProductIsRightAtZeros) {
     Trial trial;
     const Tensor x = trial.input("x", f32, {2, 4}, listed({2, 0, 3, 5, 2, 0, 3, 0}));
     const Tensor dx = trial.output("dx", trial.graph.gradients({{scan(x, options)}}, {x})[0]);
-    return trial.run(shared_runtime().plan(trial.graph))[dx];
+    return trial.run(trial.plan())[dx];
   };
   const std::vector<Scan> scans = scans_of_axis(1, ReduceMode::product);
   // Of a + ab + abc + abcd, of 1 + a + ab + abc, and of the same two from the other end.
@@ -62,7 +54,7 @@ TEST(Arange, CountsFromARunTimeStart) {
   const auto range = [](const Tensors& t) {
     return arange(slice(t[0], 0, 0, 1), slice(t[0], 0, 1, 2), 4);
   };
-  expect_values({2}, {1, -0.5}, range, {1, 0.5, 0, -0.5});
+  expect_of({2}, {1, -0.5}, range, {1, 0.5, 0, -0.5});
 }
 
 TEST(TriangularMask, KeepsOneSideOfADiagonal) {
@@ -70,7 +62,7 @@ TEST(TriangularMask, KeepsOneSideOfADiagonal) {
     const auto mask = [&](const Tensors& t) {
       return triangular_mask(convert(t[0], s64), 2, 3, upper);
     };
-    expect_values({}, {diagonal}, mask, expected);
+    expect_of({}, {diagonal}, mask, expected);
   };
   expect(0, false, {1, 0, 0, 1, 1, 0});
   expect(1, true, {0, 1, 1, 0, 0, 1});
@@ -90,11 +82,11 @@ TEST(Pad, HasTrueGradientsInEachMode) {
 
 TEST(RealFft, GivesBinsAndTakesThemBack) {
   const auto forward = [](const Tensors& t) { return rfft(t[0]); };
-  expect_values({4}, {1, 2, 3, 4}, forward, {10, 0, -2, 2, -2, 0});
-  expect_values({3}, {1, 2, 3}, forward, {6, 0, -1.5, std::sqrt(0.75)});
-  expect_values({2, 1}, {5, 7}, forward, {5, 0, 7, 0});
+  expect_of({4}, {1, 2, 3, 4}, forward, {10, 0, -2, 2, -2, 0});
+  expect_of({3}, {1, 2, 3}, forward, {6, 0, -1.5, std::sqrt(0.75)});
+  expect_of({2, 1}, {5, 7}, forward, {5, 0, 7, 0});
   const auto inverse = [](const Tensors& t) { return irfft(t[0], 4); };
-  expect_values({3, 2}, {10, NAN, -2, 2, -2, 9}, inverse, {1, 2, 3, 4});
+  expect_of({3, 2}, {10, NAN, -2, 2, -2, 9}, inverse, {1, 2, 3, 4});
 }
 
 TEST(RealFft, HasTrueGradients) {

@@ -1,8 +1,6 @@
 // Gradients against central differences, in f64.
 #pragma once
 
-#include <gmock/gmock.h>
-
 #include <utility>
 
 #include "tests/support/trial.hpp"

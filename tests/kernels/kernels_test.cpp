@@ -1,24 +1,18 @@
 // The GPU kernels, run by the host, on what random problems are too small or too tame to reach.
 // tests/conformance has those.
-#include <gmock/gmock.h>
-
 #include <cmath>
 
 #include "engines/cuda/kernels/device/vector.hpp"
 #include "engines/cuda/kernels/space.hpp"
 #include "tests/kernels/host_gpu.hpp"
 #include "tests/support/functions.hpp"
-#include "tests/support/refusal.hpp"
 #include "tests/support/trial.hpp"
 
 namespace keirin::test {
 namespace {
 
 namespace kernels = cuda_plugin::kernels;
-using testing::ElementsAre;
 
-constexpr double inf = HUGE_VAL;
-constexpr double nan = NAN;
 constexpr std::array all_types = {f32, f64, bf16, f16, f8_e5m2, f8_e4m3, s64, s32, s8, u8, s4, u4};
 
 Outcome run(const Trial& trial) { return trial.run(host_gpu_runtime().plan(trial.graph)); }
@@ -212,7 +206,7 @@ TEST(Norm, ALargeMeanDoesNotDestroyTheVarianceOfALongRow) {
     trial.output("y", result.y);
     const auto variance = trial.output("variance", result.variance);
     EXPECT_EQ(faults_on_gpu(trial), "") << to_string(dims);
-    EXPECT_THAT(run(trial)[variance], testing::Each(testing::DoubleNear(1.0 / 3, 0.15)));
+    EXPECT_THAT(run(trial)[variance], Each(testing::DoubleNear(1.0 / 3, 0.15)));
   }
 }
 

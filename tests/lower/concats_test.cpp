@@ -1,6 +1,4 @@
 // Concats whose parts are computed in place.
-#include <gmock/gmock.h>
-
 #include <cmath>
 #include <random>
 
@@ -10,9 +8,7 @@
 namespace keirin::test {
 namespace {
 
-using testing::ElementsAre;
-
-class Concats : public testing::Test {
+class Concats : public WithTrial {
  protected:
   /// Of whole numbers, so that what the tests compute from it is exact.
   Tensor image(const Dims& dims, const Layout& layout = channels_last) {
@@ -38,8 +34,6 @@ class Concats : public testing::Test {
     return counts;
   }
 
-  Trial trial;
-
  private:
   int seed_ = 0;
 };
@@ -49,7 +43,7 @@ TEST_F(Concats, ASkipConnectionIsWrittenAndReadWhereTheDecoderWantsIt) {
   const Tensor up = resample(pool(skip, {.window = {2, 2}}), {4, 4}, ResampleMode::nearest);
   trial.output("y", layer(concat({skip, up}, 1)));
   EXPECT_THAT(copied_parts(), ElementsAre());
-  EXPECT_EQ(shared_runtime().plan(trial.graph).steps().size(), 4U);
+  EXPECT_EQ(trial.plan().steps().size(), 4U);
 }
 
 TEST_F(Concats, NestedOnesAndOnesOfAGrowingListCopyNothing) {

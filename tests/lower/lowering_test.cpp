@@ -1,12 +1,8 @@
 // How graphs are cut into steps, and where their tensors lie.
-#include <gmock/gmock.h>
-
 #include "tests/support/engines.hpp"
 
 namespace keirin::test {
 namespace {
-
-using testing::ElementsAre;
 
 /// One stand-in for every kind of operation, so that each piece is taken as it is.
 const Runtime& tolerant_runtime() {
@@ -32,7 +28,7 @@ std::vector<std::string> outline(const Plan& plan) {
   return steps;
 }
 
-class Planner : public testing::Test {
+class Planner : public WithTrial {
  protected:
   Tensor input(const Dims& dims, const Layout& layout = row_major, Type type = f32) {
     const double high = is_integer(type) ? 7 : 1;
@@ -45,8 +41,6 @@ class Planner : public testing::Test {
   }
   Plan plan() const { return tolerant_runtime().plan(trial.graph); }
   std::vector<double> values_of(const Tensor& output) const { return trial.run(plan())[output]; }
-
-  Trial trial;
 
  private:
   int inputs_ = 0;
@@ -233,7 +227,7 @@ TEST_F(Planner, TheReferenceFindsChosenElementsThroughViews) {
   const std::vector<Expected> expected = reference({3, 0});
   EXPECT_EQ(expected.at(0).value, 5);
   EXPECT_EQ(expected.at(1).value, 2 * (4 + 10 + 18));
-  EXPECT_THAT(error_of([&] { reference({4}); }).what(), testing::HasSubstr("no element 4"));
+  EXPECT_REFUSED("no element 4", reference({4}));
 }
 
 }  // namespace

@@ -1,7 +1,5 @@
 // Random graphs of views, pointwise chains and products, against the same arithmetic done here
 // one operation at a time. The values are small integers, so the two agree exactly.
-#include <gtest/gtest.h>
-
 #include <numeric>
 #include <random>
 

@@ -60,7 +60,7 @@ TEST_F(GrowingStage, DoesWithoutHeadroomWhenMemoryIsShortAndRecoversFromRunningO
   run(1000);
   const Error error = error_of([&] { run(4000); });
   EXPECT_EQ(error.code(), ErrorCode::out_of_memory);
-  EXPECT_THAT(error.what(), testing::HasSubstr("and 1024000 for outputs"));
+  EXPECT_THAT(error.what(), HasSubstr("and 1024000 for outputs"));
   EXPECT_EQ(device->held_bytes(), 0);
   run(1000);
 }

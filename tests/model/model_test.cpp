@@ -7,8 +7,6 @@
 namespace keirin::test {
 namespace {
 
-using testing::ElementsAre;
-
 Model sum_and_difference() {
   const std::vector<Dimension> dims = {"rows", 2};
   return {{{{"a", f32, dims}, {"b", f32, dims}}, {{"sum", f32}, {"difference", f32}}},

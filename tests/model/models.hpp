@@ -1,12 +1,9 @@
 // Models of one function, and arrays of small whole numbers, on which arithmetic is exact.
 #pragma once
 
-#include <gmock/gmock.h>
-
 #include <atomic>
 
 #include "tests/support/engines.hpp"
-#include "tests/support/refusal.hpp"
 
 namespace keirin::test {
 

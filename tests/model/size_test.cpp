@@ -5,8 +5,6 @@
 namespace keirin::test {
 namespace {
 
-using testing::ElementsAre;
-
 Tensor shape_of(Trace& trace, const Tensor& x) { return trace.tensor_of(x.shape()); }
 
 Tensor integers(Trace& trace, const std::vector<std::int64_t>& values) {

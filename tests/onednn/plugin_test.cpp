@@ -1,6 +1,3 @@
-#include <gmock/gmock.h>
-
-#include <cmath>
 #include <thread>
 
 #include "tests/support/trial.hpp"
@@ -8,13 +5,7 @@
 namespace keirin::test {
 namespace {
 
-using testing::Contains;
-using testing::Each;
-using testing::ElementsAre;
 using testing::Field;
-using testing::HasSubstr;
-using testing::IsNan;
-using testing::StartsWith;
 
 const Runtime& runtime() {
   static const Runtime loaded = [] {
@@ -100,7 +91,7 @@ TEST(OneDnn, KeepsNanUnlessItsNoteSaysOtherwise) {
   int kept = 0;
   for (int number = 0; number <= static_cast<int>(Function::erf); ++number) {
     Trial trial;
-    const Tensor x = trial.input("x", f32, {20}, all_equal(std::nan("")));
+    const Tensor x = trial.input("x", f32, {20}, all_equal(nan));
     const Tensor y = trial.output("y", pointwise({static_cast<Function>(number), 0.5, 2}, {x}));
     for (const Candidate& candidate : runtime().candidates(trial.graph, {.keep = {"onednn"}})) {
       EXPECT_THAT(trial.run(runtime().plan(trial.graph, candidate))[y], Each(IsNan())) << number;

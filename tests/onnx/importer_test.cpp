@@ -1,18 +1,13 @@
 // The importer on the models of write_models.py, for the builds that have no Python. Every input
 // counts from 1. tests/python/onnx has the operators' tests.
-#include <gmock/gmock.h>
-
 #include <fstream>
 #include <thread>
 
-#include "tests/support/refusal.hpp"
+#include "tests/support/assertions.hpp"
 #include "tests/support/small_call.hpp"
 
 namespace keirin::test {
 namespace {
-
-using testing::ElementsAre;
-using testing::IsEmpty;
 
 std::filesystem::path path_of(const std::string& name) { return ONNX_MODELS "/" + name; }
 
@@ -94,7 +89,7 @@ TEST(Importer, GivesAResultOrAReasonAfterAFlippedBit) {
         ++results;
       } catch (const Error& error) {
         // A model reports the standard library's exceptions as errors, but they name no cause.
-        EXPECT_THAT(error.what(), testing::Not(testing::ContainsRegex("::|bad optional|bad_")))
+        EXPECT_THAT(error.what(), Not(ContainsRegex("::|bad optional|bad_")))
             << name << ", bit " << bit;
       }
     }

@@ -1,18 +1,12 @@
 // Plans of many steps: their memory, and how they are shown.
-#include <gmock/gmock.h>
-
 #include <random>
 #include <sstream>
 
 #include "tests/support/devices.hpp"
 #include "tests/support/engines.hpp"
-#include "tests/support/refusal.hpp"
 
 namespace keirin::test {
 namespace {
-
-using testing::ContainsRegex;
-using testing::HasSubstr;
 
 std::string printed(const auto& value) { return (std::ostringstream() << value).str(); }
 
@@ -212,7 +206,7 @@ TEST(LargeGraphs, AreNoDeeperOnTheStackThanSmallOnes) {
   const std::array<float, 2> input = {1, 2};
   std::array<float, 2> output{};
   shared_runtime().plan(graph).run({{x, input.data()}, {y, output.data()}});
-  EXPECT_THAT(output, testing::ElementsAre(2 * steps + 1, 3 * steps + 2));
+  EXPECT_THAT(output, ElementsAre(2 * steps + 1, 3 * steps + 2));
 }
 
 class Showing : public testing::Test {
@@ -243,8 +237,8 @@ TEST_F(Showing, AProfileRunsThePlanAndTimesEachStep) {
   const Plan plan = runtime.plan(graph);
   const std::vector<Binding> bindings = {{x_uid, x.data()}, {y_uid, y.data()}};
   const Profile profile = plan.profile(bindings);
-  EXPECT_THAT(y, testing::Each(testing::FloatEq(1.0F / 3)));
-  EXPECT_THAT(profile.seconds, testing::AllOf(testing::SizeIs(5), testing::Each(testing::Gt(0))));
+  EXPECT_THAT(y, Each(testing::FloatEq(1.0F / 3)));
+  EXPECT_THAT(profile.seconds, AllOf(SizeIs(5), Each(testing::Gt(0))));
   EXPECT_REFUSED("is not bound", plan.profile(std::span(bindings).first(1)));
 }
 

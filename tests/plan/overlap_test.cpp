@@ -1,6 +1,5 @@
 // Which of the caller's buffers may share memory in a run.
 #include <fmt/format.h>
-#include <gmock/gmock.h>
 
 #include <set>
 
@@ -9,9 +8,6 @@
 
 namespace keirin::test {
 namespace {
-
-using testing::AllOf;
-using testing::HasSubstr;
 
 /// The error's message, or nothing.
 std::string complaint_of(const Plan& plan, const std::vector<Binding>& bindings,

@@ -1,11 +1,8 @@
 // Running plans: the checks of the caller's buffers, memory and threads.
-#include <gmock/gmock.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <atomic>
 #include <thread>
 
+#include "tests/process/child.hpp"
 #include "tests/support/devices.hpp"
 #include "tests/support/engines.hpp"
 
@@ -31,8 +28,6 @@ void operator delete(void* memory, std::size_t /*bytes*/) noexcept { operator de
 
 namespace keirin::test {
 namespace {
-
-using testing::HasSubstr;
 
 class Running : public testing::Test {
  protected:
@@ -60,13 +55,13 @@ TEST(Ports, AreListedAsTheGraphDeclaredThemWithTheirLayoutsSettled) {
 
   const auto port = [](Uid uid, const char* name, const Dims& strides) {
     using testing::Field;
-    return testing::AllOf(Field(&PlanPort::uid, uid), Field(&PlanPort::name, name),
-                          Field(&PlanPort::spec, Field(&TensorSpec::strides, strides)));
+    return AllOf(Field(&PlanPort::uid, uid), Field(&PlanPort::name, name),
+                 Field(&PlanPort::spec, Field(&TensorSpec::strides, strides)));
   };
   EXPECT_THAT(plan.inputs(),
-              testing::ElementsAre(port(90, "image", {200, 1, 40, 8}), port(7, "unused", {1})));
-  EXPECT_THAT(plan.outputs(), testing::ElementsAre(port(50, "second", {128, 16, 4, 1}),
-                                                   port(40, "first", {128, 1, 32, 8})));
+              ElementsAre(port(90, "image", {200, 1, 40, 8}), port(7, "unused", {1})));
+  EXPECT_THAT(plan.outputs(),
+              ElementsAre(port(50, "second", {128, 16, 4, 1}), port(40, "first", {128, 1, 32, 8})));
 }
 
 /// A kernel that returns only when `threads` threads have been inside it at once.
@@ -114,8 +109,7 @@ TEST_F(Running, HoldsTheCallerToADeclaredAlignment) {
   alignas(16) const float data[5] = {};
   const Plan plan = shared_runtime().plan(graph);
   plan.run({{input, data}, {output, y}});
-  EXPECT_THAT(error_of([&] { plan.run({{input, data + 1}, {output, y}}); }).what(),
-              HasSubstr("not aligned to 16 bytes"));
+  EXPECT_REFUSED("not aligned to 16 bytes", plan.run({{input, data + 1}, {output, y}}));
 }
 
 TEST_F(Running, EmptyTensorsNeedNoMemoryAndNoKernel) {
@@ -139,7 +133,7 @@ TEST_F(Running, BindsHundredsOfTensorsInAnyOrder) {
   plan.run(bindings);
   EXPECT_EQ(outputs, inputs);
   bindings[0].data = &outputs[250];
-  EXPECT_THAT(error_of([&] { plan.run(bindings); }).what(), HasSubstr("overlaps output"));
+  EXPECT_REFUSED("overlaps output", plan.run(bindings));
 }
 
 TEST_F(Running, AlignsTheCallersWorkspaceAndRefusesAShortOne) {
@@ -152,8 +146,7 @@ TEST_F(Running, AlignsTheCallersWorkspaceAndRefusesAShortOne) {
     ASSERT_EQ(reinterpret_cast<std::uintptr_t>(given) % 64, 0);
     ASSERT_TRUE(given >= workspace.data() && given + 1000 <= workspace.data() + workspace.size());
   }
-  EXPECT_THAT(error_of([&] { run(plan, {std::span(memory.data(), 999)}); }).what(),
-              HasSubstr("workspace has 999 bytes"));
+  EXPECT_REFUSED("workspace has 999 bytes", run(plan, {std::span(memory.data(), 999)}));
 }
 
 TEST_F(Running, AllocatesNothingOnceItsThreadsAndWorkspaceExist) {
@@ -224,13 +217,12 @@ TEST_F(Running, ConcurrentRunsGetTheirOwnWorkspaceAndAllTheirTasksDone) {
         EXPECT_EQ(*owner, std::this_thread::get_id());
       },
       3);
-  std::vector<std::thread> callers(6);
-  for (std::thread& caller : callers) {
-    caller = std::thread([&] {
+  std::vector<std::jthread> callers(6);
+  for (std::jthread& caller : callers) {
+    caller = std::jthread([&] {
       for (int round = 0; round < 100; ++round) run(plan);
     });
   }
-  for (std::thread& caller : callers) caller.join();
 }
 
 TEST_F(Running, ThePoolDoesEveryTaskOnceAtAnyThreadCount) {
@@ -264,16 +256,10 @@ TEST_F(Running, WorkersThatHaveParkedAreWoken) {
 TEST_F(Running, AForkedChildGetsThreadsOfItsOwn) {
   std::optional<Plan> plan = plan_of(meet);
   run(*plan);
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(20);
+  EXPECT_TRUE(in_child([&] {
     run(*plan);
     plan.reset();
-    _exit(0);
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
+  }));
 }
 
 TEST_F(Running, UsesTheCallersPool) {

@@ -1,5 +1,4 @@
 // What plans share: cached choices, and the memory that is made from constants.
-#include <gmock/gmock.h>
 #include <sys/mman.h>
 
 #include <atomic>

@@ -41,7 +41,7 @@ class JsonFile : public cli::WithFiles {
           {command, "--json=" + path(command), "--softmax", "4x9nfirst", "5x9nsecond", "6x9nthird"},
           console);
     });
-    EXPECT_THAT(ending.message(), testing::HasSubstr(strsignal(signal)));
+    EXPECT_THAT(ending.message(), HasSubstr(strsignal(signal)));
   }
 
   void expect_unfinished(const std::string& name) const {

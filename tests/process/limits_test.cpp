@@ -5,12 +5,9 @@
 #include "tests/process/child.hpp"
 #include "tests/support/dice.hpp"
 #include "tests/support/engines.hpp"
-#include "tests/support/refusal.hpp"
 
 namespace keirin::test {
 namespace {
-
-using testing::HasSubstr;
 
 constexpr std::int64_t largest_attribute = (std::int64_t{1} << 31) - 1;
 

@@ -24,8 +24,6 @@ void operator delete(void* memory, std::size_t /*bytes*/) noexcept { std::free(m
 namespace keirin::test {
 namespace {
 
-using testing::HasSubstr;
-
 /// Makes the first allocation of `work` fail, then the second, and so on in steps of `step`, until
 /// none is left to fail. `check` comes after each attempt.
 void fail_each_allocation(const std::function<void()>& work, const std::function<void()>& check,

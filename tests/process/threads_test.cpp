@@ -176,7 +176,7 @@ void expect_runtimes_on(int cores, int default_threads) {
     const pid_t thread = std::stoi(task.path().filename());
     if (thread != gettid() && thread != getpid()) of_workers.push_back(cores_of(thread));
   }
-  EXPECT_THAT(of_workers, testing::ElementsAre(cores));
+  EXPECT_THAT(of_workers, ElementsAre(cores));
   EXPECT_EQ(cores_of(0), 1);
 }
 

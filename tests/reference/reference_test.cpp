@@ -1,7 +1,5 @@
 // The reference engine against values worked out by hand. The gradient operations are held to
 // these forward ones by finite differences, in tests/graph.
-#include <gmock/gmock.h>
-
 #include <cmath>
 
 #include "tests/support/trial.hpp"
@@ -9,13 +7,8 @@
 namespace keirin::test {
 namespace {
 
-class Reference : public testing::Test {
+class Reference : public WithTrial {
  protected:
-  Tensor given(const Dims& dims, const std::vector<double>& values, Type type = f32,
-               const Layout& layout = row_major) {
-    return trial.input("", type, dims, listed(values), layout);
-  }
-
   void expect(const Tensor& value, const std::vector<double>& expected) {
     const Tensor output = trial.output("", value);
     const Outcome outcome = trial.run_reference();
@@ -26,10 +19,8 @@ class Reference : public testing::Test {
 
   std::vector<Expected> expectations_of(const Tensor& value) {
     const Tensor output = trial.output("", value);
-    return trial.expectations(shared_runtime().plan(trial.graph)).at(output);
+    return trial.expectations(trial.plan()).at(output);
   }
-
-  Trial trial;
 };
 
 TEST_F(Reference, ConvolutionSlidesAnUnflippedWindow) {
@@ -197,7 +188,7 @@ TEST_F(Reference, ReluMinAndMaxPropagateNaN) {
 TEST_F(Reference, AnInputMayBeTheResultsBuffer) {
   const Tensor x = given({2, 2}, {1, 2, 3, 4});
   const Tensor y = trial.output("y", matmul(x, x) + x, {}, {.alias = x});
-  EXPECT_THAT(trial.run_reference()[y], testing::ElementsAre(8, 12, 18, 26));
+  EXPECT_THAT(trial.run_reference()[y], ElementsAre(8, 12, 18, 26));
 }
 
 TEST_F(Reference, ACopyKeepsEveryBit) {
@@ -280,9 +271,9 @@ TEST(Trials, CatchAWrongElementAStrayWriteAndAChangedInput) {
     const Plan plan = runtime.plan(trial.graph);
     return faults_of(trial.run(plan), trial.expectations(plan));
   };
-  EXPECT_THAT(faults_with(Role::result, 4), testing::HasSubstr("for y[4]"));
-  EXPECT_THAT(faults_with(Role::result, 5), testing::HasSubstr("wrote outside y"));
-  EXPECT_THAT(faults_with(Role::x, 0), testing::HasSubstr("changed its input x"));
+  EXPECT_THAT(faults_with(Role::result, 4), HasSubstr("for y[4]"));
+  EXPECT_THAT(faults_with(Role::result, 5), HasSubstr("wrote outside y"));
+  EXPECT_THAT(faults_with(Role::x, 0), HasSubstr("changed its input x"));
 }
 
 }  // namespace

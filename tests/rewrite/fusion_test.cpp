@@ -4,9 +4,6 @@
 namespace keirin::test {
 namespace {
 
-using testing::ElementsAre;
-using testing::HasSubstr;
-
 class Fusion : public RulesTest {
  protected:
   Tensor image(std::int64_t channels = 4) { return input({2, channels, 5, 5}, channels_last); }
@@ -193,7 +190,7 @@ TEST_F(Fusion, QuantisedTensorsAreJoinedAsBytes) {
   const Tensor x = dequantized_image();
   const Tensor joined = concat({x, requantized(quantized_conv(x), 0.5, 3)}, 1);
   trial.output("y", quantize(joined, u8, uniformly(0.25, 120)));
-  const Plan plan = shared_runtime().plan(trial.graph);
+  const Plan plan = trial.plan();
   for (const PlanStep& step : plan.steps()) EXPECT_EQ(step.problem[Role::result].type, u8) << plan;
   planned({}, 0);
 }
@@ -233,7 +230,7 @@ TEST_F(Fusion, AnImageNetworkHasCopiesOnlyAtItsEdges) {
   const Tensor y = layer(concat({resample(excited, {8, 8}, ResampleMode::nearest), top}, 1));
   const Tensor features = reshape(reduce(y, {ReduceMode::mean, {2, 3}}), {2, 8});
   const std::string steps = planned({matmul(features, weights({8, 3}))});
-  EXPECT_THAT(steps.substr(1), testing::Not(HasSubstr("copy")));
+  EXPECT_THAT(steps.substr(1), Not(HasSubstr("copy")));
 }
 
 TEST_F(Fusion, ALongChainOfViewsAndStepsPlans) {

@@ -6,10 +6,6 @@
 namespace keirin::test {
 namespace {
 
-using testing::HasSubstr;
-using testing::Not;
-
-constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double lowest = std::numeric_limits<float>::lowest();
 
 class Recognition : public RulesTest {
@@ -142,7 +138,7 @@ TEST_F(Recognition, AttentionHasNoCopiesAroundIt) {
 TEST_F(Recognition, AttentionWithScaledFactorsAndAKeyTransposedAtRankThree) {
   const Tensor key = reshape(transpose(reshape(heads(), {6, 5, 4}), {0, 2, 1}), {2, 3, 4, 5});
   const Tensor product = matmul(heads() * scalar(0.7), linear(key, 0.7));
-  EXPECT_EQ(planned({projected(guarded(softmax(product + padding_mask(-infinity))))}),
+  EXPECT_EQ(planned({projected(guarded(softmax(product + padding_mask(-inf))))}),
             "attention | matmul");
 }
 
@@ -164,9 +160,9 @@ TEST_F(Recognition, HeadsThatAreMergedWithTheBatchOnTheWayNeedNoCopy) {
 }
 
 TEST_F(Recognition, AttentionKeepsWhatARowThatSeesNoKeyGives) {
-  for (const double fill : {-infinity, lowest}) {  // NaN, and the mean of the values.
+  for (const double fill : {-inf, lowest}) {  // NaN, and the mean of the values.
     EXPECT_THAT(planned({projected(softmax(scores() + padding_mask(fill)))}),
-                testing::EndsWith("attention | matmul"));
+                EndsWith("attention | matmul"));
   }
 }
 
@@ -176,7 +172,7 @@ TEST_F(Recognition, AttentionWithASelectedMask) {
     return planned({projected(softmax(masked + padding_mask(lowest)))});
   };
   EXPECT_THAT(selected(lowest), HasSubstr("attention"));
-  EXPECT_THAT(selected(-infinity), HasSubstr("attention"));
+  EXPECT_THAT(selected(-inf), HasSubstr("attention"));
   EXPECT_THAT(selected(-3), Not(HasSubstr("attention")));
 }
 
@@ -210,7 +206,7 @@ TEST_F(Recognition, NearMissesOfAttention) {
   EXPECT_THAT(planned({projected(softmax(scores(), {2}))}), Not(HasSubstr("attention")));
   EXPECT_THAT(planned({projected(softmax(scores(), {.form = SoftmaxForm::log}))}),
               Not(HasSubstr("attention")));
-  EXPECT_THAT(planned({projected(guarded(softmax(scores() + padding_mask(-infinity)), 1))}),
+  EXPECT_THAT(planned({projected(guarded(softmax(scores() + padding_mask(-inf)), 1))}),
               Not(HasSubstr("attention")));
 }
 

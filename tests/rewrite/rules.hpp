@@ -1,10 +1,6 @@
 // What the tests of the planner's rules share.
 #pragma once
 
-#include <gmock/gmock.h>
-
-#include <cmath>
-
 #include "tests/support/trial.hpp"
 
 namespace keirin::test {
@@ -22,7 +18,7 @@ inline std::string outline_of(const Plan& plan) {
   return text;
 }
 
-class RulesTest : public testing::Test {
+class RulesTest : public WithTrial {
  protected:
   Tensor input(const Dims& dims, const Layout& layout = row_major) {
     return trial.input(fresh_name(), f32, dims, uniform(-2, 2, ++seed_), layout);
@@ -41,7 +37,7 @@ class RulesTest : public testing::Test {
   /// `Runtime::reference`, which evaluates the graph as it was written.
   std::string planned(const std::vector<Tensor>& outputs, double tolerance = 1e-4) {
     for (const Tensor& value : outputs) trial.output(fresh_name(), value, output_layout);
-    const Plan plan = shared_runtime().plan(trial.graph);
+    const Plan plan = trial.plan();
     Expectations expectations = trial.expectations(plan);
     for (auto& [uid, elements] : expectations) {
       for (Expected& element : elements) element.tolerance = tolerance;
@@ -60,7 +56,6 @@ class RulesTest : public testing::Test {
     return outcome[output];
   }
 
-  Trial trial;
   std::optional<Layout> output_layout;
 
  private:

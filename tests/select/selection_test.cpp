@@ -1,5 +1,3 @@
-#include <gmock/gmock.h>
-
 #include <sstream>
 
 #include "tests/support/engines.hpp"
@@ -7,12 +5,6 @@
 namespace keirin::test {
 namespace {
 
-using testing::AllOf;
-using testing::ElementsAre;
-using testing::EndsWith;
-using testing::HasSubstr;
-using testing::IsEmpty;
-using testing::StartsWith;
 using Tags = std::vector<std::string>;
 
 Engine softmax_engine(const std::string& name, int priority, std::vector<Note> notes = {}) {
@@ -186,8 +178,7 @@ TEST(Ranking, AUsersRuleGoesBeforeTheEnginesOwn) {
   runtime.add_priority_rule("test.b", {"long rows", is_long, 2000});
   EXPECT_EQ(chosen(9), "test.b");
   EXPECT_EQ(chosen(8), "test.a");
-  EXPECT_THAT(error_of([&] { runtime.add_priority_rule("test.c", {}); }).what(),
-              HasSubstr("no engine named \"test.c\""));
+  EXPECT_REFUSED("no engine named \"test.c\"", runtime.add_priority_rule("test.c", {}));
 }
 
 TEST(Filters, NarrowTheCandidates) {
@@ -207,7 +198,7 @@ TEST(Filters, NarrowTheCandidates) {
             Tags{"test.b"});
   EXPECT_EQ(tags_of(runtime, {.skip_first = 1, .limit = 2}), (Tags{a2, "test.b"}));
   EXPECT_EQ(tags_of(runtime, {}, {.deterministic = true}), (Tags{a4, a2, "reference"}));
-  EXPECT_THAT(error_of([&] { tags_of(runtime, {.limit = -1}); }).what(), HasSubstr("negative"));
+  EXPECT_REFUSED("negative", tags_of(runtime, {.limit = -1}));
 }
 
 TEST(Filters, CountLayoutCopiesAsWorkspace) {
@@ -295,9 +286,8 @@ TEST(Pinning, BuildsOneCandidateForItsPieceOnly) {
   EXPECT_EQ(plan.steps()[0].tag, "test.a");
   EXPECT_EQ(plan.steps()[1].tag, "test.ab");
   EXPECT_EQ(runtime.plan(graph, candidates[1]).steps()[0].tag, "test.ab");
-  EXPECT_THAT(error_of([&] { runtime.plan(graph, candidates[2]); }).what(), HasSubstr("no luck"));
-  EXPECT_THAT(error_of([&] { runtime.plan(softmax_graph(), candidates[4]); }).what(),
-              HasSubstr("which this graph lacks"));
+  EXPECT_REFUSED("no luck", runtime.plan(graph, candidates[2]));
+  EXPECT_REFUSED("which this graph lacks", runtime.plan(softmax_graph(), candidates[4]));
 }
 
 TEST(Pinning, ATagBindsOnlyThePiecesThatHaveIt) {
@@ -320,8 +310,8 @@ TEST(Explain, PrintsEachStepWithItsRanksAndRefusals) {
   text << runtime.explain(strided_conv(row_major), {ours()});
   EXPECT_THAT(text.str(), StartsWith("step 1 of 2: layout copy\n"));
   EXPECT_THAT(text.str(), HasSubstr("step 2 of 2: conv 3x3 stride 2x2, then relu\n"));
-  EXPECT_THAT(text.str(), testing::ContainsRegex("\\*  1  test.picky +1000 +288 B  with layout"));
-  EXPECT_THAT(text.str(), testing::ContainsRegex("-  test.dense +needs stride 1, got 2x2\n"));
+  EXPECT_THAT(text.str(), ContainsRegex("\\*  1  test.picky +1000 +288 B  with layout"));
+  EXPECT_THAT(text.str(), ContainsRegex("-  test.dense +needs stride 1, got 2x2\n"));
 }
 
 TEST(Log, TellsOfSelectionsHitsAndUnwantedFallbacks) {
@@ -347,10 +337,9 @@ TEST(Registry, ANewEngineReplacesCachedChoices) {
   runtime.plan(softmax_graph());
   runtime.add_engine(softmax_engine("test.late", 1000));
   EXPECT_EQ(runtime.plan(softmax_graph()).steps()[0].tag, "test.late");
-  EXPECT_THAT(error_of([&] { runtime.add_engine(softmax_engine("test.late", 1)); }).what(),
-              HasSubstr("already an engine named \"test.late\""));
-  EXPECT_THAT(error_of([&] { runtime.add_engine({.name = "test.idle"}); }).what(),
-              HasSubstr("no build function"));
+  EXPECT_REFUSED("already an engine named \"test.late\"",
+                 runtime.add_engine(softmax_engine("test.late", 1)));
+  EXPECT_REFUSED("no build function", runtime.add_engine({.name = "test.idle"}));
 }
 
 TEST(Plugins, AreFoundBesideTheLibraryAndLoadedOnce) {
@@ -370,7 +359,7 @@ TEST(Plugins, AreLoadedFromTheEnvironment) {
   setenv("KEIRIN_PLUGINS", "test_current::test_current", 1);
   EXPECT_EQ(Runtime().engines().size(), built_in + 1);
   setenv("KEIRIN_PLUGINS", "test_current:absent", 1);
-  EXPECT_THAT(error_of([] { Runtime(); }).what(), HasSubstr("\"absent\""));
+  EXPECT_REFUSED("\"absent\"", Runtime());
   unsetenv("KEIRIN_PLUGINS");
 }
 
@@ -379,8 +368,7 @@ TEST(Plugins, OneThatIsMissingOrOfAnotherVersionIsRefusedByName) {
   const Error stale = error_of([&] { runtime.load_plugin("test_future"); });
   EXPECT_EQ(stale.code(), ErrorCode::plugin);
   EXPECT_THAT(stale.what(), HasSubstr("\"test_future\" was built for interface version"));
-  EXPECT_THAT(error_of([&] { runtime.load_plugin("absent"); }).what(),
-              HasSubstr("libkeirin_absent.so"));
+  EXPECT_REFUSED("libkeirin_absent.so", runtime.load_plugin("absent"));
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 // constants and one store. Every result is compared with one worked out here. The thread
 // sanitizer has the most to say about these tests.
 #include <fmt/format.h>
-#include <gtest/gtest.h>
 #include <unistd.h>
 
 #include <atomic>

@@ -44,14 +44,4 @@ inline Runtime runtime_with(const std::vector<Engine>& engines, RuntimeOptions o
   return runtime;
 }
 
-/// The error that `action` throws.
-inline Error error_of(const std::function<void()>& action) {
-  try {
-    action();
-  } catch (const Error& error) {
-    return error;
-  }
-  throw std::logic_error("no error was thrown");
-}
-
 }  // namespace keirin::test

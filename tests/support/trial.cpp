@@ -174,4 +174,16 @@ std::string faults_of(const Outcome& outcome, const Expectations& expectations, 
   return faults.empty() ? faults : outcome.tag + ": " + faults;
 }
 
+std::size_t expect_values(const Trial& trial, Uid output, const Numbers& expected,
+                          double tolerance) {
+  const std::vector<Outcome> outcomes = trial.run_every_candidate();
+  for (const Outcome& outcome : outcomes) {
+    SCOPED_TRACE(outcome.tag);
+    EXPECT_EQ(outcome.faults, "");
+    EXPECT_THAT(outcome[output],
+                testing::Pointwise(testing::NanSensitiveDoubleNear(tolerance), expected));
+  }
+  return outcomes.size();
+}
+
 }  // namespace keirin::test

@@ -10,6 +10,7 @@
 #include <keirin/check.hpp>
 #include <keirin/keirin.hpp>
 
+#include "tests/support/assertions.hpp"
 #include "tests/support/values.hpp"
 
 namespace keirin::test {
@@ -51,6 +52,8 @@ class Trial {
   Tensor output(const std::string& name, const Tensor& value,
                 const std::optional<Layout>& layout = {}, const OutputOptions& options = {});
 
+  /// The plan that a caller gets by default.
+  Plan plan(int threads = 1) const { return shared_runtime(threads).plan(graph); }
   /// The buffers are on the device of `runtime`.
   Outcome run(const Plan& plan, const Runtime& runtime = shared_runtime()) const;
   Outcome run_reference() const;
@@ -75,5 +78,20 @@ class Trial {
 /// The outcome's faults and its first wrong elements. Empty if all is right. It is allowed
 /// `further` times its largest output, and what `reduced_precision` declares.
 std::string faults_of(const Outcome& outcome, const Expectations& expectations, double further = 0);
+
+/// Expects these elements and no faults from each of `run_every_candidate`, and counts the runs.
+std::size_t expect_values(const Trial& trial, Uid output, const Numbers& expected,
+                          double tolerance = 0);
+
+/// A fixture with a trial for each test.
+class WithTrial : public testing::Test {
+ protected:
+  Tensor given(const Dims& dims, const Numbers& values, Type type = f32,
+               const Layout& layout = row_major) {
+    return trial.input("", type, dims, listed(values), layout);
+  }
+
+  Trial trial;
+};
 
 }  // namespace keirin::test

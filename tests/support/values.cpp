@@ -1,5 +1,7 @@
 #include "tests/support/values.hpp"
 
+#include <cmath>
+
 namespace keirin::test {
 
 Values listed(std::vector<double> values) {
@@ -22,6 +24,10 @@ double rounded_to(Type type, double value) {
   std::uint64_t element = 0;
   write_element(type, &element, 0, value);
   return read_element(type, &element, 0);
+}
+
+bool is_same(double a, double b) {
+  return std::isnan(a) ? std::isnan(b) : a == b && std::signbit(a) == std::signbit(b);
 }
 
 }  // namespace keirin::test

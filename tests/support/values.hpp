@@ -17,5 +17,7 @@ Values uniform(double low, double high, std::uint64_t seed = 1);
 
 /// The value that a tensor of this type would hold.
 double rounded_to(Type type, double value);
+/// All NaNs are the same, and the two zeros are not.
+bool is_same(double a, double b);
 
 }  // namespace keirin::test

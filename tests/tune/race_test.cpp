@@ -8,10 +8,6 @@ namespace keirin::test {
 namespace {
 
 using enum Effort;
-using testing::ContainsRegex;
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::IsEmpty;
 using Racing = OnATrack;
 
 Engine with_configs(Engine engine, const std::vector<Config>& configs) {
@@ -140,7 +136,7 @@ TEST_F(Racing, ADeadlineBoundsTheWholePlanAndLeavesTheBestSoFar) {
   EXPECT_EQ(plan.steps()[1].tag, "test.a");
   EXPECT_THAT(runs, ElementsAre("a", "b", "b"));  // The last is the check.
   EXPECT_EQ(runtime.plan(graph, at(measure)).steps()[0].tag, "test.c");
-  options.tuning.deadline = std::nan("");
+  options.tuning.deadline = nan;
   EXPECT_THAT(runtime.try_plan(graph, options).error().what(), HasSubstr("deadline"));
 }
 
@@ -261,7 +257,7 @@ TEST_F(Racing, RestoresWhatARunOverwrites) {
   graph.output("y", softmax(x), row_major, {.alias = x});
   runtime_of({engine}).plan(graph, at(measure));
   ASSERT_GT(firsts.size(), 3);
-  EXPECT_THAT(firsts, testing::Each(firsts[0]));
+  EXPECT_THAT(firsts, Each(firsts[0]));
 }
 
 TEST_F(Racing, MemoryLevelsOffOverThousandsOfRaces) {
@@ -295,8 +291,8 @@ TEST(Tuning, ASumIsAppliedOnceAndTheCallersConstantsAreNotTouched) {
   ASSERT_TRUE(runtime.explain(graph, {.effort = exhaustive}).steps[0].race);
   runtime.plan(graph, {.effort = exhaustive})
       .run({{x, ones.data()}, {sum, sums.data()}, {y, sums.data()}});
-  EXPECT_THAT(sums, testing::Each(2 * size + 5));
-  EXPECT_THAT(*weights, testing::Each(2));
+  EXPECT_THAT(sums, Each(2 * size + 5));
+  EXPECT_THAT(*weights, Each(2));
 }
 
 }  // namespace

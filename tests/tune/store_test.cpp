@@ -13,9 +13,6 @@ namespace keirin::test {
 namespace {
 
 using enum Effort;
-using testing::ElementsAre;
-using testing::HasSubstr;
-using testing::IsEmpty;
 namespace fs = std::filesystem;
 
 class Storing : public OnATrack {
@@ -264,7 +261,7 @@ TEST_F(Storing, AFileThatTakesThePlaceOfAnotherIsJudgedAfresh) {
   store.merge({&race, 1});
   std::ofstream(other) << "Dear diary, this is no database.";
   fs::rename(other, path);
-  EXPECT_THAT(error_of([&] { store.merge({&race, 1}); }).what(), HasSubstr("damaged"));
+  EXPECT_REFUSED("damaged", store.merge({&race, 1}));
   Store(other).merge({});
   fs::rename(other, path);
   EXPECT_THAT(store.races(), IsEmpty());

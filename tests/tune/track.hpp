@@ -1,8 +1,6 @@
 // A device whose time passes only when a kernel says so, and engines that say so.
 #pragma once
 
-#include <gmock/gmock.h>
-
 #include <sstream>
 
 #include "tests/support/devices.hpp"
