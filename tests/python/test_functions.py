@@ -3,6 +3,7 @@
 import keirin as kr
 import numpy as np
 import pytest
+from graphs import outputs_of
 from numpy.lib.stride_tricks import sliding_window_view
 
 RANDOM = np.random.default_rng(0)
@@ -13,13 +14,8 @@ ROW = np.float32([1, -2, 3, 4])
 
 def evaluate(function, *arrays):
     """Run `function` of an input for each array. It gives a tensor, or a list of them."""
-    graph = kr.Graph()
-    inputs = [graph.input("x", kr.Constant(array).type, array.shape) for array in arrays]
-    results = function(*inputs)
-    for index, result in enumerate(results if isinstance(results, list) else [results]):
-        graph.output(str(index), result)
-    outputs = list(kr.Runtime().plan(graph)(dict(zip(inputs, arrays))).values())
-    return outputs if isinstance(results, list) else outputs[0]
+    outputs = outputs_of(lambda _, *inputs: function(*inputs), *arrays)
+    return outputs if len(outputs) > 1 else outputs[0]
 
 
 def assert_close(found, expected):

@@ -3,19 +3,11 @@
 import keirin as kr
 import numpy as np
 import pytest
+from graphs import run_fast
 
 RANDOM = np.random.default_rng(0)
 UFUNCS = {"sum": np.add, "product": np.multiply, "min": np.minimum, "max": np.maximum}
 MODES = ["replace", *UFUNCS, "mean"]
-
-
-def run(runtime, function, *arrays):
-    graph = kr.Graph()
-    inputs = [graph.input("", kr.Constant(array).type, array.shape) for array in arrays]
-    graph.output("y", function(*inputs))
-    plan = runtime.plan(graph)
-    assert not plan.uses_reference
-    return plan(dict(zip(inputs, arrays)))["y"]
 
 
 def values(dtype, *dims):
@@ -50,7 +42,7 @@ def test_gather_elements_is_numpys(runtime, dtype, axis, dims):
     x = values(dtype, 3, 20, 310)
     indices = positions(x.shape[axis], *dims)
     cropped = x[tuple(slice(None if each == axis else dims[each]) for each in range(3))]
-    found = run(runtime, lambda *tensors: kr.gather_elements(*tensors, axis), x, indices)
+    found = run_fast(runtime, lambda *tensors: kr.gather_elements(*tensors, axis), x, indices)
     np.testing.assert_array_equal(found, np.take_along_axis(cropped, indices, axis), strict=True)
 
 
@@ -59,7 +51,9 @@ def test_gather_coordinates_is_numpys(runtime, rest):
     x = values(np.float32, 2, 9, 30, *rest)
     rows, columns = positions(9, 2, 50, 41), positions(30, 2, 50, 41)
     indices = np.stack([rows, columns], -1).astype(np.int32)
-    found = run(runtime, lambda *tensors: kr.gather_coordinates(*tensors, batch_axes=1), x, indices)
+    found = run_fast(
+        runtime, lambda *tensors: kr.gather_coordinates(*tensors, batch_axes=1), x, indices
+    )
     np.testing.assert_array_equal(found, x[np.arange(2)[:, None, None], rows, columns], strict=True)
 
 
@@ -70,7 +64,7 @@ def test_scatter_of_rows_is_numpys(runtime, mode, dtype, count, width):
     x, indices = values(dtype, 2, 50, width), positions(50, count)
     updates = values(dtype, 2, count, width)
     options = {"axis": 1, "mode": kr.ScatterMode[mode]}
-    found = run(runtime, lambda *tensors: kr.scatter(*tensors, **options), x, indices, updates)
+    found = run_fast(runtime, lambda *tensors: kr.scatter(*tensors, **options), x, indices, updates)
     expected = scattered(x, (slice(None), indices), updates, mode)
     np.testing.assert_array_equal(found, expected, strict=True)
 
@@ -83,7 +77,7 @@ def test_scatter_of_elements_is_numpys(runtime, mode, dtype, axis, dims):
     places = list(np.indices(dims))
     places[axis] = indices = positions(x.shape[axis], *dims)
     options = (kr.Indexing.elements, axis, kr.ScatterMode[mode])
-    found = run(runtime, lambda *tensors: kr.scatter(*tensors, *options), x, indices, updates)
+    found = run_fast(runtime, lambda *tensors: kr.scatter(*tensors, *options), x, indices, updates)
     np.testing.assert_array_equal(found, scattered(x, tuple(places), updates, mode), strict=True)
 
 
@@ -94,7 +88,9 @@ def test_update_slice_starts_where_each_entry_says(runtime, batch, length):
     expected = x.copy()
     for entry, start in enumerate(starts):
         expected[entry, :, start : start + length] = updates[entry]
-    found = run(runtime, lambda *tensors: kr.update_slice(*tensors, axis=-2), x, updates, starts)
+    found = run_fast(
+        runtime, lambda *tensors: kr.update_slice(*tensors, axis=-2), x, updates, starts
+    )
     np.testing.assert_array_equal(found, expected, strict=True)
 
 
@@ -103,5 +99,5 @@ def test_update_slice_starts_where_each_entry_says(runtime, batch, length):
 def test_picks_along_rows_notice_a_single_negative_index(dtype, last):
     x, indices = values(dtype, 40, 50), RANDOM.integers(0, 50, (40, 2101))
     indices[-1, -1] = last
-    y = run(kr.Runtime(threads=2), lambda *t: kr.gather_elements(*t, 1), x, indices)
+    y = run_fast(kr.Runtime(threads=2), lambda *t: kr.gather_elements(*t, 1), x, indices)
     np.testing.assert_array_equal(y, np.take_along_axis(x, indices, 1))

@@ -3,23 +3,11 @@
 import keirin as kr
 import numpy as np
 import pytest
+from graphs import outputs_of
 from keirin import Coordinates, GridPadding, PoolMode, ResampleMode
 
 RANDOM = np.random.default_rng(0)
 EXTREMES = np.float32([np.nan, np.inf, -np.inf, 3e38, -3e38, 1e19, -5e9, 2e7, 0, 0.3, -1, 1, 7])
-
-
-def graph_of(function, arrays):
-    graph = kr.Graph()
-    inputs = [graph.input("x", kr.Constant(array).type, array.shape) for array in arrays]
-    for index, result in enumerate(function(graph, *inputs)):
-        graph.output(str(index), result)
-    return graph, dict(zip(inputs, arrays))
-
-
-def outputs_of(function, *arrays, threads=2, **options):
-    graph, inputs = graph_of(function, arrays)
-    return list(kr.Runtime(threads=threads).plan(graph, **options)(inputs).values())
 
 
 def assert_matches_the_reference(function, *arrays):

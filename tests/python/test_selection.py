@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from graphs import run_fast
 
 DTYPES = [np.float32, np.float64, np.float16, np.int64, np.int32, np.int8, np.uint8, np.bool_]
 # Dimensions, an axis and k: one long line, short rows, planes, and sorts short and long.
@@ -20,16 +21,6 @@ CASES = [
     ((0, 5), 1, 2),
     ((4, 5), 0, 0),
 ]
-
-
-def outputs_of(runtime, function, *arrays):
-    graph = kr.Graph()
-    inputs = [graph.input("x", kr.Constant(array).type, array.shape) for array in arrays]
-    for index, result in enumerate(function(*inputs)):
-        graph.output(str(index), result)
-    plan = runtime.plan(graph)
-    assert not plan.uses_reference
-    return list(plan(dict(zip(inputs, arrays))).values())
 
 
 def mixed(dims, dtype):
@@ -51,7 +42,7 @@ def assert_top_k(runtime, x, axis, k, largest):
         best = kr.top_k(tensor, k, axis, largest)
         return best.values, best.indices
 
-    values, indices = outputs_of(runtime, top, x)
+    values, indices = run_fast(runtime, top, x)
     ranks = np.unique(x, return_inverse=True)[1].reshape(x.shape)
     expected = np.argsort(-ranks if largest else ranks, axis, stable=True).take(range(k), axis)
     np.testing.assert_array_equal(indices, expected, strict=True)
@@ -75,7 +66,7 @@ def test_sorted_and_equal_lines(runtime, k):
 
 def test_a_sort_ascends_unless_told_otherwise(runtime):
     x = mixed((3, 50), np.int32)
-    up, down = outputs_of(runtime, lambda t: (kr.sort(t).values, kr.sort(t, 0, True).values), x)
+    up, down = run_fast(runtime, lambda t: (kr.sort(t).values, kr.sort(t, 0, True).values), x)
     np.testing.assert_array_equal(up, np.sort(x))
     np.testing.assert_array_equal(down, np.sort(x, 0)[::-1])
 
@@ -85,7 +76,7 @@ def test_a_sort_ascends_unless_told_otherwise(runtime):
 def test_the_first_or_the_last_extreme_wins(runtime, dims, axis, dtype):
     x = mixed(dims, dtype)
     for ours, numpys in ((kr.argmax, np.argmax), (kr.argmin, np.argmin)):
-        first, last = outputs_of(runtime, lambda t, f=ours: (f(t, axis), f(t, axis, True)), x)
+        first, last = run_fast(runtime, lambda t, f=ours: (f(t, axis), f(t, axis, True)), x)
         np.testing.assert_array_equal(first, numpys(x, axis, keepdims=True), strict=True)
         from_end = numpys(np.flip(x, axis), axis, keepdims=True)
         np.testing.assert_array_equal(last, dims[axis] - 1 - from_end)
@@ -107,7 +98,7 @@ def test_nonzero_lists_coordinates_in_order(runtime, dims, dtype, capacity):
 
     x = mixed(dims, dtype)
     x[np.random.default_rng(1).random(dims) < 0.8] = 0
-    rows, count = outputs_of(runtime, listed, x)
+    rows, count = run_fast(runtime, listed, x)
     assert rows.shape == (capacity or x.size, x.ndim)
     assert_listed(rows, count, np.argwhere(x))
 
@@ -135,4 +126,4 @@ def test_suppression_is_onnx_runtimes(runtime, centred, most, iou, score):
         return found.rows, found.count
 
     (expected,) = session.run(None, {"boxes": boxes, "scores": scores})
-    assert_listed(*outputs_of(runtime, listed, boxes, scores), expected)
+    assert_listed(*run_fast(runtime, listed, boxes, scores), expected)

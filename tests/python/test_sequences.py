@@ -3,20 +3,12 @@
 import keirin as kr
 import numpy as np
 import pytest
+from graphs import run_fast
 from numpy.testing import assert_allclose, assert_array_equal
-
-FAST = kr.Filter(exclude=[kr.Note.reference])
 
 
 def normal(*dims):
     return np.random.default_rng(dims).standard_normal(dims).astype(np.float32)
-
-
-def evaluate(runtime, function, *arrays, layout=kr.row_major, engines=FAST):
-    graph = kr.Graph()
-    inputs = [graph.input("x", kr.Constant(a.copy()).type, a.shape, layout) for a in arrays]
-    graph.output("y", function(*inputs))
-    return runtime.plan(graph, filter=engines)(dict(zip(inputs, arrays)))["y"]
 
 
 def scanned(ufunc, x, axis, exclusive, reverse):
@@ -46,14 +38,14 @@ def test_scans_have_the_bits_of_a_plain_loop(runtime, dims, axis, exclusive, rev
     odd = np.random.default_rng(0).integers(-(2**62), 2**62, dims) | 1
     for x in (1 + noise / 100, noise.astype(np.float64) / 100 - 1, odd, odd.astype(np.int8)):
         for mode, ufunc in ((kr.ReduceMode.sum, np.add), (kr.ReduceMode.product, np.multiply)):
-            y = evaluate(runtime, lambda t, m=mode: kr.scan(t, m, axis, exclusive, reverse), x)
+            y = run_fast(runtime, lambda t, m=mode: kr.scan(t, m, axis, exclusive, reverse), x)
             assert_array_equal(y, scanned(ufunc, x, axis, exclusive, reverse), strict=True)
 
 
 def test_a_scan_of_narrow_types_totals_in_wide_ones(runtime):
     counts = np.arange(1, 5001)
-    assert_array_equal(evaluate(runtime, kr.scan, np.ones(5000, bool)), counts, strict=True)
-    assert_array_equal(evaluate(runtime, kr.scan, np.ones(5000, np.float16)), np.float16(counts))
+    assert_array_equal(run_fast(runtime, kr.scan, np.ones(5000, bool)), counts, strict=True)
+    assert_array_equal(run_fast(runtime, kr.scan, np.ones(5000, np.float16)), np.float16(counts))
 
 
 @pytest.mark.parametrize("count", [0, 1, 100_001])
@@ -67,14 +59,14 @@ def test_a_scan_of_narrow_types_totals_in_wide_ones(runtime):
     ],
 )
 def test_a_range_accumulates_no_error(runtime, start, step, count):
-    y = evaluate(runtime, lambda *t: kr.arange(*t, count), np.array(start), np.array(step))
+    y = run_fast(runtime, lambda *t: kr.arange(*t, count), np.array(start), np.array(step))
     expected = start.item() + np.arange(count) * step.item()
     assert_array_equal(y, expected.astype(start.dtype), strict=True)
 
 
 def test_a_mask_is_exact_beyond_the_precision_of_f32(runtime):
     edge = np.array(2**24)
-    y = evaluate(runtime, lambda k: kr.triangular_mask(k, 1, 2**24 + 2), edge)
+    y = run_fast(runtime, lambda k: kr.triangular_mask(k, 1, 2**24 + 2), edge)
     assert y[0, -3:].tolist() == [True, True, False]
 
 
@@ -127,8 +119,8 @@ def test_padding_is_numpys(runtime, dims, before, after, mode, layout):
         if layout is kr.channels_last:
             x = np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)
         expected = np.pad(x, list(zip(before, after)), mode)
-        assert_array_equal(evaluate(runtime, pad, x, layout=layout), expected, strict=True)
-        y = evaluate(runtime, lambda t: kr.convert(pad(t), kr.f32) * 2, x, layout=layout)
+        assert_array_equal(run_fast(runtime, pad, x, layout=layout), expected, strict=True)
+        y = run_fast(runtime, lambda t: kr.convert(pad(t), kr.f32) * 2, x, layout=layout)
         assert_array_equal(y, np.float32(expected) * 2)
 
 
@@ -157,8 +149,8 @@ def test_fourier_transforms_are_numpys(runtime, dims, dtype, tolerance):
     bins = np.fft.rfft(np.float64(x))
     signal = np.fft.irfft(np.float64(spectrum).view(complex)[..., 0], length)
     for y, expected in (
-        (evaluate(runtime, kr.rfft, x), np.stack([bins.real, bins.imag], -1)),
-        (evaluate(runtime, lambda t: kr.irfft(t, length), spectrum), signal),
+        (run_fast(runtime, kr.rfft, x), np.stack([bins.real, bins.imag], -1)),
+        (run_fast(runtime, lambda t: kr.irfft(t, length), spectrum), signal),
     ):
         assert y.dtype == dtype
         assert_allclose(y, expected, rtol=0, atol=tolerance * np.abs(expected).max(initial=0))
@@ -169,6 +161,6 @@ def test_fourier_transforms_are_numpys(runtime, dims, dtype, tolerance):
 def test_a_nan_stays_in_its_own_row_of_a_transform(runtime, length):
     x = normal(3, length)
     x[1, 2] = np.nan
-    y = evaluate(runtime, kr.rfft, x)
+    y = run_fast(runtime, kr.rfft, x)
     assert np.isnan(y[1, :, 0]).all()
     assert np.isfinite(y[::2]).all()

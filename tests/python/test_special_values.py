@@ -7,6 +7,7 @@ from fractions import Fraction
 import keirin as kr
 import numpy as np
 import pytest
+from graphs import outputs_of
 from keirin import Function, ReduceMode
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -16,17 +17,8 @@ FACTORS = np.float32(list(itertools.product([0, np.inf, -np.inf, np.nan, -2, 3],
 pytestmark = pytest.mark.filterwarnings("ignore:invalid value")
 
 
-def evaluate(function, *arrays, **options):
-    """`function` gets the graph and its inputs, and returns a list of outputs."""
-    graph = kr.Graph()
-    inputs = [graph.input("x", kr.Constant(a.copy()).type, a.shape) for a in arrays]
-    names = [graph.output(str(i), y).name for i, y in enumerate(function(graph, *inputs))]
-    results = kr.Runtime().plan(graph, **options)(dict(zip(inputs, arrays)))
-    return [results[name] for name in names]
-
-
 def gradients(function, dy, *arrays):
-    return evaluate(
+    return outputs_of(
         lambda graph, dy, *x: graph.gradients([kr.Seed(function(*x), dy)], x), dy, *arrays
     )
 
@@ -105,7 +97,7 @@ def test_only_the_whole_product_can_leave_the_range(dtype, pairs):
     for lines in (np.tile(two, pairs), np.repeat(two, pairs, 1)):
         x = np.array(np.insert(lines, 0, 3, 1), dtype)
         for data, axis in ((x, 1), (x.T.copy(), 0)):
-            (y,) = evaluate(lambda _, t, at=axis: [kr.reduce(t, ReduceMode.product, [at])], data)
+            (y,) = outputs_of(lambda _, t, at=axis: [kr.reduce(t, ReduceMode.product, [at])], data)
             assert_array_equal(y.ravel(), np.array(expected, dtype))
 
 
@@ -172,14 +164,14 @@ def test_the_gradient_of_a_running_product_has_a_gradient(dtype):
         return graph.gradients([kr.Seed(first)], [x])
 
     # The first gradients add up to 1 + a + b + ab + ac + bc.
-    assert_allclose(evaluate(second, np.array([2, 3, 5], dtype))[0], [9, 8, 5], rtol=1e-6)
-    assert_allclose(evaluate(second, np.array([2, 0, 5], dtype))[0], [6, 8, 2], rtol=1e-6)
+    assert_allclose(outputs_of(second, np.array([2, 3, 5], dtype))[0], [9, 8, 5], rtol=1e-6)
+    assert_allclose(outputs_of(second, np.array([2, 0, 5], dtype))[0], [6, 8, 2], rtol=1e-6)
 
 
 def test_an_integer_mean_wraps_in_the_sum_as_in_pytorch():
     mean = scattered(kr.ScatterMode.mean)
     for x, expected in ((np.uint8([[255]]), 127), (np.int16([[32767]]), -1)):
-        assert evaluate(lambda _, *t: [mean(*t)], x, x)[0] == expected
+        assert outputs_of(lambda _, *t: [mean(*t)], x, x)[0] == expected
 
 
 def test_only_a_maximum_gets_its_gradient():
@@ -210,14 +202,14 @@ def test_the_gradient_of_a_product_has_a_gradient():
         (first,) = graph.gradients([kr.Seed(kr.reduce(x, ReduceMode.product, [0]))], [x])
         return graph.gradients([kr.Seed(first)], [x])
 
-    assert_allclose(evaluate(second, np.float32([2, 3, 5]))[0], [8, 7, 5], rtol=1e-6)
-    assert_allclose(evaluate(second, np.float32([0, 3, 5]))[0], [8, 5, 3], rtol=1e-6)
-    assert_allclose(evaluate(second, np.float32([-0.0, 3, 5]))[0], [8, 5, 3], rtol=1e-6)
-    assert_allclose(evaluate(second, np.float32([1e-25, 3e-25]))[0], [1, 1], rtol=1e-6)
+    assert_allclose(outputs_of(second, np.float32([2, 3, 5]))[0], [8, 7, 5], rtol=1e-6)
+    assert_allclose(outputs_of(second, np.float32([0, 3, 5]))[0], [8, 5, 3], rtol=1e-6)
+    assert_allclose(outputs_of(second, np.float32([-0.0, 3, 5]))[0], [8, 5, 3], rtol=1e-6)
+    assert_allclose(outputs_of(second, np.float32([1e-25, 3e-25]))[0], [1, 1], rtol=1e-6)
 
 
 def test_an_angle_takes_any_number_beside_integers():
-    (y,) = evaluate(lambda _, x: [kr.pointwise(Function.atan2, x, -1)], np.uint8([0, 1]))
+    (y,) = outputs_of(lambda _, x: [kr.pointwise(Function.atan2, x, -1)], np.uint8([0, 1]))
     assert_allclose(y, [math.pi, 0.75 * math.pi], rtol=1e-6)
 
 
@@ -233,22 +225,22 @@ def test_no_gradient_is_asked_of_boxes_that_are_made_from_positions():
 
 def test_a_transform_of_f32_is_f32_whatever_it_is_converted_to():
     x = np.float32([[0.1, 0.7, 0.3], [3e38, 3e38, 0]])
-    (wide,) = evaluate(lambda _, t: [kr.convert(kr.rfft(t), kr.f64)], x)
-    assert_array_equal(wide, evaluate(lambda _, t: [kr.rfft(t)], x)[0])
+    (wide,) = outputs_of(lambda _, t: [kr.convert(kr.rfft(t), kr.f64)], x)
+    assert_array_equal(wide, outputs_of(lambda _, t: [kr.rfft(t)], x)[0])
 
 
 def test_zero_points_at_the_ends_of_s64():
     x, zero_points = np.int64([2**63 - 1, -(2**63), 2**62 + 1]), np.int64([-1, 1, 2**62])
-    (y,) = evaluate(lambda _, t, z: [kr.dequantize(t, zero_point=z)], x, zero_points)
+    (y,) = outputs_of(lambda _, t, z: [kr.dequantize(t, zero_point=z)], x, zero_points)
     assert_array_equal(y, [2.0**63, -(2.0**63), 1])
     floats, zero_points = np.float32([2**64, -(2**64)]), np.int64([-(2**63), 2**63 - 1])
-    (y,) = evaluate(lambda _, t, z: [kr.quantize(t, kr.s64, zero_point=z)], floats, zero_points)
+    (y,) = outputs_of(lambda _, t, z: [kr.quantize(t, kr.s64, zero_point=z)], floats, zero_points)
     assert y.tolist() == [2**63 - 1, -(2**63)]
 
 
 def test_a_product_subtracts_a_wide_zero_point_before_it_rounds():
     operands = np.int32([[2**24 + 1]]), np.int32([2**24]), np.float32([[3]])
-    (y,) = evaluate(lambda _, x, z, w: [kr.dequantize(x, zero_point=z) @ w], *operands)
+    (y,) = outputs_of(lambda _, x, z, w: [kr.dequantize(x, zero_point=z) @ w], *operands)
     assert y.item() == 3
 
 
@@ -266,7 +258,7 @@ def test_a_product_of_bytes_subtracts_a_wide_zero_point_as_an_integer(zero, dtyp
         grouped = kr.dequantize(ones, scale=scales)
         return [floats @ wide, wide @ kr.transpose(floats, [1, 0]), grouped @ wide]
 
-    for y in evaluate(products, zero, first, np.int8(first), np.ones((1, 2), np.float32)):
+    for y in outputs_of(products, zero, first, np.int8(first), np.ones((1, 2), np.float32)):
         assert (y == np.float32(3 - zero)).all()
 
 
@@ -283,7 +275,7 @@ def windows_of(x):
 
 def by_winograd(function, *arrays):
     only = kr.Filter(keep=["[tile=4]"])
-    return evaluate(lambda _, *t: [function(*t)], *arrays, filter=only)[0]
+    return outputs_of(lambda _, *t: [function(*t)], *arrays, filter=only)[0]
 
 
 def assert_each_within_winograds_bound(found, expected, axis):
@@ -345,13 +337,7 @@ def test_winograds_weight_gradient_keeps_its_bound_on_a_subnormal_channel(which)
 )
 def test_a_seed_may_bring_a_products_gradient_back_into_range(dtype, factors, seed):
     x, dy = np.array(factors, dtype), np.array([seed], dtype)
-    graph = kr.Graph()
-    type_ = kr.f16 if dtype is np.float16 else kr.f32
-    tensor = graph.input("x", type_, x.shape)
-    product = kr.reduce(tensor, kr.ReduceMode.product, [0])
-    seeds = [kr.Seed(product, graph.input("dy", type_, dy.shape))]
-    graph.output("dx", graph.gradients(seeds, [tensor])[0])
     with np.errstate(invalid="ignore"):
         expected = [np.delete(np.float64(x), at).prod() * np.float64(dy[0]) for at in range(3)]
-    found = kr.Runtime().plan(graph)({"x": x, "dy": dy})["dx"]
+    (found,) = gradients(lambda t: kr.reduce(t, ReduceMode.product, [0]), dy, x)
     assert_allclose(found, np.array(expected).astype(dtype), 4 * np.finfo(dtype).eps)
