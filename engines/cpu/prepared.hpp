@@ -33,13 +33,14 @@ Kernel kernel_of(Parameters&&... parameters) {
 }
 
 /// The config of a Schedule: a class that is quick to construct, and has `workspace()` and
-/// `run(context)`. It may have `packing()` and `pack(context)`, and with those `is_lossless()` and
-/// `unpack(context)`. If it has `tables(request)`, they are made when the kernel is built, and are
-/// the second argument of `run`.
+/// `run(context)`. It may have `knobs()`, and `packing()` and `pack(context)`, and with those
+/// `is_lossless()` and `unpack(context)`. If it has `tables(request)`, they are made when the
+/// kernel is built, and are the second argument of `run`.
 template <class Schedule, class... Parameters>
 Config prepared(Parameters&&... parameters) {
   const auto schedule = std::make_shared<const Schedule>(std::forward<Parameters>(parameters)...);
   Config config{.workspace = schedule->workspace()};
+  if constexpr (requires { schedule->knobs(); }) config.knobs = schedule->knobs();
   if constexpr (requires { schedule->packing(); }) config.packing = schedule->packing();
   config.detail = Recipe([schedule]([[maybe_unused]] const Request& request) {
     Kernel kernel;

@@ -7,13 +7,15 @@
 #include "engines/cpu/conv/windows.hpp"
 #include "engines/cpu/gemm/arithmetic_choice.hpp"
 #include "engines/cpu/gemm/left_factors.hpp"
+#include "engines/cpu/gemm/reblocking.hpp"
 #include "engines/cpu/gemm/right_factors.hpp"
 #include "engines/cpu/prepared.hpp"
 
 namespace keirin::engines {
 namespace {
 
-Config direct(const Convolution& conv, const Request& request, Arithmetic arithmetic) {
+Config direct(const Convolution& conv, const Request& request, Arithmetic arithmetic,
+              std::optional<Premise> premise = {}) {
   const InstructionSet set = instruction_set_of(request.device);
   const BatchAxes taps_and_inputs_by_outputs = {
       {weight_group_axis}, {depth_axis, height_axis, width_axis, input_axis}, {output_axis}};
@@ -26,7 +28,8 @@ Config direct(const Convolution& conv, const Request& request, Arithmetic arithm
                                    .segment_steps = steps},
                          .arithmetic = arithmetic,
                          .left = {},
-                         .right = {}};
+                         .right = {},
+                         .premise = premise};
   std::int64_t part_depth = conv.inputs;
   if (conv.is_pointwise()) {
     parts.left =
@@ -39,11 +42,16 @@ Config direct(const Convolution& conv, const Request& request, Arithmetic arithm
   return contraction(std::move(parts), request);
 }
 
-/// The tile multiplies a copy's padding, which only a convolution has.
+/// The tile multiplies a copy's padding, which only a convolution has. One that leaves taps out
+/// needs the guard too.
 Config in_either_direction(const Convolution& conv, const Request& request, Arithmetic arithmetic) {
   const auto forward = [&](const Convolution& phase) { return direct(phase, request, arithmetic); };
-  if (conv.problem.kind() == OpKind::conv) return forward(conv);
-  return with_edge_guard(by_phases(conv, forward), conv);
+  if (conv.problem.kind() != OpKind::conv) return with_edge_guard(by_phases(conv, forward), conv);
+  // Half a byte has no address, and the corrections' fallback must find their table.
+  const bool may_slice =
+      bits_of(conv.problem[Role::w].type) >= 8 && arithmetic != Arithmetic::corrected_quads;
+  if (!may_slice || taps_in_use(conv) == conv.taps()) return forward(conv);
+  return with_edge_guard(on_taps_in_use(conv, forward), conv);
 }
 
 /// A channels-first pointwise convolution is already a product of w with x, and needs no
@@ -150,14 +158,16 @@ Config with_patch_columns(const Convolution& conv, const Request& request, Arith
   return config;
 }
 
+std::vector<Arithmetic> arithmetics_of(const Convolution& conv, const Request& request) {
+  const bool padded = conv.problem.kind() != OpKind::conv || conv.reads_padding();
+  return arithmetics_for(conv.problem, instruction_set_of(request.device),
+                         {.packed_whole = true, .padded = padded});
+}
+
 std::vector<Config> configs(const Request& request) {
   const Convolution conv(request.problem);
-  const InstructionSet set = instruction_set_of(request.device);
-  std::vector<Config> list = for_each_arithmetic(
-      arithmetics_for(conv.problem, set,
-                      {.packed_whole = true,
-                       .padded = conv.problem.kind() != OpKind::conv || conv.reads_padding()}),
-      [&](Arithmetic arithmetic) {
+  std::vector<Config> list =
+      for_each_arithmetic(arithmetics_of(conv, request), [&](Arithmetic arithmetic) {
         if (suits_patch_columns(conv)) return with_patch_columns(conv, request, arithmetic);
         return in_either_direction(conv, request, arithmetic);
       });
@@ -181,6 +191,18 @@ Engine cpu_conv_direct() {
           .priority = {{.priority = 50}},
           .configs = configs,
           .build = take_prepared};
+}
+
+Engine cpu_conv_direct_reblocked() {
+  Engine engine = reblocked(cpu_conv_direct(), [](const Request& request, Premise premise) {
+    const Convolution conv(request.problem);
+    const auto config_with = [&](Arithmetic arithmetic) {
+      return direct(conv, request, arithmetic, premise);
+    };
+    return for_each_arithmetic({arithmetics_of(conv, request).front()}, config_with).front();
+  });
+  engine.ops = {OpKind::conv};
+  return engine;
 }
 
 }  // namespace keirin::engines

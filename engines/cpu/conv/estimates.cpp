@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "engines/cpu/conv/phases.hpp"
+
 namespace keirin::engines {
 
 double product_cycles(const Request& request, std::int64_t groups, double rows, double depth,
@@ -23,8 +25,9 @@ double product_cycles(const Request& request, std::int64_t groups, double rows, 
 }
 
 double direct_cycles(const Request& request, const ConvShape& shape) {
-  return product_cycles(request, shape.groups, shape.pixels(), shape.taps() * shape.inputs,
-                        shape.outputs);
+  const bool is_forward = request.problem.kind() == OpKind::conv;
+  const std::int64_t taps = is_forward ? taps_in_use(shape) : shape.taps();
+  return product_cycles(request, shape.groups, shape.pixels(), taps * shape.inputs, shape.outputs);
 }
 
 }  // namespace keirin::engines

@@ -12,6 +12,9 @@ namespace {
 constexpr std::size_t most_operands = 7 + 2 * max_epilogue_steps;
 
 struct Phase {
+  explicit Phase(const Convolution& whole)
+      : convolution(whole), offsets(whole.problem.operands.size()) {}
+
   Convolution convolution;
   std::vector<std::int64_t> offsets;  // In bytes, of each operand's slice.
 };
@@ -19,6 +22,16 @@ struct Phase {
 /// From one tap of a phase to its next.
 std::int64_t tap_step(const SpatialAxis& axis) {
   return axis.stride / std::gcd(axis.stride, axis.dilation);
+}
+
+/// Narrows an operand to `count` evenly spaced positions along a spatial axis.
+void slice(Phase& phase, std::size_t slot, int spatial_axis, std::int64_t first, std::int64_t step,
+           std::int64_t count) {
+  TensorSpec& spec = phase.convolution.problem.operands[slot].spec;
+  std::int64_t& stride = spec.strides[depth_axis + spatial_axis];
+  phase.offsets[slot] += first * stride * (bits_of(spec.type) / 8);
+  stride *= step;
+  spec.dims[depth_axis + spatial_axis] = count;
 }
 
 /// Narrows a phase to the outputs that leave this remainder along one axis.
@@ -29,18 +42,13 @@ void take_remainder(Phase& phase, int spatial_axis, std::int64_t remainder) {
   const SpatialAxis own = phase_axis(axis, remainder, first_tap);
   const std::int64_t last_tap = own.taps == 0 ? 0 : first_tap + (own.taps - 1) * tap_step(axis);
 
-  std::vector<Operand>& operands = phase.convolution.problem.operands;
+  const std::vector<Operand>& operands = phase.convolution.problem.operands;
   for (std::size_t slot = 0; slot < operands.size(); ++slot) {
-    const auto slice = [&](std::int64_t first, std::int64_t step, std::int64_t count) {
-      TensorSpec& spec = operands[slot].spec;
-      std::int64_t& stride = spec.strides[depth_axis + spatial_axis];
-      phase.offsets[slot] += first * stride * (bits_of(spec.type) / 8);
-      stride *= step;
-      spec.dims[depth_axis + spatial_axis] = count;
-    };
     const Role role = operands[slot].role;
-    if (role == Role::w) slice(last_tap, -tap_step(axis), own.taps);
-    if (role == Role::result || role == Role::extra) slice(remainder, axis.stride, own.output);
+    if (role == Role::w) slice(phase, slot, spatial_axis, last_tap, -tap_step(axis), own.taps);
+    if (role == Role::result || role == Role::extra) {
+      slice(phase, slot, spatial_axis, remainder, axis.stride, own.output);
+    }
   }
   axis = own;
 }
@@ -91,7 +99,50 @@ void append(Packing& all, const Packing& own, const Phase& phase) {
   all.reads = own.reads;
 }
 
+/// The config that runs phases in turn. `phase_at(index)` gives each.
+Config in_turn(std::int64_t count, const auto& phase_at, const ForwardAlgorithm& algorithm) {
+  Config all{.packing = Packing{"phases"}};
+  const auto recipes = std::make_shared<std::vector<Part<Recipe>>>();
+  for (std::int64_t index = 0; index < count; ++index) {
+    const Phase phase = phase_at(index);
+    const Config own = algorithm(phase.convolution);
+    recipes->push_back({recipe_of(own), phase.offsets, all.packing->bytes});
+    all.workspace = std::max(all.workspace, own.workspace);
+    append(*all.packing, own.packing.value(), phase);
+  }
+  all.detail =
+      Recipe([recipes](const Request& request) { return kernel_of<Phases>(*recipes, request); });
+  return all;
+}
+
+/// From the first tap that the last output has inside the input to the last of the first output.
+Range taps_in_use(const SpatialAxis& axis) {
+  const Range taps{axis.taps_inside(axis.output - 1).begin, axis.taps_inside(0).end};
+  return taps.size() > 0 ? taps : Range{0, axis.taps};
+}
+
 }  // namespace
+
+std::int64_t taps_in_use(const ConvShape& shape) {
+  std::int64_t taps = 1;
+  for (const SpatialAxis& axis : shape.axes) taps *= taps_in_use(axis).size();
+  return taps;
+}
+
+Config on_taps_in_use(const Convolution& convolution, const ForwardAlgorithm& algorithm) {
+  const auto trimmed = [&](std::int64_t /*index*/) {
+    Phase phase(convolution);
+    for (int index = 0; index < spatial_axes; ++index) {
+      SpatialAxis& axis = phase.convolution.axes[index];
+      const Range taps = taps_in_use(axis);
+      slice(phase, convolution.problem.slot(Role::w), index, taps.begin, 1, taps.size());
+      axis.taps = taps.size();
+      axis.padding -= taps.begin * axis.dilation;
+    }
+    return phase;
+  };
+  return in_turn(1, trimmed, algorithm);
+}
 
 SpatialAxis phase_axis(const SpatialAxis& axis, std::int64_t first_output, std::int64_t first_tap) {
   const std::int64_t step = tap_step(axis);
@@ -110,21 +161,14 @@ Config by_phases(const Convolution& convolution, const ForwardAlgorithm& algorit
   for (int axis = 0; axis < spatial_axes; ++axis) {
     counts[axis] = std::min(convolution.axes[axis].stride, convolution.axes[axis].output);
   }
-  Config all{.packing = Packing{"phases"}};
-  const auto recipes = std::make_shared<std::vector<Part<Recipe>>>();
-  for (std::int64_t index = 0; index < counts[0] * counts[1] * counts[2]; ++index) {
-    Phase phase{convolution, std::vector<std::int64_t>(convolution.problem.operands.size())};
+  const auto phase_at = [&](std::int64_t index) {
+    Phase phase(convolution);
     take_remainder(phase, 0, index / counts[2] / counts[1]);
     take_remainder(phase, 1, index / counts[2] % counts[1]);
     take_remainder(phase, 2, index % counts[2]);
-    const Config own = algorithm(phase.convolution);
-    recipes->push_back({recipe_of(own), phase.offsets, all.packing->bytes});
-    all.workspace = std::max(all.workspace, own.workspace);
-    append(*all.packing, own.packing.value(), phase);
-  }
-  all.detail =
-      Recipe([recipes](const Request& request) { return kernel_of<Phases>(*recipes, request); });
-  return all;
+    return phase;
+  };
+  return in_turn(counts[0] * counts[1] * counts[2], phase_at, algorithm);
 }
 
 }  // namespace keirin::engines

@@ -19,4 +19,10 @@ SpatialAxis phase_axis(const SpatialAxis& axis, std::int64_t first_output, std::
 /// The config of a convolution or a data gradient, by a forward algorithm.
 Config by_phases(const Convolution& convolution, const ForwardAlgorithm& algorithm);
 
+/// How many taps are left without the outer ones that see only padding, as they do in an image that
+/// is smaller than the window's reach.
+std::int64_t taps_in_use(const ConvShape& shape);
+/// A forward convolution as one phase that has just those. Its weights are whole bytes.
+Config on_taps_in_use(const Convolution& convolution, const ForwardAlgorithm& algorithm);
+
 }  // namespace keirin::engines

@@ -7,6 +7,9 @@
 namespace keirin::engines {
 namespace {
 
+/// A quarter of the usual depth block.
+constexpr std::int64_t short_steps = 256;
+
 bool has_whole_lines(const TypedBlock& block, std::int64_t columns) {
   const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(block.data) |
                               block.pitch * sizeof(float) | columns * sizeof(float);
@@ -23,9 +26,10 @@ class Contraction {
                           ? std::optional(IntegerSums(request.problem,
                                                       parts.shape.steps() * kernels_.step_depth))
                           : std::nullopt),
-        blocking_(parts.shape, terms(), kernels_, request),
+        blocking_(parts.shape, terms(parts.premise), kernels_, request),
         epilogue_(parts.problem, parts.result_axes, instruction_set_of(request.device),
                   kernels_.sums_integers),
+        shows_blocks_(parts.premise.has_value()),
         outgrows_caches_(parts.problem[Role::result].bytes() > request.device.l3_bytes / 2),
         most_upcoming_(kept_in_l2(request.device)) {
     left_->reserve(blocking_, scratch_);
@@ -50,6 +54,12 @@ class Contraction {
               .pitch = round_up(shape.columns, max_lanes)};
   }
 
+  std::vector<Knob> knobs() const {
+    if (!shows_blocks_) return {};
+    return {{"mc", std::to_string(blocking_.most_rows())},
+            {"nc", std::to_string(blocking_.most_columns())},
+            {"kc", std::to_string(blocking_.most_steps())}};
+  }
   std::size_t workspace() const { return split_.workspace(); }
   std::optional<Packing> packing() const { return right_->packing(); }
   void pack(const Context& context) const {
@@ -74,14 +84,17 @@ class Contraction {
  private:
   bool has_totals() const { return integer_sums_ && integer_sums_->outgrow_s32(); }
 
-  BlockingTerms terms() const {
+  BlockingTerms terms(std::optional<Premise> premise) const {
     BlockingTerms terms{.may_split_sums = !kernels_.sums_integers};
     left_->set_terms(terms);
     right_->set_terms(terms);
-    if (has_totals()) {
-      const std::int64_t most = IntegerSums::block_terms / kernels_.step_depth;
+    const auto limit_steps = [&](std::int64_t most) {
       terms.most_steps = terms.most_steps == 0 ? most : std::min(terms.most_steps, most);
-    }
+    };
+    if (has_totals()) limit_steps(IntegerSums::block_terms / kernels_.step_depth);
+    if (premise == Premise::cold_right) terms.column_cycles += waiting_cycles;
+    if (premise == Premise::cold_left) terms.row_cycles += waiting_cycles;
+    if (premise == Premise::short_depth) limit_steps(short_steps);
     return terms;
   }
 
@@ -251,6 +264,7 @@ class Contraction {
   std::optional<IntegerSums> integer_sums_;
   Blocking blocking_;
   ProductEpilogue epilogue_;
+  bool shows_blocks_;
   bool outgrows_caches_;
   std::int64_t most_upcoming_;
   /// The whole right factor stays in L2 from task to task, so the left is what to fetch ahead.

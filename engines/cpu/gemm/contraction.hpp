@@ -73,6 +73,14 @@ class RightFactor : public Factor {
   virtual const std::int32_t* column_sums(const Task& /*task*/) const { return nullptr; }
 };
 
+/// What the blocking is to assume. See reblocking.hpp.
+enum class Premise : std::uint8_t {
+  usual,
+  cold_right,   ///< The right factor comes from memory, so few tasks should share a panel.
+  cold_left,    ///< Likewise for the left factor and its rows.
+  short_depth,  ///< Picking up partial sums costs less than reading panels from L2.
+};
+
 struct ContractionParts {
   const Problem& problem;
   BatchAxes result_axes;
@@ -80,6 +88,7 @@ struct ContractionParts {
   Arithmetic arithmetic;
   std::unique_ptr<LeftFactor> left;
   std::unique_ptr<RightFactor> right;
+  std::optional<Premise> premise = {};  ///< With one, the config has its blocks' sizes as knobs.
 };
 
 /// The config of this contraction, with a Recipe as its detail.

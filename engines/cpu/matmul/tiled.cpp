@@ -5,6 +5,7 @@
 #include "engines/cpu/gemm/arithmetic_choice.hpp"
 #include "engines/cpu/gemm/left_factors.hpp"
 #include "engines/cpu/gemm/quantization.hpp"
+#include "engines/cpu/gemm/reblocking.hpp"
 #include "engines/cpu/gemm/right_factors.hpp"
 #include "engines/cpu/matmul/matrices.hpp"
 #include "engines/cpu/prepared.hpp"
@@ -12,7 +13,7 @@
 namespace keirin::engines {
 namespace {
 
-std::vector<Config> configs(const Request& request) {
+std::vector<Config> configs(const Request& request, std::optional<Premise> premise = {}) {
   const Matrices matrices(request.problem);
   const Problem& problem = matrices.problem;
   const InstructionSet set = instruction_set_of(request.device);
@@ -28,7 +29,8 @@ std::vector<Config> configs(const Request& request) {
              .right = packed_whole ? packed_weights(problem, matrices.w_axes, matrices.depth, set,
                                                     arithmetic)
                                    : matrix_columns(problem, Role::w, matrices.w_axes,
-                                                    matrices.rows, set, arithmetic)},
+                                                    matrices.rows, set, arithmetic),
+             .premise = premise},
             request);
       });
 }
@@ -43,8 +45,14 @@ Engine cpu_matmul_tiled() {
           .typed_steps = true,
           .needs = {needs::single_precision(), room_for_scales()},
           .priority = {{.priority = 50}},
-          .configs = configs,
+          .configs = [](const Request& request) { return configs(request); },
           .build = take_prepared};
+}
+
+Engine cpu_matmul_tiled_reblocked() {
+  return reblocked(cpu_matmul_tiled(), [](const Request& request, Premise premise) {
+    return configs(request, premise).front();
+  });
 }
 
 }  // namespace keirin::engines
