@@ -39,7 +39,7 @@ configure = ccache=$$(command -v ccache); \
   { rm -f $@; exit 1; }
 
 .PHONY: all demo lint tidy format stubs dependencies clean
-.PHONY: bench bench-models bench-changing bench-operators models
+.PHONY: bench bench-models bench-changing bench-operators bench-callers bench-simulation models
 .PHONY: test test-wheel test-asan test-tsan test-neon test-gpu test-benchdnn fuzz
 
 all: build/CMakeCache.txt
@@ -93,6 +93,15 @@ bench-models: all models
 
 bench-changing: all models
 	PYTHONPATH=build/python .deps/models/bin/python bench/changing_inputs.py build/models $(BENCH_OPTIONS)
+
+bench-callers: all models
+	PYTHONPATH=build/python .deps/models/bin/python bench/callers.py build/models $(BENCH_OPTIONS)
+
+bench-simulation: build/CMakeCache.txt models
+	$(BUILD) --target keirin_simulate
+	build/bin/keirin_simulate build/models/resnet50.onnx
+	build/bin/keirin_simulate build/models/minilm.onnx sequence_length=16
+	build/bin/keirin_simulate build/models/minilm.onnx sequence_length=128
 
 models:
 	python3 -m venv .deps/models

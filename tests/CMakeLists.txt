@@ -58,7 +58,9 @@ add_subdirectory(package)
 
 keirin_add_tests(check)
 keirin_add_tests(tune SQLite::SQLite3)
-keirin_add_tests(stress)
+keirin_add_tests(stress hwy::hwy)
+target_sources(stress_tests PRIVATE "${PROJECT_SOURCE_DIR}/src/core/fork.cpp"
+                                    "${PROJECT_SOURCE_DIR}/src/core/threads.cpp")
 keirin_add_tests(process keirin_commands ${CMAKE_DL_LIBS})
 target_sources(process_tests PRIVATE "${PROJECT_SOURCE_DIR}/engines/cpu/affinity.cpp"
                                      "${PROJECT_SOURCE_DIR}/engines/cpu/cores.cpp")

@@ -8,6 +8,7 @@
 #include <array>
 #include <cstdlib>
 #include <memory>
+#include <numeric>
 #include <optional>
 #include <string>
 #include <vector>
@@ -85,11 +86,19 @@ std::optional<cpu_set_t> process_affinity() {
 }  // namespace
 #endif
 
-int cores_in_affinity() {
+std::vector<int> processors_in_affinity() {
+  std::vector<int> processors;
 #ifdef __linux__
-  if (const std::optional<cpu_set_t> cores = process_affinity()) return CPU_COUNT(&*cores);
+  if (const std::optional<cpu_set_t> allowed = process_affinity()) {
+    for (int processor = 0; processor < CPU_SETSIZE; ++processor) {
+      if (CPU_ISSET(processor, &*allowed)) processors.push_back(processor);
+    }
+    return processors;
+  }
 #endif
-  return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
+  processors.resize(std::max(1U, std::thread::hardware_concurrency()));
+  std::iota(processors.begin(), processors.end(), 0);
+  return processors;
 }
 
 void unbind([[maybe_unused]] std::thread& thread) {

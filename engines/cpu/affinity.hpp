@@ -1,11 +1,13 @@
-// The cores that this process may run on, which may be more than the calling thread's.
+// The logical processors that this process may run on, which may be more than the calling thread's.
 #pragma once
 
 #include <thread>
+#include <vector>
 
 namespace keirin::engines {
 
-int cores_in_affinity();
+/// The system's numbers for them.
+std::vector<int> processors_in_affinity();
 
 /// Lets a new thread run on all of them. It would inherit those of the thread that started it.
 void unbind(std::thread& thread);

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <fstream>
 #include <limits>
+#include <set>
 
 #include "engines/cpu/affinity.hpp"
 
@@ -32,10 +33,7 @@ std::int64_t least_quota(const std::string& mount, std::string group) {
   return least;
 }
 
-}  // namespace
-
-int usable_cores(const std::string& root) {
-  std::int64_t cores = cores_in_affinity();
+int within_quota(std::int64_t cores, const std::string& root) {
   // Each line is NUMBER:CONTROLLERS:GROUP, and version 2 names no controllers.
   std::ifstream lines(root + "/proc/self/cgroup");
   for (std::string controllers, group;
@@ -47,6 +45,28 @@ int usable_cores(const std::string& root) {
     cores = std::min(cores, least_quota(root + mount, group));
   }
   return static_cast<int>(cores);
+}
+
+/// The first of the hardware threads that share a processor's core, or itself if that is unknown.
+/// Highway's `Topology` knows this too, but it aborts the process where a NUMA node lists more
+/// processors than are reported online.
+int first_sibling(int processor, const std::string& root) {
+  std::ifstream siblings(root + "/sys/devices/system/cpu/cpu" + std::to_string(processor) +
+                         "/topology/thread_siblings_list");
+  int first = 0;
+  return siblings >> first ? first : processor;
+}
+
+}  // namespace
+
+int usable_cores(const std::string& root) {
+  std::set<int> cores;
+  for (const int processor : processors_in_affinity()) cores.insert(first_sibling(processor, root));
+  return within_quota(std::ssize(cores), root);
+}
+
+int usable_processors(const std::string& root) {
+  return within_quota(std::ssize(processors_in_affinity()), root);
 }
 
 }  // namespace keirin::engines

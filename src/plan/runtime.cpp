@@ -10,6 +10,7 @@ namespace keirin {
 
 namespace engines {
 std::vector<Engine> built_in();
+int usable_processors(const std::string& root);
 void unbind(std::thread& thread);
 }  // namespace engines
 
@@ -35,8 +36,9 @@ Runtime::Runtime(RuntimeOptions options) try {
   if (!options.pool) {
     const bool is_host = options.device->facts().kind == "cpu";
     const int cores = std::max(1, (is_host ? options.device : cpu())->facts().cores);
-    options.pool = detail::make_thread_pool(options.threads == 0 ? cores : options.threads, cores,
-                                            engines::unbind);
+    const int threads = options.threads == 0 ? cores : options.threads;
+    const bool spins = threads <= cores || threads <= engines::usable_processors("");
+    options.pool = detail::make_thread_pool(threads, spins, engines::unbind);
   }
   const int available = std::max(1, options.pool->threads());
   const int threads = options.threads == 0 ? available : std::min(options.threads, available);

@@ -8,6 +8,7 @@
 #include <future>
 #include <thread>
 
+#include "engines/cpu/affinity.hpp"
 #include "engines/cpu/cores.hpp"
 #include "tests/cli/invoke.hpp"
 #include "tests/process/child.hpp"
@@ -223,6 +224,29 @@ TEST_F(Cores, AreThoseThatTheProcessHadBeforeOpenMpBoundItsMainThread) {
     load_binding_openmp();
     expect_runtimes_on(1, 1);
   }));
+}
+
+TEST_F(Cores, CountOnceHoweverManyHardwareThreadsTheyHave) {
+  const std::vector<int> processors = engines::processors_in_affinity();
+  if (processors.size() < 2) GTEST_SKIP() << "needs two processors";
+  const auto make_siblings = [&](int processor, const std::string& list) {
+    write(fmt::format("sys/devices/system/cpu/cpu{}/topology/thread_siblings_list", processor),
+          list + "\n");
+  };
+  // The siblings of each are outside the affinity.
+  for (const int processor : processors)
+    make_siblings(processor, fmt::format("{},9999", processor));
+  EXPECT_EQ(cores(), std::ssize(processors));
+  for (const char separator : {',', '-'}) {
+    const std::string pair = fmt::format("{}{}{}", processors[0], separator, processors[1]);
+    make_siblings(processors[0], pair);
+    make_siblings(processors[1], pair);
+    EXPECT_EQ(cores(), std::ssize(processors) - 1);
+    EXPECT_EQ(engines::usable_processors(path("")), std::ssize(processors));
+  }
+  write("proc/self/cgroup", "0::/\n");
+  write("sys/fs/cgroup/cpu.max", "100000 100000\n");
+  EXPECT_EQ(engines::usable_processors(path("")), 1);
 }
 
 TEST_F(Cores, AreLimitedByAnyGroupAboveTheProcessInVersion2) {

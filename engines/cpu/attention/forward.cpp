@@ -79,9 +79,7 @@ class Forward {
       }
       if (key_parts_ == 1) finish(context, worker, rows, sums);
     });
-    for (std::int64_t head = 0; key_parts_ > 1 && head < scores_.key_heads; ++head) {
-      merge_parts(context, head);
-    }
+    if (key_parts_ > 1) merge_parts(context);
   }
 
  private:
@@ -187,18 +185,34 @@ class Forward {
     }
   }
 
-  void merge_parts(const Context& context, std::int64_t head) const {
+  void merge_parts(const Context& context) const {
+    constexpr double cycles_per_row = 60;     // For the two exponentials.
+    constexpr double cycles_per_float = 0.5;  // Most of which other cores wrote.
+    const std::int64_t rows = scores_.key_heads * scores_.group_rows;
+    const double cycles = static_cast<double>(rows * key_parts_) *
+                          (cycles_per_row + cycles_per_float * scores_.value_features);
+    const std::int64_t tasks = std::min(rows, task_count(cycles, context.threads));
+    context.parallel_for(tasks, [&](std::int64_t task, int worker) {
+      for_each_run(part_of(rows, tasks, task), scores_.group_rows,
+                   [&](std::int64_t head, Range run) { merge_rows(context, worker, head, run); });
+    });
+  }
+
+  /// `rows` count from the head's first.
+  void merge_rows(const Context& context, int worker, std::int64_t head, Range rows) const {
     const Sums total = sums_at(context, head * key_parts_);
     for (std::int64_t part = 1; part < key_parts_; ++part) {
       const Sums next = sums_at(context, head * key_parts_ + part);
-      for (std::int64_t row = 0; row < scores_.group_rows; ++row) {
+      for (std::int64_t row = rows.begin; row < rows.end; ++row) {
         forget_if_eclipsed(total.softmax[row].max, next.softmax[row].max, total.values.row(row));
         forget_if_eclipsed(next.softmax[row].max, total.softmax[row].max, next.values.row(row));
         kernels_->merge(total.softmax[row], total.values.row(row), next.softmax[row],
                         next.values.row(row), scores_.value_features);
       }
     }
-    finish(context, 0, scores_.rows(head, 1, 0), total);
+    const std::int64_t first = head * scores_.group_rows;
+    finish(context, worker, {first + rows.begin, first + rows.end},
+           {total.softmax + rows.begin, {total.values.row(rows.begin), total.values.pitch}});
   }
 
   void finish(const Context& context, int worker, Range rows, const Sums& sums) const {

@@ -17,14 +17,10 @@ namespace {
 /// many channels a side.
 constexpr std::int64_t block_channels = 128;
 constexpr std::int64_t chunk_tiles = 64;
-/// Parts are made, by shape alone, until there are this many tasks.
-constexpr std::int64_t ample_tasks = 8;
+/// A task keeps up to 576 KiB of taps for a 3x3 window, so 64 threads get only one each.
+constexpr SplitRule split_rule{.short_part = chunk_tiles, .few_tasks = 8, .most_tasks = 64};
 /// Of the output channels whose taps are interpolated together.
 constexpr std::int64_t piece_rows = 12;
-
-std::int64_t parts_for(std::int64_t blocks, std::int64_t tiles) {
-  return std::max<std::int64_t>(1, std::min(ample_tasks / blocks, tiles / chunk_tiles));
-}
 
 class WinogradWeightGradient {
  public:
@@ -46,7 +42,7 @@ class WinogradWeightGradient {
                                             pitch_)),
         taps_at_(scratch_.reserve_floats(plane_taps() * piece_rows * pitch_)),
         split_{.offset = scratch_.workspace(request.threads),
-               .parts = parts_for(blocks(), form_.tiles()),
+               .parts = split_rule.parts(blocks(), form_.tiles()),
                .rows = blocks() * plane_taps() * rows_,
                .pitch = pitch_},
         epilogue_(

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include "engines/cpu/gemm/split_sums.hpp"
+
 namespace keirin::engines {
 namespace {
 
@@ -15,9 +17,8 @@ constexpr double task_cycles = 300;
 /// Threads end unevenly, by about this share of a task.
 constexpr double raggedness = 0.3;
 
-/// A sum is split when the result alone gives fewer tasks than this, of `efficient_side` squared
-/// each. It depends on the shape alone, so the bits do not depend on the threads.
-constexpr std::int64_t ample_tasks = 16;
+/// It counts tasks of `efficient_side` squared, up to four for each of 64 threads.
+constexpr SplitRule split_rule{.short_part = block_steps, .few_tasks = 16, .most_tasks = 256};
 constexpr std::int64_t efficient_side = 64;
 
 /// Steps through counts of blocks, finely at first, and never over `most`. Only that count makes
@@ -57,8 +58,7 @@ void Blocking::cut_depth(const Request& request) {
     const std::int64_t tasks = std::max<std::int64_t>(shape_.batches, 1) *
                                ceil_div(shape_.rows, efficient_side) *
                                ceil_div(shape_.columns, efficient_side);
-    const std::int64_t possible = std::min(depth_blocks(), shape_.steps() / block_steps);
-    sum_parts_ = std::max<std::int64_t>(1, std::min(ample_tasks / tasks, possible));
+    sum_parts_ = std::min(depth_blocks(), split_rule.parts(tasks, shape_.steps()));
   }
   const std::int64_t panel_bytes =
       std::max<std::int64_t>(1, most_steps()) * kernels_->panel_step_bytes;

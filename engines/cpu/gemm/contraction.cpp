@@ -244,18 +244,13 @@ class Contraction {
   /// Adds up split sums, and takes them through the epilogue.
   void add_parts(const Context& context) const {
     const ProductShape& shape = blocking_.shape();
-    const std::int64_t row_blocks = ceil_div(shape.rows, tile_rows);
-    context.parallel_for(shape.batches * row_blocks, [&](std::int64_t index, int worker) {
-      const Range rows = part_of(shape.rows, row_blocks, index % row_blocks);
-      for (std::int64_t column = 0; column < shape.columns; column += blocking_.most_columns()) {
-        const Rect rect{index / row_blocks * shape.rows + rows.begin, rows.size(), column,
-                        std::min(blocking_.most_columns(), shape.columns - column)};
-        const Block sums = split_.add_up(context, rect, kernels_);
-        float* const scratch = scratch_.at(context, worker, epilogue_at_);
-        epilogue_.complete(context.arguments, rect, sums,
-                           epilogue_.prepare(context.arguments, rect, scratch));
-      }
-    });
+    const auto finish = [&](const Rect& rect, Block sums, int worker) {
+      float* const scratch = scratch_.at(context, worker, epilogue_at_);
+      epilogue_.complete(context.arguments, rect, sums,
+                         epilogue_.prepare(context.arguments, rect, scratch));
+    };
+    split_.add_up_all(context, shape.rows, shape.columns, blocking_.most_columns(), kernels_,
+                      finish);
   }
 
   const TileKernels& kernels_;

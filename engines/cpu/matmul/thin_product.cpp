@@ -52,9 +52,10 @@ void ThinProduct::run(Context context) const {
   context.parallel_for(batches_ * split_.parts * column_blocks_,
                        [&](std::int64_t index, int worker) { run_task(context, index, worker); });
   if (split_.parts == 1) return;
-  // The result is small, or the sums would not have been split.
-  const Rect all{0, split_.rows, 0, columns_};
-  epilogue_.finish(context.arguments, all, split_.add_up(context, all, kernels_));
+  split_.add_up_all(context, rows_, columns_, most_task_columns, kernels_,
+                    [&](const Rect& rect, Block sums, int /*worker*/) {
+                      epilogue_.finish(context.arguments, rect, sums);
+                    });
 }
 
 void ThinProduct::run_task(const Context& context, std::int64_t index, int worker) const {

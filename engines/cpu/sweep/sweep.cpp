@@ -25,6 +25,8 @@ constexpr std::int64_t least_part_elements = 16384;
 constexpr std::int64_t least_part_length = 128;
 
 constexpr double cycles_per_element_and_stage = 0.25;
+/// For two doubles, which another core most likely wrote.
+constexpr double cycles_per_merged_line = 4;
 
 constexpr std::int64_t state_bytes_per_line =
     sizeof(LineState::totals) / sizeof(double*) * sizeof(double) +
@@ -59,10 +61,11 @@ void reset_totals(const Band& band, Fold fold) {
   }
 }
 
-void merge_totals(Fold fold, const Band& part, const Band& band) {
+/// `lines` count from the band's first.
+void merge_totals(Fold fold, const Band& part, const Band& band, Range lines) {
   for (std::size_t kind = 0; kind < band.state.totals.size(); ++kind) {
     double* totals = band.state.totals[kind];
-    for (std::int64_t line = 0; line < band.lines.size(); ++line) {
+    for (std::int64_t line = lines.begin; line < lines.end; ++line) {
       totals[line] =
           combine(fold_of_total(fold, kind), totals[line], part.state.totals[kind][line]);
     }
@@ -238,14 +241,28 @@ void Sweep::run_parts_of_bands(const Context& context) const {
       visit_tiles(stage, part, part_of(positions_.count(), parts_, task % parts_), tile);
     });
     if (folds[stage] == Fold::none) continue;
+    merge_parts(context, folds[stage]);
     for (std::int64_t band = 0; band < bands; ++band) {
-      const Band whole = part_at(band, 0);
-      for (std::int64_t part = 1; part < parts_; ++part) {
-        merge_totals(folds[stage], part_at(band, part), whole);
-      }
-      conclude(context.arguments, stage, whole);
+      conclude(context.arguments, stage, part_at(band, 0));
     }
   }
+}
+
+/// Each line's parts are merged in order, by whichever thread has that line.
+void Sweep::merge_parts(const Context& context, Fold fold) const {
+  const std::int64_t pitch = round_up(bands_.piece, max_lanes);
+  const std::int64_t lines = bands_.count() * pitch;
+  const double cycles = cycles_per_merged_line * bands_.total * parts_;
+  const std::int64_t tasks = std::min(lines / max_lanes, task_count(cycles, context.threads));
+  context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
+    for_each_run(part_of(lines, tasks, task, max_lanes), pitch, [&](std::int64_t band, Range run) {
+      const Band whole = band_at(context, band, band * parts_);
+      const Range own = overlap(run, {0, whole.lines.size()});
+      for (std::int64_t part = 1; part < parts_; ++part) {
+        merge_totals(fold, band_at(context, band, band * parts_ + part), whole, own);
+      }
+    });
+  });
 }
 
 void Sweep::run(const Context& context) const {

@@ -125,6 +125,7 @@ class Sweep {
   void visit_tiles(int stage, const Band& band, Range pieces, Tile& tile) const;
   void run_whole_bands(const Context& context) const;
   void run_parts_of_bands(const Context& context) const;
+  void merge_parts(const Context& context, Fold fold) const;
 
   GridAxes axes_;
   bool across_ = false;
