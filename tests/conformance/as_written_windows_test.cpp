@@ -139,6 +139,13 @@ TEST_F(AsWritten, AnInfiniteWeightMeetsPaddingButNoPixelThatATransposedConvoluti
   }
 }
 
+TEST_F(AsWritten, AnInfiniteWeightThatMeetsOnlyPaddingGivesNaN) {
+  const Tensor x = trial.input("", f32, {1, 4, 1, 1}, all_equal(2), channels_last);
+  const Tensor w =
+      trial.constant("", f32, {3, 4, 3, 3}, [](std::int64_t at) { return at == 0 ? inf : 0.5; });
+  expect(conv(x, w, {.padding = {1, 1}}), {nan, 4, 4});
+}
+
 TEST_F(AsWritten, AnInfiniteWeightOfAStridedTransposedConvolutionReachesOnlyItsOwnOutputs) {
   const Tensor w = trial.input("", f32, {1, 1, 3}, listed({inf, 2, 3}));
   const Tensor residual = filled({1, 1, 5}, 10);

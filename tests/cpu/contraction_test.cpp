@@ -57,6 +57,10 @@ void expect_every_candidate_right(const Trial& trial, Uid output, int threads) {
   }
 }
 
+Values whole_numbers(double low, double high, std::uint64_t seed = 1) {
+  return [values = uniform(low, high, seed)](std::int64_t at) { return std::round(values(at)); };
+}
+
 /// Expects the very values of the reference from every candidate, and gives all their tags.
 std::string expect_exact(const Trial& trial, Uid output, int threads = 1) {
   const Numbers expected = trial.run_reference()[output];
@@ -75,6 +79,42 @@ TEST(CpuContraction, IsRightOnAnyNumberOfThreads) {
       Trial trial;
       const Tensor y = add_layer(trial, layer, threads % 2 == 0 ? channels_first : channels_last);
       expect_every_candidate_right(trial, y, threads);
+    }
+  }
+}
+
+TEST(CpuContraction, OffersOtherBlockingsToARace) {
+  Trial trial;
+  const Tensor x = trial.input("x", f32, {100, 600}, whole_numbers(-4, 4));
+  const Tensor w = trial.constant("w", f32, {600, 200}, whole_numbers(-4, 4, 2));
+  const std::string tags = expect_exact(trial, trial.output("y", matmul(x, w)), 2);
+  EXPECT_THAT(tags, ContainsRegex("cpu.matmul.tiled.reblocked[^ ]*kc=200"));
+  EXPECT_THAT(tags, ContainsRegex("cpu.matmul.tiled.reblocked[^ ]*kc=600"));
+  EXPECT_EQ(trial.plan(2).steps().back().tag, "cpu.matmul.tiled");
+
+  Trial layer;
+  const Tensor y = add_layer(layer, {72, 80, 12, 3, 2});
+  expect_every_candidate_right(layer, y, 2);
+  EXPECT_THAT(layer.run_every_candidate(2),
+              Contains(testing::Field(&Outcome::tag, HasSubstr("cpu.conv.direct.reblocked"))));
+}
+
+TEST(CpuContraction, LeavesOutTapsThatSeeOnlyPadding) {
+  struct Window {
+    Dims image;
+    ConvOptions options;
+  };
+  for (const auto& [image, options] :
+       {Window{{1, 1}, {.padding = {1, 1}}}, Window{{1, 9}, {.padding = {1, 1}}},
+        Window{{2, 2}, {.stride = {2, 2}, .padding = {1, 1}}},
+        Window{{5, 3}, {.padding = {6, 4}, .dilation = {6, 4}}},
+        Window{{1, 1}, {.stride = {5, 5}, .padding = {4, 4}}}}) {
+    for (const auto& [x_type, w_type] : {std::pair{f32, f32}, {bf16, bf16}, {u8, s8}}) {
+      Trial trial;
+      const Tensor x =
+          trial.input("x", x_type, {2, 10, image[0], image[1]}, whole_numbers(0, 3), channels_last);
+      const Tensor w = trial.constant("w", w_type, {21, 10, 3, 3}, whole_numbers(-2, 2, 2));
+      expect_exact(trial, trial.output("y", conv(x, w, options)));
     }
   }
 }

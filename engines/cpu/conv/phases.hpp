@@ -1,8 +1,8 @@
-// A data gradient as forward convolutions.
+// A layer as phases: forward convolutions on slices of its operands.
 //
-// With stride s, the outputs at r, r + s, r + 2s... of an axis all use the same taps, on adjacent
-// inputs. So each remainder is a convolution of stride 1, with those taps reversed, into every
-// s-th pixel of the result. No multiplication is spent on inserted zeros.
+// In a data gradient with stride s, the outputs at r, r + s, r + 2s... of an axis all use the same
+// taps, on adjacent inputs. So each remainder is a convolution of stride 1, with those taps
+// reversed, into every s-th pixel of the result. No multiplication is spent on inserted zeros.
 #pragma once
 
 #include "engines/cpu/conv/convolution.hpp"
