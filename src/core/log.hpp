@@ -15,9 +15,8 @@ class Log {
   /// Calls `make_line` only if someone will read the line.
   template <class MakeLine>
   void write(LogLevel level, const MakeLine& make_line) const {
-    if (is_on(level)) sink_(level, make_line());
+    if (sink_ && level <= most_detailed_) sink_(level, make_line());
   }
-  bool is_on(LogLevel level) const { return sink_ && level <= most_detailed_; }
 
  private:
   LogSink sink_;

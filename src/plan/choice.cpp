@@ -7,8 +7,13 @@
 namespace keirin::detail {
 
 std::string log_line(std::string_view event, const Candidate& candidate, int threads) {
-  return fmt::format("{} {} for {}: {}", event, candidate.tag(), summary_of(candidate.problem()),
-                     command_for(candidate, threads));
+  const std::string& plugin = CandidateData::of(candidate).source->plugin;
+  const char* const quote = plugin.find(' ') == std::string::npos ? "" : "'";
+  return fmt::format("{} {} for {}: keirin bench {}{}--problem --threads={} --impl='{}' '{}'",
+                     event, candidate.tag(), summary_of(candidate.problem()),
+                     candidate.engine().device == "cuda" ? "--engine=gpu " : "",
+                     plugin.empty() ? "" : fmt::format("--plugin={0}{1}{0} ", quote, plugin),
+                     threads, candidate.tag(), candidate.problem().text());
 }
 
 Choice Chooser::choose(const Task& task, int piece) {

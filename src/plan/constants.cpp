@@ -3,8 +3,8 @@
 #include "src/core/key.hpp"
 #include "src/core/pages.hpp"
 #include "src/graph/constant.hpp"
+#include "src/plan/plan_data.hpp"
 #include "src/plan/unpacking.hpp"
-#include "src/plan/workspace.hpp"
 
 namespace keirin::detail {
 namespace {
@@ -31,12 +31,12 @@ constexpr std::size_t most_bytes_in_a_key = 64;
 
 class ConstantBinder {
  public:
-  ConstantBinder(const Blueprint& blueprint, const GraphData& graph, Device& device,
-                 Derivations& derivations, const Context& context, Originals originals)
+  ConstantBinder(const Blueprint& blueprint, const GraphData& graph, Resources& resources,
+                 Originals originals)
       : graph_(graph),
-        device_(device),
-        derivations_(derivations),
-        context_(context),
+        device_(*resources.device),
+        derivations_(*resources.derivations),
+        context_{.pool = resources.pool.get(), .threads = blueprint.threads},
         gives_up_(originals == Originals::given_up),
         buffers_(blueprint.buffers()),
         homes_(buffers_.size()) {
@@ -91,8 +91,8 @@ class ConstantBinder {
   struct Weight {
     const Constant* constant = nullptr;
     int readers = 0;  ///< As of a fold.
-    std::vector<const Fold*> packs =
-        {};  ///< The folds that pack it and can unpack it, for the runs.
+    /// The folds that pack it and can unpack it, for the runs.
+    std::vector<const Fold*> packs = {};
     std::shared_ptr<const void> bytes = {};  ///< Held, so that it is restored only once.
   };
 
@@ -307,11 +307,12 @@ std::size_t BoundConstants::bytes_beyond(const BoundConstants& others) const {
   return total;
 }
 
-BoundConstants bind_constants(const Blueprint& blueprint, const GraphData& graph, Device& device,
-                              Derivations& derivations, const Context& context,
-                              Originals originals) {
+std::shared_ptr<const BoundConstants> bind_constants(const Blueprint& blueprint,
+                                                     const GraphData& graph, Resources& resources,
+                                                     Originals originals) {
   WeightRecycler recycler;
-  return ConstantBinder(blueprint, graph, device, derivations, context, originals).run();
+  return std::make_shared<BoundConstants>(
+      ConstantBinder(blueprint, graph, resources, originals).run());
 }
 
 }  // namespace keirin::detail

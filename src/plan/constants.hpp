@@ -47,10 +47,12 @@ struct BoundConstants {
 /// and again and in host memory, has it given up.
 enum class Originals : std::uint8_t { kept, given_up };
 
-/// Makes only what the plan reads when it runs and no other plan has, and frees what it needed only
-/// on the way as soon as it can. `context` has the threads.
-BoundConstants bind_constants(const Blueprint& blueprint, const GraphData& graph, Device& device,
-                              Derivations& derivations, const Context& context,
-                              Originals originals);
+struct Resources;
+
+/// Folds, packs and uploads only what the plan reads when it runs and no other plan has, and frees
+/// what it needed only on the way as soon as it can.
+std::shared_ptr<const BoundConstants> bind_constants(const Blueprint& blueprint,
+                                                     const GraphData& graph, Resources& resources,
+                                                     Originals originals = Originals::kept);
 
 }  // namespace keirin::detail

@@ -1,12 +1,15 @@
-#include "src/plan/expected.hpp"
-
+// The right values of chosen elements of a graph's output, from the reference engine. They are
+// computed on the host, whatever the plan's device.
+#include "src/core/caught.hpp"
 #include "src/core/fail.hpp"
 #include "src/graph/queries.hpp"
 #include "src/graph/strides.hpp"
 #include "src/lower/lower.hpp"
+#include "src/plan/planning.hpp"
 #include "src/rewrite/rewrite.hpp"
 
-namespace keirin::detail {
+namespace keirin {
+namespace detail {
 namespace {
 
 /// A graph with the same pieces, in which `output` is written by the piece that computes it, and
@@ -118,8 +121,6 @@ class Evaluation {
   std::vector<void*> arguments_;
 };
 
-}  // namespace
-
 std::vector<Expected> expected_values(const EngineList& engines, const GraphData& graph,
                                       const PlanData& plan, std::span<const Binding> inputs,
                                       Uid output, std::span<const std::int64_t> positions) {
@@ -144,4 +145,16 @@ std::vector<Expected> expected_values(const EngineList& engines, const GraphData
   return Evaluation(engines, isolated, plan, inputs).of(found->second, traced);
 }
 
-}  // namespace keirin::detail
+}  // namespace
+}  // namespace detail
+
+std::vector<Expected> Runtime::reference(const Graph& graph, const Plan& plan,
+                                         std::span<const Binding> inputs, Uid output,
+                                         std::span<const std::int64_t> positions) const try {
+  return detail::expected_values(*data_->registry.list(), detail::GraphData::of(graph),
+                                 detail::PlanData::of(plan), inputs, output, positions);
+} catch (...) {
+  throw detail::caught_error(ErrorCode::invalid_argument);
+}
+
+}  // namespace keirin

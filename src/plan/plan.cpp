@@ -48,14 +48,6 @@ Plan make_plan(PlanData data) {
   return Plan(std::make_shared<PlanData>(std::move(data)));
 }
 
-std::shared_ptr<const BoundConstants> bind_constants(const Blueprint& blueprint,
-                                                     const GraphData& graph, Resources& resources,
-                                                     Originals originals) {
-  const Context context{.pool = resources.pool.get(), .threads = blueprint.threads};
-  return std::make_shared<BoundConstants>(bind_constants(
-      blueprint, graph, *resources.device, *resources.derivations, context, originals));
-}
-
 }  // namespace detail
 
 std::size_t Plan::workspace_bytes() const {

@@ -46,10 +46,6 @@ struct PlanData {
 };
 
 Plan make_plan(PlanData data);
-/// Folds, packs and uploads whatever no other plan has.
-std::shared_ptr<const BoundConstants> bind_constants(const Blueprint& blueprint,
-                                                     const GraphData& graph, Resources& resources,
-                                                     Originals originals = Originals::kept);
 
 /// Fills `bases` with each port's buffer, or throws. Outputs may be left out if `inputs_only`.
 void bind_ports(const PlanData& plan, std::span<const Binding> bindings, std::byte** bases,

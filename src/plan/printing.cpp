@@ -12,14 +12,7 @@ namespace keirin {
 namespace {
 
 using detail::Row;
-
-std::vector<Row> step_rows(std::span<const PlanStep> steps) {
-  std::vector<Row> rows = {detail::step_headings()};
-  for (const PlanStep& step : steps) {
-    rows.push_back(detail::step_row(rows.size(), step.problem, step.layout_copy, step.tag));
-  }
-  return rows;
-}
+using detail::step_rows;
 
 const Row time_headings = {"      time", " share"};
 

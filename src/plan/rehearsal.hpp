@@ -6,7 +6,7 @@
 
 namespace keirin::detail {
 
-/// Builds the candidate and the other steps of its alternative. `step` is what they do together.
+/// Builds the candidate and the other steps of its alternative.
 Runnable rehearse(const Selection& selection, const Candidate& candidate, RaceBuffers& buffers);
 
 }  // namespace keirin::detail

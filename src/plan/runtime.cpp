@@ -3,7 +3,6 @@
 
 #include "src/core/caught.hpp"
 #include "src/core/threads.hpp"
-#include "src/plan/expected.hpp"
 #include "src/plan/planning.hpp"
 
 namespace keirin {
@@ -87,15 +86,6 @@ Candidates Runtime::candidates(const Graph& graph, const Filter& filter,
 
 Explanation Runtime::explain(const Graph& graph, const PlanOptions& options) const {
   return guarded([&] { return detail::Planner(*data_, options).explain(graph); });
-}
-
-std::vector<Expected> Runtime::reference(const Graph& graph, const Plan& plan,
-                                         std::span<const Binding> inputs, Uid output,
-                                         std::span<const std::int64_t> positions) const {
-  return guarded([&] {
-    return detail::expected_values(*data_->registry.list(), detail::GraphData::of(graph),
-                                   detail::PlanData::of(plan), inputs, output, positions);
-  });
 }
 
 void Runtime::add_engine(Engine engine) {

@@ -70,14 +70,5 @@ Result<Kernel> build_kernel(const Candidate& candidate, const DeviceFacts& devic
   }
 }
 
-std::string command_for(const Candidate& candidate, int threads) {
-  const std::string& plugin = CandidateData::of(candidate).source->plugin;
-  const char* const quote = plugin.find(' ') == std::string::npos ? "" : "'";
-  return fmt::format("keirin bench {}{}--problem --threads={} --impl='{}' '{}'",
-                     candidate.engine().device == "cuda" ? "--engine=gpu " : "",
-                     plugin.empty() ? "" : fmt::format("--plugin={0}{1}{0} ", quote, plugin),
-                     threads, candidate.tag(), candidate.problem().text());
-}
-
 }  // namespace detail
 }  // namespace keirin

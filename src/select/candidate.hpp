@@ -40,7 +40,4 @@ bool is_constant(const Packing& packing, const Problem& problem);
 
 Result<Kernel> build_kernel(const Candidate& candidate, const DeviceFacts& device, int threads);
 
-/// The command line that runs this candidate on its problem.
-std::string command_for(const Candidate& candidate, int threads);
-
 }  // namespace keirin::detail

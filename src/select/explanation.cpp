@@ -78,13 +78,12 @@ std::vector<Row> race_rows(const Explanation::Step& step) {
 }
 
 std::vector<Row> overview_rows(const Explanation& explanation) {
-  std::vector<Row> rows = {detail::step_headings()};
+  std::vector<PlanStep> steps;
   for (const Explanation::Step& step : explanation.steps) {
     const std::string tag = chosen_tag(step);
-    rows.push_back(detail::step_row(rows.size(), step.problem, step.layout_copy,
-                                    tag.empty() ? "no engine is left" : tag));
+    steps.push_back({step.problem, tag.empty() ? "no engine is left" : tag, {}, step.layout_copy});
   }
-  return rows;
+  return detail::step_rows(steps);
 }
 
 /// The numbers of the steps, from 1, with those together that do one problem in one way.

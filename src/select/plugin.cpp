@@ -25,31 +25,25 @@ template <class Argument>
 std::shared_ptr<Device> open_gpu(const char* symbol, const Argument& argument) {
   std::shared_ptr<Device> device;
   using Open = void(const Argument&, std::shared_ptr<Device>&);
-  Plugin("cuda").entry_point<Open>(symbol)(argument, device);
+  reinterpret_cast<Open*>(entry_point_of("cuda", symbol))(argument, device);
   return device;
 }
 
 }  // namespace
 
-Plugin::Plugin(std::string name)
-    : name_(std::move(name)),
-      library_(dlopen(path_of_plugin(name_).c_str(), RTLD_NOW | RTLD_LOCAL)) {
-  if (library_ == nullptr) {
-    fail(ErrorCode::plugin, "cannot load plugin \"{}\": {}", name_, dlerror());
-  }
-  const int interface = entry_point<int()>("keirin_plugin_interface")();
+void* entry_point_of(const std::string& name, const char* symbol) {
+  void* const library = dlopen(path_of_plugin(name).c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) fail(ErrorCode::plugin, "cannot load plugin \"{}\": {}", name, dlerror());
+  const auto address_of = [&](const char* wanted) {
+    if (void* const address = dlsym(library, wanted)) return address;
+    fail(ErrorCode::plugin, "\"{}\" is not a Keirin plugin: it has no {}", name, wanted);
+  };
+  const int interface = reinterpret_cast<int (*)()>(address_of("keirin_plugin_interface"))();
   if (interface != plugin_interface_version) {
     fail(ErrorCode::plugin, "plugin \"{}\" was built for interface version {}, but this is {}",
-         name_, interface, plugin_interface_version);
+         name, interface, plugin_interface_version);
   }
-}
-
-void* Plugin::address_of(const char* symbol) const {
-  void* const address = dlsym(library_, symbol);
-  if (address == nullptr) {
-    fail(ErrorCode::plugin, "\"{}\" is not a Keirin plugin: it has no {}", name_, symbol);
-  }
-  return address;
+  return address_of(symbol);
 }
 
 }  // namespace detail

@@ -5,23 +5,8 @@
 
 namespace keirin::detail {
 
-/// A shared library that has passed the version check. It is never closed, since its kernels may
-/// outlive any runtime.
-class Plugin {
- public:
-  /// `name` is a path, or the name of a plugin that came with the library.
-  explicit Plugin(std::string name);
-
-  template <class Signature>
-  Signature* entry_point(const char* symbol) const {
-    return reinterpret_cast<Signature*>(address_of(symbol));
-  }
-
- private:
-  void* address_of(const char* symbol) const;
-
-  std::string name_;
-  void* library_;
-};
+/// A function of a plugin that has passed the version check. `name` is a path, or the name of one
+/// that came with the library. It is never closed, since its kernels may outlive any runtime.
+void* entry_point_of(const std::string& name, const char* symbol);
 
 }  // namespace keirin::detail

@@ -67,18 +67,16 @@ void Registry::add_priority_rule(const std::string& engine, PriorityRule rule) {
 
 bool Registry::load_plugin(const std::string& name) {
   const std::lock_guard lock(plugins_mutex_);
-  auto* const append =
-      Plugin(name).entry_point<void(std::vector<Engine>&)>("keirin_plugin_engines");
-  void* const identity = reinterpret_cast<void*>(append);
-  if (std::ranges::count(plugins_, identity) != 0) return false;
+  void* const append = entry_point_of(name, "keirin_plugin_engines");
+  if (contains(plugins_, append)) return false;
   try {
     std::vector<Engine> engines;
-    append(engines);
+    reinterpret_cast<void (*)(std::vector<Engine>&)>(append)(engines);
     add(std::move(engines), name);
   } catch (const std::exception& exception) {
     fail(ErrorCode::plugin, "cannot load plugin \"{}\": {}", name, exception.what());
   }
-  plugins_.push_back(identity);
+  plugins_.push_back(append);
   return true;
 }
 

@@ -35,6 +35,16 @@ std::string brief_text(const TensorSpec& spec) {
   return fmt::format("{} {} {}", name_of(spec.type), size_text(spec.dims), layout);
 }
 
+std::string operation_text(const Problem& problem) {
+  if (problem.kind() == OpKind::pointwise) {
+    return problem.epilogue.empty() ? "pointwise copy" : "pointwise " + epilogue_text(problem);
+  }
+  std::string text = mode_text(problem.operation) + std::string(name_of(problem.kind()));
+  if (const Window* window = window_of(problem)) text += window_text(*window);
+  if (!problem.epilogue.empty()) text += ", then " + epilogue_text(problem);
+  return text;
+}
+
 }  // namespace
 
 std::string size_text(const Dims& size) {
@@ -70,16 +80,6 @@ std::string epilogue_text(const Problem& problem) {
   return fmt::to_string(fmt::join(names, ", "));
 }
 
-std::string operation_text(const Problem& problem) {
-  if (problem.kind() == OpKind::pointwise) {
-    return problem.epilogue.empty() ? "pointwise copy" : "pointwise " + epilogue_text(problem);
-  }
-  std::string text = mode_text(problem.operation) + std::string(name_of(problem.kind()));
-  if (const Window* window = window_of(problem)) text += window_text(*window);
-  if (!problem.epilogue.empty()) text += ", then " + epilogue_text(problem);
-  return text;
-}
-
 std::string summary_of(const Problem& problem) {
   return fmt::format("{} ({} -> {})", operation_text(problem),
                      shape_text(problem.operands.front().spec), shape_text(problem[Role::result]));
@@ -89,14 +89,14 @@ std::string step_text(const Problem& problem, bool layout_copy) {
   return layout_copy ? "layout copy" : operation_text(problem);
 }
 
-std::vector<std::string> step_headings() {
-  return {"step", "first input", "result", "candidate", "operation"};
-}
-
-std::vector<std::string> step_row(std::size_t number, const Problem& problem, bool layout_copy,
-                                  const std::string& tag) {
-  return {fmt::format("{:4}", number), brief_text(problem.operands.front().spec),
-          brief_text(problem[Role::result]), tag, step_text(problem, layout_copy)};
+std::vector<std::vector<std::string>> step_rows(std::span<const PlanStep> steps) {
+  std::vector<std::vector<std::string>> rows = {
+      {"step", "first input", "result", "candidate", "operation"}};
+  for (const auto& [problem, tag, notes, layout_copy, threads] : steps) {
+    rows.push_back({fmt::format("{:4}", rows.size()), brief_text(problem.operands.front().spec),
+                    brief_text(problem[Role::result]), tag, step_text(problem, layout_copy)});
+  }
+  return rows;
 }
 
 }  // namespace keirin::detail

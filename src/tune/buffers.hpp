@@ -29,7 +29,6 @@ class RaceBuffers {
 
   RaceBuffers(const Problem& problem, const Venue& venue, bool cold_cache);
 
-  const Problem& problem() const { return problem_; }
   const Venue& venue() const { return venue_; }
   /// An overwritten operand has the result's buffer.
   std::byte* operand(int slot) const { return operands_[slot]->data(); }
