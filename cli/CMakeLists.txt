@@ -3,8 +3,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(keirin_commands STATIC ${sources})
 target_include_directories(keirin_commands PUBLIC "${PROJECT_SOURCE_DIR}")
-target_link_libraries(keirin_commands PUBLIC keirin nlohmann_json::nlohmann_json
-                                      PRIVATE fmt::fmt Threads::Threads)
+target_link_libraries(keirin_commands PUBLIC keirin fmt::fmt nlohmann_json::nlohmann_json
+                                      PRIVATE Threads::Threads)
 
 # Only the loops over elements gain from the optimiser. The rest builds much sooner without it.
 target_compile_options(keirin_commands PRIVATE -Og)

@@ -69,7 +69,7 @@ std::string describe(const Runtime& runtime) {
 Exit explain(const Words& arguments, Console& console) {
   const Batch batch = read_batch(arguments, drivers());
   for (const std::string& warning : batch.warnings) console.warn(warning);
-  if (batch.cases.empty()) throw UsageError("there is no problem to explain");
+  if (batch.cases.empty()) fail("there is no problem to explain");
   const Session::Defaults defaults{Effort::heuristic, Store::default_path()};
   JsonReport json(batch.last_settings, console);
   std::optional<Session> session;

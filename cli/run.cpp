@@ -30,13 +30,13 @@ void read_option(const std::string& name, const std::string& value, RunRequest& 
   if (name == "--shape") {
     const std::size_t equals = value.rfind('=');
     if (equals == 0 || equals == std::string::npos) {
-      throw UsageError(fmt::format("--shape needs NAME=SIZE, got \"{}\"", value));
+      fail("--shape needs NAME=SIZE, got \"{}\"", value);
     }
     request.sizes[value.substr(0, equals)] = read_dims(value.substr(equals + 1));
   } else if (name == "--seconds") {
     request.seconds = read_real(value);
     if (request.seconds < 0 || std::isinf(request.seconds)) {
-      throw UsageError(fmt::format("--seconds needs a finite time of 0 or more, got {}", value));
+      fail("--seconds needs a finite time of 0 or more, got {}", value);
     }
   } else if (name == "--trace") {
     request.trace = value;
@@ -62,7 +62,7 @@ RunRequest read_request(const Words& arguments) {
     if (!is_joined && ++word == arguments.end()) throw UsageError(name + " needs a value");
     read_option(name, is_joined ? word->substr(name.size() + 1) : *word, request);
   }
-  if (models.size() != 1) throw UsageError("name one model, as in: keirin run model.onnx");
+  if (models.size() != 1) fail("name one model, as in: keirin run model.onnx");
   request.model = models[0];
   return request;
 }

@@ -20,7 +20,7 @@ Effort effort_of(const Case& settings, Effort usual) {
 std::shared_ptr<Device> device_of(const Case& settings) {
   const bool is_gpu = settings.field("engine", 0) == "gpu";
   if (settings.changed("device-profile")) {
-    if (!is_gpu) throw UsageError("--device-profile describes a GPU, and needs --engine=gpu");
+    if (!is_gpu) fail("--device-profile describes a GPU, and needs --engine=gpu");
     return cuda_profile(settings["device-profile"]);
   }
   const std::string index = settings.field("engine", 1);

@@ -38,13 +38,13 @@ std::string listing_of(const Store& store) {
 }
 
 std::string import_into(Store& store, const Words& files) {
-  if (files.empty()) throw UsageError("name the files to import");
+  if (files.empty()) fail("name the files to import");
   std::vector<Race> races;
   for (const std::string& file : files) {
     try {
       std::ranges::move(read_races(read_file(file, max_import_bytes)), std::back_inserter(races));
     } catch (const UsageError& error) {
-      throw UsageError(fmt::format("{}: {}", file, error.what()));
+      fail("{}: {}", file, error.what());
     }
   }
   const std::size_t added = store.merge(races);
@@ -76,15 +76,13 @@ Exit manage_store(const Words& arguments, Console& console) {
   for (const std::string& each : arguments) {
     (each.starts_with("--") ? options : operands).push_back(each);
   }
-  if (operands.empty()) throw UsageError("name an action: list, export, import or prune");
+  if (operands.empty()) fail("name an action: list, export, import or prune");
   const std::string action =
       read_name("action", operands[0], {"list", "export", "import", "prune"});
   operands.erase(operands.begin());
   if (action != "import" && !operands.empty()) {
-    throw UsageError(
-        fmt::format("store {} takes no file, but got \"{}\"; name the store with "
-                    "--store=PATH",
-                    action, operands[0]));
+    fail("store {} takes no file, but got \"{}\"; name the store with --store=PATH", action,
+         operands[0]);
   }
   Driver driver = {"store", global_options(), {}, "", nullptr};
   if (action == "prune") {
@@ -93,7 +91,7 @@ Exit manage_store(const Words& arguments, Console& console) {
   }
   const Case settings = read_settings(options, driver);
   const std::string path = store_path(settings, Store::default_path());
-  if (path.empty()) throw UsageError("there is no store; name one with --store=PATH");
+  if (path.empty()) fail("there is no store; name one with --store=PATH");
   if (action != "import" && !std::filesystem::exists(path)) {
     console.warn("there is no store at " + path);
   }

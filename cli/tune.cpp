@@ -127,7 +127,7 @@ std::optional<Store> open_store(const Case& given, const std::string& usual) {
   const bool is_named = given.changed("store") || (variable != nullptr && *variable != 0);
   if (path.empty() && is_named) return std::nullopt;
   if (path.empty()) {
-    throw UsageError(
+    fail(
         "there is no store to keep the races in, since neither HOME nor XDG_CACHE_HOME is set; "
         "name one with --store=PATH, or do without by --store=none");
   }
@@ -143,7 +143,7 @@ Exit tune(const Words& arguments, Console& console) {
   for (const std::string& warning : batch.warnings) console.warn(warning);
   // A shard may well be empty when there are more jobs than problems.
   if (batch.cases.empty() && !batch.last_settings.changed("shard")) {
-    throw UsageError("there is no problem to tune");
+    fail("there is no problem to tune");
   }
   const Session::Defaults defaults{Effort::measure, Store::default_path()};
   std::optional<Session> session;

@@ -76,7 +76,7 @@ Words fields_of(std::string_view text, const Words& defaults, std::string_view f
   Words fields = split(text, separator);
   const bool fits = fields.size() <= defaults.size() && std::ranges::count(fields, "") == 0;
   if (!fits || (fields.size() < defaults.size() && defaults[fields.size()].empty())) {
-    throw UsageError(fmt::format("\"{}\" is not of the form {}", text, form));
+    fail("\"{}\" is not of the form {}", text, form);
   }
   fields.insert(fields.end(), defaults.begin() + fields.size(), defaults.end());
   return fields;
@@ -124,14 +124,14 @@ Quantizer read_quantizer(std::string_view text, Quantizer::Kind kind) {
     fields = fields_of(text, {"", "", default_type(kind), "1x1"}, form);
   } else if (scale) {
     quantizer.value = read_real(fields[2]);
-    if (quantizer.value < 0) throw UsageError(fmt::format("scale {} is negative", fields[2]));
+    if (quantizer.value < 0) fail("scale {} is negative", fields[2]);
   } else {
     quantizer.value = read_integer(fields[2], std::numeric_limits<std::int32_t>::min());
   }
   quantizer.type = read_type(fields[fields.size() - 2]);
   quantizer.groups = read_dims(fields.back());
   if (quantizer.groups.size() != 2 || quantizer.groups.contains(0)) {
-    throw UsageError(fmt::format("groups \"{}\" are not two positive sizes", fields.back()));
+    fail("groups \"{}\" are not two positive sizes", fields.back());
   }
   return quantizer;
 }

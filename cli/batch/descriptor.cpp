@@ -48,7 +48,7 @@ KeyValues read_pairs(std::string_view text, const DescriptorForm& form) {
     double number = 0;
     const std::size_t length =
         std::from_chars(text.data(), text.data() + text.size(), number).ptr - text.data();
-    if (length == 0) throw UsageError(fmt::format("key \"{}\" has no number", key));
+    if (length == 0) fail("key \"{}\" has no number", key);
     values[key] = text.substr(0, length);
     text = without_prefix(text.substr(length), "_");
   }
@@ -62,10 +62,7 @@ void complete_window(Axis& axis, bool padding_given, bool transposed, char lette
     padding_given = true;
     axis.output = transposed ? (axis.input - 1) * axis.stride + extent - 2 * axis.padding
                              : (axis.input - extent + 2 * axis.padding) / axis.stride + 1;
-    if (axis.output <= 0) {
-      throw UsageError(
-          fmt::format("o{} comes out as {}, but must be positive", letter, axis.output));
-    }
+    if (axis.output <= 0) fail("o{} comes out as {}, but must be positive", letter, axis.output);
   }
   const std::int64_t windows = transposed ? axis.input : axis.output;
   const std::int64_t covered = transposed ? axis.output : axis.input;
@@ -84,7 +81,7 @@ std::optional<Axis> read_axis(const KeyValues& values, char letter, const Descri
   const bool windowed = has_key(form, "k");
   for (const std::string key : {"i", windowed ? "k" : "o"}) {
     if (has_key(form, key) && axis.*axis_fields.at(key) == 0) {
-      throw UsageError(fmt::format("axis {1} needs a positive {0}{1}", key, letter));
+      fail("axis {1} needs a positive {0}{1}", key, letter);
     }
   }
   if (windowed) {
@@ -103,10 +100,8 @@ std::vector<Axis> read_axes(const KeyValues& values, const DescriptorForm& form)
       axes.push_back(*axis);
     }
   }
-  if (present == "dh" || present == "dw") throw UsageError("axis d needs both h and w, or neither");
-  if (present.empty() && has_key(form, "o")) {
-    throw UsageError("a spatial axis is missing, such as ih");
-  }
+  if (present == "dh" || present == "dw") fail("axis d needs both h and w, or neither");
+  if (present.empty() && has_key(form, "o")) fail("a spatial axis is missing, such as ih");
   if (present == "h" || present == "d") return std::vector<Axis>(present == "h" ? 2 : 3, axes[0]);
   return axes;
 }
@@ -119,13 +114,13 @@ void read_keyed(std::string_view text, const DescriptorForm& form, Descriptor& d
     if (value != values.end()) {
       descriptor.*field = read_integer(value->second, key == "mb" ? 0 : 1);
     } else if (has_key(form, key) && !optional) {
-      throw UsageError(fmt::format("key \"{}\" is missing", key));
+      fail("key \"{}\" is missing", key);
     }
   }
   if (values.contains("eps")) descriptor.epsilon = read_real(values.at("eps"));
   for (const std::int64_t channels : {descriptor.input_channels, descriptor.output_channels}) {
     if (descriptor.groups == 0 || channels % descriptor.groups == 0) continue;
-    throw UsageError(fmt::format("{} channels do not make {} groups", channels, descriptor.groups));
+    fail("{} channels do not make {} groups", channels, descriptor.groups);
   }
   descriptor.axes = read_axes(values, form);
 }
@@ -134,16 +129,13 @@ void read_lists(std::string_view text, const DescriptorForm& form, Descriptor& d
   for (const std::string& list : split(text, ':')) {
     Dims dims = read_dims(list);
     const int rank = descriptor.tensors.empty() ? dims.size() : descriptor.tensors[0].size();
-    if (dims.size() > rank) {
-      throw UsageError(fmt::format("\"{}\" has more dimensions than the first tensor", list));
-    }
+    if (dims.size() > rank) fail("\"{}\" has more dimensions than the first tensor", list);
     while (dims.size() < rank) dims.push_back(1);
     descriptor.tensors.push_back(dims);
   }
   if (form.tensors != 0 && std::ssize(descriptor.tensors) != form.tensors) {
-    throw UsageError(
-        fmt::format("this driver takes {} list(s) of dimensions, joined by \":\", not {}",
-                    form.tensors, descriptor.tensors.size()));
+    fail("this driver takes {} list(s) of dimensions, joined by \":\", not {}", form.tensors,
+         descriptor.tensors.size());
   }
 }
 

@@ -20,9 +20,7 @@ Spell integer_within(std::int64_t lowest, std::int64_t highest) {
 Spell leading_fields(const std::vector<Spell>& spells) {
   return [=](std::string_view text) {
     Words words = split(text, ':');
-    if (words.size() > spells.size()) {
-      throw UsageError(fmt::format("\"{}\" has more than {} fields", text, spells.size()));
-    }
+    if (words.size() > spells.size()) fail("\"{}\" has more than {} fields", text, spells.size());
     for (std::size_t i = 0; i < words.size(); ++i) words[i] = spells[i](words[i]);
     return join(words, ":");
   };
@@ -64,33 +62,33 @@ std::string spell_size(std::string_view text) {
       read_real(text.substr(0, text.size() - 1)) >= 0) {
     return std::string(text);
   }
-  throw UsageError(fmt::format("\"{}\" is not a size such as 500M or 1.5G", text));
+  fail("\"{}\" is not a size such as 500M or 1.5G", text);
 }
 
 std::string spell_cold_cache(std::string_view text) {
   const std::size_t plus = text.find('+');
   std::string mode = read_name("cold-cache mode", text.substr(0, plus), {"none", "wei", "all"});
   if (plus == std::string_view::npos) return mode;
-  if (mode == "none") throw UsageError("\"none\" takes no extension");
+  if (mode == "none") fail("\"none\" takes no extension");
   return mode + "+" +
          leading_fields({one_of("extension", {"tlb"}), spell_size})(text.substr(plus + 1));
 }
 
 std::string spell_share(std::string_view text) {
   const float share = read_real(text);
-  if (share < 0 || share > 1) throw UsageError(fmt::format("{} is not from 0 to 1", text));
+  if (share < 0 || share > 1) fail("{} is not from 0 to 1", text);
   return fmt::to_string(share);
 }
 
 std::string spell_seconds(std::string_view text) {
-  if (!(read_real(text) >= 0)) throw UsageError(fmt::format("{} is not a number of seconds", text));
+  if (!(read_real(text) >= 0)) fail("{} is not a number of seconds", text);
   return fmt::to_string(read_real(text));
 }
 
 /// "I/N" becomes two fields. Schedulers count jobs from 0 or from 1, so shard N is shard 0.
 std::string spell_shard(std::string_view text) {
   const Words parts = split(text, '/');
-  if (parts.size() != 2) throw UsageError(fmt::format("\"{}\" is not of the form I/N", text));
+  if (parts.size() != 2) fail("\"{}\" is not of the form I/N", text);
   const std::int64_t shards = read_integer(parts[1], 1);
   return fmt::format("{}:{}", read_integer(parts[0], 0, shards) % shards, shards);
 }
@@ -214,8 +212,8 @@ Spell fields(const Spell& field, const std::string& form, bool one_for_all) {
     const std::size_t given = split(text, ':').size();
     if (given == 1 && one_for_all) return join(Words(count, field(text)), ":");
     if (given == count) return some_fields(field, count)(text);
-    throw UsageError(fmt::format("this driver takes {}{}, but \"{}\" has {} field(s)",
-                                 one_for_all ? "one value or " : "", form, text, given));
+    fail("this driver takes {}{}, but \"{}\" has {} field(s)", one_for_all ? "one value or " : "",
+         form, text, given);
   };
 }
 

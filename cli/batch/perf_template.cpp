@@ -27,7 +27,7 @@ Placeholder read_placeholder(const std::string& before, std::string_view text) {
 
 std::vector<Placeholder> read_perf_template(std::string_view text) {
   const Words parts = split(text, '%');
-  if (parts.size() % 2 == 0) throw UsageError("a placeholder lacks its closing %");
+  if (parts.size() % 2 == 0) fail("a placeholder lacks its closing %");
   std::vector<Placeholder> placeholders;
   for (std::size_t i = 1; i < parts.size(); i += 2) {
     placeholders.push_back(read_placeholder(parts[i - 1], parts[i]));

@@ -16,7 +16,7 @@ class Pattern {
     if (const int code = regcomp(&compiled_, text.c_str(), REG_NOSUB)) {
       std::array<char, 128> reason{};
       regerror(code, &compiled_, reason.data(), reason.size());
-      throw UsageError(fmt::format("bad regular expression: {}", reason.data()));
+      fail("bad regular expression: {}", reason.data());
     }
   }
   Pattern(const Pattern&) = delete;
@@ -142,9 +142,7 @@ class Reader {
     for (const auto& list : state_.lists) variants *= list->size();
     const int repeats = std::stoi(value_of("repeats-per-prb"));
     expanded_ += variants * repeats;
-    if (expanded_ > max_cases) {
-      throw UsageError(fmt::format("the lists expand to more than {} problems", max_cases));
-    }
+    if (expanded_ > max_cases) fail("the lists expand to more than {} problems", max_cases);
     for (std::size_t variant = 0; variant < variants; ++variant) {
       const Case first(shared_state_, descriptor, variant, next_number_);
       if (first.redundant() || (match_ && !match_->found_in(first.spell_problem()))) continue;

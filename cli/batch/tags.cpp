@@ -1,7 +1,5 @@
 #include "cli/batch/tags.hpp"
 
-#include <fmt/format.h>
-
 namespace keirin::cli {
 namespace {
 
@@ -78,7 +76,7 @@ Layout layout_of(std::string_view tag, int rank) {
   const bool elastic = order.find('x') != std::string::npos;
   const int named = static_cast<int>(order.size()) - (elastic ? 1 : 0);
   if (elastic ? named < std::min(rank, 2) : named != rank) {
-    throw UsageError(fmt::format("tag \"{}\" does not fit a tensor of rank {}", tag, rank));
+    fail("tag \"{}\" does not fit a tensor of rank {}", tag, rank);
   }
   Dims axes;
   for (const char letter : order) {

@@ -29,8 +29,7 @@ void append(std::vector<Token>& tokens, Token token) {
     tokens.push_back(std::move(token));
   }
   if (tokens.back().text.size() > max_token_bytes) {
-    throw UsageError(
-        fmt::format("{}: a token has more than {} bytes", tokens.back().place, max_token_bytes));
+    fail("{}: a token has more than {} bytes", tokens.back().place, max_token_bytes);
   }
 }
 
@@ -75,20 +74,16 @@ class Includer {
       fs::path path = folder / name;
       if (fs::exists(path, absent) && !fs::is_directory(path, absent)) return path;
     }
-    throw UsageError(fmt::format("there is no file \"{}\"", name.string()));
+    fail("there is no file \"{}\"", name.string());
   }
 
   std::vector<Token> open(const std::string& name) {
     const fs::path path = find(name);
     std::error_code incomparable;
     for (const fs::path& outer : open_files_) {
-      if (fs::equivalent(outer, path, incomparable)) {
-        throw UsageError(fmt::format("{} includes itself", outer.string()));
-      }
+      if (fs::equivalent(outer, path, incomparable)) fail("{} includes itself", outer.string());
     }
-    if (open_files_.size() == max_nesting) {
-      throw UsageError(fmt::format("batch files nest more than {} deep", max_nesting));
-    }
+    if (open_files_.size() == max_nesting) fail("batch files nest more than {} deep", max_nesting);
     open_files_.push_back(path);
     const fs::path folder = path.parent_path();
     if (std::ranges::count(seen_folders_, folder) == 0) seen_folders_.push_back(folder);
@@ -98,20 +93,14 @@ class Includer {
   std::vector<Token> read_tokens(const std::string& path) {
     std::istringstream lines(with_newlines(read_file(path, max_bytes)));
     bytes_read_ += lines.view().size();
-    if (bytes_read_ > max_bytes) {
-      throw UsageError(fmt::format("batch files have more than {} bytes in all", max_bytes));
-    }
-    if (lines.view().find('\0') != std::string_view::npos) {
-      throw UsageError(fmt::format("{} is not UTF-8 text", path));
-    }
+    if (bytes_read_ > max_bytes) fail("batch files have more than {} bytes in all", max_bytes);
+    if (lines.view().find('\0') != std::string_view::npos) fail("{} is not UTF-8 text", path);
     std::vector<Token> tokens;
     std::string line;
     for (int number = 1; std::getline(lines, line); ++number) {
       std::string_view rest = without_prefix(line, byte_order_mark);
       for (std::string word; !(word = take_word(rest)).empty() && !word.starts_with('#');) {
-        if (++tokens_read_ > max_tokens) {
-          throw UsageError(fmt::format("batch files give more than {} tokens", max_tokens));
-        }
+        if (++tokens_read_ > max_tokens) fail("batch files give more than {} tokens", max_tokens);
         append(tokens, {word, fmt::format("{}:{}", path, number)});
       }
     }

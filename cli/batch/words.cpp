@@ -116,23 +116,21 @@ std::string read_file(const std::string& path, std::size_t most_bytes) {
   for (std::array<char, 4096> block{}; file && bytes.size() <= most_bytes;) {
     bytes.append(block.data(), file.read(block.data(), block.size()).gcount());
   }
-  if (bytes.size() > most_bytes) {
-    throw UsageError(fmt::format("the file has more than {} bytes", most_bytes));
-  }
-  if (!file.eof()) throw UsageError("cannot read the file");
+  if (bytes.size() > most_bytes) fail("the file has more than {} bytes", most_bytes);
+  if (!file.eof()) fail("cannot read the file");
   return bytes;
 }
 
 std::int64_t read_integer(std::string_view text, std::int64_t lowest, std::int64_t highest) {
   std::int64_t number = 0;
   if (read_whole(text, number) && lowest <= number && number <= highest) return number;
-  throw UsageError(fmt::format("\"{}\" is not an integer from {} to {}", text, lowest, highest));
+  fail("\"{}\" is not an integer from {} to {}", text, lowest, highest);
 }
 
 float read_real(std::string_view text) {
   float number = 0;
   if (read_whole(text, number) && !std::isnan(number)) return number;
-  throw UsageError(fmt::format("\"{}\" is not a number that f32 can hold", text));
+  fail("\"{}\" is not a number that f32 can hold", text);
 }
 
 bool read_boolean(std::string_view text) {
@@ -141,9 +139,7 @@ bool read_boolean(std::string_view text) {
 
 Dims read_dims(std::string_view text) {
   const Words sizes = split(text, 'x');
-  if (sizes.size() > max_rank) {
-    throw UsageError(fmt::format("\"{}\" has more than {} dimensions", text, max_rank));
-  }
+  if (sizes.size() > max_rank) fail("\"{}\" has more than {} dimensions", text, max_rank);
   Dims dims;
   for (const std::string& size : sizes) {
     dims.push_back(read_integer(size, 0, std::int64_t{1} << 48));

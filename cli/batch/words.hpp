@@ -1,6 +1,8 @@
 // The smallest parts of the batch format: fields, numbers and names.
 #pragma once
 
+#include <fmt/format.h>
+
 #include <keirin/tensor.hpp>
 #include <limits>
 #include <stdexcept>
@@ -21,6 +23,11 @@ class UsageError : public std::runtime_error {
  private:
   Exit exit_;
 };
+
+template <class... Values>
+[[noreturn]] void fail(fmt::format_string<Values...> format, Values&&... values) {
+  throw UsageError(fmt::format(format, std::forward<Values>(values)...));
+}
 
 using Words = std::vector<std::string>;
 

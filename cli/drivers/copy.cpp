@@ -43,7 +43,7 @@ void translate_concat(Translator& translator) {
   const std::vector<Dims>& shapes = translator.descriptor.tensors;
   const std::size_t tags = split(given["stag"], ':').size();
   if (tags != 1 && tags != shapes.size()) {
-    throw UsageError(fmt::format("--stag has {} tags for {} inputs", tags, shapes.size()));
+    fail("--stag has {} tags for {} inputs", tags, shapes.size());
   }
   const Type from = translator.type("sdt");
   const Type to = given.changed("dtag") ? translator.type("ddt") : from;

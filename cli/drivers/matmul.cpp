@@ -26,7 +26,7 @@ void require_sound_runtime_dims(const Translator& translator,
 }
 
 Dims product_dims(const Dims& x, const Dims& w) {
-  if (x.size() < 2) throw UsageError("a matmul's tensors have two dimensions or more");
+  if (x.size() < 2) fail("a matmul's tensors have two dimensions or more");
   Dims dims = x;
   for (int axis = 0; axis < x.size() - 2; ++axis) dims[axis] = x[axis] == 1 ? w[axis] : x[axis];
   dims[x.size() - 1] = w.back();

@@ -1,6 +1,4 @@
 // --bnorm, --gnorm and --lnorm, which differ in the elements that share their statistics.
-#include <fmt/format.h>
-
 #include <cmath>
 
 #include "cli/batch/random.hpp"
@@ -212,7 +210,7 @@ Option norm_direction_option() {
 Option flags_option(const std::string& letters) {
   return {"flags", "", [=](std::string_view text) {
             if (text.find_first_not_of(letters) != std::string_view::npos) {
-              throw UsageError(fmt::format("this driver's flags are the letters {}", letters));
+              fail("this driver's flags are the letters {}", letters);
             }
             std::string flags = letters;
             std::erase_if(flags,

@@ -54,7 +54,7 @@ void translate_reduction(Translator& translator) {
   double terms = 1;
   for (int axis = 0; axis < dims.size(); ++axis) {
     if (reduced[axis] == dims[axis]) continue;
-    if (reduced[axis] != 1) throw UsageError("each output dimension is the source's, or 1");
+    if (reduced[axis] != 1) fail("each output dimension is the source's, or 1");
     options.axes.push_back(axis);
     terms *= dims[axis];
   }

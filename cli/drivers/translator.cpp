@@ -73,9 +73,7 @@ Setup translate(const Case& given, bool for_saturating_kernels) {
   require_known_features(given);
   Translator translator(given, false);
   translator.setup.for_saturating_kernels = for_saturating_kernels;
-  if (most_elements(translator.descriptor) > 0x1p62) {
-    throw UsageError("the problem's sizes overflow 64 bits");
-  }
+  if (most_elements(translator.descriptor) > 0x1p62) fail("the problem's sizes overflow 64 bits");
   given.driver().translate(translator);
   translator.require_all_attributes_used();
   if (translator.backward()) {
@@ -106,7 +104,7 @@ Layout Translator::layout(std::string_view option, const Dims& dims, int field, 
   const Words initial =
       split(std::ranges::find(given.driver().options, option, &Option::name)->initial, ':');
   if (!tag.empty() && tag != initial[field]) {
-    throw UsageError(fmt::format("a tensor has both the strides {} and the tag {}", steps, tag));
+    fail("a tensor has both the strides {} and the tag {}", steps, tag);
   }
   return strided(read_dims(steps));
 }

@@ -47,8 +47,8 @@ class Fields {
   }
 
   [[noreturn]] void reject(const char* name, std::string_view kind) const {
-    throw UsageError(fmt::format("{}{} must be {}, but is {:.60}", place_, name, kind,
-                                 object_.contains(name) ? object_[name].dump() : "missing"));
+    fail("{}{} must be {}, but is {:.60}", place_, name, kind,
+         object_.contains(name) ? object_[name].dump() : "missing");
   }
 
  private:
@@ -90,9 +90,7 @@ Race read_race(const Json& object, const std::string& place) {
 /// A pass that keeps nothing. Printing a value that is nested very deep would overflow the stack.
 void check_nesting(std::string_view json) {
   std::ignore = Json::parse(json, [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    if (depth > max_nesting) {
-      throw UsageError(fmt::format("it nests more than {} deep", max_nesting));
-    }
+    if (depth > max_nesting) fail("it nests more than {} deep", max_nesting);
     return false;
   });
 }
@@ -135,8 +133,7 @@ std::vector<Race> read_races(std::string_view json) try {
   }
   return races;
 } catch (const Json::exception& error) {
-  throw UsageError(
-      fmt::format("not the UTF-8 JSON that keirin store export writes: {}", error.what()));
+  fail("not the UTF-8 JSON that keirin store export writes: {}", error.what());
 }
 
 }  // namespace keirin::cli
