@@ -3,6 +3,7 @@
 
 #include "src/graph/builder.hpp"
 #include "src/graph/constant.hpp"
+#include "src/graph/strides.hpp"
 
 namespace keirin {
 namespace {
@@ -40,17 +41,8 @@ bool lists_each_axis(const Dims& order, int rank) {
   return order.size() == rank;
 }
 
-/// Whether some axis steps by less than all that the axes inside it span.
 bool may_overlap(const TensorSpec& spec) {
-  if (spec.elements() == 0) return false;
-  const Dims order = spec.axis_order();
-  std::int64_t span = 1;
-  for (int position = spec.rank() - 1; position >= 0; --position) {
-    const std::int64_t axis = order[position];
-    if (spec.dims[axis] > 1 && spec.strides[axis] < span) return true;
-    span += (spec.dims[axis] - 1) * spec.strides[axis];
-  }
-  return false;
+  return spec.elements() != 0 && !detail::strides_nest(spec);
 }
 
 /// Adds a tensor whose memory the caller lays out.

@@ -111,6 +111,18 @@ Dims inverse_of(const Dims& axes) {
 
 bool has_repeats(const TensorSpec& spec) { return without_repeats(spec).dims != spec.dims; }
 
+bool strides_nest(const TensorSpec& spec) {
+  Dims axes = spec.axis_order();
+  std::ranges::reverse(axes);
+  std::int64_t reach = 1;
+  for (const std::int64_t axis : axes) {
+    if (spec.dims[axis] == 1) continue;
+    if (spec.strides[axis] < reach) return false;
+    reach += (spec.dims[axis] - 1) * spec.strides[axis];
+  }
+  return true;
+}
+
 Layout layout_like(const TensorSpec& spec) {
   return has_repeats(spec) ? row_major : ordered(spec.axis_order());
 }

@@ -74,6 +74,8 @@ Spec without_repeats(Spec spec) {
 }
 
 bool has_repeats(const TensorSpec& spec);
+/// Whether each stride steps over all that the smaller ones reach, so that no element repeats.
+bool strides_nest(const TensorSpec& spec);
 /// The dense layout whose axes lie in the same order as these.
 Layout layout_like(const TensorSpec& spec);
 /// The layout that every engine of this kind of operation can be expected to take.

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "src/graph/constant.hpp"
+#include "src/graph/strides.hpp"
 #include "src/plan/footprint.hpp"
 
 namespace keirin::detail {
@@ -10,19 +11,6 @@ namespace {
 
 const TensorSpec& spec_of(const PackedView& view) { return view.call.problem()[Role::w]; }
 std::size_t bits_in(const TensorSpec& spec) { return spec.elements() * bits_of(spec.type); }
-
-/// Whether each stride steps over all that the smaller ones reach, so that no element repeats.
-bool strides_nest(const TensorSpec& spec) {
-  Dims axes = spec.axis_order();
-  std::ranges::reverse(axes);
-  std::int64_t reach = 1;
-  for (const std::int64_t axis : axes) {
-    if (spec.dims[axis] == 1) continue;
-    if (spec.strides[axis] < reach) return false;
-    reach += (spec.dims[axis] - 1) * spec.strides[axis];
-  }
-  return true;
-}
 
 bool are_apart(const std::vector<PackedView>& views) {
   std::vector<Footprint> footprints;
