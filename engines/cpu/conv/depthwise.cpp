@@ -28,6 +28,21 @@ std::int64_t output_lines(const ConvShape& shape) {
   return shape.batch * shape.depth().output * shape.height().output;
 }
 
+/// Which line of the output comes at this place if the planes change faster than the height.
+std::int64_t across_planes(const ConvShape& shape, std::int64_t place) {
+  const std::int64_t planes = shape.depth().output;
+  const std::int64_t lines = shape.height().output;
+  const std::int64_t within = place % (planes * lines);
+  return place - within + within % planes * lines + within / planes;
+}
+
+/// Whether fewer lines of x pass between two uses of one in that order.
+bool suits_going_across_planes(const ConvShape& shape) {
+  const auto& [depth, height, width] = shape.axes;
+  return depth.taps > 1 &&
+         (height.taps == 1 || depth.input * height.taps < height.input * depth.taps);
+}
+
 /// Calls `visit(first tap, pixels)` for each line of x that is under this line of the output.
 void for_each_input_line(const ConvShape& shape, const LineRing& x, const LineRing::Reader& reader,
                          const Line& output, const auto& visit) {
@@ -156,26 +171,60 @@ class Depthwise {
     const LineRing::Reader reader = x_.begin(arguments, channels, scratch);
     const ByteShift shift = is_integer(x_.type()) ? x_.source().byte_shift(arguments) : ByteShift{};
     const std::int64_t width = shape_.width().output;
-    for (std::int64_t line = lines.begin; line < lines.end; ++line) {
+    const bool goes_across_planes = x_.is_in_place() && suits_going_across_planes(shape_);
+    for (std::int64_t place = lines.begin; place < lines.end; ++place) {
+      const std::int64_t line = goes_across_planes ? across_planes(shape_, place) : place;
       const Rect rect{line * width, width, channels.begin, channels.size()};
       std::size_t count = 0;
       for_each_input_line(
           shape_, x_, reader, output_line(shape_, line),
           [&](auto tap, auto pixels) { inputs[count++] = {pixels, weights + tap * block_}; });
-      kernel_.convolve({.width = shape_.width(),
-                        .channels = channels.size(),
-                        .lines = {inputs, count},
-                        .pixel_pitch = x_.pitch(),
-                        .shift = shift,
-                        .block_pitch = block_ * shape_.taps(),
-                        .epilogue = has_features_ ? epilogue.at(line * width, 0) : TileEpilogue{},
-                        .result = has_features_ ? epilogue_.target(arguments, rect, sums) : sums,
-                        .distant_lines = std::min(count, tasks_.distant_lines)});
+      convolve_line(inputs,
+                    {.width = shape_.width(),
+                     .channels = channels.size(),
+                     .lines = {inputs, count},
+                     .pixel_pitch = x_.pitch(),
+                     .shift = shift,
+                     .block_pitch = block_ * shape_.taps(),
+                     .epilogue = has_features_ ? epilogue.at(line * width, 0) : TileEpilogue{},
+                     .result = has_features_ ? epilogue_.target(arguments, rect, sums) : sums,
+                     .distant_lines = std::min(count, tasks_.distant_lines)});
       if (has_features_) {
         epilogue_.finish(arguments, rect, sums);
       } else {
         epilogue_.complete(arguments, rect, sums, epilogue.at(line * width, 0));
       }
+    }
+  }
+
+  /// With a dilation d and no stride, every d-th output reads every d-th input through a window
+  /// that is not dilated, for which the kernel has quicker tiles. `inputs` are the line's own.
+  void convolve_line(TapLine* inputs, const DepthwiseLine& line) const {
+    const SpatialAxis& width = line.width;
+    const std::int64_t step = width.dilation;
+    if (step == 1 || width.stride > 1 || width.input < step) return kernel_.convolve(line);
+    const auto every_step = [&](TypedBlock block, std::int64_t first) {
+      if (block.data) block = block.at(first, 0);
+      block.pitch *= step;
+      return block;
+    };
+    DepthwiseLine phase = line;
+    phase.pixel_pitch *= step;
+    phase.distant_lines = 0;
+    std::int64_t moved = 0;
+    for (std::int64_t first = 0; first < std::min(step, width.output); ++first) {
+      const std::int64_t first_input = (width.input_at(first, 0) % step + step) % step;
+      const std::int64_t by = first_input - std::exchange(moved, first_input);
+      for (TapLine& input : std::span(inputs, line.lines.size())) {
+        input.pixels = static_cast<const float*>(input.pixels) + by * line.pixel_pitch;
+      }
+      phase.width = {.input = ceil_div(width.input - first_input, step),
+                     .output = ceil_div(width.output - first, step),
+                     .taps = width.taps,
+                     .padding = (first_input - width.input_at(first, 0)) / step};
+      phase.epilogue.residual = every_step(line.epilogue.residual, first);
+      phase.result = every_step(line.result, first);
+      kernel_.convolve(phase);
     }
   }
 

@@ -113,13 +113,30 @@ struct ByteAverage {
   }
 };
 
+/// Without masks, NaNs are noted beside the maximum, so that each tap adds one instruction to each
+/// of two chains. A lane of the note that has all bits set is itself a NaN, and so stays set.
 template <class Codec>
 struct Max : PlainRule<float> {
-  static HWY_INLINE Vector start(const Input& tap, std::int64_t channel, auto access) {
-    return load_tap<Codec>(tap, channel, access);
+  struct State {
+    Vector best;
+    Vector nans;
+  };
+
+  static HWY_INLINE State start(const Input& tap, std::int64_t channel, auto access) {
+    return {load_tap<Codec>(tap, channel, access), splat(0)};
   }
-  static HWY_INLINE Vector add(Vector best, const Input& tap, std::int64_t channel, auto access) {
-    return maximum(best, start(tap, channel, access));
+  static HWY_INLINE State resume(const Output& output, std::int64_t channel, auto access) {
+    return {PlainRule::resume(output, channel, access), splat(0)};
+  }
+  static HWY_INLINE State add(State state, const Input& tap, std::int64_t channel, auto access) {
+    const Vector next = load_tap<Codec>(tap, channel, access);
+    if constexpr (has_masks) return {maximum(state.best, next), state.nans};
+    return {at_least(state.best, next), hn::VecFromMask(floats, hn::IsEitherNaN(state.nans, next))};
+  }
+  static HWY_INLINE void store(State state, const Output& output, std::int64_t channel,
+                               auto access) {
+    PlainRule::store(has_masks ? state.best : hn::Or(state.best, state.nans), output, channel,
+                     access);
   }
 };
 

@@ -53,7 +53,33 @@ HWY_INLINE void with_codec(Type type, const auto& use) {
   use(F32Codec());
 }
 
+/// Part of a vector of floats, but a whole one of any other type. Without masks, storing part of a
+/// vector takes a branch for each halving, which is too much code to have for every type.
+struct PartOfFloats {
+  Part part;
+
+  template <class T>
+  HWY_INLINE auto load(const T* from) const {
+    return access_to<T>().load(from);
+  }
+  template <class V>
+  HWY_INLINE void store(V values, hn::TFromV<V>* to) const {
+    access_to<hn::TFromV<V>>().store(values, to);
+  }
+
+ private:
+  template <class T>
+  HWY_INLINE auto access_to() const {
+    if constexpr (std::is_same_v<T, float>) {
+      return part;
+    } else {
+      return Whole{};
+    }
+  }
+};
+
 HWY_INLINE Whole with_vector_before(Whole last) { return last; }
+HWY_INLINE Whole with_vector_before(PartOfFloats /*last*/) { return {}; }
 HWY_INLINE Part with_vector_before(Part last) { return {lanes + last.count}; }
 
 /// For a round trip. The bounds move by the column's number, instead of the values.

@@ -171,9 +171,11 @@ HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Heig
   constexpr TileFeatures features = does_most_work ? affordable(Policy::features) : 0;
   const TileEpilogue& epilogue = product.epilogue;
   const std::int64_t columns = product.columns - column;
-  if (HWY_LIKELY((has_masks || columns >= Width * lanes) && (epilogue.features & ~features) == 0)) {
+  const TileFeatures usable = has_masks || columns >= Width * lanes ? features : 0;
+  if (HWY_LIKELY((epilogue.features & ~usable) == 0)) {
+    using Last = std::conditional_t<has_masks, Part, PartOfFloats>;
     return finish_tile<features>(values, epilogue, row, column, product.result,
-                                 last_access<has_masks, Width>(columns));
+                                 Last{Part{columns - (Width - 1) * lanes}});
   }
   HWY_ALIGN float spilled[Height][Width * lanes];
   KEIRIN_FOR_TILE (r, v) hn::Store(values[r][v], floats, spilled[r] + v * lanes);
@@ -211,9 +213,11 @@ void band(const Product& product, Range rows, Range vectors, Lookahead& lookahea
   if constexpr (Height > tile_rows / 2) {
     if (vectors.size() == panel_vectors + 1) cover(Index<panel_vectors + 1>());
   }
+  // A single row takes as long in a narrow tile as in a wide one, so what is left of it is one
+  // tile.
+  constexpr int widths = Height == 1 ? widest_vectors(1) : panel_vectors;
   cover(Index<widest_vectors(Height)>());
-  unrolled<panel_vectors>([&](auto fewer)
-                              HWY_ATTR { cover(Index<panel_vectors - decltype(fewer)::value>()); });
+  unrolled<widths>([&](auto fewer) HWY_ATTR { cover(Index<widths - decltype(fewer)::value>()); });
 }
 
 /// Tiles differ in height by one at most: a last tile of one or two rows would take nearly as long
