@@ -82,6 +82,7 @@ Factors::Factors(Builder& builder, const Tensor& x, const Split& sizes)
 Tensor product_of_others(Builder& builder, const Tensor& dy, const Factors& factors,
                          const OverGroup& over_group) {
   const Type type = factors.significands.type();
+  const Tensor one = builder.add_scalar(type, 1);
   const auto sum_of_others = [&](Tensor Factors::* part) {
     return over_group(ReduceMode::sum, part) - factors.*part;
   };
@@ -89,18 +90,20 @@ Tensor product_of_others(Builder& builder, const Tensor& dy, const Factors& fact
   const Tensor stays_near =
       pointwise(Function::lt, over_group(ReduceMode::sum, &Factors::log_bounds),
                 0.75 * widest_exponent(type));
-  const Tensor whole = select(stays_near, over_group(ReduceMode::product, &Factors::significands),
-                              builder.add_scalar(type, 1));
+  const Tensor whole =
+      select(stays_near, over_group(ReduceMode::product, &Factors::significands), one);
   const Tensor coarse = sum_of_others(&Factors::coarse_logs);
   const Tensor fine = sum_of_others(&Factors::fine_logs);
   const Tensor carry = nearest_whole(coarse + fine);
   // dy may bring the product back into range, so its size goes in before the scaling.
-  const Split seed(builder, builder.converted(dy, type));
-  const Tensor has_size = is_finite(seed.significand);
-  const Tensor sign = sign_of(builder, seed.significand);
-  const Tensor seed_sign = select(has_size, sign, seed.significand);
-  const Tensor seed_size = select(has_size, seed.significand * sign, builder.add_scalar(type, 1));
-  const Tensor exponent = sum_of_others(&Factors::exponents) + seed.exponent;
+  const Split seed(builder, builder.converted(dy, widest_float({type, dy.type()})));
+  const Tensor significand = builder.converted(seed.significand, type);
+  const Tensor has_size = is_finite(significand);
+  const Tensor sign = sign_of(builder, significand);
+  const Tensor seed_sign = select(has_size, sign, significand);
+  const Tensor seed_size = select(has_size, significand * sign, one);
+  const Tensor exponent =
+      sum_of_others(&Factors::exponents) + builder.converted(seed.exponent, type);
   const PowerOfTwo scale(builder, select(stays_near, exponent, exponent + carry));
   const Tensor size = scale.times(seed_size * select(stays_near, whole / factors.significands,
                                                      two_to(builder, coarse - carry + fine)));
@@ -112,8 +115,13 @@ Tensor product_of_others(Builder& builder, const Tensor& dy, const Factors& fact
   const Tensor signs = over_group(ReduceMode::product, &Factors::signs) / factors.signs;
   // Finite factors do not make a NaN of a zero, whatever they come to.
   const Tensor finite_size = select(zeros, pointwise(Function::min, size, highest_of(type)), size);
-  const Tensor signed_size = select(pointwise(Function::gt, magnitude_of(signs), 1),
-                                    times(signs, infinity) * seed_size, signs * finite_size);
+  // This is seed_size * infinity. As a product, it would make every derivative by dy a NaN.
+  const Tensor infinite_size =
+      select(seed_size, builder.add_scalar(type, infinity),
+             builder.add_scalar(type, std::numeric_limits<double>::quiet_NaN()));
+  const Tensor signed_size =
+      select(pointwise(Function::gt, magnitude_of(signs), 1), signs * infinite_size,
+             signs * select(has_size, finite_size, one));
   return builder.converted(zero_or_one * signed_size * seed_sign,
                            widest_float({float_type(factors.type), dy.type()}));
 }

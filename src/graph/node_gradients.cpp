@@ -13,6 +13,11 @@ Tensor unary_gradient(Formula formula, const Backward& step) {
                       step.builder.describe(step.input(0)));
   }
   if (formula.function == Function::linear) return linear(step.dy, formula.alpha);
+  // As in PyTorch, a staircase has the gradient 0 even where dy is not finite.
+  if (formula.function == Function::round || formula.function == Function::floor ||
+      formula.function == Function::trunc) {
+    return broadcast(step.zero(), step.dy.shape());
+  }
   // From the result where that will do: the argument then need not be stored, and stays fused. A
   // negative slope would hide the argument's sign.
   const bool from_result = has_derivative_from_result(formula.function) &&

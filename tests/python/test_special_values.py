@@ -333,6 +333,7 @@ def test_winograds_weight_gradient_keeps_its_bound_on_a_subnormal_channel(which)
         (np.float32, [np.inf, 2, 3], 0),
         (np.float32, [0, -2, 3], np.inf),
         (np.float32, [0, -2, 3], np.nan),
+        (np.float32, [1e-30, 1e-30, -3], np.inf),
     ],
 )
 def test_a_seed_may_bring_a_products_gradient_back_into_range(dtype, factors, seed):
@@ -341,3 +342,40 @@ def test_a_seed_may_bring_a_products_gradient_back_into_range(dtype, factors, se
         expected = [np.delete(np.float64(x), at).prod() * np.float64(dy[0]) for at in range(3)]
     (found,) = gradients(lambda t: kr.reduce(t, ReduceMode.product, [0]), dy, x)
     assert_allclose(found, np.array(expected).astype(dtype), 4 * np.finfo(dtype).eps)
+
+
+def test_a_seed_of_f64_may_lie_outside_the_range_of_the_factors():
+    x, dy = np.float32([[1e-30, 1e-30, 1e-30], [1e30, 1e30, 1e30]]), np.float64([[1e70], [1e-70]])
+    (dx,) = gradients(lambda t: kr.convert(kr.reduce(t, ReduceMode.product, [1]), kr.f64), dy, x)
+    assert_allclose(dx, [[1e10] * 3, [1e-10] * 3], rtol=1e-6)
+
+
+@pytest.mark.parametrize("seed", [1.5, 0, -1e-30, 1e30])
+@pytest.mark.parametrize("by_scatter", [False, True])
+def test_the_gradient_of_a_product_has_a_gradient_by_its_seed(by_scatter, seed):
+    def second(graph, x, dy):
+        if by_scatter:
+            y = scattered(kr.ScatterMode.product)(kr.slice(x, 1, 0, 1), kr.slice(x, 1, 1, 3))
+        else:
+            y = kr.reduce(x, ReduceMode.product, [1])
+        (first,) = graph.gradients([kr.Seed(y, dy)], [x])
+        return graph.gradients([kr.Seed(first)], [dy])
+
+    x = np.float32([[2, 3, 5], [2, 0, 5]])
+    (by_seed,) = outputs_of(second, x, np.full((2, 1), seed, np.float32))
+    assert_allclose(by_seed, [[15 + 10 + 6], [10]], rtol=1e-6)
+
+
+def test_a_function_of_a_product_has_a_second_gradient():
+    def second(graph, x):
+        y = kr.reduce(x, ReduceMode.product, [0])
+        (first,) = graph.gradients([kr.Seed(y * y)], [x])
+        return graph.gradients([kr.Seed(first)], [x])
+
+    assert_allclose(outputs_of(second, np.float32([2, 3, 5]))[0], [1410, 1040, 672], rtol=1e-6)
+
+
+@pytest.mark.parametrize("function", [Function.round, Function.floor, Function.trunc])
+def test_no_gradient_passes_a_rounding(function):
+    x, dy = np.float32([0.3, 1.7, -2.2]), np.float32([1, np.inf, np.nan])
+    assert_array_equal(gradients(lambda t: kr.pointwise(function, t), dy, x)[0], [0, 0, 0])
