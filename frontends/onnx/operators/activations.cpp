@@ -51,10 +51,10 @@ Results selu(const Call& call) {
 }
 
 Results celu(const Call& call) {
-  const Tensor x = call["x"];
+  const Tensor x = widened(call["x"]);
   const double alpha = call.number("alpha", 1);
-  const Tensor below = keirin::linear(apply(exp, pointwise(div, x, alpha)), alpha, -alpha);
-  return keirin::select(keirin::relu(x), x, below);
+  const Tensor below = keirin::linear(exp_minus_one(pointwise(div, x, alpha)), alpha);
+  return stored(keirin::select(keirin::relu(x), x, below), call["x"].type());
 }
 
 Results softsign(const Call& call) {

@@ -50,8 +50,8 @@ UNREACHABLE = {
     r"bernoulli.*_expanded": "they are NumPy's random numbers",
     r"cast(like)?_FLOAT(16)?_to_INT4": "floats out of range, which ONNX leaves undefined, give 0",
     r"dft_inverse(_opset19)?$": "they hold rounding errors beyond the tolerance, where 0 is exact",
-    r"logsoftmax_small_log_probability_float(32|64).*_expanded": "1 + tiny is rounded to 1",
-    r"attention_4d_causal_fp16_expanded": "each step is rounded to float16, and we may hold f32",
+    r"logsoftmax_small_log_.*_float(32|64).*_expanded(_ver18)?$": "1 + tiny is rounded to 1",
+    r"attention_4d_causal_fp16_expanded": "NumPy rounds to float16 within the softmax",
 }
 
 
@@ -120,6 +120,12 @@ def test_every_standard_operator_has_a_case():
     others |= {"ConcatFromSequence", "SplitToSequence"}
     others |= {f"Sequence{it}" for it in ("At", "Construct", "Empty", "Erase", "Insert", "Length")}
     assert {kind for case in RUNNABLE for kind in kinds_in(case.model.graph)} | others == STANDARD
+
+
+def test_a_claimed_operator_expands_to_claimed_ones():
+    names = {case.name for case in CASES}
+    expanded = {case.name for case in ALL_CASES if case.name.partition("_expanded")[0] in names}
+    assert expanded == {name for name in names if name.partition("_expanded")[0] in names}
 
 
 def test_the_manual_lists_the_claimed_operators():

@@ -225,3 +225,21 @@ def test_a_vector_of_slopes_runs_along_the_channels_before_opset_7(opset, dims):
     model = model_of("(float[] x) => (float[] y) { y = PRelu(x, slope) }", opset, slope=slope)
     y = kr.onnx.load(model)({"x": x})["y"]
     np.testing.assert_array_equal(y, np.where(x < 0, x * slope.reshape(dims), x))
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("float", np.float32), ("double", np.float64)])
+@pytest.mark.parametrize(
+    ("node", "function"),
+    [
+        ("Expm1", np.expm1),
+        ("Log1p", np.log1p),
+        ("Celu<alpha = 2.0>", lambda x: np.where(x > 0, x, 2 * np.expm1(x / 2))),
+    ],
+)
+def test_small_arguments_do_not_cancel(name, dtype, node, function):
+    sizes = np.geomspace(1e-30, 0.99, 500)
+    x = np.concatenate([sizes, -sizes, np.linspace(1, 80, 50)]).astype(dtype)
+    model = kr.onnx.load(model_of(f"({name}[n] x) => ({name}[n] y) {{ y = {node}(x) }}", 29))
+    np.testing.assert_allclose(
+        model({"x": x})["y"], function(np.float64(x)), 8 * np.finfo(dtype).eps
+    )
