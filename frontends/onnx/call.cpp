@@ -1,6 +1,7 @@
 #include "frontends/onnx/call.hpp"
 
 #include <bit>
+#include <cmath>
 #include <numeric>
 
 namespace keirin::detail::onnx {
@@ -215,6 +216,15 @@ Tensor stored(const Tensor& x, Type type) {
 
 Tensor widened(const Tensor& x) {
   return x.type() == f16 || x.type() == bf16 ? convert(x, f32) : x;
+}
+
+Tensor in_floats(const Tensor& x) { return is_integer(x.type()) ? convert(x, f64) : x; }
+
+Tensor with_number(const Tensor& x, Function function, double number) {
+  const bool is_whole =
+      is_integer(x.type()) && number == std::floor(number) && std::abs(number) < 0x1p63;
+  if (!is_whole) return pointwise(function, in_floats(x), number);
+  return stored(pointwise(function, stored(x, s64), static_cast<std::int64_t>(number)), x.type());
 }
 
 }  // namespace keirin::detail::onnx

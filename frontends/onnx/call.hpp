@@ -117,5 +117,10 @@ Tensor apply(Function function, const Tensor& a, const Tensor& b);
 Tensor stored(const Tensor& x, Type type);
 /// For powers and sums that would overflow a 16-bit float, although the result does not.
 Tensor widened(const Tensor& x);
+/// Integers as f64, for arithmetic that is not whole, or that must not wrap on the way.
+Tensor in_floats(const Tensor& x);
+/// x times or plus a number. A whole one keeps integers in their type, though it need not fit
+/// there.
+Tensor with_number(const Tensor& x, Function function, double number);
 
 }  // namespace keirin::detail::onnx

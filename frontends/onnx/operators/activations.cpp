@@ -70,9 +70,10 @@ Results shrink(const Call& call) {
   const Tensor x = call["x"];
   const double bias = call.number("bias", 0);
   const double bound = call.number("lambd", 0.5);
+  const auto moved_by = [&](double term) { return stored(with_number(x, add, term), x.type()); };
   const Tensor above =
-      keirin::select(pointwise(gt, x, bound), pointwise(sub, x, bias), call.scalar(x.type(), 0));
-  return stored(keirin::select(pointwise(lt, x, -bound), pointwise(add, x, bias), above), x.type());
+      keirin::select(pointwise(gt, x, bound), moved_by(-bias), call.scalar(x.type(), 0));
+  return keirin::select(pointwise(lt, x, -bound), moved_by(bias), above);
 }
 
 struct Rows {

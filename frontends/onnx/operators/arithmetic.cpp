@@ -68,14 +68,16 @@ Results exponentiation(const Call& call) {
   const Tensor y = call["exponent"];
   const std::optional<double> exponent = scalar_beside(call, "exponent", x);
   if (exponent && !std::isnan(*exponent)) return raised(x, *exponent);
-  const bool widens = is_integer(x.type()) && !is_integer(y.type());
-  return stored(apply(power, widens ? keirin::convert(x, f64) : x, y), x.type());
+  if (!is_integer(y.type())) return stored(apply(power, in_floats(x), y), x.type());
+  // A signed base and an exponent of u64 would meet in f64.
+  const bool is_mixed = is_integer(x.type()) && x.type() != u64 && y.type() == u64;
+  return stored(apply(power, x, is_mixed ? keirin::convert(y, s64) : y), x.type());
 }
 
-Tensor combined(const std::vector<Tensor>& operands, Function function) {
-  Tensor result = operands.front();
+Tensor combined(const std::vector<Tensor>& operands, Function function, bool widens = false) {
+  Tensor result = widens ? widened(operands.front()) : operands.front();
   for (const Tensor& next : std::span(operands).subspan(1)) {
-    check_same_types(result, next);
+    check_same_types(operands.front(), next);
     result = apply(function, result, next);
   }
   return result;
@@ -86,9 +88,15 @@ Results of_all(const Call& call) {
   return combined(call.rest("x"), function);
 }
 
+Results total(const Call& call) {
+  const std::vector<Tensor> operands = call.rest("x");
+  return stored(combined(operands, add, operands.size() > 2), operands.front().type());
+}
+
 Results mean(const Call& call) {
   const std::vector<Tensor> operands = call.rest("x");
-  return pointwise(div, combined(operands, add), std::ssize(operands));
+  return stored(pointwise(div, combined(operands, add, true), std::ssize(operands)),
+                operands.front().type());
 }
 
 Results clipped(const Call& call) {
@@ -210,7 +218,7 @@ std::vector<Operator> arithmetic_operators() {
       {"Sinh", unary<sinh>},
       {"Sqrt", unary<sqrt>, "x", "", each},
       {"Sub", subtraction, "a b", "", each},
-      {"Sum", of_all<add>, "x...", "", each},
+      {"Sum", total, "x...", "", each},
       {"Tan", unary<tan>},
   };
 }

@@ -1,6 +1,4 @@
 // Convolutions and matrix products.
-#include <cmath>
-
 #include "frontends/onnx/operators/blocks.hpp"
 
 namespace keirin::detail::onnx {
@@ -75,15 +73,6 @@ Results matrix_product(const Call& call) {
   return stored(product(call["a"], call["b"]), call["a"].type());
 }
 
-/// A whole factor keeps integers in integers, and need not fit in their type.
-Tensor scaled(const Tensor& x, double factor) {
-  if (factor == 1) return x;
-  const bool is_whole =
-      is_integer(x.type()) && factor == std::floor(factor) && std::abs(factor) < 0x1p63;
-  if (!is_whole) return pointwise(Function::mul, x, factor);
-  return pointwise(Function::mul, convert(x, s64), static_cast<std::int64_t>(factor));
-}
-
 Results plain_gemm(const Call& call) {
   check_same_types(call["a"], call["b"]);
   return gemm(call, call["a"], call["b"], call.optional("c"), call.number("beta", 1));
@@ -119,8 +108,10 @@ Tensor gemm(const Call& call, const Tensor& a, const Tensor& b, const OptionalTe
             double beta) {
   Tensor y = product(call.flag("transA") ? swap_last_axes(a) : a,
                      call.flag("transB") ? swap_last_axes(b) : b);
-  y = scaled(stored(y, a.type()), call.number("alpha", 1));
-  if (c && beta != 0) y = y + scaled(*c, beta);
+  y = stored(y, a.type());
+  if (const double alpha = call.number("alpha", 1); alpha != 1)
+    y = with_number(y, Function::mul, alpha);
+  if (c && beta != 0) y = y + (beta == 1 ? *c : with_number(widened(*c), Function::mul, beta));
   return stored(y, a.type());
 }
 

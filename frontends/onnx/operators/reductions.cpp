@@ -38,9 +38,6 @@ Tensor by(const Call& /*call*/, const Tensor& x, const Dims& axes) {
 
 Tensor total(const Tensor& x, const Dims& axes) { return reduce(x, {ReduceMode::sum, axes}); }
 
-/// For a result that may fit in x's type although the sum on the way to it does not.
-Tensor in_floats(const Tensor& x) { return is_integer(x.type()) ? keirin::convert(x, f64) : x; }
-
 Tensor sum_of_squares(const Call& /*call*/, const Tensor& x, const Dims& axes) {
   if (!is_integer(x.type())) return reduce(x, {ReduceMode::power_sum, axes});
   return total(apply(square, keirin::convert(x, s64)), axes);

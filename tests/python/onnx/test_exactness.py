@@ -221,6 +221,56 @@ CASES = {
         {},
         np.float16([512, 0, 2**15]),
     ),
+    "sums beyond float16 within a mean and a sum": (
+        "(float16[1] x, float16[2] z) => (float16[4] y) { m = Mean(x, x, z)  s = Sum(x, x, z)"
+        "  y = Concat<axis = 0>(m, s) }",
+        {"x": np.float16([49152]), "z": np.float16([-49152] * 2)},
+        {},
+        np.float16([16384, 16384, 49152, 49152]),
+    ),
+    "a long mean of float16": (
+        f"(float16[1] x) => (float16[1] y) {{ y = Mean({', '.join('x' * 41)}) }}",
+        {"x": np.float16([60000])},
+        {},
+        np.float16([60000]),
+    ),
+    "a term beyond float16 within a gemm": (
+        "(float16[2, 1] x, float16[2] c) => (float16[2, 2] y) "
+        "{ y = Gemm<beta = 2.0, transB = 1>(x, x, c) }",
+        {"x": np.float16([[128], [128]]), "c": np.float16([-(2**15)] * 2)},
+        {},
+        np.full((2, 2), -49152, np.float16),
+    ),
+    "a fraction in a gemm of int32": (
+        "(int32[1, 1] x, int32[1] c) => (int32[1, 1] y) { y = Gemm<beta = 0.5>(x, x, c) }",
+        {"x": i32([[40001]]), "c": i32([2])},
+        {},
+        i32([[40001**2 + 1]]),
+    ),
+    "a whole factor in a gemm of uint64": (
+        "(uint64[1, 1] x) => (uint64[1, 1] y) { y = Gemm<alpha = 2.0>(x, x, x) }",
+        {"x": np.uint64([[2**30 + 1]])},
+        {},
+        np.uint64([[2 * (2**30 + 1) ** 2 + 2**30 + 1]]),
+    ),
+    "shrinking int64": (
+        "(int64[3] x) => (int64[3] y) { y = Shrink<bias = 1.0>(x) }",
+        {"x": i64([2**60 + 3, 0, -(2**60) - 3])},
+        {},
+        i64([2**60 + 2, 0, -(2**60) - 2]),
+    ),
+    "shrinking int32 by a fraction": (
+        "(int32[1] x) => (int32[1] y) { y = Shrink<bias = 0.5>(x) }",
+        {"x": i32([2**30 + 3])},
+        {},
+        i32([2**30 + 2]),
+    ),
+    "an exponent of uint64": (
+        "(int64[1] x, uint64[1] e) => (int64[1] y) { y = Pow(x, e) }",
+        {"x": i64([-3]), "e": np.uint64([39])},
+        {},
+        i64([-(3**39)]),
+    ),
     "a backward slice that ends after its start": (
         "(float[5] x) => (float[0] y) { y = Slice(x, start, end, axis, step) }",
         {"x": f32([0, 1, 2, 3, 4])},
