@@ -109,6 +109,8 @@ RecurrentResult both_ways(const Call& call, const Layer& layer, Cell cell) {
 
 /// As in ONNX Runtime, a sequence of no steps ends in zeros, and not in its initial state.
 Tensor last_state(const Call& call, const Tensor& state) {
+  if (call["x"].shape()[call.flag("layout") ? 1 : 0] == 0)
+    return in_layout(call, call.filled(state.type(), 0, state.shape()));
   if (!call.has("lengths")) return in_layout(call, state);
   const Tensor has_steps = pointwise(Function::gt, along(call["lengths"], 1, 3), 0);
   return in_layout(call, select(has_steps, state, call.scalar(state.type(), 0)));

@@ -69,3 +69,14 @@ def test_a_plan_has_as_many_steps_for_any_sequence(tmp_path):
     model = kr.onnx.load(saved(layer("LSTM"), tmp_path))
     short, long = (model.plan(sequences([steps, 2])).steps for steps in (3, 3000))
     assert len(short) == len(long)
+
+
+@pytest.mark.parametrize("kind", GATES)
+def test_no_steps_end_in_zeros_without_lengths_too(kind):
+    model = layer(kind)
+    model.graph.node[0].input[4] = ""
+    model = kr.onnx.load(model)
+    assert model(sequences([2, 2]))["hidden"].all()
+    outputs = model(sequences([0, 0]))
+    assert outputs["hidden"].shape == (2, 2, 6)
+    assert not any(output.any() for output in outputs.values())
