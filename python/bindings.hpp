@@ -16,6 +16,14 @@
 
 #include "python/size.hpp"
 
+template <>
+struct nanobind::detail::type_caster<keirin::Number> : type_caster<keirin::Number::Variant> {
+  template <class>
+  using Cast = keirin::Number;
+
+  explicit operator keirin::Number() { return operator keirin::Number::Variant&(); }
+};
+
 /// Dims and Shape: any sequence on the way in, and a tuple on the way out.
 template <class Entry>
 struct nanobind::detail::type_caster<keirin::PerAxis<Entry>> {

@@ -15,6 +15,7 @@
 // integers and `Dims`, and in a Model symbolic sizes too.
 #pragma once
 
+#include <concepts>
 #include <keirin/graph.hpp>
 
 namespace KEIRIN_API keirin {
@@ -246,7 +247,16 @@ Tensor pointwise(const Formula& formula, const std::vector<Tensor>& arguments);
 
 /// A number takes the type of the tensor beside it, as in NumPy. So an integer must fit in a tensor
 /// of integers, unless it is compared with it or the function gives floats.
-using Number = std::variant<std::int64_t, std::uint64_t, double>;
+struct Number : std::variant<std::int64_t, std::uint64_t, double> {
+  using Variant = std::variant<std::int64_t, std::uint64_t, double>;
+
+  Number(Variant value) : Variant(value) {}
+  Number(std::floating_point auto value) : Variant(static_cast<double>(value)) {}
+  template <std::integral Value>
+  Number(Value value)
+      : Variant(std::conditional_t<std::is_unsigned_v<Value> && sizeof(Value) == 8, std::uint64_t,
+                                   std::int64_t>{value}) {}
+};
 Tensor pointwise(Function function, const Tensor& a, Number b);
 Tensor pointwise(Function function, Number a, const Tensor& b);
 

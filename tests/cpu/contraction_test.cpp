@@ -107,7 +107,7 @@ TEST(CpuContraction, LeavesOutTapsThatSeeOnlyPadding) {
   for (const auto& [image, options] :
        {Window{{1, 1}, {.padding = {1, 1}}}, Window{{1, 9}, {.padding = {1, 1}}},
         Window{{2, 2}, {.stride = {2, 2}, .padding = {1, 1}}},
-        Window{{5, 3}, {.padding = {6, 4}, .dilation = {6, 4}}},
+        Window{{5, 3}, {.dilation = {6, 4}, .padding = {6, 4}}},
         Window{{1, 1}, {.stride = {5, 5}, .padding = {4, 4}}}}) {
     for (const auto& [x_type, w_type] : {std::pair{f32, f32}, {bf16, bf16}, {u8, s8}}) {
       Trial trial;
@@ -121,7 +121,7 @@ TEST(CpuContraction, LeavesOutTapsThatSeeOnlyPadding) {
 
 TEST(CpuContraction, IsRightInEveryShapeOfTile) {
   // Up to six vectors of 16, and the last of them ragged, by every way of cutting rows into tiles.
-  for (const std::int64_t columns : {3, 16, 21, 41, 64, 75, 93}) {
+  for (const std::int64_t columns : {3, 16, 21, 41, 53, 64, 75, 93}) {
     for (const std::int64_t rows : {1, 3, 5, 6, 7, 8, 11, 15, 23}) {
       for (const auto& [x_type, w_type] : {std::pair{f32, f32}, {bf16, bf16}, {u8, s8}}) {
         Trial trial;
@@ -148,6 +148,23 @@ TEST(CpuContraction, IsRightDepthwiseForAnyChannelsAndWidth) {
       Trial trial;
       const Tensor y = add_layer(trial, {channels, channels, side, taps, stride, channels});
       expect_every_candidate_right(trial, y, 2);
+    }
+  }
+}
+
+TEST(CpuContraction, IsRightDepthwiseWithADilationOrInThreeDimensions) {
+  for (const Layout& layout : {channels_last, channels_first}) {
+    for (const std::int64_t dilation : {1, 2, 3, 13}) {
+      for (const std::int64_t padding : {std::int64_t{0}, dilation, 2 * dilation + 1}) {
+        Trial trial;
+        const Tensor x = trial.input("x", f32, {2, 19, 4, 5, 29}, uniform(-1, 1), layout);
+        const Tensor w = trial.constant("w", f32, {19, 1, 3, 2, 3}, uniform(-1, 1, 2));
+        const Tensor sums =
+            conv(x, w, {.dilation = {1, 1, dilation}, .padding = {1, 0, padding}, .groups = 19});
+        const Tensor old = trial.input("old", f32, sums.dims(), uniform(-1, 1, 3), layout);
+        trial.output("y", relu(sums + old), layout, {.alias = old});
+        EXPECT_EQ(trial.faults_of_every_candidate(3), "") << dilation << ", " << padding;
+      }
     }
   }
 }

@@ -72,6 +72,22 @@ TEST(TriangularMask, KeepsOneSideOfADiagonal) {
   expect(1e30, true, {0, 0, 0, 0, 0, 0});
 }
 
+TEST(Pad, TakesItsValueInAnyTypeOfNumber) {
+  const auto expect_padded_with = [](auto value, Type type) {
+    Trial trial;
+    const Tensor x = trial.input("x", type, {1}, all_equal(0));
+    const Tensor y = trial.output("y", pad(x, {.before = {1}, .after = {0}, .value = value}));
+    expect_values(trial, y, {static_cast<double>(value), 0});
+  };
+  expect_padded_with(std::uint8_t{200}, u8);
+  expect_padded_with(4'000'000'000U, u32);
+  expect_padded_with(std::uint64_t{1} << 63, u64);
+  expect_padded_with(std::int8_t{-3}, s8);
+  expect_padded_with(true, boolean);
+  expect_padded_with(0.5F, f32);
+  expect_padded_with(0.25L, f64);
+}
+
 TEST(Pad, HasTrueGradientsInEachMode) {
   using enum PadMode;
   for (const PadMode mode : {constant, edge, reflect, wrap}) {
