@@ -64,17 +64,22 @@ void fold(const Group& group) {
   HWY_UNROLL(9)
   for (int tap = 0; tap < count; ++tap) taps[tap] = input_of(group.taps[tap]);
   const std::int64_t end = group.channels.end;
+  const std::int64_t last = end - Rule::channels;
   for_each_repeat<Rule>(
       group, [&](auto moved, auto labels_moved, const Output& output) KEIRIN_VECTOR_LAMBDA {
-        for (std::int64_t next = 0; next < end; next += Rule::channels) {
-          const std::int64_t channel = resumes ? next : std::min(next, end - Rule::channels);
-          auto state = begin<Rule>(resumes, moved_by(taps[0], moved, labels_moved), output, channel,
-                                   Whole());
-          HWY_UNROLL(9)
-          for (int tap = 1; tap < count; ++tap) {
-            state = Rule::add(state, moved_by(taps[tap], moved, labels_moved), channel, Whole());
-          }
-          Rule::store(state, output, channel, Whole());
+        // A ragged end takes a second round, for one vector that overlaps the last whole one.
+        for (std::int64_t channel = 0; channel < end;) {
+          channel = std::min(channel, last);
+          do {
+            auto state = begin<Rule>(resumes, moved_by(taps[0], moved, labels_moved), output,
+                                     channel, Whole());
+            HWY_UNROLL(9)
+            for (int tap = 1; tap < count; ++tap) {
+              state = Rule::add(state, moved_by(taps[tap], moved, labels_moved), channel, Whole());
+            }
+            Rule::store(state, output, channel, Whole());
+            channel += Rule::channels;
+          } while (channel <= last);
         }
       });
 }
