@@ -1,4 +1,6 @@
 // Convolutions and matrix products.
+#include <cmath>
+
 #include "frontends/onnx/operators/blocks.hpp"
 
 namespace keirin::detail::onnx {
@@ -106,12 +108,23 @@ Tensor swap_last_axes(const Tensor& x) {
 
 Tensor gemm(const Call& call, const Tensor& a, const Tensor& b, const OptionalTensor& c,
             double beta) {
-  Tensor y = product(call.flag("transA") ? swap_last_axes(a) : a,
-                     call.flag("transB") ? swap_last_axes(b) : b);
-  y = stored(y, a.type());
-  if (const double alpha = call.number("alpha", 1); alpha != 1)
-    y = with_number(y, Function::mul, alpha);
-  if (c && beta != 0) y = y + (beta == 1 ? *c : with_number(widened(*c), Function::mul, beta));
+  // No step fuses with a product of constants, so it would be rounded to 16 bits before them.
+  const bool is_folded = call.operand("a").is_constant && call.operand("b").is_constant;
+  const auto factor = [&](const Tensor& x, std::string_view flag) {
+    const Tensor wide = is_folded ? widened(x) : x;
+    return call.flag(flag) ? swap_last_axes(wide) : wide;
+  };
+  const Tensor left = factor(a, "transA");
+  Tensor y = stored(product(left, factor(b, "transB")), left.type());
+
+  // With a fraction the two terms meet in floats, so neither may wrap on its way there.
+  const double alpha = call.number("alpha", 1);
+  const bool has_fraction = alpha != std::floor(alpha) || (c && beta != std::floor(beta));
+  const auto scaled = [&](const Tensor& x, double number) {
+    return with_number(has_fraction ? in_floats(x) : x, Function::mul, number);
+  };
+  if (alpha != 1) y = scaled(y, alpha);
+  if (c && beta != 0) y = y + (beta == 1 ? *c : scaled(widened(*c), beta));
   return stored(y, a.type());
 }
 

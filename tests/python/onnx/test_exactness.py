@@ -247,6 +247,31 @@ CASES = {
         {},
         i32([[40001**2 + 1]]),
     ),
+    "a product beyond float16 within a gemm": (
+        "(float16[1, 1] x) => (float16[1, 1] y) { y = Gemm<alpha = 0.25>(x, x) }",
+        {"x": np.float16([[256]])},
+        {},
+        np.float16([[16384]]),
+    ),
+    "a product of constants beyond float16 within a gemm": (
+        "(float16[1] c) => (float16[1, 1] y) { y = Gemm(x, x, c) }",
+        {"c": np.float16([-49152])},
+        {"x": np.float16([[256]])},
+        np.float16([[16384]]),
+    ),
+    "a negative factor beside a fraction in a gemm of uint32": (
+        "(uint32[1, 1] x) => (uint32[1, 1] y) { y = Gemm<alpha = 0.5, beta = -1.0>(x, x, x) }",
+        {"x": np.uint32([[6]])},
+        {},
+        np.uint32([[12]]),
+    ),
+    "a term beyond int32 beside a fraction in a gemm": (
+        "(int32[1, 1] x, int32[1] c) => (int32[1, 1] y) "
+        "{ y = Gemm<alpha = 2.0, beta = 0.5>(x, x, c) }",
+        {"x": i32([[2**15]]), "c": i32([-(2**30)])},
+        {},
+        i32([[2**31 - 2**29]]),
+    ),
     "a whole factor in a gemm of uint64": (
         "(uint64[1, 1] x) => (uint64[1, 1] y) { y = Gemm<alpha = 2.0>(x, x, x) }",
         {"x": np.uint64([[2**30 + 1]])},
