@@ -69,9 +69,9 @@ Results exponentiation(const Call& call) {
   const std::optional<double> exponent = scalar_beside(call, "exponent", x);
   if (exponent && !std::isnan(*exponent)) return raised(x, *exponent);
   if (!is_integer(y.type())) return stored(apply(power, in_floats(x), y), x.type());
-  // A signed base and an exponent of u64 would meet in f64.
-  const bool is_mixed = is_integer(x.type()) && x.type() != u64 && y.type() == u64;
-  return stored(apply(power, x, is_mixed ? keirin::convert(y, s64) : y), x.type());
+  // A signed base and an exponent of u64 would meet in f64. In u64 the power has the same bits.
+  const bool is_unsigned = is_integer(x.type()) && y.type() == u64;
+  return stored(apply(power, is_unsigned ? stored(x, u64) : x, y), x.type());
 }
 
 Tensor combined(const std::vector<Tensor>& operands, Function function, bool widens = false) {

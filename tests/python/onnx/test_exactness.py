@@ -291,10 +291,10 @@ CASES = {
         i32([2**30 + 2]),
     ),
     "an exponent of uint64": (
-        "(int64[1] x, uint64[1] e) => (int64[1] y) { y = Pow(x, e) }",
-        {"x": i64([-3]), "e": np.uint64([39])},
+        "(int64[2] x, uint64[2] e) => (int64[2] y) { y = Pow(x, e) }",
+        {"x": i64([-3, 3]), "e": np.uint64([39, 2**63 + 2])},
         {},
-        i64([-(3**39)]),
+        i64([-(3**39), pow(3, 2**63 + 2, 2**64)]),
     ),
     "a backward slice that ends after its start": (
         "(float[5] x) => (float[0] y) { y = Slice(x, start, end, axis, step) }",
