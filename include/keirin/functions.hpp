@@ -250,12 +250,18 @@ Tensor pointwise(const Formula& formula, const std::vector<Tensor>& arguments);
 struct Number : std::variant<std::int64_t, std::uint64_t, double> {
   using Variant = std::variant<std::int64_t, std::uint64_t, double>;
 
+  Number() = default;
   Number(Variant value) : Variant(value) {}
-  Number(std::floating_point auto value) : Variant(static_cast<double>(value)) {}
-  template <std::integral Value>
-  Number(Value value)
-      : Variant(std::conditional_t<std::is_unsigned_v<Value> && sizeof(Value) == 8, std::uint64_t,
-                                   std::int64_t>{value}) {}
+  /// The unary plus makes an integer of an enumerator, or of a class that converts to one.
+  template <class Value>
+    requires std::convertible_to<const Value&, double>
+  Number(const Value& value) : Variant(static_cast<Widest<decltype(+value)>>(value)) {}
+
+ private:
+  template <class Value>
+  using Widest =
+      std::conditional_t<std::is_unsigned_v<Value> && sizeof(Value) == 8, std::uint64_t,
+                         std::conditional_t<std::is_integral_v<Value>, std::int64_t, double>>;
 };
 Tensor pointwise(Function function, const Tensor& a, Number b);
 Tensor pointwise(Function function, Number a, const Tensor& b);
