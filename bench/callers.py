@@ -124,7 +124,10 @@ def rows_of(case: Case, folder: Path, runtime: kr.Runtime, seconds: float) -> li
         error = max(difference(outputs, expected) for outputs in results)
         if not error <= TOLERANCE:
             sys.exit(f"{case.name} is {error:.2g} from ONNX Runtime with {callers} callers")
-        sides = [model, *(peers[threads] for threads in {runtime.threads, share})]
+        sides: list[Callable[..., object]] = [
+            model,
+            *(peers[threads] for threads in {runtime.threads, share}),
+        ]
         turns = [
             [take_turn(partial(side, inputs), callers, seconds / TURNS) for side in sides]
             for _ in range(TURNS)

@@ -42,7 +42,7 @@ def choose(random: Random, weights: dict[Choice, int]) -> Choice:
 
 def size(random: Random, least: int, most: int) -> int:
     """Draw a size whose logarithm is uniform."""
-    return round(least * (most / least) ** random.random())
+    return round(least * math.pow(most / least, random.random()))
 
 
 def image(
@@ -132,7 +132,7 @@ def time_lines(program: Program, options: str, lines: list[str]) -> list[Problem
 def time_all(program: Program, seed: int) -> Timings:
     """Time the layers of a seed. The slowest of so many is slow by chance, so those go again."""
     patient = replace(program, milliseconds=RETIMING * program.milliseconds)
-    problems = []
+    problems: list[Problem] = []
     for options, lines in random_lines(seed).items():
         timed = dict(zip(lines, time_lines(program, options, lines)))
         if slow := [line for line, problem in timed.items() if is_slow(problem)]:
