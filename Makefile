@@ -119,17 +119,21 @@ lint: $(LINTERS)
 	$(LINT)/mypy --strict --python-executable $(PYTHON) $(filter-out tests/%,$(PYTHON_FILES))
 	@$(MAKE) --no-print-directory tidy
 
-# Reads those of the files that this machine can build, the longest first. Precompiled headers
-# save two thirds of the time, and must come from the clang that clang-tidy is made of.
+# Reads those of the files that this machine can build, the longest first, each in the unit that
+# cmake/checks.cmake puts it in. Precompiled headers save two thirds of the time, and must come from
+# the clang that clang-tidy is made of.
 tidy: $(LINTERS) | $(LIBRARIES)
 	@$(call require,git cmake ninja)
+	@mkdir -p build/lint && find build/lint -name 'unity_*.cxx' -delete
 	cmake --preset lint --log-level=WARNING $(CMAKE_OPTIONS) \
 	  -DCMAKE_CXX_COMPILER="$(abspath $(CLANG_TOOLS))/$(CLANG)"
 	ninja -C build/lint -j $(JOBS) $$(ninja -C build/lint -t targets all | grep -o '^[^:]*\.pch')
-	@for file in $$(ls -S $(filter %.cpp,$(CXX_FILES))); do \
+	@units=$$(find build/lint -name 'unity_*.cxx'); \
+	for file in $$(ls -S $(filter %.cpp,$(CXX_FILES))); do \
 	  if grep -qF "/$$file\"" build/lint/compile_commands.json; then echo $$file; \
-	  else echo "clang-tidy: skipping $$file, which is not built here" >&2; fi; \
-	done | xargs -n 1 -P $(JOBS) $(CLANG_TOOLS)/clang-tidy --quiet -p build/lint
+	  else grep -lF "/$$file\"" $$units || \
+	    echo "clang-tidy: skipping $$file, which is not built here" >&2; fi; \
+	done | awk '!seen[$$0]++' | xargs -n 1 -P $(JOBS) $(CLANG_TOOLS)/clang-tidy --quiet -p build/lint
 
 format: $(LINTERS)
 	@$(call require,git)

@@ -86,7 +86,7 @@ TEST(Pad, TakesItsValueInAnyTypeOfNumber) {
   expect_padded_with(true, boolean);
   expect_padded_with(0.5F, f32);
   expect_padded_with(0.25L, f64);
-  enum Token { blank = 7 };
+  enum Token : std::uint8_t { blank = 7 };
   expect_padded_with(blank, s32);
   expect_padded_with(std::integral_constant<int, -2>(), s32);
   EXPECT_EQ(std::get<std::int64_t>(PadOptions{.value = {}}.value), 0);
