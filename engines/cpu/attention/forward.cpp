@@ -22,6 +22,7 @@
 #include "engines/cpu/prepared.hpp"
 #include "engines/cpu/simd/at_most.hpp"
 #include "engines/cpu/simd/epilogue.hpp"
+#include "engines/cpu/simd/loops.hpp"
 #include "engines/cpu/simd/survey.hpp"
 
 namespace keirin::engines {
@@ -191,9 +192,8 @@ class Forward {
     const std::int64_t rows = scores_.key_heads * scores_.group_rows;
     const double cycles = static_cast<double>(rows * key_parts_) *
                           (cycles_per_row + cycles_per_float * scores_.value_features);
-    const std::int64_t tasks = std::min(rows, task_count(cycles, context.threads));
-    context.parallel_for(tasks, [&](std::int64_t task, int worker) {
-      for_each_run(part_of(rows, tasks, task), scores_.group_rows,
+    for_each_part(context, rows, 1, cycles, [&](Range part, int worker) {
+      for_each_run(part, scores_.group_rows,
                    [&](std::int64_t head, Range run) { merge_rows(context, worker, head, run); });
     });
   }

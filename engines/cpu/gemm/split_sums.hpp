@@ -5,7 +5,7 @@
 #include <keirin/engine.hpp>
 
 #include "engines/cpu/gemm/tile.hpp"
-#include "engines/cpu/simd/tasks.hpp"
+#include "engines/cpu/simd/loops.hpp"
 
 namespace keirin::engines {
 
@@ -58,9 +58,8 @@ struct SplitSums {
                   std::int64_t most_columns, const TileKernels& kernels, const auto& finish) const {
     constexpr double cycles_per_float = 0.5;  // Most of which other cores wrote.
     const double cycles = cycles_per_float * static_cast<double>(parts * rows * columns);
-    const std::int64_t tasks = std::min(rows, task_count(cycles, context.threads));
-    context.parallel_for(tasks, [&](std::int64_t task, int worker) {
-      for_each_run(part_of(rows, tasks, task), row_period, [&](std::int64_t period, Range run) {
+    for_each_part(context, rows, 1, cycles, [&](Range part, int worker) {
+      for_each_run(part, row_period, [&](std::int64_t period, Range run) {
         for_each_piece(run, tile_rows, 1, [&](Range piece) {
           for (std::int64_t column = 0; column < columns; column += most_columns) {
             const Rect rect{period * row_period + piece.begin, piece.size(), column,

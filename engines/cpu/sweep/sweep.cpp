@@ -253,9 +253,8 @@ void Sweep::merge_parts(const Context& context, Fold fold) const {
   const std::int64_t pitch = round_up(bands_.piece, max_lanes);
   const std::int64_t lines = bands_.count() * pitch;
   const double cycles = cycles_per_merged_line * bands_.total * parts_;
-  const std::int64_t tasks = std::min(lines / max_lanes, task_count(cycles, context.threads));
-  context.parallel_for(tasks, [&](std::int64_t task, int /*worker*/) {
-    for_each_run(part_of(lines, tasks, task, max_lanes), pitch, [&](std::int64_t band, Range run) {
+  for_each_part(context, lines, max_lanes, cycles, [&](Range share, int /*worker*/) {
+    for_each_run(share, pitch, [&](std::int64_t band, Range run) {
       const Band whole = band_at(context, band, band * parts_);
       const Range own = overlap(run, {0, whole.lines.size()});
       for (std::int64_t part = 1; part < parts_; ++part) {
