@@ -10,6 +10,9 @@ namespace keirin::engines {
 /// panels of the tile on every target, and one row's sums of a slab stay in L1 between the two.
 inline constexpr std::int64_t slab_units = 64;
 
+/// The rows of one product. They use each weight often enough to hide its coming from memory.
+inline constexpr std::int64_t most_block_rows = 96;
+
 struct RecurrentLayer {
   RecurrentLayer(const Recurrent& options, const Problem& problem)
       : options(options),
@@ -33,6 +36,16 @@ struct RecurrentLayer {
   std::int64_t phases() const { return options.cell == Cell::gru ? 2 : 1; }
   /// With room for whole vectors.
   std::int64_t padded_units() const { return round_up(units, max_lanes); }
+  /// The steps whose inputs are multiplied at once. Their weights then displace the recurrence's
+  /// from the cache once in two blocks of rows.
+  std::int64_t chunk_steps() const {
+    const std::int64_t most = 2 * most_block_rows / std::max<std::int64_t>(batch, 1);
+    return std::max<std::int64_t>(std::min(steps, most), 1);
+  }
+  /// For the inputs' products of so many steps in one direction.
+  double input_cycles(std::int64_t count, std::int64_t lanes) const {
+    return 0.5 * count * batch * inputs * gates * padded_units() / lanes;
+  }
 
   Recurrent options;
   std::int64_t steps;

@@ -7,9 +7,6 @@
 namespace keirin::engines {
 namespace {
 
-/// The inputs' weights displace the recurrence's from the cache once in so many rows.
-constexpr std::int64_t chunk_rows = 2 * most_block_rows;
-
 const Recurrent& options_of(const Problem& problem) {
   return problem.kind() == OpKind::recurrent ? problem.as<Recurrent>()
                                              : problem.as<RecurrentGradient>().forward;
@@ -82,9 +79,7 @@ Recurrence::Recurrence(const Request& request, InstructionSet set, Scratch& work
       hidden(workspace, layer.directions * kept_states() * layer.batch, layer.units),
       second(workspace, layer.directions * kept_states() * layer.batch, layer.units),
       kernels{gate_kernels(layer.options.cell, 0, set), gate_kernels(layer.options.cell, 1, set)},
-      chunk_steps_(std::max<std::int64_t>(
-          std::min(layer.steps, chunk_rows / std::max<std::int64_t>(layer.batch, 1)), 1)),
-      kept_steps_(keeps_all ? layer.steps : chunk_steps_),
+      kept_steps_(keeps_all ? layer.steps : std::min(layer.steps, 2 * layer.chunk_steps())),
       block_rows_(std::min(layer.batch, most_block_rows)),
       input_weights_(request, layer, Role::w, {0, layer.gates}, GateWeights::Way::to_gates,
                      packing),
@@ -92,8 +87,7 @@ Recurrence::Recurrence(const Request& request, InstructionSet set, Scratch& work
       sums_(workspace, layer.directions * kept_steps_ * layer.batch,
             layer.gates * layer.padded_units()),
       parameters_(workspace, layer.directions * parameter_rows, layer.units),
-      inputs_(workspace, request.threads * std::min(chunk_steps_ * layer.batch, most_block_rows),
-              layer.inputs),
+      inputs_(workspace, request.threads * input_rows(), layer.inputs),
       products_(workspace, request.threads * block_rows_, layer.gates * slab_units),
       lengths_at_(workspace.reserve(layer.batch * std::int64_t{sizeof(std::int64_t)})),
       bias_(parameter_rows_of(request, Role::bias, layer.gates)),
@@ -125,11 +119,30 @@ void Recurrence::run(const Context& context, const Shares& shares) const {
     load_state(context, initial_cell_, direction, second.at(context, state_row(direction, 0)));
   }
   if (layer.batch == 0 || layer.units == 0) return;
+  const auto chunk_from = [&](std::int64_t first) {
+    return Range{first, std::min(first + layer.chunk_steps(), layer.steps)};
+  };
   for (std::int64_t round = 0; round < shares.rounds(); ++round) {
-    for (std::int64_t first = 0; first < layer.steps; first += chunk_steps_) {
-      const Range steps = {first, std::min(first + chunk_steps_, layer.steps)};
-      multiply_inputs(context, shares, round, steps, longest);
-      shares.run(context, round, steps, [&](const auto&... where) { advance(context, where...); });
+    for (Range steps = chunk_from(0); steps.size() > 0; steps = chunk_from(steps.end)) {
+      if (steps.begin == 0 || shares.forerunners() == 0) {
+        // Each share's thread does its own, and any threads that have no share help with them.
+        const double cycles = layer.input_cycles(steps.size(), machine_.lanes) / shares.count();
+        const std::int64_t parts =
+            std::min(context.threads / shares.count(), task_count(cycles, context.threads));
+        context.parallel_for(shares.count() * parts, [&](std::int64_t task, int worker) {
+          multiply_inputs(context, shares.at(round, task / parts), steps, longest,
+                          {task % parts, parts, worker});
+        });
+      }
+      shares.run(
+          context, round, steps, [&](const auto&... where) { advance(context, where...); },
+          [&](std::int64_t forerunner, int worker) {
+            if (steps.end == layer.steps) return;
+            for (std::int64_t index = 0; index < shares.count(); ++index) {
+              multiply_inputs(context, shares.at(round, index), chunk_from(steps.end), longest,
+                              {forerunner, shares.forerunners(), worker});
+            }
+          });
     }
   }
 }
@@ -188,34 +201,25 @@ Block Recurrence::sums_at(const Context& context, const Share& share, std::int64
                   unit * layer.gates);
 }
 
-/// Each share's thread does its own, and any threads that have no share help with them.
-void Recurrence::multiply_inputs(const Context& context, const Shares& shares, std::int64_t round,
-                                 Range steps, std::int64_t longest) const {
-  const double cycles = 0.5 * steps.size() * layer.batch * layer.inputs * layer.gates *
-                        layer.padded_units() / machine_.lanes;
-  const std::int64_t helpers = std::min(context.threads / shares.count(),
-                                        task_count(cycles / shares.count(), context.threads));
-  const std::int64_t room = std::min(chunk_steps_ * layer.batch, most_block_rows);
-  context.parallel_for(shares.count() * helpers, [&](std::int64_t task, int worker) {
-    const Share share = shares.at(round, task / helpers);
-    const std::int64_t earliest = layer.reverses(share.direction) ? steps.end - 1 : steps.begin;
-    const std::int64_t time = layer.time_of(share.direction, earliest);
-    const std::int64_t width = share.rows.size();
-    const std::int64_t count = overlap({time, time + steps.size()}, {0, longest}).size() * width;
-    const Block block = inputs_.at(context, worker * room);
-    const Block sums = sums_at(context, share, earliest, share.rows.begin, share.units.begin);
-    for_each_piece(part_of(count, helpers, task % helpers), room, 1, [&](Range rows) {
-      // The rows of several steps are adjacent in x if the share has the whole batch.
-      for_each_run(rows, width == layer.batch ? steps.size() * width : width,
-                   [&](std::int64_t later, Range run) {
-                     const std::int64_t row = (time + later) * layer.batch + share.rows.begin;
-                     x.grid.load(x.tensor(context.arguments),
-                                 {row + run.begin, run.size(), 0, layer.inputs},
-                                 from(block, later * width + run.begin - rows.begin));
-                   });
-      input_weights_.multiply(context, share.direction, block, rows.size(), share.units,
-                              from(sums, rows.begin));
-    });
+void Recurrence::multiply_inputs(const Context& context, const Share& share, Range steps,
+                                 std::int64_t longest, Part part) const {
+  const std::int64_t earliest = layer.reverses(share.direction) ? steps.end - 1 : steps.begin;
+  const std::int64_t time = layer.time_of(share.direction, earliest);
+  const std::int64_t width = share.rows.size();
+  const std::int64_t count = overlap({time, time + steps.size()}, {0, longest}).size() * width;
+  const Block block = inputs_.at(context, part.worker * input_rows());
+  const Block sums = sums_at(context, share, earliest, share.rows.begin, share.units.begin);
+  for_each_piece(part_of(count, part.count, part.index), input_rows(), 1, [&](Range rows) {
+    // The rows of several steps are adjacent in x if the share has the whole batch.
+    for_each_run(rows, width == layer.batch ? steps.size() * width : width,
+                 [&](std::int64_t later, Range run) {
+                   const std::int64_t row = (time + later) * layer.batch + share.rows.begin;
+                   x.grid.load(x.tensor(context.arguments),
+                               {row + run.begin, run.size(), 0, layer.inputs},
+                               from(block, later * width + run.begin - rows.begin));
+                 });
+    input_weights_.multiply(context, share.direction, block, rows.size(), share.units,
+                            from(sums, rows.begin));
   });
 }
 

@@ -3,7 +3,7 @@
 // The inputs' products do not depend on the state, so they are taken for a chunk of steps at once,
 // as one product of many rows. Each step then multiplies the state by the recurrence's weights, a
 // slab of units at a time, and computes those units' gates while their sums are in L1. The
-// workspace holds one chunk's sums and two steps' states, however long the sequence is. Only the
+// workspace holds two chunks' sums and two steps' states, however long the sequence is. Only the
 // gradient keeps them all.
 #pragma once
 
@@ -107,12 +107,21 @@ class Recurrence {
   /// A share's rows of sums are adjacent, in the order of time.
   Block sums_at(const Context& context, const Share& share, std::int64_t step, std::int64_t row,
                 std::int64_t unit) const;
-  void multiply_inputs(const Context& context, const Shares& shares, std::int64_t round,
-                       Range steps, std::int64_t longest) const;
+  /// One of several threads that divide some rows among them.
+  struct Part {
+    std::int64_t index;
+    std::int64_t count;
+    int worker;
+  };
+  void multiply_inputs(const Context& context, const Share& share, Range steps,
+                       std::int64_t longest, Part part) const;
+  /// Of a block of x.
+  std::int64_t input_rows() const {
+    return std::min(layer.chunk_steps() * layer.batch, most_block_rows);
+  }
   void advance(const Context& context, const Share& share, std::int64_t step, std::int64_t phase,
                int worker) const;
 
-  std::int64_t chunk_steps_;
   std::int64_t kept_steps_;
   std::int64_t block_rows_;
   GateWeights input_weights_;

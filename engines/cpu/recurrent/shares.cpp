@@ -17,9 +17,9 @@ constexpr double cached_share = 0.75;
 
 Shares::Shares(const RecurrentLayer& layer, const Machine& machine, int threads) : layer_(&layer) {
   const std::int64_t slabs = ceil_div(layer.units, slab_units);
-  double least = cycles(machine);
+  double least = cycles(machine, threads);
   const auto consider = [&](const Shares& other) {
-    const double cost = other.cycles(machine);
+    const double cost = other.cycles(machine, threads);
     if (cost >= least) return;
     least = cost;
     *this = other;
@@ -31,11 +31,15 @@ Shares::Shares(const RecurrentLayer& layer, const Machine& machine, int threads)
          ++other.row_parts_) {
       const std::int64_t most = std::min(slabs, each / other.row_parts_);
       for (other.unit_parts_ = 1; other.unit_parts_ <= most; ++other.unit_parts_) consider(other);
+      other.unit_parts_ = 1;
+      other.forerunners_ = threads - other.count();
+      consider(other);
+      other.forerunners_ = 0;
     }
   }
 }
 
-double Shares::cycles(const Machine& machine) const {
+double Shares::cycles(const Machine& machine, int threads) const {
   const RecurrentLayer& layer = *layer_;
   const auto rows = static_cast<double>(ceil_div(layer.batch, row_parts_));
   const auto units = static_cast<double>(std::min(
@@ -46,7 +50,14 @@ double Shares::cycles(const Machine& machine) const {
   const double step = std::max(vectors * layer.units / 2, bytes / cache_line * near_line_cycles) +
                       uncached / cache_line * far_line_cycles + vectors * gate_vector_cycles +
                       (unit_parts_ > 1 ? layer.phases() * meeting_cycles : 0);
-  return rounds() * layer.steps * step + (count() > 1 ? starting_cycles : 0);
+  const double steps = rounds() * layer.steps * step;
+  const double inputs = layer.directions * layer.input_cycles(layer.steps, machine.lanes);
+  // The first chunk's inputs have nothing to run beside.
+  const bool runs_ahead = forerunners_ > 0 && layer.steps > 0;
+  const double later = runs_ahead ? 1 - 1.0 * layer.chunk_steps() / layer.steps : 0;
+  return (1 - later) * inputs / threads +
+         std::max(steps, later * inputs / std::max<std::int64_t>(forerunners_, 1)) +
+         (count() > 1 ? starting_cycles : 0);
 }
 
 }  // namespace keirin::engines

@@ -4,7 +4,8 @@
 // many steps without waiting. But it reads all of a direction's weights in every step. If the
 // threads divide the units instead, each reads only its own part of the weights, which may then
 // stay in its L2, but they must meet after every phase of a step. An estimate of both costs
-// decides. Any choice gives the same bits.
+// decides. Threads that are left without a share can multiply the next chunk's inputs meanwhile.
+// Any choice gives the same bits.
 #pragma once
 
 #include "engines/cpu/recurrent/layer.hpp"
@@ -33,6 +34,8 @@ class Shares {
   std::int64_t rounds() const { return layer_->directions / directions_; }
   /// In each round.
   std::int64_t count() const { return directions_ * row_parts_ * unit_parts_; }
+  /// How many further threads work on the next chunk's inputs while the shares take their steps.
+  std::int64_t forerunners() const { return forerunners_; }
   Share at(std::int64_t round, std::int64_t index) const {
     const std::int64_t lane = index / unit_parts_;
     return {round * directions_ + lane / row_parts_,
@@ -41,15 +44,18 @@ class Shares {
   }
 
   /// Calls `body(share, step, phase, worker)` for every share of a round, in the order of the steps
-  /// and their phases.
-  void run(const Context& context, std::int64_t round, Range steps, const auto& body) const {
+  /// and their phases. Beside that it calls `ahead(index, worker)`, if given, for each forerunner.
+  void run(const Context& context, std::int64_t round, Range steps, const auto& body,
+           const auto&... ahead) const {
     const auto for_each_phase = [&](const auto& visit) {
       for (std::int64_t step = steps.begin; step < steps.end; ++step) {
         for (std::int64_t phase = 0; phase < layer_->phases(); ++phase) visit(step, phase);
       }
     };
     if (unit_parts_ == 1) {
-      return context.parallel_for(count(), [&](std::int64_t task, int worker) {
+      const std::int64_t tasks = count() + (sizeof...(ahead) > 0 ? forerunners_ : 0);
+      return context.parallel_for(tasks, [&](std::int64_t task, int worker) {
+        if (task >= count()) return (ahead(task - count(), worker), ...);
         const Share share = at(round, task);
         for_each_phase([&](auto step, auto phase) { body(share, step, phase, worker); });
       });
@@ -62,16 +68,14 @@ class Shares {
   }
 
  private:
-  double cycles(const Machine& machine) const;
+  double cycles(const Machine& machine, int threads) const;
 
   const RecurrentLayer* layer_;
   std::int64_t directions_ = 1;  ///< In each round.
   std::int64_t row_parts_ = 1;
   std::int64_t unit_parts_ = 1;
+  std::int64_t forerunners_ = 0;
 };
-
-/// The rows of one product. They use each weight often enough to hide its coming from memory.
-inline constexpr std::int64_t most_block_rows = 96;
 
 /// Calls `visit(rows, units)` for each block of a share, a slab wide.
 void for_each_block(const Share& share, std::int64_t step, const auto& visit) {
