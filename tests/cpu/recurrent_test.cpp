@@ -151,11 +151,12 @@ TEST(CpuRecurrent, FailsTheCheckWithOneGateSlightlyWrongAfterALongSequence) {
   }
 }
 
-/// These sizes divide the directions, the units, the batch and the inputs' products in turn.
+/// These sizes divide the directions, the units, the batch and the inputs' products in turn. The
+/// last has several chunks, whose inputs idle threads multiply ahead.
 TEST(CpuRecurrent, GivesTheSameBitsHoweverTheThreadsShareIt) {
   for (const Cell cell : cells) {
-    for (const Sizes& sizes :
-         {Sizes{200, 2, 3, 20}, Sizes{3, 1, 5, 530}, Sizes{3, 101, 4, 70}, Sizes{9, 1, 1100, 30}}) {
+    for (const Sizes& sizes : {Sizes{200, 2, 3, 20}, Sizes{3, 1, 5, 530}, Sizes{3, 101, 4, 70},
+                               Sizes{9, 1, 1100, 30}, Sizes{600, 1, 20, 20}}) {
       std::vector<double> lengths(sizes.batch, sizes.steps);
       for (std::int64_t row = 1; row < sizes.batch; row += 3) lengths[row] = row % sizes.steps;
       Network network({cell, Direction::both}, sizes, lengths);
