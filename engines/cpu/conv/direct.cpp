@@ -199,7 +199,7 @@ Engine cpu_conv_direct_reblocked() {
     const auto config_with = [&](Arithmetic arithmetic) {
       return direct(conv, request, arithmetic, premise);
     };
-    return for_each_arithmetic({arithmetics_of(conv, request).front()}, config_with).front();
+    return for_each_arithmetic(arithmetics_of(conv, request), config_with).front();
   });
   engine.ops = {OpKind::conv};
   return engine;

@@ -92,13 +92,18 @@ std::vector<Config> for_each_arithmetic(const std::vector<Arithmetic>& arithmeti
       "floats",     "bf16_weights", "f16_weights", "s8_weights",
       "bf16_pairs", "s16_pairs",    "byte_quads",  "corrected_quads_or_s16_pairs"};
   std::vector<Config> configs;
+  configs.reserve(arithmetics.size());
+  for (const Arithmetic arithmetic : arithmetics) configs.push_back(config_with(arithmetic));
+  const auto config_of = [&](Arithmetic arithmetic) {
+    return configs.begin() + (std::ranges::find(arithmetics, arithmetic) - arithmetics.begin());
+  };
+  if (const auto quads = config_of(Arithmetic::corrected_quads); quads != configs.end()) {
+    *quads = corrected_if_few(*quads, *config_of(Arithmetic::s16_pairs));
+  }
   for (const Arithmetic arithmetic : arithmetics) {
-    configs.push_back(config_with(arithmetic));
-    if (arithmetic == Arithmetic::corrected_quads) {
-      configs.back() = corrected_if_few(configs.back(), config_with(Arithmetic::s16_pairs));
-    }
     if (arithmetic == Arithmetic::floats) continue;
-    configs.back().knobs.push_back({"arithmetic", names[static_cast<std::size_t>(arithmetic)]});
+    config_of(arithmetic)
+        ->knobs.push_back({"arithmetic", names[static_cast<std::size_t>(arithmetic)]});
   }
   return configs;
 }

@@ -93,25 +93,28 @@ Config corrected_if_few(const Config& corrected, const Config& otherwise) {
   Config config = corrected;
   config.workspace = std::max(corrected.workspace, otherwise.workspace);
   config.packing->bytes = choice_at + 1;
-  config.detail = Recipe(
-      [=, first = recipe_of(corrected), second = recipe_of(otherwise)](const Request& request) {
-        const Kernel preferred = first(request);
-        const Kernel fallback = second(request);
-        const auto chosen = [=](auto function) {
-          return [=](const Context& context) {
-            const bool fits = static_cast<const std::uint8_t*>(context.packed)[choice_at] != 0;
-            ((fits ? preferred : fallback).*function)(context);
-          };
-        };
-        const auto pack = [=](const Context& context) {
-          auto* const packed = static_cast<std::uint8_t*>(context.packed);
-          preferred.pack(context);
-          packed[choice_at] = packed[fits_at];
-          if (packed[choice_at] == 0) fallback.pack(context);
-        };
-        if (!preferred.unpack || !fallback.unpack) return Kernel{chosen(&Kernel::run), pack};
-        return Kernel{chosen(&Kernel::run), pack, chosen(&Kernel::unpack)};
-      });
+  config.detail = Recipe([=, first = recipe_of(corrected),
+                          second = recipe_of(otherwise)](const Request& request) {
+    const auto kernels =
+        std::make_shared<const std::array<Kernel, 2>>(std::array{first(request), second(request)});
+    const auto chosen = [&](auto function) {
+      return [=](const Context& context) {
+        const bool fits = static_cast<const std::uint8_t*>(context.packed)[choice_at] != 0;
+        ((*kernels)[fits ? 0 : 1].*function)(context);
+      };
+    };
+    const auto pack = [=](const Context& context) {
+      auto* const packed = static_cast<std::uint8_t*>(context.packed);
+      kernels->front().pack(context);
+      packed[choice_at] = packed[fits_at];
+      if (packed[choice_at] == 0) kernels->back().pack(context);
+    };
+    Kernel kernel{chosen(&Kernel::run), pack};
+    if (kernels->front().unpack && kernels->back().unpack) {
+      kernel.unpack = chosen(&Kernel::unpack);
+    }
+    return kernel;
+  });
   return config;
 }
 
