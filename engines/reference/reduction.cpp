@@ -54,7 +54,7 @@ Sets sets_along(const Dims& dims, const Dims& axes, std::int64_t groups = 1) {
 
 struct SoftmaxRow {
   Expected maximum;
-  Expected sum;  ///< Of exp(x - maximum).
+  Expected normaliser;  ///< The sum of the exponentials, or for the log form its logarithm.
 };
 
 struct Statistics {
@@ -133,13 +133,21 @@ Element define(const Softmax& softmax, const Inputs& inputs, Role /*output*/) {
   const Memo<SoftmaxRow> rows(sets.counts, [=](const Dims& set) {
     const Expected maximum{sets.maximum(set, x)};
     const auto term = [&](const Dims& index) { return exp(Expected{x(index)} - maximum); };
-    return SoftmaxRow{maximum, sets.sum(set, term).total()};
+    const Expected sum = sets.sum(set, term).total();
+    if (softmax.form != SoftmaxForm::log) return SoftmaxRow{maximum, sum};
+    // A lone maximum's term is 1, and would swallow the others if they are all tiny.
+    const auto lesser = [&](const Dims& index) {
+      return x(index) < maximum.value ? term(index) : Expected{};
+    };
+    Expected logarithm = log(sum);
+    if (sum.value < 2) logarithm.value = std::log1p(sets.sum(set, lesser).total().value);
+    return SoftmaxRow{maximum, logarithm};
   });
   return [=](const Dims& index) {
-    const auto& [maximum, sum] = rows(index);
+    const auto& [maximum, normaliser] = rows(index);
     if (softmax.form == SoftmaxForm::inf_as_zero && maximum.value == -infinity) return Expected{};
     const Expected shifted = Expected{x(index)} - maximum;
-    return softmax.form == SoftmaxForm::log ? shifted - log(sum) : exp(shifted) / sum;
+    return softmax.form == SoftmaxForm::log ? shifted - normaliser : exp(shifted) / normaliser;
   };
 }
 

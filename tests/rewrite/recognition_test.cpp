@@ -131,6 +131,30 @@ TEST_F(Recognition, Softmax) {
   EXPECT_THAT(spelt(0), Not(HasSubstr("softmax")));
 }
 
+TEST_F(Recognition, LogSoftmax) {
+  const auto spelt = [&](bool subtracts_from_shifted) {
+    const Tensor x = input({4, 6});
+    const Tensor shifted = x - reduce(x, {ReduceMode::max, {1}});
+    const Tensor sum = reduce(of(Function::exp, shifted), {ReduceMode::sum, {1}});
+    return planned({(subtracts_from_shifted ? shifted : x) - of(Function::log, sum)});
+  };
+  EXPECT_EQ(spelt(true), "softmax");
+  EXPECT_THAT(spelt(false), Not(HasSubstr("softmax")));
+}
+
+TEST_F(Recognition, AttentionThatZeroesTheRowsWhichItsOwnMaskHides) {
+  const auto spelt = [&](bool tests_its_mask, double fill) {
+    const Tensor mask = padding_mask(-inf);
+    const Tensor tested = tests_its_mask ? mask : mask + input({2, 1, 1, 5});
+    const Tensor blind =
+        pointwise({Function::eq}, {reduce(tested, {ReduceMode::max, {3}}), scalar(-inf)});
+    return planned({projected(select(blind, scalar(fill), softmax(scores() + mask)))});
+  };
+  EXPECT_THAT(spelt(true, 0), HasSubstr("attention select"));
+  EXPECT_THAT(spelt(true, 1), Not(HasSubstr("attention")));
+  EXPECT_THAT(spelt(false, 0), Not(HasSubstr("attention")));
+}
+
 TEST_F(Recognition, AttentionHasNoCopiesAroundIt) {
   EXPECT_EQ(planned({projected(softmax(scores()))}), "attention | matmul");
 }

@@ -92,15 +92,7 @@ Results plain_softmax(const Call& call) { return softmax_of(call, call["x"], cal
 
 Results log_softmax(const Call& call) {
   const auto [x, axis] = rows_of(call, call["x"], call.node.opset);
-  Tensor y = softmax(x, {axis, SoftmaxForm::log});
-  if (x.type() == f64) {
-    // Where 1 - rest rounds to nearly 1, its logarithm is -rest.
-    const Tensor is_certain = pointwise(gt, y, -std::sqrt(epsilon_of(f64)));
-    const Tensor others = keirin::select(is_certain, call.scalar(f64, 0), apply(exp, y));
-    y = keirin::select(is_certain, keirin::linear(reduce(others, {ReduceMode::sum, {axis}}), -1),
-                       y);
-  }
-  return reshape(y, call["x"].shape());
+  return reshape(softmax(x, {axis, SoftmaxForm::log}), call["x"].shape());
 }
 
 Results hardmax(const Call& call) {

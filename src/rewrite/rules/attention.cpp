@@ -101,6 +101,29 @@ Term under_nan_guard(Term term) {
   return guards && p.readers() == guard_readers && p.shape() == term.shape() ? p : Term();
 }
 
+/// What the term repeats, or gives further leading axes.
+Term unexpanded(Term term) {
+  for (int depth = 0; depth < max_pattern_depth; ++depth, term = term[0]) {
+    const int added = term.rank() - term[0].rank();
+    const bool adds_axes =
+        term.as<Reshape>() && added >= 0 && term.shape().from(added) == term[0].shape();
+    if (!adds_axes && !term.as<Broadcast>()) break;
+  }
+  return term;
+}
+
+/// The mask, if the condition is that its row is all -inf, by which ONNX's own expansion of
+/// attention zeroes the rows that see no key.
+Term mask_with_blind_rows(Term condition) {
+  condition = unexpanded(condition);
+  const Term largest = condition.under(Function::eq);
+  const auto* reduce = largest.as<Reduce>();
+  const bool is_it = reduce && reduce->mode == ReduceMode::max &&
+                     reduce->axes == Dims{largest.rank() - 1} &&
+                     condition[1].scalar() == -std::numeric_limits<double>::infinity();
+  return is_it ? unexpanded(largest[0]) : Term();
+}
+
 /// The batch dimensions of `batched`, followed by the rows and columns of `matrices`.
 Shape with_batch(const Shape& batched, const Shape& matrices) {
   Shape dims = batched;
@@ -180,6 +203,12 @@ Term find_attention(Term term) {
   if (!weights.is_private()) return {};
   const Term guarded = under_nan_guard(weights);
   if (guarded) weights = guarded;
+  Term blind_rows;
+  const Term blinding = guarded ? Term() : mask_with_blind_rows(weights.under(Function::select));
+  if (blinding && weights[1].scalar() == 0 && weights[2].is_private() &&
+      weights[2].shape() == term[Role::x].shape()) {
+    blind_rows = std::exchange(weights, weights[2]);
+  }
   const auto* softmax = weights.as<Softmax>();
   if (!softmax || softmax->axis != weights.rank() - 1 || softmax->form == SoftmaxForm::log) {
     return {};
@@ -189,8 +218,18 @@ Term find_attention(Term term) {
     return {};
   if (guarded) return attention_of(term, *scores, UndefinedSoftmax::zero);
   const bool is_plain = softmax->form == SoftmaxForm::plain;
-  return attention_of(term, *scores,
-                      is_plain ? UndefinedSoftmax::nan : UndefinedSoftmax::zero_if_unseen);
+  const Term y = attention_of(term, *scores,
+                              is_plain ? UndefinedSoftmax::nan : UndefinedSoftmax::zero_if_unseen);
+  if (!y || !blind_rows) return y;
+  // Only the rows of its own mask hide their values, so only they can be zeroed afterwards.
+  if (blinding != unexpanded(scores->mask) && !std::isfinite(blinding.scalar().value_or(NAN))) {
+    return {};
+  }
+  Shape rows = Shape::filled(y.rank(), 1);
+  const Term condition = unexpanded(blind_rows[0]);
+  std::ranges::copy_backward(condition.shape(), rows.end());
+  const Term zero = reshaped(unexpanded(blind_rows[1]), Shape::filled(y.rank(), 1));
+  return computed({Function::select}, {reshaped(condition, rows), zero, y}, y.type());
 }
 
 Term share_key_heads(Term term) {

@@ -132,14 +132,19 @@ Term spell_out_given_norm(Term term) {
 }
 
 Term find_softmax(Term term) {
-  const Term powers = term.under(Function::div);
-  if (!powers.as(Function::exp) || under(ReduceMode::sum, term[1]) != powers) return {};
-  const Dims axes = term[1].as<Reduce>()->axes;
-  const Term x = uncentred(powers[0], ReduceMode::max, axes);
-  if (!x || x.type() != term.type() || axes.size() != 1 || powers.readers() != 2 ||
-      !term[1].is_private())
+  const bool is_log = term.as(Function::sub) && term[1].is_private();
+  const Term sum = is_log ? term[1].under(Function::log) : term[1];
+  const Term powers = under(ReduceMode::sum, sum);
+  const Term shifted = powers.under(Function::exp);
+  if (!shifted || (is_log ? term[0] != shifted : term.under(Function::div) != powers)) return {};
+  const Dims axes = sum.as<Reduce>()->axes;
+  const Term x = uncentred(shifted, ReduceMode::max, axes);
+  if (!x || x.type() != term.type() || axes.size() != 1 || powers.readers() != (is_log ? 1 : 2) ||
+      !sum.is_private()) {
     return {};
-  return make_term(Softmax{static_cast<int>(axes[0])}, {{Role::x, x}}, term.type(), x.shape());
+  }
+  const Softmax softmax{static_cast<int>(axes[0]), is_log ? SoftmaxForm::log : SoftmaxForm::plain};
+  return make_term(softmax, {{Role::x, x}}, term.type(), x.shape());
 }
 
 Term unflatten_softmax(Term term) {

@@ -43,7 +43,7 @@ Term find_group_norm(Term term);
 Term absorb_into_norm(Term term);
 /// With constant statistics, a norm is arithmetic that can fuse with what makes its input.
 Term spell_out_given_norm(Term term);
-/// exp(x - max(x)) over its sum.
+/// exp(x - max(x)) over its sum, or x - max(x) less the logarithm of that sum.
 Term find_softmax(Term term);
 /// A softmax of rows that are flattened to a matrix and back is one of the last axis.
 Term unflatten_softmax(Term term);

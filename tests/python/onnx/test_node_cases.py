@@ -50,8 +50,6 @@ UNREACHABLE = {
     r"bernoulli.*_expanded": "they are NumPy's random numbers",
     r"cast(like)?_FLOAT(16)?_to_INT4": "floats out of range, which ONNX leaves undefined, give 0",
     r"dft_inverse(_opset19)?$": "they hold rounding errors beyond the tolerance, where 0 is exact",
-    r"logsoftmax_small_log_.*_float(32|64).*_expanded(_ver18)?$": "1 + tiny is rounded to 1",
-    r"attention_4d_causal_fp16_expanded": "NumPy rounds to float16 within the softmax",
 }
 
 
