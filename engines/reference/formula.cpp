@@ -78,6 +78,8 @@ std::uint64_t bits_of_result(Function function, std::int64_t a, std::int64_t b, 
     case Function::exp:
     case Function::sqrt:
     case Function::log:
+    case Function::expm1:
+    case Function::log1p:
     case Function::square:
     case Function::abs:
     case Function::linear:
@@ -185,6 +187,8 @@ double own_error(const Formula& formula, double x, double value) {
       return arithmetic(0);
     case Function::exp:
     case Function::log:
+    case Function::expm1:
+    case Function::log1p:
     case Function::power:
     case Function::tan:
     case Function::asin:

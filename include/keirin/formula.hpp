@@ -43,6 +43,8 @@ enum class Function : std::uint8_t {
   asinh,
   acosh,
   atanh,
+  expm1,  ///< exp(x) - 1, which keeps its accuracy near 0.
+  log1p,  ///< log(1 + x), likewise.
   erf,
   convert,  ///< Only as a step of an epilogue, where it converts x to the step's type.
   // Of two. Comparisons give booleans.
@@ -77,10 +79,10 @@ enum class Function : std::uint8_t {
 };
 KEIRIN_NAMES(Function, relu, elu, tanh, logistic, exp, sqrt, log, square, abs, linear, pow, clip,
              clip_open, soft_relu, swish, mish, gelu_erf, gelu_tanh, hardsigmoid, hardswish, round,
-             floor, trunc, sin, cos, tan, asin, acos, atan, sinh, cosh, asinh, acosh, atanh, erf,
-             convert, add, sub, mul, div, min, max, eq, ne, lt, le, gt, ge, power, atan2, prelu,
-             floor_div, remainder, trunc_div, fmod, shift_left, shift_right, bit_and, bit_or,
-             bit_xor, select);
+             floor, trunc, sin, cos, tan, asin, acos, atan, sinh, cosh, asinh, acosh, atanh, expm1,
+             log1p, erf, convert, add, sub, mul, div, min, max, eq, ne, lt, le, gt, ge, power,
+             atan2, prelu, floor_div, remainder, trunc_div, fmod, shift_left, shift_right, bit_and,
+             bit_or, bit_xor, select);
 
 /// What to compute of a function f of one argument.
 enum class Form : std::uint8_t {

@@ -347,59 +347,63 @@ class Function(enum.Enum):
 
     atanh = 33
 
-    erf = 34
+    expm1 = 34
 
-    convert = 35
+    log1p = 35
 
-    add = 36
+    erf = 36
 
-    sub = 37
+    convert = 37
 
-    mul = 38
+    add = 38
 
-    div = 39
+    sub = 39
 
-    min = 40
+    mul = 40
 
-    max = 41
+    div = 41
 
-    eq = 42
+    min = 42
 
-    ne = 43
+    max = 43
 
-    lt = 44
+    eq = 44
 
-    le = 45
+    ne = 45
 
-    gt = 46
+    lt = 46
 
-    ge = 47
+    le = 47
 
-    power = 48
+    gt = 48
 
-    atan2 = 49
+    ge = 49
 
-    prelu = 50
+    power = 50
 
-    floor_div = 51
+    atan2 = 51
 
-    remainder = 52
+    prelu = 52
 
-    trunc_div = 53
+    floor_div = 53
 
-    fmod = 54
+    remainder = 54
 
-    shift_left = 55
+    trunc_div = 55
 
-    shift_right = 56
+    fmod = 56
 
-    bit_and = 57
+    shift_left = 57
 
-    bit_or = 58
+    shift_right = 58
 
-    bit_xor = 59
+    bit_and = 59
 
-    select = 60
+    bit_or = 60
+
+    bit_xor = 61
+
+    select = 62
 
 class Note(enum.Enum):
     """What to know of a candidate's numerics or cost."""

@@ -125,6 +125,8 @@ constexpr std::array<Rule, detail::Listing<Function>::names.size()> rules = {{
     {acosh, [](At p) { return std::acosh(p.x); },
      [](At p) { return 1 / (std::sqrt(p.x - 1) * std::sqrt(p.x + 1)); }},
     {atanh, [](At p) { return std::atanh(p.x); }, [](At p) { return 1 / ((1 - p.x) * (1 + p.x)); }},
+    {expm1, [](At p) { return std::expm1(p.x); }, [](At p) { return std::exp(p.x); }},
+    {log1p, [](At p) { return std::log1p(p.x); }, [](At p) { return 1 / (1 + p.x); }},
     {erf, [](At p) { return std::erf(p.x); },
      [](At p) { return 2 * std::numbers::inv_sqrtpi * std::exp(-p.x * p.x); }},
     {convert, [](At p) { return p.x; }, [](At /*p*/) { return 1.0; }},

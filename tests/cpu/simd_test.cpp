@@ -140,6 +140,8 @@ constexpr double flushed = 0x1p-126;
 TEST(VectorMath, ElementaryFunctionsAreWithinAFewUlps) {
   expect_accurate({{Function::exp}, [](double x) { return std::exp(x); }, 2 * ulp});
   expect_accurate({{Function::log}, [](double x) { return std::log(x); }, 3 * ulp});
+  expect_accurate({{Function::expm1}, [](double x) { return std::expm1(x); }, 3 * ulp, 0});
+  expect_accurate({{Function::log1p}, [](double x) { return std::log1p(x); }, 3 * ulp, 0});
   expect_accurate({{Function::tanh}, [](double x) { return std::tanh(x); }, 3 * ulp});
   expect_accurate({{Function::erf}, [](double x) { return std::erf(x); }, 3 * ulp});
   expect_accurate({{Function::round}, [](double x) { return std::rint(x); }, 0, 0});

@@ -10,7 +10,8 @@ namespace {
 Tensor within_domain(Function function, const Tensor& x) {
   if (function == Function::acosh) return linear(x, 1, 3.5);
   const bool is_bounded = function == Function::tan || function == Function::asin ||
-                          function == Function::acos || function == Function::atanh;
+                          function == Function::acos || function == Function::atanh ||
+                          function == Function::log1p;
   return is_bounded ? linear(x, 0.4) : x;
 }
 

@@ -379,3 +379,22 @@ def test_a_function_of_a_product_has_a_second_gradient():
 def test_no_gradient_passes_a_rounding(function):
     x, dy = np.float32([0.3, 1.7, -2.2]), np.float32([1, np.inf, np.nan])
     assert_array_equal(gradients(lambda t: kr.pointwise(function, t), dy, x)[0], [0, 0, 0])
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("name", "slope"), [("expm1", np.exp), ("log1p", lambda x: np.reciprocal(1 + x))]
+)
+def test_expm1_and_log1p_hold_from_zero_to_the_ends_of_the_range(dtype, name, slope):
+    limits = np.finfo(dtype)
+    sizes = [0, limits.smallest_subnormal, limits.eps, 0.5, 1 - limits.epsneg, 1, 2, 88.7, 89]
+    sizes = np.array([*sizes, limits.max, np.inf, np.nan], dtype)
+    x = np.concatenate([sizes, -sizes])
+    with np.errstate(all="ignore"):
+        values, slopes = (f(np.float64(x)).astype(dtype) for f in (getattr(np, name), slope))
+    function = getattr(Function, name)
+    (y,) = outputs_of(lambda _, t: [kr.pointwise(function, t)], x)
+    assert_allclose(y, values, 3 * limits.eps)
+    assert_array_equal(np.signbit(y[x == 0]), [False, True])
+    (dx,) = gradients(lambda t: kr.pointwise(function, t), np.ones_like(x), x)
+    assert_allclose(dx, slopes, 3 * limits.eps, atol=limits.smallest_subnormal)

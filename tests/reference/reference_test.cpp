@@ -155,6 +155,7 @@ TEST_F(Reference, FunctionsHaveTheirTabulatedValues) {
       {{gelu_tanh}, {-0.158808, 1.954598}},
       {{hardsigmoid, 0.3, 0.5}, {0.2, 1}},
       {{hardswish, 0.3, 0.5}, {-0.2, 2}},
+      {{expm1}, {-0.632121, 6.389056}},
       {{sin}, {-0.841471, 0.909297}},
       {{cos}, {0.540302, -0.416147}},
       {{erf}, {-0.842701, 0.995322}},
@@ -164,6 +165,7 @@ TEST_F(Reference, FunctionsHaveTheirTabulatedValues) {
     SCOPED_TRACE(name_of(formula.function));
     expect(pointwise(formula, {x}), values);
   }
+  expect(pointwise({log1p}, {given({3}, {-0.5, 2, -2})}), {-0.693147, 1.098612, NAN});
   expect(pointwise({round}, {given({2}, {2.5, -3.5})}), {2, -4});
   expect(pointwise({floor}, {given({2}, {2.5, -3.5})}), {2, -4});
   expect(pointwise({power}, {given({3}, {-2, 9, -1}), given({3}, {3, 0.5, 0.5})}), {-8, 3, NAN});

@@ -60,6 +60,8 @@ HWY_INLINE Vector value(Vector x, [[maybe_unused]] float alpha, [[maybe_unused]]
   if constexpr (function == Function::exp) return math::exp(x);
   if constexpr (function == Function::sqrt) return hn::Sqrt(x);
   if constexpr (function == Function::log) return math::log(x);
+  if constexpr (function == Function::expm1) return math::expm1(x);
+  if constexpr (function == Function::log1p) return math::log1p(x);
   if constexpr (function == Function::square) return x * x;
   if constexpr (function == Function::abs) return hn::Abs(x);
   if constexpr (function == Function::linear) return linear(x, alpha, beta);
@@ -111,6 +113,8 @@ HWY_INLINE Vector derivative([[maybe_unused]] Vector x, [[maybe_unused]] float a
   if constexpr (function == Function::exp) return math::exp(x);
   if constexpr (function == Function::sqrt) return splat(0.5F) / hn::Sqrt(x);
   if constexpr (function == Function::log) return one / x;
+  if constexpr (function == Function::expm1) return math::exp(x);
+  if constexpr (function == Function::log1p) return one / (one + x);
   if constexpr (function == Function::square) return x + x;
   if constexpr (function == Function::abs) return one_if(x > zero) - one_if(x < zero);
   if constexpr (function == Function::linear) return splat(alpha);

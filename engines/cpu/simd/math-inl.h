@@ -106,6 +106,11 @@ HWY_INLINE Vector expm1_no_overflow(Vector x) {
   return hn::MulAdd(expm1_near_zero(r), scale, scale - splat(1));
 }
 
+HWY_INLINE Vector expm1(Vector x) {
+  // The sign is there already, except on a zero.
+  return hn::IfThenElse(x > splat(88), exp(x), hn::CopySign(expm1_no_overflow(x), x));
+}
+
 /// ln(1 + x) for -1/2 <= x <= 1, as 2 atanh(x / (2 + x)).
 HWY_INLINE Vector log1p_near_zero(Vector x) {
   const Vector s = x / (x + splat(2));
@@ -134,6 +139,13 @@ HWY_INLINE Vector log(Vector x) {
   const Vector not_positive = hn::IfThenElse(x == splat(0), splat(-infinity), splat(not_a_number));
   return hn::IfThenElse(x > splat(0), hn::IfThenElse(x == splat(infinity), x, regular),
                         not_positive);
+}
+
+/// Below -1/2 the sum 1 + x is exact, and above 1 its rounding hardly moves the logarithm. A tiny x
+/// is its own result: halving it, as the series does, would lose a subnormal's last bit.
+HWY_INLINE Vector log1p(Vector x) {
+  const Vector near = hn::IfThenElse(hn::Abs(x) < splat(0x1p-24F), x, log1p_near_zero(x));
+  return hn::IfThenElse(hn::And(x >= splat(-0.5F), x <= splat(1)), near, log(x + splat(1)));
 }
 
 /// x^power for x >= 0 and a finite power that is not 0. The error grows with the power alone,

@@ -113,11 +113,8 @@ HWY_INLINE Vector cosh(Vector x) {
 /// ln(1 + small), or ln(2 x) where x is large.
 HWY_INLINE Vector log1p_or_of_twice(Vector small, Vector x) {
   const auto is_large = x > splat(large_power);
-  const Vector far = log(hn::IfThenElse(is_large, x, small + splat(1)));
-  const Vector near =
-      hn::IfThenElse(hn::Abs(small) < splat(0x1p-24F), small, log1p_near_zero(small));
-  return hn::IfThenElse(is_large, far + splat(ln2),
-                        hn::IfThenElse(hn::Abs(small) <= splat(1), near, far));
+  return log1p(hn::IfThenElse(is_large, x - splat(1), small)) +
+         hn::IfThenElseZero(is_large, splat(ln2));
 }
 
 /// sqrt(1 + x^2), which does not overflow.
@@ -138,7 +135,7 @@ HWY_INLINE Vector acosh(Vector x) { return log1p_or_of_twice(x - splat(1) + leg(
 
 HWY_INLINE Vector atanh(Vector x) {
   const Vector a = hn::Abs(x);
-  return hn::CopySign(log1p_or_of_twice((a + a) / (splat(1) - a), splat(0)) * splat(0.5F), x);
+  return hn::CopySign(log1p((a + a) / (splat(1) - a)) * splat(0.5F), x);
 }
 
 }  // namespace keirin::engines::HWY_NAMESPACE::math

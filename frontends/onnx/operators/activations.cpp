@@ -53,7 +53,7 @@ Results selu(const Call& call) {
 Results celu(const Call& call) {
   const Tensor x = widened(call["x"]);
   const double alpha = call.number("alpha", 1);
-  const Tensor below = keirin::linear(exp_minus_one(pointwise(div, x, alpha)), alpha);
+  const Tensor below = keirin::linear(apply(expm1, pointwise(div, x, alpha)), alpha);
   return stored(keirin::select(keirin::relu(x), x, below), call["x"].type());
 }
 

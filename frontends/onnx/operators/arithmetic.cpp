@@ -148,21 +148,6 @@ Results logarithm(const Call& call) {
   return stored(apply(log, call.node.is_rounded ? keirin::convert(x, f64) : x), x.type());
 }
 
-Results exponential_less_one(const Call& call) {
-  return stored(exp_minus_one(widened(call["x"])), call["x"].type());
-}
-
-/// The sum 1 + x keeps only a part of a small x. Near 1 the logarithm is linear in that part, so
-/// the ratio of the two makes up for the rest.
-Results logarithm_of_one_more(const Call& call) {
-  const Tensor x = widened(call["x"]);
-  const Tensor sum = pointwise(add, x, 1.0);
-  const Tensor kept = pointwise(sub, sum, 1.0);
-  const Tensor rough = apply(log, sum);
-  const Tensor y = keirin::select(apply(eq, kept, x), rough, rough * (x / kept));
-  return stored(keirin::select(kept, y, x), call["x"].type());
-}
-
 // `saturate` and `round_mode` concern only 8-bit floats.
 Results cast(const Call& call) { return stored(call["x"], call.type("to")); }
 Results cast_like(const Call& call) { return stored(call["x"], call["like"].type()); }
@@ -172,13 +157,6 @@ Results cast_like(const Call& call) { return stored(call["x"], call["like"].type
 /// With a constant exponent, `pow` has vector code that `power` lacks.
 Tensor raised(const Tensor& x, double exponent) {
   return pointwise(exponent == 2 ? Formula{square} : Formula{pow, 1, exponent}, {x});
-}
-
-/// Below 0 this is `elu`, which is accurate near 0. Above, it is exp(x) * (1 - exp(-x)).
-Tensor exp_minus_one(const Tensor& x) {
-  const Tensor below = apply(elu, negated(apply(abs, x)));
-  const Tensor above = keirin::select(pointwise(gt, x, 0.0), negated(below) * apply(exp, x), x);
-  return keirin::select(pointwise(lt, x, 0.0), below, above);
 }
 
 std::vector<Operator> arithmetic_operators() {
@@ -200,10 +178,10 @@ std::vector<Operator> arithmetic_operators() {
       {"Cosh", unary<cosh>},
       {"Div", division, "a b", "", each},
       {"Exp", unary<exp>, "x", "", each},
-      {"Expm1", exponential_less_one, "x", "", each},
+      {"Expm1", unary<expm1>, "x", "", each},
       {"Floor", unary<floor>, "x", "", each},
       {"Log", logarithm, "x", "", each},
-      {"Log1p", logarithm_of_one_more, "x", "", each},
+      {"Log1p", unary<log1p>, "x", "", each},
       {"Max", of_all<max>, "x...", "", each},
       {"Mean", mean, "x...", "", each},
       {"Min", of_all<min>, "x...", "", each},

@@ -39,8 +39,6 @@ Tensor lp_norm(const Tensor& x, const Dims& axes, double power);
 
 // arithmetic.cpp
 Tensor raised(const Tensor& x, double exponent);
-/// Of f32 or f64. It does not cancel where x is small.
-Tensor exp_minus_one(const Tensor& x);
 
 // quantization.cpp
 /// The names of the operands that hold a scale and a zero point, which may be absent, and the axis

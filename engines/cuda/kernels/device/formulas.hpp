@@ -88,10 +88,11 @@ struct Curve {
     }
     if (function == tanh || function == mish) return std::tanh(x);
     if (function == logistic || is_gated()) return gate(is_gated() ? gate_argument(x) : x);
-    if (function == elu && is_value) return std::expm1(x);
-    if (function == exp || function == elu) return natural_power(x);
+    if ((function == expm1 || function == elu) && is_value) return std::expm1(x);
+    if (function == exp || function == expm1 || function == elu) return natural_power(x);
     if (function == sqrt) return std::sqrt(x);
     if (function == log) return is_value ? std::log(x) : ratio(1, x);
+    if (function == log1p) return is_value ? std::log1p(x) : ratio(1, 1 + x);
     if (function == pow) return raised(x, is_value ? beta : beta - 1);
     if (function == gelu_erf) return normal_share(x);
     if (function == erf) return is_value ? std::erf(x) : natural_power(-x * x);
