@@ -79,13 +79,6 @@ void Translation::dequantize(int name, Role role) {
   apply(DNNL_ARG_ATTR_ZERO_POINTS, role == Role::x ? Role::x_zero_point : Role::w_zero_point);
 }
 
-TensorSpec without_broadcast(TensorSpec spec) {
-  for (int axis = 0; axis < spec.rank(); ++axis) {
-    if (spec.strides[axis] == 0) spec.dims[axis] = 1;
-  }
-  return spec;
-}
-
 TensorSpec without_axis(const TensorSpec& spec, int axis) {
   TensorSpec rest = {.type = spec.type};
   for (int kept = 0; kept < spec.rank(); ++kept) {

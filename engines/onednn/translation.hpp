@@ -55,8 +55,6 @@ class Translation {
   Descriptor open_;
 };
 
-/// An operand without its broadcast: one element along each axis of stride 0.
-TensorSpec without_broadcast(TensorSpec spec);
 TensorSpec without_axis(const TensorSpec& spec, int axis);
 /// The eltwise or binary algorithm for a function.
 dnnl_alg_kind_t algorithm_of(const Formula& formula);

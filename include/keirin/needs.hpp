@@ -6,6 +6,8 @@
 namespace KEIRIN_API keirin {
 namespace needs {
 
+/// Every operand fits. A refusal gives the type and the role of the first that does not.
+Need operands(std::string name, const std::function<bool(const Problem&, const Operand&)>& fits);
 /// Every operand has one of these types.
 Need types(std::vector<Type> allowed);
 Need type(Role role, std::vector<Type> allowed);

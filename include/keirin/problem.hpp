@@ -88,6 +88,8 @@ struct Problem {
   /// The type of what the operation computes, before the epilogue. Sums of integers wrap in it.
   Type anchor_type() const;
   Type type_of(const Value& value) const;
+  /// That of a convolution, a pool or a gradient of one. Null for any other operation.
+  const Window* window() const;
   /// Those of its products, with the taps in the padding. 0 for an operation that has none.
   double multiply_adds() const;
 

@@ -97,6 +97,13 @@ extern template class PerAxis<std::int64_t>;
 
 std::string to_string(const Dims& dims);  ///< "[1, 64, 56, 56]"
 
+/// The number of elements that these axes span together.
+inline std::int64_t extent_of(const Dims& dims, const Dims& axes) {
+  std::int64_t extent = 1;
+  for (const std::int64_t axis : axes) extent *= dims[axis];
+  return extent;
+}
+
 /// How a tensor lies in memory. Dimensions are always in logical order, (batch, channels, space)
 /// for images, whatever the layout.
 struct Layout {
@@ -138,5 +145,8 @@ struct TensorSpec {
 
   bool operator==(const TensorSpec&) const = default;
 };
+
+/// With one element along each axis whose stride is 0.
+TensorSpec without_broadcast(TensorSpec spec);
 
 }  // namespace keirin

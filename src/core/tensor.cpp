@@ -125,4 +125,11 @@ Dims TensorSpec::axis_order() const {
   return axes;
 }
 
+TensorSpec without_broadcast(TensorSpec spec) {
+  for (int axis = 0; axis < spec.rank(); ++axis) {
+    if (spec.strides[axis] == 0) spec.dims[axis] = 1;
+  }
+  return spec;
+}
+
 }  // namespace keirin

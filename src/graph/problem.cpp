@@ -119,6 +119,15 @@ const TensorSpec& Problem::operator[](Role role) const {
   return operands[position].spec;
 }
 
+const Window* Problem::window() const {
+  const auto of = [](const auto& attributes) -> const Window* {
+    if constexpr (requires { attributes.window; }) return &attributes.window;
+    if constexpr (requires { attributes.forward.window; }) return &attributes.forward.window;
+    return nullptr;
+  };
+  return std::visit(of, operation);
+}
+
 std::size_t Problem::hash() const { return std::hash<std::string>()(detail::key_of(*this)); }
 
 bool Problem::operator==(const Problem& other) const {

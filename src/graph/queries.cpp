@@ -47,15 +47,6 @@ bool is_foldable(const NodeKind& kind, const Shape& result) {
   return operation == nullptr || definition_of(*operation).is_foldable;
 }
 
-const Window* window_of(const Problem& problem) {
-  const auto window = [](const auto& attributes) -> const Window* {
-    if constexpr (requires { attributes.window; }) return &attributes.window;
-    if constexpr (requires { attributes.forward.window; }) return &attributes.forward.window;
-    return nullptr;
-  };
-  return std::visit(window, problem.operation);
-}
-
 bool is_quantization(Role role) { return role >= Role::x_scale && role <= Role::w_zero_point; }
 
 }  // namespace keirin::detail

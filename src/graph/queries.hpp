@@ -20,8 +20,6 @@ bool is_contraction(OpKind kind);
 /// Whether a node that reads only constants gives a constant. What depends on a symbolic size does
 /// not, so no plan holds it.
 bool is_foldable(const NodeKind& kind, const Shape& result);
-/// Of a convolution, a pool or one of their gradients; otherwise null.
-const Window* window_of(const Problem& problem);
 
 /// Whether it is a scale or a zero point.
 bool is_quantization(Role role);

@@ -12,17 +12,21 @@ namespace {
 
 using detail::contains;
 using detail::size_text;
-using detail::window_of;
 
 /// A need that every operand must meet. `describe` is given the first that does not.
 template <class Holds, class Describe>
 Need of_operands(std::string name, const Holds& holds, const Describe& describe) {
-  return {
-      std::move(name),
-      [=](const Request& request) { return std::ranges::all_of(request.problem.operands, holds); },
-      [=](const Request& request) {
-        return std::string(describe(*std::ranges::find_if_not(request.problem.operands, holds)));
-      }};
+  const auto first_misfit = [=](const Problem& problem) {
+    return std::ranges::find_if(problem.operands,
+                                [&](const Operand& operand) { return !holds(problem, operand); });
+  };
+  return {std::move(name),
+          [=](const Request& request) {
+            return first_misfit(request.problem) == request.problem.operands.end();
+          },
+          [=](const Request& request) {
+            return std::string(describe(*first_misfit(request.problem)));
+          }};
 }
 
 template <class Holds, class Describe>
@@ -30,17 +34,20 @@ Need of_role(Role role, const std::string& condition, const Holds& holds,
              const Describe& describe) {
   return of_operands(
       fmt::format("{} {}", name_of(role), condition),
-      [=](const Operand& operand) { return operand.role != role || holds(operand); }, describe);
+      [=](const Problem&, const Operand& operand) {
+        return operand.role != role || holds(operand);
+      },
+      describe);
 }
 
 template <class Holds>
 Need of_window(std::string name, Dims Window::* field, const Holds& holds) {
   return {std::move(name),
           [=](const Request& request) {
-            const Window* window = window_of(request.problem);
+            const Window* window = request.problem.window();
             return window == nullptr || holds(window->*field);
           },
-          [=](const Request& request) { return size_text(window_of(request.problem)->*field); }};
+          [=](const Request& request) { return size_text(request.problem.window()->*field); }};
 }
 
 std::string choice_text(const std::vector<Type>& types) {
@@ -49,22 +56,23 @@ std::string choice_text(const std::vector<Type>& types) {
   return fmt::to_string(fmt::join(names, " or "));
 }
 
-std::string type_and_role(const Operand& operand) {
-  return fmt::format("{} for {}", name_of(operand.spec.type), name_of(operand.role));
-}
-
 std::string layout_found(const Operand& operand) { return detail::layout_text(operand.spec); }
 
 bool all_ones(const Dims& values) { return values.product() == 1; }
 
 }  // namespace
 
+Need operands(std::string name, const std::function<bool(const Problem&, const Operand&)>& fits) {
+  return of_operands(std::move(name), fits, [](const Operand& operand) {
+    return fmt::format("{} for {}", name_of(operand.spec.type), name_of(operand.role));
+  });
+}
+
 Need types(std::vector<Type> allowed) {
   const std::string name = choice_text(allowed);
-  const auto holds = [allowed = std::move(allowed)](const Operand& operand) {
+  return operands(name, [allowed = std::move(allowed)](const Problem&, const Operand& operand) {
     return contains(allowed, operand.spec.type);
-  };
-  return of_operands(name, holds, type_and_role);
+  });
 }
 
 Need type(Role role, std::vector<Type> allowed) {
@@ -77,27 +85,19 @@ Need type(Role role, std::vector<Type> allowed) {
 }
 
 Need single_precision() {
-  const auto first_misfit = [](const Problem& problem) {
+  return operands("arithmetic that f32 can do", [](const Problem& problem, const Operand& operand) {
     const detail::Definition& definition = detail::definition_of(problem.operation);
     const bool is_product = definition.is_contraction;
-    const bool is_whole = is_integer(problem.anchor_type());
-    const bool sums_integers = definition.sums_integers && is_whole;
-    return std::ranges::find_if(problem.operands, [&](const Operand& operand) {
-      const Type type = operand.spec.type;
-      const int bits = bits_of(type);
-      const bool is_term = operand.role == Role::x || operand.role == Role::w;
-      if (type == u32 && is_whole) return true;
-      // A product's kernels read its factors where they lie, so the planner widens these first.
-      const bool is_factor = is_product && (is_term || detail::is_quantization(operand.role));
-      if (is_factor && (type == s16 || type == u16 || type == u32)) return true;
-      return bits > bits_of(f32) || (sums_integers && is_term && (!is_product || bits > 8));
-    });
-  };
-  return {"arithmetic that f32 can do",
-          [=](const Request& request) {
-            return first_misfit(request.problem) == request.problem.operands.end();
-          },
-          [=](const Request& request) { return type_and_role(*first_misfit(request.problem)); }};
+    const Type type = operand.spec.type;
+    const int bits = bits_of(type);
+    const bool is_term = operand.role == Role::x || operand.role == Role::w;
+    // A product's kernels read its factors where they lie, so the planner widens these first.
+    const bool is_factor = is_product && (is_term || detail::is_quantization(operand.role));
+    if (is_factor && (type == s16 || type == u16 || type == u32)) return false;
+    const bool needs_floats =
+        type == u32 || (definition.sums_integers && is_term && (!is_product || bits > 8));
+    return bits <= bits_of(f32) && !(needs_floats && is_integer(problem.anchor_type()));
+  });
 }
 
 Need layout(Role role, const Layout& layout) {
@@ -132,7 +132,7 @@ Need no_epilogue() {
 Need unquantized() {
   return of_operands(
       "no quantisation",
-      [](const Operand& operand) { return !detail::is_quantization(operand.role); },
+      [](const Problem&, const Operand& operand) { return !detail::is_quantization(operand.role); },
       [](const Operand& operand) { return name_of(operand.role); });
 }
 

@@ -40,7 +40,7 @@ std::string operation_text(const Problem& problem) {
     return problem.epilogue.empty() ? "pointwise copy" : "pointwise " + epilogue_text(problem);
   }
   std::string text = mode_text(problem.operation) + std::string(name_of(problem.kind()));
-  if (const Window* window = window_of(problem)) text += window_text(*window);
+  if (const Window* window = problem.window()) text += window_text(*window);
   if (!problem.epilogue.empty()) text += ", then " + epilogue_text(problem);
   return text;
 }

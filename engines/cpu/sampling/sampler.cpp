@@ -1,8 +1,6 @@
 // The forward pass blends a tile of outputs into a block, which the epilogue stores in any layout.
 // In the gradient many outputs add to one pixel. So a task there owns some channels of one image,
 // and goes through all the outputs that read it, in an order that the threads do not change.
-#include <fmt/format.h>
-
 #include <keirin/needs.hpp>
 
 #include "engines/cpu/sampling/tiles.hpp"
@@ -149,19 +147,9 @@ class Gradient {
 };
 
 Need narrow_data() {
-  const auto first_misfit = [](const Problem& problem) {
-    return std::ranges::find_if(problem.operands, [](const Operand& operand) {
-      return operand.role != Role::indices && bits_of(operand.spec.type) > bits_of(f32);
-    });
-  };
-  return {"data of at most 32 bits",
-          [=](const Request& request) {
-            return first_misfit(request.problem) == request.problem.operands.end();
-          },
-          [=](const Request& request) {
-            const Operand& operand = *first_misfit(request.problem);
-            return fmt::format("{} for {}", name_of(operand.spec.type), name_of(operand.role));
-          }};
+  return needs::operands("data of at most 32 bits", [](const Problem&, const Operand& operand) {
+    return operand.role == Role::indices || bits_of(operand.spec.type) <= bits_of(f32);
+  });
 }
 
 /// Refusing planes makes the planner transpose them, which pays unless little of them is read.

@@ -16,13 +16,6 @@ struct GridAxes {
   Dims columns;
 };
 
-/// How many indices these axes have together.
-inline std::int64_t extent_of(const Dims& dims, const Dims& axes) {
-  std::int64_t extent = 1;
-  for (const std::int64_t axis : axes) extent *= dims[axis];
-  return extent;
-}
-
 struct Rect {
   std::int64_t row = 0;
   std::int64_t rows = 0;

@@ -45,13 +45,6 @@ TensorSpec dense(TensorSpec spec, const Dims& dims, const Layout& layout) {
   return spec;
 }
 
-TensorSpec without_broadcast(TensorSpec spec) {
-  for (int axis = 0; axis < spec.rank(); ++axis) {
-    if (spec.strides[axis] == 0) spec.dims[axis] = 1;
-  }
-  return spec;
-}
-
 Layout shared_layout(const Problem& problem, std::initializer_list<Role> roles) {
   for (const Layout& layout : {channels_last, row_major}) {
     const auto has_it = [&](Role role) {

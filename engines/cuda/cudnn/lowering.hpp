@@ -92,8 +92,6 @@ inline Type arithmetic_of(Type type) { return type == f64 ? f64 : f32; }
 /// The tensor with other dimensions, and the strides of a dense layout. cuDNN tells layouts by
 /// their strides, even along axes of one element.
 TensorSpec dense(TensorSpec spec, const Dims& dims, const Layout& layout = row_major);
-/// The tensor with one element along each axis of stride 0, which is how cuDNN broadcasts.
-TensorSpec without_broadcast(TensorSpec spec);
 /// Channels-last or else row-major, if the problem's operands in these roles all have it.
 Layout shared_layout(const Problem& problem, std::initializer_list<Role> roles);
 

@@ -44,21 +44,10 @@ Need known_types() {
 
 /// A boolean mask is read as bytes.
 Need fit_vectors() {
-  const auto first_misfit = [](const Problem& problem) {
-    return std::ranges::find_if(problem.operands, [](const Operand& operand) {
-      const Type type = operand.spec.type;
-      return type == boolean ? operand.role != Role::mask : bits_of(type) < 8 || bits_of(type) > 32;
-    });
-  };
-  return {"numbers of 8 to 32 bits",
-          [=](const Request& request) {
-            return first_misfit(request.problem) == request.problem.operands.end();
-          },
-          [=](const Request& request) {
-            const Operand& operand = *first_misfit(request.problem);
-            return std::string(name_of(operand.spec.type)) + " for " +
-                   std::string(name_of(operand.role));
-          }};
+  return needs::operands("numbers of 8 to 32 bits", [](const Problem&, const Operand& operand) {
+    const Type type = operand.spec.type;
+    return type == boolean ? operand.role == Role::mask : bits_of(type) >= 8 && bits_of(type) <= 32;
+  });
 }
 
 Engine engine_of(const Family& family, const BadIndex& bad_index) {

@@ -80,12 +80,6 @@ Product product_over_batch(const Problem& problem) {
           problem[Role::x].dims[0]};
 }
 
-const Window& window_of(const Problem& problem) {
-  if (problem.kind() == OpKind::conv) return problem.as<Conv>().window;
-  if (problem.kind() == OpKind::conv_data_gradient) return problem.as<ConvDataGradient>().window;
-  return problem.as<ConvWeightGradient>().window;
-}
-
 /// One of attention's tensors, with the heads of the queries.
 struct Heads {
   Dims dims;
@@ -134,7 +128,7 @@ void schedule_conv(Schedule& schedule, const Problem& problem) {
   const bool is_forward = problem.kind() == OpKind::conv;
   Product product =
       for_weights ? product_over_batch(problem) : product_with_weights(problem, is_forward ? 2 : 1);
-  const Window& window = window_of(problem);
+  const Window& window = *problem.window();
   const TensorSpec& a = problem[Role::x];
   const TensorSpec& b = problem[for_weights ? Role::dy : Role::w];
   for (int axis = 0; axis < window.size.size(); ++axis) {

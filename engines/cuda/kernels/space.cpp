@@ -101,12 +101,6 @@ Dims memory_order(const Dims& dims, const Strided& tensor) {
   return order;
 }
 
-std::int64_t extent_of(const Dims& dims, const Dims& axes) {
-  std::int64_t extent = 1;
-  for (const std::int64_t axis : axes) extent *= dims[axis];
-  return extent;
-}
-
 Dims even_tail(const Dims& dims, const Dims& axes, const Tensors& tensors) {
   int first = std::max(axes.size() - 1, 0);
   const auto continues = [&](const Strided& tensor) {

@@ -40,7 +40,6 @@ Strided operand_over(const Problem& problem, Role role, const Dims& whole);
 
 /// The axes of more or fewer than one element, from outermost to innermost in the tensor's memory.
 Dims memory_order(const Dims& dims, const Strided& tensor);
-std::int64_t extent_of(const Dims& dims, const Dims& axes);
 /// The longest tail of `axes` that each of the tensors walks with a single stride.
 Dims even_tail(const Dims& dims, const Dims& axes, const Tensors& tensors);
 Dims joined(Dims first, const Dims& second);
