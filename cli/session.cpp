@@ -9,14 +9,6 @@ namespace {
 constexpr std::array session_options = {"engine", "device-profile", "threads", "plugin",
                                         "versus", "effort",         "store"};
 
-Effort effort_of(const Case& settings, Effort usual) {
-  const std::string& name = settings["effort"];
-  if (name.empty()) return usual;
-  return name == "heuristic" ? Effort::heuristic
-         : name == "measure" ? Effort::measure
-                             : Effort::exhaustive;
-}
-
 std::shared_ptr<Device> device_of(const Case& settings) {
   const bool is_gpu = settings.field("engine", 0) == "gpu";
   if (settings.changed("device-profile")) {
@@ -54,7 +46,7 @@ Session::Session(const Case& settings, Console& console, const Defaults& default
     : settings_(settings),
       runtime_(make_runtime(settings, defaults.store)),
       peer_(settings["versus"]),
-      effort_(effort_of(settings, defaults.effort)) {
+      effort_(detail::listed_value<Effort>(settings["effort"]).value_or(defaults.effort)) {
   const auto is_peer = [&](const Engine& engine) {
     return peer_.starts_with(engine.name) || engine.name.starts_with(peer_);
   };

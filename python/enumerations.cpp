@@ -4,25 +4,17 @@
 namespace bindings {
 namespace {
 
-/// For one whose values the library can name.
-template <class Enumeration>
-nb::enum_<Enumeration> bind_up_to(Enumeration last, nb::handle scope, const char* name,
-                                  const char* doc) {
-  nb::enum_<Enumeration> type(scope, name, doc);
-  for (int index = 0; index <= static_cast<int>(last); ++index) {
-    const auto value = static_cast<Enumeration>(index);
-    type.value(std::string(name_of(value)).c_str(), value);
+void bind_types(nb::module_& module) {
+  nb::enum_<Type> types(module, "Type", "The type of a tensor's elements.");
+  for (int index = 0; index <= static_cast<int>(u64); ++index) {
+    const auto type = static_cast<Type>(index);
+    types.value(std::string(name_of(type)).c_str(), type);
   }
-  return type;
+  types.export_values();
 }
 
 void bind_modes_of_planning(nb::module_& module) {
-  nb::enum_<MathMode>(module, "MathMode", "The narrowest arithmetic allowed on f32 data.")
-      .value("strict", MathMode::strict)
-      .value("tf32", MathMode::tf32)
-      .value("bf16", MathMode::bf16)
-      .value("f16", MathMode::f16)
-      .value("any", MathMode::any);
+  bind_enumeration<MathMode>(module, "MathMode", "The narrowest arithmetic allowed on f32 data.");
   nb::enum_<Accumulation>(module, "Accumulation", "How wide partial sums must be.")
       .value("strict", Accumulation::strict, "At least f32, and exact s32 for integers.")
       .value("relaxed", Accumulation::relaxed);
@@ -38,12 +30,12 @@ void bind_modes_of_planning(nb::module_& module) {
 }  // namespace
 
 void bind_enumerations(nb::module_& module) {
-  bind_up_to(u64, module, "Type", "The type of a tensor's elements.").export_values();
+  bind_types(module);
   bind_enumeration<Role>(module, "Role", "The part that a tensor plays in an operation.");
   bind_enumeration<OpKind>(module, "OpKind", "What a problem's operation is.");
   bind_enumeration<Function>(module, "Function", "A function that `pointwise` applies.");
-  bind_up_to(Note::saturates, module, "Note", "What to know of a candidate's numerics or cost.");
-  bind_up_to(Verdict::skipped, module, "Verdict", "How a candidate fared in a race.");
+  bind_enumeration<Note>(module, "Note", "What to know of a candidate's numerics or cost.");
+  bind_enumeration<Verdict>(module, "Verdict", "How a candidate fared in a race.");
   nb::enum_<Access>(module, "Access", "What a kernel does with an operand.")
       .value("read", Access::read)
       .value("constant", Access::constant, "Read, and the same on every run.")

@@ -42,9 +42,7 @@ class KeywordReader {
 Effort effort_from(const EffortOrName& effort) {
   const auto* const name = std::get_if<std::string>(&effort);
   if (name == nullptr) return std::get<Effort>(effort);
-  if (*name == "heuristic") return Effort::heuristic;
-  if (*name == "measure") return Effort::measure;
-  if (*name == "exhaustive") return Effort::exhaustive;
+  if (const auto named = keirin::detail::listed_value<Effort>(*name)) return *named;
   refuse("unknown effort \"" + *name + "\"; choose from heuristic, measure, exhaustive");
 }
 

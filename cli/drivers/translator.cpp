@@ -31,11 +31,9 @@ double most_elements(const Descriptor& shape) {
 }
 
 Numerics numerics_of(const Case& given) {
-  const Words modes = {"strict", "tf32", "bf16", "f16", "any"};  // In the order of MathMode.
   const std::string& sums = given["attr-acc-mode"];
   const bool narrow_sums = sums == "relaxed" || sums == "any" || sums == "f16";
-  return {static_cast<MathMode>(std::ranges::find(modes, given.field("attr-fpmath", 0)) -
-                                modes.begin()),
+  return {detail::listed_value<MathMode>(given.field("attr-fpmath", 0)).value(),
           narrow_sums ? Accumulation::relaxed : Accumulation::strict,
           given.flag("attr-deterministic") || given.mode_is("B")};
 }

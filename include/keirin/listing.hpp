@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <string_view>
 #include <tuple>
 
@@ -26,6 +27,14 @@ auto fields_of(T& value) {
 template <class Enum>
 std::string_view listed_name(Enum value) {
   return Listing<Enum>::names.at(static_cast<std::size_t>(value));
+}
+
+template <class Enum>
+std::optional<Enum> listed_value(std::string_view name) {
+  const auto& names = Listing<Enum>::names;
+  const auto* const found = std::ranges::find(names, name);
+  if (found == names.end()) return std::nullopt;
+  return static_cast<Enum>(found - names.begin());
 }
 
 /// Splits "a, b, c", as the preprocessor spells a macro's arguments.

@@ -52,6 +52,7 @@ inline constexpr int max_epilogue_steps = 16;
 
 /// The narrowest arithmetic allowed on f32 data. It is a permission, not an obligation.
 enum class MathMode : std::uint8_t { strict, tf32, bf16, f16, any };
+KEIRIN_NAMES(MathMode, strict, tf32, bf16, f16, any);
 
 /// Strict sums are at least f32, and exact for integers. Relaxed allows narrower partial sums.
 enum class Accumulation : std::uint8_t { strict, relaxed };

@@ -18,6 +18,8 @@ enum class Note : std::uint8_t {
   drops_nan,  ///< Breaks Keirin's semantics, so it is excluded unless the caller allows it.
   saturates,  ///< Likewise: it saturates, or rounds otherwise than the graph says.
 };
+KEIRIN_NAMES(Note, winograd, tf32, nondeterministic, reduced_precision, runtime_compiled, reference,
+             drops_nan, saturates);
 
 std::string_view name_of(Note note);
 

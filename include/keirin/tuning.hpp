@@ -18,6 +18,7 @@ enum class Effort : std::uint8_t {
   measure,     ///< Races the best few candidates of each engine, unless that has been done before.
   exhaustive,  ///< Likewise, with all candidates.
 };
+KEIRIN_NAMES(Effort, heuristic, measure, exhaustive);
 
 /// Where a race stands: `tag` is about to be built, in round 0, or timed.
 struct Progress {
@@ -48,6 +49,7 @@ enum class Verdict : std::uint8_t {
   disqualified,  ///< It failed the check, threw, or did not build.
   skipped,       ///< There was no time or memory for it.
 };
+KEIRIN_NAMES(Verdict, won, lost, dropped, disqualified, skipped);
 
 std::string_view name_of(Verdict verdict);
 std::optional<Verdict> verdict_named(std::string_view name);

@@ -19,7 +19,6 @@ KEIRIN_FIELDS(detail::Edge, role, tensor);
 KEIRIN_FIELDS(detail::Node, kind, inputs, outputs);
 KEIRIN_NAMES(Access, read, constant, overwritten, written);
 KEIRIN_NAMES(Value::Source, anchor, operand, step);
-KEIRIN_NAMES(MathMode, strict, tf32, bf16, f16, any);
 KEIRIN_NAMES(Accumulation, strict, relaxed);
 
 }  // namespace keirin

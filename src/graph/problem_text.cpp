@@ -110,10 +110,9 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 template <class T>
 bool read(std::string_view text, T& value) {
   if constexpr (std::is_enum_v<T>) {
-    const auto& names = Listing<T>::names;
-    const auto* found = std::ranges::find(names, text);
-    value = static_cast<T>(found - names.begin());
-    return found != names.end();
+    const std::optional<T> named = listed_value<T>(text);
+    value = named.value_or(T{});
+    return named.has_value();
   } else {
     const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
     return error == std::errc() && end == text.end();

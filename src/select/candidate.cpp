@@ -5,12 +5,7 @@
 
 namespace keirin {
 
-std::string_view name_of(Note note) {
-  constexpr std::string_view names[] = {
-      "winograd",         "tf32",      "nondeterministic", "reduced_precision",
-      "runtime_compiled", "reference", "drops_nan",        "saturates"};
-  return names[static_cast<int>(note)];
-}
+std::string_view name_of(Note note) { return detail::listed_name(note); }
 
 const std::string& Candidate::tag() const { return data_->tag; }
 const Engine& Candidate::engine() const { return data_->source->engine; }

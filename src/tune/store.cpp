@@ -18,8 +18,6 @@ using RacesById = std::map<std::int64_t, Race>;
 
 constexpr std::int64_t application_id = 0x4B45524E;  // "KERN"
 constexpr std::int64_t format_version = 1;
-constexpr std::array<std::string_view, 5> verdict_names = {"won", "lost", "dropped", "disqualified",
-                                                           "skipped"};
 
 void create_tables(Database& database) {
   database.run(
@@ -206,14 +204,10 @@ struct StoreData {
 
 using detail::Database;
 
-std::string_view name_of(Verdict verdict) {
-  return detail::verdict_names[static_cast<int>(verdict)];
-}
+std::string_view name_of(Verdict verdict) { return detail::listed_name(verdict); }
 
 std::optional<Verdict> verdict_named(std::string_view name) {
-  const auto* const found = std::ranges::find(detail::verdict_names, name);
-  if (found == detail::verdict_names.end()) return std::nullopt;
-  return static_cast<Verdict>(found - detail::verdict_names.begin());
+  return detail::listed_value<Verdict>(name);
 }
 
 std::string Store::default_path() {
