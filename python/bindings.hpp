@@ -106,10 +106,10 @@ inline nb::str decoded(std::string_view text) {
 }
 
 /// What `__reduce__` returns for an object that this call of its class makes anew.
-inline nb::tuple reduction(nb::handle type, const nb::tuple& arguments,
-                           const nb::dict& keywords = {}) {
+nb::tuple reduction(nb::handle type, auto&&... arguments) {
   const nb::object partial = nb::module_::import_("functools").attr("partial");
-  return nb::make_tuple(partial(type, **keywords), arguments);
+  return nb::make_tuple(partial(type, std::forward<decltype(arguments)>(arguments)...),
+                        nb::tuple());
 }
 
 /// Without a final newline, since `print` adds one.

@@ -28,17 +28,11 @@ void create_filter(OwningFilter* self, const Tags& keep, const Tags& skip, const
 
 nb::tuple reduce_filter(const OwningFilter& self) {
   const Filter& filter = self.filter;
-  nb::dict keywords;
-  keywords["keep"] = filter.keep;
-  keywords["skip"] = filter.skip;
-  keywords["deny"] = filter.deny;
-  keywords["exclude"] = filter.exclude;
-  keywords["allow"] = filter.allow;
-  keywords["workspace_limit"] = filter.workspace_limit;
-  keywords["predicate"] = self.predicate ? self.predicate : nb::none();
-  keywords["skip_first"] = filter.skip_first;
-  keywords["limit"] = filter.limit;
-  return reduction(nb::type<OwningFilter>(), {}, keywords);
+  return reduction(nb::type<OwningFilter>(), "keep"_a = filter.keep, "skip"_a = filter.skip,
+                   "deny"_a = filter.deny, "exclude"_a = filter.exclude, "allow"_a = filter.allow,
+                   "workspace_limit"_a = filter.workspace_limit,
+                   "predicate"_a = self.predicate ? self.predicate : nb::none(),
+                   "skip_first"_a = filter.skip_first, "limit"_a = filter.limit);
 }
 
 std::vector<std::pair<std::string, std::string>> refusals_of(const Explanation::Step& step) {

@@ -203,7 +203,7 @@ void bind_port(nb::module_& module) {
            })
       .def("__hash__", [](const ModelPort& self) { return nb::hash(fields_of(self)); })
       .def("__reduce__",
-           [](const ModelPort& self) { return reduction(nb::type<ModelPort>(), fields_of(self)); })
+           [](const ModelPort& self) { return reduction(nb::type<ModelPort>(), *fields_of(self)); })
       .def("__repr__", [](const ModelPort& self) {
         return nb::str("<ModelPort {!r} {} {}>")
             .format(decoded(self.name), name_of(self.type), dims_of(self));

@@ -58,11 +58,9 @@ void bind_numerics(nb::module_& module) {
       .def_ro("accumulation", &Numerics::accumulation)
       .def_ro("deterministic", &Numerics::deterministic)
       .def("__reduce__", [](const Numerics& self) {
-        nb::dict keywords;
-        keywords["math"] = self.math;
-        keywords["accumulation"] = self.accumulation;
-        keywords["deterministic"] = self.deterministic;
-        return reduction(nb::type<Numerics>(), {}, keywords);
+        return reduction(nb::type<Numerics>(), "math"_a = self.math,
+                         "accumulation"_a = self.accumulation,
+                         "deterministic"_a = self.deterministic);
       });
 }
 

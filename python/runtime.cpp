@@ -37,13 +37,9 @@ nb::tuple reduce_runtime(const RuntimeOnDevice& self) {
   if (!recipe.has_default_device || recipe.has_plugins || nb::len(self.engines) > 0) {
     refuse("a Runtime that was given a device, an engine or a plugin cannot be pickled");
   }
-  nb::dict keywords;
-  keywords["threads"] = self.runtime.threads();
-  keywords["cache_bytes"] = recipe.cache_bytes;
-  keywords["log"] = self.log ? self.log : nb::none();
-  keywords["store"] = recipe.store;
-  keywords["shipped_stores"] = recipe.shipped_stores;
-  return reduction(nb::type<RuntimeOnDevice>(), {}, keywords);
+  return reduction(nb::type<RuntimeOnDevice>(), "threads"_a = self.runtime.threads(),
+                   "cache_bytes"_a = recipe.cache_bytes, "log"_a = self.log ? self.log : nb::none(),
+                   "store"_a = recipe.store, "shipped_stores"_a = recipe.shipped_stores);
 }
 
 void load_plugin(RuntimeOnDevice& self, const Path& name) {

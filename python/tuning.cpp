@@ -31,12 +31,10 @@ void create_tuning(OwningTuning* self, std::optional<double> deadline, std::size
 }
 
 nb::tuple reduce_tuning(const OwningTuning& self) {
-  nb::dict keywords;
-  keywords["deadline"] = self.tuning.deadline;
-  keywords["memory_limit"] = self.tuning.memory_limit;
-  keywords["cold_cache"] = self.tuning.cold_cache;
-  keywords["progress"] = self.progress ? self.progress : nb::none();
-  return reduction(nb::type<OwningTuning>(), {}, keywords);
+  return reduction(nb::type<OwningTuning>(), "deadline"_a = self.tuning.deadline,
+                   "memory_limit"_a = self.tuning.memory_limit,
+                   "cold_cache"_a = self.tuning.cold_cache,
+                   "progress"_a = self.progress ? self.progress : nb::none());
 }
 
 void bind_races(nb::module_& module) {
