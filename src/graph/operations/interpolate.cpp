@@ -107,18 +107,13 @@ bool is_plain(const Builder& builder, const Interpolate& wanted, const Shape& fr
 /// `nearest` as a gather along each axis, whose engine moves elements that f32 cannot hold.
 Tensor gathered(Builder& builder, Tensor x, const Interpolate& nearest) {
   for (int axis = 0; axis < nearest.size.size(); ++axis) {
-    std::vector<std::int64_t> sources(nearest.size[axis]);
+    std::vector<Size> sources(nearest.size[axis]);
     for (std::int64_t output = 0; output < std::ssize(sources); ++output) {
       const __int128 position = __int128{output} * nearest.step[axis] + nearest.offset[axis];
       sources[output] = static_cast<std::int64_t>(
           std::clamp<__int128>(position / nearest.divisor[axis], 0, x.shape()[axis + 2].fix() - 1));
     }
-    const Tensor indices = builder.add_tensor(
-        {.kind = TensorKind::constant,
-         .type = s64,
-         .dims = {nearest.size[axis]},
-         .layout = row_major,
-         .constant = Constant::copy(sources.data(), std::span(sources).size_bytes())});
+    const Tensor indices = builder.add_sizes(sources, {nearest.size[axis]});
     x = builder.add_operation(Gather{axis + 2}, {{Role::x, x}, {Role::indices, indices}});
   }
   return x;
