@@ -160,6 +160,10 @@ Shape replaced(const Shape& shape, int axis, const Shape& sizes) {
   return joined({part_of(shape, 0, axis), sizes, shape.from(axis + 1)});
 }
 
+Shape with_axis(const Shape& shape, int axis, Size size) {
+  return joined({part_of(shape, 0, axis), {size}, shape.from(axis)});
+}
+
 Shape common_shape(const Shape& a, const Shape& b) {
   const Shape& shorter = a.size() < b.size() ? a : b;
   Shape shape = a.size() < b.size() ? b : a;

@@ -99,6 +99,8 @@ Shape part_of(const Shape& shape, int begin, int end);
 Shape joined(std::initializer_list<Shape> parts);
 /// With these sizes in the place of one axis.
 Shape replaced(const Shape& shape, int axis, const Shape& sizes);
+/// With a new axis, which has this position in the result.
+Shape with_axis(const Shape& shape, int axis, Size size = 1);
 /// The shape that both broadcast to.
 Shape common_shape(const Shape& a, const Shape& b);
 Dims axes_from(int begin, int end);

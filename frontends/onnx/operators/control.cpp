@@ -24,8 +24,7 @@ Array stacked(const Arrays& entries, const Block& body, std::size_t output, std:
   for (const Dimension& size : declared.dims.value_or(std::vector<Dimension>())) {
     shape.push_back(std::holds_alternative<std::int64_t>(size) ? std::get<std::int64_t>(size) : 0);
   }
-  const int place = axis_in(axis, shape.size() + 1);
-  return Array::allocate(*type, fix(joined({part_of(shape, 0, place), {0}, shape.from(place)})));
+  return Array::allocate(*type, fix(with_axis(shape, axis_in(axis, shape.size() + 1), 0)));
 }
 
 /// Moves the outputs that are not carried to the next iteration into their lists.

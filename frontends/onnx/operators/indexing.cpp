@@ -89,8 +89,7 @@ Results one_hot(const Call& call) {
   const int rank = indices.rank() + 1;
   const int axis = axis_in(call.integer("axis", -1), rank);
   const Tensor depth = stored(reshape(call["depth"], {}), s64);
-  const Shape shape = joined({part_of(indices.shape(), 0, axis), {1}, indices.shape().from(axis)});
-  const Tensor labels = stored(reshape(indices, shape), s64);
+  const Tensor labels = stored(reshape(indices, with_axis(indices.shape(), axis)), s64);
   const Tensor classes = along(call.positions(call.trace.sizes_in(depth)[0]), axis, rank);
   const Tensor is_hot = apply(Function::bit_or, apply(Function::eq, labels, classes),
                               apply(Function::eq, labels, classes - depth));
@@ -119,7 +118,7 @@ Results negative_log_likelihood(const Call& call) {
     target = select(*is_ignored, call.scalar(target.type(), 0), target);
   }
   const Shape shape = target.shape();
-  const Tensor classes = reshape(target, joined({part_of(shape, 0, 1), {1}, shape.from(1)}));
+  const Tensor classes = reshape(target, with_axis(shape, 1));
   Tensor weights = call.has("weight") ? gather(widened(call["weight"]), target)
                                       : call.filled(x.type(), 1, shape);
   Tensor loss = linear(reshape(gather_elements(x, classes, 1), shape), -1) * weights;

@@ -49,10 +49,7 @@ Results unsqueeze(const Call& call) {
   for (std::int64_t& axis : axes) axis = axis_in(axis, shape.size() + axes.size());
   std::ranges::sort(axes);
   if (std::ranges::adjacent_find(axes) != axes.end()) fail("the axes {} repeat", to_string(axes));
-  for (const std::int64_t axis : axes) {
-    shape = joined(
-        {part_of(shape, 0, static_cast<int>(axis)), {1}, shape.from(static_cast<int>(axis))});
-  }
+  for (const std::int64_t axis : axes) shape = with_axis(shape, static_cast<int>(axis));
   return call.view(reshape(call["x"], shape));
 }
 

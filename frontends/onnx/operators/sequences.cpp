@@ -67,9 +67,7 @@ Results join_up(const Call& call) {
   if (parts.empty()) fail("the sequence is empty");
   if (!call.flag("new_axis")) return concatenated(parts, call.integer("axis"));
   const int axis = axis_in(call.integer("axis"), parts[0].rank() + 1);
-  for (Tensor& part : parts) {
-    part = reshape(part, joined({part_of(part.shape(), 0, axis), {1}, part.shape().from(axis)}));
-  }
+  for (Tensor& part : parts) part = reshape(part, with_axis(part.shape(), axis));
   return concatenated(parts, axis);
 }
 

@@ -12,10 +12,6 @@ std::int64_t element_bytes(const Array& array) {
   return bits_of(array.spec.type) / 8;
 }
 
-Dims with_axis(const Dims& dims, int axis, std::int64_t size) {
-  return fix(joined({part_of(dims, 0, axis), {size}, dims.from(axis)}));
-}
-
 /// The two have the same type and dimensions.
 void copy(const Array& from, const Array& to) {
   const TensorSpec& spec = from.spec;
@@ -80,7 +76,7 @@ Array join(const std::vector<Array>& parts, std::int64_t given_axis, bool is_new
   if (parts.empty()) fail("the sequence is empty");
   const TensorSpec first = parts[0].spec;
   const int axis = axis_in(given_axis, first.rank() + (is_new_axis ? 1 : 0));
-  Dims dims = is_new_axis ? with_axis(first.dims, axis, 0) : first.dims;
+  Dims dims = is_new_axis ? fix(with_axis(first.dims, axis, 0)) : first.dims;
   Size length = 0;
   for (const Array& part : parts) {
     Dims own = part.spec.dims;
