@@ -1,7 +1,7 @@
 // The three gathers. Once the indices are checked, the result is a matrix whose rows are copied
 // from x, or picked element by element if the indices vary along them. With an epilogue or a change
 // of type, that goes by way of a tile in L1.
-#include <fmt/format.h>
+#include <keirin/needs.hpp>
 
 #include "engines/cpu/indexing/indices.hpp"
 #include "engines/cpu/pointwise/transfer.hpp"
@@ -130,26 +130,16 @@ class Gathering {
 
 /// No operand but the indices has 64 bits or is u32, unless the problem only moves elements.
 Need single_precision_or_copy() {
-  const auto first_misfit = [](const Problem& problem) {
-    const Type type = problem[Role::result].type;
-    const auto is_moved = [&](const Operand& operand) {
-      return operand.role == Role::indices || operand.spec.type == type;
+  const auto fits = [](const Problem& problem, const Operand& operand) {
+    const Type type = operand.spec.type;
+    if (operand.role == Role::indices || (bits_of(type) <= 32 && type != u32)) return true;
+    const auto is_moved = [&](const Operand& each) {
+      return each.role == Role::indices || each.spec.type == type;
     };
-    const bool only_moves = is_copy(problem, problem.operands[problem.slot(Role::x)]) &&
-                            std::ranges::all_of(problem.operands, is_moved);
-    return std::ranges::find_if(problem.operands, [&](const Operand& operand) {
-      const bool is_wide = bits_of(operand.spec.type) > 32 || operand.spec.type == u32;
-      return !only_moves && operand.role != Role::indices && is_wide;
-    });
+    return is_copy(problem, problem.operands[problem.slot(Role::x)]) &&
+           std::ranges::all_of(problem.operands, is_moved);
   };
-  return {"types of at most 32 bits other than u32, or a plain copy",
-          [=](const Request& request) {
-            return first_misfit(request.problem) == request.problem.operands.end();
-          },
-          [=](const Request& request) {
-            const Operand& operand = *first_misfit(request.problem);
-            return fmt::format("{} for {}", name_of(operand.spec.type), name_of(operand.role));
-          }};
+  return needs::operands("types of at most 32 bits other than u32, or a plain copy", fits);
 }
 
 Kernel build_gather(const Request& request, const Config& /*config*/) {

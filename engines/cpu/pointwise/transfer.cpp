@@ -70,8 +70,7 @@ GridAxes axes_for(const Problem& problem, int placed_axis) {
 
 /// The indices that an input of these dimensions takes up in a walk of the result.
 Range range_in(const Dims& axes, const Dims& dims, const Placement& placement) {
-  std::int64_t count = 1;
-  for (const std::int64_t axis : axes) count *= dims[axis];
+  const std::int64_t count = extent_of(dims, axes);
   if (count == 0 || !axes.contains(placement.axis)) return {0, count};
   const std::int64_t begin = count / dims[placement.axis] * placement.begin;
   return {begin, begin + count};

@@ -46,19 +46,11 @@ bool is_bandwidth_bound(const Request& request) {
 }
 
 Need floats() {
-  const auto is_usable = [](const Operand& operand) {
+  return needs::operands("floats of 16 bits or more", [](const Problem&, const Operand& operand) {
     constexpr std::array types = {f16, bf16, f32, f64};
     return operand.role == Role::indices || operand.role == Role::key_length ||
            std::ranges::count(types, operand.spec.type) != 0;
-  };
-  return {"floats of 16 bits or more",
-          [=](const Request& request) {
-            return std::ranges::all_of(request.problem.operands, is_usable);
-          },
-          [=](const Request& request) {
-            return std::string(
-                name_of(std::ranges::find_if_not(request.problem.operands, is_usable)->spec.type));
-          }};
+  });
 }
 
 /// cuDNN would convert the wider factor to the type of the narrower.

@@ -65,38 +65,34 @@ struct Direction {
   std::array<Attribute::Name, 4> names;  ///< Of those three, and of the window.
 };
 
-std::pair<Direction, Window> direction_of(const Problem& problem) {
+Direction direction_of(const Problem& problem) {
   if (problem.kind() == OpKind::conv) {
-    return {
-        {Role::x,
-         Role::w,
-         Role::result,
-         CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
-         {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
-          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
-          CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC}},
-        problem.as<Conv>().window};
+    return {Role::x,
+            Role::w,
+            Role::result,
+            CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
+            {CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X, CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
+             CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
+             CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC}};
   }
   if (problem.kind() == OpKind::conv_data_gradient) {
     return {
-        {Role::result,
-         Role::w,
-         Role::x,
-         CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
-         {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
-          CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY,
-          CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC}},
-        problem.as<ConvDataGradient>().window};
+        Role::result,
+        Role::w,
+        Role::x,
+        CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
+        {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX, CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
+         CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY,
+         CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC}};
   }
-  return {{Role::x,
-           Role::result,
-           Role::dy,
-           CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
-           {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
-            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
-            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
-            CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC}},
-          problem.as<ConvWeightGradient>().window};
+  return {Role::x,
+          Role::result,
+          Role::dy,
+          CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
+          {CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
+           CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
+           CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
+           CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC}};
 }
 
 Descriptor describe_convolution(const Window& window, Type type) {
@@ -164,8 +160,7 @@ Dims planar(const Dims& image) {
 
 void lower_convolution(Lowering& graph) {
   const Problem& problem = graph.problem;
-  const auto [direction, window] = direction_of(problem);
-  const auto& [input, filter, output, kind, names] = direction;
+  const auto [input, filter, output, kind, names] = direction_of(problem);
   const Layout layout = shared_layout(problem, {input, output});
   const std::array tensors = {image(graph, input, layout), weights(graph, filter, layout),
                               image(graph, output, layout)};
@@ -180,7 +175,8 @@ void lower_convolution(Lowering& graph) {
   for (const Id tensor : tensors) {
     ports.emplace_back(names.at(ports.size()), tensor == result ? anchor : tensor);
   }
-  const Window exact = window_for_cudnn(window, problem[input].dims, problem[output].dims);
+  const Window exact =
+      window_for_cudnn(*problem.window(), problem[input].dims, problem[output].dims);
   graph.add(kind, {{names.back(), describe_convolution(exact, sums.type)}}, ports);
   graph.store(lower_epilogue(graph, anchor, layout), result);
 }
