@@ -119,9 +119,17 @@ class ProblemGraph {
     const Type common = common_type({arguments.front().type(), arguments.back().type()});
     const bool compares_alike =
         arithmetic_type(common) == step.type || (step.type == f32 && is_lossless(common, f32));
+    // Converting a constant would be folded out of the problem, so its partner's may have to do.
+    const auto is_constant = [&](const Tensor& tensor) {
+      return builder_.graph().tensors[builder_.index_of(tensor)].kind == TensorKind::constant;
+    };
+    const auto follows_partner = [&](const Tensor& argument) {
+      return is_constant(argument) && !std::ranges::all_of(arguments, is_constant) &&
+             common_type({step.type, argument.type()}) == step.type;
+    };
     for (Tensor& argument : arguments) {
       const bool is_taken = is_comparison(function)
-                                ? compares_alike
+                                ? compares_alike || follows_partner(argument)
                                 : !is_integer(step.type) || is_lossless(argument.type(), step.type);
       if (!is_taken) argument = builder_.converted(argument, step.type);
     }
