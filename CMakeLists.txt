@@ -64,6 +64,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   set_target_properties(keirin PROPERTIES CXX_VISIBILITY_PRESET default)
 endif()
 
+# On x86, GCC interleaves independent chains of instructions only when it is asked to.
+set_property(SOURCE engines/cpu/simd/pass.cpp APPEND PROPERTY COMPILE_OPTIONS
+             "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+
 file(GLOB_RECURSE importer CONFIGURE_DEPENDS frontends/onnx/*.cpp)
 target_sources(keirin PRIVATE ${importer})
 target_link_libraries(keirin PRIVATE ${UPB_LIBRARY})

@@ -30,6 +30,12 @@ HWY_INLINE Vector linear(Vector x, float factor, float offset) {
 inline constexpr float gelu_first = 1.5957691216F;
 inline constexpr float gelu_third = 1.5957691216F * 0.044715F;
 
+/// x / (1 + e^exponent), which takes a quarter fewer instructions than x times a logistic. At the
+/// bound, the power of two in the exponential is infinite.
+HWY_INLINE Vector gated(Vector x, Vector exponent) {
+  return x / (math::exp_no_overflow(at_most(exponent, splat(89))) + splat(1));
+}
+
 /// tanh(softplus(x)), as a ratio of polynomials in e^x. It is 1 long before they overflow.
 HWY_INLINE Vector mish_gate(Vector x) {
   const Vector e = math::exp_no_overflow(at_most(x, splat(20)));
@@ -73,11 +79,11 @@ HWY_INLINE Vector value(Vector x, [[maybe_unused]] float alpha, [[maybe_unused]]
     const Vector scaled = x * splat(alpha);
     return hn::IfThenElse(scaled > splat(20), x, math::softplus(scaled) / splat(alpha));
   }
-  if constexpr (function == Function::swish) return x * math::logistic(x * splat(alpha));
+  if constexpr (function == Function::swish) return gated(x, x * splat(-alpha));
   if constexpr (function == Function::mish) return x * mish_gate(x);
   if constexpr (function == Function::gelu_erf) return x * math::normal_cdf(x);
   if constexpr (function == Function::gelu_tanh) {
-    return x * math::logistic(x * linear(x * x, gelu_third, gelu_first));
+    return gated(x, x * linear(x * x, -gelu_third, -gelu_first));
   }
   if constexpr (function == Function::hardsigmoid) return clip(linear(x, alpha, beta), 0, 1);
   if constexpr (function == Function::hardswish) return x * clip(linear(x, alpha, beta), 0, 1);

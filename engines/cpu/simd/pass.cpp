@@ -7,10 +7,16 @@
 #include <hwy/foreach_target.h>
 
 #include "engines/cpu/simd/formulas-inl.h"
+#include "engines/cpu/simd/unroll-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
 namespace {
+
+/// An activation is one long chain of instructions, of which the processor's scheduler holds too
+/// few. So many vectors are loaded before any is stored, which lets the compiler interleave their
+/// chains: on Zen 3 that takes a fifth off GELU.
+constexpr int together = 4;
 
 /// Stores `compute(input)` for each vector, where `input(n)` loads the nth input's. A `hot`
 /// computation gets an unrolled loop for whole vectors, which is faster and four times the code.
@@ -34,7 +40,21 @@ HWY_INLINE void map(const PassCall& call, const Compute& compute) {
       part.store(compute(input), output.row(row) + column);
     };
     if constexpr (hot) {
-      for_each_vector(columns, step);
+      std::int64_t done = 0;
+      for (; arity == 1 && done + together * lanes <= columns; done += together * lanes) {
+        Vector values[together];
+        KEIRIN_UNROLL
+        for (int v = 0; v < together; ++v) {
+          values[v] = compute([&](int index) KEIRIN_VECTOR_LAMBDA {
+            return Whole{}.load(inputs[index].at(row, done + v * lanes));
+          });
+        }
+        KEIRIN_UNROLL
+        for (int v = 0; v < together; ++v)
+          Whole{}.store(values[v], output.row(row) + done + v * lanes);
+      }
+      for_each_vector(columns - done, [&](std::int64_t column, auto part)
+                                          KEIRIN_VECTOR_LAMBDA { step(done + column, part); });
     } else {
       for (std::int64_t column = 0; column < columns; column += lanes) {
         step(column, Part{columns - column});
