@@ -72,7 +72,14 @@ void Blocking::cut_depth(const Request& request) {
 void Blocking::cut_result(const Request& request) {
   const auto l2_bytes = static_cast<std::int64_t>(request.device.l2_bytes);
   const std::int64_t row_bytes = std::max(cache_line, most_steps() * left_step_bytes);
-  const std::int64_t most_rows = terms_.most_rows > 0 ? terms_.most_rows : l2_bytes / 2 / row_bytes;
+  std::int64_t most_rows = terms_.most_rows > 0 ? terms_.most_rows : l2_bytes / 2 / row_bytes;
+  // A right factor that stays in the cache costs further tasks nothing, and writing the result sets
+  // the pace. That is quickest in whole rows, so few that the last columns find their lines in L2.
+  const std::int64_t result_row_bytes = shape_.columns * float_bytes;
+  if (!terms_.packs_columns && shape_.steps() * result_row_bytes <= kept_in_l2(request.device)) {
+    most_rows =
+        std::min(most_rows, std::max(few_rows, kept_in_l2(request.device) / result_row_bytes));
+  }
   const std::int64_t units = terms_.row_period / terms_.row_unit;
   const std::int64_t panels = ceil_div(shape_.columns, kernels_->panel_columns);
   const std::int64_t others = std::max<std::int64_t>(1, shape_.batches * sum_parts_ * periods());
