@@ -223,7 +223,7 @@ bool has_small_window(const Request& request) {
 bool has_few_outputs(const Request& request) {
   const ConvShape shape(request.problem);
   return shape.pixels() > 0 && shape.inputs > 0 && shape.outputs > 0 &&
-         shape.outputs < instruction_set_of(request.device).lanes();
+         shape.outputs <= instruction_set_of(request.device).lanes();
 }
 
 bool pays(const Request& request) {
@@ -264,7 +264,7 @@ Engine cpu_conv_kn2row() {
       .in_place = {Role::extra},
       .typed_steps = true,
       .needs = conv_needs(
-          {{"fewer output channels in a group than a vector has lanes", has_few_outputs},
+          {{"no more output channels in a group than a vector has lanes", has_few_outputs},
            {"several taps within 16 by 16 pixels of a plane, in which only a gradient has strides",
             has_small_window},
            floats}),
