@@ -387,6 +387,19 @@ TEST(CpuContraction, RequantisesWithScalesAndZeroPointsOfAnySize) {
   expect_requantized(s8, {1, 300}, {3e38F, 0}, {-2, 40'000});
 }
 
+/// An arithmetic for x of this type that some instruction set of the host has or emulates.
+std::string dot_product_of(Type type) {
+  const std::vector<std::string> sets = cpu_instruction_sets();
+#ifdef __aarch64__
+  if (sets.front() == "portable") return "s16_pairs";
+  return sets.front() == "neon_i8mm" && type == u8 ? "byte_quads" : "signed_quads";
+#else
+  // A build for AVX2 and up lacks the portable target, which emulates the dot products.
+  if (sets.back() != "portable") return "s16_pairs";
+  return type == u8 ? "byte_quads" : "signed_quads";
+#endif
+}
+
 TEST(CpuContraction, PadsWithTheZeroPointInEveryArithmetic) {
   for (const Type type : {u8, s8}) {
     Trial trial;
@@ -396,9 +409,7 @@ TEST(CpuContraction, PadsWithTheZeroPointInEveryArithmetic) {
     const Tensor w = trial.constant("w", s8, {21, 19, 3, 3}, uniform(-128, 127, 2));
     const Tensor y =
         trial.output("y", conv(dequantize(x, {.zero_point = zero}), w, {.padding = {1, 1}}));
-    // A build for AVX2 and up lacks the portable target, which emulates the dot product.
-    const bool emulates = cpu_instruction_sets().back() == "portable";
-    EXPECT_THAT(expect_exact(trial, y), HasSubstr(emulates ? "byte_quads" : "s16_pairs"));
+    EXPECT_THAT(expect_exact(trial, y), HasSubstr(dot_product_of(type)));
   }
 }
 

@@ -82,7 +82,7 @@ std::vector<int> tile_sizes_that_fit(const Request& request, const ConvShape& sh
 bool pays(const Request& request) {
   const ConvShape shape(request.problem);
   const InstructionSet set = instruction_set_of(request.device);
-  if (has_integers(request) && set.int8_dot) return false;
+  if (has_integers(request) && set.has_int8_dot()) return false;
   const bool has_dot_product = request.problem[Role::x].type == bf16 && set.bf16_dot;
   return winograd_cycles(request) < direct_cycles(request, shape) / (has_dot_product ? 2 : 1);
 }

@@ -13,9 +13,10 @@
 #include "engines/cpu/gemm/tile.hpp"
 #include "engines/cpu/simd/unroll-inl.h"
 
-// On x86 a policy names the one instruction that updates a sum, for the reason that `add_product`
+// A policy names the one instruction that updates a sum, for the reason that `add_product`
 // gives, and because Highway has the dot products only in further targets, each of which would
-// compile every other kernel once more.
+// compile every other kernel once more. On Arm it first lets the assembler accept that
+// instruction, with whatever else the compiler may have been allowed to use.
 HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
 
@@ -128,10 +129,31 @@ struct ByteQuads : Interleaved<std::uint8_t> {
 #elif HWY_TARGET == HWY_AVX2
     asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(left.raw), "x"(right.raw));
     return sum;
+#elif HWY_ARCH_ARM_A64
+    asm(".arch armv8.6-a+sve2; usdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(left.raw), "w"(right.raw));
+    return sum;
 #else
     return hn::SumOfMulQuadAccumulate(
         ints, hn::BitCast(hn::Repartition<std::uint8_t, Ints>(), left),
         hn::BitCast(hn::Repartition<std::int8_t, Ints>(), right), sum);
+#endif
+  }
+};
+
+struct SignedQuads : Interleaved<std::int8_t> {
+  using Sums = Ints;
+  static HWY_INLINE IntVector multiply_add(IntVector left, IntVector right, IntVector sum) {
+#if HWY_ARCH_ARM_A64
+    asm(".arch armv8.6-a+sve2; sdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.raw)
+        : "w"(left.raw), "w"(right.raw));
+    return sum;
+#else
+    const hn::Repartition<std::int8_t, Ints> bytes;
+    return hn::SumOfMulQuadAccumulate(ints, hn::BitCast(bytes, left), hn::BitCast(bytes, right),
+                                      sum);
 #endif
   }
 };

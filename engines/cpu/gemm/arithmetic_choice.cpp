@@ -8,14 +8,14 @@ namespace {
 bool is_small_integer(Type type) { return is_integer(type) && bits_of(type) <= 8; }
 bool fits_s8(Type type) { return is_small_integer(type) && type != u8; }
 
-/// Quads are u8 by s8. Any other zero of x than 0 needs the sums of w's columns, which packing
-/// makes. Where it fills the padding, it must be one byte.
-bool fits_quads(const Problem& problem, FactorTraits traits) {
+/// Quads are bytes of the type `left` by s8. Any other zero of x than 0 needs the sums of w's
+/// columns, which packing makes. Where it fills the padding, it must be one byte.
+bool fits_quads(const Problem& problem, FactorTraits traits, Type left) {
   const Type x = problem[Role::x].type;
   if (bits_of(x) != 8 || !fits_s8(problem[Role::w].type) || problem.has(Role::w_zero_point)) {
     return false;
   }
-  if (!problem.has(Role::x_zero_point)) return x == u8 || traits.packed_whole;
+  if (!problem.has(Role::x_zero_point)) return x == left || traits.packed_whole;
   const TensorSpec& zero_point = problem[Role::x_zero_point];
   return traits.packed_whole && (zero_point.type == x || !traits.padded) &&
          zero_point.elements() == 1;
@@ -34,14 +34,34 @@ Arithmetic narrow_weights(const Problem& problem) {
   return type == f16 || bits_of(type) <= 8 ? Arithmetic::f16_weights : Arithmetic::floats;
 }
 
-/// The portable target emulates the dot products: last, but they are tested on every machine.
-void offer(std::vector<Arithmetic>& list, InstructionSet set, Arithmetic dot_product, bool native) {
+/// One that is emulated comes last, but is then tested on every machine.
+void offer(std::vector<Arithmetic>& list, Arithmetic dot_product, bool native, bool emulated) {
   if (native) list.insert(list.begin(), dot_product);
-  if (!native && set.target == Target::portable) list.push_back(dot_product);
+  if (!native && emulated) list.push_back(dot_product);
+}
+
+void offer_quads(std::vector<Arithmetic>& list, const Problem& problem, InstructionSet set,
+                 FactorTraits traits) {
+  // Of two dot products, the one that reads x as it lies goes in front.
+  std::array quads = {std::pair(Arithmetic::signed_quads, set.signed_dot),
+                      std::pair(Arithmetic::byte_quads, set.int8_dot)};
+  if (problem[Role::x].type == s8) std::ranges::reverse(quads);
+  for (const auto& [arithmetic, native] : quads) {
+    if (!fits_quads(problem, traits, left_bytes_of(arithmetic))) continue;
+    offer(list, arithmetic, native, set.emulates_quads());
+  }
+  // Finding the corrections takes longer than they save in one run. A data gradient has a packing
+  // for each of its phases, and they could not fall back as one.
+  const bool may_correct = traits.packed_whole && problem.kind() != OpKind::conv_data_gradient &&
+                           problem.operands[problem.slot(Role::w)].access == Access::constant;
+  if (may_correct && !set.has_int8_dot() && fits_quads(problem, traits, u8)) {
+    offer(list, Arithmetic::corrected_quads, set.target != Target::portable, /*emulated=*/true);
+  }
 }
 
 void offer_bf16_pairs(std::vector<Arithmetic>& list, InstructionSet set, Type left, Type right) {
-  if (left == bf16 && right == bf16) offer(list, set, Arithmetic::bf16_pairs, set.bf16_dot);
+  if (left != bf16 || right != bf16) return;
+  offer(list, Arithmetic::bf16_pairs, set.bf16_dot, set.target == Target::portable);
 }
 
 }  // namespace
@@ -66,15 +86,7 @@ std::vector<Arithmetic> arithmetics_for(const Problem& problem, InstructionSet s
   if (is_small_integer(x) && is_small_integer(w) && !scaled && whole(Role::x_zero_point) &&
       whole(Role::w_zero_point)) {
     list.push_back(Arithmetic::s16_pairs);
-    if (!fits_quads(problem, traits)) return list;
-    offer(list, set, Arithmetic::byte_quads, set.int8_dot);
-    // Finding the corrections takes longer than they save in one run. A data gradient has a packing
-    // for each of its phases, and they could not fall back as one.
-    const bool may_correct = traits.packed_whole && problem.kind() != OpKind::conv_data_gradient &&
-                             problem.operands[problem.slot(Role::w)].access == Access::constant;
-    if (may_correct && !set.int8_dot) {
-      offer(list, set, Arithmetic::corrected_quads, set.target != Target::portable);
-    }
+    offer_quads(list, problem, set, traits);
     return list;
   }
   if (traits.packed_whole && narrow_weights(problem) != Arithmetic::floats) {
@@ -89,8 +101,9 @@ std::vector<Config> for_each_arithmetic(const std::vector<Arithmetic>& arithmeti
                                         const std::function<Config(Arithmetic)>& config_with) {
   // In the order of Arithmetic.
   static constexpr std::array names = {
-      "floats",     "bf16_weights", "f16_weights", "s8_weights",
-      "bf16_pairs", "s16_pairs",    "byte_quads",  "corrected_quads_or_s16_pairs"};
+      "floats",      "bf16_weights", "f16_weights", "s8_weights",
+      "bf16_pairs",  "s16_pairs",    "byte_quads",  "corrected_quads_or_s16_pairs",
+      "signed_quads"};
   std::vector<Config> configs;
   configs.reserve(arithmetics.size());
   for (const Arithmetic arithmetic : arithmetics) configs.push_back(config_with(arithmetic));

@@ -10,7 +10,7 @@ constexpr std::int64_t few_columns = 4;
 
 bool is_left_type(Type type, Arithmetic arithmetic) {
   if (arithmetic == Arithmetic::s16_pairs) return false;
-  if (multiplies_bytes(arithmetic)) return type == u8;
+  if (multiplies_bytes(arithmetic)) return type == left_bytes_of(arithmetic);
   return type == (arithmetic == Arithmetic::bf16_pairs ? bf16 : f32);
 }
 
@@ -143,6 +143,7 @@ LeftSource::LeftSource(const Problem& problem, Role role, const GridAxes& axes, 
       source_(problem, role, axes, set),
       kernels_(&tile_kernels(set, arithmetic)),
       quads_(multiplies_bytes(arithmetic)),
+      offset_((problem[role].type == s8 ? 128 : 0) - (left_bytes_of(arithmetic) == s8 ? 128 : 0)),
       ready_(is_left_type(problem[role].type, arithmetic) && (quads_ || !source_.quantized())),
       has_byte_rows_(kernels_->sums_integers
                          ? bits_of(problem[role].type) == 8 && grid().columns().linear() &&
@@ -162,10 +163,10 @@ double LeftSource::step_cycles() const {
 }
 
 ByteShift LeftSource::byte_shift(const Arguments& arguments) const {
-  const std::uint8_t flip = grid().type() == s8 ? 0x80 : 0;
   const double zero_point =
       zero_point_type_ ? read_element(*zero_point_type_, arguments.get(Role::x_zero_point), 0) : 0;
-  return {flip, static_cast<std::int16_t>(static_cast<std::int64_t>(zero_point) + flip)};
+  return {static_cast<std::uint8_t>(offset_),
+          static_cast<std::int16_t>(static_cast<std::int64_t>(zero_point) + offset_)};
 }
 
 std::int32_t LeftSource::stored_zero(const Arguments& arguments) const {
@@ -208,7 +209,7 @@ void LeftSource::load_through_floats(const Arguments& arguments, const Rect& rec
   constexpr std::int64_t piece_rows = 16;
   constexpr std::int64_t piece_columns = 256;
   alignas(cache_line) std::array<float, piece_rows * piece_columns> floats;
-  const float offset = quads_ ? byte_shift(arguments).flip : 0;
+  const float offset = quads_ ? offset_ : 0;
   for (std::int64_t row = 0; row < rect.rows; row += piece_rows) {
     for (std::int64_t column = 0; column < rect.columns; column += piece_columns) {
       const Rect piece{rect.row + row, std::min(piece_rows, rect.rows - row), rect.column + column,

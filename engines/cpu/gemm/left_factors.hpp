@@ -40,6 +40,7 @@ class LeftSource {
   Source source_;
   const TileKernels* kernels_;
   bool quads_;
+  int offset_;  // From a byte of the tensor's signedness to one of the tile's.
   std::optional<Type> zero_point_type_;
   bool ready_;
   bool has_byte_rows_;  // Whether `shift_bytes` can load them, with no floats between.

@@ -146,7 +146,7 @@ void narrow(ConstBlock values, std::int64_t rows, std::int64_t columns, float of
 template <class T>
 void shift_bytes(BlockOf<const std::uint8_t> bytes, std::int64_t step, std::int64_t rows,
                  std::int64_t columns, ByteShift shift, LeftBlock to) {
-  if constexpr (std::is_same_v<T, hwy::bfloat16_t>) {
+  if constexpr (std::is_same_v<T, hwy::bfloat16_t> || std::is_same_v<T, std::int8_t>) {
     shift_bytes<std::uint8_t>(bytes, step, rows, columns, shift, to);
   } else if constexpr (std::is_integral_v<T>) {
     const hn::ScalableTag<T> wide;
@@ -213,6 +213,11 @@ constexpr std::array tile_table = {
     kernels_of<S16Pairs>,
     kernels_of<ByteQuads>,
     kernels_of<CorrectedQuads>,
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+    TileKernels{},
+#else
+    kernels_of<SignedQuads>,
+#endif
 };
 
 }  // namespace

@@ -17,14 +17,20 @@ enum class Arithmetic : std::uint8_t {
   bf16_weights,  ///< Floats on the left; the right is widened in registers.
   f16_weights,
   s8_weights,
-  bf16_pairs,       ///< Needs `InstructionSet::bf16_dot`, except on the portable target.
+  bf16_pairs,       ///< Needs `InstructionSet::bf16_dot`, unless the target emulates it.
   s16_pairs,        ///< Exact for 8-bit integers less their zero points.
-  byte_quads,       ///< u8 by s8. Needs `InstructionSet::int8_dot`, except on the portable target.
+  byte_quads,       ///< u8 by s8. Needs `InstructionSet::int8_dot`, likewise.
   corrected_quads,  ///< The same without that instruction: see corrections.hpp.
+  signed_quads,     ///< s8 by s8. Needs `InstructionSet::signed_dot`, likewise.
 };
 
 constexpr bool multiplies_bytes(Arithmetic arithmetic) {
-  return arithmetic == Arithmetic::byte_quads || arithmetic == Arithmetic::corrected_quads;
+  return arithmetic >= Arithmetic::byte_quads;
+}
+
+/// What the left factor holds, of an arithmetic that multiplies bytes.
+constexpr Type left_bytes_of(Arithmetic arithmetic) {
+  return arithmetic == Arithmetic::signed_quads ? s8 : u8;
 }
 
 /// A tile is this many rows by one panel. With two vectors a panel, that takes 12 of 16 registers
@@ -158,7 +164,8 @@ struct Product {
 using LeftBlock = BlockOf<std::byte>;
 
 /// An 8-bit value less its zero point is (byte ^ flip) - zero, whether or not it is signed. Pairs
-/// have room to subtract; quads hold the first term, and their sums make up for the second.
+/// have room to subtract; quads hold the first term, in the type of their bytes, and their sums
+/// make up for the second.
 struct ByteShift {
   std::uint8_t flip = 0;
   std::int16_t zero = 0;

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 #include <hwy/targets.h>
 #include <hwy/x86_cpuid.h>
+#include <sys/auxv.h>
 
 #include <algorithm>
 #include <array>
@@ -16,12 +17,14 @@ struct NamedSet {
 };
 
 /// Best first.
-constexpr std::array<NamedSet, 6> named_sets = {{
+constexpr std::array<NamedSet, 8> named_sets = {{
     {"avx512_bf16", {.target = Target::avx512, .int8_dot = true, .bf16_dot = true}},
     {"avx512_vnni", {.target = Target::avx512, .int8_dot = true}},
     {"avx512", {.target = Target::avx512}},
     {"avx2_vnni", {.target = Target::avx2, .int8_dot = true}},
     {"avx2", {.target = Target::avx2}},
+    {"neon_i8mm", {.int8_dot = true, .signed_dot = true}},
+    {"neon_dot", {.signed_dot = true}},
     {"portable", {}},
 }};
 
@@ -43,18 +46,23 @@ InstructionSet with_host_dot_products(Target target) {
   const bool avx_vnni = IsBitSet(more[0], 4);
   if (target == Target::avx512) return {target, avx512_vnni, avx512_bf16};
   if (target == Target::avx2) return {target, avx_vnni};
+#elif HWY_ARCH_ARM_A64
+  return {.target = target,
+          .int8_dot = (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0,
+          .signed_dot = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0};
 #endif
   return {target};
 }
 
 bool host_runs(const InstructionSet& set) {
   if (set.target < baseline) return false;
-  if (set.target == Target::portable) return true;
   // Elsewhere than on x86, nothing of Highway but its headers is needed.
   static const std::int64_t usable = HWY_ARCH_X86 ? hwy::SupportedTargets() & HWY_TARGETS : 0;
-  if ((usable & (set.target == Target::avx512 ? HWY_AVX3 : HWY_AVX2)) == 0) return false;
+  const std::int64_t needed = set.target == Target::avx512 ? HWY_AVX3 : HWY_AVX2;
+  if (set.target != Target::portable && (usable & needed) == 0) return false;
   const InstructionSet host = with_host_dot_products(set.target);
-  return set.int8_dot <= host.int8_dot && set.bf16_dot <= host.bf16_dot;
+  return set.int8_dot <= host.int8_dot && set.bf16_dot <= host.bf16_dot &&
+         set.signed_dot <= host.signed_dot;
 }
 
 const NamedSet* set_named(std::string_view name) {
@@ -68,6 +76,10 @@ const NamedSet* set_named(std::string_view name) {
 }
 
 }  // namespace
+
+bool InstructionSet::emulates_quads() const {
+  return target == Target::portable && !HWY_ARCH_ARM_A64;
+}
 
 InstructionSet instruction_set_of(const DeviceFacts& device) {
   return set_named(device.instruction_set)->set;

@@ -15,9 +15,13 @@ enum class Target : std::uint8_t { portable, avx2, avx512 };
 /// A target, with the dot-product instructions that some of its CPUs add.
 struct InstructionSet {
   Target target = Target::portable;
-  bool int8_dot = false;
+  bool int8_dot = false;  ///< Of u8 by s8: VNNI, or Arm's `usdot`.
   bool bf16_dot = false;
+  bool signed_dot = false;  ///< Of s8 by s8: Arm's `sdot`.
 
+  bool has_int8_dot() const { return int8_dot || signed_dot; }
+  /// Whether the dot products of bytes also run without their instructions.
+  bool emulates_quads() const;
   /// The floats in a vector.
   int lanes() const { return 4 << static_cast<int>(target); }
 };
