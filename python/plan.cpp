@@ -143,6 +143,7 @@ void bind_parts(nb::module_& module) {
       .def_ro("tag", &PlanStep::tag, "Of the candidate that runs it.")
       .def_ro("notes", &PlanStep::notes)
       .def_ro("layout_copy", &PlanStep::layout_copy, "Whether the planner added it.")
+      .def_ro("joined", &PlanStep::joined, "Whether it runs in one loop with the step before.")
       .def_ro("threads", &PlanStep::threads)
       .def("__repr__", [](const PlanStep& self) { return "<PlanStep " + self.tag + ">"; });
   nb::class_<Profile>(module, "Profile", "What each step took in one run. It prints as a table.")

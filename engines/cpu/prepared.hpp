@@ -24,18 +24,47 @@ inline Kernel take_prepared(const Request& request, const Config& config) {
   return kernel;
 }
 
-/// The kernel of an object that has `run(context)` and `pack(context)`.
+/// The kernel of a Schedule, with any tables as the last argument of its functions that run.
+template <class Schedule>
+Kernel kernel_of_schedule(const std::shared_ptr<const Schedule>& schedule, const auto&... tables) {
+  Kernel kernel{[=](const Context& context) { schedule->run(context, *tables...); }};
+  if constexpr (requires(Context context) { schedule->pack(context); }) {
+    kernel.pack = [=](const Context& context) { schedule->pack(context); };
+  }
+  if constexpr (requires { schedule->is_lossless(); }) {
+    if (schedule->is_lossless()) {
+      kernel.unpack = [=](const Context& context) { schedule->unpack(context); };
+    }
+  }
+  if constexpr (requires { schedule->does_shares(); }) {
+    if (schedule->does_shares()) {
+      kernel.run_share = [=](const Context& context, auto share, auto shares, int worker) {
+        schedule->run_share(context, share, shares, worker, *tables...);
+      };
+    }
+  }
+  if constexpr (requires { schedule->line_window(); }) {
+    if (const std::optional<LineWindow> window = schedule->line_window()) {
+      kernel.line_window = *window;
+      kernel.run_lines = [=](const Context& context, auto first, auto end, int worker) {
+        schedule->run_lines(context, {first, end}, worker, *tables...);
+      };
+    }
+  }
+  return kernel;
+}
+
+/// The same for a new object that has `run(context)`, and any of a Schedule's other functions.
 template <class Object, class... Parameters>
 Kernel kernel_of(Parameters&&... parameters) {
-  const auto object = std::make_shared<const Object>(std::forward<Parameters>(parameters)...);
-  return {[object](const Context& context) { object->run(context); },
-          [object](const Context& context) { object->pack(context); }};
+  return kernel_of_schedule(
+      std::make_shared<const Object>(std::forward<Parameters>(parameters)...));
 }
 
 /// The config of a Schedule: a class that is quick to construct, and has `workspace()` and
-/// `run(context)`. It may have `knobs()`, and `packing()` and `pack(context)`, and with those
-/// `is_lossless()` and `unpack(context)`. If it has `tables(request)`, they are made when the
-/// kernel is built, and are the second argument of `run`.
+/// `run(context)`. It may have `knobs()`; `packing()` and `pack`; `is_lossless()` and `unpack`;
+/// `does_shares()` and `run_share`; and `line_window()` and `run_lines`. If it has
+/// `tables(request)`, they are made when the kernel is built.
 template <class Schedule, class... Parameters>
 Config prepared(Parameters&&... parameters) {
   const auto schedule = std::make_shared<const Schedule>(std::forward<Parameters>(parameters)...);
@@ -43,23 +72,13 @@ Config prepared(Parameters&&... parameters) {
   if constexpr (requires { schedule->knobs(); }) config.knobs = schedule->knobs();
   if constexpr (requires { schedule->packing(); }) config.packing = schedule->packing();
   config.detail = Recipe([schedule]([[maybe_unused]] const Request& request) {
-    Kernel kernel;
     if constexpr (requires { schedule->tables(request); }) {
-      kernel.run = [schedule, tables = schedule->tables(request)](const Context& context) {
-        schedule->run(context, tables);
-      };
+      using Tables = decltype(schedule->tables(request));
+      return kernel_of_schedule(schedule,
+                                std::make_shared<const Tables>(schedule->tables(request)));
     } else {
-      kernel.run = [schedule](const Context& context) { schedule->run(context); };
+      return kernel_of_schedule(schedule);
     }
-    if constexpr (requires { schedule->packing(); }) {
-      kernel.pack = [schedule](const Context& context) { schedule->pack(context); };
-    }
-    if constexpr (requires { schedule->is_lossless(); }) {
-      if (schedule->is_lossless()) {
-        kernel.unpack = [schedule](const Context& context) { schedule->unpack(context); };
-      }
-    }
-    return kernel;
   });
   return config;
 }

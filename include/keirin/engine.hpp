@@ -73,6 +73,13 @@ struct Context {
   }
 };
 
+/// Line n of an image's result reads so many lines of x, from `n * stride - padding` on.
+struct LineWindow {
+  std::int64_t span = 1;
+  std::int64_t stride = 1;
+  std::int64_t padding = 0;
+};
+
 /// A built candidate. It is immutable and reentrant, and allocates nothing when it runs. It is
 /// never run when all of its outputs are empty.
 struct Kernel {
@@ -81,6 +88,20 @@ struct Kernel {
   /// If the packing keeps every bit of w: writes w from `Context::packed`, and gets no other
   /// operand. A Model then keeps its weights only in their packed form.
   std::function<void(const Context&)> unpack = {};
+
+  // A kernel from x to one result may also do part of its work on the calling thread, so that a
+  // plan can put several steps into one parallel loop. `worker` is as in `parallel_for`. These two
+  // do not throw, and give the bits that `run` would.
+
+  /// One of `shares` nearly equal parts, which may be empty.
+  std::function<void(const Context&, std::int64_t share, std::int64_t shares, int worker)>
+      run_share = {};
+  /// For images of rank 4: the lines of the result from `first` up to `end`, counted through the
+  /// batch, and within one image. Only they, and the lines of x in their `line_window`, need lie
+  /// where the arguments say, and neither argument need be aligned beyond its type.
+  std::function<void(const Context&, std::int64_t first, std::int64_t end, int worker)> run_lines =
+      {};
+  LineWindow line_window = {};
 };
 
 struct Engine {

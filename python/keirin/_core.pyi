@@ -1828,6 +1828,10 @@ class PlanStep:
         """Whether the planner added it."""
 
     @property
+    def joined(self) -> bool:
+        """Whether it runs in one loop with the step before."""
+
+    @property
     def threads(self) -> int: ...
 
     def __repr__(self) -> str: ...

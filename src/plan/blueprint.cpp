@@ -27,7 +27,7 @@ class Assembler {
         buffers_(blueprint.buffers()),
         homes_(buffers_.size()) {}
 
-  void run() {
+  void run(std::size_t l2_bytes) {
     add_ports();
     for (const Size size : outline_.sizes) blueprint_.sizes.push_back(values_(size));
     // Most steps are one call, which has two slots beside its operands.
@@ -40,6 +40,8 @@ class Assembler {
       if (!call.is_idle) add_call(call, step, place_of);
       if (!call.packs) ++step;
     });
+    blueprint_.groups = find_groups(blueprint_, buffers_, l2_bytes);
+    find_lifetimes();
     const bool is_fixed = std::ranges::all_of(outline_.forms, &StepForm::is_fixed);
     blueprint_.workspace_bytes = assign_offsets(lifetimes_, is_fixed ? 0 : slack_for_new_sizes);
     for (Address& address : blueprint_.addresses) resolve(address);
@@ -68,12 +70,22 @@ class Assembler {
   /// Until they are resolved, its addresses have the number of a buffer for their base.
   void add_call(const KernelCall& call, int step, const auto& place_of) {
     check_bindings(call.buffers.size());
+    blueprint_.calls.push_back({&call, step, static_cast<int>(blueprint_.addresses.size())});
     for (std::size_t slot = 0; slot < call.buffers.size(); ++slot) {
       const Place place = place_of(slot);
       blueprint_.addresses.push_back({place.buffer, static_cast<size_t>(values_(place.offset))});
-      if (place.buffer >= 0) keep_alive(place.buffer, static_cast<int>(blueprint_.calls.size()));
     }
-    blueprint_.calls.push_back({&call, step});
+  }
+
+  void find_lifetimes() {
+    int time = 0;
+    blueprint_.for_each_loop([&](std::span<const Blueprint::Call> calls, const Group* /*group*/) {
+      const std::size_t end = calls.back().first_address + calls.back().kernel->buffers.size();
+      for (std::size_t at = calls.front().first_address; at < end; ++at) {
+        if (const int buffer = blueprint_.addresses[at].base; buffer >= 0) keep_alive(buffer, time);
+      }
+      ++time;
+    });
   }
 
   void keep_alive(int buffer, int time) {
@@ -108,7 +120,7 @@ class Assembler {
   Blueprint& blueprint_;
   const Outline& outline_;
   const SizeValues& values_;
-  const std::vector<Buffer> buffers_;
+  std::vector<Buffer> buffers_;
   std::vector<Home> homes_;  ///< One for each buffer.
   std::vector<Lifetime> lifetimes_;
 };
@@ -124,6 +136,10 @@ const std::vector<PlanStep>& Blueprint::steps() const {
     steps.push_back({call.problem(), call.candidate.tag(), call.candidate.notes(),
                      call.task().origin == Origin::layout_copy, std::min(call.threads, threads)});
   });
+  for (const Group& group : groups) {
+    for (int call = 1; call < group.count; ++call)
+      steps[calls[group.first + call].step].joined = true;
+  }
   const std::shared_lock no_fork(fork_gate());
   if (!steps.empty()) listed_steps = std::move(steps);
   return listed_steps;
@@ -144,17 +160,17 @@ std::vector<Buffer> Blueprint::buffers() const {
 std::size_t Blueprint::host_bytes() const {
   std::size_t bytes = sizeof(Blueprint) + std::span(ports).size_bytes() +
                       std::span(footprints).size_bytes() + std::span(calls).size_bytes() +
-                      std::span(addresses).size_bytes();
+                      std::span(addresses).size_bytes() + std::span(groups).size_bytes();
   for (const auto& choice : choices) bytes += choice->host_bytes();
   return bytes;
 }
 
 std::shared_ptr<const Blueprint> make_blueprint(std::shared_ptr<const Outline> outline,
                                                 Choices choices, const SizeValues& values,
-                                                int threads) {
+                                                int threads, std::size_t l2_bytes) {
   std::shared_ptr<Blueprint> blueprint(
       new Blueprint{std::move(outline), std::move(choices), threads});
-  Assembler(*blueprint, values).run();
+  Assembler(*blueprint, values).run(l2_bytes);
   return blueprint;
 }
 

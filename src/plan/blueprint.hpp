@@ -7,6 +7,7 @@
 #include "src/lower/outline.hpp"
 #include "src/plan/call.hpp"
 #include "src/plan/footprint.hpp"
+#include "src/plan/group.hpp"
 
 namespace keirin::detail {
 
@@ -26,6 +27,7 @@ struct Blueprint {
   struct Call {
     const KernelCall* kernel;
     int step;  ///< Of `steps`.
+    int first_address;
   };
 
   std::shared_ptr<const Outline> outline;
@@ -37,6 +39,7 @@ struct Blueprint {
   std::vector<std::int64_t> sizes = {};
   std::vector<Call> calls = {};         ///< Those that each run makes.
   std::vector<Address> addresses = {};  ///< For each slot of each call.
+  std::vector<Group> groups = {};
   std::size_t workspace_bytes = 0;
 
   /// They are listed only when somebody asks, since that takes longer than all the rest.
@@ -46,6 +49,8 @@ struct Blueprint {
   /// Calls `visit(call, place_of)` for each call in order, with those that are folded or idle.
   /// `place_of(slot)` is the place of an argument among `buffers`.
   void for_each_call(const auto& visit) const;
+  /// Calls `visit(calls, group)` for each group, and with null for each call that is in none.
+  void for_each_loop(const auto& visit) const;
   /// Roughly what it takes of the host's memory.
   std::size_t host_bytes() const;
 
@@ -55,7 +60,7 @@ struct Blueprint {
 
 std::shared_ptr<const Blueprint> make_blueprint(std::shared_ptr<const Outline> outline,
                                                 Choices choices, const SizeValues& values,
-                                                int threads);
+                                                int threads, std::size_t l2_bytes);
 
 void Blueprint::for_each_call(const auto& visit) const {
   auto first_temporary = static_cast<int>(outline->buffers.size());
@@ -69,6 +74,15 @@ void Blueprint::for_each_call(const auto& visit) const {
       });
     }
     first_temporary += static_cast<int>(choice.temporaries.size());
+  }
+}
+
+void Blueprint::for_each_loop(const auto& visit) const {
+  auto next = groups.begin();
+  for (int call = 0; call < std::ssize(calls);) {
+    const Group* const group = next != groups.end() && next->first == call ? &*next++ : nullptr;
+    const int count = group != nullptr ? group->count : 1;
+    visit(std::span(calls).subspan(std::exchange(call, call + count), count), group);
   }
 }
 

@@ -30,12 +30,18 @@ struct KernelCall {
 
   /// `context` has the threads and the stream. `address_of` is asked for each slot in turn.
   void operator()(Context& context, const auto& address_of) const {
+    with_arguments(context, address_of, [&](const Kernel& built, const Context& complete) {
+      (packs ? built.pack : built.run)(complete);
+    });
+  }
+  /// Completes the context likewise, and calls `use(kernel, context)`.
+  void with_arguments(Context& context, const auto& address_of, const auto& use) const {
     auto* const addresses = static_cast<void**>(alloca(buffers.size() * sizeof(void*)));
     for (std::size_t slot = 0; slot < buffers.size(); ++slot) addresses[slot] = address_of(slot);
     context.arguments = {problem().operands, {addresses, packed_slot()}};
     context.packed = addresses[packed_slot()];
     context.workspace = static_cast<std::byte*>(addresses[workspace_slot()]);
-    (packs ? kernel->pack : kernel->run)(context);
+    use(*kernel, context);
   }
 };
 

@@ -186,7 +186,8 @@ std::shared_ptr<const Blueprint> Planner::blueprint(std::shared_ptr<const Outlin
   if (pinned_ != nullptr && pinned_->piece() >= outline->pieces) {
     fail("candidate {} is for piece {}, which this graph lacks", pinned_->tag(), pinned_->piece());
   }
-  return make_blueprint(std::move(outline), std::move(choices), values, selection_.threads);
+  return make_blueprint(std::move(outline), std::move(choices), values, selection_.threads,
+                        selection_.device.l2_bytes);
 }
 
 std::pair<std::uint64_t, int> Planner::generation() const {
@@ -224,7 +225,7 @@ std::shared_ptr<const Blueprint> Planner::cached_blueprint(const GraphData& grap
     return PlanCache::Value{made, made->host_bytes() + made->outline->host_bytes()};
   });
   if (!is_hit) return found;
-  for (const auto& [call, step] : found->calls) {
+  for (const auto& [call, step, first_address] : found->calls) {
     if (call->packs) continue;
     const Candidate& candidate = call->candidate;
     runtime_.log.write(LogLevel::info,

@@ -1,8 +1,11 @@
 // Running a plan: checking the caller's buffers, then calling the kernels.
 #include <alloca.h>
 
+#include <numeric>
+
 #include "src/core/caught.hpp"
 #include "src/core/fail.hpp"
+#include "src/plan/execution.hpp"
 #include "src/plan/plan_data.hpp"
 
 namespace keirin {
@@ -44,22 +47,30 @@ std::byte* aligned_workspace(std::span<std::byte> workspace, std::size_t bytes) 
   return bytes == 0 ? nullptr : workspace.data() + (aligned_size(address) - address);
 }
 
-void call_kernels(const PlanData& plan, std::byte* const* bases, Context context,
-                  const auto& perform) {
-  const Address* next = plan.blueprint->addresses.data();
-  std::byte* const* const constants = plan.constants->addresses.data();
-  const auto next_address = [&](std::size_t /*slot*/) {
-    const Address& address = *next++;
-    return (address.base < 0 ? constants[~address.base] : bases[address.base]) + address.offset;
-  };
-  const int threads = context.threads;
-  for (const Blueprint::Call& call : plan.blueprint->calls) {
-    context.threads = std::min(threads, call.kernel->threads);
-    perform(call.step, [&] { (*call.kernel)(context, next_address); });
-  }
+void call_kernels(const Execution& execution) {
+  execution.blueprint.for_each_loop(
+      [&](std::span<const Blueprint::Call> calls, const Group* group) {
+        group != nullptr ? run_group(*group, execution, {}) : execution.make(calls.front());
+      });
 }
 
-/// Each call of a kernel is handed to `perform(step, work)`.
+/// Adds to the seconds of each step.
+void time_kernels(const Execution& execution, Device& device, std::span<double> seconds) {
+  execution.blueprint.for_each_loop(
+      [&](std::span<const Blueprint::Call> calls, const Group* group) {
+        // If the thread that is timed gets no task, the calls count alike.
+        std::vector<double> shares(calls.size(), std::numeric_limits<float>::min());
+        const double whole = device.time([&] {
+          group != nullptr ? run_group(*group, execution, shares) : execution.make(calls.front());
+        });
+        const double sum = std::reduce(shares.begin(), shares.end());
+        for (std::size_t call = 0; call < calls.size(); ++call) {
+          seconds[calls[call].step] += whole * (shares[call] / sum);
+        }
+      });
+}
+
+/// Checks the buffers, and hands their `Execution` to `perform`.
 void run(const PlanData& plan, std::span<const Binding> bindings, const RunOptions& options,
          std::size_t workspace_bytes, const auto& perform) try {
   const Blueprint& blueprint = *plan.blueprint;
@@ -85,9 +96,10 @@ void run(const PlanData& plan, std::span<const Binding> bindings, const RunOptio
   }
   const int threads =
       options.threads == 0 ? blueprint.threads : std::min(options.threads, blueprint.threads);
-  call_kernels(plan, bases,
-               {.pool = plan.resources->pool.get(), .threads = threads, .stream = options.stream},
-               perform);
+  perform({blueprint,
+           bases,
+           plan.constants->addresses.data(),
+           {.pool = plan.resources->pool.get(), .threads = threads, .stream = options.stream}});
 } catch (...) {
   throw caught_error(ErrorCode::device);
 }
@@ -121,14 +133,14 @@ void bind_ports(const PlanData& plan, std::span<const Binding> bindings, std::by
 
 void Plan::run(std::span<const Binding> bindings, const RunOptions& options) const {
   detail::run(*data_, bindings, options, workspace_bytes(),
-              [](int /*step*/, const auto& work) { work(); });
+              [](const detail::Execution& execution) { detail::call_kernels(execution); });
 }
 
 Profile Plan::profile(std::span<const Binding> bindings, const RunOptions& options) const {
   Profile profile{data_->blueprint->steps(), std::vector<double>(steps().size())};
   detail::run(*data_, bindings, {options.workspace, options.threads}, workspace_bytes(),
-              [&](int step, const auto& work) {
-                profile.seconds[step] += data_->resources->device->time(work);
+              [&](const detail::Execution& execution) {
+                detail::time_kernels(execution, *data_->resources->device, profile.seconds);
               });
   return profile;
 }

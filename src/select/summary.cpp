@@ -92,9 +92,10 @@ std::string step_text(const Problem& problem, bool layout_copy) {
 std::vector<std::vector<std::string>> step_rows(std::span<const PlanStep> steps) {
   std::vector<std::vector<std::string>> rows = {
       {"step", "first input", "result", "candidate", "operation"}};
-  for (const auto& [problem, tag, notes, layout_copy, threads] : steps) {
-    rows.push_back({fmt::format("{:4}", rows.size()), brief_text(problem.operands.front().spec),
-                    brief_text(problem[Role::result]), tag, step_text(problem, layout_copy)});
+  for (const auto& [problem, tag, notes, layout_copy, threads, joined] : steps) {
+    rows.push_back({fmt::format("{:4}{}", rows.size(), joined ? "+" : ""),
+                    brief_text(problem.operands.front().spec), brief_text(problem[Role::result]),
+                    tag, step_text(problem, layout_copy)});
   }
   return rows;
 }

@@ -8,12 +8,6 @@
 namespace keirin::engines {
 namespace {
 
-const Window& window_of(const Problem& problem) {
-  if (problem.kind() == OpKind::conv) return problem.as<Conv>().window;
-  if (problem.kind() == OpKind::conv_data_gradient) return problem.as<ConvDataGradient>().window;
-  return problem.as<ConvWeightGradient>().window;
-}
-
 bool is_shaped_like_weights(const Problem& problem, Role role) {
   if (problem.kind() == OpKind::conv_weight_gradient) return role != Role::x && role != Role::dy;
   return role == Role::w || role == Role::w_scale || role == Role::w_zero_point;
@@ -56,13 +50,13 @@ Range indices_inside(std::int64_t first, std::int64_t step, std::int64_t count, 
 constexpr std::int64_t most_taps = 1 << 20;
 constexpr std::int64_t most_phases = 1 << 14;
 
-std::int64_t taps_of(const Problem& problem) { return window_of(problem).size.product(); }
+std::int64_t taps_of(const Problem& problem) { return problem.window()->size.product(); }
 
 std::int64_t phases_of(const Problem& problem) {
   if (problem.kind() != OpKind::conv_data_gradient) return 1;
   Dims phases = problem[Role::result].dims.from(2);
   for (int axis = 0; axis < phases.size(); ++axis) {
-    phases[axis] = std::min(phases[axis], window_of(problem).stride[axis]);
+    phases[axis] = std::min(phases[axis], problem.window()->stride[axis]);
   }
   return phases.product();
 }
@@ -85,7 +79,7 @@ ConvShape::ConvShape(const Problem& problem) {
   groups = problem[of_weights ? Role::result : Role::w].dims[0];
   inputs = x[1] / groups;
   outputs = y[1] / groups;
-  const Window& window = window_of(problem);
+  const Window& window = *problem.window();
   const int rank = window.size.size();
   for (int axis = 0; axis < rank; ++axis) {
     axes[spatial_axes - rank + axis] = {x[2 + axis],           y[2 + axis],
@@ -99,6 +93,11 @@ bool ConvShape::is_pointwise() const {
     return axis.taps == 1 && axis.padding == 0;
   };
   return std::all_of(axes.begin(), axes.end(), has_one_tap) && !reads_padding();
+}
+
+std::optional<LineWindow> ConvShape::line_window(const Problem& original) const {
+  if (original.kind() != OpKind::conv || original[Role::x].rank() != 4) return std::nullopt;
+  return LineWindow{height().span(1), height().stride, height().padding};
 }
 
 bool ConvShape::reads_padding() const {

@@ -61,6 +61,8 @@ struct ConvShape {
   /// Whether each output reads just one pixel, which is inside the input.
   bool is_pointwise() const;
   bool reads_padding() const;
+  /// For `Kernel::run_lines`, if the original problem is a forward one on flat images.
+  std::optional<LineWindow> line_window(const Problem& original) const;
 
   /// The shape in which so many neighbouring groups count as one.
   ConvShape with_groups_merged(std::int64_t count) const;

@@ -121,7 +121,9 @@ class Depthwise {
         x_(conv, Role::x, set_, has_narrow_kernel(conv)),
         kernel_(depthwise_kernel(x_.type(), set_)),
         has_features_((epilogue_.features() & ~kernel_.features) == 0),
-        tasks_(conv, request, x_, x_.is_in_place() && stores_result()) {
+        tasks_(conv, request, x_, x_.is_in_place() && stores_result()),
+        line_window_(tasks_.threads == request.threads ? conv.line_window(request.problem)
+                                                       : std::nullopt) {
     x_.reserve(tasks_.most_channels, scratch_);
     lines_at_ = scratch_.reserve(conv.depth().taps * conv.height().taps * sizeof(TapLine));
     epilogue_at_ = scratch_.reserve_floats(epilogue_.scratch_floats(tasks_.most_channels));
@@ -151,15 +153,25 @@ class Depthwise {
     const std::int64_t across = tasks_.channel_blocks;
     context.parallel_for(tasks_.line_blocks * across, [&](std::int64_t index, int worker) {
       convolve(context, part_of(output_lines(shape_), tasks_.line_blocks, index / across),
-               part_of(shape_.groups, across, index % across, block_),
-               scratch_.at<std::byte>(context, worker, 0));
+               part_of(shape_.groups, across, index % across, block_), worker,
+               tasks_.distant_lines);
     });
+  }
+
+  std::optional<LineWindow> line_window() const { return line_window_; }
+  void run_lines(const Context& context, Range lines, int worker) const {
+    for (std::int64_t block = 0; block < tasks_.channel_blocks; ++block) {
+      convolve(context, lines, part_of(shape_.groups, tasks_.channel_blocks, block, block_), worker,
+               /*distant_lines=*/0);
+    }
   }
 
  private:
   bool stores_result() const { return has_features_ && epilogue_.ends_in_registers(); }
 
-  void convolve(const Context& context, Range lines, Range channels, std::byte* scratch) const {
+  void convolve(const Context& context, Range lines, Range channels, int worker,
+                std::size_t distant_lines) const {
+    auto* const scratch = scratch_.at<std::byte>(context, worker, 0);
     const Arguments& arguments = context.arguments;
     const Rect image{0, 1, channels.begin, channels.size()};
     const TileEpilogue epilogue =
@@ -188,7 +200,7 @@ class Depthwise {
                      .block_pitch = block_ * shape_.taps(),
                      .epilogue = has_features_ ? epilogue.at(line * width, 0) : TileEpilogue{},
                      .result = has_features_ ? epilogue_.target(arguments, rect, sums) : sums,
-                     .distant_lines = std::min(count, tasks_.distant_lines)});
+                     .distant_lines = std::min(count, distant_lines)});
       if (has_features_) {
         epilogue_.finish(arguments, rect, sums);
       } else {
@@ -238,6 +250,7 @@ class Depthwise {
   DepthwiseKernel kernel_;
   bool has_features_;  // If not, the epilogue follows each line.
   DepthwiseTasks tasks_;
+  std::optional<LineWindow> line_window_;
   Scratch scratch_;
   std::int64_t lines_at_ = 0;
   std::int64_t epilogue_at_ = 0;

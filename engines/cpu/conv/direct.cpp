@@ -30,6 +30,9 @@ Config direct(const Convolution& conv, const Request& request, Arithmetic arithm
                          .left = {},
                          .right = {},
                          .premise = premise};
+  if (const auto window = conv.line_window(request.problem)) {
+    parts.lines = {*window, conv.width().output};
+  }
   std::int64_t part_depth = conv.inputs;
   if (conv.is_pointwise()) {
     parts.left =

@@ -44,21 +44,31 @@ class PlainLoops {
   }
 
   void run(const Context& context) const {
-    context.parallel_for(shape_.pixels(), [&](std::int64_t pixel, int /*worker*/) {
-      for (std::int64_t group = 0; group < shape_.groups; ++group) {
-        for_each_block(shape_.outputs, [&](Range outputs) {
-          alignas(cache_line) std::array<float, block_channels> sums{};
-          for (std::int64_t tap = 0; tap < shape_.taps(); ++tap) {
-            add_tap(context, pixel_under(pixel, tap), group, tap, outputs, sums.data());
-          }
-          const Rect rect{pixel, 1, group * shape_.outputs + outputs.begin, outputs.size()};
-          epilogue_.finish(context.arguments, rect, {sums.data(), block_channels});
-        });
-      }
-    });
+    context.parallel_for(shape_.pixels(),
+                         [&](std::int64_t pixel, int /*worker*/) { compute(context, pixel); });
+  }
+
+  void run_lines(const Context& context, Range lines) const {
+    const std::int64_t width = shape_.width().output;
+    for (std::int64_t pixel = lines.begin * width; pixel < lines.end * width; ++pixel) {
+      compute(context, pixel);
+    }
   }
 
  private:
+  void compute(const Context& context, std::int64_t pixel) const {
+    for (std::int64_t group = 0; group < shape_.groups; ++group) {
+      for_each_block(shape_.outputs, [&](Range outputs) {
+        alignas(cache_line) std::array<float, block_channels> sums{};
+        for (std::int64_t tap = 0; tap < shape_.taps(); ++tap) {
+          add_tap(context, pixel_under(pixel, tap), group, tap, outputs, sums.data());
+        }
+        const Rect rect{pixel, 1, group * shape_.outputs + outputs.begin, outputs.size()};
+        epilogue_.finish(context.arguments, rect, {sums.data(), block_channels});
+      });
+    }
+  }
+
   static GridAxes image_axes() { return {pixels_by_channels.rows, {group_axis, channel_axis}}; }
   static GridAxes weight_axes() {
     return {{weight_group_axis, depth_axis, height_axis, width_axis, input_axis}, {output_axis}};
@@ -125,6 +135,14 @@ class EdgeGuard {
 
   void run(const Context& context) const {
     are_finite(context) ? kernel_.run(context) : loops_.run(context);
+  }
+
+  std::optional<LineWindow> line_window() const {
+    return kernel_.run_lines ? std::optional(kernel_.line_window) : std::nullopt;
+  }
+  void run_lines(const Context& context, Range lines, int worker) const {
+    are_finite(context) ? kernel_.run_lines(context, lines.begin, lines.end, worker)
+                        : loops_.run_lines(context, lines);
   }
 
  private:

@@ -105,6 +105,11 @@ class Blocking {
   int threads() const { return threads_; }
   std::int64_t tasks() const;
   TaskExtent task(std::int64_t index) const;
+  /// Whether `for_each_task_in` takes rows that begin and end at multiples of this.
+  bool cuts_at(std::int64_t rows) const { return rows % terms_.row_unit == 0; }
+  /// Calls `visit(extent)` for other tasks than the numbered ones, which cover just these rows and
+  /// do not split the sum.
+  void for_each_task_in(Range rows, const auto& visit) const;
   DepthBlock depth_block(std::int64_t index) const;
   std::int64_t depth_blocks() const { return segment_groups_ * segment_pieces_; }
   std::int64_t sum_parts() const { return sum_parts_; }
@@ -135,5 +140,21 @@ class Blocking {
   std::int64_t column_blocks_ = 1;
   std::int64_t strip_columns_ = 0;
 };
+
+void Blocking::for_each_task_in(Range rows, const auto& visit) const {
+  const std::int64_t period = terms_.row_period;
+  for_each_run(rows, period, [&](std::int64_t index, Range within) {
+    const Range run = {index * period + within.begin, index * period + within.end};
+    for_each_piece(run, most_rows(), terms_.row_unit, [&](Range piece) {
+      for (std::int64_t block = 0; block < shape_.batches * column_blocks_; ++block) {
+        visit(TaskExtent{.batch = block / column_blocks_,
+                         .rows = piece,
+                         .columns = part_of(shape_.columns, column_blocks_, block % column_blocks_,
+                                            kernels_->panel_columns),
+                         .depth_blocks = {0, depth_blocks()}});
+      }
+    });
+  });
+}
 
 }  // namespace keirin::engines

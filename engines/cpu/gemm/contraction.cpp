@@ -31,7 +31,10 @@ class Contraction {
                   kernels_.sums_integers),
         shows_blocks_(parts.premise.has_value()),
         outgrows_caches_(parts.problem[Role::result].bytes() > request.device.l3_bytes / 2),
-        most_upcoming_(kept_in_l2(request.device)) {
+        most_upcoming_(kept_in_l2(request.device)),
+        does_parts_(blocking_.threads() == request.threads && blocking_.sum_parts() == 1 &&
+                    !(integer_sums_ && integer_sums_->may_refuse_zero_points())),
+        lines_(parts.lines) {
     left_->reserve(blocking_, scratch_);
     right_->reserve(blocking_, scratch_);
     epilogue_at_ = scratch_.reserve_floats(epilogue_.scratch_floats(blocking_.most_columns()));
@@ -75,13 +78,38 @@ class Contraction {
     if (integer_sums_) integer_sums_->check_zero_points(context.arguments);
     context.threads = std::min(context.threads, blocking_.threads());
     context.parallel_for(blocking_.tasks(), [&](std::int64_t index, int worker) {
-      multiply(
-          {blocking_.task(index), context, scratch_.at<std::byte>(context, worker, 0), &tables});
+      run_task(context, index, worker, tables);
     });
     if (split_.parts > 1) add_parts(context);
   }
 
+  bool does_shares() const { return does_parts_; }
+  void run_share(const Context& context, std::int64_t share, std::int64_t shares, int worker,
+                 const RowTables& tables) const {
+    const Range tasks = part_of(blocking_.tasks(), shares, share);
+    for (std::int64_t index = tasks.begin; index < tasks.end; ++index) {
+      run_task(context, index, worker, tables);
+    }
+  }
+
+  std::optional<LineWindow> line_window() const {
+    if (!does_parts_ || !lines_ || !blocking_.cuts_at(lines_->rows)) return std::nullopt;
+    return lines_->window;
+  }
+  void run_lines(const Context& context, Range lines, int worker, const RowTables& tables) const {
+    const Range rows = {lines.begin * lines_->rows, lines.end * lines_->rows};
+    blocking_.for_each_task_in(rows, [&](const TaskExtent& extent) {
+      multiply({extent, context, scratch_.at<std::byte>(context, worker, 0), &tables});
+    });
+  }
+
  private:
+  void run_task(const Context& context, std::int64_t index, int worker,
+                const RowTables& tables) const {
+    multiply({blocking_.task(index), context, scratch_.at<std::byte>(context, worker, 0), &tables,
+              outgrows_caches_});
+  }
+
   bool has_totals() const { return integer_sums_ && integer_sums_->outgrow_s32(); }
 
   BlockingTerms terms(std::optional<Premise> premise) const {
@@ -172,7 +200,7 @@ class Contraction {
     product.columns = strip.columns;
     product.epilogue = ends.epilogue.at(0, column);
     product.result = epilogue_.target(task.context.arguments, strip, sums);
-    product.epilogue.streams = outgrows_caches_ && epilogue_.ends_in_registers() &&
+    product.epilogue.streams = task.streams && epilogue_.ends_in_registers() &&
                                has_whole_lines(product.result, strip.columns);
     kernel(product);
     epilogue_.finish(task.context.arguments, strip, sums);
@@ -262,6 +290,8 @@ class Contraction {
   bool shows_blocks_;
   bool outgrows_caches_;
   std::int64_t most_upcoming_;
+  bool does_parts_;  ///< Every worker has scratch, and nothing comes before or after the tasks.
+  std::optional<ImageLines> lines_;
   /// The whole right factor stays in L2 from task to task, so the left is what to fetch ahead.
   bool right_stays_ = false;
   Scratch scratch_;

@@ -18,6 +18,7 @@ struct Task : TaskExtent {
   const Context& context;
   std::byte* scratch;
   const RowTables* tables = nullptr;
+  bool streams = false;  ///< Its result is too large for the caches.
 
   template <class T = std::byte>
   T* at(std::int64_t offset) const {
@@ -81,6 +82,12 @@ enum class Premise : std::uint8_t {
   short_depth,  ///< Picking up partial sums costs less than reading panels from L2.
 };
 
+/// How the rows of a convolution's product make up the lines of an image.
+struct ImageLines {
+  LineWindow window;
+  std::int64_t rows;  ///< In each.
+};
+
 struct ContractionParts {
   const Problem& problem;
   BatchAxes result_axes;
@@ -89,6 +96,7 @@ struct ContractionParts {
   std::unique_ptr<LeftFactor> left;
   std::unique_ptr<RightFactor> right;
   std::optional<Premise> premise = {};  ///< With one, the config has its blocks' sizes as knobs.
+  std::optional<ImageLines> lines = {};
 };
 
 /// The config of this contraction, with a Recipe as its detail.

@@ -98,9 +98,9 @@ Config corrected_if_few(const Config& corrected, const Config& otherwise) {
     const auto kernels =
         std::make_shared<const std::array<Kernel, 2>>(std::array{first(request), second(request)});
     const auto chosen = [&](auto function) {
-      return [=](const Context& context) {
+      return [=](const Context& context, auto... part) {
         const bool fits = static_cast<const std::uint8_t*>(context.packed)[choice_at] != 0;
-        ((*kernels)[fits ? 0 : 1].*function)(context);
+        ((*kernels)[fits ? 0 : 1].*function)(context, part...);
       };
     };
     const auto pack = [=](const Context& context) {
@@ -109,10 +109,15 @@ Config corrected_if_few(const Config& corrected, const Config& otherwise) {
       packed[choice_at] = packed[fits_at];
       if (packed[choice_at] == 0) kernels->back().pack(context);
     };
-    Kernel kernel{chosen(&Kernel::run), pack};
-    if (kernels->front().unpack && kernels->back().unpack) {
-      kernel.unpack = chosen(&Kernel::unpack);
-    }
+    Kernel kernel{
+        .run = chosen(&Kernel::run), .pack = pack, .line_window = kernels->front().line_window};
+    const auto take_if_both_have = [&](auto function) {
+      if (!(kernels->front().*function) || !(kernels->back().*function)) return;
+      kernel.*function = chosen(function);
+    };
+    take_if_both_have(&Kernel::unpack);
+    take_if_both_have(&Kernel::run_share);
+    take_if_both_have(&Kernel::run_lines);
     return kernel;
   });
   return config;

@@ -32,6 +32,8 @@ IntegerSums::IntegerSums(const Problem& problem, std::int64_t terms) {
   outgrow_s32_ = problem.anchor_type() != s32 && terms * product > highest_of(s32);
   const std::int64_t held = outgrow_s32_ ? block_terms : std::max<std::int64_t>(terms, 1);
   const double room = highest_of(s32) / (held * product);
+  has_wide_zero_point_ =
+      has_s32(problem, Role::x_zero_point) || has_s32(problem, Role::w_zero_point);
   const bool is_shared =
       has_s32(problem, Role::x_zero_point) && has_s32(problem, Role::w_zero_point);
   const double reach = planned_reach * (is_shared ? std::sqrt(room) : room);

@@ -18,12 +18,14 @@ class IntegerSums {
   IntegerSums(const Problem& problem, std::int64_t terms);
 
   bool outgrow_s32() const { return outgrow_s32_; }
+  bool may_refuse_zero_points() const { return has_wide_zero_point_; }
   /// A zero point of s32 is data, so only a run can tell whether its factor fits in s16 and the
   /// sums in s32. Throws if not, among the zero points that have a buffer.
   void check_zero_points(const Arguments& arguments) const;
 
  private:
   bool outgrow_s32_ = false;
+  bool has_wide_zero_point_ = false;
   std::int64_t largest_zero_point_ = 0;
 };
 

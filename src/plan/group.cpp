@@ -1,0 +1,176 @@
+#include "src/plan/group.hpp"
+
+#include <chrono>
+
+#include "src/plan/execution.hpp"
+
+namespace keirin::detail {
+namespace {
+
+using Call = Blueprint::Call;
+
+/// So many that a thread which is held up can be relieved.
+constexpr std::int64_t shares_per_thread = 4;
+
+class GroupFinder {
+ public:
+  GroupFinder(const Blueprint& blueprint, std::span<Buffer> buffers, std::size_t l2_bytes)
+      : blueprint_(blueprint), buffers_(buffers), l2_bytes_(l2_bytes) {}
+
+  /// The longest that starts with these calls, if any.
+  std::optional<Group> group_of(std::span<const Call> calls) {
+    const auto first = static_cast<int>(calls.data() - blueprint_.calls.data());
+    if (!may_join(calls.front())) return std::nullopt;
+    int count = 1;
+    while (count < std::ssize(calls) && is_sibling(calls.first(count), calls[count])) ++count;
+    if (count > 1) return Group{first, count};
+
+    std::array<const KernelCall*, Pipeline::most_stages> stages = {calls.front().kernel};
+    for (; count < std::min<std::int64_t>(std::ssize(calls), std::ssize(stages)) &&
+           is_next_stage(calls.first(count), calls[count]);
+         ++count) {
+      stages[count] = calls[count].kernel;
+    }
+    if (count == 1) return std::nullopt;
+    const std::optional<Pipeline> pipeline =
+        Pipeline::of(std::span(stages).first(count), blueprint_.threads, l2_bytes_);
+    if (!pipeline) return std::nullopt;
+    for (int stage = 0; stage + 1 < count; ++stage) {
+      buffers_[address(calls[stage], Role::result).base].bytes =
+          static_cast<std::int64_t>(blueprint_.threads * pipeline->window_bytes(stage));
+    }
+    return Group{first, count, pipeline};
+  }
+
+ private:
+  std::span<const Address> addresses(const Call& call) const {
+    return std::span(blueprint_.addresses).subspan(call.first_address, call.kernel->packed_slot());
+  }
+  const Address& address(const Call& call, Role role) const {
+    return addresses(call)[call.kernel->problem().slot(role)];
+  }
+
+  /// An output that aliases an input is written once all earlier steps have read that.
+  bool may_join(const Call& call) const {
+    const Kernel& kernel = *call.kernel->kernel;
+    if ((!kernel.run_share && !kernel.run_lines) || call.kernel->packs ||
+        call.kernel->threads < blueprint_.threads) {
+      return false;
+    }
+    return std::ranges::none_of(blueprint_.outline->ports, [&](const Port& port) {
+      return port.alias >= 0 && port.buffer == address(call, Role::result).base;
+    });
+  }
+
+  /// Whether one call reads anything of the buffer that holds the other's result.
+  bool reads(const Call& reader, const Call& writer) const {
+    const int buffer = address(writer, Role::result).base;
+    return std::ranges::count(addresses(reader), buffer, &Address::base) >
+           (address(reader, Role::result).base == buffer ? 1 : 0);
+  }
+
+  bool is_sibling(std::span<const Call> group, const Call& next) const {
+    const auto does_shares = [](const Call& call) { return !!call.kernel->kernel->run_share; };
+    if (blueprint_.threads == 1 || !does_shares(group.front()) || !does_shares(next) ||
+        address(next, Role::x).base != address(group.front(), Role::x).base || !may_join(next)) {
+      return false;
+    }
+    return std::ranges::none_of(
+        group, [&](const Call& call) { return reads(next, call) || reads(call, next); });
+  }
+
+  /// A pipeline has one stage beyond the first that reads several lines. It does not go on from a
+  /// stage that reads one line to another, where a network is at its narrowest.
+  bool is_next_stage(std::span<const Call> group, const Call& next) const {
+    const auto filters = [](const Call& call) { return call.kernel->kernel->line_window.span > 1; };
+    if (!Pipeline::can_feed(*group.back().kernel, *next.kernel) || !may_join(next) ||
+        (filters(next) ? group.size() > 1 : !filters(group.back()))) {
+      return false;
+    }
+    const Address& link = address(group.back(), Role::result);
+    const Address& x = address(next, Role::x);
+    return x.base == link.base && x.offset == 0 && link.offset == 0 &&
+           buffers_[x.base].storage == Storage::intermediate &&
+           std::ranges::count(blueprint_.addresses, x.base, &Address::base) == 2 &&
+           std::ranges::none_of(group, [&](const Call& call) { return reads(call, next); });
+  }
+
+  const Blueprint& blueprint_;
+  std::span<Buffer> buffers_;
+  std::size_t l2_bytes_;
+};
+
+class GroupRun final : public Pipeline::Stages {
+ public:
+  GroupRun(const Group& group, const Execution& execution, std::span<double> seconds)
+      : execution_(execution),
+        calls_(std::span(execution.blueprint.calls).subspan(group.first, group.count)),
+        seconds_(seconds) {}
+
+  void run_siblings() const {
+    const std::int64_t shares = shares_per_thread * execution_.context.threads;
+    const std::int64_t count = std::ssize(calls_);
+    execution_.context.parallel_for(shares * count, [&](std::int64_t task, int worker) {
+      const auto index = static_cast<int>(task % count);
+      const Call& call = calls_[index];
+      const auto address_of = [&](std::size_t slot) { return execution_.address(call, slot); };
+      perform(index, worker, address_of, [&](const Kernel& kernel, const Context& context) {
+        kernel.run_share(context, task / count, shares, worker);
+      });
+    });
+  }
+
+  void run(const Pipeline::Job& job) const override {
+    const Call& call = calls_[job.stage];
+    const std::vector<Operand>& operands = call.kernel->problem().operands;
+    const auto address_of = [&](std::size_t slot) {
+      const Role role = slot < operands.size() ? operands[slot].role : Role::extra;
+      // It may point outside the window, since a kernel reaches only the lines that are in that.
+      return reinterpret_cast<std::byte*>(  // NOLINT(performance-no-int-to-ptr)
+          reinterpret_cast<std::intptr_t>(execution_.address(call, slot)) +
+          (role == Role::x ? job.x_shift : 0) + (role == Role::result ? job.result_shift : 0));
+    };
+    perform(job.stage, job.worker, address_of, [&](const Kernel& kernel, const Context& context) {
+      kernel.run_lines(context, job.first_line, job.end_line, job.worker);
+    });
+  }
+
+  std::byte* windows(int stage) const override {
+    return execution_.address(calls_[stage], calls_[stage].kernel->problem().slot(Role::result));
+  }
+
+ private:
+  void perform(int index, int worker, const auto& address_of, const auto& work) const {
+    using Clock = std::chrono::steady_clock;
+    const bool is_timed = worker == 0 && !seconds_.empty();
+    const Clock::time_point start = is_timed ? Clock::now() : Clock::time_point();
+    Context context = execution_.context;
+    calls_[index].kernel->with_arguments(context, address_of, work);
+    if (is_timed) seconds_[index] += std::chrono::duration<double>(Clock::now() - start).count();
+  }
+
+  const Execution& execution_;
+  std::span<const Call> calls_;
+  std::span<double> seconds_;
+};
+
+}  // namespace
+
+std::vector<Group> find_groups(const Blueprint& blueprint, std::span<Buffer> buffers,
+                               std::size_t l2_bytes) {
+  GroupFinder finder(blueprint, buffers, l2_bytes);
+  std::vector<Group> groups;
+  for (std::span calls(blueprint.calls); calls.size() > 1;) {
+    const std::optional<Group> group = finder.group_of(calls);
+    if (group) groups.push_back(*group);
+    calls = calls.subspan(group ? group->count : 1);
+  }
+  return groups;
+}
+
+void run_group(const Group& group, const Execution& execution, std::span<double> seconds) {
+  const GroupRun calls(group, execution, seconds);
+  group.pipeline ? group.pipeline->run(execution.context, calls) : calls.run_siblings();
+}
+
+}  // namespace keirin::detail

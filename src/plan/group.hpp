@@ -1,0 +1,35 @@
+// Consecutive calls that share one parallel loop.
+//
+// A loop costs a barrier, and after it each thread reads what others wrote, from a cache that may
+// be on another die. Two kinds of group avoid that, for kernels that can do part of their work:
+//
+// - Siblings read the same x and nothing of each other, as attention's three projections do. A
+//   thread does its share of each in turn. Their weights stay apart, so none is copied.
+// - In a pipeline each call reads only a few lines of the one before. See pipeline.hpp.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "src/plan/pipeline.hpp"
+
+namespace keirin::detail {
+
+struct Blueprint;
+struct Execution;
+
+struct Group {
+  int first = 0;  ///< Of the blueprint's calls.
+  int count = 0;
+  std::optional<Pipeline> pipeline = {};  ///< None for siblings.
+};
+
+/// The blueprint's addresses still have the numbers of `buffers` for their bases. Those between the
+/// stages of a pipeline shrink to what it needs.
+std::vector<Group> find_groups(const Blueprint& blueprint, std::span<Buffer> buffers,
+                               std::size_t l2_bytes);
+
+/// If `seconds` is not empty, it gets the time that one of the threads spent on each call.
+void run_group(const Group& group, const Execution& execution, std::span<double> seconds);
+
+}  // namespace keirin::detail
