@@ -39,7 +39,7 @@ struct PlanStep {
   bool layout_copy = false;  ///< The planner added it; the graph did not ask for it.
   int threads = 1;           ///< The plan's, unless a race found fewer to be faster.
   /// It runs in one parallel loop with the step before. A profile divides that loop's time among
-  /// its steps as one thread's was divided.
+  /// its steps as one thread's was divided, or evenly if that thread got no task.
   bool joined = false;
 };
 

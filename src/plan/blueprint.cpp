@@ -40,7 +40,7 @@ class Assembler {
       if (!call.is_idle) add_call(call, step, place_of);
       if (!call.packs) ++step;
     });
-    blueprint_.groups = find_groups(blueprint_, buffers_, l2_bytes);
+    blueprint_.joins = find_joins(blueprint_, buffers_, l2_bytes);
     find_lifetimes();
     const bool is_fixed = std::ranges::all_of(outline_.forms, &StepForm::is_fixed);
     blueprint_.workspace_bytes = assign_offsets(lifetimes_, is_fixed ? 0 : slack_for_new_sizes);
@@ -79,7 +79,7 @@ class Assembler {
 
   void find_lifetimes() {
     int time = 0;
-    blueprint_.for_each_loop([&](std::span<const Blueprint::Call> calls, const Group* /*group*/) {
+    blueprint_.for_each_loop([&](std::span<const Blueprint::Call> calls, const Join* /*join*/) {
       const std::size_t end = calls.back().first_address + calls.back().kernel->buffers.size();
       for (std::size_t at = calls.front().first_address; at < end; ++at) {
         if (const int buffer = blueprint_.addresses[at].base; buffer >= 0) keep_alive(buffer, time);
@@ -136,9 +136,9 @@ const std::vector<PlanStep>& Blueprint::steps() const {
     steps.push_back({call.problem(), call.candidate.tag(), call.candidate.notes(),
                      call.task().origin == Origin::layout_copy, std::min(call.threads, threads)});
   });
-  for (const Group& group : groups) {
-    for (int call = 1; call < group.count; ++call)
-      steps[calls[group.first + call].step].joined = true;
+  for (const Join& join : joins) {
+    for (int call = 1; call < join.count; ++call)
+      steps[calls[join.first + call].step].joined = true;
   }
   const std::shared_lock no_fork(fork_gate());
   if (!steps.empty()) listed_steps = std::move(steps);
@@ -160,7 +160,7 @@ std::vector<Buffer> Blueprint::buffers() const {
 std::size_t Blueprint::host_bytes() const {
   std::size_t bytes = sizeof(Blueprint) + std::span(ports).size_bytes() +
                       std::span(footprints).size_bytes() + std::span(calls).size_bytes() +
-                      std::span(addresses).size_bytes() + std::span(groups).size_bytes();
+                      std::span(addresses).size_bytes() + std::span(joins).size_bytes();
   for (const auto& choice : choices) bytes += choice->host_bytes();
   return bytes;
 }

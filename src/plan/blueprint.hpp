@@ -7,7 +7,7 @@
 #include "src/lower/outline.hpp"
 #include "src/plan/call.hpp"
 #include "src/plan/footprint.hpp"
-#include "src/plan/group.hpp"
+#include "src/plan/join.hpp"
 
 namespace keirin::detail {
 
@@ -39,7 +39,7 @@ struct Blueprint {
   std::vector<std::int64_t> sizes = {};
   std::vector<Call> calls = {};         ///< Those that each run makes.
   std::vector<Address> addresses = {};  ///< For each slot of each call.
-  std::vector<Group> groups = {};
+  std::vector<Join> joins = {};
   std::size_t workspace_bytes = 0;
 
   /// They are listed only when somebody asks, since that takes longer than all the rest.
@@ -49,7 +49,7 @@ struct Blueprint {
   /// Calls `visit(call, place_of)` for each call in order, with those that are folded or idle.
   /// `place_of(slot)` is the place of an argument among `buffers`.
   void for_each_call(const auto& visit) const;
-  /// Calls `visit(calls, group)` for each group, and with null for each call that is in none.
+  /// Calls `visit(calls, join)` for each join, and with null for each call that is in none.
   void for_each_loop(const auto& visit) const;
   /// Roughly what it takes of the host's memory.
   std::size_t host_bytes() const;
@@ -78,11 +78,11 @@ void Blueprint::for_each_call(const auto& visit) const {
 }
 
 void Blueprint::for_each_loop(const auto& visit) const {
-  auto next = groups.begin();
+  auto next = joins.begin();
   for (int call = 0; call < std::ssize(calls);) {
-    const Group* const group = next != groups.end() && next->first == call ? &*next++ : nullptr;
-    const int count = group != nullptr ? group->count : 1;
-    visit(std::span(calls).subspan(std::exchange(call, call + count), count), group);
+    const Join* const join = next != joins.end() && next->first == call ? &*next++ : nullptr;
+    const int count = join != nullptr ? join->count : 1;
+    visit(std::span(calls).subspan(std::exchange(call, call + count), count), join);
   }
 }
 

@@ -14,7 +14,6 @@
 #pragma once
 
 #include <array>
-#include <functional>
 
 #include "src/plan/call.hpp"
 
@@ -22,7 +21,7 @@ namespace keirin::detail {
 
 class Pipeline {
  public:
-  /// One that reads several lines, and one on either side.
+  /// A filter, and a stage on either side of it.
   static constexpr int most_stages = 3;
 
   /// Whether the second call's x is laid out as lines of the first's result, and both do lines.

@@ -13,10 +13,17 @@
 #include "engines/cpu/gemm/tile.hpp"
 #include "engines/cpu/simd/unroll-inl.h"
 
+// Arm's assembler takes the dot products only for an architecture that has them. This one also has
+// all that a compiler uses for any earlier one.
+#ifdef __ARM_FEATURE_MATMUL_INT8
+#define KEIRIN_ALLOW_ARM_DOT_PRODUCTS
+#else
+#define KEIRIN_ALLOW_ARM_DOT_PRODUCTS ".arch armv8.6-a+sve2+sha3; "
+#endif
+
 // A policy names the one instruction that updates a sum, for the reason that `add_product`
 // gives, and because Highway has the dot products only in further targets, each of which would
-// compile every other kernel once more. On Arm it first lets the assembler accept that
-// instruction, with whatever else the compiler may have been allowed to use.
+// compile every other kernel once more.
 HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
 
@@ -130,7 +137,7 @@ struct ByteQuads : Interleaved<std::uint8_t> {
     asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(left.raw), "x"(right.raw));
     return sum;
 #elif HWY_ARCH_ARM_A64
-    asm(".arch armv8.6-a+sve2; usdot %0.4s, %1.16b, %2.16b"
+    asm(KEIRIN_ALLOW_ARM_DOT_PRODUCTS "usdot %0.4s, %1.16b, %2.16b"
         : "+w"(sum.raw)
         : "w"(left.raw), "w"(right.raw));
     return sum;
@@ -146,7 +153,7 @@ struct SignedQuads : Interleaved<std::int8_t> {
   using Sums = Ints;
   static HWY_INLINE IntVector multiply_add(IntVector left, IntVector right, IntVector sum) {
 #if HWY_ARCH_ARM_A64
-    asm(".arch armv8.6-a+sve2; sdot %0.4s, %1.16b, %2.16b"
+    asm(KEIRIN_ALLOW_ARM_DOT_PRODUCTS "sdot %0.4s, %1.16b, %2.16b"
         : "+w"(sum.raw)
         : "w"(left.raw), "w"(right.raw));
     return sum;

@@ -60,8 +60,10 @@ class Backward {
       fill_with_zeros(total(context, direction, of_peepholes), 3 * layer_.batch, totals_.pitch);
     }
     for (std::int64_t round = 0; round < shares.rounds() && layer_.batch > 0; ++round) {
-      shares.run(context, round, {0, layer_.steps + 1},
-                 [&](const auto&... where) { step_back(context, where...); });
+      shares.run(
+          context, round, {0, layer_.steps + 1},
+          [&](const auto&... where) { step_back(context, where...); },
+          [](std::int64_t /*forerunner*/, int /*worker*/) {});
     }
     for (std::int64_t direction = 0; direction < layer_.directions; ++direction) {
       forward_.store_state(context, dinitial_hidden_, direction,

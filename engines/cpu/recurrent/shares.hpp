@@ -44,18 +44,17 @@ class Shares {
   }
 
   /// Calls `body(share, step, phase, worker)` for every share of a round, in the order of the steps
-  /// and their phases. Beside that it calls `ahead(index, worker)`, if given, for each forerunner.
+  /// and their phases. Beside that it calls `ahead(index, worker)` for each forerunner.
   void run(const Context& context, std::int64_t round, Range steps, const auto& body,
-           const auto&... ahead) const {
+           const auto& ahead) const {
     const auto for_each_phase = [&](const auto& visit) {
       for (std::int64_t step = steps.begin; step < steps.end; ++step) {
         for (std::int64_t phase = 0; phase < layer_->phases(); ++phase) visit(step, phase);
       }
     };
     if (unit_parts_ == 1) {
-      const std::int64_t tasks = count() + (sizeof...(ahead) > 0 ? forerunners_ : 0);
-      return context.parallel_for(tasks, [&](std::int64_t task, int worker) {
-        if (task >= count()) return (ahead(task - count(), worker), ...);
+      return context.parallel_for(count() + forerunners_, [&](std::int64_t task, int worker) {
+        if (task >= count()) return ahead(task - count(), worker);
         const Share share = at(round, task);
         for_each_phase([&](auto step, auto phase) { body(share, step, phase, worker); });
       });

@@ -228,7 +228,9 @@ Term find_attention(Term term) {
   Shape rows = Shape::filled(y.rank(), 1);
   const Term condition = unexpanded(blind_rows[0]);
   std::ranges::copy_backward(condition.shape(), rows.end());
-  const Term zero = reshaped(unexpanded(blind_rows[1]), Shape::filled(y.rank(), 1));
+  Term zero = blind_rows[1];
+  while (zero.kind() != nullptr) zero = zero[0];  // Through its views, to the constant.
+  zero = reshaped(zero, Shape::filled(y.rank(), 1));
   return computed({Function::select}, {reshaped(condition, rows), zero, y}, y.type());
 }
 

@@ -31,12 +31,20 @@ class StealingPool : public ThreadPool {
   Dice dice_{1};
 };
 
-/// With the caches of a Zen 3 on every host.
+/// With the caches of a Zen 3 on every host. By its clock, everything takes a second.
+struct SteadyCpu : DisguisedCpu {
+  SteadyCpu() {
+    told.l2_bytes = typical_caches[0].l2_bytes;
+    told.l3_bytes = typical_caches[0].l3_bytes;
+  }
+  double time(const std::function<void()>& work) override {
+    work();
+    return 1;
+  }
+};
+
 Runtime runtime_of(int threads, std::shared_ptr<ThreadPool> pool = {}) {
-  DeviceFacts facts = cpu()->facts();
-  facts.l2_bytes = typical_caches[0].l2_bytes;
-  facts.l3_bytes = typical_caches[0].l3_bytes;
-  return Runtime({.device = std::make_shared<DisguisedCpu>(facts),
+  return Runtime({.device = std::make_shared<SteadyCpu>(),
                   .threads = threads,
                   .pool = std::move(pool),
                   .store = ""});
@@ -202,9 +210,18 @@ TEST(Siblings, LeaveOutOneThatReadsAnothersResult) {
   EXPECT_TRUE(outcome.contents == trial.run(plan_of(trial, runtime_of(1))).contents);
 }
 
-TEST(Siblings, EachGetTheirPartOfAProfile) {
+TEST(Siblings, AreAtMostFour) {
+  Trial trial;
+  const Tensor x = trial.input("x", f32, {100, 200}, uniform(-1, 1));
+  for (int seed = 0; seed < 6; ++seed) {
+    trial.output("", matmul(x, trial.constant("", f32, {200, 100}, uniform(-1, 1, seed))));
+  }
+  EXPECT_EQ(joins_of(plan_of(trial, runtime_of(2))), ".+++.+");
+}
+
+TEST(Siblings, DivideTheirLoopsTimeInAProfile) {
   const Projections trial(101);
-  const Plan plan = plan_of(trial, runtime_of(2));
+  const Plan plan = plan_of(trial, runtime_of(2, std::make_shared<StealingPool>(2)));
   std::vector<std::vector<float>> arrays;
   std::vector<Binding> bindings;
   for (const std::vector<PlanPort>& ports : {plan.inputs(), plan.outputs()}) {
@@ -212,8 +229,10 @@ TEST(Siblings, EachGetTheirPartOfAProfile) {
       bindings.push_back({port.uid, arrays.emplace_back(port.spec.elements()).data()});
     }
   }
-  EXPECT_THAT(plan.profile(bindings).seconds,
-              testing::AllOf(testing::SizeIs(3), testing::Each(testing::Gt(0))));
+  const std::vector<double> seconds = plan.profile(bindings).seconds;
+  ASSERT_EQ(seconds.size(), 3U);
+  EXPECT_DOUBLE_EQ(seconds[0] + seconds[1] + seconds[2], 1);
+  EXPECT_FALSE(seconds[0] == seconds[1] && seconds[1] == seconds[2]);  // They were measured.
 }
 
 }  // namespace

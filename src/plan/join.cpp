@@ -1,4 +1,4 @@
-#include "src/plan/group.hpp"
+#include "src/plan/join.hpp"
 
 #include <chrono>
 
@@ -11,19 +11,21 @@ using Call = Blueprint::Call;
 
 /// So many that a thread which is held up can be relieved.
 constexpr std::int64_t shares_per_thread = 4;
+/// Each has its own scratch in the workspace, and more would save little.
+constexpr std::size_t most_siblings = 4;
 
-class GroupFinder {
+class JoinFinder {
  public:
-  GroupFinder(const Blueprint& blueprint, std::span<Buffer> buffers, std::size_t l2_bytes)
+  JoinFinder(const Blueprint& blueprint, std::span<Buffer> buffers, std::size_t l2_bytes)
       : blueprint_(blueprint), buffers_(buffers), l2_bytes_(l2_bytes) {}
 
   /// The longest that starts with these calls, if any.
-  std::optional<Group> group_of(std::span<const Call> calls) {
+  std::optional<Join> join_of(std::span<const Call> calls) {
     const auto first = static_cast<int>(calls.data() - blueprint_.calls.data());
     if (!may_join(calls.front())) return std::nullopt;
     int count = 1;
     while (count < std::ssize(calls) && is_sibling(calls.first(count), calls[count])) ++count;
-    if (count > 1) return Group{first, count};
+    if (count > 1) return Join{first, count};
 
     std::array<const KernelCall*, Pipeline::most_stages> stages = {calls.front().kernel};
     for (; count < std::min<std::int64_t>(std::ssize(calls), std::ssize(stages)) &&
@@ -39,7 +41,7 @@ class GroupFinder {
       buffers_[address(calls[stage], Role::result).base].bytes =
           static_cast<std::int64_t>(blueprint_.threads * pipeline->window_bytes(stage));
     }
-    return Group{first, count, pipeline};
+    return Join{first, count, pipeline};
   }
 
  private:
@@ -69,30 +71,32 @@ class GroupFinder {
            (address(reader, Role::result).base == buffer ? 1 : 0);
   }
 
-  bool is_sibling(std::span<const Call> group, const Call& next) const {
+  bool is_sibling(std::span<const Call> earlier, const Call& next) const {
     const auto does_shares = [](const Call& call) { return !!call.kernel->kernel->run_share; };
-    if (blueprint_.threads == 1 || !does_shares(group.front()) || !does_shares(next) ||
-        address(next, Role::x).base != address(group.front(), Role::x).base || !may_join(next)) {
+    if (blueprint_.threads == 1 || earlier.size() == most_siblings ||
+        !does_shares(earlier.front()) || !does_shares(next) ||
+        address(next, Role::x).base != address(earlier.front(), Role::x).base || !may_join(next)) {
       return false;
     }
     return std::ranges::none_of(
-        group, [&](const Call& call) { return reads(next, call) || reads(call, next); });
+        earlier, [&](const Call& call) { return reads(next, call) || reads(call, next); });
   }
 
-  /// A pipeline has one stage beyond the first that reads several lines. It does not go on from a
-  /// stage that reads one line to another, where a network is at its narrowest.
-  bool is_next_stage(std::span<const Call> group, const Call& next) const {
+  /// A filter is a stage that reads several lines. A pipeline is a filter with the stage before it,
+  /// a 1x1 stage after it, or both. So it ends between two 1x1 layers, where an image has the
+  /// fewest channels.
+  bool is_next_stage(std::span<const Call> earlier, const Call& next) const {
     const auto filters = [](const Call& call) { return call.kernel->kernel->line_window.span > 1; };
-    if (!Pipeline::can_feed(*group.back().kernel, *next.kernel) || !may_join(next) ||
-        (filters(next) ? group.size() > 1 : !filters(group.back()))) {
+    if (!Pipeline::can_feed(*earlier.back().kernel, *next.kernel) || !may_join(next) ||
+        (filters(next) ? earlier.size() > 1 : !filters(earlier.back()))) {
       return false;
     }
-    const Address& link = address(group.back(), Role::result);
+    const Address& link = address(earlier.back(), Role::result);
     const Address& x = address(next, Role::x);
     return x.base == link.base && x.offset == 0 && link.offset == 0 &&
            buffers_[x.base].storage == Storage::intermediate &&
            std::ranges::count(blueprint_.addresses, x.base, &Address::base) == 2 &&
-           std::ranges::none_of(group, [&](const Call& call) { return reads(call, next); });
+           std::ranges::none_of(earlier, [&](const Call& call) { return reads(call, next); });
   }
 
   const Blueprint& blueprint_;
@@ -100,11 +104,11 @@ class GroupFinder {
   std::size_t l2_bytes_;
 };
 
-class GroupRun final : public Pipeline::Stages {
+class JoinRun final : public Pipeline::Stages {
  public:
-  GroupRun(const Group& group, const Execution& execution, std::span<double> seconds)
+  JoinRun(const Join& join, const Execution& execution, std::span<double> seconds)
       : execution_(execution),
-        calls_(std::span(execution.blueprint.calls).subspan(group.first, group.count)),
+        calls_(std::span(execution.blueprint.calls).subspan(join.first, join.count)),
         seconds_(seconds) {}
 
   void run_siblings() const {
@@ -156,21 +160,21 @@ class GroupRun final : public Pipeline::Stages {
 
 }  // namespace
 
-std::vector<Group> find_groups(const Blueprint& blueprint, std::span<Buffer> buffers,
-                               std::size_t l2_bytes) {
-  GroupFinder finder(blueprint, buffers, l2_bytes);
-  std::vector<Group> groups;
+std::vector<Join> find_joins(const Blueprint& blueprint, std::span<Buffer> buffers,
+                             std::size_t l2_bytes) {
+  JoinFinder finder(blueprint, buffers, l2_bytes);
+  std::vector<Join> joins;
   for (std::span calls(blueprint.calls); calls.size() > 1;) {
-    const std::optional<Group> group = finder.group_of(calls);
-    if (group) groups.push_back(*group);
-    calls = calls.subspan(group ? group->count : 1);
+    const std::optional<Join> join = finder.join_of(calls);
+    if (join) joins.push_back(*join);
+    calls = calls.subspan(join ? join->count : 1);
   }
-  return groups;
+  return joins;
 }
 
-void run_group(const Group& group, const Execution& execution, std::span<double> seconds) {
-  const GroupRun calls(group, execution, seconds);
-  group.pipeline ? group.pipeline->run(execution.context, calls) : calls.run_siblings();
+void run_join(const Join& join, const Execution& execution, std::span<double> seconds) {
+  const JoinRun calls(join, execution, seconds);
+  join.pipeline ? join.pipeline->run(execution.context, calls) : calls.run_siblings();
 }
 
 }  // namespace keirin::detail

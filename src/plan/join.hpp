@@ -1,7 +1,7 @@
 // Consecutive calls that share one parallel loop.
 //
 // A loop costs a barrier, and after it each thread reads what others wrote, from a cache that may
-// be on another die. Two kinds of group avoid that, for kernels that can do part of their work:
+// be on another die. Two kinds of join avoid that, for kernels that can do part of their work:
 //
 // - Siblings read the same x and nothing of each other, as attention's three projections do. A
 //   thread does its share of each in turn. Their weights stay apart, so none is copied.
@@ -18,7 +18,7 @@ namespace keirin::detail {
 struct Blueprint;
 struct Execution;
 
-struct Group {
+struct Join {
   int first = 0;  ///< Of the blueprint's calls.
   int count = 0;
   std::optional<Pipeline> pipeline = {};  ///< None for siblings.
@@ -26,10 +26,10 @@ struct Group {
 
 /// The blueprint's addresses still have the numbers of `buffers` for their bases. Those between the
 /// stages of a pipeline shrink to what it needs.
-std::vector<Group> find_groups(const Blueprint& blueprint, std::span<Buffer> buffers,
-                               std::size_t l2_bytes);
+std::vector<Join> find_joins(const Blueprint& blueprint, std::span<Buffer> buffers,
+                             std::size_t l2_bytes);
 
 /// If `seconds` is not empty, it gets the time that one of the threads spent on each call.
-void run_group(const Group& group, const Execution& execution, std::span<double> seconds);
+void run_join(const Join& join, const Execution& execution, std::span<double> seconds);
 
 }  // namespace keirin::detail
