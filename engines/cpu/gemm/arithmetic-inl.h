@@ -13,14 +13,6 @@
 #include "engines/cpu/gemm/tile.hpp"
 #include "engines/cpu/simd/unroll-inl.h"
 
-// Arm's assembler takes the dot products only for an architecture that has them. This one also has
-// all that a compiler uses for any earlier one.
-#ifdef __ARM_FEATURE_MATMUL_INT8
-#define KEIRIN_ALLOW_ARM_DOT_PRODUCTS
-#else
-#define KEIRIN_ALLOW_ARM_DOT_PRODUCTS ".arch armv8.6-a+sve2+sha3; "
-#endif
-
 // A policy names the one instruction that updates a sum, for the reason that `add_product`
 // gives, and because Highway has the dot products only in further targets, each of which would
 // compile every other kernel once more.
@@ -73,12 +65,23 @@ struct Widening {
       return hn::PromoteTo(floats, stored);
     }
   }
+#if HWY_ARCH_ARM_A64
+  /// Arm's products read the left factor from one lane, so it is loaded but not broadcast.
+  static HWY_INLINE float broadcast(const std::byte* from) {
+    return *reinterpret_cast<const float*>(from);
+  }
+  static HWY_INLINE Vector multiply_add(float left, Vector right, Vector sum) {
+    asm volatile("fmla %0.4s, %1.4s, %2.s[0]" : "+w"(sum.raw) : "w"(right.raw), "w"(left));
+    return sum;
+  }
+#else
   static HWY_INLINE Vector broadcast(const std::byte* from) {
     return hn::Set(floats, *reinterpret_cast<const float*>(from));
   }
   static HWY_INLINE Vector multiply_add(Vector left, Vector right, Vector sum) {
     return add_product(sum, left, right);
   }
+#endif
 };
 
 /// What the dot products share: each lane holds consecutive terms, of the size of a T.
@@ -121,12 +124,49 @@ struct S16Pairs : Interleaved<std::int16_t> {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
     asm volatile("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(products.raw));
     return sum;
+#elif HWY_ARCH_ARM_A64
+    asm volatile("add %0.4s, %0.4s, %1.4s" : "+w"(sum.raw) : "w"(products.raw));
+    return sum;
 #else
     return sum + products;
 #endif
   }
 };
 
+#if HWY_ARCH_ARM_A64
+// The assembler takes the dot products only for an architecture that has them. This one also has
+// all that a compiler uses for any earlier one.
+#ifdef __ARM_FEATURE_MATMUL_INT8
+#define KEIRIN_ALLOW_DOT_PRODUCTS
+#else
+#define KEIRIN_ALLOW_DOT_PRODUCTS ".arch armv8.6-a+sve2+sha3; "
+#endif
+
+/// These read the left factor from one lane too. `sudot` is `usdot` with that as the unsigned one.
+template <class T>
+struct QuadsByLane : Interleaved<T> {
+  using Sums = Ints;
+  static HWY_INLINE float broadcast(const std::byte* from) {
+    float bits = 0;
+    hwy::CopyBytes<4>(from, &bits);
+    return bits;
+  }
+  static HWY_INLINE IntVector multiply_add(float left, IntVector right, IntVector sum) {
+    if constexpr (std::is_signed_v<T>) {
+      asm volatile(KEIRIN_ALLOW_DOT_PRODUCTS "sdot %0.4s, %1.16b, %2.4b[0]"
+                   : "+w"(sum.raw)
+                   : "w"(right.raw), "w"(left));
+    } else {
+      asm volatile(KEIRIN_ALLOW_DOT_PRODUCTS "sudot %0.4s, %1.16b, %2.4b[0]"
+                   : "+w"(sum.raw)
+                   : "w"(right.raw), "w"(left));
+    }
+    return sum;
+  }
+};
+using ByteQuads = QuadsByLane<std::uint8_t>;
+using SignedQuads = QuadsByLane<std::int8_t>;
+#else
 struct ByteQuads : Interleaved<std::uint8_t> {
   using Sums = Ints;
   static HWY_INLINE IntVector multiply_add(IntVector left, IntVector right, IntVector sum) {
@@ -135,11 +175,6 @@ struct ByteQuads : Interleaved<std::uint8_t> {
     return sum;
 #elif HWY_TARGET == HWY_AVX2
     asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(left.raw), "x"(right.raw));
-    return sum;
-#elif HWY_ARCH_ARM_A64
-    asm(KEIRIN_ALLOW_ARM_DOT_PRODUCTS "usdot %0.4s, %1.16b, %2.16b"
-        : "+w"(sum.raw)
-        : "w"(left.raw), "w"(right.raw));
     return sum;
 #else
     return hn::SumOfMulQuadAccumulate(
@@ -152,18 +187,12 @@ struct ByteQuads : Interleaved<std::uint8_t> {
 struct SignedQuads : Interleaved<std::int8_t> {
   using Sums = Ints;
   static HWY_INLINE IntVector multiply_add(IntVector left, IntVector right, IntVector sum) {
-#if HWY_ARCH_ARM_A64
-    asm(KEIRIN_ALLOW_ARM_DOT_PRODUCTS "sdot %0.4s, %1.16b, %2.16b"
-        : "+w"(sum.raw)
-        : "w"(left.raw), "w"(right.raw));
-    return sum;
-#else
     const hn::Repartition<std::int8_t, Ints> bytes;
     return hn::SumOfMulQuadAccumulate(ints, hn::BitCast(bytes, left), hn::BitCast(bytes, right),
                                       sum);
-#endif
   }
 };
+#endif
 
 /// Adds two products in 16 bits, which the corrections keep from saturating.
 struct CorrectedQuads : Interleaved<std::uint8_t> {
