@@ -64,9 +64,12 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "Clang")
   set_target_properties(keirin PROPERTIES CXX_VISIBILITY_PRESET default)
 endif()
 
-# On x86, GCC interleaves independent chains of instructions only when it is asked to.
-set_property(SOURCE engines/cpu/simd/pass.cpp APPEND PROPERTY COMPILE_OPTIONS
-             "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+# On x86, GCC interleaves independent chains of instructions only when it is asked to, and a
+# precompiled header would undo that.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  set_source_files_properties(engines/cpu/simd/pass.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+                              COMPILE_OPTIONS "-fschedule-insns;-fsched-pressure")
+endif()
 
 file(GLOB_RECURSE importer CONFIGURE_DEPENDS frontends/onnx/*.cpp)
 target_sources(keirin PRIVATE ${importer})

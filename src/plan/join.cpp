@@ -115,11 +115,14 @@ class JoinRun final : public Pipeline::Stages {
     const std::int64_t shares = shares_per_thread * execution_.context.threads;
     const std::int64_t count = std::ssize(calls_);
     execution_.context.parallel_for(shares * count, [&](std::int64_t task, int worker) {
-      const auto index = static_cast<int>(task % count);
+      // A thread's tasks are all its shares of one sibling, and then those of the next.
+      const std::int64_t turn = task / shares_per_thread;
+      const std::int64_t share = turn / count * shares_per_thread + task % shares_per_thread;
+      const auto index = static_cast<int>(turn % count);
       const Call& call = calls_[index];
       const auto address_of = [&](std::size_t slot) { return execution_.address(call, slot); };
       perform(index, worker, address_of, [&](const Kernel& kernel, const Context& context) {
-        kernel.run_share(context, task / count, shares, worker);
+        kernel.run_share(context, share, shares, worker);
       });
     });
   }
