@@ -94,14 +94,15 @@ std::size_t Pipeline::size_windows(std::int64_t lines) {
 }
 
 Pipeline::Lines Pipeline::read_by(int stage, Lines lines) const {
-  const auto [span, stride, padding] = stages_[stage].window;
+  const LineWindow& window = stages_[stage].window;
   const std::int64_t height = stages_[stage].height;
   const std::int64_t below = stages_[stage - 1].height;
   const auto at = [&](std::int64_t line, std::int64_t tap) {
     return lines.first / height * below +
-           std::clamp<std::int64_t>(line % height * stride - padding + tap, 0, below);
+           std::clamp<std::int64_t>(line % height * window.stride - window.padding + tap, 0, below);
   };
-  return lines.first == lines.end ? Lines{} : Lines{at(lines.first, 0), at(lines.end - 1, span)};
+  return lines.first == lines.end ? Lines{}
+                                  : Lines{at(lines.first, 0), at(lines.end - 1, window.span)};
 }
 
 void Pipeline::run(const Context& context, const Stages& stages) const {
