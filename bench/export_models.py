@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from exports import decoders, detectors, encoders, images, speech
+from exports import decoders, detectors, encoders, generators, images, speech
 
 # A file that is made from another comes after it.
 EXPORTS: list[Callable[[Path], None]] = [
@@ -38,6 +38,8 @@ EXPORTS: list[Callable[[Path], None]] = [
     decoders.distilgpt2,
     decoders.smollm2,
 ]
+# Each of these writes a folder.
+FOLDERS = [generators.smollm2_generator, generators.llama_1b_generator]
 
 
 def main() -> None:
@@ -46,8 +48,9 @@ def main() -> None:
     parser.add_argument("--only", metavar="REGEX", default="", help="write only these files")
     options = parser.parse_args()
     options.folder.mkdir(parents=True, exist_ok=True)
-    for write in EXPORTS:
-        path = options.folder / f"{write.__name__.replace('_', '-')}.onnx"
+    for write in EXPORTS + FOLDERS:
+        path = options.folder / write.__name__.replace("_", "-")
+        path = path if write in FOLDERS else path.with_suffix(".onnx")
         if re.search(options.only, path.stem) and not path.exists():
             torch.manual_seed(0)
             write(path)

@@ -18,7 +18,8 @@ static float run(const keirin_model* model, const float* rows, int64_t batch) {
   const keirin_array x = {"x", KEIRIN_F32, 2, {batch, 3}, rows};
   const char* const wanted[] = {"sums"};
   const keirin_outputs* outputs = NULL;
-  check(keirin_run(model, &x, 1, wanted, 1, &outputs));
+  const keirin_call call = {.outputs = wanted, .output_count = 1};
+  check(keirin_run(model, &x, 1, &call, &outputs));
 
   const float last = ((const float*)outputs->arrays[0].data)[batch - 1];
   keirin_free_outputs(outputs);

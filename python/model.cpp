@@ -40,7 +40,8 @@ using Outputs = std::variant<Tensor, std::vector<Tensor>>;
 /// The arguments of one call, which it keeps alive.
 class Call {
  public:
-  Call(nb::handle arrays, nb::handle outputs) : options_{output_names_from(outputs)} {
+  Call(nb::handle arrays, nb::handle outputs, State* state, bool last_position)
+      : options_{output_names_from(outputs), state, last_position} {
     if (!PyDict_Check(arrays.ptr()) &&
         !nb::isinstance(arrays, nb::module_::import_("collections.abc").attr("Mapping"))) {
       refuse(std::string("the inputs must be a dict of arrays by name, got ") +
@@ -88,14 +89,13 @@ class Call {
   CallOptions options_;
 };
 
-nb::dict call(const OwningModel& self, nb::handle inputs, nb::handle outputs) {
-  const Call arguments(inputs, outputs);
+nb::dict call(const OwningModel& self, const Call& arguments) {
   Arrays results = arguments.make(self, &Model::run);
   nb::dict arrays;
   const auto move_out = [&](const std::string& name, const nb::str& key) {
     if (auto node = results.extract(name)) arrays[key] = model_output(std::move(node.mapped()));
   };
-  if (!outputs.is_none()) {
+  if (!arguments.outputs().empty()) {
     for (const std::string& name : arguments.outputs()) move_out(name, decoded(name));
   } else {
     const nb::str* key = self.output_names().data();
@@ -104,24 +104,24 @@ nb::dict call(const OwningModel& self, nb::handle inputs, nb::handle outputs) {
   return arrays;
 }
 
-std::vector<PlanWithPorts> plans(const OwningModel& self, nb::handle inputs, nb::handle outputs) {
+std::vector<PlanWithPorts> plans(const OwningModel& self, const Call& arguments) {
   const nb::dict kernels =
       self.runtime.is_none() ? nb::dict() : nb::cast<const RuntimeOnDevice&>(self.runtime).kernels;
   std::vector<PlanWithPorts> list;
-  for (const Plan& each : Call(inputs, outputs).make(self, &Model::plans)) {
+  for (const Plan& each : arguments.make(self, &Model::plans)) {
     list.emplace_back(each, std::nullopt, kernels);
   }
   return list;
 }
 
-PlanWithPorts only_plan(const OwningModel& self, nb::handle inputs, nb::handle outputs) {
-  const std::vector<PlanWithPorts> list = plans(self, inputs, outputs);
+PlanWithPorts only_plan(const OwningModel& self, const Call& arguments) {
+  const std::vector<PlanWithPorts> list = plans(self, arguments);
   if (list.size() == 1) return list.front();
   refuse("this call runs " + text_of(list.size()) + " plans, so use `plans` or `profile`");
 }
 
-Profile profile(const OwningModel& self, nb::handle inputs, nb::handle outputs) {
-  return Call(inputs, outputs).make(self, &Model::profile);
+Profile profile(const OwningModel& self, const Call& arguments) {
+  return arguments.make(self, &Model::profile);
 }
 
 std::vector<Tensor> tensors_in(nb::handle result) {
@@ -155,6 +155,13 @@ void create(OwningModel* self, const std::vector<ModelPort>& inputs,
     return Model({inputs, outputs}, borrowed, settings);
   };
   new (self) OwningModel(make, runtime, options, tracer);
+}
+
+State* new_state(const OwningModel& self, const std::optional<decltype(StateOptions::pairs)>& pairs,
+                 std::optional<Type> type) {
+  StateOptions options = {.type = type};
+  if (pairs) options.pairs = *pairs;
+  return new State(self.model().new_state(options));
 }
 
 std::vector<ModelPort> required_inputs(const OwningModel& self) {
@@ -214,16 +221,23 @@ void bind_call(nb::class_<OwningModel>& model, const char* name, auto function,
                const std::string& result, const char* doc) {
   const std::string signature = "def " + std::string(name) +
                                 "(self, inputs: collections.abc.Mapping[str, object], outputs: "
-                                "str | collections.abc.Sequence[str] | None = None) -> " +
+                                "str | collections.abc.Sequence[str] | None = None, *, "
+                                "state: State | None = None, last_position: bool = False) -> " +
                                 result;
-  model.def(name, function, "inputs"_a.none(), "outputs"_a.none() = nb::none(),
-            nb::sig(signature.c_str()), doc);
+  const auto with_arguments = [function](const OwningModel& self, nb::handle inputs,
+                                         nb::handle outputs, State* state, bool last_position) {
+    return function(self, Call(inputs, outputs, state, last_position));
+  };
+  model.def(name, with_arguments, "inputs"_a.none(), "outputs"_a.none() = nb::none(), nb::kw_only(),
+            "state"_a.none() = nb::none(), "last_position"_a = false, nb::sig(signature.c_str()),
+            doc);
 }
 
 }  // namespace
 
 void bind_model(nb::module_& module) {
   bind_port(module);
+  bind_state(module);
   nb::class_<OwningModel> model(
       module, "Model",
       "A network at any size, which makes plans as it meets sizes. It may be called from many\n"
@@ -245,9 +259,15 @@ void bind_model(nb::module_& module) {
                    "Those that have a default are not listed, but may be given.")
       .def_prop_ro("outputs",
                    [](const OwningModel& self) { return self.model().signature().outputs; })
-      .def_prop_ro("metadata", &metadata_of);
+      .def_prop_ro("metadata", &metadata_of)
+      .def("new_state", &new_state, "pairs"_a = nb::none(), nb::kw_only(), "type"_a = nb::none(),
+           "An empty State. `pairs` maps each input that it supplies to the output that gives its\n"
+           "next value, by default each past to its present. `type` may narrow the caches to f16\n"
+           "or bf16.");
   bind_call(model, "__call__", &call, arrays_annotation,
-            "Returns new row-major arrays by name. Only `outputs` are computed, by default all.");
+            "Returns new row-major arrays by name. Only `outputs` are computed, by default all.\n\n"
+            "A `state` supplies some inputs and takes their outputs. With `last_position`, each\n"
+            "output of rank 3 keeps only the end of its axis 1.");
   bind_call(model, "plans", &plans, "list[Plan]",
             "Makes the call, and returns the plans that it ran. There is one, unless a size or a\n"
             "branch depends on what the model computes.");

@@ -30,6 +30,8 @@ class OwningModel {
   std::vector<nb::str> output_names_;
 };
 
+void bind_state(nb::module_& module);
+
 /// For the binding of the class, and of each that derives from it.
 inline nb::type_slots model_slots() {
   return collectable<OwningModel, &OwningModel::tracer, &OwningModel::runtime,

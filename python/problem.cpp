@@ -51,16 +51,19 @@ void bind_operands(nb::module_& module) {
 
 void bind_numerics(nb::module_& module) {
   nb::class_<Numerics>(module, "Numerics", "What a plan may trade for speed.")
-      .def(nb::init<MathMode, Accumulation, bool>(), nb::kw_only(), "math"_a = MathMode::strict,
-           "accumulation"_a = Accumulation::strict, "deterministic"_a = false,
-           "A deterministic plan gives the same bits on every run, at every thread count.")
+      .def(nb::init<MathMode, Accumulation, bool, bool>(), nb::kw_only(),
+           "math"_a = MathMode::strict, "accumulation"_a = Accumulation::strict,
+           "deterministic"_a = false, "byte_activations"_a = false,
+           "A deterministic plan gives the same bits on every run, at every thread count. With\n"
+           "`byte_activations`, a matmul by weights of up to 8 bits may round x to 8 bits.")
       .def_ro("math", &Numerics::math)
       .def_ro("accumulation", &Numerics::accumulation)
       .def_ro("deterministic", &Numerics::deterministic)
+      .def_ro("byte_activations", &Numerics::byte_activations)
       .def("__reduce__", [](const Numerics& self) {
-        return reduction(nb::type<Numerics>(), "math"_a = self.math,
-                         "accumulation"_a = self.accumulation,
-                         "deterministic"_a = self.deterministic);
+        return reduction(
+            nb::type<Numerics>(), "math"_a = self.math, "accumulation"_a = self.accumulation,
+            "deterministic"_a = self.deterministic, "byte_activations"_a = self.byte_activations);
       });
 }
 

@@ -101,7 +101,9 @@ void bind_arithmetic(nb::class_<Tensor>& tensor) {
   tensor.def(
       "__rpow__", [](const Tensor& b, Number a) { return pointwise(power, a, b); },
       nb::is_operator());
-  tensor.def("__matmul__", &matmul, nb::is_operator());
+  tensor.def(
+      "__matmul__", [](const Tensor& x, const Tensor& w) { return matmul(x, w); },
+      nb::is_operator());
   tensor.def("__invert__", &bit_not);
   tensor.def("__abs__", [](const Tensor& x) { return pointwise({abs}, {x}); });
   tensor.def("__neg__", [](const Tensor& x) {

@@ -43,9 +43,11 @@ Kernel kernel_of_schedule(const std::shared_ptr<const Schedule>& schedule, const
       };
     }
   }
-  if constexpr (requires { schedule->line_window(); }) {
-    if (const std::optional<LineWindow> window = schedule->line_window()) {
-      kernel.line_window = *window;
+  if constexpr (requires { schedule->share_pattern(); }) {
+    kernel.share_pattern = schedule->share_pattern();
+  }
+  if constexpr (requires { schedule->does_lines(); }) {
+    if (schedule->does_lines()) {
       kernel.run_lines = [=](const Context& context, auto first, auto end, int worker) {
         schedule->run_lines(context, {first, end}, worker, *tables...);
       };
@@ -63,8 +65,8 @@ Kernel kernel_of(Parameters&&... parameters) {
 
 /// The config of a Schedule: a class that is quick to construct, and has `workspace()` and
 /// `run(context)`. It may have `knobs()`; `packing()` and `pack`; `is_lossless()` and `unpack`;
-/// `does_shares()` and `run_share`; and `line_window()` and `run_lines`. If it has
-/// `tables(request)`, they are made when the kernel is built.
+/// `does_shares()`, `run_share` and `share_pattern()`; and `does_lines()` and `run_lines`. If it
+/// has `tables(request)`, they are made when the kernel is built.
 template <class Schedule, class... Parameters>
 Config prepared(Parameters&&... parameters) {
   const auto schedule = std::make_shared<const Schedule>(std::forward<Parameters>(parameters)...);

@@ -172,6 +172,22 @@ Element convolve_with_weights(const Inputs& inputs, SeparableTerms<Run> runs, in
   };
 }
 
+/// The most that rounding a row to bytes can change its product with a column. A block's step is
+/// 1/127 of its largest element, and is never subnormal.
+double byte_rounding(std::span<const double> row, std::span<const double> column) {
+  double bound = 0;
+  for (std::size_t first = 0; first < row.size(); first += byte_block) {
+    double largest = 0;
+    double weights = 0;
+    for (std::size_t at = first; at < std::min(row.size(), first + byte_block); ++at) {
+      largest = std::max(largest, std::abs(row[at]));
+      weights += std::abs(column[at]);
+    }
+    bound += std::max(largest / 127, underflow) / 2 * weights;
+  }
+  return bound;
+}
+
 }  // namespace
 
 Element define(const Conv& conv, const Inputs& inputs, Role /*output*/) {
@@ -216,11 +232,16 @@ Element define(const Matmul& /*matmul*/, const Inputs& inputs, Role /*output*/) 
   const int rank = inputs.problem[Role::x].rank();
   return [rows = rows_along(inputs.quantized(Role::x), rank - 1),
           columns = rows_along(inputs.quantized(Role::w), rank - 2),
-          rounding = ProductRounding(inputs, Role::w)](const Dims& index) {
+          rounding = ProductRounding(inputs, Role::w),
+          allows_bytes = inputs.problem.allows_byte_activations()](const Dims& index) {
     const std::vector<double>& row = rows(index);
     Sum sum;
     sum.add_products(row.data(), columns(index).data(), std::ssize(row));
-    return rounding(sum);
+    Expected product = rounding(sum);
+    if (allows_bytes && std::isfinite(product.value)) {
+      product.tolerance += byte_rounding(row, columns(index));
+    }
+    return product;
   };
 }
 

@@ -4,6 +4,8 @@
 
 #include <keirin/onnx.hpp>
 
+struct keirin_state : keirin::State {};
+
 namespace {
 
 using namespace keirin;
@@ -67,9 +69,10 @@ const keirin_error* guarded(Made** result, const Make& make) noexcept {
 }
 
 ModelOptions options_from(const keirin_options* given) {
-  const auto [threads, effort] = given ? *given : keirin_options{};
+  const auto [threads, effort, deterministic] = given ? *given : keirin_options{};
   require(effort >= KEIRIN_HEURISTIC && effort <= KEIRIN_EXHAUSTIVE, "{} is not an effort", effort);
-  ModelOptions options = {.plan = {.effort = static_cast<Effort>(effort)}};
+  ModelOptions options = {.plan = {.numerics = {.deterministic = deterministic != 0},
+                                   .effort = static_cast<Effort>(effort)}};
   if (threads != 0) options.runtime = Runtime({.threads = threads});
   return options;
 }
@@ -118,9 +121,23 @@ Arrays arrays_from(const keirin_array* inputs, std::size_t count) {
   return arrays;
 }
 
-CallOptions choice_from(const char* const* names, std::size_t count) {
+StateOptions options_from(const keirin_state_options* given) {
+  const auto [pairs, count, type] = given ? *given : keirin_state_options{};
+  require(pairs != nullptr || count == 0, "the pairs are NULL, but their count is {}", count);
+  require(type >= KEIRIN_F32 && type <= KEIRIN_U64, "{} is none of Keirin's types", type);
+  StateOptions options = {.type = static_cast<Type>(type)};
+  for (const auto& [input, output] : std::span(pairs, count)) {
+    require(input != nullptr && output != nullptr, "a name of pair {} is NULL",
+            options.pairs.size());
+    require(options.pairs.emplace(input, output).second, "input \"{}\" is in two pairs", input);
+  }
+  return options;
+}
+
+CallOptions options_from(const keirin_call* given) {
+  const auto [names, count, state, last_position] = given ? *given : keirin_call{};
   require(names != nullptr || count == 0, "the names are NULL, but their count is {}", count);
-  CallOptions options;
+  CallOptions options = {.state = state, .last_position = last_position != 0};
   for (const char* const name : std::span(names, count)) {
     require(name != nullptr, "the name of output {} is NULL", options.outputs.size());
     options.outputs.emplace_back(name);
@@ -190,17 +207,47 @@ const keirin_signature* keirin_signature_of(const keirin_model* model) {
 
 void keirin_free_model(keirin_model* model) { delete model; }
 
+const keirin_error* keirin_new_state(const keirin_model* model, const keirin_state_options* options,
+                                     keirin_state** state) {
+  return guarded(state, [&] {
+    require(model != nullptr, "the model is NULL");
+    return new keirin_state{model->model.new_state(options_from(options))};
+  });
+}
+
+const keirin_error* keirin_copy_state(const keirin_state* state, keirin_state** copy) {
+  return guarded(copy, [&] {
+    require(state != nullptr, "the state is NULL");
+    return new keirin_state(*state);
+  });
+}
+
+int64_t keirin_state_length(const keirin_state* state) { return state ? state->length() : 0; }
+
+const keirin_error* keirin_truncate_state(keirin_state* state, int64_t length) {
+  keirin_state* unused = nullptr;
+  return guarded(&unused, [&] {
+    require(state != nullptr, "the state is NULL");
+    state->truncate(length);
+    return state;
+  });
+}
+
+void keirin_free_state(keirin_state* state) { delete state; }
+
 const keirin_error* keirin_run(const keirin_model* model, const keirin_array* inputs,
-                               size_t input_count, const char* const* names, size_t name_count,
+                               size_t input_count, const keirin_call* call,
                                const keirin_outputs** outputs) {
   return guarded(outputs, [&] {
     require(model != nullptr, "the model is NULL");
-    const CallOptions choice = choice_from(names, name_count);
+    const CallOptions choice = options_from(call);
     auto result = std::make_unique<OwningOutputs>(
         OwningOutputs{{}, model->model.run(arrays_from(inputs, input_count), choice)});
     for (const std::string& name : choice.outputs) result->add(name);
     if (choice.outputs.empty()) {
-      for (const ModelPort& port : model->model.signature().outputs) result->add(port.name);
+      for (const ModelPort& port : model->model.signature().outputs) {
+        if (result->owned.contains(port.name)) result->add(port.name);
+      }
     }
     return result.release();
   });

@@ -306,6 +306,7 @@ std::shared_ptr<const Program> link(File file) {
       fail("the type of the output \"{}\" cannot be inferred; set its elem_type", port.name);
     port.type = *type;
   }
+  signature.slack = find_slack(*program);
   return program;
 }
 

@@ -20,8 +20,11 @@ Model model_of(const std::function<File()>& read, const ModelOptions& options) t
   const auto streams = std::make_shared<Streams>();
   streams->key = std::random_device()();
   return {program->signature,
-          [=](std::span<const int> inputs, std::span<const int> outputs) -> Model::Body {
+          [=](std::span<const int> inputs,
+              std::span<const int> outputs) -> std::variant<Stage, Model::Body> {
             Executable executable = compile(program, inputs, outputs, options);
+            const std::vector<Step>& steps = executable.main.steps;
+            if (steps.size() == 1 && !steps[0].is_random) return steps[0].stage.value();
             executable.streams = streams;
             return executable;
           }};

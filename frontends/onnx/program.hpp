@@ -65,6 +65,8 @@ std::shared_ptr<const Program> link(File file);
 void annotate(Program& program);
 /// Fills in each block's `output_types`.
 void infer_types(Program& program);
+/// For the signature, whose ports it needs.
+std::optional<Slack> find_slack(const Program& program);
 bool casts_to_integers(const Node& node);
 
 }  // namespace keirin::detail::onnx

@@ -73,13 +73,6 @@ struct Context {
   }
 };
 
-/// Line n of an image's result reads so many lines of x, from `n * stride - padding` on.
-struct LineWindow {
-  std::int64_t span = 1;
-  std::int64_t stride = 1;
-  std::int64_t padding = 0;
-};
-
 /// A built candidate. It is immutable and reentrant, and allocates nothing when it runs. It is
 /// never run when all of its outputs are empty.
 struct Kernel {
@@ -96,12 +89,14 @@ struct Kernel {
   /// One of `shares` nearly equal parts, which may be empty.
   std::function<void(const Context&, std::int64_t share, std::int64_t shares, int worker)>
       run_share = {};
-  /// For images of rank 4: the lines of the result from `first` up to `end`, counted through the
-  /// batch, and within one image. Only they, and the lines of x in their `line_window`, need lie
+  /// For a convolution of rank 4: the lines of the result from `first` up to `end`, counted through
+  /// the batch, and within one image. Only they, and the lines of x under their windows, need lie
   /// where the arguments say, and neither argument need be aligned beyond its type.
   std::function<void(const Context&, std::int64_t first, std::int64_t end, int worker)> run_lines =
       {};
-  LineWindow line_window = {};
+  /// Two kernels with the same number here, other than 0, cut results of equal dimensions into the
+  /// same shares. So one may read the other's result in its epilogue, share by share.
+  int share_pattern = 0;
 };
 
 struct Engine {

@@ -44,7 +44,7 @@ Tensor conv_transposed(const Tensor& x, const Tensor& w, const ConvOptions& opti
 Tensor conv_weight_gradient(const Tensor& x, const Tensor& dy, const Dims& w_dims,
                             const ConvOptions& options = {});
 /// Of rank 2 or more. Batch dimensions broadcast as in NumPy.
-Tensor matmul(const Tensor& x, const Tensor& w);
+Tensor matmul(const Tensor& x, const Tensor& w, const Matmul& options = {});
 
 // Pooling and resampling ------------------------------------------------------------------------
 

@@ -83,6 +83,7 @@ enum { KEIRIN_HEURISTIC, KEIRIN_MEASURE, KEIRIN_EXHAUSTIVE };
 typedef struct keirin_options {
   int threads; /* Of the model's own. With 0, all models share a thread for each core. */
   int effort;
+  int deterministic; /* Not 0 for the same bits at any thread count, and in any batch. */
 } keirin_options;
 
 typedef struct keirin_model keirin_model;
@@ -110,11 +111,40 @@ typedef struct keirin_outputs {
   size_t count;
 } keirin_outputs;
 
-/* Computes the outputs that `names` lists, in that order. If `name_count` is 0, it computes all, in
- * the signature's order. The inputs are read in place, and only during the call. The outputs may
- * outlive the model. After an error, the model is as usable as it was. */
+/* What a model carries from one call to the next, such as a decoder's cache: see
+ * docs/generation.md. It may outlive its model. Calls that share one take turns. */
+typedef struct keirin_state keirin_state;
+
+/* Zeros, or NULL in place of the whole, give the defaults. */
+typedef struct keirin_state_options {
+  const keirin_entry*
+      pairs; /* Each input, with its output. By default, each past with its present. */
+  size_t pair_count;
+  int type; /* KEIRIN_F16 or KEIRIN_BF16 narrows the caches. KEIRIN_F32 keeps the model's types. */
+} keirin_state_options;
+
+const keirin_error* keirin_new_state(const keirin_model* model, const keirin_state_options* options,
+                                     keirin_state** state);
+const keirin_error* keirin_copy_state(const keirin_state* state, keirin_state** copy);
+/* The positions that it holds. 0 for no state. */
+int64_t keirin_state_length(const keirin_state* state);
+/* Keeps only the first `length` positions. */
+const keirin_error* keirin_truncate_state(keirin_state* state, int64_t length);
+void keirin_free_state(keirin_state* state);
+
+/* Zeros, or NULL in place of the whole, give the defaults. */
+typedef struct keirin_call {
+  const char* const*
+      outputs; /* Those to give, in order. By default all, in the signature's order. */
+  size_t output_count;
+  keirin_state* state; /* The call neither takes nor gives the inputs and outputs that it holds. */
+  int last_position;   /* Not 0 if each output of rank 3 is to keep only the end of its axis 1. */
+} keirin_call;
+
+/* The inputs are read in place, and only during the call. The outputs may outlive the model. After
+ * an error, the model and the state are as they were. */
 const keirin_error* keirin_run(const keirin_model* model, const keirin_array* inputs,
-                               size_t input_count, const char* const* names, size_t name_count,
+                               size_t input_count, const keirin_call* call,
                                const keirin_outputs** outputs);
 void keirin_free_outputs(const keirin_outputs* outputs);
 

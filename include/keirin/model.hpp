@@ -2,6 +2,7 @@
 #pragma once
 
 #include <keirin/stage.hpp>
+#include <keirin/state.hpp>
 #include <map>
 
 namespace KEIRIN_API keirin {
@@ -19,11 +20,22 @@ struct ModelPort {
   Dims open_axes() const;  ///< Those whose dimension is a name.
 };
 
+/// Says that a decoder writes its caches at positions that it finds when it runs. They may then be
+/// longer than their contents, so that a `State` keeps their shapes from one call to the next.
+struct Slack {
+  /// Each input [batch, heads, positions, size], with the output that updates it.
+  std::map<std::string, std::string> caches;
+  /// The input [batch, positions] that is as long as the old and the new contents together.
+  std::string mask;
+  bool mask_takes_zeros = false;  ///< It may be padded with zeros, to the caches' length.
+};
+
 struct Signature {
   std::vector<ModelPort> inputs;
   std::vector<ModelPort> outputs;
   std::map<std::string, std::string> metadata = {};
   std::vector<std::string> files = {};  ///< Those that it was read from.
+  std::optional<Slack> slack = {};
 };
 
 using Arrays = std::map<std::string, Array, std::less<>>;
@@ -31,6 +43,11 @@ using Arrays = std::map<std::string, Array, std::less<>>;
 struct CallOptions {
   /// Only these are computed. If there are none, all are.
   std::vector<std::string> outputs = {};
+  /// It supplies some inputs and takes their outputs, which the call then neither takes nor gives.
+  State* state = nullptr;
+  /// Each output of rank 3, such as logits [batch, positions, words], keeps only its last position.
+  /// A matmul that gives it computes no others.
+  bool last_position = false;
 };
 
 /// Cheap to copy, and safe to run from many threads and in a forked child. <keirin/onnx.hpp> loads
@@ -49,9 +66,10 @@ class Model {
   /// The work of a call, for a front end whose models have several stages. The arrays that it gives
   /// are new and row-major. It hands the runner on to each stage.
   using Body = std::function<std::vector<Array>(std::span<const Array> inputs, const Runner&)>;
-  /// Makes the body that takes and gives the ports at these positions, which ascend. It is called
-  /// once for each choice of them.
-  using Compiler = std::function<Body(std::span<const int> inputs, std::span<const int> outputs)>;
+  /// Makes what takes and gives the ports at these positions, which ascend. Only a single stage has
+  /// its `State` written in place.
+  using Compiler = std::function<std::variant<Stage, Body>(std::span<const int> inputs,
+                                                           std::span<const int> outputs)>;
   Model(Signature signature, Compiler compiler);
 
   /// The outputs are new and row-major. After an error, the model is as usable as it was.
@@ -63,6 +81,9 @@ class Model {
   std::vector<Plan> plans(const Arrays& inputs, const CallOptions& options = {}) const;
   /// Makes the call, and times each step of those plans.
   Profile profile(const Arrays& inputs, const CallOptions& options = {}) const;
+
+  /// An empty one, such as each conversation with a decoder needs.
+  State new_state(const StateOptions& options = {}) const;
 
   const Signature& signature() const;
 

@@ -114,7 +114,10 @@ KEIRIN_FIELDS(ConvWeightGradient, window, groups);
 
 /// x [batch..., M, K], w [batch..., K, N] -> result [batch..., M, N]. In a Problem all three have
 /// one rank, and a batch dimension of x or w is the result's or 1. x and w may be quantised.
-struct Matmul {};
+struct Matmul {
+  bool byte_activations = false;  ///< As `Numerics::byte_activations`, for this product alone.
+};
+KEIRIN_FIELDS(Matmul, byte_activations);
 
 enum class PoolMode : std::uint8_t {
   max,

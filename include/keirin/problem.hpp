@@ -60,9 +60,15 @@ enum class Accumulation : std::uint8_t { strict, relaxed };
 struct Numerics {
   MathMode math = MathMode::strict;
   Accumulation accumulation = Accumulation::strict;
-  /// The same engine and the same bits on every run, at every thread count.
+  /// The same engine and the same bits on every run, at every thread count. On the CPU, a decoder
+  /// also gives a sequence the same bits whatever else is in its batch.
   bool deterministic = false;
+  /// A matmul of floats by weights of up to 8 bits may round x to s8, in blocks of `byte_block`
+  /// along the depth. That moves an element by at most 1/254 of the largest in its block.
+  bool byte_activations = false;
 };
+
+inline constexpr std::int64_t byte_block = 32;
 
 struct Problem {
   Operation operation = {};
@@ -93,6 +99,8 @@ struct Problem {
   const Window* window() const;
   /// Those of its products, with the taps in the padding. 0 for an operation that has none.
   double multiply_adds() const;
+  /// Whether it is a matmul to which `byte_activations` applies, by its own or by the numerics.
+  bool allows_byte_activations() const;
 
   /// One word, without spaces or quotes, that `parse` reads back as an equal problem.
   std::string text() const;

@@ -15,11 +15,12 @@ enum class Note : std::uint8_t {
   reduced_precision,
   runtime_compiled,
   reference,
-  drops_nan,  ///< Breaks Keirin's semantics, so it is excluded unless the caller allows it.
-  saturates,  ///< Likewise: it saturates, or rounds otherwise than the graph says.
+  drops_nan,         ///< Breaks Keirin's semantics, so it is excluded unless the caller allows it.
+  saturates,         ///< Likewise: it saturates, or rounds otherwise than the graph says.
+  byte_activations,  ///< It does what `Numerics::byte_activations` allows.
 };
 KEIRIN_NAMES(Note, winograd, tf32, nondeterministic, reduced_precision, runtime_compiled, reference,
-             drops_nan, saturates);
+             drops_nan, saturates, byte_activations);
 
 std::string_view name_of(Note note);
 

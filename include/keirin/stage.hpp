@@ -49,6 +49,7 @@ class Trace {
   std::optional<double> constant_in(const Tensor& tensor) const;
 
  private:
+  friend struct detail::TraceData;
   detail::TraceData* data_;
 };
 
@@ -91,6 +92,7 @@ class Stage {
   std::vector<Array> run(std::span<const Array> inputs, const Runner& runner = {}) const;
 
  private:
+  friend struct detail::StageData;
   std::shared_ptr<detail::StageData> data_;
 };
 

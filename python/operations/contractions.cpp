@@ -25,7 +25,11 @@ void bind(nb::module_& module) {
   Conv::bind<Tensor, Tensor, Dims>(module, "conv_weight_gradient", &conv_weight_gradient,
                                    "The gradient with respect to a convolution's weights.", fields,
                                    "x"_a, "dy"_a, "w_dims"_a);
-  module.def("matmul", &matmul, "x"_a, "w"_a, "Of rank 2 or more. Batch dimensions broadcast.");
+  Keywords<Matmul, bool>::bind<Tensor, Tensor>(
+      module, "matmul", &matmul,
+      "Of rank 2 or more. Batch dimensions broadcast.\n\n"
+      "`byte_activations` is as in `Numerics`, for this product alone.",
+      std::tuple(nb::kw_only(), "byte_activations"_a = false), "x"_a, "w"_a);
 }
 
 const Operations registered(bind);

@@ -1,4 +1,5 @@
-// Host memory for weights, which are large, live long and are read from end to end.
+// Host memory for weights and for a State's caches, which are large, live long and are read from
+// end to end.
 #pragma once
 
 #include <array>

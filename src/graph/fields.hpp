@@ -10,7 +10,7 @@ KEIRIN_FIELDS(TensorSpec, type, dims, strides, alignment);
 KEIRIN_FIELDS(Operand, role, spec, access);
 KEIRIN_FIELDS(Value, source, index);
 KEIRIN_FIELDS(EpilogueStep, formula, arguments, type);
-KEIRIN_FIELDS(Numerics, math, accumulation, deterministic);
+KEIRIN_FIELDS(Numerics, math, accumulation, deterministic, byte_activations);
 KEIRIN_FIELDS(Problem, operation, operands, epilogue, numerics);
 KEIRIN_FIELDS(detail::Dequantize, zero_point_fits);
 KEIRIN_FIELDS(detail::Transpose, axes);

@@ -119,6 +119,13 @@ const TensorSpec& Problem::operator[](Role role) const {
   return operands[position].spec;
 }
 
+bool Problem::allows_byte_activations() const {
+  const auto* matmul = std::get_if<Matmul>(&operation);
+  if (matmul == nullptr || !(matmul->byte_activations || numerics.byte_activations)) return false;
+  const Type w = (*this)[Role::w].type;
+  return !is_integer((*this)[Role::x].type) && is_integer(w) && bits_of(w) <= 8;
+}
+
 const Window* Problem::window() const {
   const auto of = [](const auto& attributes) -> const Window* {
     if constexpr (requires { attributes.window; }) return &attributes.window;

@@ -262,7 +262,10 @@ Elements KnownValues::run(const Region& region, int tensor) const {
 bool KnownValues::depends_on_input(int tensor) {
   while (std::ssize(from_input_) <= tensor) {
     const TensorData& data = graph_->tensors[from_input_.size()];
-    const auto is_from_input = [&](Edge edge) -> bool { return from_input_[edge.tensor]; };
+    // Only a state's buffer is ever put in the place of an earlier tensor.
+    const auto is_from_input = [&](Edge edge) {
+      return edge.tensor >= std::ssize(from_input_) || from_input_[edge.tensor];
+    };
     from_input_.push_back(
         data.producer < 0
             ? data.kind == TensorKind::input

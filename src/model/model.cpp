@@ -1,4 +1,5 @@
-// A model's edge with its caller: names, declared types and sizes, and the choice of outputs.
+// A model's edge with its caller: names, declared types and sizes, and the choice of outputs,
+// and any state.
 #include <fmt/ranges.h>
 
 #include <keirin/model.hpp>
@@ -7,12 +8,33 @@
 
 #include "src/core/caught.hpp"
 #include "src/core/fail.hpp"
-#include "src/core/fork.hpp"
+#include "src/model/adapting.hpp"
+#include "src/model/stage.hpp"
+#include "src/model/state.hpp"
 
 namespace keirin {
 namespace {
 
+using detail::Pair;
+using detail::StateData;
 using Positions = std::vector<int>;
+using Work = std::variant<Stage, Model::Body>;
+/// A call's inputs, by their positions in the signature.
+using Given = std::vector<std::optional<Array>>;
+
+/// All that decides which graph a call needs, but for its sizes.
+struct Usage {
+  Positions inputs;
+  Positions outputs;
+  std::vector<Pair> pairs = {};
+  bool last_position = false;
+
+  auto operator<=>(const Usage&) const = default;
+};
+
+int rank_in(const Positions& positions, int position) {
+  return static_cast<int>(std::ranges::lower_bound(positions, position) - positions.begin());
+}
 
 /// For a message: "x", "y".
 std::string quoted(const std::vector<std::string>& names) {
@@ -65,7 +87,7 @@ Model::Compiler compiler_for(const Signature& signature, Tracer tracer,
     return results;
   };
   return [inputs, options, ports = signature.outputs, all = std::make_shared<Tracer>(checked)](
-             std::span<const int> /*inputs*/, std::span<const int> wanted) -> Model::Body {
+             std::span<const int> /*inputs*/, std::span<const int> wanted) -> Work {
     std::vector<StageOutput> outputs;
     for (const int output : wanted) outputs.push_back({ports[output].name, row_major});
     const auto chosen = [all, wanted = Positions(wanted.begin(), wanted.end())](Trace& trace) {
@@ -75,20 +97,21 @@ Model::Compiler compiler_for(const Signature& signature, Tracer tracer,
       for (const int output : wanted) picked.push_back(results[output]);
       return picked;
     };
-    return std::bind_front(&Stage::run, Stage(inputs, outputs, chosen, options));
+    return Stage(inputs, outputs, chosen, options);
   };
 }
 
 }  // namespace
 
 struct Model::Data {
-  Signature signature;
+  std::shared_ptr<const Signature> shared_signature;  ///< A state knows its model by this.
   Compiler compiler;
+  const Signature& signature = *shared_signature;
   std::map<std::string_view, int> input_by_name = {};
 
   detail::LongMutex compiling = {};
   detail::BriefMutex mutex = {};
-  std::map<std::pair<Positions, Positions>, Body> bodies = {};
+  std::map<Usage, Work> works = {};
 
   Positions required_inputs() const {
     Positions positions;
@@ -98,7 +121,8 @@ struct Model::Data {
     return positions;
   }
 
-  Positions outputs_named(const std::vector<std::string>& names) const {
+  Positions outputs_named(const std::vector<std::string>& names,
+                          std::span<const Pair> pairs = {}) const {
     Positions positions(names.empty() ? signature.outputs.size() : 0);
     std::iota(positions.begin(), positions.end(), 0);
     for (const std::string& name : std::set(names.begin(), names.end())) {
@@ -108,60 +132,130 @@ struct Model::Data {
              required_names(signature.outputs));
       }
       positions.push_back(static_cast<int>(port - signature.outputs.begin()));
+      if (std::ranges::count(pairs, positions.back(), &Pair::output) > 0) {
+        fail("the output \"{}\" goes to the state, so a call cannot give it", name);
+      }
     }
+    for (const Pair& pair : names.empty() ? pairs.first(0) : pairs)
+      positions.push_back(pair.output);
     std::ranges::sort(positions);
     return positions;
   }
 
-  /// Puts the arrays in the signature's order, and gives their positions in it.
-  Positions take_inputs(const Arrays& named, std::vector<Array>& arrays) const {
-    std::vector<const Array*> given(signature.inputs.size());
+  /// Fills in `given`, and returns the positions of those inputs and of the pairs'.
+  Positions take_inputs(const Arrays& named, std::span<const Pair> pairs, Given& given) const {
     for (const auto& [name, array] : named) {
       const auto found = input_by_name.find(name);
       if (found == input_by_name.end()) {
         fail("the model has no input \"{}\"; it takes {}", name, required_names(signature.inputs));
       }
       check_input(signature.inputs[found->second], array.spec);
-      given[found->second] = &array;
+      detail::check_array(array, found->second);
+      given[found->second] = array;
     }
     Positions positions;
     std::vector<std::string> missing;
-    arrays.reserve(named.size());
     for (int input = 0; input < std::ssize(given); ++input) {
-      if (given[input] != nullptr) {
+      const ModelPort& port = signature.inputs[input];
+      const bool is_held = std::ranges::binary_search(pairs, input, {}, &Pair::input);
+      if (is_held && given[input]) {
+        fail("the input \"{}\" comes from the state, so a call cannot bring it", port.name);
+      }
+      if (is_held || given[input]) {
         positions.push_back(input);
-        arrays.push_back(*given[input]);
-      } else if (!signature.inputs[input].has_default) {
-        missing.push_back(signature.inputs[input].name);
+      } else if (!port.has_default) {
+        missing.push_back(port.name);
       }
     }
     if (!missing.empty()) fail("missing input {}", quoted(missing));
     return positions;
   }
 
-  const Body& body_for(const std::pair<Positions, Positions>& ports) {
-    const auto find = [&]() -> const Body* {
+  Work compile(const Usage& usage) const {
+    Work work = compiler(usage.inputs, usage.outputs);
+    const auto* const stage = std::get_if<Stage>(&work);
+    if (stage == nullptr || (usage.pairs.empty() && !usage.last_position)) return work;
+    detail::Adaptation adaptation = {usage.pairs, {}, usage.last_position};
+    for (Pair& pair : adaptation.pairs) {
+      adaptation.types.push_back(signature.inputs[pair.input].type);
+      pair.input = rank_in(usage.inputs, pair.input);
+      pair.output = rank_in(usage.outputs, pair.output);
+    }
+    return adapted(*stage, std::move(adaptation));
+  }
+
+  const Work& work_for(const Usage& usage) {
+    const auto find = [&]() -> const Work* {
       const std::lock_guard lock(mutex);
-      const auto found = bodies.find(ports);
-      return found == bodies.end() ? nullptr : &found->second;
+      const auto found = works.find(usage);
+      return found == works.end() ? nullptr : &found->second;
     };
-    if (const Body* const body = find()) return *body;
+    if (const Work* const work = find()) return *work;
     const std::lock_guard turn(compiling);
-    if (const Body* const body = find()) return *body;
-    Body body = compiler(ports.first, ports.second);
+    if (const Work* const work = find()) return *work;
+    Work work = compile(usage);
     const std::lock_guard lock(mutex);
-    return bodies.emplace(ports, std::move(body)).first->second;
+    return works.emplace(usage, std::move(work)).first->second;
+  }
+
+  /// An error says which shapes the caller gave.
+  std::vector<Array> perform(const Work& work, std::span<const Array> arrays, const Arrays& named,
+                             const Runner& runner) const try {
+    const auto* const stage = std::get_if<Stage>(&work);
+    return stage != nullptr ? stage->run(arrays, runner) : std::get<Body>(work)(arrays, runner);
+  } catch (const Error& error) {
+    std::vector<std::string> shapes;
+    for (const ModelPort& port : signature.inputs) {
+      const auto found = named.find(port.name);
+      if (found == named.end()) continue;
+      shapes.push_back(fmt::format("\"{}\" {}", port.name, to_string(found->second.spec.dims)));
+    }
+    if (shapes.empty()) shapes = {"none"};
+    throw Error(error.code(),
+                fmt::format("{}; the inputs are {}", error.what(), fmt::join(shapes, ", ")),
+                error.refusals());
   }
 
   Arrays run(const Arrays& inputs, const CallOptions& options, const Runner& runner) try {
-    std::vector<Array> arrays;
-    const std::pair ports(take_inputs(inputs, arrays), outputs_named(options.outputs));
-    std::vector<Array> results = body_for(ports)(arrays, runner);
-    Arrays outputs;
-    for (std::size_t position = 0; position < ports.second.size(); ++position) {
-      outputs.emplace(signature.outputs[ports.second[position]].name,
-                      std::move(results.at(position)));
+    StateData* const state = options.state != nullptr ? &StateData::of(*options.state) : nullptr;
+    std::unique_lock<detail::LongMutex> turn;
+    Usage usage = {.inputs = {}, .outputs = {}, .last_position = options.last_position};
+    if (state != nullptr) {
+      if (&state->signature() != &signature) fail("the state belongs to another model");
+      turn = std::unique_lock(state->mutex);
+      usage.pairs = state->pairs();
     }
+    Given given(signature.inputs.size());
+    usage.inputs = take_inputs(inputs, usage.pairs, given);
+    usage.outputs = outputs_named(options.outputs, usage.pairs);
+    const Work& work = work_for(usage);
+    const bool is_stage = std::holds_alternative<Stage>(work);
+
+    const StateData::Loan loan =
+        state != nullptr ? state->lend(given, is_stage) : StateData::Loan();
+    std::vector<Array> arrays;
+    arrays.reserve(usage.inputs.size() + 1);
+    for (const int input : usage.inputs) arrays.push_back(std::move(given[input]).value());
+    if (loan.is_in_place) arrays.push_back(loan.lengths);
+    std::vector<Array> results = perform(work, arrays, inputs, runner);
+
+    std::vector<Array> kept;
+    kept.reserve(usage.pairs.size() + 1);
+    for (const Pair& pair : usage.pairs) {
+      const int position = rank_in(usage.outputs, pair.output);
+      kept.push_back(std::exchange(results.at(position), {}));
+    }
+    if (loan.is_in_place) kept.push_back(results.back());
+    Arrays outputs;
+    for (std::size_t position = 0; position < usage.outputs.size(); ++position) {
+      if (std::ranges::count(usage.pairs, usage.outputs[position], &Pair::output) > 0) continue;
+      Array& result = results.at(position);
+      if (usage.last_position && result.spec.rank() == 3 && result.spec.dims[1] > 1) {
+        result = detail::copy_of_positions(result, 1, result.spec.dims[1] - 1, 1, 1);
+      }
+      outputs.emplace(signature.outputs[usage.outputs[position]].name, std::move(result));
+    }
+    if (state != nullptr) state->keep(loan, kept);
     return outputs;
   } catch (...) {
     throw detail::caught_error(ErrorCode::invalid_argument);
@@ -180,7 +274,7 @@ Model::Model(const Signature& signature, Tracer tracer, const ModelOptions& opti
     : Model(signature, compiler_for(signature, std::move(tracer), options)) {}
 
 Model::Model(Signature signature, Compiler compiler)
-    : data_(new Data{std::move(signature), std::move(compiler)}) {
+    : data_(new Data{std::make_shared<Signature>(std::move(signature)), std::move(compiler)}) {
   if (data_->signature.outputs.empty()) fail("the model has no outputs");
   for (const ModelPort& port : data_->signature.inputs) {
     const auto position = static_cast<int>(data_->input_by_name.size());
@@ -188,7 +282,7 @@ Model::Model(Signature signature, Compiler compiler)
       fail("the model has two inputs named \"{}\"", port.name);
     }
   }
-  data_->body_for({data_->required_inputs(), data_->outputs_named({})});
+  data_->work_for({data_->required_inputs(), data_->outputs_named({})});
 }
 
 Arrays Model::run(const Arrays& inputs, const CallOptions& options) const {
@@ -219,6 +313,10 @@ Profile Model::profile(const Arrays& inputs, const CallOptions& options) const {
     std::ranges::copy(part.seconds, std::back_inserter(whole.seconds));
   });
   return whole;
+}
+
+State Model::new_state(const StateOptions& options) const {
+  return StateData::wrap(std::make_unique<StateData>(data_->shared_signature, options));
 }
 
 const Signature& Model::signature() const { return data_->signature; }

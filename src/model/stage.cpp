@@ -1,4 +1,6 @@
 // Running a stage: finding the variant whose guards the inputs meet, or tracing another.
+#include "src/model/stage.hpp"
+
 #include "src/core/caught.hpp"
 #include "src/graph/builder.hpp"
 #include "src/model/outputs.hpp"
@@ -15,17 +17,6 @@ constexpr std::size_t most_variants = 64;
 const Runtime& default_runtime() {
   static const Runtime* const runtime = new Runtime;
   return *runtime;
-}
-
-void check_array(const Array& array, std::size_t position) {
-  const auto& [type, dims, strides, alignment] = array.spec;
-  const auto is_negative = [](std::int64_t stride) { return stride < 0; };
-  if (!is_countable(dims) || strides.size() != dims.size() ||
-      std::ranges::any_of(strides, is_negative)) {
-    fail("input {} has the dimensions {} and the strides {}, which no tensor has", position,
-         to_string(dims), to_string(strides));
-  }
-  if (array.data() == nullptr && !dims.contains(0)) fail("the data of input {} is null", position);
 }
 
 /// Marks a stage as being traced on this thread, which must then not wait for its turn to trace it.
@@ -50,6 +41,17 @@ class TracingMark {
 
 }  // namespace
 
+void check_array(const Array& array, std::size_t position) {
+  const auto& [type, dims, strides, alignment] = array.spec;
+  const auto is_negative = [](std::int64_t stride) { return stride < 0; };
+  if (!is_countable(dims) || strides.size() != dims.size() ||
+      std::ranges::any_of(strides, is_negative)) {
+    fail("input {} has the dimensions {} and the strides {}, which no tensor has", position,
+         to_string(dims), to_string(strides));
+  }
+  if (array.data() == nullptr && !dims.contains(0)) fail("the data of input {} is null", position);
+}
+
 struct StageData {
   using Variants = std::vector<std::shared_ptr<Variant>>;
 
@@ -65,6 +67,8 @@ struct StageData {
   LongMutex tracing = {};
   History history = {};
   std::shared_ptr<OutputPool> pool = std::make_shared<OutputPool>();
+
+  static const StageData& of(const Stage& stage) { return *stage.data_; }
 
   std::shared_ptr<const Variants> current_variants() {
     const std::lock_guard lock(mutex);
@@ -126,17 +130,34 @@ struct StageData {
     }
     for (std::size_t output = 0; output < results.size(); ++output) {
       const StageOutput port = output < outputs.size() ? outputs[output] : StageOutput{};
-      data.graph.output(port.name, results[output], port.layout, {.uid = arrays.size() + output});
+      OutputOptions settings = {.uid = arrays.size() + output};
+      if (data.aliases.contains(output)) settings.alias = data.aliases.at(output);
+      data.graph.output(port.name, results[output], port.layout, settings);
     }
     data.known.fold_scalars();
     return std::make_shared<Variant>(data, runtime, planner);
+  }
+
+  std::vector<Array> results_for(const Blueprint& blueprint, std::span<const Array> arrays) const {
+    const std::span ports = std::span(blueprint.outline->ports).subspan(arrays.size());
+    std::vector<TensorSpec> specs;
+    for (std::size_t output = 0; output < ports.size(); ++output) {
+      if (ports[output].alias < 0) specs.push_back(blueprint.ports[arrays.size() + output]);
+    }
+    std::vector<Array> fresh = pool->allocate(specs, runtime.device());
+    if (fresh.size() == ports.size()) return fresh;
+    std::vector<Array> results;
+    results.reserve(ports.size());
+    auto next = fresh.begin();
+    for (const Port& port : ports) results.push_back(port.alias < 0 ? *next++ : arrays[port.alias]);
+    return results;
   }
 
   std::vector<Array> run(const Plan& plan, std::span<const Array> arrays,
                          const Runner& runner) const {
     const std::span specs = PlanData::of(plan).blueprint->ports;
     try {
-      std::vector<Array> results = pool->allocate(specs.subspan(arrays.size()), runtime.device());
+      std::vector<Array> results = results_for(*PlanData::of(plan).blueprint, arrays);
       std::vector<Binding> bindings;
       bindings.reserve(specs.size());
       for (const Array& input : arrays) bindings.push_back({std::ssize(bindings), input.data()});
@@ -153,6 +174,15 @@ struct StageData {
     }
   }
 };
+
+Stage with_tracer_around(const Stage& stage,
+                         std::function<std::vector<Tensor>(Trace&, const Tracer&)> around) {
+  const StageData& data = StageData::of(stage);
+  Tracer tracer = [around = std::move(around), stage](Trace& trace) {
+    return around(trace, StageData::of(stage).tracer);
+  };
+  return {data.inputs, data.outputs, std::move(tracer), {data.runtime, data.options}};
+}
 
 }  // namespace detail
 

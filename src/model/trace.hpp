@@ -63,8 +63,11 @@ struct TraceData {
   TraceData& operator=(const TraceData&) = delete;
   ~TraceData() { assumptions.symbols->seal(); }
 
+  static TraceData& of(const Trace& trace) { return *trace.data_; }
+
   Graph graph;
   std::vector<Tensor> inputs;
+  std::map<std::size_t, Tensor> aliases;  ///< The input whose memory an output takes over.
   Assumptions assumptions;
   KnownValues known;
 

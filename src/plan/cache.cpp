@@ -11,8 +11,8 @@ namespace {
 constexpr std::size_t usual_key_bytes = 1024;
 
 void append_numerics(std::string& key, const Numerics& numerics) {
-  const auto& [math, accumulation, deterministic] = numerics;
-  append_bytes(key, math, accumulation, deterministic);
+  const auto& [math, accumulation, deterministic, byte_activations] = numerics;
+  append_bytes(key, math, accumulation, deterministic, byte_activations);
 }
 
 void append_text(std::string& key, const std::string& text) {

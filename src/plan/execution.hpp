@@ -16,7 +16,11 @@ struct Execution {
     return (address.base < 0 ? constants[~address.base] : bases[address.base]) + address.offset;
   }
 
-  void make(const Blueprint::Call& call) const {
+  /// Makes a loop's calls, as `Blueprint::for_each_loop` gives them. `seconds` is for `run_join`.
+  void make(std::span<const Blueprint::Call> calls, const Join* join,
+            std::span<double> seconds = {}) const {
+    if (join != nullptr) return run_join(*join, *this, seconds);
+    const Blueprint::Call& call = calls.front();
     Context own = context;
     own.threads = std::min(context.threads, call.kernel->threads);
     (*call.kernel)(own, [&](std::size_t slot) { return address(call, slot); });

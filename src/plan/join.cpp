@@ -26,6 +26,8 @@ class JoinFinder {
     int count = 1;
     while (count < std::ssize(calls) && is_sibling(calls.first(count), calls[count])) ++count;
     if (count > 1) return Join{first, count};
+    if (calls.size() > 1 && is_gated_by(calls[1], calls[0]))
+      return Join{first, 2, /*is_gated=*/true};
 
     std::array<const KernelCall*, Pipeline::most_stages> stages = {calls.front().kernel};
     for (; count < std::min<std::int64_t>(std::ssize(calls), std::ssize(stages)) &&
@@ -41,7 +43,7 @@ class JoinFinder {
       buffers_[address(calls[stage], Role::result).base].bytes =
           static_cast<std::int64_t>(blueprint_.threads * pipeline->window_bytes(stage));
     }
-    return Join{first, count, pipeline};
+    return Join{.first = first, .count = count, .pipeline = pipeline};
   }
 
  private:
@@ -71,22 +73,41 @@ class JoinFinder {
            (address(reader, Role::result).base == buffer ? 1 : 0);
   }
 
+  bool shares_x(const Call& first, const Call& next) const {
+    return blueprint_.threads > 1 && first.kernel->kernel->run_share &&
+           next.kernel->kernel->run_share &&
+           address(next, Role::x).base == address(first, Role::x).base && may_join(next);
+  }
+
   bool is_sibling(std::span<const Call> earlier, const Call& next) const {
-    const auto does_shares = [](const Call& call) { return !!call.kernel->kernel->run_share; };
-    if (blueprint_.threads == 1 || earlier.size() == most_siblings ||
-        !does_shares(earlier.front()) || !does_shares(next) ||
-        address(next, Role::x).base != address(earlier.front(), Role::x).base || !may_join(next)) {
+    return earlier.size() < most_siblings && shares_x(earlier.front(), next) &&
+           std::ranges::none_of(
+               earlier, [&](const Call& call) { return reads(next, call) || reads(call, next); });
+  }
+
+  /// Whether each share of the call reads no more of the gate than the gate's own share writes.
+  bool is_gated_by(const Call& call, const Call& gate) const {
+    const int pattern = gate.kernel->kernel->share_pattern;
+    if (pattern == 0 || call.kernel->kernel->share_pattern != pattern || !shares_x(gate, call) ||
+        reads(gate, call)) {
       return false;
     }
-    return std::ranges::none_of(
-        earlier, [&](const Call& call) { return reads(next, call) || reads(call, next); });
+    const Address& link = address(gate, Role::result);
+    const TensorSpec& written = gate.kernel->problem()[Role::result];
+    const Operand* operand = call.kernel->problem().operands.data();
+    return std::ranges::all_of(addresses(call), [&](const Address& each) {
+      const auto& [role, spec, access] = *operand++;
+      return each.base != link.base ||
+             (role == Role::extra && each.offset == link.offset && spec.dims == written.dims &&
+              spec.strides == written.strides);
+    });
   }
 
   /// A filter is a stage that reads several lines. A pipeline is a filter with the stage before it,
   /// a 1x1 stage after it, or both. So it ends between two 1x1 layers, where an image has the
   /// fewest channels.
-  bool is_next_stage(std::span<const Call> earlier, const Call& next) const {
-    const auto filters = [](const Call& call) { return call.kernel->kernel->line_window.span > 1; };
+  bool is_next_stage(std::span<const Call> earlier, const Call& next) {
+    const auto filters = [](const Call& call) { return line_window_of(*call.kernel).span > 1; };
     if (!Pipeline::can_feed(*earlier.back().kernel, *next.kernel) || !may_join(next) ||
         (filters(next) ? earlier.size() > 1 : !filters(earlier.back()))) {
       return false;
@@ -94,14 +115,25 @@ class JoinFinder {
     const Address& link = address(earlier.back(), Role::result);
     const Address& x = address(next, Role::x);
     return x.base == link.base && x.offset == 0 && link.offset == 0 &&
-           buffers_[x.base].storage == Storage::intermediate &&
-           std::ranges::count(blueprint_.addresses, x.base, &Address::base) == 2 &&
+           buffers_[x.base].storage == Storage::intermediate && uses_of(x.base) == 2 &&
            std::ranges::none_of(earlier, [&](const Call& call) { return reads(call, next); });
+  }
+
+  /// They are counted only for a network that has a pipeline in view.
+  int uses_of(int buffer) {
+    if (uses_.empty()) {
+      uses_.resize(buffers_.size());
+      for (const Address& each : blueprint_.addresses) {
+        if (each.base >= 0) ++uses_[each.base];
+      }
+    }
+    return uses_[buffer];
   }
 
   const Blueprint& blueprint_;
   std::span<Buffer> buffers_;
   std::size_t l2_bytes_;
+  std::vector<int> uses_;
 };
 
 class JoinRun final : public Pipeline::Stages {
@@ -118,12 +150,15 @@ class JoinRun final : public Pipeline::Stages {
       // A thread's tasks are all its shares of one sibling, and then those of the next.
       const std::int64_t turn = task / shares_per_thread;
       const std::int64_t share = turn / count * shares_per_thread + task % shares_per_thread;
-      const auto index = static_cast<int>(turn % count);
-      const Call& call = calls_[index];
-      const auto address_of = [&](std::size_t slot) { return execution_.address(call, slot); };
-      perform(index, worker, address_of, [&](const Kernel& kernel, const Context& context) {
-        kernel.run_share(context, share, shares, worker);
-      });
+      run_share(static_cast<int>(turn % count), share, shares, worker);
+    });
+  }
+
+  void run_gated() const {
+    const std::int64_t shares = shares_per_thread * execution_.context.threads;
+    execution_.context.parallel_for(shares, [&](std::int64_t share, int worker) {
+      for (int index = 0; index < std::ssize(calls_); ++index)
+        run_share(index, share, shares, worker);
     });
   }
 
@@ -147,6 +182,15 @@ class JoinRun final : public Pipeline::Stages {
   }
 
  private:
+  void run_share(int index, std::int64_t share, std::int64_t shares, int worker) const {
+    const auto address_of = [&](std::size_t slot) {
+      return execution_.address(calls_[index], slot);
+    };
+    perform(index, worker, address_of, [&](const Kernel& kernel, const Context& context) {
+      kernel.run_share(context, share, shares, worker);
+    });
+  }
+
   void perform(int index, int worker, const auto& address_of, const auto& work) const {
     using Clock = std::chrono::steady_clock;
     const bool is_timed = worker == 0 && !seconds_.empty();
@@ -177,7 +221,8 @@ std::vector<Join> find_joins(const Blueprint& blueprint, std::span<Buffer> buffe
 
 void run_join(const Join& join, const Execution& execution, std::span<double> seconds) {
   const JoinRun calls(join, execution, seconds);
-  join.pipeline ? join.pipeline->run(execution.context, calls) : calls.run_siblings();
+  if (join.pipeline) return join.pipeline->run(execution.context, calls);
+  join.is_gated ? calls.run_gated() : calls.run_siblings();
 }
 
 }  // namespace keirin::detail

@@ -29,6 +29,11 @@ std::size_t packed_bytes(const KernelCall& call) {
 
 }  // namespace
 
+LineWindow line_window_of(const KernelCall& call) {
+  const Window& window = call.problem().as<Conv>().window;
+  return {(window.size[0] - 1) * window.dilation[0] + 1, window.stride[0], window.padding[0]};
+}
+
 struct alignas(false_sharing_bytes) Pipeline::Worker {
   std::array<Lines, most_stages> held;  ///< In each of its windows.
 };
@@ -37,7 +42,8 @@ bool Pipeline::can_feed(const KernelCall& producer, const KernelCall& consumer) 
   if (!producer.kernel->run_lines || !consumer.kernel->run_lines) return false;
   const TensorSpec& result = producer.problem()[Role::result];
   const TensorSpec& x = consumer.problem()[Role::x];
-  return result.rank() == image_rank && x.type == result.type && x.dims == result.dims &&
+  return producer.problem().kind() == OpKind::conv && consumer.problem().kind() == OpKind::conv &&
+         result.rank() == image_rank && x.type == result.type && x.dims == result.dims &&
          bits_of(x.type) >= 8 && x.has_layout(channels_last) && result.has_layout(channels_last);
 }
 
@@ -50,7 +56,7 @@ std::optional<Pipeline> Pipeline::of(std::span<const KernelCall* const> stages, 
   for (const KernelCall* call : stages) {
     const TensorSpec& result = call->problem()[Role::result];
     const std::int64_t lines = result.dims[0] * result.dims[height_axis];
-    const LineWindow window = call->kernel->line_window;
+    const LineWindow window = line_window_of(*call);
     if (pipeline.count_ > 0) {
       const std::int64_t shared = std::max<std::int64_t>(window.span - window.stride, 0);
       const std::int64_t read = pipeline.images_ * pipeline.stages_[pipeline.count_ - 1].height;
@@ -64,31 +70,32 @@ std::optional<Pipeline> Pipeline::of(std::span<const KernelCall* const> stages, 
     weight_bytes += packed_bytes(*call);
     multiply_adds += call->problem().multiply_adds();
   }
+  const std::int64_t height = pipeline.stages_[pipeline.count_ - 1].height;
+  const auto bytes_for = [&](std::int64_t strips) {
+    const WindowBytes windows = pipeline.windows_for(strips);
+    return std::reduce(windows.begin(), windows.end());
+  };
   if (multiply_adds > most_multiply_adds * elements || weight_bytes > l2_bytes ||
-      pipeline.size_windows(1) > l2_bytes) {
+      bytes_for(height) > l2_bytes) {
     return std::nullopt;
   }
 
   // The fewest strips whose windows fit, among those that the threads share evenly.
-  const std::int64_t height = pipeline.stages_[pipeline.count_ - 1].height;
   const std::int64_t unit = threads / std::gcd<std::int64_t>(pipeline.images_, threads);
-  const auto bytes_for = [&](std::int64_t strips) {
-    return pipeline.size_windows((height + strips - 1) / strips);
-  };
   std::int64_t strips = unit;
   while (strips < height && bytes_for(strips) > window_share * l2_bytes) strips += unit;
   pipeline.strips_ = std::min(strips, height);
-  bytes_for(pipeline.strips_);
+  pipeline.window_bytes_ = pipeline.windows_for(pipeline.strips_);
   return pipeline;
 }
 
-std::size_t Pipeline::size_windows(std::int64_t lines) {
-  std::size_t bytes = 0;
+Pipeline::WindowBytes Pipeline::windows_for(std::int64_t strips) const {
+  WindowBytes bytes = {};
+  std::int64_t lines = (stages_[count_ - 1].height + strips - 1) / strips;
   for (int stage = count_ - 2; stage >= 0; --stage) {
     const LineWindow& window = stages_[stage + 1].window;
     lines = std::min((lines - 1) * window.stride + window.span, stages_[stage].height);
-    stages_[stage].window_bytes = aligned_size(lines * stages_[stage].line_bytes);
-    bytes += stages_[stage].window_bytes;
+    bytes[stage] = aligned_size(lines * stages_[stage].line_bytes);
   }
   return bytes;
 }
@@ -127,7 +134,7 @@ void Pipeline::run_strip(std::int64_t strip, int worker, Worker& state,
     const Lines wanted = read_by(stage + 1, fresh[stage + 1]);
     const Lines held = std::exchange(state.held[stage], wanted);
     const auto line_bytes = static_cast<std::ptrdiff_t>(stages_[stage].line_bytes);
-    const auto own = static_cast<std::ptrdiff_t>(worker * stages_[stage].window_bytes);
+    const auto own = static_cast<std::ptrdiff_t>(worker * window_bytes_[stage]);
     fresh[stage] = wanted;
     shifts[stage] = own - wanted.first * line_bytes;
     if (wanted.first < held.first || wanted.first >= held.end) continue;

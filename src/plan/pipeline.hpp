@@ -19,6 +19,16 @@
 
 namespace keirin::detail {
 
+/// Line n of a convolution's result reads `span` lines of x, from `n * stride - padding` on.
+struct LineWindow {
+  std::int64_t span = 1;
+  std::int64_t stride = 1;
+  std::int64_t padding = 0;
+};
+
+/// For a call whose kernel does lines.
+LineWindow line_window_of(const KernelCall& call);
+
 class Pipeline {
  public:
   /// A filter, and a stage on either side of it.
@@ -31,7 +41,7 @@ class Pipeline {
                                     std::size_t l2_bytes);
 
   /// For each worker, of the lines of this stage's result.
-  std::size_t window_bytes(int stage) const { return stages_[stage].window_bytes; }
+  std::size_t window_bytes(int stage) const { return window_bytes_[stage]; }
 
   /// Some lines of one stage. Its x and its result lie so many bytes after their usual addresses,
   /// which for those between stages are the addresses of all the workers' windows.
@@ -62,17 +72,19 @@ class Pipeline {
     LineWindow window;
     std::int64_t height = 0;  ///< Of its result.
     std::size_t line_bytes = 0;
-    std::size_t window_bytes = 0;
   };
   struct Worker;
 
-  /// Sizes the windows for strips of so many lines, and returns their bytes together.
-  std::size_t size_windows(std::int64_t lines);
+  using WindowBytes = std::array<std::size_t, most_stages>;
+
+  /// For so many strips in each image.
+  WindowBytes windows_for(std::int64_t strips) const;
   /// Those of the stage before that these lines of a stage read. They are within one image.
   Lines read_by(int stage, Lines lines) const;
   void run_strip(std::int64_t strip, int worker, Worker& state, const Stages& stages) const;
 
   std::array<Stage, most_stages> stages_;
+  WindowBytes window_bytes_ = {};
   int count_ = 0;
   std::int64_t images_ = 0;
   std::int64_t strips_ = 0;  ///< In each image.

@@ -49,7 +49,7 @@ std::byte* aligned_workspace(std::span<std::byte> workspace, std::size_t bytes) 
 
 void call_kernels(const Execution& execution) {
   execution.blueprint.for_each_loop([&](std::span<const Blueprint::Call> calls, const Join* join) {
-    join != nullptr ? run_join(*join, execution, {}) : execution.make(calls.front());
+    execution.make(calls, join);
   });
 }
 
@@ -58,9 +58,7 @@ void time_kernels(const Execution& execution, Device& device, std::span<double> 
   execution.blueprint.for_each_loop([&](std::span<const Blueprint::Call> calls, const Join* join) {
     // If the thread that is timed gets no task, the calls count alike.
     std::vector<double> shares(calls.size(), std::numeric_limits<float>::min());
-    const double whole = device.time([&] {
-      join != nullptr ? run_join(*join, execution, shares) : execution.make(calls.front());
-    });
+    const double whole = device.time([&] { execution.make(calls, join, shares); });
     const double sum = std::reduce(shares.begin(), shares.end());
     for (std::size_t call = 0; call < calls.size(); ++call) {
       seconds[calls[call].step] += whole * (shares[call] / sum);

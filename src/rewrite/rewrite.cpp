@@ -32,6 +32,7 @@ constexpr std::array recognising = {
     on<Operation>(share_key_heads),
     on<Operation>(absorb_padding),
     on<Operation>(flatten_channels_last),
+    on<Slice>(slice_before_multiplying),
     on<Operation>(pool_stored_values),
     on<Convert>(skip_requantization),
     on<Convert>(quantize_parts),
@@ -41,6 +42,7 @@ constexpr std::array fusing = {
     on<Reshape, Transpose>(drop_identity), on<Reshape, Transpose>(merge_views),
     on<Operation>(read_stored_operands),   on<Operation>(unless_f64<spell_out_given_norm>),
     on<Convert>(skip_integer_round_trip),  on<Formula, Convert>(compute_before_views),
+    on<Operation>(read_stored_keys),
 };
 
 constexpr std::array only_reading = {on<Operation>(read_stored_operands),

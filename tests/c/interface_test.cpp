@@ -47,8 +47,8 @@ class CInterface : public testing::Test {
   std::pair<int, std::string> run(const std::vector<keirin_array>& inputs,
                                   const std::vector<const char*>& names = {}) {
     keirin_free_outputs(outputs);
-    return outcome_of(
-        keirin_run(model, inputs.data(), inputs.size(), names.data(), names.size(), &outputs));
+    const keirin_call call = {names.data(), names.size(), nullptr, 0};
+    return outcome_of(keirin_run(model, inputs.data(), inputs.size(), &call, &outputs));
   }
 
  public:
@@ -128,10 +128,11 @@ TEST_F(CInterface, ABadInputIsNamedAndLeavesTheModelUsable) {
 
 TEST_F(CInterface, NullIsRefusedOrIgnored) {
   const auto is_null = is_invalid("NULL");
-  EXPECT_THAT(outcome_of(keirin_run(nullptr, &x, 1, nullptr, 0, &outputs)), is_null);
-  EXPECT_THAT(outcome_of(keirin_run(model, nullptr, 1, nullptr, 0, &outputs)), is_null);
-  EXPECT_THAT(outcome_of(keirin_run(model, &x, 1, nullptr, 1, &outputs)), is_null);
-  EXPECT_THAT(outcome_of(keirin_run(model, &x, 1, nullptr, 0, nullptr)), is_null);
+  EXPECT_THAT(outcome_of(keirin_run(nullptr, &x, 1, nullptr, &outputs)), is_null);
+  EXPECT_THAT(outcome_of(keirin_run(model, nullptr, 1, nullptr, &outputs)), is_null);
+  const keirin_call nameless = {nullptr, 1, nullptr, 0};
+  EXPECT_THAT(outcome_of(keirin_run(model, &x, 1, &nameless, &outputs)), is_null);
+  EXPECT_THAT(outcome_of(keirin_run(model, &x, 1, nullptr, nullptr)), is_null);
   keirin_model* other = model;
   EXPECT_THAT(outcome_of(keirin_load_onnx(nullptr, nullptr, &other)), is_null);
   EXPECT_EQ(other, nullptr);

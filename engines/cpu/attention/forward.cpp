@@ -12,6 +12,9 @@
 // packing would cost more than the products, so keys and values are streamed from where they lie,
 // and long ones are split among tasks whose sums are then merged.
 //
+// A deterministic plan takes all the keys as one block, on the tile. A query's sums then run over
+// its own keys in order, so its bits depend neither on other queries nor on any padding.
+//
 // A hidden value has the weight 0, which does not stop a NaN or an infinity. So a task whose sums
 // are not finite goes through its keys again, and leaves hidden values out of the products.
 #include <cmath>
@@ -41,6 +44,12 @@ std::int64_t key_parts_for(const Scores& scores) {
   constexpr std::int64_t fewest_keys = 512;  // Fewer would not pay for the merge.
   const std::int64_t wanted = ceil_div(enough_tasks, std::max<std::int64_t>(1, scores.key_heads));
   return std::max<std::int64_t>(1, std::min(wanted, scores.keys / fewest_keys));
+}
+
+std::int64_t block_keys_for(const Scores& scores, const Request& request, bool streams) {
+  if (streams) return std::clamp<std::int64_t>(scores.keys, 1, streamed_block_keys);
+  if (request.problem.numerics.deterministic) return std::max<std::int64_t>(scores.keys, 1);
+  return scores.block_keys(scores.features + scores.value_features, request.device);
 }
 
 /// The progress of some rows.
@@ -94,9 +103,7 @@ class Forward {
         survey_(&survey_kernels(set)),
         undefined_(problem.as<Attention>().undefined),
         threads_(scores_.threads(request)),
-        block_keys_(streams ? std::clamp<std::int64_t>(scores_.keys, 1, streamed_block_keys)
-                            : scores_.block_keys(scores_.features + scores_.value_features,
-                                                 request.device)),
+        block_keys_(block_keys_for(scores_, request, streams)),
         row_parts_(streams ? 1 : scores_.row_parts(request)),
         key_parts_(streams ? key_parts_for(scores_) : 1) {
     if (problem.has(Role::log_sum_exp)) {
@@ -290,6 +297,10 @@ Engine cpu_attention_tiled() {
 
 Engine cpu_attention_streamed() {
   Engine engine = forward_engine("cpu.attention.streamed", /*streams=*/true, 60);
+  const auto is_deterministic = [](const Request& request) {
+    return request.problem.numerics.deterministic;
+  };
+  engine.priority.insert(engine.priority.begin(), {"deterministic", is_deterministic, 40});
   engine.needs.push_back(
       at_most(most_streamed_rows, "queries for each key head", rows_per_key_head));
   for (const Role role : {Role::key, Role::value}) {

@@ -43,6 +43,18 @@ HWY_INLINE float prepare(const ScoreRow& row) {
 /// What to subtract from scores before the exponential. If they are all -inf, that would be NaN.
 HWY_INLINE Vector shift_for(float max) { return splat(max == -infinity ? 0 : max); }
 
+/// Adds halves, and then halves of those. Rotating the lanes does not change the bits of that, so
+/// padding before a sequence does not change its sum.
+template <class Tag>
+HWY_INLINE float sum_of_lanes(Tag /*tag*/, hn::Vec<Tag> values) {
+  if constexpr (hn::MaxLanes(Tag()) == 1) {
+    return hn::GetLane(values);
+  } else {
+    const hn::Half<Tag> half;
+    return sum_of_lanes(half, hn::LowerHalf(half, values) + hn::UpperHalf(half, values));
+  }
+}
+
 float weigh(const ScoreRow& shared, RunningSoftmax& softmax) {
   const ScoreRow row = shared;  // The stores cannot alias a copy, so it stays in registers.
   const float max = std::max(softmax.max, prepare(row));
@@ -54,7 +66,7 @@ float weigh(const ScoreRow& shared, RunningSoftmax& softmax) {
     sum += weight;
   }
   const float shrink = hn::GetLane(exp_no_overflow(splat(softmax.max) - shift));
-  softmax = {max, softmax.sum * shrink + hn::ReduceSum(floats, sum)};
+  softmax = {max, softmax.sum * shrink + sum_of_lanes(floats, sum)};
   return shrink;
 }
 

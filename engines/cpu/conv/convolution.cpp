@@ -95,11 +95,6 @@ bool ConvShape::is_pointwise() const {
   return std::all_of(axes.begin(), axes.end(), has_one_tap) && !reads_padding();
 }
 
-std::optional<LineWindow> ConvShape::line_window(const Problem& original) const {
-  if (original.kind() != OpKind::conv || original[Role::x].rank() != 4) return std::nullopt;
-  return LineWindow{height().span(1), height().stride, height().padding};
-}
-
 bool ConvShape::reads_padding() const {
   return std::any_of(axes.begin(), axes.end(), [](const SpatialAxis& axis) {
     return axis.padding > 0 || axis.span(axis.output) - axis.padding > axis.input;

@@ -61,8 +61,6 @@ struct ConvShape {
   /// Whether each output reads just one pixel, which is inside the input.
   bool is_pointwise() const;
   bool reads_padding() const;
-  /// For `Kernel::run_lines`, if the original problem is a forward one on flat images.
-  std::optional<LineWindow> line_window(const Problem& original) const;
 
   /// The shape in which so many neighbouring groups count as one.
   ConvShape with_groups_merged(std::int64_t count) const;
@@ -83,6 +81,11 @@ struct Convolution : ConvShape {
 
   Problem problem;  ///< With its operands in the form above.
 };
+
+/// Whether `Kernel::run_lines` applies: it is a forward convolution of flat images.
+inline bool has_lines(const Problem& original) {
+  return original.kind() == OpKind::conv && original[Role::x].rank() == 4;
+}
 
 /// What every algorithm needs, followed by these.
 std::vector<Need> conv_needs(const std::vector<Need>& more = {});

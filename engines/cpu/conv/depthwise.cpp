@@ -122,8 +122,7 @@ class Depthwise {
         kernel_(depthwise_kernel(x_.type(), set_)),
         has_features_((epilogue_.features() & ~kernel_.features) == 0),
         tasks_(conv, request, x_, x_.is_in_place() && stores_result()),
-        line_window_(tasks_.threads == request.threads ? conv.line_window(request.problem)
-                                                       : std::nullopt) {
+        does_lines_(tasks_.threads == request.threads && has_lines(request.problem)) {
     x_.reserve(tasks_.most_channels, scratch_);
     lines_at_ = scratch_.reserve(conv.depth().taps * conv.height().taps * sizeof(TapLine));
     epilogue_at_ = scratch_.reserve_floats(epilogue_.scratch_floats(tasks_.most_channels));
@@ -158,7 +157,7 @@ class Depthwise {
     });
   }
 
-  std::optional<LineWindow> line_window() const { return line_window_; }
+  bool does_lines() const { return does_lines_; }
   void run_lines(const Context& context, Range lines, int worker) const {
     for (std::int64_t block = 0; block < tasks_.channel_blocks; ++block) {
       convolve(context, lines, part_of(shape_.groups, tasks_.channel_blocks, block, block_), worker,
@@ -250,7 +249,7 @@ class Depthwise {
   DepthwiseKernel kernel_;
   bool has_features_;  // If not, the epilogue follows each line.
   DepthwiseTasks tasks_;
-  std::optional<LineWindow> line_window_;
+  bool does_lines_;
   Scratch scratch_;
   std::int64_t lines_at_ = 0;
   std::int64_t epilogue_at_ = 0;

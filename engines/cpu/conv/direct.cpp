@@ -30,9 +30,7 @@ Config direct(const Convolution& conv, const Request& request, Arithmetic arithm
                          .left = {},
                          .right = {},
                          .premise = premise};
-  if (const auto window = conv.line_window(request.problem)) {
-    parts.lines = {*window, conv.width().output};
-  }
+  if (has_lines(request.problem)) parts.line_rows = conv.width().output;
   std::int64_t part_depth = conv.inputs;
   if (conv.is_pointwise()) {
     parts.left =
@@ -202,7 +200,7 @@ Engine cpu_conv_direct_reblocked() {
     const auto config_with = [&](Arithmetic arithmetic) {
       return direct(conv, request, arithmetic, premise);
     };
-    return for_each_arithmetic(arithmetics_of(conv, request), config_with).front();
+    return for_each_arithmetic(only_first(arithmetics_of(conv, request)), config_with).front();
   });
   engine.ops = {OpKind::conv};
   return engine;

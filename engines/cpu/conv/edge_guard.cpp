@@ -137,9 +137,7 @@ class EdgeGuard {
     are_finite(context) ? kernel_.run(context) : loops_.run(context);
   }
 
-  std::optional<LineWindow> line_window() const {
-    return kernel_.run_lines ? std::optional(kernel_.line_window) : std::nullopt;
-  }
+  bool does_lines() const { return !!kernel_.run_lines; }
   void run_lines(const Context& context, Range lines, int worker) const {
     are_finite(context) ? kernel_.run_lines(context, lines.begin, lines.end, worker)
                         : loops_.run_lines(context, lines);

@@ -97,6 +97,14 @@ std::vector<Arithmetic> arithmetics_for(const Problem& problem, InstructionSet s
   return list;
 }
 
+std::vector<Arithmetic> only_first(std::vector<Arithmetic> arithmetics) {
+  if (arithmetics.front() == Arithmetic::corrected_quads) {
+    return {Arithmetic::corrected_quads, Arithmetic::s16_pairs};
+  }
+  arithmetics.resize(1);
+  return arithmetics;
+}
+
 std::vector<Config> for_each_arithmetic(const std::vector<Arithmetic>& arithmetics,
                                         const std::function<Config(Arithmetic)>& config_with) {
   // In the order of Arithmetic.

@@ -18,6 +18,9 @@ std::vector<Arithmetic> arithmetics_for(const Problem& problem, InstructionSet s
 /// The same for two factors of floats that both change from run to run.
 std::vector<Arithmetic> float_arithmetics(Type left, Type right, InstructionSet set);
 
+/// The best, with the one that it may fall back to.
+std::vector<Arithmetic> only_first(std::vector<Arithmetic> arithmetics);
+
 /// One config for each of the arithmetics, with that as its knob. That of `corrected_quads` falls
 /// back to `s16_pairs`, which must be among them, for weights that need many corrections. A config
 /// is made before the weights are seen, so its knob names both.

@@ -29,6 +29,11 @@ std::int64_t next_count(std::int64_t count, std::int64_t most) {
 
 }  // namespace
 
+bool has_invariant_rows(const Problem& problem) {
+  return problem.numerics.deterministic && problem.kind() == OpKind::matmul &&
+         problem.operands[problem.slot(Role::w)].access == Access::constant;
+}
+
 Blocking::Blocking(const ProductShape& shape, const BlockingTerms& terms,
                    const TileKernels& kernels, const Request& request)
     : shape_(shape), terms_(terms), kernels_(&kernels) {

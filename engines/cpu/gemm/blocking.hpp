@@ -95,6 +95,10 @@ struct TaskExtent {
   Range depth_blocks = {};
 };
 
+/// Whether it is a matmul whose rows must each get the same bits however many there are. That is so
+/// in a deterministic plan for a layer with constant weights, and costs it the split sums.
+bool has_invariant_rows(const Problem& problem);
+
 class Blocking {
  public:
   Blocking(const ProductShape& shape, const BlockingTerms& terms, const TileKernels& kernels,

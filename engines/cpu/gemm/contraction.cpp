@@ -26,7 +26,7 @@ class Contraction {
                           ? std::optional(IntegerSums(request.problem,
                                                       parts.shape.steps() * kernels_.step_depth))
                           : std::nullopt),
-        blocking_(parts.shape, terms(parts.premise), kernels_, request),
+        blocking_(parts.shape, terms(parts.premise, request.problem), kernels_, request),
         epilogue_(parts.problem, parts.result_axes, instruction_set_of(request.device),
                   kernels_.sums_integers),
         shows_blocks_(parts.premise.has_value()),
@@ -34,7 +34,7 @@ class Contraction {
         most_upcoming_(kept_in_l2(request.device)),
         does_parts_(blocking_.threads() == request.threads && blocking_.sum_parts() == 1 &&
                     !(integer_sums_ && integer_sums_->may_refuse_zero_points())),
-        lines_(parts.lines) {
+        line_rows_(parts.line_rows) {
     left_->reserve(blocking_, scratch_);
     right_->reserve(blocking_, scratch_);
     epilogue_at_ = scratch_.reserve_floats(epilogue_.scratch_floats(blocking_.most_columns()));
@@ -92,12 +92,9 @@ class Contraction {
     }
   }
 
-  std::optional<LineWindow> line_window() const {
-    if (!does_parts_ || !lines_ || !blocking_.cuts_at(lines_->rows)) return std::nullopt;
-    return lines_->window;
-  }
+  bool does_lines() const { return does_parts_ && line_rows_ > 0 && blocking_.cuts_at(line_rows_); }
   void run_lines(const Context& context, Range lines, int worker, const RowTables& tables) const {
-    const Range rows = {lines.begin * lines_->rows, lines.end * lines_->rows};
+    const Range rows = {lines.begin * line_rows_, lines.end * line_rows_};
     blocking_.for_each_task_in(rows, [&](const TaskExtent& extent) {
       multiply({extent, context, scratch_.at<std::byte>(context, worker, 0), &tables});
     });
@@ -112,8 +109,8 @@ class Contraction {
 
   bool has_totals() const { return integer_sums_ && integer_sums_->outgrow_s32(); }
 
-  BlockingTerms terms(std::optional<Premise> premise) const {
-    BlockingTerms terms{.may_split_sums = !kernels_.sums_integers};
+  BlockingTerms terms(std::optional<Premise> premise, const Problem& problem) const {
+    BlockingTerms terms{.may_split_sums = !kernels_.sums_integers && !has_invariant_rows(problem)};
     left_->set_terms(terms);
     right_->set_terms(terms);
     const auto limit_steps = [&](std::int64_t most) {
@@ -291,7 +288,7 @@ class Contraction {
   bool outgrows_caches_;
   std::int64_t most_upcoming_;
   bool does_parts_;  ///< Every worker has scratch, and nothing comes before or after the tasks.
-  std::optional<ImageLines> lines_;
+  std::int64_t line_rows_;
   /// The whole right factor stays in L2 from task to task, so the left is what to fetch ahead.
   bool right_stays_ = false;
   Scratch scratch_;

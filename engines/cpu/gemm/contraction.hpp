@@ -82,12 +82,6 @@ enum class Premise : std::uint8_t {
   short_depth,  ///< Picking up partial sums costs less than reading panels from L2.
 };
 
-/// How the rows of a convolution's product make up the lines of an image.
-struct ImageLines {
-  LineWindow window;
-  std::int64_t rows;  ///< In each.
-};
-
 struct ContractionParts {
   const Problem& problem;
   BatchAxes result_axes;
@@ -96,7 +90,7 @@ struct ContractionParts {
   std::unique_ptr<LeftFactor> left;
   std::unique_ptr<RightFactor> right;
   std::optional<Premise> premise = {};  ///< With one, the config has its blocks' sizes as knobs.
-  std::optional<ImageLines> lines = {};
+  std::int64_t line_rows = 0;  ///< For a kernel that does lines of an image: the rows in each.
 };
 
 /// The config of this contraction, with a Recipe as its detail.

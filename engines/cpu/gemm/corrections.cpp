@@ -109,8 +109,7 @@ Config corrected_if_few(const Config& corrected, const Config& otherwise) {
       packed[choice_at] = packed[fits_at];
       if (packed[choice_at] == 0) kernels->back().pack(context);
     };
-    Kernel kernel{
-        .run = chosen(&Kernel::run), .pack = pack, .line_window = kernels->front().line_window};
+    Kernel kernel{.run = chosen(&Kernel::run), .pack = pack};
     const auto take_if_both_have = [&](auto function) {
       if (!(kernels->front().*function) || !(kernels->back().*function)) return;
       kernel.*function = chosen(function);

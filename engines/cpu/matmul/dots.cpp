@@ -90,7 +90,7 @@ std::int64_t shorter_side(const Problem& matmul) { return Oriented(matmul).matri
 
 bool has_few_columns(const Request& request) {
   const Oriented product(request.problem);
-  return product.suits_dots() &&
+  return product.suits_dots() && !has_invariant_rows(request.problem) &&
          dots_beat_the_tile(product.matrices.depth, request.problem[Role::result].dims.back(),
                             request.device);
 }

@@ -1,5 +1,6 @@
 #include "engines/cpu/matmul/quantized_weights.hpp"
 
+#include <keirin/needs.hpp>
 #include <numeric>
 
 #include "engines/cpu/gemm/quantization.hpp"
@@ -17,7 +18,7 @@ Type float_type_for(Type type) {
   return bits_of(type) <= 16 ? bf16 : f32;
 }
 
-StripFormat format_for(const Matrices& matrices, std::int64_t columns) {
+StripFormat format_for(const Matrices& matrices, std::int64_t columns, bool shares_zero_point) {
   const Problem& problem = matrices.problem;
   const Type type = problem[Role::w].type;
   StripFormat format{.bits = bits_of(type),
@@ -32,7 +33,7 @@ StripFormat format_for(const Matrices& matrices, std::int64_t columns) {
     return values;
   };
   format.scales = append(Role::w_scale);
-  format.zero_points = append(Role::w_zero_point);
+  if (!shares_zero_point) format.zero_points = append(Role::w_zero_point);
   format.strip_bytes = matrices.depth / format.group_depth * format.group_bytes;
   return format;
 }
@@ -49,6 +50,21 @@ std::int64_t QuantizedWeights::group_depth(const Problem& matmul) {
   return group;
 }
 
+std::vector<Need> QuantizedWeights::needs(std::int64_t group_unit) {
+  const auto group = [](const Request& request) { return group_depth(request.problem); };
+  return {
+      needs::type(Role::w, {s8, u8, s4, u4}),
+      needs::type(Role::x, {f32, bf16, f16}),
+      needs::type(Role::w_zero_point, {s32, s8, u8, s4, u4}),
+      needs::single_precision(),
+      room_for_scales(),
+      {"constant weights, with any zero points and grouped scales",
+       [](const Request& request) { return Matrices(request.problem).has_constant_weights(); }},
+      {"a depth and groups that are multiples of " + std::to_string(group_unit),
+       [=](const Request& request) { return group(request) >= group_unit; },
+       [=](const Request& request) { return "multiples of " + std::to_string(group(request)); }}};
+}
+
 QuantizedWeights::QuantizedWeights(const Matrices& matrices, InstructionSet set)
     : set_(set),
       values_(matrices.problem, Role::w, matrices.w_axes.stacked(), set),
@@ -61,12 +77,18 @@ QuantizedWeights::QuantizedWeights(const Matrices& matrices, InstructionSet set)
       depth_(matrices.depth),
       columns_(matrices.columns),
       strips_(ceil_div(columns_, strip_columns())),
-      format_(format_for(matrices, strip_columns())),
+      shares_zero_point_(zero_point_ && matrices.problem[Role::w_zero_point].elements() == 1),
+      format_(format_for(matrices, strip_columns(), shares_zero_point_)),
       packing_{"strips:" + std::to_string(strip_columns()),
-               static_cast<std::size_t>(batches_ * strips_ * format_.strip_bytes + strip_overread),
+               static_cast<std::size_t>(cache_line + batches_ * strips_ * format_.strip_bytes +
+                                        strip_overread),
                weight_roles(matrices.problem)} {}
 
 void QuantizedWeights::pack(const Context& context) const {
+  if (shares_zero_point_) {
+    zero_point_->grid.load(zero_point_->tensor(context.arguments), {.rows = 1, .columns = 1},
+                           {static_cast<float*>(context.packed), 1});
+  }
   const std::int64_t blocks = ceil_div(columns_, side);
   context.parallel_for(batches_ * blocks, [&](std::int64_t index, int /*worker*/) {
     for (std::int64_t step = 0; step < depth_; step += format_.group_depth) {
@@ -103,7 +125,7 @@ void QuantizedWeights::pack_group(const Context& context, std::int64_t batch, st
     });
   };
   if (scale_) copy_values(*scale_, format_.scales);
-  if (zero_point_) copy_values(*zero_point_, format_.zero_points);
+  if (format_.zero_points.type) copy_values(*zero_point_, format_.zero_points);
 }
 
 void QuantizedWeights::unpack(const Context& context) const {
@@ -127,13 +149,15 @@ void QuantizedWeights::unpack(const Context& context) const {
 
 Strip QuantizedWeights::strip(const Context& context, std::int64_t batch, Range depth,
                               std::int64_t column) const {
-  return {format_, group_at(context, batch, depth.begin, column),
-          depth.size() / format_.group_depth};
+  Strip strip = {format_, group_at(context, batch, depth.begin, column),
+                 depth.size() / format_.group_depth};
+  if (shares_zero_point_) strip.format.bias += *static_cast<const float*>(context.packed);
+  return strip;
 }
 
 std::byte* QuantizedWeights::group_at(const Context& context, std::int64_t batch, std::int64_t step,
                                       std::int64_t column) const {
-  return static_cast<std::byte*>(context.packed) +
+  return static_cast<std::byte*>(context.packed) + cache_line +
          (batch * strips_ + column / strip_columns()) * format_.strip_bytes +
          step / format_.group_depth * format_.group_bytes;
 }

@@ -11,6 +11,8 @@ class QuantizedWeights {
   /// The groups of a strip are the longest that divide this, the depth and the problem's own.
   static constexpr std::int64_t longest_group = 256;
   static std::int64_t group_depth(const Problem& matmul);
+  /// Of an engine that multiplies floats by them, and whose groups are multiples of this.
+  static std::vector<Need> needs(std::int64_t group_unit);
 
   QuantizedWeights(const Matrices& matrices, InstructionSet set);
 
@@ -38,6 +40,8 @@ class QuantizedWeights {
   std::int64_t depth_;
   std::int64_t columns_;
   std::int64_t strips_;  ///< Of each matrix.
+  /// One that all the weights share is stored once, in the cache line before the strips.
+  bool shares_zero_point_;
   StripFormat format_;
   Packing packing_;
 };

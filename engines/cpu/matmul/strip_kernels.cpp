@@ -9,36 +9,14 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "engines/cpu/simd/codecs-inl.h"
-#include "engines/cpu/simd/tasks.hpp"
-#include "engines/cpu/simd/unroll-inl.h"
+#include "engines/cpu/matmul/strip-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
 namespace {
 
-constexpr std::int64_t vector_bytes = lanes * 4;
-constexpr std::int64_t word_bytes = strip_vectors * vector_bytes;
-/// Far enough ahead to cover the memory's latency.
-constexpr std::int64_t prefetch_bytes = 4096;
 /// 8 of 16 registers hold sums, which leaves room to decode.
 constexpr int tallest_tile = 4;
-
-using StripRow = std::array<Vector, strip_vectors>;
-
-HWY_INLINE StripRow load_values(const GroupValues& values, const std::byte* group,
-                                float if_absent) {
-  static_assert(strip_vectors == 2);
-  const auto decode = [&]<class Codec>(Codec) KEIRIN_VECTOR_LAMBDA {
-    const CodeTag<typename Codec::Code> tag;
-    const auto* codes = reinterpret_cast<const typename Codec::Code*>(group + values.at);
-    return StripRow{Codec::decode(hn::LoadU(tag, codes)),
-                    Codec::decode(hn::LoadU(tag, codes + lanes))};
-  };
-  if (!values.type) return {splat(if_absent), splat(if_absent)};
-  if (values.type == f32) return decode(F32Codec());
-  return values.type == bf16 ? decode(Bf16Codec()) : decode(F16Codec());
-}
 
 /// Reads the words of one group. They are taken in halves, since a whole one overflows a mantissa.
 template <int Bits>
@@ -68,7 +46,7 @@ class Decoder {
     StripRow row;
     KEIRIN_UNROLL
     for (int v = 0; v < strip_vectors; ++v) {
-      if (field == 0) halves[v] = load_half(word + v * vector_bytes + step * Bits / 8);
+      if (field == 0) halves[v] = load_half(word + v * strip_vector_bytes + step * Bits / 8);
       row[v] = hn::And(halves[v], masks_[field]) - offsets_[field][v];
     }
     return row;
@@ -88,15 +66,10 @@ class Decoder {
   Vector masks_[fields];
 };
 
-HWY_INLINE void fetch_word(const std::byte* word) {
-  KEIRIN_UNROLL
-  for (int at = 0; at < word_bytes; at += cache_line) __builtin_prefetch(word + at, 0, 2);
-}
-
 template <int Bits>
 void pack(ConstBlock values, std::int64_t depth, float bias, std::byte* words) {
   for (std::int64_t first = 0; first < depth; first += Decoder<Bits>::steps) {
-    for (int v = 0; v < strip_vectors; ++v, words += vector_bytes) {
+    for (int v = 0; v < strip_vectors; ++v, words += strip_vector_bytes) {
       IntVector word = hn::Zero(ints);
       for (int step = 0; step < Decoder<Bits>::steps; ++step) {
         const Vector code = hn::LoadU(floats, values.row(first + step) + v * lanes) + splat(bias);

@@ -18,21 +18,20 @@ std::vector<Config> configs(const Request& request, std::optional<Premise> premi
   const Problem& problem = matrices.problem;
   const InstructionSet set = instruction_set_of(request.device);
   const bool packed_whole = matrices.has_constant_weights() && !problem.has(Role::w_scale);
-  return for_each_arithmetic(
-      arithmetics_for(problem, set, {.packed_whole = packed_whole}), [&](Arithmetic arithmetic) {
-        return contraction(
-            {.problem = problem,
-             .result_axes = matrices.result_axes,
-             .shape = matrices.shape_for(tile_kernels(set, arithmetic)),
-             .arithmetic = arithmetic,
-             .left = matrix_rows(problem, Role::x, matrices.x_axes, set, arithmetic),
-             .right = packed_whole ? packed_weights(problem, matrices.w_axes, matrices.depth, set,
-                                                    arithmetic)
-                                   : matrix_columns(problem, Role::w, matrices.w_axes,
-                                                    matrices.rows, set, arithmetic),
-             .premise = premise},
-            request);
-      });
+  const std::vector<Arithmetic> all = arithmetics_for(problem, set, {.packed_whole = packed_whole});
+  return for_each_arithmetic(premise ? only_first(all) : all, [&](Arithmetic arithmetic) {
+    return contraction({.problem = problem,
+                        .result_axes = matrices.result_axes,
+                        .shape = matrices.shape_for(tile_kernels(set, arithmetic)),
+                        .arithmetic = arithmetic,
+                        .left = matrix_rows(problem, Role::x, matrices.x_axes, set, arithmetic),
+                        .right = packed_whole ? packed_weights(problem, matrices.w_axes,
+                                                               matrices.depth, set, arithmetic)
+                                              : matrix_columns(problem, Role::w, matrices.w_axes,
+                                                               matrices.rows, set, arithmetic),
+                        .premise = premise},
+                       request);
+  });
 }
 
 }  // namespace

@@ -1,11 +1,9 @@
 // Matmul of floats with constant 4-bit or 8-bit weights, which stay that narrow in memory. A few
 // rows decode them in registers. More rows share a block of floats, unpacked for the tile. Both
 // read one packing, so a model's prompt and its later steps need one copy of the weights.
-#include <keirin/needs.hpp>
 #include <numeric>
 
 #include "engines/cpu/gemm/left_factors.hpp"
-#include "engines/cpu/gemm/quantization.hpp"
 #include "engines/cpu/matmul/quantized_weights.hpp"
 #include "engines/cpu/matmul/thin_product.hpp"
 #include "engines/cpu/prepared.hpp"
@@ -23,6 +21,10 @@ constexpr std::int64_t shortest_block = 32;
 constexpr std::int64_t most_decoded_depth = 16384;
 
 static_assert(ThinProduct::depth_unit % QuantizedWeights::longest_group == 0);
+
+bool decodes(const Matrices& matrices) {
+  return matrices.rows <= most_decoded_rows && !has_invariant_rows(matrices.problem);
+}
 
 class DecodedProduct : public ThinProduct {
  public:
@@ -92,7 +94,7 @@ class UnpackedPanels : public RightFactor {
 std::vector<Config> configs(const Request& request) {
   const Matrices matrices(request.problem);
   const InstructionSet set = instruction_set_of(request.device);
-  if (matrices.rows <= most_decoded_rows) return {prepared<DecodedProduct>(matrices, set, request)};
+  if (decodes(matrices)) return {prepared<DecodedProduct>(matrices, set, request)};
   return {contraction(
       {.problem = matrices.problem,
        .result_axes = matrices.result_axes,
@@ -103,25 +105,11 @@ std::vector<Config> configs(const Request& request) {
       request)};
 }
 
-Need whole_words() {
-  const auto group = [](const Request& request) {
-    return QuantizedWeights::group_depth(request.problem);
-  };
-  return {"a depth and groups that are multiples of " + std::to_string(shortest_group),
-          [=](const Request& request) { return group(request) >= shortest_group; },
-          [=](const Request& request) { return "multiples of " + std::to_string(group(request)); }};
-}
-
-Need constant_weights() {
-  return {"constant weights, with any zero points and grouped scales",
-          [](const Request& request) { return Matrices(request.problem).has_constant_weights(); }};
-}
-
 /// The tile has no narrow form for these, and dequantises them on every run.
 bool has_grouped_scales(const Request& request) {
   const Matrices matrices(request.problem);
   return matrices.problem.has(Role::w_scale) &&
-         (matrices.rows <= most_decoded_rows || matrices.depth % shortest_block == 0);
+         (decodes(matrices) || matrices.depth % shortest_block == 0);
 }
 
 /// Otherwise the tile's narrow forms win: they are larger, but take less work to widen.
@@ -129,24 +117,21 @@ bool is_bound_by_reading(const Request& request) {
   const std::int64_t rows = Matrices(request.problem).rows;
   const bool cached = request.problem[Role::w].bytes() <= request.device.l3_bytes;
   return QuantizedWeights::group_depth(request.problem) >= shortest_block &&
-         rows <= (cached ? 1 : most_decoded_rows / 2);
+         !has_invariant_rows(request.problem) && rows <= (cached ? 1 : most_decoded_rows / 2);
 }
 
 }  // namespace
 
 Engine cpu_matmul_weight_only() {
-  return {
-      .name = "cpu.matmul.weight_only",
-      .ops = {OpKind::matmul},
-      .in_place = {Role::extra},
-      .needs = {needs::type(Role::w, {s8, u8, s4, u4}), needs::type(Role::x, {f32, bf16, f16}),
-                needs::type(Role::w_zero_point, {s32, s8, u8, s4, u4}), needs::single_precision(),
-                room_for_scales(), constant_weights(), whole_words()},
-      .priority = {{"grouped scales", has_grouped_scales, 70},
-                   {"one row, or a few against uncached weights", is_bound_by_reading, 70},
-                   {.priority = 40}},
-      .configs = configs,
-      .build = take_prepared};
+  return {.name = "cpu.matmul.weight_only",
+          .ops = {OpKind::matmul},
+          .in_place = {Role::extra},
+          .needs = QuantizedWeights::needs(shortest_group),
+          .priority = {{"grouped scales", has_grouped_scales, 70},
+                       {"one row, or a few against uncached weights", is_bound_by_reading, 70},
+                       {.priority = 40}},
+          .configs = configs,
+          .build = take_prepared};
 }
 
 }  // namespace keirin::engines

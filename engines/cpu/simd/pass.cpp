@@ -15,7 +15,7 @@ namespace {
 
 /// An activation is one long chain of instructions, of which the processor's scheduler holds too
 /// few. So many vectors are loaded before any is stored, which lets the compiler interleave their
-/// chains: on Zen 3 that takes a quarter off GELU.
+/// chains: on Zen 3 that makes GELU 1.13x as fast.
 constexpr int together = 4;
 
 /// Stores `compute(input)` for each vector, where `input(n)` loads the nth input's. A `hot`

@@ -67,7 +67,9 @@ Results matmul_n_bits(const Call& call) {
   const Tensor w = reshape(unpacked(call, "w"), {columns, blocks * block_size});
   const Quantization quantization = {swap_last_axes(reshape(call["scales"], {columns, blocks})),
                                      swap_last_axes(zero_points_for(call, {columns, blocks}))};
-  const Tensor y = product(x, dequantize(swap_last_axes(w), quantization));
+  constexpr int in_bytes = 4;
+  const Tensor y = product(x, dequantize(swap_last_axes(w), quantization),
+                           {.byte_activations = call.integer("accuracy_level", 0) == in_bytes});
   return stored(call.has("bias") ? y + call["bias"] : y, x.type());
 }
 

@@ -19,7 +19,7 @@ Size padding_before(const Call& call, Size total);
 // contractions.cpp
 Tensor convolution(const Call& call, const Tensor& x, const Tensor& w, const OptionalTensor& bias);
 /// As NumPy's matmul, which takes vectors too.
-Tensor product(const Tensor& a, const Tensor& b);
+Tensor product(const Tensor& a, const Tensor& b, const Matmul& options = {});
 Tensor swap_last_axes(const Tensor& x);
 /// With the attributes alpha, transA and transB.
 Tensor gemm(const Call& call, const Tensor& a, const Tensor& b, const OptionalTensor& c,

@@ -87,16 +87,16 @@ Tensor convolution(const Call& call, const Tensor& x, const Tensor& w, const Opt
   return conv(x, w, options_of(call, window, bias));
 }
 
-Tensor product(const Tensor& a, const Tensor& b) {
+Tensor product(const Tensor& a, const Tensor& b, const Matmul& options) {
   if (b.rank() == 1) {
-    const Tensor y = product(a, along(b, 0, 2));
+    const Tensor y = product(a, along(b, 0, 2), options);
     return reshape(y, part_of(y.shape(), 0, y.rank() - 1));
   }
   if (a.rank() == 1) {
-    const Tensor y = matmul(along(a, 1, 2), b);
+    const Tensor y = matmul(along(a, 1, 2), b, options);
     return reshape(y, replaced(y.shape(), y.rank() - 2, {}));
   }
-  return matmul(a, b);
+  return matmul(a, b, options);
 }
 
 Tensor swap_last_axes(const Tensor& x) {

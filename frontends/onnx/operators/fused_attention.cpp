@@ -158,9 +158,10 @@ Tensor cached(const Call& call, const OptionalTensor& past, const Tensor& fresh,
               const Tensor& first) {
   const Size total = call.size("total_sequence_length");
   const Size held = past ? shape_of_rank(*past, 4)[2] : 0;
-  if (past && held >= total) return update_slice(*past, fresh, first, 2);
+  // An empty past need not have the heads' size, which some files leave open.
+  if (held > 0 && held >= total) return update_slice(*past, fresh, first, 2);
   const Tensor room = call.filled(fresh.type(), 0, replaced(fresh.shape(), 2, {total - held}));
-  return update_slice(past ? concat({*past, room}, 2) : room, fresh, first, 2);
+  return update_slice(held > 0 ? concat({*past, room}, 2) : room, fresh, first, 2);
 }
 
 /// Each query sees its own key and those before it, as far back as the window goes.

@@ -66,11 +66,7 @@ class Compiler {
     main_.outputs = output_slots;
   }
 
-  Executable result() && {
-    Executable executable = {program_, nullptr, std::move(main_), slots_};
-    for (const int input : model_inputs_) executable.input_names.push_back(ports_[input]->name);
-    return executable;
-  }
+  Executable result() && { return {program_, nullptr, std::move(main_), slots_}; }
 
  private:
   const NodeFacts& facts(const Node& node) const { return (*analysis_)[node]; }

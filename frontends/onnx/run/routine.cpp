@@ -81,10 +81,8 @@ std::vector<Held> Execution::run_block(int block, std::vector<Held> inputs) cons
   return frame_.run(step_.routines[block], std::move(inputs));
 }
 
-std::vector<Array> Executable::operator()(std::span<const Array> inputs, const Runner& runner) const
-    try {
-  const Step& first = main.steps.front();
-  if (main.steps.size() == 1 && !first.is_random) return first.stage->run(inputs, runner);
+std::vector<Array> Executable::operator()(std::span<const Array> inputs,
+                                          const Runner& runner) const {
   std::vector<Held> given;
   given.reserve(inputs.size());
   for (const Array& input : inputs) given.push_back({input});
@@ -93,15 +91,6 @@ std::vector<Array> Executable::operator()(std::span<const Array> inputs, const R
   for (Held& output : frame.run(main, std::move(given)))
     outputs.push_back(std::move(*output.array));
   return outputs;
-} catch (const Error& error) {
-  std::string shapes;
-  for (std::size_t index = 0; index < inputs.size(); ++index) {
-    shapes += fmt::format("{}\"{}\" {}", index > 0 ? ", " : "", input_names[index],
-                          to_string(inputs[index].spec.dims));
-  }
-  throw Error(error.code(),
-              fmt::format("{}; the inputs are {}", error.what(), inputs.empty() ? "none" : shapes),
-              error.refusals());
 }
 
 }  // namespace keirin::detail::onnx

@@ -45,7 +45,6 @@ struct Executable {
   std::shared_ptr<Streams> streams;
   Routine main = {};
   int slots = 0;
-  std::vector<std::string_view> input_names = {};
 
   std::vector<Array> operator()(std::span<const Array> inputs, const Runner& runner) const;
 };

@@ -86,14 +86,14 @@ const Definition matmul_definition = {.outputs = matmul_outputs,
 
 using detail::Builder;
 
-Tensor matmul(const Tensor& x, const Tensor& w) {
+Tensor matmul(const Tensor& x, const Tensor& w, const Matmul& options) {
   Builder builder("matmul", x);
   const int rank = std::max(x.rank(), w.rank());
   const auto padded = [&](const Tensor& matrix) {
     if (matrix.rank() < 2) builder.fail("{} must have rank 2 or more", builder.describe(matrix));
     return builder.with_rank(matrix, rank);
   };
-  return builder.add_operation(Matmul{}, {{Role::x, padded(x)}, {Role::w, padded(w)}});
+  return builder.add_operation(options, {{Role::x, padded(x)}, {Role::w, padded(w)}});
 }
 
 }  // namespace keirin

@@ -193,6 +193,20 @@ Term unrepeated(Term term) {
   return repeats_heads ? reshaped(distinct, dims) : Term();
 }
 
+/// Attention's result, with the rows zeroed that `selection` zeroes in its weights. Only the rows
+/// of its own mask hide their values, so only they can be zeroed afterwards.
+Term without_blind_rows(Term y, Term selection, Term mask) {
+  const Term blinding = mask_with_blind_rows(selection[0]);
+  if (blinding != unexpanded(mask) && !std::isfinite(blinding.scalar().value_or(NAN))) return {};
+  Shape rows = Shape::filled(y.rank(), 1);
+  const Term condition = unexpanded(selection[0]);
+  std::ranges::copy_backward(condition.shape(), rows.end());
+  Term zero = selection[1];
+  while (zero.kind() != nullptr) zero = zero[0];  // Through its views, to the constant.
+  zero = reshaped(zero, Shape::filled(y.rank(), 1));
+  return computed({Function::select}, {reshaped(condition, rows), zero, y}, y.type());
+}
+
 }  // namespace
 
 Term find_attention(Term term) {
@@ -204,8 +218,8 @@ Term find_attention(Term term) {
   const Term guarded = under_nan_guard(weights);
   if (guarded) weights = guarded;
   Term blind_rows;
-  const Term blinding = guarded ? Term() : mask_with_blind_rows(weights.under(Function::select));
-  if (blinding && weights[1].scalar() == 0 && weights[2].is_private() &&
+  if (!guarded && mask_with_blind_rows(weights.under(Function::select)) &&
+      weights[1].scalar() == 0 && weights[2].is_private() &&
       weights[2].shape() == term[Role::x].shape()) {
     blind_rows = std::exchange(weights, weights[2]);
   }
@@ -220,18 +234,20 @@ Term find_attention(Term term) {
   const bool is_plain = softmax->form == SoftmaxForm::plain;
   const Term y = attention_of(term, *scores,
                               is_plain ? UndefinedSoftmax::nan : UndefinedSoftmax::zero_if_unseen);
-  if (!y || !blind_rows) return y;
-  // Only the rows of its own mask hide their values, so only they can be zeroed afterwards.
-  if (blinding != unexpanded(scores->mask) && !std::isfinite(blinding.scalar().value_or(NAN))) {
-    return {};
+  return y && blind_rows ? without_blind_rows(y, blind_rows, scores->mask) : y;
+}
+
+Term read_stored_keys(Term term) {
+  if (!term.as<Attention>()) return {};
+  for (const Role role : {Role::key, Role::value}) {
+    const Quantized stored = stored_form(term[role]);
+    const bool is_narrow = stored.x.type() == f16 || stored.x.type() == bf16;
+    if (stored.x && is_narrow && !stored.scale && !stored.zero_point &&
+        term[Role::query].type() == f32) {
+      return term.with({{role, stored.x}});
+    }
   }
-  Shape rows = Shape::filled(y.rank(), 1);
-  const Term condition = unexpanded(blind_rows[0]);
-  std::ranges::copy_backward(condition.shape(), rows.end());
-  Term zero = blind_rows[1];
-  while (zero.kind() != nullptr) zero = zero[0];  // Through its views, to the constant.
-  zero = reshaped(zero, Shape::filled(y.rank(), 1));
-  return computed({Function::select}, {reshaped(condition, rows), zero, y}, y.type());
+  return {};
 }
 
 Term share_key_heads(Term term) {

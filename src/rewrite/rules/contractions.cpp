@@ -14,7 +14,31 @@ bool follows_convolution(Term image) {
   return false;
 }
 
+/// Whether this axis of the term counts the rows of a matmul, which nothing else needs.
+bool has_rows_of_matmul(Term term, int axis, int depth = max_pattern_depth) {
+  if (depth == 0 || !term.is_private() || term.is_constant()) return false;
+  if (term.as<Matmul>()) return axis == term.rank() - 2;
+  return (term.as<Formula>() || term.as<Convert>()) &&
+         std::ranges::any_of(term.arguments(), [&](const Argument& it) {
+           return it.term.shape() == term.shape() && has_rows_of_matmul(it.term, axis, depth - 1);
+         });
+}
+
 }  // namespace
+
+Term slice_before_multiplying(Term term) {
+  const Slice rows = *term.as<Slice>();
+  const Term whole = term[0];
+  if (term.shape().product() == 0 || !has_rows_of_matmul(whole, rows.axis)) return {};
+  std::vector<Argument> arguments = whole.arguments();
+  for (auto& [role, argument] : arguments) {
+    Shape dims = argument.shape();
+    if (role != Role::x || dims[rows.axis] != whole.shape()[rows.axis]) continue;
+    dims[rows.axis] = term.shape()[rows.axis];
+    argument = make_term(rows, {{Role::x, argument}}, argument.type(), dims);
+  }
+  return make_term(*whole.kind(), arguments, term.type(), term.shape());
+}
 
 Term absorb_padding(Term term) {
   const Term padded = term[Role::x];

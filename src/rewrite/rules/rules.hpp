@@ -54,6 +54,8 @@ Term unflatten_softmax(Term term);
 Term find_attention(Term term);
 /// Keys and values that are repeated for each query head of a group are read once.
 Term share_key_heads(Term term);
+/// Keys and values that are widened from 16 bits are read as they are stored.
+Term read_stored_keys(Term term);
 
 // contractions.cpp
 
@@ -62,6 +64,9 @@ Term absorb_padding(Term term);
 /// A matmul that reads a convolution's flattened result takes it in the order in which it lies,
 /// and has the rows of its constant weights reordered instead.
 Term flatten_channels_last(Term term);
+/// Where only some rows of a matmul are read, at once or after pointwise steps, only they are
+/// computed.
+Term slice_before_multiplying(Term term);
 
 // quantization.cpp
 

@@ -1,0 +1,46 @@
+// What the vector code that reads strips has in common.
+#if defined(KEIRIN_STRIP_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KEIRIN_STRIP_INL_H
+#undef KEIRIN_STRIP_INL_H
+#else
+#define KEIRIN_STRIP_INL_H
+#endif
+
+#include "engines/cpu/matmul/strip_kernels.hpp"
+#include "engines/cpu/simd/codecs-inl.h"
+#include "engines/cpu/simd/tasks.hpp"
+#include "engines/cpu/simd/unroll-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace keirin::engines::HWY_NAMESPACE {
+
+inline constexpr std::int64_t strip_vector_bytes = lanes * 4;
+inline constexpr std::int64_t word_bytes = strip_vectors * strip_vector_bytes;
+/// Far enough ahead to cover the memory's latency.
+inline constexpr std::int64_t prefetch_bytes = 4096;
+
+using StripRow = std::array<Vector, strip_vectors>;
+
+HWY_INLINE StripRow load_values(const GroupValues& values, const std::byte* group,
+                                float if_absent) {
+  static_assert(strip_vectors == 2);
+  const auto decode = [&]<class Codec>(Codec) KEIRIN_VECTOR_LAMBDA {
+    const CodeTag<typename Codec::Code> tag;
+    const auto* codes = reinterpret_cast<const typename Codec::Code*>(group + values.at);
+    return StripRow{Codec::decode(hn::LoadU(tag, codes)),
+                    Codec::decode(hn::LoadU(tag, codes + lanes))};
+  };
+  if (!values.type) return {splat(if_absent), splat(if_absent)};
+  if (values.type == f32) return decode(F32Codec());
+  return values.type == bf16 ? decode(Bf16Codec()) : decode(F16Codec());
+}
+
+HWY_INLINE void fetch_word(const std::byte* word) {
+  KEIRIN_UNROLL
+  for (int at = 0; at < word_bytes; at += cache_line) __builtin_prefetch(word + at, 0, 2);
+}
+
+}  // namespace keirin::engines::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,118 @@
+#include "src/model/adapting.hpp"
+
+#include "src/graph/builder.hpp"
+#include "src/model/stage.hpp"
+#include "src/model/trace.hpp"
+
+namespace keirin::detail {
+namespace {
+
+Tensor in_type(const Tensor& x, Type type) { return x.type() == type ? x : convert(x, type); }
+
+/// Moves the nodes from `first_new` on before the one that makes `old`, whose readers then get
+/// `replacement`.
+void replace_result(GraphData& graph, int old, int replacement, std::ptrdiff_t first_new) {
+  const int place = graph.tensors[old].producer;
+  std::rotate(graph.nodes.begin() + place, graph.nodes.begin() + first_new, graph.nodes.end());
+  for (int index = place; index < std::ssize(graph.nodes); ++index) {
+    for (const Edge& edge : graph.nodes[index].outputs) graph.tensors[edge.tensor].producer = index;
+    for (Edge& edge : graph.nodes[index].inputs) {
+      if (edge.tensor == old) edge.tensor = replacement;
+    }
+  }
+}
+
+struct Cache {
+  const Pair& pair;
+  Tensor buffer;
+  Tensor past;  ///< What the model sees of it.
+};
+
+/// The buffer with the present in it, if the model makes that by adding to the past and it fits.
+OptionalTensor written_in_place(const Trace& trace, const Cache& cache, const Tensor& present) {
+  const std::shared_ptr<GraphData>& graph = GraphData::of(present);
+  const int producer = graph->tensors[GraphData::index_of(present)].producer;
+  if (producer < 0 || present.type() != cache.past.type()) return std::nullopt;
+  const Node& node = graph->nodes[producer];
+  if (node.inputs.size() < 2 || node.inputs[0].tensor != GraphData::index_of(cache.past)) {
+    return std::nullopt;
+  }
+  std::vector<Tensor> rest;
+  for (const Edge& edge : std::span(node.inputs).subspan(1)) rest.emplace_back(graph, edge.tensor);
+  const auto* const concatenation = std::get_if<Concat>(std::get_if<Operation>(&node.kind));
+  const auto* const update = std::get_if<UpdateSlice>(std::get_if<Operation>(&node.kind));
+  const int axis = cache.pair.axis;
+  const std::ptrdiff_t first_new = std::ssize(graph->nodes);
+  const auto replace_by = [&](const Tensor& stored) {
+    replace_result(*graph, GraphData::index_of(present),
+                   GraphData::index_of(in_type(stored, present.type())), first_new);
+  };
+  if (cache.pair.has_slack) {
+    if (update == nullptr || update->axis != axis) return std::nullopt;
+    const Tensor written = update_slice(cache.buffer, rest[0], rest[1], axis);
+    replace_by(written);
+    return written;
+  }
+  if (concatenation == nullptr || concatenation->axis != axis ||
+      present.shape()[axis] > cache.buffer.shape()[axis]) {
+    return std::nullopt;
+  }
+  const Tensor start = trace.tensor_of(std::array{cache.past.shape()[axis]});
+  const Tensor written =
+      update_slice(cache.buffer, rest.size() == 1 ? rest[0] : concat(rest, axis), start, axis);
+  replace_by(slice(written, axis, 0, present.shape()[axis]));
+  return written;
+}
+
+std::vector<Tensor> trace_with_state(const Adaptation& adaptation, Trace& trace,
+                                     const Tracer& tracer) {
+  TraceData& data = TraceData::of(trace);
+  std::vector<Size> lengths = trace.sizes_in(data.inputs.back());
+  data.inputs.pop_back();
+  std::vector<Cache> caches;
+  for (const Pair& pair : adaptation.pairs) {
+    const std::size_t index = caches.size();
+    const Tensor buffer = data.inputs[pair.input];
+    const bool is_whole = pair.axis < 0 || pair.has_slack;
+    const Tensor filled = is_whole ? buffer : slice(buffer, pair.axis, 0, lengths[index]);
+    data.inputs[pair.input] = in_type(filled, adaptation.types[index]);
+    caches.push_back({pair, buffer, data.inputs[pair.input]});
+  }
+  std::vector<Tensor> results = tracer(trace);
+  for (std::size_t index = 0; index < caches.size(); ++index) {
+    const Cache& cache = caches[index];
+    Tensor& present = results.at(cache.pair.output);
+    if (cache.pair.axis < 0) continue;
+    if (present.rank() != cache.past.rank()) {
+      fail("the state's input \"{}\" is {}, but its output is {}", cache.buffer.name(),
+           to_string(cache.past.shape()), to_string(present.shape()));
+    }
+    if (!cache.pair.has_slack) lengths[index] = present.shape()[cache.pair.axis];
+    const OptionalTensor written = written_in_place(trace, cache, present);
+    if (written) data.aliases.emplace(cache.pair.output, cache.buffer);
+    present = written ? *written : in_type(present, cache.buffer.type());
+  }
+  results.push_back(trace.tensor_of(lengths));
+  return results;
+}
+
+std::vector<Tensor> trace_adapted(const Adaptation& adaptation, Trace& trace,
+                                  const Tracer& tracer) {
+  std::vector<Tensor> results =
+      adaptation.pairs.empty() ? tracer(trace) : trace_with_state(adaptation, trace, tracer);
+  for (int output = 0; adaptation.last_position && output < std::ssize(results); ++output) {
+    const Shape shape = results[output].shape();
+    const bool is_held = std::ranges::count(adaptation.pairs, output, &Pair::output) > 0;
+    if (is_held || shape.size() != 3 || shape[1] <= 1) continue;
+    results[output] = slice(results[output], 1, shape[1] - 1, shape[1]);
+  }
+  return results;
+}
+
+}  // namespace
+
+Stage adapted(const Stage& stage, Adaptation adaptation) {
+  return with_tracer_around(stage, std::bind_front(trace_adapted, std::move(adaptation)));
+}
+
+}  // namespace keirin::detail
