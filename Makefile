@@ -39,7 +39,8 @@ configure = ccache=$$(command -v ccache); \
   { rm -f $@; exit 1; }
 
 .PHONY: all demo lint tidy format stubs dependencies clean
-.PHONY: bench bench-models bench-changing bench-operators bench-callers bench-simulation models
+.PHONY: bench bench-models bench-generation bench-changing bench-operators bench-callers
+.PHONY: bench-simulation models
 .PHONY: test test-wheel test-asan test-tsan test-neon test-gpu test-benchdnn fuzz
 
 all: build/CMakeCache.txt
@@ -88,8 +89,12 @@ bench: build/CMakeCache.txt
 	$(BUILD) --target keirin_cli keirin_peaks
 	python3 bench/run.py $(BENCH_OPTIONS)
 
-bench-models: all models
+bench-models: bench-generation
 	PYTHONPATH=build/python .deps/models/bin/python bench/models.py build/models $(BENCH_OPTIONS)
+
+bench-generation: all models
+	$(BUILD) --target keirin_peaks
+	PYTHONPATH=build/python .deps/models/bin/python bench/generation.py build/models $(BENCH_OPTIONS)
 
 bench-changing: all models
 	PYTHONPATH=build/python .deps/models/bin/python bench/changing_inputs.py build/models $(BENCH_OPTIONS)

@@ -5,6 +5,7 @@
 #include "src/graph/strides.hpp"
 #include "src/lower/concats.hpp"
 #include "src/lower/lower.hpp"
+#include "src/lower/ties.hpp"
 #include "src/plan/choice.hpp"
 #include "src/rewrite/rewrite.hpp"
 
@@ -51,8 +52,11 @@ Program program_of(const GraphData& rewritten, const Numerics& numerics, const D
                    const EngineList& engines) {
   Program program = lower(rewritten, numerics, device);
   const Selection selection{engines, device, 1, no_filter()};
-  write_concats_in_place(
-      program, [&](Problem problem) { return first_engine_for(selection, std::move(problem)); });
+  const FirstEngine first_engine = [&](Problem problem) {
+    return first_engine_for(selection, std::move(problem));
+  };
+  write_concats_in_place(program, first_engine);
+  read_tied_weights_in_place(program, rewritten, first_engine);
   return program;
 }
 

@@ -109,9 +109,16 @@ struct Interleaved {
     return hn::LoadU(ints, reinterpret_cast<const std::int32_t*>(from));
   }
   static HWY_INLINE IntVector broadcast(const std::byte* from) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+    // On Zen, `vpbroadcastd` also takes one of the pipes that multiply, and this is only a load.
+    IntVector words;
+    asm("vbroadcastss %1, %0" : "=v"(words.raw) : "m"(*reinterpret_cast<const char (*)[4]>(from)));
+    return words;
+#else
     std::int32_t word = 0;
     hwy::CopyBytes<4>(from, &word);
     return hn::Set(ints, word);
+#endif
   }
 };
 

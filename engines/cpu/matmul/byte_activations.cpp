@@ -1,4 +1,4 @@
-// Matmul of constant 4-bit or 8-bit weights by floats that may be rounded to bytes, in blocks.
+// Matmul of 4-bit or 8-bit weights by floats that may be rounded to bytes, in blocks.
 //
 // x is rounded once, into the workspace. A task then takes some strips of the weights, and passes
 // the bands of x by each while it is in the cache. An element's sum runs over its blocks in order,
@@ -56,6 +56,7 @@ class ByteProduct {
     does_shares_ = threads_ == request.threads && rows_ <= most_shared_rows;
 
     row_at_ = scratch_.reserve_floats(depth_);
+    room_at_ = scratch_.reserve_floats(weights_.room_floats());
     sums_at_ = scratch_.reserve_floats(sums_floats);
     own_bytes_at_ = scratch_.reserve(does_shares_ ? band_bytes : 0);
     bytes_ = ceil_div(rows_, kernels_.band_rows) * band_bytes;
@@ -122,8 +123,12 @@ class ByteProduct {
 
   void sum_rect(const Context& context, const ByteBlock* bytes, const Rect& rect, Block sums,
                 int worker) const {
+    const auto strip_at = [&](std::int64_t at) {
+      return weights_.strip(context, 0, {0, depth_}, rect.column + at,
+                            scratch_.at(context, worker, room_at_));
+    };
     for (std::int64_t at = 0; at < rect.columns; at += width()) {
-      const Strip strip = weights_.strip(context, 0, {0, depth_}, rect.column + at);
+      const Strip strip = strip_at(at);
       const ByteBlock* band = bytes + first_block_of(rect.row);
       for (std::int64_t top = 0; top < rect.rows; top += kernels_.band_rows, band += band_blocks_) {
         kernels_.multiply(band, std::min(kernels_.band_rows, rect.rows - top), strip,
@@ -137,9 +142,7 @@ class ByteProduct {
       const ConstBlock left = floats_of(context, rect.row + row, worker);
       std::fill_n(sums.row(row), sums.pitch, 0.0F);
       for (std::int64_t at = 0; at < rect.columns; at += width()) {
-        weights_.kernels().multiply(left, 1,
-                                    weights_.strip(context, 0, {0, depth_}, rect.column + at),
-                                    {sums.row(row) + at, sums.pitch});
+        weights_.kernels().multiply(left, 1, strip_at(at), {sums.row(row) + at, sums.pitch});
       }
     }
   }
@@ -169,6 +172,7 @@ class ByteProduct {
   bool does_shares_ = false;
   Scratch scratch_;
   std::int64_t row_at_ = 0;
+  std::int64_t room_at_ = 0;
   std::int64_t sums_at_ = 0;
   std::int64_t own_bytes_at_ = 0;
   std::int64_t bytes_ = 0;  ///< Of all of x, after the workers' scratch.

@@ -119,12 +119,13 @@ struct Quads : std::conditional_t<HWY_ARCH_ARM_A64, SignedQuads, ByteQuads> {
 
 /// One block's sums for a tile. For 8-bit weights in pairs, only those of one plane.
 template <class Dot, int Bits, int Height, int Plane>
-HWY_INLINE void sum_block(const ByteBlock* x, const std::byte* words, IntVector* sums) {
+HWY_INLINE void sum_block(const ByteBlock* x, const std::byte* words, std::int64_t ahead,
+                          IntVector* sums) {
   const IntVector low_halves = hn::Set(ints, 0x0F0F0F0F);
   KEIRIN_UNROLL
   for (int quad = 0; quad < quads_in_block; ++quad) {
     const std::byte* const word = words + quad * Bits / 8 * word_bytes;
-    if (Plane == 0 && quad * Bits % 8 == 0) fetch_word(word + prefetch_bytes);
+    if (Plane == 0 && quad * Bits % 8 == 0) fetch_word(word, ahead);
     IntVector weights[strip_vectors];
     KEIRIN_UNROLL
     for (int v = 0; v < strip_vectors; ++v) {
@@ -165,20 +166,20 @@ void tile(const ByteBlock* x, const Strip& shared, Block result) {
   for (Vector& total : totals) total = splat(0);
   for (std::int64_t index = 0; index < groups; ++index) {
     const std::byte* const group = data + index * format.group_bytes;
-    const std::byte* const end = group + format.scales.at;
+    const std::byte* const end = group + format.words_bytes;
     for (const std::byte* words = group; words != end; words += block_bytes, x += band_rows) {
       // The totals of a tall tile stay in memory, or GCC would spill the sums instead.
       if constexpr (Height > 2) asm volatile("" : "+m"(totals));
       IntVector sums[size];
-      sum_block<Dot, Bits, Height, 0>(x, words, sums);
+      sum_block<Dot, Bits, Height, 0>(x, words, format.ahead, sums);
       if constexpr (Bits == 8 && !Dot::takes_bytes) {
         IntVector high[size];
-        sum_block<Dot, Bits, Height, 1>(x, words, high);
+        sum_block<Dot, Bits, Height, 1>(x, words, format.ahead, high);
         KEIRIN_UNROLL
         for (int at = 0; at < size; ++at) sums[at] += high[at];
       }
-      const StripRow scales = load_values(format.scales, group, 1);
-      const StripRow zero_points = load_values(format.zero_points, group, 0);
+      const StripRow scales = load_values(format.scales, data, index, 1);
+      const StripRow zero_points = load_values(format.zero_points, data, index, 0);
       KEIRIN_UNROLL
       for (int at = 0; at < size; ++at) {
         const ByteBlock& block = x[at / strip_vectors];
@@ -188,7 +189,7 @@ void tile(const ByteBlock* x, const Strip& shared, Block result) {
         totals[at] = hn::MulAdd(sum * scales[v], splat(block.scale), totals[at]);
       }
     }
-    fetch_word(end + prefetch_bytes);
+    fetch_word(end, format.ahead);
   }
   KEIRIN_UNROLL
   for (int at = 0; at < size; ++at) {

@@ -1,4 +1,8 @@
-// Integer weights with their scales and zero points, packed into strips.
+// Integer weights with their scales and zero points, as strips.
+//
+// Constant ones are packed. Others can be read where they lie if they are unsigned and run along
+// the depth, since 32 bits of a column are then a word as they are. Each strip is transposed into
+// the worker's room just before it is used.
 #pragma once
 
 #include "engines/cpu/matmul/matrices.hpp"
@@ -16,34 +20,40 @@ class QuantizedWeights {
 
   QuantizedWeights(const Matrices& matrices, InstructionSet set);
 
-  const Packing& packing() const { return packing_; }
+  std::optional<Packing> packing() const { return packing_; }
   void pack(const Context& context) const;
   void unpack(const Context& context) const;
 
   const StripKernels& kernels() const { return kernels_; }
   std::int64_t strip_columns() const { return strip_vectors * set_.lanes(); }
+  /// That `strip` needs.
+  std::int64_t room_floats() const;
   /// The strip that starts at this column, over a depth that is whole groups.
-  Strip strip(const Context& context, std::int64_t batch, Range depth, std::int64_t column) const;
+  Strip strip(const Context& context, std::int64_t batch, Range depth, std::int64_t column,
+              float* room) const;
 
  private:
   std::byte* group_at(const Context& context, std::int64_t batch, std::int64_t step,
                       std::int64_t column) const;
   void pack_group(const Context& context, std::int64_t batch, std::int64_t step,
                   Range columns) const;
+  Strip transposed_strip(const Context& context, std::int64_t batch, Range depth,
+                         std::int64_t column, float* room) const;
+  float shared_zero_point(const Context& context) const;
 
   InstructionSet set_;
-  SlotGrid values_;
-  std::optional<SlotGrid> scale_;
-  std::optional<SlotGrid> zero_point_;
-  const StripKernels& kernels_;
   std::int64_t batches_;
   std::int64_t depth_;
   std::int64_t columns_;
   std::int64_t strips_;  ///< Of each matrix.
-  /// One that all the weights share is stored once, in the cache line before the strips.
+  /// One that all the weights share is packed once, in the cache line before the strips.
   bool shares_zero_point_;
   StripFormat format_;
-  Packing packing_;
+  SlotGrid values_;                ///< Without a packing, each word is one float of it.
+  std::optional<SlotGrid> scale_;  ///< These two have a row for each group.
+  std::optional<SlotGrid> zero_point_;
+  const StripKernels& kernels_;
+  std::optional<Packing> packing_;
 };
 
 }  // namespace keirin::engines

@@ -16,17 +16,16 @@ namespace keirin::engines::HWY_NAMESPACE {
 
 inline constexpr std::int64_t strip_vector_bytes = lanes * 4;
 inline constexpr std::int64_t word_bytes = strip_vectors * strip_vector_bytes;
-/// Far enough ahead to cover the memory's latency.
-inline constexpr std::int64_t prefetch_bytes = 4096;
 
 using StripRow = std::array<Vector, strip_vectors>;
 
-HWY_INLINE StripRow load_values(const GroupValues& values, const std::byte* group,
-                                float if_absent) {
+HWY_INLINE StripRow load_values(const GroupValues& values, const std::byte* strip,
+                                std::int64_t group, float if_absent) {
   static_assert(strip_vectors == 2);
   const auto decode = [&]<class Codec>(Codec) KEIRIN_VECTOR_LAMBDA {
     const CodeTag<typename Codec::Code> tag;
-    const auto* codes = reinterpret_cast<const typename Codec::Code*>(group + values.at);
+    const auto* codes =
+        reinterpret_cast<const typename Codec::Code*>(strip + values.at + group * values.step);
     return StripRow{Codec::decode(hn::LoadU(tag, codes)),
                     Codec::decode(hn::LoadU(tag, codes + lanes))};
   };
@@ -35,9 +34,13 @@ HWY_INLINE StripRow load_values(const GroupValues& values, const std::byte* grou
   return values.type == bf16 ? decode(Bf16Codec()) : decode(F16Codec());
 }
 
-HWY_INLINE void fetch_word(const std::byte* word) {
+/// What lies so many bytes after a word, which may be in another buffer or in none.
+HWY_INLINE void fetch_word(const std::byte* word, std::int64_t ahead) {
+  const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(word) + ahead;
   KEIRIN_UNROLL
-  for (int at = 0; at < word_bytes; at += cache_line) __builtin_prefetch(word + at, 0, 2);
+  for (int at = 0; at < word_bytes; at += cache_line) {
+    __builtin_prefetch(reinterpret_cast<const void*>(address + at), 0, 2);  // NOLINT(*-int-to-ptr)
+  }
 }
 
 }  // namespace keirin::engines::HWY_NAMESPACE

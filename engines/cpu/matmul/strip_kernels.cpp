@@ -24,8 +24,8 @@ class Decoder {
  public:
   static constexpr int steps = 32 / Bits;  ///< In a word.
 
-  HWY_INLINE Decoder(const StripFormat& format, const std::byte* group) {
-    const StripRow zero_points = load_values(format.zero_points, group, 0);
+  HWY_INLINE Decoder(const StripFormat& format, const std::byte* strip, std::int64_t group) {
+    const StripRow zero_points = load_values(format.zero_points, strip, group, 0);
     KEIRIN_UNROLL
     for (int field = 0; field < fields; ++field) {
       const auto power = static_cast<float>(1 << (23 - Bits * field));
@@ -85,11 +85,11 @@ void unpack(const Strip& shared, Block weights) {
   const auto [format, data, groups] = shared;  // The stores cannot alias a copy.
   for (std::int64_t index = 0; index < groups; ++index) {
     const std::byte* const group = data + index * format.group_bytes;
-    const StripRow scales = load_values(format.scales, group, 1);
-    const Decoder<Bits> decoder(format, group);
-    for (const std::byte* word = group; word != group + format.scales.at; word += word_bytes) {
+    const StripRow scales = load_values(format.scales, data, index, 1);
+    const Decoder<Bits> decoder(format, data, index);
+    for (const std::byte* word = group; word != group + format.words_bytes; word += word_bytes) {
       // The next strip's turn comes before the next group's.
-      fetch_word(word + format.strip_bytes);
+      fetch_word(word, format.strip_bytes);
       StripRow halves;
       KEIRIN_UNROLL
       for (int step = 0; step < decoder.steps; ++step, weights.data += weights.pitch) {
@@ -115,12 +115,12 @@ void tile(ConstBlock left, const Strip& shared, Block totals) {
   std::int64_t first = 0;
   for (std::int64_t index = 0; index < groups; ++index) {
     const std::byte* const group = data + index * format.group_bytes;
-    Decoder<Bits> decoder(format, group);
+    Decoder<Bits> decoder(format, data, index);
     Vector sums[chains * size];
     KEIRIN_UNROLL
     for (Vector& sum : sums) sum = splat(0);
-    for (const std::byte* word = group; word != group + format.scales.at; word += word_bytes) {
-      fetch_word(word + prefetch_bytes);
+    for (const std::byte* word = group; word != group + format.words_bytes; word += word_bytes) {
+      fetch_word(word, format.ahead);
       StripRow halves;
       KEIRIN_UNROLL
       for (int step = 0; step < decoder.steps; ++step) {
@@ -135,7 +135,7 @@ void tile(ConstBlock left, const Strip& shared, Block totals) {
       }
       first = opaque(first + decoder.steps);
     }
-    const StripRow scales = load_values(format.scales, group, 1);
+    const StripRow scales = load_values(format.scales, data, index, 1);
     KEIRIN_UNROLL
     for (int at = 0; at < size; ++at) {
       const Vector sum = chains == 1 ? sums[at] : sums[at] + sums[(chains - 1) * size + at];

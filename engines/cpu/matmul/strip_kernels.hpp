@@ -16,7 +16,8 @@ inline constexpr std::int64_t strip_overread = 2;
 /// One value for each column of a group.
 struct GroupValues {
   std::optional<Type> type = {};  ///< f32, bf16 or f16, or nothing if there are none.
-  std::int64_t at = 0;            ///< Bytes from the start of the group.
+  std::int64_t at = 0;    ///< Bytes from the start of the strip to those of its first group.
+  std::int64_t step = 0;  ///< And from those to the next group's.
 };
 
 struct StripFormat {
@@ -25,8 +26,11 @@ struct StripFormat {
   std::int64_t group_depth = 0;
   GroupValues scales = {};
   GroupValues zero_points = {};
-  std::int64_t group_bytes = 0;
+  std::int64_t words_bytes = 0;  ///< In a group.
+  std::int64_t group_bytes = 0;  ///< From the words of one group to the next's.
   std::int64_t strip_bytes = 0;
+  /// From a word to what should be fetched meanwhile: far enough to cover the memory's latency.
+  std::int64_t ahead = 4096;
 };
 
 /// Some consecutive groups of one.

@@ -1,4 +1,4 @@
-// Matmul of floats with constant 4-bit or 8-bit weights, which stay that narrow in memory. A few
+// Matmul of floats with 4-bit or 8-bit weights, which stay that narrow in memory. A few
 // rows decode them in registers. More rows share a block of floats, unpacked for the tile. Both
 // read one packing, so a model's prompt and its later steps need one copy of the weights.
 #include <numeric>
@@ -29,8 +29,7 @@ bool decodes(const Matrices& matrices) {
 class DecodedProduct : public ThinProduct {
  public:
   DecodedProduct(const Matrices& matrices, InstructionSet set, const Request& request)
-      : ThinProduct(matrices, Role::x, {strip_vectors * set.lanes(), most_decoded_depth}, request),
-        weights_(matrices, set) {}
+      : DecodedProduct(matrices, QuantizedWeights(matrices, set), request) {}
 
   std::optional<Packing> packing() const { return weights_.packing(); }
   void pack(const Context& context) const { weights_.pack(context); }
@@ -38,10 +37,15 @@ class DecodedProduct : public ThinProduct {
   void unpack(const Context& context) const { weights_.unpack(context); }
 
  private:
+  DecodedProduct(const Matrices& matrices, const QuantizedWeights& weights, const Request& request)
+      : ThinProduct(matrices, Role::x,
+                    {weights.strip_columns(), most_decoded_depth, weights.room_floats()}, request),
+        weights_(weights) {}
+
   void add_products(const Context& context, const Piece& piece) const override {
     for (std::int64_t at = 0; at < piece.columns.size(); at += weights_.strip_columns()) {
       const Strip strip =
-          weights_.strip(context, piece.batch, piece.depth, piece.columns.begin + at);
+          weights_.strip(context, piece.batch, piece.depth, piece.columns.begin + at, piece.room);
       weights_.kernels().multiply(piece.left, rows(), strip,
                                   {piece.sums.data + at, piece.sums.pitch});
     }
@@ -77,7 +81,7 @@ class UnpackedPanels : public RightFactor {
     for (std::int64_t at = 0; at < task.columns.size(); at += weights_.strip_columns()) {
       float* const panel = task.at<float>(panels_at_ + at / panel_columns_ * panel_bytes_);
       weights_.kernels().unpack(
-          weights_.strip(task.context, task.batch, block.steps, task.columns.begin + at),
+          weights_.strip(task.context, task.batch, block.steps, task.columns.begin + at, nullptr),
           {panel + at % panel_columns_, panel_columns_});
     }
     return {{task.at(panels_at_), panel_columns_ * float_bytes, panel_bytes_}};
@@ -94,7 +98,9 @@ class UnpackedPanels : public RightFactor {
 std::vector<Config> configs(const Request& request) {
   const Matrices matrices(request.problem);
   const InstructionSet set = instruction_set_of(request.device);
-  if (decodes(matrices)) return {prepared<DecodedProduct>(matrices, set, request)};
+  if (decodes(matrices) || !matrices.has_constant_weights()) {
+    return {prepared<DecodedProduct>(matrices, set, request)};
+  }
   return {contraction(
       {.problem = matrices.problem,
        .result_axes = matrices.result_axes,
@@ -109,7 +115,8 @@ std::vector<Config> configs(const Request& request) {
 bool has_grouped_scales(const Request& request) {
   const Matrices matrices(request.problem);
   return matrices.problem.has(Role::w_scale) &&
-         (decodes(matrices) || matrices.depth % shortest_block == 0);
+         (decodes(matrices) ||
+          (matrices.has_constant_weights() && matrices.depth % shortest_block == 0));
 }
 
 /// Otherwise the tile's narrow forms win: they are larger, but take less work to widen.

@@ -85,6 +85,7 @@ class SectionTracer {
                          .element = results.element,
                          .is_constant = facts.is_constant,
                          .is_readable = facts.is_constant && facts.barrier < 0};
+      if (node.op->kind == "Reshape") values_[output].weight = values_.at(node.inputs[0]).weight;
     }
   }
 
