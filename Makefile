@@ -93,7 +93,6 @@ bench-models: bench-generation
 	PYTHONPATH=build/python .deps/models/bin/python bench/models.py build/models $(BENCH_OPTIONS)
 
 bench-generation: all models
-	$(BUILD) --target keirin_peaks
 	PYTHONPATH=build/python .deps/models/bin/python bench/generation.py build/models $(BENCH_OPTIONS)
 
 bench-changing: all models

@@ -7,7 +7,9 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -64,24 +66,24 @@ def step_seconds(length: int) -> Callable[[Decoder], float]:
     return measure
 
 
-def turns_of(
-    sides: list[Decoder], measure: Callable[[Decoder], float], seconds: float
-) -> list[list[float]]:
-    """Return each side's time in each turn."""
+def turns_of(sides: Sequence[Callable[[], float]], seconds: float) -> list[list[float]]:
+    """Return what each side gives in each turn."""
     turns: list[list[float]] = []
     end = time.perf_counter() + seconds * len(sides)
     while len(turns) < FEWEST_TURNS or time.perf_counter() < end:
         turns.append([])
         for side in sides:
             time.sleep(PARKING_SECONDS)
-            turns[-1].append(measure(side))
+            turns[-1].append(side())
     return turns
 
 
-def memory_speed(threads: int) -> float:
-    """Bytes a second, from the largest buffer that `keirin_peaks` reads."""
-    lines = subprocess.check_output([ROOT / "build/bin/keirin_peaks", str(threads)], text=True)
-    return float(lines.split()[-1])
+def byte_seconds(memory: NDArray[np.uint32]) -> float:
+    """The time to read a byte from memory, with a thread for each row."""
+    with ThreadPoolExecutor(len(memory)) as pool:
+        start = time.perf_counter()
+        list(pool.map(np.max, memory))
+        return (time.perf_counter() - start) / memory.nbytes
 
 
 def needed_bytes(folder: Path, tokens: int) -> int:
@@ -105,22 +107,28 @@ def speed_rows(folder: Path, threads: int, seconds: float) -> Iterator[list[str]
     if folder.name == "int4":
         sides.append(LlamaCpp(folder.parent / "q4_0.gguf", threads))
 
-    def cells_of(measure: Callable[[Decoder], float]) -> tuple[list[str], float]:
-        turns = turns_of(sides, measure, seconds)
-        times = [median(each) for each in zip(*turns)]
-        rates = [f"{1 / each:.1f}" for each in times] + [""] * (3 - len(sides))
-        return [*rates, ratio_text(median(min(turn[1:]) / turn[0] for turn in turns))], times[0]
+    memory = np.ones((threads, 2**28 // threads), np.uint32)
+
+    def cells_of(measure: Callable[[Decoder], float], token_bytes: int = 0) -> list[str]:
+        timers = [partial(byte_seconds, memory), *(partial(measure, side) for side in sides)]
+        turns = turns_of(timers, seconds)
+        rates = [f"{1 / median(times):.1f}" for times in zip(*turns)][1:]
+        ratio = median(min(peers) / ours for _, ours, *peers in turns)
+        share = median(token_bytes * byte / ours for byte, ours, *_ in turns)
+        return [*[*rates, ""][:3], ratio_text(ratio), f"{share:.0%}" if token_bytes else ""]
 
     for side in sides:
         fill(side, TOKENS[:SHORT])  # The first call packs the weights.
-    yield [f"Prompt of {SHORT}", *cells_of(prompt_seconds)[0], "", ""]
+    yield [f"Prompt of {SHORT}", *cells_of(prompt_seconds), ""]
     for length in SHORT, LONG:
         for side in sides:
             fill(side, TOKENS[: length + 1])
-        cells, ours = cells_of(step_seconds(length))
-        share = needed_bytes(folder, length) / ours / memory_speed(threads)
-        memory = memory_ratio(folder, threads, length)
-        yield [f"Decoding after {length:,}", *cells, f"{share:.0%}", f"{memory:.2f}x"]
+        cells = cells_of(step_seconds(length), needed_bytes(folder, length))
+        yield [
+            f"Decoding after {length:,}",
+            *cells,
+            f"{memory_ratio(folder, threads, length):.2f}x",
+        ]
 
 
 def perplexity(logits: NDArray[np.float32], tokens: Tokens) -> float:

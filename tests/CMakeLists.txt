@@ -79,7 +79,8 @@ keirin_add_tests(cli keirin_commands)
 add_subdirectory(cli)
 keirin_add_tests(c)
 set_property(SOURCE c/interface_test.cpp cli/run_test.cpp
-             PROPERTY COMPILE_DEFINITIONS "SCALE_ONNX=\"${PROJECT_SOURCE_DIR}/examples/scale.onnx\"")
+             PROPERTY COMPILE_DEFINITIONS "SCALE_ONNX=\"${PROJECT_SOURCE_DIR}/examples/scale.onnx\""
+                                          "HISTORY_ONNX=\"${CMAKE_CURRENT_SOURCE_DIR}/c/history.onnx\"")
 keirin_add_tests(fuzz keirin_commands)
 add_subdirectory(fuzz)
 

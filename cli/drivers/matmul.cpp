@@ -95,7 +95,7 @@ void translate_ip(Translator& translator) {
   layer.view_weights = [&](const Tensor& w) {
     return translator.backward() ? flatten(w) : transpose(flatten(w), {1, 0});
   };
-  layer.forward = matmul;
+  layer.forward = [](const Tensor& x, const Tensor& w) { return matmul(x, w); };
   layer.data_gradient = [&](const Tensor& dy, const Tensor& w) {
     return unflatten(matmul(dy, w), layer.source);
   };

@@ -78,8 +78,9 @@ struct Context {
 struct Kernel {
   std::function<void(const Context&)> run;
   std::function<void(const Context&)> pack = {};  ///< If the config has a packing.
-  /// If the packing keeps every bit of w: writes w from `Context::packed`, and gets no other
-  /// operand. A Model then keeps its weights only in their packed form.
+  /// If the packing keeps every bit of w, and of a w_scale of floats that it reads: writes one of
+  /// those from `Context::packed`, and gets no other operand. A Model then keeps its weights only
+  /// in their packed form.
   std::function<void(const Context&)> unpack = {};
 
   // A kernel from x to one result may also do part of its work on the calling thread, so that a
@@ -94,8 +95,9 @@ struct Kernel {
   /// where the arguments say, and neither argument need be aligned beyond its type.
   std::function<void(const Context&, std::int64_t first, std::int64_t end, int worker)> run_lines =
       {};
-  /// Two kernels with the same number here, other than 0, cut results of equal dimensions into the
-  /// same shares. So one may read the other's result in its epilogue, share by share.
+  /// Two kernels of one engine with the same number here, other than 0, cut results of equal
+  /// dimensions into the same shares. So one may read the other's result in its epilogue, share by
+  /// share.
   int share_pattern = 0;
 };
 

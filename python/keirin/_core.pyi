@@ -424,6 +424,8 @@ class Note(enum.Enum):
 
     saturates = 7
 
+    byte_activations = 8
+
 class Verdict(enum.Enum):
     """How a candidate fared in a race."""
 
@@ -577,9 +579,10 @@ class Operand:
 class Numerics:
     """What a plan may trade for speed."""
 
-    def __init__(self, *, math: MathMode = MathMode.strict, accumulation: Accumulation = Accumulation.strict, deterministic: bool = False) -> None:
+    def __init__(self, *, math: MathMode = MathMode.strict, accumulation: Accumulation = Accumulation.strict, deterministic: bool = False, byte_activations: bool = False) -> None:
         """
-        A deterministic plan gives the same bits on every run, at every thread count.
+        A deterministic plan gives the same bits on every run, at every thread count. With
+        `byte_activations`, a matmul by weights of up to 8 bits may round x to 8 bits.
         """
 
     @property
@@ -590,6 +593,9 @@ class Numerics:
 
     @property
     def deterministic(self) -> bool: ...
+
+    @property
+    def byte_activations(self) -> bool: ...
 
     def __reduce__(self) -> tuple: ...
 
@@ -1142,8 +1148,12 @@ def conv_transposed(x: Tensor, w: Tensor, size: Sequence[Size | int] = (), *, st
 def conv_weight_gradient(x: Tensor, dy: Tensor, w_dims: Sequence[int], *, stride: Sequence[int] = (), dilation: Sequence[int] = (), padding: Sequence[int] = (), padding_end: Sequence[int] = (), groups: int = 1, bias: Tensor | None = None) -> Tensor:
     """The gradient with respect to a convolution's weights."""
 
-def matmul(x: Tensor, w: Tensor) -> Tensor:
-    """Of rank 2 or more. Batch dimensions broadcast."""
+def matmul(x: Tensor, w: Tensor, *, byte_activations: bool = False) -> Tensor:
+    """
+    Of rank 2 or more. Batch dimensions broadcast.
+
+    `byte_activations` is as in `Numerics`, for this product alone.
+    """
 
 class QuantizedBytes:
     """u8, with a scalar scale and zero point."""
@@ -2022,6 +2032,30 @@ class ModelPort:
 
     def __repr__(self) -> str: ...
 
+class State:
+    """
+    What a model carries from one call to the next, such as a decoder's cache.
+    `Model.new_state` makes one. A call that fails leaves it as it was.
+    """
+
+    @property
+    def length(self) -> int:
+        """The positions that its longest cache holds."""
+
+    @property
+    def bytes(self) -> int:
+        """What it takes of the host's memory, with its room to grow."""
+
+    def truncate(self, length: int) -> None:
+        """Keeps only the first positions. With 0 it is as new."""
+
+    def copy(self) -> State:
+        """One with the same contents, in its own memory."""
+
+    def __copy__(self) -> State: ...
+
+    def __deepcopy__(self, arg: object, /) -> State: ...
+
 class Model:
     """
     A network at any size, which makes plans as it meets sizes. It may be called from many
@@ -2046,21 +2080,31 @@ class Model:
     @property
     def metadata(self) -> dict[str, str]: ...
 
-    def __call__(self, inputs: Mapping[str, object], outputs: str | Sequence[str] | None = None) -> dict[str, numpy.typing.NDArray[Any]]:
+    def new_state(self, pairs: Mapping[str, str] | None = None, *, type: Type | None = None) -> State:
         """
-        Returns new row-major arrays by name. Only `outputs` are computed, by default all.
+        An empty State. `pairs` maps each input that it supplies to the output that gives its
+        next value, by default each past to its present. `type` may narrow the caches to f16
+        or bf16.
         """
 
-    def plans(self, inputs: Mapping[str, object], outputs: str | Sequence[str] | None = None) -> list[Plan]:
+    def __call__(self, inputs: Mapping[str, object], outputs: str | Sequence[str] | None = None, *, state: State | None = None, last_position: bool = False) -> dict[str, numpy.typing.NDArray[Any]]:
+        """
+        Returns new row-major arrays by name. Only `outputs` are computed, by default all.
+
+        A `state` supplies some inputs and takes their outputs. With `last_position`, each
+        output of rank 3 keeps only the end of its axis 1.
+        """
+
+    def plans(self, inputs: Mapping[str, object], outputs: str | Sequence[str] | None = None, *, state: State | None = None, last_position: bool = False) -> list[Plan]:
         """
         Makes the call, and returns the plans that it ran. There is one, unless a size or a
         branch depends on what the model computes.
         """
 
-    def plan(self, inputs: Mapping[str, object], outputs: str | Sequence[str] | None = None) -> Plan:
+    def plan(self, inputs: Mapping[str, object], outputs: str | Sequence[str] | None = None, *, state: State | None = None, last_position: bool = False) -> Plan:
         """`plans`, for a call that has just one."""
 
-    def profile(self, inputs: Mapping[str, object], outputs: str | Sequence[str] | None = None) -> Profile:
+    def profile(self, inputs: Mapping[str, object], outputs: str | Sequence[str] | None = None, *, state: State | None = None, last_position: bool = False) -> Profile:
         """Makes the call, and times each step."""
 
 def sample_inputs(ports: Sequence[ModelPort], sizes: Mapping[str, Sequence[int]] = {}) -> dict[str, numpy.typing.NDArray[Any]]:

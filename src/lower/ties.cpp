@@ -36,8 +36,7 @@ void read_tied_weights_in_place(Program& program, const GraphData& graph,
     const int slot = step.problem.slot(Role::w);
     View& w = step.views[slot];
     const Constant* weight = weight_in(program, graph, w);
-    if (weight == nullptr || !tables.contains(weight->id()) ||
-        w.spec.strides[w.spec.rank() - 2] != 1 || w.place.offset % word_bytes != 0) {
+    if (weight == nullptr || !tables.contains(weight->id()) || w.place.offset % word_bytes != 0) {
       continue;
     }
     Problem in_place = step.problem;

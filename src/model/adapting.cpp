@@ -111,8 +111,8 @@ std::vector<Tensor> trace_adapted(const Adaptation& adaptation, Trace& trace,
 
 }  // namespace
 
-Stage adapted(const Stage& stage, Adaptation adaptation) {
-  return with_tracer_around(stage, std::bind_front(trace_adapted, std::move(adaptation)));
+Stage adapted(const Stage& stage, const Adaptation& adaptation) {
+  return with_tracer_around(stage, adaptation.pairs, std::bind_front(trace_adapted, adaptation));
 }
 
 }  // namespace keirin::detail

@@ -21,6 +21,6 @@ struct Adaptation {
 };
 
 /// With pairs, it has one more input and output: the s64 length of each.
-Stage adapted(const Stage& stage, Adaptation adaptation);
+Stage adapted(const Stage& stage, const Adaptation& adaptation);
 
 }  // namespace keirin::detail

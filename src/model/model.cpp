@@ -181,7 +181,7 @@ struct Model::Data {
       pair.input = rank_in(usage.inputs, pair.input);
       pair.output = rank_in(usage.outputs, pair.output);
     }
-    return adapted(*stage, std::move(adaptation));
+    return adapted(*stage, adaptation);
   }
 
   const Work& work_for(const Usage& usage) {

@@ -2,6 +2,7 @@
 #include "src/model/stage.hpp"
 
 #include "src/core/caught.hpp"
+#include "src/core/pages.hpp"
 #include "src/graph/builder.hpp"
 #include "src/model/outputs.hpp"
 #include "src/model/variant.hpp"
@@ -60,6 +61,7 @@ struct StageData {
   Tracer tracer;
   Runtime runtime;
   PlanOptions options;
+  std::vector<Pair> pairs = {};
 
   BriefMutex mutex = {};
   std::shared_ptr<const Variants> variants = std::make_shared<Variants>();  ///< The newest first.
@@ -68,7 +70,7 @@ struct StageData {
   History history = {};
   std::shared_ptr<OutputPool> pool = std::make_shared<OutputPool>();
 
-  static const StageData& of(const Stage& stage) { return *stage.data_; }
+  static StageData& of(const Stage& stage) { return *stage.data_; }
 
   std::shared_ptr<const Variants> current_variants() {
     const std::lock_guard lock(mutex);
@@ -140,16 +142,27 @@ struct StageData {
 
   std::vector<Array> results_for(const Blueprint& blueprint, std::span<const Array> arrays) const {
     const std::span ports = std::span(blueprint.outline->ports).subspan(arrays.size());
-    std::vector<TensorSpec> specs;
-    for (std::size_t output = 0; output < ports.size(); ++output) {
-      if (ports[output].alias < 0) specs.push_back(blueprint.ports[arrays.size() + output]);
+    const std::span specs = std::span(blueprint.ports).subspan(arrays.size());
+    if (pairs.empty()) return pool->allocate(specs, runtime.device());
+    std::vector<std::optional<Array>> placed(specs.size());
+    for (const auto& [input, output, axis, has_slack] : pairs) {
+      if (ports[output].alias >= 0) {
+        placed[output] = arrays[input];
+      } else if (arrays[input].spec.elements() == 0) {
+        // A cache's first buffer is soon outgrown, and malloc would keep its memory.
+        placed[output] = {specs[output], allocate_weights(specs[output].bytes())};
+      }
     }
-    std::vector<Array> fresh = pool->allocate(specs, runtime.device());
-    if (fresh.size() == ports.size()) return fresh;
+    std::vector<TensorSpec> others;
+    for (std::size_t output = 0; output < specs.size(); ++output) {
+      if (!placed[output]) others.push_back(specs[output]);
+    }
+    std::vector<Array> fresh = pool->allocate(others, runtime.device());
     std::vector<Array> results;
-    results.reserve(ports.size());
+    results.reserve(specs.size());
     auto next = fresh.begin();
-    for (const Port& port : ports) results.push_back(port.alias < 0 ? *next++ : arrays[port.alias]);
+    for (std::optional<Array>& array : placed)
+      results.push_back(std::move(array ? *array : *next++));
     return results;
   }
 
@@ -175,13 +188,15 @@ struct StageData {
   }
 };
 
-Stage with_tracer_around(const Stage& stage,
+Stage with_tracer_around(const Stage& stage, std::vector<Pair> pairs,
                          std::function<std::vector<Tensor>(Trace&, const Tracer&)> around) {
   const StageData& data = StageData::of(stage);
   Tracer tracer = [around = std::move(around), stage](Trace& trace) {
     return around(trace, StageData::of(stage).tracer);
   };
-  return {data.inputs, data.outputs, std::move(tracer), {data.runtime, data.options}};
+  Stage result(data.inputs, data.outputs, std::move(tracer), {data.runtime, data.options});
+  StageData::of(result).pairs = std::move(pairs);
+  return result;
 }
 
 }  // namespace detail

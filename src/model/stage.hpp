@@ -1,7 +1,7 @@
 // What a Model needs of stages, beyond their public face.
 #pragma once
 
-#include <keirin/stage.hpp>
+#include "src/model/pairs.hpp"
 
 namespace keirin::detail {
 
@@ -9,7 +9,8 @@ namespace keirin::detail {
 void check_array(const Array& array, std::size_t position);
 
 /// A stage with the same ports and options, whose tracer is `around(trace, the other's tracer)`.
-Stage with_tracer_around(const Stage& stage,
+/// It gives the outputs of these pairs to a state.
+Stage with_tracer_around(const Stage& stage, std::vector<Pair> pairs,
                          std::function<std::vector<Tensor>(Trace&, const Tracer&)> around);
 
 }  // namespace keirin::detail

@@ -11,11 +11,12 @@ namespace detail {
 namespace {
 
 /// Growing copies a cache, which takes as long as attending to it a few times. So small steps cost
-/// little, and waste at most an eighth. All states climb the same ladder, and so share their plans.
+/// little, and waste at most a sixteenth. All states climb the same ladder, and so share their
+/// plans.
 std::int64_t capacity_for(std::int64_t positions) {
   constexpr std::uint64_t shortest_step = 64;
   const auto step = static_cast<std::int64_t>(
-      std::max(shortest_step, std::bit_floor(static_cast<std::uint64_t>(positions)) / 8));
+      std::max(shortest_step, std::bit_floor(static_cast<std::uint64_t>(positions)) / 16));
   return (positions / step + 1) * step;
 }
 

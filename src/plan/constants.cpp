@@ -91,8 +91,8 @@ class ConstantBinder {
   struct Weight {
     const Constant* constant = nullptr;
     int readers = 0;  ///< As of a fold.
-    /// The folds that pack it and can unpack it, for the runs.
-    std::vector<const Fold*> packs = {};
+    /// The folds that pack it and can unpack it, for the runs, each with its slot there.
+    std::vector<std::pair<const Fold*, int>> packs = {};
     std::shared_ptr<const void> bytes = {};  ///< Held, so that it is restored only once.
   };
 
@@ -149,7 +149,10 @@ class ConstantBinder {
       if (fold->readers == 0) continue;
       fold->memory = obtain(*fold->derivation, [] { return Memory(); });
       if (fold->is_read_by_runs && fold->call->packs && fold->call->kernel->unpack) {
-        if (Weight* const weight = weight_at(place_of_w(*fold))) weight->packs.push_back(&*fold);
+        for (const int slot : unpackable_slots(*fold->call)) {
+          if (Weight* const weight = weight_at(fold->places[slot]))
+            weight->packs.emplace_back(&*fold, slot);
+        }
       }
       if (fold->memory) continue;
       for (const int source : fold->sources) ++folds_[source].readers;
@@ -157,11 +160,6 @@ class ConstantBinder {
         if (Weight* const weight = weight_at(place)) ++weight->readers;
       }
     }
-  }
-
-  static Place place_of_w(const Fold& fold) {
-    const int slot = fold.call->problem().slot(Role::w);
-    return slot < 0 ? Place{} : fold.places[slot];
   }
 
   /// Null unless the place is in a constant that may be given up.
@@ -178,9 +176,9 @@ class ConstantBinder {
     if (weight.readers > 0) return;
     std::vector<PackedView> views;
     views.reserve(weight.packs.size());
-    for (const Fold* fold : std::exchange(weight.packs, {})) {
-      const auto offset = static_cast<std::size_t>(place_of_w(*fold).offset.hint());
-      views.push_back({*fold->call, offset, fold->memory, fold->derivation});
+    for (const auto& [fold, slot] : std::exchange(weight.packs, {})) {
+      const auto offset = static_cast<std::size_t>(fold->places[slot].offset.hint());
+      views.push_back({*fold->call, slot, offset, fold->memory, fold->derivation});
     }
     keep_only_packed(*weight.constant, std::move(views));
     weight.bytes.reset();

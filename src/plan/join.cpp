@@ -88,8 +88,9 @@ class JoinFinder {
   /// Whether each share of the call reads no more of the gate than the gate's own share writes.
   bool is_gated_by(const Call& call, const Call& gate) const {
     const int pattern = gate.kernel->kernel->share_pattern;
-    if (pattern == 0 || call.kernel->kernel->share_pattern != pattern || !shares_x(gate, call) ||
-        reads(gate, call)) {
+    if (pattern == 0 || call.kernel->kernel->share_pattern != pattern ||
+        &call.kernel->candidate.engine() != &gate.kernel->candidate.engine() ||
+        !shares_x(gate, call) || reads(gate, call)) {
       return false;
     }
     const Address& link = address(gate, Role::result);

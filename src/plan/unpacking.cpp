@@ -9,7 +9,9 @@
 namespace keirin::detail {
 namespace {
 
-const TensorSpec& spec_of(const PackedView& view) { return view.call.problem()[Role::w]; }
+const TensorSpec& spec_of(const PackedView& view) {
+  return view.call.problem().operands[view.slot].spec;
+}
 std::size_t bits_in(const TensorSpec& spec) { return spec.elements() * bits_of(spec.type); }
 
 bool are_apart(const std::vector<PackedView>& views) {
@@ -27,7 +29,7 @@ bool are_apart(const std::vector<PackedView>& views) {
 void unpack(const PackedView& view, std::byte* bytes, Context context) {
   const Problem& problem = view.call.problem();
   std::vector<void*> buffers(problem.operands.size());
-  buffers[problem.slot(Role::w)] = bytes + view.offset;
+  buffers[view.slot] = bytes + view.offset;
   context.arguments = {problem.operands, buffers};
   context.packed = view.packed.get();
   context.threads = std::min(context.threads, view.call.threads);
@@ -35,6 +37,18 @@ void unpack(const PackedView& view, std::byte* bytes, Context context) {
 }
 
 }  // namespace
+
+std::vector<int> unpackable_slots(const KernelCall& call) {
+  const Problem& problem = call.problem();
+  const std::optional<Packing>& packing = CandidateData::of(call.candidate).config.packing;
+  std::vector<int> slots;
+  if (problem.has(Role::w)) slots.push_back(problem.slot(Role::w));
+  if (packing && std::ranges::count(packing->reads, Role::w_scale) > 0 &&
+      problem.has(Role::w_scale) && !is_integer(problem[Role::w_scale].type)) {
+    slots.push_back(problem.slot(Role::w_scale));
+  }
+  return slots;
+}
 
 void keep_only_packed(const Constant& constant, std::vector<PackedView> views) {
   // Views that share no element hold all of the constant if their sizes add up to it. A weight that

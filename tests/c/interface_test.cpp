@@ -147,12 +147,41 @@ TEST_F(CInterface, NullIsRefusedOrIgnored) {
 TEST_F(CInterface, ParsesBytesThatItDoesNotKeep) {
   keirin_free_model(model);
   std::string bytes = file_bytes();
-  const keirin_options options = {1, KEIRIN_MEASURE};
+  const keirin_options options = {1, KEIRIN_MEASURE, 0};
   ASSERT_THAT(outcome_of(keirin_parse_onnx(bytes.data(), bytes.size(), &options, &model)),
               succeeds());
   std::ranges::fill(bytes, 0);
   ASSERT_THAT(run({x}), succeeds());
   EXPECT_THAT(floats_in(outputs->arrays[1]), ElementsAre(6, 22));
+}
+
+TEST_F(CInterface, AStateIsCarriedCopiedAndCutBack) {
+  keirin_free_model(model);
+  const keirin_options options = {0, 0, /*deterministic=*/1};
+  ASSERT_THAT(outcome_of(keirin_load_onnx(HISTORY_ONNX, &options, &model)), succeeds());
+  const auto feed = [&](keirin_state* state, std::int64_t count, int last_position = 0) {
+    const keirin_array input = {"x", KEIRIN_F32, 3, {1, count, 1}, rows + 3};
+    const keirin_call call = {nullptr, 0, state, last_position};
+    keirin_free_outputs(outputs);
+    EXPECT_THAT(outcome_of(keirin_run(model, &input, 1, &call, &outputs)), succeeds());
+    return outputs != nullptr && outputs->count == 1 ? floats_in(*outputs->arrays)
+                                                     : std::vector<float>();
+  };
+  keirin_state* state = nullptr;
+  keirin_state* copy = nullptr;
+  const keirin_entry wrong = {"past", "future"};
+  const keirin_state_options pairs = {&wrong, 1, KEIRIN_F16};
+  EXPECT_THAT(outcome_of(keirin_new_state(model, &pairs, &state)), is_invalid("future"));
+  ASSERT_THAT(outcome_of(keirin_new_state(model, nullptr, &state)), succeeds());
+  EXPECT_THAT(feed(state, 3), ElementsAre(-4, 5, -6));
+  ASSERT_THAT(outcome_of(keirin_copy_state(state, &copy)), succeeds());
+  EXPECT_THAT(outcome_of(keirin_truncate_state(state, 4)), is_invalid("3 positions"));
+  EXPECT_THAT(outcome_of(keirin_truncate_state(state, 1)), succeeds());
+  EXPECT_THAT(feed(state, 1), ElementsAre(-4, -4));
+  EXPECT_THAT(feed(copy, 2, /*last_position=*/1), ElementsAre(5));
+  EXPECT_EQ(keirin_state_length(copy), 5);
+  keirin_free_state(state);
+  keirin_free_state(copy);
 }
 
 TEST_F(CInterface, ABadModelOrOptionIsAnError) {
@@ -163,8 +192,8 @@ TEST_F(CInterface, ABadModelOrOptionIsAnError) {
   EXPECT_THAT(outcome_of(keirin_load_onnx("missing.onnx", nullptr, &other)),
               is_invalid("missing.onnx"));
   EXPECT_THAT(parse("<html>", {}), is_invalid("not an ONNX model"));
-  EXPECT_THAT(parse(file_bytes(), {0, 3}), is_invalid("3 is not an effort"));
-  EXPECT_THAT(parse(file_bytes(), {-1, 0}), is_invalid("threads"));
+  EXPECT_THAT(parse(file_bytes(), {0, 3, 0}), is_invalid("3 is not an effort"));
+  EXPECT_THAT(parse(file_bytes(), {-1, 0, 0}), is_invalid("threads"));
   std::string unknown = file_bytes();
   unknown.replace(unknown.find("Relu"), 4, "Ulre");
   EXPECT_THAT(parse(unknown, {}), Pair(KEIRIN_UNSUPPORTED, HasSubstr("Ulre")));

@@ -173,7 +173,8 @@ class Operations : Drawing {
       const Dims w = joined(w_batch, {groups * group, columns});
       const Dims entries = joined(w_batch, {dice.one_in(4) ? 1 : groups, columns});
       const Tensor x = tensors.floats(joined(x_batch, {rows, groups * group}));
-      return matmul(x, tensors.quantized(dice.pick({s8, u8, s4, u4}), w, entries));
+      const Tensor weights = tensors.quantized(dice.pick({s8, u8, s4, u4}), w, entries);
+      return matmul(x, weights, {.byte_activations = dice.one_in(2)});
     }
     const auto [x, w] =
         factors(joined(x_batch, {rows, depth}), joined(w_batch, {depth, columns}), {columns});

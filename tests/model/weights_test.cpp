@@ -102,6 +102,25 @@ TEST(PackedWeights, GiveBackWeightsWithGroupedScalesForFewRowsAndMany) {
   }
 }
 
+TEST(PackedWeights, GiveBackScalesWhetherOrNotTheyFitInSixteenBits) {
+  const Dims groups = {48, 343};
+  const Bytes codes = random_bytes(groups.product() * 16);
+  const Layer layer = [&](Graph& graph, const Tensor& x, const Constant& scales) {
+    const Tensor w = graph.constant("w", u4, {groups[0] * 32, groups[1]},
+                                    Constant::borrow(codes.data(), codes.size(), {}));
+    return matmul(x, dequantize(w, {graph.constant("", f32, groups, scales, ordered({1, 0}))}),
+                  {.byte_activations = true});
+  };
+  for (const double last : {0.5, 1025.0, 0.1}) {  // bf16 holds the first, and f16 the second.
+    const Array scales = array_of(f32, groups, [&](std::int64_t at) {
+      return at + 1 == groups.product() ? last : static_cast<double>(at % 200);
+    });
+    const auto* const bytes = scales.data<std::uint8_t>();
+    const Array x = whole_numbers({2, groups[0] * 32});
+    EXPECT_TRUE(is_given_up(layer, x, {bytes, bytes + scales.spec.bytes()}));
+  }
+}
+
 TEST(PackedWeights, GiveBackTheWeightsOfAConvolution) {
   for (const Dims& dims : {Dims{70, 67, 3, 5}, Dims{2, 21, 803, 2, 1}, Dims{3000, 3, 4, 2}}) {
     const std::int64_t groups = dims.size() == 5 ? 2 : 1;

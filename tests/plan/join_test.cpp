@@ -235,5 +235,25 @@ TEST(Siblings, DivideTheirLoopsTimeInAProfile) {
   EXPECT_FALSE(seconds[0] == seconds[1] && seconds[1] == seconds[2]);  // They were measured.
 }
 
+TEST(GatedProducts, ShareALoopOnlyIfEachElementReadsItsOwnGate) {
+  for (const bool reads_one : {false, true}) {
+    Trial trial;
+    const Tensor x = trial.input("x", f32, {2, 512}, uniform(-1, 1));
+    const auto product = [&](int seed) {
+      const Tensor w = trial.constant("", u4, {512, 1000}, uniform(0, 15, seed));
+      const Tensor scales = trial.constant("", f32, {16, 1000}, uniform(-0.1, 0.1, seed));
+      return matmul(x, dequantize(w, {scales}), {.byte_activations = true});
+    };
+    const Tensor gate = pointwise({Function::swish}, {product(1)});
+    const Tensor y = trial.output("y", product(2) * (reads_one ? slice(gate, 1, 999, 1000) : gate));
+    const Outcome expected = trial.run(plan_of(trial, runtime_of(1)));
+    const Outcome outcome =
+        trial.run(plan_of(trial, runtime_of(3, std::make_shared<StealingPool>(3))));
+    EXPECT_EQ(joins_of(outcome.plan), reads_one ? ".." : ".+") << outcome.plan;
+    EXPECT_EQ(outcome.faults, "");
+    EXPECT_TRUE(outcome.contents.at(y) == expected.contents.at(y));
+  }
+}
+
 }  // namespace
 }  // namespace keirin::test

@@ -6,27 +6,17 @@ namespace {
 /// How many keys `multiply_visible` copies at a time.
 constexpr std::int64_t copied_keys = 32;
 
-Arithmetic arithmetic_for(Type type) {
-  if (type == bf16) return Arithmetic::bf16_weights;
-  return type == f16 ? Arithmetic::f16_weights : Arithmetic::floats;
-}
-
-Product product_of(const HeadProduct& product, const Panels& right, std::int64_t depth,
-                   std::int64_t columns) {
-  return {.rows = product.rows,
-          .columns = columns,
-          .steps = depth,
-          .left = {product.left.data, product.left.pitch * float_bytes},
-          .right = right,
-          .initial = product.accumulates ? product.result : Block{},
-          .result = product.result};
-}
-
 }  // namespace
 
 void multiply(const TileKernels& tile, const HeadProduct& product, const Panels& right,
               std::int64_t depth, std::int64_t columns) {
-  tile.multiply(product_of(product, right, depth, columns));
+  tile.multiply({.rows = product.rows,
+                 .columns = columns,
+                 .steps = depth,
+                 .left = {product.left.data, product.left.pitch * float_bytes},
+                 .right = right,
+                 .initial = product.accumulates ? product.result : Block{},
+                 .result = product.result});
 }
 
 HeadFactor::HeadFactor(const TensorSpec& spec, Sum sum, InstructionSet set, bool streams)
@@ -37,7 +27,6 @@ HeadFactor::HeadFactor(const TensorSpec& spec, Sum sum, InstructionSet set, bool
       features_(spec.dims[3]),
       grid_(spec, sum == Sum::over_keys ? GridAxes{{0, 1, 2}, {3}} : GridAxes{{0, 1, 3}, {2}}, set),
       tile_(&tile_kernels(set)),
-      widening_tile_(&tile_kernels(set, arithmetic_for(spec.type))),
       kernels_(&attention_kernels(set)) {}
 
 bool HeadFactor::can_stream(const TensorSpec& spec) {
@@ -52,12 +41,11 @@ Rect HeadFactor::rect_of(const KeyBlock& block) const {
 
 std::int64_t HeadFactor::scratch_floats(std::int64_t keys) const {
   const Rect rect = rect_of({.keys = {0, keys}});
-  // Streaming packs only the columns of a ragged last vector.
-  return rect.rows * round_up(streams_ ? 1 : rect.columns, tile_->panel_columns);
+  return streams_ ? 0 : rect.rows * round_up(rect.columns, tile_->panel_columns);
 }
 
 HeadFactor::Ready HeadFactor::prepare(const KeyBlock& block, float* scratch) const {
-  return {block, scratch, streams_ ? Panels{} : pack(block.tensor, rect_of(block), scratch)};
+  return {block, streams_ ? Panels{} : pack(block.tensor, rect_of(block), scratch)};
 }
 
 Panels HeadFactor::pack(const void* tensor, const Rect& rect, float* panels) const {
@@ -81,7 +69,7 @@ void HeadFactor::multiply(const HeadProduct& product, const Ready& ready, std::i
   KeyBlock block = ready.block;
   block.keys.end = block.keys.begin + keys;
   const Rect rect = rect_of(block);
-  if (streams_) return stream(product, block.tensor, rect, ready.scratch);
+  if (streams_) return stream(product, block.tensor, rect);
   engines::multiply(*tile_, product, ready.packed, rect.rows, rect.columns);
 }
 
@@ -112,51 +100,13 @@ void HeadFactor::multiply_visible(const HeadProduct& product, ConstBlock marks, 
   }
 }
 
-void HeadFactor::stream(const HeadProduct& product, const void* tensor, const Rect& rect,
-                        float* scratch) const {
+void HeadFactor::stream(const HeadProduct& product, const void* tensor, const Rect& rect) const {
   const std::byte* data =
       static_cast<const std::byte*>(tensor) + grid_.offset(rect.row, rect.column) * element_bytes_;
-  if (grid_.columns().stride() != 1) {
-    return kernels_->dots(grid_.type(),
-                          {product.left, data, grid_.columns().stride(), product.rows, rect.columns,
-                           rect.rows, product.result, product.accumulates});
-  }
-  const std::int64_t ragged = rect.columns % tile_->lanes;
-  const std::int64_t whole = rect.columns - ragged;
-  if (whole > 0) stream_rows(product, data, {rect.row, rect.rows, rect.column, whole});
-  if (ragged == 0) return;
-  HeadProduct rest = product;
-  if (whole > 0 && !product.accumulates) {  // Then a last vector may overlap the one before it.
-    const std::int64_t last = rect.columns - tile_->lanes;
-    rest.result.data += last;
-    const Panels right = {data + last * element_bytes_, grid_.rows().stride() * element_bytes_};
-    return engines::multiply(*widening_tile_, rest, right, rect.rows, tile_->lanes);
-  }
-  rest.result.data += whole;
-  const Panels last = pack(tensor, {rect.row, rect.rows, rect.column + whole, ragged}, scratch);
-  engines::multiply(*tile_, rest, last, rect.rows, ragged);
-}
-
-/// The tile walks down columns. Taking a few rows at a time makes that a few sequential streams,
-/// and lets it fetch the next rows meanwhile.
-void HeadFactor::stream_rows(const HeadProduct& product, const std::byte* data,
-                             const Rect& rect) const {
-  constexpr std::int64_t rows_at_once = 16;
-  const std::int64_t pitch = grid_.rows().stride() * element_bytes_;
-  const bool dense = pitch < 2 * rect.columns * element_bytes_;
-  HeadProduct part = product;
-  for (std::int64_t row = 0; row < rect.rows; row += rows_at_once) {
-    const std::int64_t rows = std::min(rows_at_once, rect.rows - row);
-    const Panels right = {data + row * pitch, pitch, tile_->panel_columns * element_bytes_};
-    Product call = product_of(part, right, rows, rect.columns);
-    if (dense && row + rows < rect.rows) {
-      const std::int64_t next_rows = std::min(rows_at_once, rect.rows - row - rows);
-      call.upcoming = {data + (row + rows) * pitch, std::size_t(next_rows * pitch)};
-    }
-    widening_tile_->multiply(call);
-    part.left.data += rows;
-    part.accumulates = true;
-  }
+  const bool has_rows = grid_.columns().stride() == 1;
+  (has_rows ? kernels_->combine_rows : kernels_->dots)(
+      grid_.type(), {product.left, data, (has_rows ? grid_.rows() : grid_.columns()).stride(),
+                     product.rows, rect.columns, rect.rows, product.result, product.accumulates});
 }
 
 }  // namespace keirin::engines

@@ -55,7 +55,6 @@ class HeadFactor {
   /// A block that is ready to be multiplied by.
   struct Ready {
     KeyBlock block;
-    float* scratch = nullptr;
     Panels packed = {};
   };
 
@@ -72,9 +71,7 @@ class HeadFactor {
  private:
   Rect rect_of(const KeyBlock& block) const;
   Panels pack(const void* tensor, const Rect& rect, float* panels) const;
-  void stream(const HeadProduct& product, const void* tensor, const Rect& rect,
-              float* scratch) const;
-  void stream_rows(const HeadProduct& product, const std::byte* data, const Rect& rect) const;
+  void stream(const HeadProduct& product, const void* tensor, const Rect& rect) const;
 
   Sum sum_;
   bool streams_;
@@ -83,7 +80,6 @@ class HeadFactor {
   std::int64_t features_;
   Grid grid_;  ///< Its rows are the terms of the sum.
   const TileKernels* tile_;
-  const TileKernels* widening_tile_;
   const AttentionKernels* kernels_;
 };
 

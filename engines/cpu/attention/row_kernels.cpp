@@ -8,6 +8,7 @@
 
 #include "engines/cpu/simd/codecs-inl.h"
 #include "engines/cpu/simd/math-inl.h"
+#include "engines/cpu/simd/unroll-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
@@ -113,7 +114,7 @@ void divide(float* values, std::int64_t count, float divisor) {
 /// short, so the neighbouring ones that matmul's dot kernel takes would make one stream, which is
 /// slower from memory than four.
 template <class Codec, int height, int width>
-HWY_INLINE void dot_tile(const Dots& dots, std::int64_t row, std::int64_t column,
+HWY_INLINE void dot_tile(const StreamedProduct& dots, std::int64_t row, std::int64_t column,
                          std::int64_t apart) {
   using Code = typename Codec::Code;
   const Code* right = static_cast<const Code*>(dots.right) + column * dots.right_pitch;
@@ -144,9 +145,9 @@ HWY_INLINE void dot_tile(const Dots& dots, std::int64_t row, std::int64_t column
 }
 
 template <class Codec>
-void dots_of(const Dots& shared) {
+void dots_of(const StreamedProduct& shared) {
   constexpr int width = 4;  // With two rows, enough independent sums for the multiplier's latency.
-  const Dots dots = shared;
+  const StreamedProduct dots = shared;
   const std::int64_t apart = dots.columns / width;
   for (std::int64_t column = 0; column < apart; ++column) {
     std::int64_t row = 0;
@@ -158,13 +159,76 @@ void dots_of(const Dots& shared) {
   }
 }
 
-void dots(Type type, const Dots& call) {
+void dots(Type type, const StreamedProduct& call) {
   if (type == f32) return dots_of<F32Codec>(call);
   if (type == bf16) return dots_of<Bf16Codec>(call);
   dots_of<F16Codec>(call);
 }
 
-constexpr AttentionKernels attention_table = {weigh, differentiate, merge, scale, divide, dots};
+/// Adds `count` rows of the right factor, which are `apart` for the reason that `dot_tile` gives.
+/// Their weights stay in registers, and the sums in L1.
+template <class Codec, int height, int count>
+HWY_INLINE void combining_tile(const StreamedProduct& product, std::int64_t row, std::int64_t step,
+                               std::int64_t apart) {
+  using Code = typename Codec::Code;
+  constexpr std::int64_t bytes_ahead = 768;
+  const Code* right = static_cast<const Code*>(product.right) + step * product.right_pitch;
+  const std::int64_t ahead = product.columns * sizeof(Code) > bytes_ahead
+                                 ? bytes_ahead / sizeof(Code)
+                                 : 3 * product.right_pitch;
+  Vector weights[height * count];
+  KEIRIN_UNROLL
+  for (int at = 0; at < height * count; ++at) {
+    weights[at] = splat(product.left.row(row + at / count)[step + at % count * apart]);
+  }
+  for_each_vector(product.columns, [&](std::int64_t index, auto part) KEIRIN_VECTOR_LAMBDA {
+    Vector sums[height];
+    KEIRIN_UNROLL
+    for (int r = 0; r < height; ++r) sums[r] = part.load(product.result.row(row + r) + index);
+    KEIRIN_UNROLL
+    for (int each = 0; each < count; ++each) {
+      const Code* from = right + each * apart * product.right_pitch + index;
+      if (row == 0) __builtin_prefetch(from + ahead);
+      const Vector term = Codec::decode(part.load(from));
+      KEIRIN_UNROLL
+      for (int r = 0; r < height; ++r)
+        sums[r] = hn::MulAdd(weights[r * count + each], term, sums[r]);
+    }
+    KEIRIN_UNROLL
+    for (int r = 0; r < height; ++r) part.store(sums[r], product.result.row(row + r) + index);
+  });
+}
+
+template <class Codec>
+void combine_rows_of(const StreamedProduct& shared) {
+  constexpr int streams = 4;  // With three rows, their weights take 12 of 16 registers.
+  const StreamedProduct product = shared;
+  for (std::int64_t row = 0; !product.accumulates && row < product.rows; ++row) {
+    std::fill_n(product.result.row(row), product.columns, 0.F);
+  }
+  const std::int64_t apart = product.depth / streams;
+  for (std::int64_t step = 0; step < apart; ++step) {
+    std::int64_t row = 0;
+    for (; row + 3 <= product.rows && row + 4 != product.rows; row += 3)
+      combining_tile<Codec, 3, streams>(product, row, step, apart);
+    for (; row + 2 <= product.rows; row += 2)
+      combining_tile<Codec, 2, streams>(product, row, step, apart);
+    if (row < product.rows) combining_tile<Codec, 1, streams>(product, row, step, apart);
+  }
+  for (std::int64_t step = apart * streams; step < product.depth; ++step) {
+    for (std::int64_t row = 0; row < product.rows; ++row)
+      combining_tile<Codec, 1, 1>(product, row, step, 0);
+  }
+}
+
+void combine_rows(Type type, const StreamedProduct& call) {
+  if (type == f32) return combine_rows_of<F32Codec>(call);
+  if (type == bf16) return combine_rows_of<Bf16Codec>(call);
+  combine_rows_of<F16Codec>(call);
+}
+
+constexpr AttentionKernels attention_table = {weigh,  differentiate, merge,       scale,
+                                              divide, dots,          combine_rows};
 
 }  // namespace
 }  // namespace keirin::engines::HWY_NAMESPACE

@@ -41,8 +41,8 @@ struct RunningSoftmax {
   float sum = 0;  ///< Of e^(score - max).
 };
 
-/// result[r][c] += the sum over i of left[r][i] * right[c][i], where `right` is as it is stored.
-struct Dots {
+/// A product of a few rows by a right factor as it is stored, in f32, bf16 or f16.
+struct StreamedProduct {
   ConstBlock left;
   const void* right = nullptr;
   std::int64_t right_pitch = 0;  ///< In elements.
@@ -65,8 +65,10 @@ struct AttentionKernels {
                 const float* other_values, std::int64_t count);
   void (*scale)(float* values, std::int64_t count, float factor);
   void (*divide)(float* values, std::int64_t count, float divisor);
-  /// For a right factor of f32, bf16 or f16.
-  void (*dots)(Type type, const Dots& dots);
+  /// result[r][c] += the sum over i of left[r][i] * right[c][i].
+  void (*dots)(Type type, const StreamedProduct& product);
+  /// The same with right[i][c].
+  void (*combine_rows)(Type type, const StreamedProduct& product);
 };
 
 const AttentionKernels& attention_kernels(InstructionSet set);

@@ -24,6 +24,8 @@ constexpr std::int64_t most_shared_rows = 4;
 constexpr std::int64_t sums_floats = 4096;
 /// More rows than this would push the sums out of L1, or make their rows shorter than a few lines.
 constexpr std::int64_t most_block_rows = 64;
+/// A task's streams take a while to get going, so it should read about this much.
+constexpr std::int64_t streamed_task_bytes = 512 << 10;
 constexpr double rounding_cycles = 20;  ///< For a block, on Zen 3.
 
 class ByteProduct {
@@ -48,8 +50,12 @@ class ByteProduct {
     // A byte of weights takes a quarter of a cycle to come, and a vector of products one cycle.
     const double vectors =
         static_cast<double>(columns_) * static_cast<double>(depth_) / set_.lanes();
-    const std::int64_t tasks = task_count(vectors * (1 + 0.25 * rows_), request.threads);
+    std::int64_t tasks = task_count(vectors * (1 + 0.25 * rows_), request.threads);
     if (tasks > 1) threads_ = request.threads;
+    if (rows_ <= most_streamed_rows) {
+      const auto bytes = static_cast<std::int64_t>(matrices.problem[Role::w].bytes());
+      tasks = std::min(tasks, ceil_div(bytes + 1, streamed_task_bytes * threads_) * threads_);
+    }
     column_parts_ = std::clamp<std::int64_t>(ceil_div(columns_, width()), 1, tasks);
     row_parts_ =
         std::clamp<std::int64_t>(ceil_div(rows_, kernels_.band_rows), 1, tasks / column_parts_);
@@ -77,16 +83,17 @@ class ByteProduct {
                   [&](Range rows, int worker) { round_rows(context, rows, bytes, worker); });
     context.parallel_for(column_parts_ * row_parts_, [&](std::int64_t task, int worker) {
       multiply(context, bytes, part_of(rows_, row_parts_, task % row_parts_, kernels_.band_rows),
-               part_of(columns_, column_parts_, task / row_parts_, width()), worker);
+               columns_of(task / row_parts_), worker);
     });
   }
 
   bool does_shares() const { return does_shares_; }
-  int share_pattern() const { return static_cast<int>(width()); }
+  int share_pattern() const { return static_cast<int>(column_parts_); }
   void run_share(const Context& context, std::int64_t share, std::int64_t shares,
                  int worker) const {
-    const Range columns = part_of(columns_, shares, share, width());
-    if (columns.size() == 0) return;
+    const Range parts = part_of(column_parts_, shares, share);
+    if (parts.size() == 0) return;
+    const Range columns = {columns_of(parts.begin).begin, columns_of(parts.end - 1).end};
     auto* const bytes = scratch_.at<ByteBlock>(context, worker, own_bytes_at_);
     round_rows(context, {0, rows_}, bytes, worker);
     multiply(context, bytes, {0, rows_}, columns, worker);
@@ -94,6 +101,9 @@ class ByteProduct {
 
  private:
   std::int64_t width() const { return weights_.strip_columns(); }
+  Range columns_of(std::int64_t part) const {
+    return part_of(columns_, column_parts_, part, width());
+  }
   std::int64_t first_block_of(std::int64_t row) const {
     return row / kernels_.band_rows * band_blocks_ + row % kernels_.band_rows;
   }
@@ -127,7 +137,12 @@ class ByteProduct {
       return weights_.strip(context, 0, {0, depth_}, rect.column + at,
                             scratch_.at(context, worker, room_at_));
     };
-    for (std::int64_t at = 0; at < rect.columns; at += width()) {
+    const bool streams = rect.rows <= most_streamed_rows && weights_.is_packed();
+    if (streams) {
+      kernels_.stream(bytes + first_block_of(rect.row), rect.rows, strip_at(0),
+                      sums.pitch / width(), sums);
+    }
+    for (std::int64_t at = 0; !streams && at < rect.columns; at += width()) {
       const Strip strip = strip_at(at);
       const ByteBlock* band = bytes + first_block_of(rect.row);
       for (std::int64_t top = 0; top < rect.rows; top += kernels_.band_rows, band += band_blocks_) {

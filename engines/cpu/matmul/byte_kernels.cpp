@@ -29,6 +29,8 @@ constexpr int band_rows = HWY_REGISTERS >= 32 ? 8 : 4;
 /// What is left of a band goes in tiles of up to so many rows.
 constexpr int low_tile = 4;
 constexpr int quads_in_block = byte_block / 4;
+template <int Bits>
+constexpr std::int64_t block_bytes = quads_in_block * Bits / 8 * word_bytes;
 
 template <int Bits>
 void quantize(const float* row, std::int64_t blocks, ByteBlock* to) {
@@ -125,7 +127,7 @@ HWY_INLINE void sum_block(const ByteBlock* x, const std::byte* words, std::int64
   KEIRIN_UNROLL
   for (int quad = 0; quad < quads_in_block; ++quad) {
     const std::byte* const word = words + quad * Bits / 8 * word_bytes;
-    if (Plane == 0 && quad * Bits % 8 == 0) fetch_word(word, ahead);
+    if (Plane == 0 && quad * Bits % 8 == 0) fetch_word<true>(word, ahead);
     IntVector weights[strip_vectors];
     KEIRIN_UNROLL
     for (int v = 0; v < strip_vectors; ++v) {
@@ -155,60 +157,95 @@ HWY_INLINE void sum_block(const ByteBlock* x, const std::byte* words, std::int64
   }
 }
 
+/// Adds the products of one block, whose words lie `within` bytes into a group of a strip.
 template <class Dot, int Bits, int Height>
-void tile(const ByteBlock* x, const Strip& shared, Block result) {
+HWY_INLINE void add_block(const ByteBlock* x, const Strip& strip, const std::byte* data,
+                          std::int64_t group, std::int64_t within, Vector* totals) {
   constexpr int size = Height * strip_vectors;
-  constexpr std::int64_t block_bytes = quads_in_block * Bits / 8 * word_bytes;
-  const auto [format, data, groups] = shared;
-  const float bias = format.bias - (Bits == 8 ? Dot::byte_offset : 0);
-  Vector totals[size];
-  KEIRIN_UNROLL
-  for (Vector& total : totals) total = splat(0);
-  for (std::int64_t index = 0; index < groups; ++index) {
-    const std::byte* const group = data + index * format.group_bytes;
-    const std::byte* const end = group + format.words_bytes;
-    for (const std::byte* words = group; words != end; words += block_bytes, x += band_rows) {
-      // The totals of a tall tile stay in memory, or GCC would spill the sums instead.
-      if constexpr (Height > 2) asm volatile("" : "+m"(totals));
-      IntVector sums[size];
-      sum_block<Dot, Bits, Height, 0>(x, words, format.ahead, sums);
-      if constexpr (Bits == 8 && !Dot::takes_bytes) {
-        IntVector high[size];
-        sum_block<Dot, Bits, Height, 1>(x, words, format.ahead, high);
-        KEIRIN_UNROLL
-        for (int at = 0; at < size; ++at) sums[at] += high[at];
-      }
-      const StripRow scales = load_values(format.scales, data, index, 1);
-      const StripRow zero_points = load_values(format.zero_points, data, index, 0);
-      KEIRIN_UNROLL
-      for (int at = 0; at < size; ++at) {
-        const ByteBlock& block = x[at / strip_vectors];
-        const int v = at % strip_vectors;
-        const Vector sum = hn::NegMulAdd(zero_points[v] + splat(bias), splat(block.sum),
-                                         hn::ConvertTo(floats, sums[at]));
-        totals[at] = hn::MulAdd(sum * scales[v], splat(block.scale), totals[at]);
-      }
-    }
-    fetch_word(end, format.ahead);
+  const StripFormat& format = strip.format;
+  const std::byte* const words = data + group * format.group_bytes + within;
+  IntVector sums[size];
+  sum_block<Dot, Bits, Height, 0>(x, words, strip.ahead, sums);
+  if constexpr (Bits == 8 && !Dot::takes_bytes) {
+    IntVector high[size];
+    sum_block<Dot, Bits, Height, 1>(x, words, strip.ahead, high);
+    KEIRIN_UNROLL
+    for (int at = 0; at < size; ++at) sums[at] += high[at];
   }
+  fetch_word<true>(values_at(format.scales, data, group), strip.scales_ahead);
+  const StripRow scales = load_values(format.scales, data, group, 1);
+  const StripRow zero_points = load_values(format.zero_points, data, group, 0);
+  const Vector bias = splat(format.bias - (Bits == 8 ? Dot::byte_offset : 0));
   KEIRIN_UNROLL
   for (int at = 0; at < size; ++at) {
-    hn::StoreU(totals[at], floats, result.row(at / strip_vectors) + at % strip_vectors * lanes);
+    const ByteBlock& block = x[at / strip_vectors];
+    const int v = at % strip_vectors;
+    const Vector sum =
+        hn::NegMulAdd(zero_points[v] + bias, splat(block.sum), hn::ConvertTo(floats, sums[at]));
+    totals[at] = hn::MulAdd(sum * scales[v], splat(block.scale), totals[at]);
+  }
+}
+
+/// It takes the strip at this index after the first, and any others so many strips `apart`.
+template <class Dot, int Bits, int Height, int Strips = 1>
+void tile(const ByteBlock* x, const Strip& first, std::int64_t index, std::int64_t apart,
+          Block result) {
+  constexpr int size = Height * strip_vectors;
+  const Strip strip = first;
+  const std::int64_t strip_bytes = strip.format.strip_bytes;
+  Vector totals[Strips][size];
+  for (auto& of_strip : totals) std::fill_n(of_strip, size, splat(0));
+  for (std::int64_t group = 0; group < strip.groups; ++group) {
+    for (std::int64_t within = 0; within < strip.format.words_bytes;
+         within += block_bytes<Bits>, x += band_rows) {
+#pragma GCC unroll 1
+      for (int each = 0; each < Strips; ++each) {
+        // The totals stay in memory, or GCC would spill the sums instead.
+        asm volatile("" : "+m"(totals));
+        add_block<Dot, Bits, Height>(x, strip, strip.data + (index + each * apart) * strip_bytes,
+                                     group, within, totals[each]);
+      }
+    }
+  }
+  for (int each = 0; each < Strips; ++each) {
+    KEIRIN_UNROLL
+    for (int at = 0; at < size; ++at) {
+      const std::int64_t vector = (index + each * apart) * strip_vectors + at % strip_vectors;
+      hn::StoreU(totals[each][at], floats, result.row(at / strip_vectors) + vector * lanes);
+    }
   }
 }
 
 template <class Dot, int Bits>
 void multiply_band(const ByteBlock* band, std::int64_t rows, const Strip& strip, Block sums) {
-  static constexpr std::array<decltype(&tile<Dot, Bits, 1>), low_tile> tiles = {
-      tile<Dot, Bits, 1>, tile<Dot, Bits, 2>, tile<Dot, Bits, 3>, tile<Dot, Bits, 4>};
-  if (rows == band_rows) return tile<Dot, Bits, band_rows>(band, strip, sums);
+  static constexpr std::array tiles = {tile<Dot, Bits, 1>, tile<Dot, Bits, 2>, tile<Dot, Bits, 3>,
+                                       tile<Dot, Bits, 4>};
+  static_assert(tiles.size() == low_tile);
+  if (rows == band_rows) return tile<Dot, Bits, band_rows>(band, strip, 0, 0, sums);
   for_each_piece({0, rows}, low_tile, 1, [&](Range part) {
-    tiles[part.size() - 1](band + part.begin, strip, {sums.row(part.begin), sums.pitch});
+    tiles[part.size() - 1](band + part.begin, strip, 0, 0, {sums.row(part.begin), sums.pitch});
   });
 }
 
+/// Each stream goes through its own part of the strips.
 template <class Dot, int Bits>
-constexpr ByteKernels byte_entry = {band_rows, quantize<Bits>, multiply_band<Dot, Bits>};
+void stream(const ByteBlock* band, std::int64_t rows, Strip first, std::int64_t count, Block sums) {
+  // On Zen 3 a core reads memory a tenth faster in so many than in one, and best with short leads.
+  constexpr int streams = 4;
+  first.ahead = first.scales_ahead = 10 * cache_line;
+  static constexpr std::array together = {tile<Dot, Bits, 1, streams>, tile<Dot, Bits, 2, streams>};
+  static constexpr std::array alone = {tile<Dot, Bits, 1>, tile<Dot, Bits, 2>};
+  static_assert(together.size() == most_streamed_rows);
+  const std::int64_t apart = count / streams;
+  for (std::int64_t index = 0; index < apart; ++index)
+    together[rows - 1](band, first, index, apart, sums);
+  for (std::int64_t index = streams * apart; index < count; ++index)
+    alone[rows - 1](band, first, index, 0, sums);
+}
+
+template <class Dot, int Bits>
+constexpr ByteKernels byte_entry = {band_rows, quantize<Bits>, multiply_band<Dot, Bits>,
+                                    stream<Dot, Bits>};
 
 constexpr std::array byte_table = {byte_entry<Pairs, 4>, byte_entry<Pairs, 8>, byte_entry<Quads, 4>,
                                    byte_entry<Quads, 8>};

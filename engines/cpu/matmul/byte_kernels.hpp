@@ -12,6 +12,8 @@ struct ByteBlock {
   float sum;                                   ///< Of the values.
 };
 
+inline constexpr int most_streamed_rows = 2;
+
 struct ByteKernels {
   /// Rows lie in bands of so many. A band has the first block of each row, then the second.
   std::int64_t band_rows;
@@ -19,6 +21,9 @@ struct ByteKernels {
   void (*quantize)(const float* row, std::int64_t blocks, ByteBlock* to);
   /// Writes the products of the first rows of a band with the real weights of a whole strip.
   void (*multiply)(const ByteBlock* band, std::int64_t rows, const Strip& strip, Block sums);
+  /// The same for up to `most_streamed_rows`, and `count` strips that are packed one after another.
+  void (*stream)(const ByteBlock* band, std::int64_t rows, Strip first, std::int64_t count,
+                 Block sums);
 };
 
 /// For weights of 4 or 8 bits. `quads` takes the instruction set's dot product of four bytes. Both

@@ -15,28 +15,13 @@ constexpr std::int64_t side = 64;
 /// The narrowest float type that holds every value of this one.
 Type float_type_for(Type type) {
   if (type == f16) return f16;
-  return bits_of(type) <= 16 ? bf16 : f32;
+  return type == bf16 || bits_of(type) <= 8 ? bf16 : f32;
 }
 
-StripFormat format_for(const Matrices& matrices, std::int64_t columns, bool shares_zero_point) {
-  const Problem& problem = matrices.problem;
-  const Type type = problem[Role::w].type;
-  StripFormat format{.bits = bits_of(type),
-                     .bias = static_cast<float>(-lowest_of(type)),
-                     .group_depth = QuantizedWeights::group_depth(problem)};
-  format.group_bytes = format.words_bytes = format.group_depth * columns * format.bits / 8;
-  const auto append = [&](Role role) {
-    GroupValues values{.at = format.group_bytes};
-    if (!problem.has(role)) return values;
-    values.type = float_type_for(problem[role].type);
-    format.group_bytes += columns * bits_of(*values.type) / 8;
-    return values;
-  };
-  format.scales = append(Role::w_scale);
-  if (!shares_zero_point) format.zero_points = append(Role::w_zero_point);
-  format.scales.step = format.zero_points.step = format.group_bytes;
-  format.strip_bytes = matrices.depth / format.group_depth * format.group_bytes;
-  return format;
+constexpr std::int64_t header_bytes = round_up(sizeof(StripFormat), cache_line);
+
+const StripFormat& packed_format(const Context& context) {
+  return *static_cast<const StripFormat*>(context.packed);
 }
 
 /// The weights as floats whose bits are their words, if they can be read so.
@@ -106,17 +91,65 @@ QuantizedWeights::QuantizedWeights(const Matrices& matrices, InstructionSet set)
       depth_(matrices.depth),
       columns_(matrices.columns),
       strips_(ceil_div(columns_, strip_columns())),
+      group_depth_(group_depth(matrices.problem)),
+      type_(matrices.problem[Role::w].type),
       shares_zero_point_(matrices.problem.has(Role::w_zero_point) &&
                          matrices.problem[Role::w_zero_point].elements() == 1),
-      format_(format_for(matrices, strip_columns(), shares_zero_point_)),
       values_(values_of(matrices, set)),
       scale_(by_groups(matrices, Role::w_scale, set)),
       zero_point_(by_groups(matrices, Role::w_zero_point, set)),
+      format_(
+          format_with(scale_ ? std::optional(float_type_for(scale_->grid.type())) : std::nullopt)),
       kernels_(strip_kernels(set, format_.bits)) {
   if (!matrices.has_constant_weights()) return;
-  const std::int64_t bytes = cache_line + batches_ * strips_ * format_.strip_bytes + strip_overread;
+  const std::int64_t bytes =
+      header_bytes + batches_ * strips_ * format_.strip_bytes + strip_overread;
   packing_ = {"strips:" + std::to_string(strip_columns()), static_cast<std::size_t>(bytes),
               weight_roles(matrices.problem)};
+}
+
+StripFormat QuantizedWeights::format_with(std::optional<Type> scale_type) const {
+  StripFormat format{.bits = bits_of(type_),
+                     .bias = static_cast<float>(-lowest_of(type_)),
+                     .group_depth = group_depth_};
+  format.group_bytes = format.words_bytes = group_depth_ * strip_columns() * format.bits / 8;
+  const auto append = [&](Type type) {
+    const std::int64_t bytes = strip_columns() * bits_of(type) / 8;
+    return GroupValues{type, std::exchange(format.group_bytes, format.group_bytes + bytes)};
+  };
+  if (scale_type) format.scales = append(*scale_type);
+  if (zero_point_ && !shares_zero_point_)
+    format.zero_points = append(float_type_for(zero_point_->grid.type()));
+  format.scales.step = format.zero_points.step = format.group_bytes;
+  format.strip_bytes = depth_ / group_depth_ * format.group_bytes;
+  return format;
+}
+
+std::optional<Type> QuantizedWeights::type_of_scales(const Context& context) const {
+  if (!scale_ || format_.scales.type != f32) return format_.scales.type;
+  alignas(cache_line) std::array<float, side * side> floats;
+  alignas(cache_line) std::array<float, side * side> narrow;
+  alignas(cache_line) std::array<float, side * side> widened;
+  for (const Type type : {bf16, f16}) {
+    bool is_exact = true;
+    for_each_piece({0, columns_}, side, 1, [&](Range columns) {
+      for_each_piece({0, batches_ * depth_ / group_depth_}, side, 1, [&](Range rows) {
+        if (!is_exact) return;
+        scale_->grid.load(scale_->tensor(context.arguments),
+                          {rows.begin, rows.size(), columns.begin, columns.size()},
+                          {floats.data(), columns.size()});
+        const std::int64_t count = rows.size() * columns.size();
+        block_kernels(type, set_)
+            ->store(narrow.data(), {.rows = 1, .columns = count}, {floats.data(), count});
+        block_kernels(type, set_)
+            ->load(narrow.data(), {.rows = 1, .columns = count}, {widened.data(), count});
+        is_exact = std::ranges::equal(std::as_bytes(std::span(floats).first(count)),
+                                      std::as_bytes(std::span(widened).first(count)));
+      });
+    });
+    if (is_exact) return type;
+  }
+  return f32;
 }
 
 float QuantizedWeights::shared_zero_point(const Context& context) const {
@@ -129,10 +162,11 @@ float QuantizedWeights::shared_zero_point(const Context& context) const {
 }
 
 void QuantizedWeights::pack(const Context& context) const {
-  *static_cast<float*>(context.packed) = shared_zero_point(context);
+  auto* const format = new (context.packed) StripFormat(format_with(type_of_scales(context)));
+  format->bias += shared_zero_point(context);
   const std::int64_t blocks = ceil_div(columns_, side);
   context.parallel_for(batches_ * blocks, [&](std::int64_t index, int /*worker*/) {
-    for (std::int64_t step = 0; step < depth_; step += format_.group_depth) {
+    for (std::int64_t step = 0; step < depth_; step += group_depth_) {
       pack_group(context, index / blocks, step, part_of(columns_, blocks, index % blocks, side));
     }
   });
@@ -154,37 +188,46 @@ void QuantizedWeights::pack_group(const Context& context, std::int64_t batch, st
             group_at(context, batch, step, columns.begin + column));
     }
   };
-  for_each_piece({0, format_.group_depth}, side, side, [&](Range rows) {
+  for_each_piece({0, group_depth_}, side, side, [&](Range rows) {
     copy(values_, {first + rows.begin, first + rows.end}, [&](ConstBlock values, std::byte* group) {
       kernels_.pack(values, rows.size(), format_.bias,
                     group + rows.begin * width * format_.bits / 8);
     });
   });
   const auto copy_values = [&](const SlotGrid& operand, const GroupValues& to) {
-    const std::int64_t row = first / format_.group_depth;
+    const std::int64_t row = first / group_depth_;
     copy(operand, {row, row + 1}, [&](ConstBlock values, std::byte* group) {
       block_kernels(*to.type, set_)->store(group + to.at, {.rows = 1, .columns = width}, values);
     });
   };
-  if (scale_) copy_values(*scale_, format_.scales);
-  if (zero_point_ && !shares_zero_point_) copy_values(*zero_point_, format_.zero_points);
+  if (scale_) copy_values(*scale_, packed_format(context).scales);
+  if (zero_point_ && !shares_zero_point_)
+    copy_values(*zero_point_, packed_format(context).zero_points);
 }
 
 void QuantizedWeights::unpack(const Context& context) const {
+  const GroupValues scales = packed_format(context).scales;
   StripFormat as_stored = format_;
   as_stored.scales.type = as_stored.zero_points.type = std::nullopt;
   // Two strips may share a byte of 4-bit weights, so one thread writes them all.
   for (std::int64_t index = 0; index < batches_ * strips_; ++index) {
     const std::int64_t batch = index / strips_;
     const std::int64_t column = index % strips_ * strip_columns();
-    for (std::int64_t step = 0; step < depth_; step += format_.group_depth) {
+    const std::int64_t columns = std::min(strip_columns(), columns_ - column);
+    for (std::int64_t step = 0; step < depth_; step += group_depth_) {
       alignas(cache_line) std::array<float, longest_group * strip_vectors * max_lanes> floats;
-      const Block group = {floats.data(), strip_columns()};
-      kernels_.unpack({as_stored, group_at(context, batch, step, column), 1}, group);
-      values_.grid.store(values_.tensor(context.arguments),
-                         {batch * depth_ + step, format_.group_depth, column,
-                          std::min(strip_columns(), columns_ - column)},
-                         group);
+      const Block block = {floats.data(), strip_columns()};
+      const std::byte* const group = group_at(context, batch, step, column);
+      const std::int64_t row = batch * depth_ + step;
+      if (void* const values = values_.tensor(context.arguments)) {
+        kernels_.unpack({as_stored, group, 1}, block);
+        values_.grid.store(values, {row, group_depth_, column, columns}, block);
+      } else if (scale_ && scales.type) {
+        block_kernels(*scales.type, set_)
+            ->load(group + scales.at, {.rows = 1, .columns = columns}, block);
+        scale_->grid.store(scale_->tensor(context.arguments),
+                           {row / group_depth_, 1, column, columns}, block);
+      }
     }
   }
 }
@@ -192,16 +235,14 @@ void QuantizedWeights::unpack(const Context& context) const {
 std::int64_t QuantizedWeights::room_floats() const {
   if (packing_) return 0;
   const std::int64_t group_floats = format_.words_bytes / float_bytes + 2 * strip_columns();
-  return depth_ / format_.group_depth * group_floats + ceil_div(strip_overread, float_bytes);
+  return depth_ / group_depth_ * group_floats + ceil_div(strip_overread, float_bytes);
 }
 
 Strip QuantizedWeights::strip(const Context& context, std::int64_t batch, Range depth,
                               std::int64_t column, float* room) const {
   if (!packing_) return transposed_strip(context, batch, depth, column, room);
-  Strip strip = {format_, group_at(context, batch, depth.begin, column),
-                 depth.size() / format_.group_depth};
-  strip.format.bias += *static_cast<const float*>(context.packed);
-  return strip;
+  return {packed_format(context), group_at(context, batch, depth.begin, column),
+          depth.size() / group_depth_};
 }
 
 /// The room gets all the words, then all the scales, then all the zero points.
@@ -210,36 +251,37 @@ Strip QuantizedWeights::transposed_strip(const Context& context, std::int64_t ba
   const std::int64_t width = strip_columns();
   const std::int64_t columns = std::min(width, columns_ - column);
   if (columns < width) std::fill_n(room, room_floats(), 0.0F);
-  std::int64_t filled = 0;
-  const auto append = [&](const SlotGrid& operand, std::int64_t steps_in_row) {
+  const auto* const start = reinterpret_cast<const std::byte*>(room);
+  // Gives the distance from the copy to the operand's part of the next strip.
+  const auto append = [&](const SlotGrid& operand, std::int64_t steps_in_row,
+                          GroupValues* values = nullptr) {
     const Rect rect = {(batch * depth_ + depth.begin) / steps_in_row, depth.size() / steps_in_row,
                        column, columns};
-    operand.grid.load(operand.tensor(context.arguments), rect, {room + filled, width});
-    const std::int64_t at = std::exchange(filled, filled + rect.rows * width);
-    return GroupValues{f32, at * float_bytes, width * float_bytes};
+    const void* const tensor = operand.tensor(context.arguments);
+    float* const copy = std::exchange(room, room + rect.rows * width);
+    operand.grid.load(tensor, rect, {copy, width});
+    if (values != nullptr)
+      *values = {f32, reinterpret_cast<std::byte*>(copy) - start, width * float_bytes};
+    return reinterpret_cast<std::intptr_t>(tensor) - reinterpret_cast<std::intptr_t>(copy) +
+           operand.grid.offset(rect.row, column + width) * bits_of(operand.grid.type()) / 8;
   };
-  const std::int64_t steps_in_word = bits_of(f32) / format_.bits;
-  append(values_, steps_in_word);
-  StripFormat format = format_;
+  Strip strip = {format_, start, depth.size() / group_depth_};
+  StripFormat& format = strip.format;
   format.group_bytes = format.words_bytes;
   format.bias += shared_zero_point(context);
-  if (scale_) format.scales = append(*scale_, format.group_depth);
+  strip.ahead = append(values_, bits_of(f32) / format.bits);
+  if (scale_) strip.scales_ahead = append(*scale_, format.group_depth, &format.scales);
   if (zero_point_ && !shares_zero_point_)
-    format.zero_points = append(*zero_point_, format.group_depth);
-  // The kernel fetches the next strip's words from where they lie.
-  const std::int64_t next =
-      values_.grid.offset((batch * depth_ + depth.begin) / steps_in_word, column) +
-      width * values_.grid.columns().stride();
-  format.ahead = reinterpret_cast<std::intptr_t>(values_.tensor(context.arguments)) +
-                 next * float_bytes - reinterpret_cast<std::intptr_t>(room);
-  return {format, reinterpret_cast<const std::byte*>(room), depth.size() / format.group_depth};
+    append(*zero_point_, format.group_depth, &format.zero_points);
+  return strip;
 }
 
 std::byte* QuantizedWeights::group_at(const Context& context, std::int64_t batch, std::int64_t step,
                                       std::int64_t column) const {
-  return static_cast<std::byte*>(context.packed) + cache_line +
-         (batch * strips_ + column / strip_columns()) * format_.strip_bytes +
-         step / format_.group_depth * format_.group_bytes;
+  const StripFormat& format = packed_format(context);
+  return static_cast<std::byte*>(context.packed) + header_bytes +
+         (batch * strips_ + column / strip_columns()) * format.strip_bytes +
+         step / group_depth_ * format.group_bytes;
 }
 
 }  // namespace keirin::engines

@@ -1,6 +1,9 @@
 // Integer weights with their scales and zero points, as strips.
 //
-// Constant ones are packed. Others can be read where they lie if they are unsigned and run along
+// Constant ones are packed, after a header that holds their format. Scales that came from a 16-bit
+// checkpoint often lose nothing in 16 bits, and are then packed so, which saves a tenth of a strip.
+//
+// Others can be read where they lie if they are unsigned and run along
 // the depth, since 32 bits of a column are then a word as they are. Each strip is transposed into
 // the worker's room just before it is used.
 #pragma once
@@ -21,6 +24,7 @@ class QuantizedWeights {
   QuantizedWeights(const Matrices& matrices, InstructionSet set);
 
   std::optional<Packing> packing() const { return packing_; }
+  bool is_packed() const { return packing_.has_value(); }
   void pack(const Context& context) const;
   void unpack(const Context& context) const;
 
@@ -33,6 +37,9 @@ class QuantizedWeights {
               float* room) const;
 
  private:
+  StripFormat format_with(std::optional<Type> scale_type) const;
+  /// The narrowest type that holds each of the scales.
+  std::optional<Type> type_of_scales(const Context& context) const;
   std::byte* group_at(const Context& context, std::int64_t batch, std::int64_t step,
                       std::int64_t column) const;
   void pack_group(const Context& context, std::int64_t batch, std::int64_t step,
@@ -46,12 +53,13 @@ class QuantizedWeights {
   std::int64_t depth_;
   std::int64_t columns_;
   std::int64_t strips_;  ///< Of each matrix.
-  /// One that all the weights share is packed once, in the cache line before the strips.
-  bool shares_zero_point_;
-  StripFormat format_;
+  std::int64_t group_depth_;
+  Type type_;
+  bool shares_zero_point_;         ///< All the weights have one, which joins the format's bias.
   SlotGrid values_;                ///< Without a packing, each word is one float of it.
   std::optional<SlotGrid> scale_;  ///< These two have a row for each group.
   std::optional<SlotGrid> zero_point_;
+  StripFormat format_;  ///< With the scales in their own type.
   const StripKernels& kernels_;
   std::optional<Packing> packing_;
 };

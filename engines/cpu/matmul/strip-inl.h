@@ -19,13 +19,18 @@ inline constexpr std::int64_t word_bytes = strip_vectors * strip_vector_bytes;
 
 using StripRow = std::array<Vector, strip_vectors>;
 
+HWY_INLINE const std::byte* values_at(const GroupValues& values, const std::byte* strip,
+                                      std::int64_t group) {
+  return strip + values.at + group * values.step;
+}
+
 HWY_INLINE StripRow load_values(const GroupValues& values, const std::byte* strip,
                                 std::int64_t group, float if_absent) {
   static_assert(strip_vectors == 2);
   const auto decode = [&]<class Codec>(Codec) KEIRIN_VECTOR_LAMBDA {
     const CodeTag<typename Codec::Code> tag;
     const auto* codes =
-        reinterpret_cast<const typename Codec::Code*>(strip + values.at + group * values.step);
+        reinterpret_cast<const typename Codec::Code*>(values_at(values, strip, group));
     return StripRow{Codec::decode(hn::LoadU(tag, codes)),
                     Codec::decode(hn::LoadU(tag, codes + lanes))};
   };
@@ -34,12 +39,15 @@ HWY_INLINE StripRow load_values(const GroupValues& values, const std::byte* stri
   return values.type == bf16 ? decode(Bf16Codec()) : decode(F16Codec());
 }
 
-/// What lies so many bytes after a word, which may be in another buffer or in none.
+/// What lies so many bytes after a word, which may be in another buffer or in none. It goes to L2,
+/// or with `ToL1` further.
+template <bool ToL1 = false>
 HWY_INLINE void fetch_word(const std::byte* word, std::int64_t ahead) {
   const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(word) + ahead;
   KEIRIN_UNROLL
   for (int at = 0; at < word_bytes; at += cache_line) {
-    __builtin_prefetch(reinterpret_cast<const void*>(address + at), 0, 2);  // NOLINT(*-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(address + at), 0,
+                       ToL1 ? 3 : 2);  // NOLINT(*-int-to-ptr)
   }
 }
 

@@ -82,7 +82,8 @@ void pack(ConstBlock values, std::int64_t depth, float bias, std::byte* words) {
 
 template <int Bits>
 void unpack(const Strip& shared, Block weights) {
-  const auto [format, data, groups] = shared;  // The stores cannot alias a copy.
+  const auto [format, data, groups, ahead, scales_ahead] =
+      shared;  // The stores cannot alias a copy.
   for (std::int64_t index = 0; index < groups; ++index) {
     const std::byte* const group = data + index * format.group_bytes;
     const StripRow scales = load_values(format.scales, data, index, 1);
@@ -108,7 +109,7 @@ template <int Bits, int Height>
 void tile(ConstBlock left, const Strip& shared, Block totals) {
   constexpr int chains = Height <= tallest_tile / 2 ? 2 : 1;
   constexpr int size = Height * strip_vectors;
-  const auto [format, data, groups] = shared;
+  const auto [format, data, groups, ahead, scales_ahead] = shared;
   const float* rows[Height];
   KEIRIN_UNROLL
   for (int r = 0; r < Height; ++r) rows[r] = opaque(left.row(r));
@@ -120,7 +121,7 @@ void tile(ConstBlock left, const Strip& shared, Block totals) {
     KEIRIN_UNROLL
     for (Vector& sum : sums) sum = splat(0);
     for (const std::byte* word = group; word != group + format.words_bytes; word += word_bytes) {
-      fetch_word(word, format.ahead);
+      fetch_word(word, ahead);
       StripRow halves;
       KEIRIN_UNROLL
       for (int step = 0; step < decoder.steps; ++step) {
@@ -135,6 +136,7 @@ void tile(ConstBlock left, const Strip& shared, Block totals) {
       }
       first = opaque(first + decoder.steps);
     }
+    fetch_word(values_at(format.scales, data, index), scales_ahead);
     const StripRow scales = load_values(format.scales, data, index, 1);
     KEIRIN_UNROLL
     for (int at = 0; at < size; ++at) {

@@ -29,8 +29,6 @@ struct StripFormat {
   std::int64_t words_bytes = 0;  ///< In a group.
   std::int64_t group_bytes = 0;  ///< From the words of one group to the next's.
   std::int64_t strip_bytes = 0;
-  /// From a word to what should be fetched meanwhile: far enough to cover the memory's latency.
-  std::int64_t ahead = 4096;
 };
 
 /// Some consecutive groups of one.
@@ -38,6 +36,9 @@ struct Strip {
   StripFormat format;
   const std::byte* data;
   std::int64_t groups;
+  /// From a word to what should be fetched meanwhile: far enough to cover the memory's latency.
+  std::int64_t ahead = 4096;
+  std::int64_t scales_ahead = ahead;
 };
 
 struct StripKernels {
