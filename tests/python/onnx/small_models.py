@@ -3,6 +3,8 @@
 import keirin as kr
 import numpy as np
 import onnx
+import pytest
+from huggingface_hub import hf_hub_download
 from keirin.onnx import peers
 from keirin.onnx.measuring import difference
 from onnx import numpy_helper
@@ -45,6 +47,14 @@ def assert_one_plan(source, all_inputs):
         model.plan(inputs)
         misses.append(runtime.cache_statistics().misses)
     assert misses[0] < misses[1] == misses[-1]
+
+
+def minilm():
+    """Its path. Skips the test if it cannot be fetched."""
+    try:
+        return hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    except OSError as error:
+        pytest.skip(f"MiniLM cannot be fetched: {error}")
 
 
 def cnn():

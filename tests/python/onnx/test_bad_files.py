@@ -6,7 +6,7 @@ import sys
 import keirin as kr
 import numpy as np
 import pytest
-from small_models import model_of, normal, saved
+from small_models import minilm, model_of, normal, saved
 
 # Runs `script` with `model` as a path, where it has this much more memory and processor time.
 CAPPED = """
@@ -118,3 +118,15 @@ for output in ("y", "sums"):
     reasons = run_capped(script, saved(model_of(text), tmp_path)).splitlines()
     assert len(reasons) == 2
     assert all("bytes" in reason or "GiB" in reason for reason in reasons), reasons
+
+
+def test_a_batch_too_large_for_minilm_is_told_its_bytes_and_its_inputs():
+    script = """
+model = kr.onnx.load(path, runtime)
+try:
+    model({port.name: np.ones((16384, 512), np.int64) for port in model.inputs})
+except kr.OutOfMemoryError as error:
+    print(error)
+"""
+    reason = run_capped(script, minilm())
+    assert "bytes for intermediates" in reason and '"input_ids" [16384, 512]' in reason, reason

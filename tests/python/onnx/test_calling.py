@@ -143,6 +143,16 @@ def test_a_plan_profiles_on_the_inputs_of_its_call():
     assert len(plan.profile(inputs).seconds) == len(plan.steps)
 
 
+def test_a_plan_refuses_an_output_that_overlaps_an_input():
+    text = "(float[rows, 64] x) => (float[rows, 64] y) { y = MatMul(x, w) }"
+    model, memory = kr.onnx.load(model_of(text, w=normal(64, 64))), normal(9, 64)
+    plan = model.plan({"x": memory[:-1]})
+    for x, y in ((memory[:-1], memory[1:]), (memory[1:], memory[:-1])):
+        with pytest.raises(kr.Error, match=r'output "y" .* overlaps input "x"'):
+            plan.run({"x": x, "y": y})
+    np.testing.assert_array_equal(memory, normal(9, 64))
+
+
 def test_a_size_that_depends_on_data_gives_several_plans():
     text = """(float[n] x) => (float[1, ?] y) {
         at = NonZero(x)

@@ -18,6 +18,12 @@ CASES = {
         {"d": f32(41), "axes": i64([0])},
         f32([[1, 2, 4]]),
     ),
+    "division of a product": (
+        "(float[3, 1] x) => (float[3, 1] y) { p = MatMul(x, w)  q = Div(p, d)  y = Floor(q) }",
+        {"x": f32([[41], [82], [164]])},
+        {"w": f32([[1]]), "d": f32(41)},
+        f32([[1], [2], [4]]),
+    ),
     "difference under a root": (
         "(float[1] x) => (float[1] y) { q = Div(x, d)  r = Sub(one, q)  y = Sqrt(r) }",
         {"x": f32([255])},
@@ -72,6 +78,13 @@ CASES = {
         {"x": f32([0.500001])},
         {"one": f32(1), "z": u8(128)},
         u8([129]),
+    ),
+    "requantising joined parts": (
+        "(uint8[1] x) => (uint8[2] y) { a = DequantizeLinear(x, s)  b = DequantizeLinear(x, one)"
+        "  all = Concat<axis = 0>(a, b)  y = QuantizeLinear(all, one, z) }",
+        {"x": u8([1])},
+        {"s": f32(0.500001), "one": f32(1), "z": u8(128)},
+        u8([129, 129]),
     ),
     "int32 wraps": (
         "(int32[1] x) => (int32[1] y) { p = Mul(x, a)  y = Mod(p, b) }",
@@ -147,6 +160,12 @@ CASES = {
         {"x": np.float16([[[300, 400]]])},
         {},
         np.float16([[[500, 500]]]),
+    ),
+    "one square beyond float16": (
+        "(float16[1, 1, 1] x) => (float16[1, 1, 1] y) { y = LpPool<kernel_shape = [1]>(x) }",
+        {"x": np.float16([[[300]]])},
+        {},
+        np.float16([[[300]]]),
     ),
     "a norm beyond float16": (
         "(float16[4] x) => (float16[4] y) { y = LpNormalization(x) }",

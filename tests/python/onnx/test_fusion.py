@@ -53,6 +53,18 @@ def test_a_dynamically_quantised_layer_rescales_in_its_product(operator, per_cha
         assert "then mul, mul, add" in str(model.plan({"x": x}))
 
 
+def test_a_chain_of_floats_that_ends_in_int64_is_one_step_in_f32():
+    text = """(float[n] x) => (int64[n] y) {
+        share = Sigmoid(x)
+        scaled = Mul(share, ten)
+        y = Cast<to = 7>(scaled)
+    }"""
+    model = kr.onnx.load(model_of(text, ten=np.float32(10)))
+    feed = {"x": np.float32([-3, -1, 1, 3] * 1000)}
+    assert model(feed)["y"].tolist() == [0, 2, 7, 9] * 1000
+    assert engines_in(model, feed) == ["cpu.pointwise"]
+
+
 def test_attention_with_a_flattened_softmax_is_one_step(tmp_path):
     source = model_of(
         """(float[b, 3, s, 8] q, float[b, 3, 8, s] k, float[b, 3, s, 8] v) => (float[] y) {

@@ -3,11 +3,10 @@
 import keirin as kr
 import numpy as np
 import pytest
-from huggingface_hub import hf_hub_download
 from keirin.onnx import peers
 from keirin.onnx.measuring import difference
 from onnxruntime import quantization
-from small_models import assert_agrees, cnn, model_of, normal, saved
+from small_models import assert_agrees, cnn, minilm, model_of, normal, saved
 
 
 def sentences(lengths):
@@ -18,11 +17,7 @@ def sentences(lengths):
 
 
 def test_minilm_agrees_on_padded_batches():
-    try:
-        path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
-    except OSError as error:
-        pytest.skip(f"MiniLM cannot be fetched: {error}")
-    assert_agrees(path, map(sentences, ([1], [16], [7, 23, 2], [128, 90])))
+    assert_agrees(minilm(), map(sentences, ([1], [16], [7, 23, 2], [128, 90])))
 
 
 def test_a_cnn_agrees_at_any_batch_and_size(tmp_path):
