@@ -110,7 +110,7 @@ std::shared_ptr<void> allocate_weights(std::size_t bytes) {
   } else if (void* const memory = operator new(bytes, alignment, std::nothrow)) {
     return {memory, [](void* it) { operator delete(it, alignment); }};
   }
-  fail(ErrorCode::out_of_memory, "out of memory: no room for {} bytes", bytes);
+  fail(ErrorCode::out_of_memory, "out of memory: no room for {} bytes of weights or state", bytes);
 }
 
 }  // namespace keirin::detail

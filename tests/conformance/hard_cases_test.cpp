@@ -225,7 +225,6 @@ TEST(Matmul, TermsThatRepeatRoundOneWayAndTheToleranceKnowsIt) {
 
 TEST(Matmul, ASplitSumHasTheSameBitsOnAnyThreads) {
   Trial trial;
-  trial.numerics.deterministic = true;
   const auto x = trial.input("x", f32, {4, 16384}, uniform(-1, 1));
   const auto w = trial.constant("w", s4, {16384, 21}, uniform(-8, 7, 2));
   const auto scale = trial.constant("scale", f32, {128, 21}, uniform(0.01, 0.1, 3));

@@ -20,8 +20,7 @@ struct RecordingPool : ThreadPool {
 };
 
 Plan plan_on(const Runtime& runtime, const Trial& trial, const std::string& engine) {
-  return runtime.plan(trial.graph,
-                      {.filter = {.keep = {engine}}, .numerics = {.deterministic = true}});
+  return runtime.plan(trial.graph, {.filter = {.keep = {engine}}});
 }
 
 /// Expects one loop of at least so many tasks for the parts, and then one for their merge.

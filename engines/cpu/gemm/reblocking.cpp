@@ -5,6 +5,10 @@ namespace keirin::engines {
 Engine reblocked(Engine engine, Config (*config_with)(const Request&, Premise)) {
   engine.name += ".reblocked";
   engine.priority = {{.priority = 10}};
+  // Such a plan is never raced, and which blocks differ depends on the threads.
+  engine.needs.push_back({"a plan that need not be deterministic", [](const Request& request) {
+                            return !request.problem.numerics.deterministic;
+                          }});
   engine.configs = [config_with](const Request& request) {
     std::vector<Config> list;
     for (const Premise premise :
