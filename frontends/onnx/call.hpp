@@ -17,7 +17,7 @@ struct TracedValue {
   OptionalTensor element = {};
   bool is_constant = false;        ///< It is the same in every call.
   bool is_readable = false;        ///< And if it is small, the trace can work it out.
-  const Weight* weight = nullptr;  ///< If it has an initializer's bytes, in any shape.
+  const Weight* weight = nullptr;  ///< The initializer that it is, or reshapes.
 };
 
 using Sizes = std::vector<Size>;

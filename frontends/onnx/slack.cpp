@@ -60,7 +60,7 @@ class SlackFinder {
     }
     if (mask == omitted) return std::nullopt;
     slack.mask = input_port(mask)->name;
-    slack.mask_takes_zeros &= bits_of(input_port(mask)->type) >= 8 && ignores_zeros(mask);
+    slack.mask_takes_zeros &= ignores_zeros(mask);
     return slack;
   }
 
@@ -96,8 +96,9 @@ class SlackFinder {
     const int present = result < node.outputs.size() ? node.outputs[result] : omitted;
     const ModelPort* port = input_port(past);
     const auto output = std::ranges::find(program_.main.outputs, present);
-    if (port == nullptr || !port->open_axes().contains(2) || readers_[past].size() != 1 ||
-        output == program_.main.outputs.end() || readers_[present].size() != 1) {
+    if (port == nullptr || !port->open_axes().contains(2) || port->dims.value().size() != 4 ||
+        readers_[past].size() != 1 || output == program_.main.outputs.end() ||
+        readers_[present].size() != 1) {
       return false;
     }
     slack.caches[port->name] =

@@ -12,12 +12,12 @@ namespace {
 
 /// The input whose layout a result follows. Of several in one role, as in a concat, one that is
 /// constant or broadcast has no layout to follow.
-const TensorSpec& leading_input(const Problem& problem) {
+const Operand& leading_input(const Problem& problem) {
   const Operand& first = problem.operands.front();
   const auto leads = std::ranges::find_if(problem.operands, [&](const Operand& part) {
     return part.role == first.role && !has_repeats(part.spec) && part.access != Access::constant;
   });
-  return leads == problem.operands.end() ? first.spec : leads->spec;
+  return leads == problem.operands.end() ? first : *leads;
 }
 
 /// For each tensor, the strides under which a later reshape of its transposition needs no copy.
@@ -124,8 +124,10 @@ class Lowering {
     if (rule == ResultLayout::by_rows && wish && wish->strides.back().hint() == 1) {
       return layout_like(wish->at());
     }
-    const TensorSpec& input = leading_input(problem);
-    const bool follows = rule == ResultLayout::like_input &&
+    const auto& [role, input, access] = leading_input(problem);
+    // How a table of constants lies says nothing about how to lay out what is picked from it.
+    const bool is_table = access == Access::constant && !piece.constant && piece.anchor != nullptr;
+    const bool follows = rule == ResultLayout::like_input && !is_table &&
                          input.rank() == graph_.tensors[piece.result].dims.size();
     return follows ? layout_like(input) : canonical_layout(problem.kind(), Role::result);
   }

@@ -64,6 +64,19 @@ OptionalTensor written_in_place(const Trace& trace, const Cache& cache, const Te
   return written;
 }
 
+/// The keys of a cache with slack go where the mask says, so one of the wrong length would have
+/// them overwrite others, or leave a gap.
+void check_added(const Tensor& present, int axis, Size expected) {
+  const GraphData& graph = *GraphData::of(present);
+  const int producer = graph.tensors[GraphData::index_of(present)].producer;
+  for (const Edge& edge : producer < 0 ? std::span<const Edge>() : graph.nodes[producer].inputs) {
+    const Shape& dims = graph.tensors[edge.tensor].dims;
+    if (edge.role != Role::updates || dims[axis] == expected) continue;
+    fail("the mask must cover the state's positions and {} new ones, but has {} new ones",
+         dims[axis].hint(), expected.hint());
+  }
+}
+
 std::vector<Tensor> trace_with_state(const Adaptation& adaptation, Trace& trace,
                                      const Tracer& tracer) {
   TraceData& data = TraceData::of(trace);
@@ -87,7 +100,8 @@ std::vector<Tensor> trace_with_state(const Adaptation& adaptation, Trace& trace,
       fail("the state's input \"{}\" is {}, but its output is {}", cache.buffer.name(),
            to_string(cache.past.shape()), to_string(present.shape()));
     }
-    if (!cache.pair.has_slack) lengths[index] = present.shape()[cache.pair.axis];
+    if (cache.pair.has_slack) check_added(present, cache.pair.axis, lengths[index]);
+    lengths[index] = present.shape()[cache.pair.axis];
     const OptionalTensor written = written_in_place(trace, cache, present);
     if (written) data.aliases.emplace(cache.pair.output, cache.buffer);
     present = written ? *written : in_type(present, cache.buffer.type());

@@ -20,7 +20,8 @@ struct Adaptation {
   bool last_position = false;
 };
 
-/// With pairs, it has one more input and output: the s64 length of each.
+/// With pairs, it has one more input and output: the s64 length of each. For one with slack,
+/// the input has the positions that the call must add, and the output means nothing.
 Stage adapted(const Stage& stage, const Adaptation& adaptation);
 
 }  // namespace keirin::detail

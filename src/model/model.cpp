@@ -136,8 +136,7 @@ struct Model::Data {
         fail("the output \"{}\" goes to the state, so a call cannot give it", name);
       }
     }
-    for (const Pair& pair : names.empty() ? pairs.first(0) : pairs)
-      positions.push_back(pair.output);
+    if (!names.empty()) std::ranges::transform(pairs, std::back_inserter(positions), &Pair::output);
     std::ranges::sort(positions);
     return positions;
   }
@@ -200,7 +199,7 @@ struct Model::Data {
 
   /// An error says which shapes the caller gave.
   std::vector<Array> perform(const Work& work, std::span<const Array> arrays, const Arrays& named,
-                             const Runner& runner) const try {
+                             const Runner& runner, std::string_view doubt) const try {
     const auto* const stage = std::get_if<Stage>(&work);
     return stage != nullptr ? stage->run(arrays, runner) : std::get<Body>(work)(arrays, runner);
   } catch (const Error& error) {
@@ -211,9 +210,10 @@ struct Model::Data {
       shapes.push_back(fmt::format("\"{}\" {}", port.name, to_string(found->second.spec.dims)));
     }
     if (shapes.empty()) shapes = {"none"};
-    throw Error(error.code(),
-                fmt::format("{}; the inputs are {}", error.what(), fmt::join(shapes, ", ")),
-                error.refusals());
+    throw Error(
+        error.code(),
+        fmt::format("{}; the inputs are {}{}", error.what(), fmt::join(shapes, ", "), doubt),
+        error.refusals());
   }
 
   Arrays run(const Arrays& inputs, const CallOptions& options, const Runner& runner) try {
@@ -235,9 +235,9 @@ struct Model::Data {
         state != nullptr ? state->lend(given, is_stage) : StateData::Loan();
     std::vector<Array> arrays;
     arrays.reserve(usage.inputs.size() + 1);
-    for (const int input : usage.inputs) arrays.push_back(std::move(given[input]).value());
+    for (const int input : usage.inputs) arrays.push_back(given[input].value());
     if (loan.is_in_place) arrays.push_back(loan.lengths);
-    std::vector<Array> results = perform(work, arrays, inputs, runner);
+    std::vector<Array> results = perform(work, arrays, inputs, runner, loan.doubt);
 
     std::vector<Array> kept;
     kept.reserve(usage.pairs.size() + 1);
@@ -255,7 +255,10 @@ struct Model::Data {
       }
       outputs.emplace(signature.outputs[usage.outputs[position]].name, std::move(result));
     }
-    if (state != nullptr) state->keep(loan, kept);
+    if (state != nullptr) {
+      state->check(given, kept);
+      state->keep(loan, kept);
+    }
     return outputs;
   } catch (...) {
     throw detail::caught_error(ErrorCode::invalid_argument);

@@ -38,17 +38,21 @@ int axis_named(const ModelPort& port, const Dimension& name) {
   return found == port.dims->end() ? -1 : static_cast<int>(found - port.dims->begin());
 }
 
-/// The first open axis, after the batch, whose size no other input tells. Exporters may give the
-/// positions of a cache the name of the new tokens', so failing that it is the usual one.
+/// The first open axis after the batch whose size no other input tells. Exporters may give the
+/// positions of a cache the name of the new tokens', so failing that it is the usual one. Axis 0 is
+/// taken for the batch, unless another is, or there is no other.
 int growing_axis(const Signature& signature, const ModelPort& port, const Names& names) {
   const Dims open = port.open_axes();
-  for (const std::int64_t axis : open) {
-    const auto tells_it = [&](const ModelPort& other) {
+  const auto is_told = [&](std::int64_t axis) {
+    return std::ranges::any_of(signature.inputs, [&](const ModelPort& other) {
       return !names.contains(other.name) && axis_named(other, (*port.dims)[axis]) >= 0;
-    };
-    if (axis > 0 && std::ranges::none_of(signature.inputs, tells_it)) return static_cast<int>(axis);
+    });
+  };
+  for (const std::int64_t axis : open) {
+    if (axis > 0 && !is_told(axis)) return static_cast<int>(axis);
   }
   const auto rank = static_cast<int>(port.dims->size());
+  if (open.contains(0) && !is_told(0) && (open.size() > 1 || rank == 1)) return 0;
   return rank >= 4 && open.contains(rank - 2) ? rank - 2 : -1;
 }
 
@@ -63,6 +67,16 @@ std::vector<Pair> pairs_of(const Signature& signature, Names names) {
   if (names.empty()) names = usual_names(signature);
   const bool uses_slack = signature.slack && !names.contains(signature.slack->mask) &&
                           std::ranges::includes(names, signature.slack->caches);
+  const auto rank_of = [&](const std::string& input) {
+    const int position = position_of(signature.inputs, input);
+    return position < 0 ? 0
+                        : signature.inputs[position].dims.value_or(std::vector<Dimension>()).size();
+  };
+  const auto is_of_heads = [&](const auto& cache) { return rank_of(cache.first) == 4; };
+  if (uses_slack && (rank_of(signature.slack->mask) != 2 ||
+                     !std::ranges::all_of(signature.slack->caches, is_of_heads))) {
+    fail("new_state: the signature's slack needs a mask of rank 2 and caches of rank 4");
+  }
   std::vector<Pair> pairs;
   for (const auto& [input, output] : names) {
     Pair pair = {position_of(signature.inputs, input), position_of(signature.outputs, output)};

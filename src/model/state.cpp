@@ -27,13 +27,25 @@ Array zeros(Type type, const Dims& dims) {
 }
 
 /// A guess at how many positions a call adds. Token ids have that many, and a mask has more.
-std::int64_t new_positions(std::span<const std::optional<Array>> inputs) {
+std::int64_t new_positions(const Signature& signature,
+                           std::span<const std::optional<Array>> inputs) {
   std::optional<std::int64_t> fewest;
-  for (const std::optional<Array>& input : inputs) {
-    if (!input || input->spec.rank() < 2) continue;
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    const std::optional<Array>& input = inputs[index];
+    if (!input || !signature.inputs[index].open_axes().contains(1)) continue;
     fewest = std::min(input->spec.dims[1], fewest.value_or(input->spec.dims[1]));
   }
   return fewest.value_or(1);
+}
+
+bool has_zeros_from(const Array& mask, std::int64_t first) {
+  const auto& [type, dims, strides, alignment] = mask.spec;
+  for (std::int64_t row = 0; row < dims[0]; ++row) {
+    for (std::int64_t at = first; at < dims[1]; ++at) {
+      if (read_element(type, mask.data(), row * strides[0] + at * strides[1]) == 0) return true;
+    }
+  }
+  return false;
 }
 
 Array padded_mask(const Array& mask, std::int64_t capacity) {
@@ -87,7 +99,7 @@ StateData::StateData(const StateData& other)
       held_(other.held_) {
   // Nothing writes to an array that is not a cache's, so the two can share it.
   for (std::size_t index = 0; index < held_.size(); ++index) {
-    if (held_[index].buffer && pairs_[index].axis >= 0) resize(index, capacity_of(index));
+    if (pairs_[index].axis >= 0) resize(index, capacity_for(held_[index].length));
   }
 }
 
@@ -109,23 +121,33 @@ Array StateData::first_array(const Pair& pair, std::span<const std::optional<Arr
                first_dims(*signature_, pair, inputs));
 }
 
-std::int64_t StateData::fit_mask(Array& mask) {
+void StateData::fit_mask(Array& mask, Loan& loan) {
   const Slack& slack = *signature_->slack;
-  const std::int64_t total = mask.spec.rank() == 2 ? mask.spec.dims[1] : 0;
+  const std::int64_t total = loan.total = mask.spec.dims[1];
   std::int64_t capacity = capacity_for(total);
   for (std::size_t index = 0; index < held_.size(); ++index) {
     if (!pairs_[index].has_slack) continue;
-    if (total <= held_[index].length) {
+    const std::int64_t added = total - held_[index].length;
+    if (added < 0) {
       fail("input \"{}\" must cover the state's {} positions and the new ones, got {}", slack.mask,
            held_[index].length, to_string(mask.spec.dims));
     }
+    loan.lengths.data<std::int64_t>()[index] = added;
     capacity = std::max(capacity, capacity_of(index));
+  }
+  // Each sequence's new keys end where its ones do, so padding would move them onto older ones.
+  const std::int64_t held =
+      held_[std::ranges::find(pairs_, true, &Pair::has_slack) - pairs_.begin()].length;
+  if (held > 0 && total > held + 1 && has_zeros_from(mask, held)) {
+    fail(
+        "input \"{}\" has zeros among several new positions, which this model takes only in a "
+        "state's first call",
+        slack.mask);
   }
   for (std::size_t index = 0; index < held_.size(); ++index) {
     if (pairs_[index].has_slack && capacity_of(index) != capacity) resize(index, capacity);
   }
-  if (slack.mask_takes_zeros) mask = padded_mask(mask, capacity);
-  return total;
+  if (slack.mask_takes_zeros && bits_of(mask.spec.type) >= 8) mask = padded_mask(mask, capacity);
 }
 
 StateData::Loan StateData::lend(std::span<std::optional<Array>> inputs, bool in_place) {
@@ -134,11 +156,20 @@ StateData::Loan StateData::lend(std::span<std::optional<Array>> inputs, bool in_
          name_of(*narrow_type_));
   }
   Loan loan = {in_place, zeros(s64, {std::ssize(pairs_)})};
-  const std::int64_t added = new_positions(inputs);
+  const std::int64_t added = new_positions(*signature_, inputs);
   std::vector<Array> arrays(pairs_.size());
   for (std::size_t index = 0; index < held_.size(); ++index) {
     const Held& held = held_[index];
-    if (!held.buffer) arrays[index] = first_array(pairs_[index], inputs);
+    if (!held.buffer) {
+      arrays[index] = first_array(pairs_[index], inputs);
+      const Dims& dims = arrays[index].spec.dims;
+      if (!pairs_[index].has_slack &&
+          std::ranges::count(dims, 0) > (pairs_[index].axis < 0 ? 0 : 1)) {
+        loan.doubt = fmt::format(
+            "; the model does not declare enough sizes of \"{}\", so the state began it as {}",
+            signature_->inputs[pairs_[index].input].name, to_string(dims));
+      }
+    }
     if (!held.buffer || pairs_[index].axis < 0 || (in_place && pairs_[index].has_slack)) continue;
     loan.lengths.data<std::int64_t>()[index] = held.length;
     if (!in_place && capacity_of(index) != held.length) resize(index, held.length);
@@ -147,12 +178,31 @@ StateData::Loan StateData::lend(std::span<std::optional<Array>> inputs, bool in_
     }
   }
   if (in_place && std::ranges::any_of(pairs_, &Pair::has_slack)) {
-    loan.total = fit_mask(inputs[position_of(signature_->inputs, signature_->slack->mask)].value());
+    fit_mask(inputs[position_of(signature_->inputs, signature_->slack->mask)].value(), loan);
   }
   for (std::size_t index = 0; index < held_.size(); ++index) {
     inputs[pairs_[index].input] = held_[index].buffer.value_or(arrays[index]);
   }
   return loan;
+}
+
+void StateData::check(std::span<const std::optional<Array>> inputs,
+                      std::span<const Array> outputs) const {
+  for (std::size_t index = 0; index < pairs_.size(); ++index) {
+    const Pair& pair = pairs_[index];
+    const Dims& before = inputs[pair.input].value().spec.dims;
+    const Dims& after = outputs[index].spec.dims;
+    bool is_alike = before.size() == after.size();
+    for (int axis = 0; is_alike && axis < before.size(); ++axis) {
+      is_alike =
+          axis == pair.axis || before[axis] == after[axis] || (before[axis] == 0 && pair.axis >= 0);
+    }
+    if (is_alike) continue;
+    fail(
+        "the state's \"{}\" was {} and became {}, but may grow only along an axis that has a name "
+        "of its own in the model",
+        signature_->inputs[pair.input].name, to_string(before), to_string(after));
+  }
 }
 
 void StateData::keep(const Loan& loan, std::span<Array> outputs) noexcept {

@@ -20,7 +20,8 @@ class StateData {
   /// What a call has been lent.
   struct Loan {
     bool is_in_place = false;
-    Array lengths = {};      ///< The last input of a stage that works in place.
+    Array lengths = {};      ///< The last input of a stage that works in place: see `adapted`.
+    std::string doubt = {};  ///< What to add to an error, about sizes that it had to guess.
     std::int64_t total = 0;  ///< That caches with slack will hold.
   };
 
@@ -36,8 +37,10 @@ class StateData {
   const std::vector<Pair>& pairs() const { return pairs_; }
 
   /// Adds its arrays to a call's inputs, which are by their positions in the signature. In place
-  /// they are the whole buffers, for a stage of `with_state`.
+  /// they are the whole buffers, for a stage that is `adapted`.
   Loan lend(std::span<std::optional<Array>> inputs, bool in_place);
+  /// Throws if the output of a pair differs from its input in more than a cache's length.
+  void check(std::span<const std::optional<Array>> inputs, std::span<const Array> outputs) const;
   /// Takes the output of each pair. In place, their lengths follow them.
   void keep(const Loan& loan, std::span<Array> outputs) noexcept;
 
@@ -58,8 +61,8 @@ class StateData {
   std::int64_t capacity_of(std::size_t index) const;
   void resize(std::size_t index, std::int64_t capacity);
   Array first_array(const Pair& pair, std::span<const std::optional<Array>> inputs) const;
-  /// Gives the caches that have slack room for the mask's positions, and returns their number.
-  std::int64_t fit_mask(Array& mask);
+  /// Gives the caches that have slack room for the mask's positions.
+  void fit_mask(Array& mask, Loan& loan);
 
   std::shared_ptr<const Signature> signature_;
   std::vector<Pair> pairs_;

@@ -75,3 +75,11 @@ def test_a_nan_or_an_infinity_reaches_its_own_row_as_it_would_in_floats():
         expected[1] = np.inf * real(*stored)[40]
     np.testing.assert_allclose(y[4] * 1e30, expected[4] * 1e30, atol=1e-3)
     np.testing.assert_allclose(y, expected, atol=1e-3)
+
+
+def test_huge_scales_do_not_overflow_before_they_meet_tiny_activations():
+    x = RANDOM.standard_normal((2, 64), np.float32) * np.float32(1e-30)
+    scales = np.full((2, 40), 1e36, np.float32)
+    stored = RANDOM.integers(0, 16, (64, 40), np.uint8), scales, np.array(8, "u1")
+    y, _ = product(x, *stored, kr.u4, kr.Runtime())
+    np.testing.assert_allclose(y, x @ real(*stored), atol=2e6)

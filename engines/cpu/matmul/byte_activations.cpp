@@ -5,7 +5,8 @@
 // whatever the rows around it, so its bits depend neither on them nor on the threads.
 //
 // The weights are packed as for `cpu.matmul.weight_only`, whose kernel computes again, in floats,
-// any row that holds a NaN or an infinity.
+// any sum that is not finite. A block of x that holds a NaN or an infinity makes all of its row's
+// so.
 #include <cmath>
 
 #include "engines/cpu/matmul/byte_kernels.hpp"
@@ -14,6 +15,7 @@
 #include "engines/cpu/simd/at_most.hpp"
 #include "engines/cpu/simd/loops.hpp"
 #include "engines/cpu/simd/source.hpp"
+#include "engines/cpu/simd/survey.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -36,6 +38,7 @@ class ByteProduct {
         weights_(matrices, set_),
         epilogue_(matrices.problem, matrices.result_axes.stacked(), set_),
         kernels_(byte_kernels(set_, bits_of(matrices.problem[Role::w].type), quads)),
+        survey_(survey_kernels(set_)),
         quads_(quads),
         rows_(matrices.rows),
         depth_(matrices.depth),
@@ -150,23 +153,23 @@ class ByteProduct {
                           {sums.row(top) + at, sums.pitch});
       }
     }
+    if (survey_.all_below(sums, rect.rows, rect.columns, HUGE_VALF)) return;
     for (std::int64_t row = 0; row < rect.rows; ++row) {
-      // A block that is not finite makes all of the row's sums NaN.
-      if (!std::isnan(*sums.row(row)) || is_finite(bytes + first_block_of(rect.row + row)))
-        continue;
+      if (survey_.all_below({sums.row(row), 0}, 1, rect.columns, HUGE_VALF)) continue;
       const ConstBlock left = floats_of(context, rect.row + row, worker);
-      std::fill_n(sums.row(row), sums.pitch, 0.0F);
       for (std::int64_t at = 0; at < rect.columns; at += width()) {
-        weights_.kernels().multiply(left, 1, strip_at(at), {sums.row(row) + at, sums.pitch});
+        mend(left, strip_at(at), sums.row(row) + at);
       }
     }
   }
 
-  bool is_finite(const ByteBlock* row) const {
-    for (std::int64_t at = 0; at < band_blocks_; at += kernels_.band_rows) {
-      if (std::isnan(row[at].scale)) return false;
+  /// Replaces each sum that is not finite by the product of the row as it is.
+  void mend(ConstBlock row, const Strip& strip, float* sums) const {
+    std::array<float, std::size_t{strip_vectors} * max_lanes> products = {};
+    weights_.kernels().multiply(row, 1, strip, {products.data(), width()});
+    for (std::int64_t at = 0; at < width(); ++at) {
+      if (!std::isfinite(sums[at])) sums[at] = products[at];
     }
-    return true;
   }
 
   InstructionSet set_;
@@ -174,6 +177,7 @@ class ByteProduct {
   QuantizedWeights weights_;
   Epilogue epilogue_;
   const ByteKernels& kernels_;
+  const SurveyKernels& survey_;
   bool quads_;
   std::int64_t rows_;
   std::int64_t depth_;

@@ -28,6 +28,8 @@ class Writer:
     def product(self, y, x, depth, columns, table=None):
         if table is None:
             self.table(table := f"{y}_w", columns, depth)
+        elif not self.bits:
+            return self.add(f"{y} = MatMul({x}, {table})")
         if not self.bits:
             return self.add(f"{y}_t = Transpose({table}) {y} = MatMul({x}, {y}_t)")
         sizes = f"K = {depth}, N = {columns}, bits = {self.bits}, block_size = 32"
@@ -37,7 +39,8 @@ class Writer:
     def embedding(self):
         self.table("table", WORDS, WIDTH)
         if not self.bits:
-            return self.add("x0 = Gather(table, input_ids)")
+            self.weights["table"] = self.weights["table"].T  # As the builder stores it.
+            return self.add("rows = Transpose(table) x0 = Gather(rows, input_ids)")
         kind = f"com.microsoft.GatherBlockQuantized<bits = {self.bits}, block_size = 32>"
         text = f"rows = Reshape(table, flat) x0 = {kind}(rows, input_ids, table_scales)"
         return self.add(text, flat=np.array([WORDS, -1]))

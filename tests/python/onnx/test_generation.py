@@ -155,6 +155,54 @@ def test_wrong_calls_say_what_is_wrong(kind):
     np.testing.assert_allclose(outputs["logits"], expected, atol=1e-4)
 
 
+@pytest.mark.parametrize(("count", "total"), [(10, 10), (20, 7), (1, 20), (4, 7), (1, 6)])
+@pytest.mark.parametrize("extra", ["", "unused = Neg(attention_mask)"])
+def test_a_mask_of_the_wrong_length_is_refused_before_anything_is_written(count, total, extra):
+    model = kr.onnx.load(bytes_of(grouped, 0, extra))
+    state, tokens = model.new_state(), tokens_of(1, 7)
+    in_parts(model, state, tokens[:, :6], [5, 1])
+    with pytest.raises(kr.Error, match="must cover the state's"):
+        model(inputs_for(tokens_of(1, count, seed=1), total - count), state=state)
+    assert feed(model, state, tokens[:, :0]).shape == (1, 0, WORDS)
+    expected = expected_logits(bytes_of(grouped), tokens)[:, 6:]
+    np.testing.assert_allclose(feed(model, state, tokens[:, 6:]), expected, atol=1e-4)
+
+
+def test_padding_that_would_move_new_keys_onto_old_ones_is_refused():
+    model = kr.onnx.load(bytes_of(grouped))
+    state, inputs = model.new_state(), inputs_for(tokens_of(2, 4), 4)
+    feed(model, state, tokens_of(2, 4))
+    inputs["attention_mask"][1, 6:] = 0
+    with pytest.raises(kr.Error, match="only in a state's first call"):
+        model(inputs, state=state)
+
+
+@pytest.mark.parametrize(
+    ("new", "past", "axis", "complaint"),
+    [
+        ("n, b, 4", "p, b, 4", 0, None),
+        ("n", "p", 0, None),
+        ("b, 2, n, 4", "b, 2, n, 4", 2, None),
+        ("b, n, 4", "b, n, 4", 1, "a name of its own"),
+        ("b, 2, 4, n", "b, 2, 4, n", 3, "a name of its own"),
+        ("b, 2, n, 4", "b, h, p, 4", 2, 'enough sizes of "past"'),
+    ],
+)
+def test_a_cache_grows_along_its_own_axis_or_says_why_not(new, past, axis, complaint):
+    ports = f"(float[{new}] x, float[{past}] past) => (float[] y, float[] present)"
+    body = f"{{ present = Concat<axis = {axis}>(past, x) y = Neg(present) }}"
+    model = kr.onnx.load(model_of(ports + body))
+    x = normal(*[int({"n": 3, "b": 5}.get(size, size)) for size in new.split(", ")])
+    state = model.new_state()
+    if complaint:
+        with pytest.raises(kr.Error, match=complaint):
+            model({"x": x}, state=state)
+        return
+    for count in 1, 2, 3:
+        expected = -np.concatenate([x] * count, axis)
+        np.testing.assert_array_equal(model({"x": x}, state=state)["y"], expected)
+
+
 def test_a_state_of_fixed_size_starts_as_zeros_and_cannot_be_cut():
     text = "(float[b, 2] x, float[1, b, 2] h) => (float[1, b, 2] y, float[1, b, 2] next)"
     model = kr.onnx.load(model_of(text + "{ next = Add(h, x) y = Neg(next) }"))
