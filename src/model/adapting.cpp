@@ -49,7 +49,7 @@ OptionalTensor written_in_place(const Trace& trace, const Cache& cache, const Te
   };
   if (cache.pair.has_slack) {
     if (update == nullptr || update->axis != axis) return std::nullopt;
-    const Tensor written = update_slice(cache.buffer, rest[0], rest[1], axis);
+    Tensor written = update_slice(cache.buffer, rest[0], rest[1], axis);
     replace_by(written);
     return written;
   }
@@ -58,7 +58,7 @@ OptionalTensor written_in_place(const Trace& trace, const Cache& cache, const Te
     return std::nullopt;
   }
   const Tensor start = trace.tensor_of(std::array{cache.past.shape()[axis]});
-  const Tensor written =
+  Tensor written =
       update_slice(cache.buffer, rest.size() == 1 ? rest[0] : concat(rest, axis), start, axis);
   replace_by(slice(written, axis, 0, present.shape()[axis]));
   return written;

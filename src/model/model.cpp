@@ -1,5 +1,5 @@
-// A model's edge with its caller: names, declared types and sizes, and the choice of outputs,
-// and any state.
+// A model's edge with its caller: names, declared types and sizes, and the choice of outputs and
+// any state.
 #include <fmt/ranges.h>
 
 #include <keirin/model.hpp>

@@ -45,7 +45,7 @@ class StateData {
   void keep(const Loan& loan, std::span<Array> outputs) noexcept;
 
   std::int64_t length() const;
-  void truncate(std::int64_t length);
+  void truncate(std::int64_t kept);
   std::size_t bytes() const;
 
   /// Every other member needs it, but the two that are constant.

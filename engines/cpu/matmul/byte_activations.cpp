@@ -5,8 +5,7 @@
 // whatever the rows around it, so its bits depend neither on them nor on the threads.
 //
 // The weights are packed as for `cpu.matmul.weight_only`, whose kernel computes again, in floats,
-// any sum that is not finite. A block of x that holds a NaN or an infinity makes all of its row's
-// so.
+// any sum that is not finite. That is all of a row's, if it holds a NaN or an infinity.
 #include <cmath>
 
 #include "engines/cpu/matmul/byte_kernels.hpp"
@@ -82,7 +81,7 @@ class ByteProduct {
     context.threads = std::min(context.threads, threads_);
     auto* const bytes = scratch_.at<ByteBlock>(context, threads_, 0);
     for_each_part(context, rows_, kernels_.band_rows,
-                  rounding_cycles * static_cast<double>(rows_ * depth_ / byte_block),
+                  rounding_cycles * static_cast<double>(rows_ * depth_) / byte_block,
                   [&](Range rows, int worker) { round_rows(context, rows, bytes, worker); });
     context.parallel_for(column_parts_ * row_parts_, [&](std::int64_t task, int worker) {
       multiply(context, bytes, part_of(rows_, row_parts_, task % row_parts_, kernels_.band_rows),

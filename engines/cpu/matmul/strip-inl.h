@@ -6,6 +6,8 @@
 #define KEIRIN_STRIP_INL_H
 #endif
 
+#include <bit>
+
 #include "engines/cpu/matmul/strip_kernels.hpp"
 #include "engines/cpu/simd/codecs-inl.h"
 #include "engines/cpu/simd/tasks.hpp"
@@ -46,8 +48,7 @@ HWY_INLINE void fetch_word(const std::byte* word, std::int64_t ahead) {
   const std::uintptr_t address = reinterpret_cast<std::uintptr_t>(word) + ahead;
   KEIRIN_UNROLL
   for (int at = 0; at < word_bytes; at += cache_line) {
-    __builtin_prefetch(reinterpret_cast<const void*>(address + at), 0,
-                       ToL1 ? 3 : 2);  // NOLINT(*-int-to-ptr)
+    __builtin_prefetch(std::bit_cast<const void*>(address + at), 0, ToL1 ? 3 : 2);
   }
 }
 
