@@ -170,12 +170,13 @@ TEST(Pipeline, LeavesOutTheExpansionWhereThreadsWouldRepeatManyOfItsLines) {
   EXPECT_EQ(joins_of(plan_of(InvertedResidual({}), runtime_of(15))), "..+");
 }
 
-/// Three products of one x, of which the last may add the first's result.
+/// Three products of one x, of which the last may add the first's result. Each is worth sharing
+/// among threads, even in bytes with the widest vectors.
 struct Projections : Trial {
   explicit Projections(std::int64_t rows, Type type = f32, bool last_reads_first = false) {
-    const Tensor x = input("x", type == s8 ? u8 : type, {rows, 200}, uniform(0, 9));
+    const Tensor x = input("x", type == s8 ? u8 : type, {rows, 500}, uniform(0, 9));
     const auto product = [&](std::int64_t columns, std::uint64_t seed) {
-      return matmul(x, constant("", type, {200, columns}, uniform(-100, 100, seed)));
+      return matmul(x, constant("", type, {500, columns}, uniform(-100, 100, seed)));
     };
     const Tensor first = product(330, 2);
     output("first", first);
