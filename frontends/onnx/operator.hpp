@@ -26,6 +26,7 @@ enum class Flow : std::uint8_t {
   elementwise,  ///< As `keeps`, and each element depends only on the operands' at its place.
   keeps,        ///< The results are about as large as the operands.
   picks,        ///< They may be far smaller than the first operand.
+  places,       ///< They are as large as the first, which may be far smaller than the others.
   fills,        ///< They have a shape that an operand gives.
   grows,        ///< They may be far larger than the operands.
   random,       ///< As `opaque`, and they change from call to call.

@@ -145,9 +145,9 @@ std::vector<Operator> indexing_operators() {
        "ignore_index reduction"},
       {"OneHot", one_hot, "indices depth! values", "axis"},
       {"ReverseSequence", reverse_sequences, "x lengths", "batch_axis time_axis"},
-      {"Scatter", scatter_each, "x indices updates", "axis", Flow::keeps},
-      {"ScatterElements", scatter_each, "x indices updates", "axis reduction", Flow::keeps},
-      {"ScatterND", scatter_nd, "x indices updates", "reduction", Flow::keeps},
+      {"Scatter", scatter_each, "x indices updates", "axis", Flow::places},
+      {"ScatterElements", scatter_each, "x indices updates", "axis reduction", Flow::places},
+      {"ScatterND", scatter_nd, "x indices updates", "reduction", Flow::places},
       {"TensorScatter", update_cache, "cache updates starts?", "axis mode"},
   };
 }

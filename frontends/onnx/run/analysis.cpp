@@ -161,7 +161,9 @@ class Analyser {
       results.barrier = std::max(results.barrier, barrier_through(node.inputs[index], node));
     }
     results.is_discrete = (results.is_discrete && flow != Flow::opaque) || casts_to_integers(node);
-    if (flow == Flow::opaque || (flow == Flow::picks && !values_[node.inputs[0]].is_small) ||
+    const bool may_shrink_large = (flow == Flow::picks && !values_[node.inputs[0]].is_small) ||
+                                  (flow == Flow::places && !results.is_small);
+    if (flow == Flow::opaque || may_shrink_large ||
         (results.barrier >= 0 && (results.is_constant || computed_.contains(&node)))) {
       results.barrier = node.position;
     }

@@ -59,3 +59,14 @@ def test_a_table_of_positions_stretched_to_the_image(tmp_path, coordinates):
     model = model_of(text, flat=normal(630), sides=np.int64([9, 7]))
     sizes = [(4, 13), (6, 5), (20, 3), (12, 31)]
     assert_one_graph(saved(model, tmp_path), [{"x": normal(2, 5, *size)} for size in sizes])
+
+
+def test_sizes_that_a_scatter_counts(tmp_path):
+    text = """(int64[n] ids, float[n] x) => (float[?] a, float[?] b) {
+        shape = Shape(ids)
+        ones = ConstantOfShape<value = int64[1] {1}>(shape)
+        counts = ScatterElements<reduction = "add">(zeros, ids, ones)
+        a, b = Split(x, counts) }"""
+    model = model_of(text, zeros=np.int64([0, 0]))
+    inputs = [{"ids": np.int64(np.arange(n) % 3 == 0), "x": normal(n)} for n in (20, 31, 2000)]
+    assert_agrees(saved(model, tmp_path), inputs, 0)
