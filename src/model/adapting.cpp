@@ -9,14 +9,20 @@ namespace {
 
 Tensor in_type(const Tensor& x, Type type) { return x.type() == type ? x : convert(x, type); }
 
-/// Moves the nodes from `first_new` on before the one that makes `old`, whose readers then get
-/// `replacement`.
-void replace_result(GraphData& graph, int old, int replacement, std::ptrdiff_t first_new) {
-  const int place = graph.tensors[old].producer;
-  std::rotate(graph.nodes.begin() + place, graph.nodes.begin() + first_new, graph.nodes.end());
+/// Has the model read what is `stored` in place of its `present`. The nodes that make it, from
+/// `first_new` on, move ahead of those readers.
+void read_stored(const Tensor& present, const Tensor& stored, std::ptrdiff_t first_new) {
+  GraphData& graph = *GraphData::of(present);
+  const int old = GraphData::index_of(present);
+  const int replacement = GraphData::index_of(in_type(stored, present.type()));
+  const int place = graph.tensors[old].producer + 1;
+  const auto later =
+      std::rotate(graph.nodes.begin() + place, graph.nodes.begin() + first_new, graph.nodes.end());
   for (int index = place; index < std::ssize(graph.nodes); ++index) {
     for (const Edge& edge : graph.nodes[index].outputs) graph.tensors[edge.tensor].producer = index;
-    for (Edge& edge : graph.nodes[index].inputs) {
+  }
+  for (Node& node : std::span(later, graph.nodes.end())) {
+    for (Edge& edge : node.inputs) {
       if (edge.tensor == old) edge.tensor = replacement;
     }
   }
@@ -43,14 +49,10 @@ OptionalTensor written_in_place(const Trace& trace, const Cache& cache, const Te
   const auto* const update = std::get_if<UpdateSlice>(std::get_if<Operation>(&node.kind));
   const int axis = cache.pair.axis;
   const std::ptrdiff_t first_new = std::ssize(graph->nodes);
-  const auto replace_by = [&](const Tensor& stored) {
-    replace_result(*graph, GraphData::index_of(present),
-                   GraphData::index_of(in_type(stored, present.type())), first_new);
-  };
   if (cache.pair.has_slack) {
     if (update == nullptr || update->axis != axis) return std::nullopt;
     Tensor written = update_slice(cache.buffer, rest[0], rest[1], axis);
-    replace_by(written);
+    read_stored(present, written, first_new);
     return written;
   }
   if (concatenation == nullptr || concatenation->axis != axis ||
@@ -60,7 +62,16 @@ OptionalTensor written_in_place(const Trace& trace, const Cache& cache, const Te
   const Tensor start = trace.tensor_of(std::array{cache.past.shape()[axis]});
   Tensor written =
       update_slice(cache.buffer, rest.size() == 1 ? rest[0] : concat(rest, axis), start, axis);
-  replace_by(slice(written, axis, 0, present.shape()[axis]));
+  read_stored(present, slice(written, axis, 0, present.shape()[axis]), first_new);
+  return written;
+}
+
+/// A new buffer with the present in it. The model reads it as rounded, as it will in later calls.
+Tensor written_anew(const Cache& cache, const Tensor& present) {
+  if (present.type() == cache.buffer.type()) return present;
+  const std::ptrdiff_t first_new = std::ssize(GraphData::of(present)->nodes);
+  Tensor written = convert(present, cache.buffer.type());
+  read_stored(present, written, first_new);
   return written;
 }
 
@@ -104,7 +115,7 @@ std::vector<Tensor> trace_with_state(const Adaptation& adaptation, Trace& trace,
     lengths[index] = present.shape()[cache.pair.axis];
     const OptionalTensor written = written_in_place(trace, cache, present);
     if (written) data.aliases.emplace(cache.pair.output, cache.buffer);
-    present = written ? *written : in_type(present, cache.buffer.type());
+    present = written ? *written : written_anew(cache, present);
   }
   results.push_back(trace.tensor_of(lengths));
   return results;

@@ -311,3 +311,15 @@ def test_conversations_share_a_model_from_many_threads(kind):
     with ThreadPoolExecutor(4) as pool:
         for tokens, logits in pool.map(converse, range(8)):
             np.testing.assert_allclose(logits, expected_logits(bytes_of(kind), tokens), atol=1e-4)
+
+
+@either_decoder
+@pytest.mark.parametrize("cache_type", [None, kr.f16, kr.bf16])
+def test_a_deterministic_prompt_has_the_same_logits_whole_and_in_parts(kind, cache_type):
+    model = kr.onnx.load(bytes_of(kind), numerics=kr.Numerics(deterministic=True))
+    tokens = tokens_of(1, 40)
+    whole, parted = (
+        in_parts(model, model.new_state(type=cache_type), tokens, counts)
+        for counts in ([40], [10, 1, 29])
+    )
+    np.testing.assert_array_equal(whole, parted)
