@@ -119,6 +119,53 @@ TEST(CpuContraction, LeavesOutTapsThatSeeOnlyPadding) {
   }
 }
 
+TEST(CpuContraction, LeavesOutThePaddingOfEdgeLines) {
+  struct Window {
+    Dims x;
+    Dims w;
+    ConvOptions options;
+  };
+  // Several images in a task, depth blocks within a segment, lines of only padding, and a volume.
+  for (const auto& [x_dims, w_dims, options] :
+       {Window{{3, 10, 7, 9}, {21, 10, 7, 3}, {.padding = {3, 1}}},
+        Window{{1, 1400, 5, 7}, {5, 1400, 3, 3}, {.padding = {1, 1}}},
+        Window{{1, 6, 9, 20},
+               {70, 6, 3, 2},
+               {.stride = {2, 1}, .dilation = {2, 2}, .padding = {7, 1}}},
+        Window{{2, 5, 3, 4, 6}, {9, 5, 3, 3, 2}, {.padding = {2, 1, 0}}}}) {
+    for (const auto& [x_type, w_type] : {std::pair{f32, f32}, {bf16, bf16}, {u8, s8}}) {
+      Trial trial;
+      const Tensor x = trial.input("x", x_type, x_dims, whole_numbers(0, 3), channels_last);
+      // A few weights are large, so that bytes have corrections.
+      const Tensor w = trial.constant(
+          "w", w_type, w_dims,
+          [small = whole_numbers(-2, 2, 2)](auto at) { return at % 997 < 30 ? 100 : small(at); });
+      expect_exact(trial, trial.output("y", conv(x, w, options)), 2);
+    }
+  }
+}
+
+TEST(CpuContraction, MultipliesAnInfiniteWeightByThePaddingOfEdgeLines) {
+  for (const Type type : {f32, bf16, f16}) {
+    Trial trial;
+    const Tensor x = trial.input("x", type, {1, 4, 3, 20}, whole_numbers(1, 3), channels_last);
+    const Tensor w = trial.constant("w", type, {70, 4, 3, 1},
+                                    [](std::int64_t at) { return at == 69 * 12 ? inf : 1.0; });
+    const Tensor y = trial.output("y", conv(x, w, {.padding = {1, 0}}));
+    for (const Outcome& outcome : trial.run_every_candidate()) {
+      const auto is_nan = [](double value) { return std::isnan(value); };
+      EXPECT_EQ(std::ranges::count_if(outcome[y], is_nan), 20) << outcome.tag;
+    }
+  }
+}
+
+TEST(CpuContraction, TakesBlocksOfPixelsThroughAllNarrowGroups) {
+  for (const Layer& layer : {Layer{12, 20, 33, 3, 1, 4}, Layer{35, 45, 41, 1, 2, 5}}) {
+    Trial trial;
+    expect_every_candidate_right(trial, add_layer(trial, layer), 3);
+  }
+}
+
 TEST(CpuContraction, IsRightInEveryShapeOfTile) {
   // Up to six vectors of 16, and the last of them ragged, by every way of cutting rows into tiles.
   for (const std::int64_t columns : {3, 16, 21, 41, 53, 64, 75, 93}) {
@@ -139,6 +186,9 @@ TEST(CpuContraction, IsRightInEveryShapeOfTile) {
 TEST(CpuContraction, IsRightDepthwiseForAnyChannelsAndWidth) {
   for (const std::int64_t channels : {3, 12, 24, 33, 54}) {
     for (const auto& [side, taps, stride] : {std::array{5, 3, 1},
+                                             {12, 2, 1},
+                                             {22, 4, 1},
+                                             {27, 7, 2},
                                              {18, 3, 1},
                                              {37, 3, 2},
                                              {21, 5, 1},
@@ -198,6 +248,20 @@ TEST(CpuContraction, FetchesAheadWithinLargeImagesAndChangesNoResult) {
     const Tensor x = trial.input("x", f32, dims, uniform(-1, 1), channels_last);
     const Tensor w = trial.constant("w", f32, {3, 16, 3, 3}, uniform(-1, 1, 2));
     expect_every_candidate_right(trial, trial.output("y", conv(x, w, {.padding = {1, 1}})), 3);
+  }
+}
+
+TEST(CpuContraction, StoresADepthwiseResultPastACacheThatCannotHoldIt) {
+  for (const std::string& set : cpu_instruction_sets()) {
+    const auto device = std::make_shared<DisguisedCpu>(cpu(set)->facts());
+    device->told.l3_bytes = 1 << 10;
+    const Runtime runtime({.device = device, .threads = 2, .store = ""});
+    for (const std::int64_t channels : {16, 40, 80}) {
+      Trial trial;
+      add_layer(trial, {channels, channels, 21, 3, 1, channels});
+      const Plan plan = runtime.plan(trial.graph);
+      EXPECT_EQ(faults_of(trial.run(plan, runtime), trial.expectations(plan)), "") << set;
+    }
   }
 }
 

@@ -9,6 +9,8 @@
 #define KEIRIN_CONV_DEPTHWISE_INL_H
 #endif
 
+#include <hwy/cache_control.h>
+
 #include "engines/cpu/conv/depthwise_kernels.hpp"
 #include "engines/cpu/gemm/finish-inl.h"
 
@@ -57,13 +59,11 @@ HWY_INLINE void add_to_windows(Vector (&sums)[Height][Width], int vector, int at
 
 /// Tiles of a fixed window. Up to half a window of their inputs on either side may be padding.
 /// `channels` starts at a block of the weights. Tiles of one vector do not go beyond that block.
-template <class Pixels, int Taps, int Stride, int Height, int Width>
+template <class Pixels, int Taps, int Stride, int Height, int Width, bool MayBeRagged>
 HWY_NOINLINE void fixed_tiles(const DepthwiseLine& shared, Range pixels, Range channels) {
   constexpr int span = (Height - 1) * Stride + Taps;
   // As many vectors at once as leave registers for their weights.
   constexpr int together = (Height + Taps) * Width < HWY_REGISTERS ? Width : 1;
-  // Without masks, a tile of two vectors must be given whole blocks.
-  constexpr bool may_be_ragged = Width == 1 || has_masks;
   const DepthwiseLine line = shared;  // The stores cannot alias a copy.
   using Element = typename Pixels::Element;
   const Pixels inputs(line);
@@ -73,7 +73,7 @@ HWY_NOINLINE void fixed_tiles(const DepthwiseLine& shared, Range pixels, Range c
     const Range inside{-left, line.width.input - left};
     std::int64_t block = first_block;
     for (std::int64_t channel = channels.begin; channel < channels.end; channel += Width * lanes) {
-      const auto last = last_access<may_be_ragged, Width>(channels.end - channel);
+      const auto last = last_access<MayBeRagged, Width>(channels.end - channel);
       Vector sums[Height][Width];
       KEIRIN_FOR_TILE (r, v) sums[r][v] = splat(0);
       const std::int64_t corner = opaque(left * line.pixel_pitch + channel);
@@ -118,21 +118,28 @@ HWY_NOINLINE void fixed_tiles(const DepthwiseLine& shared, Range pixels, Range c
   }
 }
 
-/// Covers the pixels with tiles of eight where the registers allow, then of four and of three.
-template <class Pixels, int Taps, int Stride, int Width>
+/// Covers the pixels with tiles of four and of three. Where the registers allow, a four joins each
+/// three, which has too few sums to hide the multiplier's latency, and the other fours join up.
+template <class Pixels, int Taps, int Stride, int Width, bool MayBeRagged>
 void fixed_band(const DepthwiseLine& line, Range pixels, Range channels) {
   if (channels.size() == 0) return;
-  const std::int64_t threes_begin = pixels.end - threes_in(pixels) * 3;
+  std::int64_t threes_begin = pixels.end - threes_in(pixels) * 3;
   const auto cover = [&](auto height, std::int64_t limit) HWY_ATTR {
     const std::int64_t end = limit - (limit - pixels.begin) % height;
     if (end == pixels.begin) return;
-    fixed_tiles<Pixels, Taps, Stride, decltype(height)::value, Width>(line, {pixels.begin, end},
-                                                                      channels);
+    fixed_tiles<Pixels, Taps, Stride, decltype(height)::value, Width, MayBeRagged>(
+        line, {pixels.begin, end}, channels);
     pixels.begin = end;
   };
   if constexpr (2 * tile_pixels * Width + Taps < HWY_REGISTERS) {
     // Tiles of eight would fetch distant lines in bursts that are too long for the memory.
-    if (line.distant_lines == 0) cover(Index<2 * tile_pixels>(), threes_begin);
+    if (line.distant_lines == 0) {
+      const std::int64_t fours = (threes_begin - pixels.begin) / tile_pixels;
+      const std::int64_t sevens = std::min(threes_in(pixels), fours);
+      threes_begin += 3 * sevens;
+      cover(Index<2 * tile_pixels - 1>(), pixels.begin + 7 * sevens);
+      cover(Index<2 * tile_pixels>(), threes_begin);
+    }
   }
   cover(Index<tile_pixels>(), threes_begin);
   cover(Index<tile_pixels - 1>(), pixels.end);
@@ -144,11 +151,13 @@ template <class Pixels, int Taps, int Stride>
 Range fixed_window(const DepthwiseLine& line) {
   const Range pixels = line.width.outputs_inside(Taps / 2);
   if (threes_in(pixels) * 3 > pixels.size()) return {};
-  const std::int64_t beyond_blocks = line.channels % block_channels;
-  const std::int64_t wide =
-      line.channels - (has_masks && beyond_blocks > lanes ? 0 : beyond_blocks);
-  fixed_band<Pixels, Taps, Stride, depthwise_block_vectors>(line, pixels, {0, wide});
-  fixed_band<Pixels, Taps, Stride, 1>(line, pixels, {wide, line.channels});
+  // Whole blocks take no masks. On Zen 5, masked loads from memory make a layer nearly twice as
+  // slow.
+  const Range rest = {line.channels - line.channels % block_channels, line.channels};
+  fixed_band<Pixels, Taps, Stride, depthwise_block_vectors, false>(line, pixels, {0, rest.begin});
+  constexpr int widest_ragged = has_masks ? depthwise_block_vectors : 1;
+  rest.size() > lanes ? fixed_band<Pixels, Taps, Stride, widest_ragged, true>(line, pixels, rest)
+                      : fixed_band<Pixels, Taps, Stride, 1, true>(line, pixels, rest);
   return pixels;
 }
 
@@ -208,9 +217,12 @@ Range usual_window(const DepthwiseLine& line) {
   if (is(3, 2)) return fixed_window<Pixels, 3, 2>(line);
   if constexpr (std::is_same_v<Pixels, FloatPixels>) {
     if (is(1, 1)) return fixed_window<Pixels, 1, 1>(line);
+    if (is(2, 1)) return fixed_window<Pixels, 2, 1>(line);
+    if (is(4, 1)) return fixed_window<Pixels, 4, 1>(line);
     if (is(5, 1)) return fixed_window<Pixels, 5, 1>(line);
     if (is(5, 2)) return fixed_window<Pixels, 5, 2>(line);
     if (is(7, 1)) return fixed_window<Pixels, 7, 1>(line);
+    if (is(7, 2)) return fixed_window<Pixels, 7, 2>(line);
   }
   return {};
 }
@@ -220,6 +232,7 @@ void convolve(const DepthwiseLine& line) {
   const Range done = usual_window<Pixels>(line);
   any_window<Pixels>(line, {0, done.begin});
   any_window<Pixels>(line, {done.end, line.width.output});
+  if (line.epilogue.streams) hwy::FlushStream();
 }
 
 template <class Pixels>

@@ -97,8 +97,11 @@ struct DepthwiseTasks {
                  std::max(fewest, std::min<std::int64_t>(tasks, threads) / line_blocks));
     most_channels = round_up(ceil_div(conv.groups, channel_blocks), block);
 
-    // Fetching ahead costs a smaller image more instructions than it saves waiting.
-    const bool large = conv.problem[Role::x].bytes() > 4 * request.device.l2_bytes * threads;
+    // Fetching ahead costs a smaller image more instructions than it saves waiting. With AVX-512 it
+    // also costs the tall tiles, and on Zen 5 pays only for an image that L3 does not keep.
+    const std::size_t near =
+        lanes == max_lanes ? request.device.l3_bytes / 2 : 4 * request.device.l2_bytes * threads;
+    const bool large = conv.problem[Role::x].bytes() > near;
     if (large && streams && channel_blocks == 1) distant_lines = conv.height().stride;
   }
 
@@ -122,6 +125,8 @@ class Depthwise {
         kernel_(depthwise_kernel(x_.type(), set_)),
         has_features_((epilogue_.features() & ~kernel_.features) == 0),
         tasks_(conv, request, x_, x_.is_in_place() && stores_result()),
+        outgrows_caches_(stores_result() &&
+                         outgrows_caches(conv.problem[Role::result], request.device)),
         does_lines_(tasks_.threads == request.threads && has_lines(request.problem)) {
     x_.reserve(tasks_.most_channels, scratch_);
     lines_at_ = scratch_.reserve(conv.depth().taps * conv.height().taps * sizeof(TapLine));
@@ -153,7 +158,7 @@ class Depthwise {
     context.parallel_for(tasks_.line_blocks * across, [&](std::int64_t index, int worker) {
       convolve(context, part_of(output_lines(shape_), tasks_.line_blocks, index / across),
                part_of(shape_.groups, across, index % across, block_), worker,
-               tasks_.distant_lines);
+               /*is_alone=*/true);
     });
   }
 
@@ -161,21 +166,25 @@ class Depthwise {
   void run_lines(const Context& context, Range lines, int worker) const {
     for (std::int64_t block = 0; block < tasks_.channel_blocks; ++block) {
       convolve(context, lines, part_of(shape_.groups, tasks_.channel_blocks, block, block_), worker,
-               /*distant_lines=*/0);
+               /*is_alone=*/false);
     }
   }
 
  private:
   bool stores_result() const { return has_features_ && epilogue_.ends_in_registers(); }
 
+  /// Unless the layer `is_alone` in its loop, its lines come from the cache and go to it.
   void convolve(const Context& context, Range lines, Range channels, int worker,
-                std::size_t distant_lines) const {
+                bool is_alone) const {
     auto* const scratch = scratch_.at<std::byte>(context, worker, 0);
     const Arguments& arguments = context.arguments;
     const Rect image{0, 1, channels.begin, channels.size()};
-    const TileEpilogue epilogue =
+    TileEpilogue epilogue =
         epilogue_.prepare(arguments, image, reinterpret_cast<float*>(scratch + epilogue_at_));
     const Block sums{reinterpret_cast<float*>(scratch + sums_at_), tasks_.most_channels};
+    const std::size_t distant_lines = is_alone ? tasks_.distant_lines : 0;
+    epilogue.streams = is_alone && outgrows_caches_ &&
+                       epilogue_.target(arguments, image, sums).has_whole_lines(channels.size());
     const float* weights =
         static_cast<const float*>(context.packed) + channels.begin * shape_.taps();
     auto* const inputs = reinterpret_cast<TapLine*>(scratch + lines_at_);
@@ -249,6 +258,7 @@ class Depthwise {
   DepthwiseKernel kernel_;
   bool has_features_;  // If not, the epilogue follows each line.
   DepthwiseTasks tasks_;
+  bool outgrows_caches_;
   bool does_lines_;
   Scratch scratch_;
   std::int64_t lines_at_ = 0;

@@ -14,6 +14,19 @@
 namespace keirin::engines {
 namespace {
 
+/// Of a grouped layer that is channels-last, and whose weights stay in L2 while its pixels go by.
+std::int64_t interleaved_rows(const Convolution& conv, const Request& request) {
+  constexpr std::int64_t fewest_rows = 64;  // To pay for setting up a task.
+  const auto kept = static_cast<std::size_t>(kept_in_l2(request.device));
+  const TensorSpec& result = conv.problem[Role::result];
+  if (conv.groups <= 1 || result.strides[group_axis] != conv.outputs ||
+      conv.problem[Role::w].bytes() > kept) {
+    return 0;
+  }
+  const std::size_t blocks = (conv.problem[Role::x].bytes() + result.bytes()) / kept + 1;
+  return std::max(fewest_rows, ceil_div(conv.pixels(), round_up(blocks, request.threads)));
+}
+
 Config direct(const Convolution& conv, const Request& request, Arithmetic arithmetic,
               std::optional<Premise> premise = {}) {
   const InstructionSet set = instruction_set_of(request.device);
@@ -29,7 +42,8 @@ Config direct(const Convolution& conv, const Request& request, Arithmetic arithm
                          .arithmetic = arithmetic,
                          .left = {},
                          .right = {},
-                         .premise = premise};
+                         .premise = premise,
+                         .interleaved_rows = interleaved_rows(conv, request)};
   if (has_lines(request.problem)) parts.line_rows = conv.width().output;
   std::int64_t part_depth = conv.inputs;
   if (conv.is_pointwise()) {

@@ -77,7 +77,11 @@ class Windows : public LeftFactor {
         pixel_bytes_(part_taps_ > 1 ? conv.inputs * left_step_bytes / image_.source().step_depth()
                                     : image_.source().steps_for(conv.inputs) * left_step_bytes),
         threads_(request.threads),
-        l2_bytes_(request.device.l2_bytes) {}
+        l2_bytes_(request.device.l2_bytes),
+        outer_axis_(conv.depth().taps > 1 ? 0 : 1),
+        // A product with a zero can turn a sum of -0 into 0, and tiles differ with the threads.
+        skips_padding_(conv.reads_padding() && conv.axes[outer_axis_].taps > 1 &&
+                       !conv.problem.numerics.deterministic) {}
 
   ProductShape product_shape() const {
     return {shape_.groups, shape_.pixels(), shape_.outputs, shape_.taps() / merged_taps_,
@@ -93,7 +97,8 @@ class Windows : public LeftFactor {
     // About so many pixels of the input are copied for each of the output.
     const std::int64_t read = shape_.height().stride * shape_.width().stride * shape_.depth().taps;
     const std::int64_t row_bytes = std::max<std::int64_t>(1, read * pixel_bytes_);
-    terms.most_rows = std::clamp(l2_bytes_ / 2 / row_bytes, fewest_rows, most_rows);
+    const std::int64_t fitting = std::clamp(l2_bytes_ / 2 / row_bytes, fewest_rows, most_rows);
+    terms.most_rows = terms.most_rows == 0 ? fitting : std::min(terms.most_rows, fitting);
     terms.row_cycles =
         image_.source().step_cycles() * 2 * read / std::max<std::int64_t>(1, shape_.taps());
     terms.may_split_sums = false;
@@ -128,6 +133,7 @@ class Windows : public LeftFactor {
     image_bytes_ = pitch;
     images_ = last[0] + 1;
     copy_at_ = scratch.reserve(images_ * image_bytes_ + left_step_bytes);
+    if (skips_padding_) nonzero_at_ = scratch.reserve(blocking.most_rows() * sizeof(Range));
   }
 
   /// Where each pixel's corner is in the copy, and each segment from that corner.
@@ -161,7 +167,8 @@ class Windows : public LeftFactor {
         {.data = task.at(copy_at_) + block.steps.begin * left_step_bytes,
          .offsets = task.tables->offsets.data(),
          .segments =
-             std::span(task.tables->segments).subspan(block.segments.begin, block.segments.size())},
+             std::span(task.tables->segments).subspan(block.segments.begin, block.segments.size()),
+         .nonzero_segments = skips_padding_ ? nonzero_segments(task, block) : nullptr},
         block.index == 0 ? copy_box(task) : LeastMagnitude{}};
   }
 
@@ -184,6 +191,26 @@ class Windows : public LeftFactor {
       box[axis] = std::exchange(pixel, pixel / extents_[axis]) % extents_[axis];
     }
     return box;
+  }
+
+  /// Those of each pixel whose tap along the outer axis is inside the image, or null if all are.
+  const Range* nonzero_segments(const Task& task, const DepthBlock& block) const {
+    const SpatialAxis& axis = shape_.axes[outer_axis_];
+    const std::int64_t tap_segments = std::ssize(task.tables->segments) / axis.taps;
+    const std::int64_t period = extents_[3] * (outer_axis_ == 0 ? extents_[2] : 1);
+    const Range lines = {task.rows.begin / period, ceil_div(task.rows.end, period)};
+    const std::int64_t first = lines.begin % axis.output;
+    const Range whole = axis.outputs_all_inside();
+    if (first >= whole.begin && first + lines.size() <= whole.end) return nullptr;
+
+    auto* next = task.at<Range>(nonzero_at_);
+    for_each_run(task.rows, period, [&](std::int64_t line, Range pixels) {
+      const Range taps = axis.taps_inside(line % axis.output);
+      const Range segments = {taps.begin * tap_segments - block.segments.begin,
+                              taps.end * tap_segments - block.segments.begin};
+      next = std::fill_n(next, pixels.size(), overlap({0, block.segments.size()}, segments));
+    });
+    return task.at<Range>(nonzero_at_);
   }
 
   LeastMagnitude copy_box(const Task& task) const {
@@ -219,10 +246,13 @@ class Windows : public LeftFactor {
   std::int64_t pixel_bytes_;
   std::int64_t threads_;
   std::int64_t l2_bytes_;
+  int outer_axis_;  // Its taps change most slowly among the segments.
+  bool skips_padding_;
   std::array<CopiedAxis, spatial_axes> axes_;
   std::int64_t images_ = 0;  // In the copy.
   std::int64_t image_bytes_ = 0;
   std::int64_t copy_at_ = 0;
+  std::int64_t nonzero_at_ = 0;
 };
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace {
 
 void fold(const FoldKernels& kernels, Group& group, std::int64_t channels) {
   // Overlapping vectors would add some channels' taps twice to a sum that is resumed.
-  const bool overlaps = !group.resumes && channels >= kernels.lanes;
+  const bool overlaps = !group.resumes && channels >= kernels.fewest_channels;
   const std::int64_t whole_vectors = channels & -kernels.lanes;  // The lanes are a power of two.
   group.channels = {0, overlaps ? channels : whole_vectors};
   if (group.channels.size() > 0) {

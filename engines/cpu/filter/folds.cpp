@@ -65,19 +65,31 @@ void fold(const Group& group) {
   for (int tap = 0; tap < count; ++tap) taps[tap] = input_of(group.taps[tap]);
   const std::int64_t end = group.channels.end;
   const std::int64_t last = end - Rule::channels;
+  const auto fold_vector = [&](auto moved, auto labels_moved, const Output& output,
+                               std::int64_t channel, auto access) KEIRIN_VECTOR_LAMBDA {
+    auto state =
+        begin<Rule>(resumes, moved_by(taps[0], moved, labels_moved), output, channel, access);
+    HWY_UNROLL(9)
+    for (int tap = 1; tap < count; ++tap) {
+      state = Rule::add(state, moved_by(taps[tap], moved, labels_moved), channel, access);
+    }
+    Rule::store(state, output, channel, access);
+  };
+  if constexpr (has_masks && !resumes) {
+    if (last < 0) {
+      return for_each_repeat<Rule>(
+          group, [&](auto moved, auto labels_moved, const Output& output) KEIRIN_VECTOR_LAMBDA {
+            fold_vector(moved, labels_moved, output, 0, Part{end});
+          });
+    }
+  }
   for_each_repeat<Rule>(
       group, [&](auto moved, auto labels_moved, const Output& output) KEIRIN_VECTOR_LAMBDA {
         // A ragged end takes a second round, for one vector that overlaps the last whole one.
         for (std::int64_t channel = 0; channel < end;) {
           channel = std::min(channel, last);
           do {
-            auto state = begin<Rule>(resumes, moved_by(taps[0], moved, labels_moved), output,
-                                     channel, Whole());
-            HWY_UNROLL(9)
-            for (int tap = 1; tap < count; ++tap) {
-              state = Rule::add(state, moved_by(taps[tap], moved, labels_moved), channel, Whole());
-            }
-            Rule::store(state, output, channel, Whole());
+            fold_vector(moved, labels_moved, output, channel, Whole());
             channel += Rule::channels;
           } while (channel <= last);
         }
@@ -104,6 +116,7 @@ void fold_ragged(const Group& group) {
 template <class Rule, int... fewer>
 constexpr FoldKernels table_of(Type output, std::integer_sequence<int, fewer...> /*counts*/) {
   return {Rule::channels,
+          has_masks ? 1 : Rule::channels,
           output,
           sizeof...(fewer),
           {fold<Rule, fewer + 1, false>...},

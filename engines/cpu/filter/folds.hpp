@@ -53,9 +53,10 @@ struct FoldKernels {
   using Kernel = void (*)(const Group&);
 
   int lanes;
+  int fewest_channels;  ///< For `first`: a whole vector, unless there are masks.
   Type output_type;
   int most_taps;
-  /// By their taps, less one. They need a vector of channels, and overlap a ragged last one.
+  /// By their taps, less one. A ragged last vector overlaps the one before it.
   std::array<Kernel, most_group_taps> first;
   Kernel resumed;  ///< For whole vectors.
   Kernel ragged;   ///< For any group of less than a vector.

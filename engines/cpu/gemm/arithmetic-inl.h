@@ -82,6 +82,15 @@ struct Widening {
     return add_product(sum, left, right);
   }
 #endif
+#if HWY_TARGET == HWY_AVX3
+  /// Both in one instruction, for a left factor that is used only once.
+  static HWY_INLINE Vector broadcast_multiply_add(const std::byte* left, Vector right, Vector sum) {
+    asm volatile("vfmadd231ps %2%{1to16%}, %1, %0"
+                 : "+v"(sum.raw)
+                 : "v"(right.raw), "m"(*reinterpret_cast<const float*>(left)));
+    return sum;
+  }
+#endif
 };
 
 /// What the dot products share: each lane holds consecutive terms, of the size of a T.

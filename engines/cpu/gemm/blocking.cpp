@@ -108,7 +108,10 @@ void Blocking::cut_result(const Request& request) {
         row_blocks_ = row_blocks;
         column_blocks_ = column_blocks;
       }
-      if (column_blocks > fewest_column_blocks && others * row_blocks * column_blocks >= ample) {
+      // Blocks of one and of two panels are too uneven to stop at.
+      const bool is_uneven = threads_ > 1 && panels < 2 * column_blocks;
+      if (column_blocks > fewest_column_blocks && others * row_blocks * column_blocks >= ample &&
+          !is_uneven) {
         break;
       }
     }
@@ -158,6 +161,7 @@ TaskExtent Blocking::task(std::int64_t index) const {
   const auto take = [&](std::int64_t count) { return std::exchange(index, index / count) % count; };
   const std::int64_t all_row_blocks = periods() * row_blocks_;
   const bool columns_fastest = shape_.rows >= shape_.columns;
+  const std::int64_t fast_batch = terms_.interleaves_batches ? take(shape_.batches) : 0;
   std::int64_t column_block = columns_fastest ? take(column_blocks_) : 0;
   const std::int64_t row_block = take(all_row_blocks);
   if (!columns_fastest) column_block = take(column_blocks_);
@@ -166,7 +170,7 @@ TaskExtent Blocking::task(std::int64_t index) const {
   const std::int64_t first_row = row_block / row_blocks_ * terms_.row_period;
   const Range rows =
       part_of(terms_.row_period, row_blocks_, row_block % row_blocks_, terms_.row_unit);
-  return {.batch = index,
+  return {.batch = fast_batch + index,
           .part = part,
           .rows = {first_row + rows.begin, first_row + rows.end},
           .columns = part_of(shape_.columns, column_blocks_, column_block, kernels_->panel_columns),

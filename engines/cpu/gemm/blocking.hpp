@@ -31,6 +31,11 @@ inline std::int64_t kept_in_l2(const DeviceFacts& device) {
   return static_cast<std::int64_t>(device.l2_bytes) / 4;
 }
 
+/// Whether a tensor would be in no cache by the time that it is read again.
+inline bool outgrows_caches(const TensorSpec& tensor, const DeviceFacts& device) {
+  return tensor.bytes() > device.l3_bytes / 2;
+}
+
 /// A pitch for rows of this many bytes that is an odd number of cache lines, so that they spread
 /// over all the sets of a cache.
 constexpr std::int64_t spread_pitch(std::int64_t bytes) {
@@ -74,6 +79,9 @@ struct BlockingTerms {
   double column_cycles = 0;
   bool packs_columns = false;
   bool may_split_sums = false;
+  /// The batches of a row lie side by side, as the groups of a pixel do. A thread then takes one
+  /// block of rows through all batches, since others would fight over its cache lines.
+  bool interleaves_batches = false;
 };
 
 /// Some whole segments, or part of one.

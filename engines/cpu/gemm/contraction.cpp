@@ -10,12 +10,6 @@ namespace {
 /// A quarter of the usual depth block.
 constexpr std::int64_t short_steps = 256;
 
-bool has_whole_lines(const TypedBlock& block, std::int64_t columns) {
-  const std::uintptr_t bits = reinterpret_cast<std::uintptr_t>(block.data) |
-                              block.pitch * sizeof(float) | columns * sizeof(float);
-  return block.type == f32 && bits % cache_line == 0;
-}
-
 class Contraction {
  public:
   Contraction(ContractionParts parts, const Request& request)
@@ -26,11 +20,11 @@ class Contraction {
                           ? std::optional(IntegerSums(request.problem,
                                                       parts.shape.steps() * kernels_.step_depth))
                           : std::nullopt),
-        blocking_(parts.shape, terms(parts.premise, request.problem), kernels_, request),
+        blocking_(parts.shape, terms(parts, request.problem), kernels_, request),
         epilogue_(parts.problem, parts.result_axes, instruction_set_of(request.device),
                   kernels_.sums_integers),
         shows_blocks_(parts.premise.has_value()),
-        outgrows_caches_(parts.problem[Role::result].bytes() > request.device.l3_bytes / 2),
+        outgrows_caches_(outgrows_caches(parts.problem[Role::result], request.device)),
         most_upcoming_(kept_in_l2(request.device)),
         does_parts_(blocking_.threads() == request.threads && blocking_.sum_parts() == 1 &&
                     !(integer_sums_ && integer_sums_->may_refuse_zero_points())),
@@ -109,17 +103,19 @@ class Contraction {
 
   bool has_totals() const { return integer_sums_ && integer_sums_->outgrow_s32(); }
 
-  BlockingTerms terms(std::optional<Premise> premise, const Problem& problem) const {
-    BlockingTerms terms{.may_split_sums = !kernels_.sums_integers && !has_invariant_rows(problem)};
+  BlockingTerms terms(const ContractionParts& parts, const Problem& problem) const {
+    BlockingTerms terms{.most_rows = parts.interleaved_rows,
+                        .may_split_sums = !kernels_.sums_integers && !has_invariant_rows(problem),
+                        .interleaves_batches = parts.interleaved_rows > 0};
     left_->set_terms(terms);
     right_->set_terms(terms);
     const auto limit_steps = [&](std::int64_t most) {
       terms.most_steps = terms.most_steps == 0 ? most : std::min(terms.most_steps, most);
     };
     if (has_totals()) limit_steps(IntegerSums::block_terms / kernels_.step_depth);
-    if (premise == Premise::cold_right) terms.column_cycles += waiting_cycles;
-    if (premise == Premise::cold_left) terms.row_cycles += waiting_cycles;
-    if (premise == Premise::short_depth) limit_steps(short_steps);
+    if (parts.premise == Premise::cold_right) terms.column_cycles += waiting_cycles;
+    if (parts.premise == Premise::cold_left) terms.row_cycles += waiting_cycles;
+    if (parts.premise == Premise::short_depth) limit_steps(short_steps);
     return terms;
   }
 
@@ -156,6 +152,7 @@ class Contraction {
                       .left = left,
                       .right = right,
                       .corrections = right.corrections};
+      if (!right.is_finite || ends.start) product.left.nonzero_segments = nullptr;
       for (std::int64_t column = 0; column < whole.columns; column += strip_columns_) {
         product.right.data = panel_at(right, column);
         if (const std::int64_t* starts = right.corrections.starts) {
@@ -198,7 +195,7 @@ class Contraction {
     product.epilogue = ends.epilogue.at(0, column);
     product.result = epilogue_.target(task.context.arguments, strip, sums);
     product.epilogue.streams = task.streams && epilogue_.ends_in_registers() &&
-                               has_whole_lines(product.result, strip.columns);
+                               product.result.has_whole_lines(strip.columns);
     kernel(product);
     epilogue_.finish(task.context.arguments, strip, sums);
   }

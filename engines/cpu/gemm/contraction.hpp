@@ -59,6 +59,7 @@ struct RightBlock : Panels {
   std::span<const std::byte> next_rows = {};
   Corrections corrections = {};
   LeastMagnitude least = {};
+  bool is_finite = false;  ///< Known to be, so that its products with zeros are zeros.
 };
 
 class RightFactor : public Factor {
@@ -91,6 +92,8 @@ struct ContractionParts {
   std::unique_ptr<RightFactor> right;
   std::optional<Premise> premise = {};  ///< With one, the config has its blocks' sizes as knobs.
   std::int64_t line_rows = 0;  ///< For a kernel that does lines of an image: the rows in each.
+  /// If the batches are interleaved in memory: how many rows of all of them stay in the cache.
+  std::int64_t interleaved_rows = 0;
 };
 
 /// The config of this contraction, with a Recipe as its detail.

@@ -64,8 +64,8 @@ struct Lookahead {
 
   template <int Width>
   HWY_INLINE void fetch() {
-    // Narrow tiles are short of loads, and leave every other line to the processor.
-    constexpr int stride = lines > 1 && 2 * Width <= panel_vectors ? 2 : 1;
+    // Narrow tiles are short of loads, and leave some lines to the processor.
+    constexpr int stride = std::clamp(panel_vectors / Width, 1, lines);
     KEIRIN_UNROLL
     for (int line = 0; line < lines; line += stride) {
       __builtin_prefetch(next, 0, 2);
@@ -80,6 +80,7 @@ HWY_INLINE void correct(IntVector (&sums)[Height][Width], const Product& product
   using Policy = CorrectedQuads;
   const Corrections all = product.corrections;
   const std::span segments = product.left.segments;
+  if (segments.empty()) return;
   const auto steps = static_cast<std::uint32_t>(product.steps);
   KEIRIN_UNROLL
   for (int v = 0; v < Width; ++v) {
@@ -125,7 +126,11 @@ HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Heig
                                 v % panel_vectors * Policy::vector_bytes);
     }
     KEIRIN_FOR_TILE (r, v) {
-      sums[r][v] = Policy::multiply_add(Policy::broadcast(left[r] + at), factors[v], sums[r][v]);
+      if constexpr (Width == 1 && requires { Policy::broadcast_multiply_add; }) {
+        sums[r][v] = Policy::broadcast_multiply_add(left[r] + at, factors[v], sums[r][v]);
+      } else {
+        sums[r][v] = Policy::multiply_add(Policy::broadcast(left[r] + at), factors[v], sums[r][v]);
+      }
     }
     right = opaque(right + panels.step);
   };
@@ -173,6 +178,10 @@ HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Heig
   const std::int64_t columns = product.columns - column;
   const TileFeatures usable = has_masks || columns >= Width * lanes ? features : 0;
   if (HWY_LIKELY((epilogue.features & ~usable) == 0)) {
+    // On Zen 5, a masked load of a residual that is far away waits longer than a plain one.
+    if (has_masks && features == 0 && columns >= Width * lanes) {
+      return finish_tile<0>(values, epilogue, row, column, product.result, Whole{});
+    }
     using Last = std::conditional_t<has_masks, Part, PartOfFloats>;
     return finish_tile<features>(values, epilogue, row, column, product.result,
                                  Last{Part{columns - (Width - 1) * lanes}});
@@ -220,6 +229,32 @@ void band(const Product& product, Range rows, Range vectors, Lookahead& lookahea
   unrolled<widths>([&](auto fewer) HWY_ATTR { cover(Index<widths - decltype(fewer)::value>()); });
 }
 
+/// Calls `visit(part, rows)` for runs of tiles of this height, with the product of just the
+/// segments that they need.
+void for_each_nonzero_part(const Product& product, Range rows, std::int64_t height,
+                           const auto& visit) {
+  const Range* const nonzero = product.left.nonzero_segments;
+  if (nonzero == nullptr) return visit(product, rows);
+  const auto needed_at = [&](std::int64_t row) {
+    std::pair ends = {nonzero[row].begin, nonzero[row].end};
+    for (const Range& own : std::span(nonzero + row, height)) {
+      ends = {std::min(ends.first, own.begin), std::max(ends.second, own.end)};
+    }
+    return ends;
+  };
+  for (Range run = {rows.begin, rows.begin}; run.end < rows.end; run.begin = run.end) {
+    const std::pair needed = needed_at(run.begin);
+    while (run.end < rows.end && needed_at(run.end) == needed) run.end += height;
+    const auto [begin, end] = needed;
+    Product part = product;
+    part.left.segments = part.left.segments.subspan(begin, end - begin);
+    part.right.data =
+        static_cast<const std::byte*>(part.right.data) + begin * part.steps * part.right.step;
+    part.corrections.first_step += begin * part.steps;
+    visit(part, run);
+  }
+}
+
 /// Tiles differ in height by one at most: a last tile of one or two rows would take nearly as long
 /// as a whole one.
 template <class Policy>
@@ -231,9 +266,14 @@ void bands(const Product& product, std::int64_t tallest, Range vectors, Lookahea
   const std::int64_t count = ceil_div(product.rows, tallest);
   const std::int64_t height = ceil_div(product.rows, count);
   const std::int64_t tall_rows = (product.rows - count * (height - 1)) * height;
-  of_height[height - 1](product, {0, tall_rows}, vectors, lookahead);
-  if (tall_rows == product.rows) return;
-  of_height[height - 2](product, {tall_rows, product.rows}, vectors, lookahead);
+  const auto cover = [&](Range all_rows, std::int64_t rows_in_tile) HWY_ATTR {
+    for_each_nonzero_part(product, all_rows, rows_in_tile,
+                          [&](const Product& part, Range rows) HWY_ATTR {
+                            of_height[rows_in_tile - 1](part, rows, vectors, lookahead);
+                          });
+  };
+  cover({0, tall_rows}, height);
+  if (tall_rows < product.rows) cover({tall_rows, product.rows}, height - 1);
 }
 
 /// How many of the last vectors get tiles of their own shape.

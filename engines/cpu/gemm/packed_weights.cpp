@@ -1,9 +1,12 @@
 // Constant weights, packed whole into panels, and read back from them.
 //
 // A task takes a strip of 64 columns, and goes down it in squares that it holds as floats in L1.
+#include <cmath>
+
 #include "engines/cpu/gemm/corrections.hpp"
 #include "engines/cpu/gemm/quantization.hpp"
 #include "engines/cpu/gemm/right_factors.hpp"
+#include "engines/cpu/simd/survey.hpp"
 
 namespace keirin::engines {
 namespace {
@@ -37,6 +40,12 @@ TensorSpec as_bits(TensorSpec spec) {
   return spec;
 }
 
+/// What packing found in a strip of floats.
+struct StripNotes {
+  LeastMagnitude least;
+  bool is_finite = true;
+};
+
 class PackedWeights : public RightFactor {
  public:
   PackedWeights(const Problem& problem, const BatchAxes& axes, std::int64_t part_depth,
@@ -54,11 +63,11 @@ class PackedWeights : public RightFactor {
         part_bytes_(ceil_div(part_depth, kernels_.step_depth) * kernels_.panel_step_bytes),
         batch_bytes_(ceil_div(columns_, kernels_.panel_columns) * panel_bytes()),
         sums_columns_(multiplies_bytes(arithmetic)),
-        notes_least_(arithmetic == Arithmetic::bf16_pairs),
+        has_notes_(arithmetic == Arithmetic::bf16_pairs || (parts_ > 1 && !kernels_.sums_integers)),
         packing_{"panels", static_cast<std::size_t>(batches_ * batch_bytes_),
                  weight_roles(problem)} {
     if (sums_columns_) packing_.bytes += batches_ * columns_ * sizeof(std::int32_t);
-    if (notes_least_) packing_.bytes += batches_ * strips() * sizeof(LeastMagnitude);
+    if (has_notes_) packing_.bytes += batches_ * strips() * sizeof(StripNotes);
     for (const std::int64_t fact : {std::int64_t{static_cast<int>(arithmetic)},
                                     std::int64_t{kernels_.panel_columns}, batches_, part_depth}) {
       packing_.key += ':' + std::to_string(fact);
@@ -86,9 +95,12 @@ class PackedWeights : public RightFactor {
           corrections_->at(panel_at(task.context, 0, 0), task.batch, task.columns.begin);
       right.corrections.first_step = block.first_step;
     }
+    right.is_finite = has_notes_ || kernels_.sums_integers;
     for (std::int64_t strip = task.columns.begin / side;
-         notes_least_ && strip * side < task.columns.end; ++strip) {
-      right.least.include(least_at(task.context, task.batch, strip));
+         has_notes_ && strip * side < task.columns.end; ++strip) {
+      const StripNotes& notes = notes_at(task.context, task.batch * strips() + strip);
+      right.least.include(notes.least);
+      right.is_finite &= notes.is_finite;
     }
     return right;
   }
@@ -106,18 +118,19 @@ class PackedWeights : public RightFactor {
       const std::int64_t batch = index / strips();
       const std::int64_t column = index % strips() * side;
       std::array<std::int32_t, side> sums{};
-      LeastMagnitude least;
+      StripNotes notes;
       for_each_square(context, index, [&](const Rect& rect, std::byte* square) {
         source_.load(context.arguments, rect, {floats.data(), side});
-        least.include(kernels_.pack({floats.data(), side}, rect.rows, rect.columns,
-                                    {square, kernels_.panel_step_bytes, panel_bytes()}));
+        notes.is_finite &= has_notes_ && all_below({floats.data(), side}, rect, HUGE_VALF);
+        notes.least.include(kernels_.pack({floats.data(), side}, rect.rows, rect.columns,
+                                          {square, kernels_.panel_step_bytes, panel_bytes()}));
         for (std::int64_t row = 0; sums_columns_ && row < rect.rows; ++row) {
           for (std::int64_t at = 0; at < rect.columns; ++at) {
             sums[at] += static_cast<std::int32_t>(floats[row * side + at]);
           }
         }
       });
-      if (notes_least_) least_at(context, batch, column / side) = least;
+      if (has_notes_) notes_at(context, index) = notes;
       if (!sums_columns_) return;
       std::copy_n(sums.begin(), std::min(side, columns_ - column), sums_at(context, batch, column));
     });
@@ -178,15 +191,23 @@ class PackedWeights : public RightFactor {
 
   /// Copies 16-bit floats bit for bit.
   void pack_halves(const Context& context) const {
+    constexpr float infinity = 0x1p121F;  // That of f16, when its bits are read as bf16.
     const Grid panels = square_grid();
     context.parallel_for(batches_ * strips(), [&](std::int64_t index, int /*worker*/) {
       alignas(cache_line) std::array<float, side * side> floats{};  // 0 beyond the last column.
       const Block block = {floats.data(), side};
+      StripNotes notes;
       for_each_square(context, index, [&](const Rect& rect, std::byte* square) {
         bits_.load(context.arguments.get(Role::w), rect, block);
+        notes.is_finite &= has_notes_ && all_below(block, rect, infinity);
         panels.store(square, {0, rect.rows, 0, round_up(rect.columns, kernels_.lanes)}, block);
       });
+      if (has_notes_) notes_at(context, index) = notes;
     });
+  }
+
+  bool all_below(ConstBlock square, const Rect& rect, float limit) const {
+    return survey_kernels(set_).all_below(square, rect.rows, rect.columns, limit);
   }
 
   std::int64_t strips() const { return ceil_div(columns_, side); }
@@ -203,9 +224,8 @@ class PackedWeights : public RightFactor {
   }
 
   /// Likewise: no arithmetic has both.
-  LeastMagnitude& least_at(const Context& context, std::int64_t batch, std::int64_t strip) const {
-    return reinterpret_cast<LeastMagnitude*>(
-        panel_at(context, batches_, 0))[batch * strips() + strip];
+  StripNotes& notes_at(const Context& context, std::int64_t strip) const {
+    return reinterpret_cast<StripNotes*>(panel_at(context, batches_, 0))[strip];
   }
 
   InstructionSet set_;
@@ -220,7 +240,7 @@ class PackedWeights : public RightFactor {
   std::int64_t part_bytes_;
   std::int64_t batch_bytes_;
   bool sums_columns_;
-  bool notes_least_;
+  bool has_notes_;  ///< For pairs of bf16, and for the floats of a window, whose parts are taps.
   Packing packing_;
   std::optional<CorrectionTable> corrections_;
 };

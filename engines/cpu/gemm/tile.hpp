@@ -8,6 +8,7 @@
 
 #include "engines/cpu/gemm/underflow.hpp"
 #include "engines/cpu/simd/grid.hpp"
+#include "engines/cpu/simd/tasks.hpp"
 
 namespace keirin::engines {
 
@@ -47,6 +48,9 @@ struct Rows {
   std::int64_t step = left_step_bytes;
   const std::int64_t* offsets = nullptr;  ///< Of each row, in place of the pitch.
   std::span<const std::int64_t> segments = one_segment;
+  /// If not null, the segments of each row outside which it has only zeros. A tile leaves out those
+  /// that none of its rows needs.
+  const Range* nonzero_segments = nullptr;
 
   const std::byte* row(std::int64_t index) const {
     return static_cast<const std::byte*>(data) + (offsets ? offsets[index] : index * pitch);
@@ -85,6 +89,11 @@ struct TypedBlock {
   int element_bytes() const { return type == f32 ? 4 : type == bf16 || type == f16 ? 2 : 1; }
   TypedBlock at(std::int64_t row, std::int64_t column) const {
     return {static_cast<std::byte*>(data) + (row * pitch + column) * element_bytes(), pitch, type};
+  }
+  /// Whether rows of so many columns are whole cache lines of floats.
+  bool has_whole_lines(std::int64_t columns) const {
+    const auto bits = reinterpret_cast<std::uintptr_t>(data) | (pitch | columns) * sizeof(float);
+    return type == f32 && bits % cache_line == 0;
   }
 
   void* data;

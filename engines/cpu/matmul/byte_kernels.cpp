@@ -230,9 +230,10 @@ void multiply_band(const ByteBlock* band, std::int64_t rows, const Strip& strip,
 /// Each stream goes through its own part of the strips.
 template <class Dot, int Bits>
 void stream(const ByteBlock* band, std::int64_t rows, Strip first, std::int64_t count, Block sums) {
-  // On Zen 3 a core reads memory a tenth faster in so many than in one, and best with short leads.
-  constexpr int streams = 4;
-  first.ahead = first.scales_ahead = 10 * cache_line;
+  // A Zen 3 reads memory a tenth faster in four than in one, and best with short leads. A Zen 5,
+  // whose words are two cache lines, reads it two fifths faster in one, with a long lead.
+  constexpr int streams = word_bytes > cache_line ? 1 : 4;
+  first.ahead = first.scales_ahead = (streams == 1 ? 80 : 10) * cache_line;
   static constexpr std::array together = {tile<Dot, Bits, 1, streams>, tile<Dot, Bits, 2, streams>};
   static constexpr std::array alone = {tile<Dot, Bits, 1>, tile<Dot, Bits, 2>};
   static_assert(together.size() == most_streamed_rows);
