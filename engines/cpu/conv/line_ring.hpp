@@ -48,16 +48,19 @@ class LineRing {
   }
 
   /// The line is inside the image. Its width is ignored.
-  const void* line(const Reader& reader, Line line, std::int64_t depth_tap) const {
+  const void* line(const Reader& reader, const Line& line, std::int64_t depth_tap) const {
     const Dims& dims = image_.spec().dims;
-    line.width = {0, dims[width_axis]};
-    if (is_in_place()) return image_.at<void>(reader.arguments, line, reader.channels.begin);
+    // A copy of the struct would be read in vectors, which wait for the stores that just made it.
+    const auto whole = [&] {
+      return Line{line.batch, line.depth, line.height, {0, dims[width_axis]}};
+    };
+    if (is_in_place()) return image_.at<void>(reader.arguments, whole(), reader.channels.begin);
     const std::int64_t place = depth_tap * lines_ + line.height % lines_;
     const std::int64_t number =
         (line.batch * dims[depth_axis] + line.depth) * dims[height_axis] + line.height;
     float* const loaded = reader.lines + place * dims[width_axis] * pitch_;
     if (std::exchange(reader.held[place], number) != number) {
-      image_.load(reader.arguments, line, reader.channels, loaded, pitch_ * float_bytes);
+      image_.load(reader.arguments, whole(), reader.channels, loaded, pitch_ * float_bytes);
     }
     return loaded;
   }

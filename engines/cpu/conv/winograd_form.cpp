@@ -59,7 +59,10 @@ double form_cycles(const Request& request, const ConvShape& original, int tile) 
   if (w < 0 || problem.operands[w].access != Access::constant) {
     transformed += depth * ceil_div(shape.outputs, lanes);
   }
+  // Each output is then checked and stored, with no products to hide that (Zen 5).
+  const double output_cycles = problem.kind() == OpKind::conv_weight_gradient ? 0 : 0.5;
   return (form.points() * (transformed * transform_cycles + rows * row_cycles) +
+          output_cycles * static_cast<double>(shape.pixels() * shape.outputs) +
           product_cycles(request, shape.groups, form.tiles(), form.points() * depth,
                          shape.outputs)) /
          merged;

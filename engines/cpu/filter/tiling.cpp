@@ -4,7 +4,7 @@ namespace keirin::engines::filter {
 namespace {
 
 // Where the tensors are used as they lie, whole pixels make the longest streams.
-constexpr std::int64_t most_direct_channels = 1024;
+constexpr std::int64_t most_direct_channels = 2048;
 constexpr std::int64_t fewest_direct_channels = 128;
 // Channels-first planes are each a stream of their own, and the prefetcher follows only so many.
 constexpr std::int64_t most_staged_channels = 32;
@@ -33,6 +33,10 @@ Tiling::Tiling(const SeparableFilter& filter, const TilingTerms& terms, const Re
           std::min(channels_, terms.staged ? most_staged_channels : most_direct_channels)),
       cuts_{Cut(filter[depth], filter[depth].outputs()), Cut(filter[height], 1),
             Cut(filter[width], 1)} {
+  // Blocks of channels are even, or a thread could get all the narrow ones.
+  if (most_channels_ < channels_ && !terms.staged) {
+    most_channels_ = round_up(ceil_div(channels_, ceil_div(channels_, most_channels_)), cache_line);
+  }
   if (terms.single_channels) most_channels_ = 1;
   fit_caches(filter, request.device);
   const std::int64_t wanted = task_count(terms.cycles, request.threads);

@@ -11,6 +11,7 @@
 #include <hwy/highway.h>
 
 #include "engines/cpu/gemm/tile.hpp"
+#include "engines/cpu/simd/codecs-inl.h"
 #include "engines/cpu/simd/unroll-inl.h"
 
 // A policy names the one instruction that updates a sum, for the reason that `add_product`
@@ -61,6 +62,8 @@ struct Widening {
       return stored;
     } else if constexpr (std::is_integral_v<Stored>) {
       return hn::ConvertTo(floats, hn::PromoteTo(ints, stored));
+    } else if constexpr (std::is_same_v<Stored, hwy::float16_t>) {
+      return F16Codec::decode(hn::BitCast(CodeTag<F16Codec::Code>(), stored));
     } else {
       return hn::PromoteTo(floats, stored);
     }

@@ -78,7 +78,7 @@ struct F16Codec {
   using Code = std::uint16_t;
   static HWY_INLINE Vector decode(Codes<Code> codes) {
     const Vector x = hn::PromoteTo(floats, hn::BitCast(CodeTag<hwy::float16_t>(), codes));
-    if constexpr (HWY_TARGET <= HWY_AVX2) return x;
+    if constexpr (HWY_TARGET <= HWY_AVX2 || HWY_TARGET == HWY_NEON_WITHOUT_AES) return x;
     // Where Highway emulates the instruction, it takes infinity and NaN for one more binade.
     const Vector exponent = splat(std::numeric_limits<float>::infinity());
     return hn::Or(x, hn::IfThenElseZero(hn::Abs(x) >= splat(0x1p16F), exponent));
