@@ -66,12 +66,19 @@ OptionalTensor written_in_place(const Trace& trace, const Cache& cache, const Te
   return written;
 }
 
-/// A new buffer with the present in it. The model reads it as rounded, as it will in later calls.
+/// A new buffer with the present in it. If the model puts that together as later calls will in
+/// place, it reads it as rounded, as they do.
 Tensor written_anew(const Cache& cache, const Tensor& present) {
   if (present.type() == cache.buffer.type()) return present;
-  const std::ptrdiff_t first_new = std::ssize(GraphData::of(present)->nodes);
+  const GraphData& graph = *GraphData::of(present);
+  const std::ptrdiff_t first_new = std::ssize(graph.nodes);
   Tensor written = convert(present, cache.buffer.type());
-  read_stored(present, written, first_new);
+  const int producer = graph.tensors[GraphData::index_of(present)].producer;
+  const auto* const operation =
+      producer < 0 ? nullptr : std::get_if<Operation>(&graph.nodes[producer].kind);
+  if (std::get_if<Concat>(operation) || std::get_if<UpdateSlice>(operation)) {
+    read_stored(present, written, first_new);
+  }
   return written;
 }
 

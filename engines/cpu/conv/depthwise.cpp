@@ -99,9 +99,9 @@ struct DepthwiseTasks {
 
     // Fetching ahead costs a smaller image more instructions than it saves waiting. With AVX-512 it
     // also costs the tall tiles, and on Zen 5 pays only for an image that L3 does not keep.
-    const std::size_t near =
-        lanes == max_lanes ? request.device.l3_bytes / 2 : 4 * request.device.l2_bytes * threads;
-    const bool large = conv.problem[Role::x].bytes() > near;
+    const TensorSpec& image = conv.problem[Role::x];
+    const bool large = lanes == max_lanes ? outgrows_caches(image, request.device)
+                                          : image.bytes() > 4 * request.device.l2_bytes * threads;
     if (large && streams && channel_blocks == 1) distant_lines = conv.height().stride;
   }
 

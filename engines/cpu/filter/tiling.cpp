@@ -33,9 +33,10 @@ Tiling::Tiling(const SeparableFilter& filter, const TilingTerms& terms, const Re
           std::min(channels_, terms.staged ? most_staged_channels : most_direct_channels)),
       cuts_{Cut(filter[depth], filter[depth].outputs()), Cut(filter[height], 1),
             Cut(filter[width], 1)} {
-  // Blocks of channels are even, or a thread could get all the narrow ones.
+  // Blocks of channels are about equal, or a thread could get all the narrow ones.
   if (most_channels_ < channels_ && !terms.staged) {
-    most_channels_ = round_up(ceil_div(channels_, ceil_div(channels_, most_channels_)), cache_line);
+    most_channels_ = round_up(ceil_div(channels_, ceil_div(channels_, most_channels_)),
+                              cache_line / terms.element_bytes);
   }
   if (terms.single_channels) most_channels_ = 1;
   fit_caches(filter, request.device);

@@ -152,6 +152,7 @@ class Contraction {
                       .left = left,
                       .right = right,
                       .corrections = right.corrections};
+      // Sums have a start if the padding holds a zero point, whose products that start takes out.
       if (!right.is_finite || ends.start) product.left.nonzero_segments = nullptr;
       for (std::int64_t column = 0; column < whole.columns; column += strip_columns_) {
         product.right.data = panel_at(right, column);

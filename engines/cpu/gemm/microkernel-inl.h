@@ -103,6 +103,32 @@ HWY_INLINE void correct(IntVector (&sums)[Height][Width], const Product& product
   }
 }
 
+/// The epilogue runs in registers if this shape of tile has code for it, and otherwise from memory.
+template <class Policy, int Height, int Width>
+HWY_INLINE void finish_or_spill(Vector (&values)[Height][Width], const Product& product,
+                                std::int64_t row, std::int64_t column) {
+  constexpr bool does_most_work =
+      Height > tile_rows / 2 &&
+      (Height == tallest_rows(Width) || (Width == panel_vectors && Height == tile_rows - 1));
+  constexpr TileFeatures features = does_most_work ? affordable(Policy::features) : 0;
+  const TileEpilogue& epilogue = product.epilogue;
+  const std::int64_t columns = product.columns - column;
+  const TileFeatures usable = has_masks || columns >= Width * lanes ? features : 0;
+  if (HWY_LIKELY((epilogue.features & ~usable) == 0)) {
+    // On Zen 5, a masked load of a residual that is far away waits longer than a plain one.
+    if (has_masks && features == 0 && columns >= Width * lanes) {
+      return finish_tile<0>(values, epilogue, row, column, product.result, Whole{});
+    }
+    using Last = std::conditional_t<has_masks, Part, PartOfFloats>;
+    return finish_tile<features>(values, epilogue, row, column, product.result,
+                                 Last{Part{columns - (Width - 1) * lanes}});
+  }
+  HWY_ALIGN float spilled[Height][Width * lanes];
+  KEIRIN_FOR_TILE (r, v) hn::Store(values[r][v], floats, spilled[r] + v * lanes);
+  finish_block({spilled[0], Width * lanes}, {row, Height, column, std::min(Width * lanes, columns)},
+               epilogue, product.result);
+}
+
 template <class Policy, int Height, int Width>
 HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Height],
                      std::int64_t row, std::int64_t column, Lookahead& lookahead) {
@@ -170,26 +196,7 @@ HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Heig
   if (std::is_same_v<typename Policy::Sums, Ints> && !product.epilogue.keeps_integers) {
     KEIRIN_FOR_TILE (r, v) values[r][v] = hn::ConvertTo(floats, hn::BitCast(ints, values[r][v]));
   }
-  constexpr bool does_most_work =
-      Height > tile_rows / 2 &&
-      (Height == tallest_rows(Width) || (Width == panel_vectors && Height == tile_rows - 1));
-  constexpr TileFeatures features = does_most_work ? affordable(Policy::features) : 0;
-  const TileEpilogue& epilogue = product.epilogue;
-  const std::int64_t columns = product.columns - column;
-  const TileFeatures usable = has_masks || columns >= Width * lanes ? features : 0;
-  if (HWY_LIKELY((epilogue.features & ~usable) == 0)) {
-    // On Zen 5, a masked load of a residual that is far away waits longer than a plain one.
-    if (has_masks && features == 0 && columns >= Width * lanes) {
-      return finish_tile<0>(values, epilogue, row, column, product.result, Whole{});
-    }
-    using Last = std::conditional_t<has_masks, Part, PartOfFloats>;
-    return finish_tile<features>(values, epilogue, row, column, product.result,
-                                 Last{Part{columns - (Width - 1) * lanes}});
-  }
-  HWY_ALIGN float spilled[Height][Width * lanes];
-  KEIRIN_FOR_TILE (r, v) hn::Store(values[r][v], floats, spilled[r] + v * lanes);
-  finish_block({spilled[0], Width * lanes}, {row, Height, column, std::min(Width * lanes, columns)},
-               epilogue, product.result);
+  finish_or_spill<Policy>(values, product, row, column);
 }
 
 template <class Policy, int Height, int Width>

@@ -230,8 +230,8 @@ void multiply_band(const ByteBlock* band, std::int64_t rows, const Strip& strip,
 /// Each stream goes through its own part of the strips.
 template <class Dot, int Bits>
 void stream(const ByteBlock* band, std::int64_t rows, Strip first, std::int64_t count, Block sums) {
-  // A Zen 3 reads memory a tenth faster in four than in one, and best with short leads. A Zen 5,
-  // whose words are two cache lines, reads it two fifths faster in one, with a long lead.
+  // A Zen 3 reads memory a tenth faster in four than in one, and best with short leads. With
+  // AVX-512's wider strips, a Zen 5 reads it two fifths faster in one, with a long lead.
   constexpr int streams = word_bytes > cache_line ? 1 : 4;
   first.ahead = first.scales_ahead = (streams == 1 ? 80 : 10) * cache_line;
   static constexpr std::array together = {tile<Dot, Bits, 1, streams>, tile<Dot, Bits, 2, streams>};

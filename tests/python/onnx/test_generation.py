@@ -323,3 +323,12 @@ def test_a_deterministic_prompt_has_the_same_logits_whole_and_in_parts(kind, cac
         for counts in ([40], [10, 1, 29])
     )
     np.testing.assert_array_equal(whole, parted)
+
+
+def test_a_narrow_state_rounds_nothing_that_it_only_keeps():
+    text = """(float[1, p, 2] past, float[1, n, 2] x) => (float[1, ?, 2] present, float[1, ?, 2] y)
+        { present = Identity(x) y = Neg(x) }"""
+    model = kr.onnx.load(model_of(text))
+    x = np.float32([[[1.0003, 1e5]]])
+    state = model.new_state({"past": "present"}, type=kr.f16)
+    np.testing.assert_array_equal(model({"x": x}, state=state)["y"], -x)
