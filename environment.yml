@@ -9,6 +9,7 @@ dependencies:
   - nlohmann_json=3.12
   - libsqlite=3
   - libprotobuf-static=6.33
+  - xxhash=0.8
   - onednn=3.13.*=omp*
   - gtest=1.17
   - ninja

@@ -142,6 +142,14 @@ if(KEIRIN_WITH_PYTHON)
                    "NumPy 2 and nanobind 3.1. Name such a Python with -DPython_EXECUTABLE.")
   endif()
 endif()
+if(nanobind_FOUND)
+  # Of xxHash too, only the header is needed.
+  find_path(XXHASH_INCLUDE_DIR xxhash.h)
+  if(NOT XXHASH_INCLUDE_DIR)
+    keirin_require(xxhash 0.8 https://github.com/Cyan4973/xxHash/archive/refs/tags/v0.8.3.tar.gz)
+    find_path(XXHASH_INCLUDE_DIR xxhash.h HINTS "${xxhash_SOURCE_DIR}" REQUIRED)
+  endif()
+endif()
 
 # conda-forge's GoogleTest and oneDNN need the C++ runtime beside them, which may be newer than the
 # compiler's. Nothing else is linked to that one, so the library loads into any process.

@@ -2,14 +2,15 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp operations/*.cpp)
 nanobind_add_module(keirin_python NB_DOMAIN keirin NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_include_directories(keirin_python PRIVATE "${PROJECT_SOURCE_DIR}")
-target_link_libraries(keirin_python PRIVATE keirin Python::NumPy)
+target_include_directories(keirin_python SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
+target_link_libraries(keirin_python PRIVATE keirin Python::NumPy ${CMAKE_DL_LIBS})
 # The bindings only pass calls on, and build much sooner without the optimiser.
 target_compile_options(keirin_python PRIVATE -Og)
 target_precompile_headers(keirin_python PRIVATE bindings.hpp)
 if(NOT KEIRIN_CHECK AND NOT CMAKE_BUILD_TYPE STREQUAL "Debug")
   # These work on each array of a model's call.
-  set_source_files_properties(model.cpp numpy.cpp PROPERTIES COMPILE_OPTIONS -O2
-                                                             SKIP_PRECOMPILE_HEADERS ON)
+  set_source_files_properties(array.cpp model.cpp numpy.cpp torch.cpp
+                              PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
 set(package "${CMAKE_CURRENT_BINARY_DIR}/keirin")

@@ -103,6 +103,18 @@ Borrowed array_from(nb::handle object, const std::string& subject, Access access
   return {std::move(memory), spec};
 }
 
+nb::object to_dlpack(Array array) {
+  using Memory = std::shared_ptr<void>;
+  const auto& [type, dims, strides, alignment] = array.spec;
+  auto memory = std::make_unique<Memory>(std::move(array.memory));
+  const nb::capsule owner(memory.get(),
+                          [](void* held) noexcept { delete static_cast<Memory*>(held); });
+  const std::vector<std::size_t> shape(dims.begin(), dims.end());
+  const Code code = std::ranges::find(type_names, type, &TypeNames::type)->code;
+  return nb::cast(nb::ndarray<>(memory.release()->get(), shape.size(), shape.data(), owner,
+                                strides.begin(), dtype_of(code, type), nb::device::cpu::value));
+}
+
 TensorSpec as_bytes(const TensorSpec& spec) {
   return {u8, {static_cast<std::int64_t>(spec.bytes())}, {1}};
 }

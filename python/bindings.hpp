@@ -82,6 +82,7 @@ void bind_plan(nb::module_& module);
 void bind_runtime(nb::module_& module);
 void bind_model(nb::module_& module);
 void bind_onnx(nb::module_& module);
+void bind_torch(nb::module_& module);
 
 /// For one that the library lists.
 template <class Enumeration>

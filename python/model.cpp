@@ -133,20 +133,6 @@ std::vector<Tensor> tensors_in(nb::handle result) {
              .c_str());
 }
 
-/// Whatever the function raises reaches the caller as it is, with its traceback.
-Tracer borrowed_tracer(nb::handle function) {
-  return [function](Trace& trace) {
-    const HeldGil held;
-    const TraceHandle::Scope scope(trace);
-    try {
-      return tensors_in(function(TraceHandle::current()));
-    } catch (const nb::python_error&) {
-      interruption = std::current_exception();
-      refuse("the tracer raised an exception");
-    }
-  };
-}
-
 void create(OwningModel* self, const std::vector<ModelPort>& inputs,
             const std::vector<ModelPort>& outputs, const Callable<Outputs(TraceHandle)>& tracer,
             const RuntimeOnDevice* runtime, const nb::kwargs& options) {
@@ -234,6 +220,19 @@ void bind_call(nb::class_<OwningModel>& model, const char* name, auto function,
 }
 
 }  // namespace
+
+Tracer borrowed_tracer(nb::handle function) {
+  return [function](Trace& trace) {
+    const HeldGil held;
+    const TraceHandle::Scope scope(trace);
+    try {
+      return tensors_in(function(TraceHandle::current()));
+    } catch (const nb::python_error&) {
+      interruption = std::current_exception();
+      refuse("the tracer raised an exception");
+    }
+  };
+}
 
 void bind_model(nb::module_& module) {
   bind_port(module);

@@ -30,6 +30,9 @@ class OwningModel {
   std::vector<nb::str> output_names_;
 };
 
+/// Whatever the function raises reaches the caller as it is, with its traceback.
+Tracer borrowed_tracer(nb::handle function);
+
 void bind_state(nb::module_& module);
 
 /// For the binding of the class, and of each that derives from it.

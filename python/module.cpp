@@ -41,4 +41,5 @@ NB_MODULE(_core, module) {
   bind_runtime(module);
   bind_model(module);
   bind_onnx(module);
+  bind_torch(module);
 }

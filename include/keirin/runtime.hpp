@@ -13,6 +13,11 @@ struct RuntimeData;
 enum class LogLevel : std::uint8_t { warning, info };
 using LogSink = std::function<void(LogLevel, std::string_view line)>;
 
+/// Calls `body` with each number below `count`, at once if it can, and returns when all are done.
+using ParallelFor = std::function<void(int count, const std::function<void(int)>& body)>;
+/// A pool that runs on a framework's threads, through that framework's parallel loop.
+std::shared_ptr<ThreadPool> lent_threads(int threads, ParallelFor parallel_for);
+
 struct RuntimeOptions {
   std::shared_ptr<Device> device = {};    ///< `cpu()` by default.
   int threads = 0;                        ///< 0 is one for each core.

@@ -76,6 +76,8 @@ struct StageInput {
 struct StageOutput {
   std::string name = {};
   Layout layout = any_layout;  ///< Open, or dense.
+  /// The position of an input of the same shape, into whose memory and layout it is written.
+  std::optional<int> overwrites = {};
 };
 
 /// Rewriting, fusion, layouts, folding and packing are done once for each graph that the tracer
@@ -88,7 +90,7 @@ class Stage {
   Stage(std::vector<StageInput> inputs, std::vector<StageOutput> outputs, Tracer tracer,
         const ModelOptions& options = {});
 
-  /// The inputs may have any types, ranks and strides. The outputs are new.
+  /// The inputs may have any types, ranks and strides. The outputs are new, unless they overwrite.
   std::vector<Array> run(std::span<const Array> inputs, const Runner& runner = {}) const;
 
  private:

@@ -7,7 +7,7 @@ from importlib import import_module as _import_module
 from . import _core
 from ._core import *  # noqa: F403
 
-del OnnxModel  # noqa: F821
+del OnnxModel, TorchStage, TorchThreads  # noqa: F821
 
 __version__ = _core.version()
 
@@ -32,10 +32,11 @@ class OutOfMemoryError(Error, MemoryError):
 
 if _typing.TYPE_CHECKING:
     from . import onnx as onnx
+    from . import torch as torch
 else:
 
     def __getattr__(name):
-        """Import `keirin.onnx` on first use."""
-        if name != "onnx":
+        """Import `keirin.onnx` or `keirin.torch` on first use."""
+        if name not in ("onnx", "torch"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return _import_module("keirin.onnx")
+        return _import_module(f"keirin.{name}")

@@ -134,7 +134,9 @@ struct StageData {
       const StageOutput port = output < outputs.size() ? outputs[output] : StageOutput{};
       OutputOptions settings = {.uid = arrays.size() + output};
       if (data.aliases.contains(output)) settings.alias = data.aliases.at(output);
-      data.graph.output(port.name, results[output], port.layout, settings);
+      if (port.overwrites) settings.alias = data.inputs.at(*port.overwrites);
+      data.graph.output(port.name, results[output],
+                        port.overwrites ? std::nullopt : std::optional(port.layout), settings);
     }
     data.known.fold_scalars();
     return std::make_shared<Variant>(data, runtime, planner);
@@ -143,12 +145,12 @@ struct StageData {
   std::vector<Array> results_for(const Blueprint& blueprint, std::span<const Array> arrays) const {
     const std::span ports = std::span(blueprint.outline->ports).subspan(arrays.size());
     const std::span specs = std::span(blueprint.ports).subspan(arrays.size());
-    if (pairs.empty()) return pool->allocate(specs, runtime.device());
     std::vector<std::optional<Array>> placed(specs.size());
+    for (std::size_t output = 0; output < specs.size(); ++output) {
+      if (ports[output].alias >= 0) placed[output] = arrays[ports[output].alias];
+    }
     for (const auto& [input, output, axis, has_slack] : pairs) {
-      if (ports[output].alias >= 0) {
-        placed[output] = arrays[input];
-      } else if (arrays[input].spec.elements() == 0) {
+      if (!placed[output] && arrays[input].spec.elements() == 0) {
         // A cache's first buffer is soon outgrown, and malloc would keep its memory.
         placed[output] = {specs[output], allocate_weights(specs[output].bytes())};
       }
@@ -227,6 +229,11 @@ Stage::Stage(std::vector<StageInput> inputs, std::vector<StageOutput> outputs, T
          facts.kind);
   }
   for (const StageOutput& output : data_->outputs) {
+    if (output.overwrites &&
+        (*output.overwrites < 0 || *output.overwrites >= std::ssize(data_->inputs))) {
+      fail("output \"{}\" overwrites input {}, but {} are listed", output.name, *output.overwrites,
+           data_->inputs.size());
+    }
     if (output.layout.kind != Layout::Kind::strided) continue;
     fail("output \"{}\" must be dense, since its sizes may change", output.name);
   }

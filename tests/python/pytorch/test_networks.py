@@ -1,0 +1,140 @@
+"""Whole networks of torchvision and Hugging Face, in inference and in training.
+
+By default they are small. `make test-torch` runs those of the benchmark too.
+"""
+
+import copy
+import os
+import subprocess
+import sys
+from functools import partial
+from pathlib import Path
+
+import pytest
+import torch
+import transformers
+from comparing import compiled
+from keirin.torch.explanation import recording
+from torchvision import models
+
+ROOT = Path(__file__).parents[3]
+sys.path.append(str(ROOT / "bench"))
+from pytorch_cases import (  # noqa: E402
+    INFERENCE,
+    Case,
+    images,
+    main_output,
+    texts,
+    training,
+    training_step,
+)
+
+ALL = bool(os.environ.get("KEIRIN_TEST_ALL"))
+
+
+def small_images(batch, _=0):
+    return {"x": torch.randn(batch, 3, 32, 32)}
+
+
+def tiny_resnet():
+    """Of one block, and one that halves the image."""
+    model = models.ResNet(models.resnet.BasicBlock, [1, 1, 1, 1])
+    model.layer3 = model.layer4 = torch.nn.Identity()
+    model.fc = torch.nn.Linear(128, 2)
+    return model
+
+
+def tiny_convnext():
+    stages = [models.convnext.CNBlockConfig(8, 16, 1), models.convnext.CNBlockConfig(16, None, 1)]
+    return models.ConvNeXt(stages)
+
+
+def tiny_bert():
+    sizes = {"hidden_size": 24, "intermediate_size": 40, "num_hidden_layers": 1}
+    config = transformers.BertConfig(**sizes, hidden_dropout_prob=0, attention_probs_dropout_prob=0)
+    return transformers.BertForSequenceClassification(config)
+
+
+def tiny_gpt2():
+    return transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=1, n_embd=24))
+
+
+SMALL = (
+    Case("a small ConvNeXt", tiny_convnext, small_images),
+    Case("a small GPT-2", tiny_gpt2, texts),
+)
+TRAINED = (
+    Case("a small ResNet", tiny_resnet, small_images),
+    Case("a tiny BERT", tiny_bert, partial(texts, length=12)),
+)
+
+
+def cases(small, large):
+    return pytest.mark.parametrize("case", small + large * ALL, ids=lambda case: case.name)
+
+
+def distance(got, expected):
+    return float((got - expected).double().norm() / expected.double().norm())
+
+
+@cases(SMALL, INFERENCE)
+@pytest.mark.parametrize("autocast", [False, True], ids=["f32", "bf16"])
+@pytest.mark.usefixtures("without_gradients")
+def test_a_network_runs_wholly_in_keirin_at_changing_sizes(case, autocast):
+    model = case.model().eval()
+    fast = compiled(model, dynamic=None if ALL else True)
+    for sizes in [(1, 16)] * ALL + [(2, 23), (3, 9)]:
+        inputs = case.inputs(*sizes)
+        exact = main_output(model(**inputs))
+        with recording() as explanation, torch.autocast("cpu", enabled=autocast):
+            got, eager = (main_output(each(**inputs)) for each in (fast, model))
+        assert not explanation.in_pytorch
+        assert len(explanation.profiles) == 1
+        assert (got.dtype, got.stride()) == (eager.dtype, eager.stride())
+        assert distance(got, exact) < (1.5 * distance(eager, exact) if autocast else 1e-5)
+
+
+def losses_of(model, batches):
+    step = training_step(model)
+    return torch.tensor([step(*batch) for batch in batches])
+
+
+@cases(TRAINED, training(dropout=0))
+def test_twenty_steps_give_eagers_losses(case):
+    """Training amplifies rounding, so eager's own distance from a run in f64 is the measure."""
+    model = case.model()
+    eager, exact = copy.deepcopy(model), copy.deepcopy(model).double()
+    batches = [(case.inputs(4), torch.randint(2, (4,))) for _ in range(20)]
+    if case.inputs(1).get("x", torch.ones(1)).shape[-1] == images(1)["x"].shape[-1]:
+        batches = [({"x": inputs["x"][..., :96, :96].clone()}, y) for inputs, y in batches]
+    with recording() as explanation:
+        got = losses_of(compiled(model), batches)
+    assert not explanation.in_pytorch
+    assert explanation.graphs == ["forward", "backward"] * 20
+    expected = losses_of(eager, batches)
+    widened = [({k: v.double() if k == "x" else v for k, v in x.items()}, y) for x, y in batches]
+    truth = losses_of(exact, widened)
+    print(case.name, (got - truth).abs().max(), (expected - truth).abs().max(), got)
+    assert (got - truth).abs().max() <= 1e-5 + 4 * (expected - truth).abs().max()
+    for ours, theirs, best in zip(*(each.buffers() for each in (model, eager, exact)), strict=True):
+        assert (ours - best).abs().max() <= 1e-5 + 4 * (theirs - best).abs().max()
+
+
+def test_two_processes_train_to_the_weights_of_one(tmp_path):
+    (tmp_path / "keirin-0.dist-info").mkdir()  # Registers the back end, as installing would.
+    (tmp_path / "keirin-0.dist-info/entry_points.txt").write_text(
+        "[torch_dynamo_backends]\nkeirin = keirin.torch:backend\n"
+    )
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    environment = {**os.environ, "PYTHONPATH": path, "GLOO_SOCKET_IFNAME": "lo"}
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    script = str(ROOT / "examples" / "train_distributed.py")
+    runs = [
+        subprocess.Popen([*command, script, str(tmp_path / name)], env=environment)
+        for command, name in ((launcher, "two.pt"), ([sys.executable], "one.pt"))
+    ]
+    assert [run.wait() for run in runs] == [0, 0]
+    two, one = (torch.load(tmp_path / name) for name in ("two.pt", "one.pt"))
+    torch.testing.assert_close(two, one)
+    assert one["0.bias"].abs().min() > 0  # It starts at 0.
