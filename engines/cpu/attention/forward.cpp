@@ -301,6 +301,11 @@ Engine cpu_attention_streamed() {
     return request.problem.numerics.deterministic;
   };
   engine.priority.insert(engine.priority.begin(), {"deterministic", is_deterministic, 40});
+  // The gradient makes the scores again with the tile, and is less exact if they round otherwise.
+  const auto has_gradient = [](const Request& request) {
+    return request.problem.has(Role::log_sum_exp);
+  };
+  engine.priority.insert(engine.priority.begin(), {"it gives log_sum_exp", has_gradient, 40});
   engine.needs.push_back(
       at_most(most_streamed_rows, "queries for each key head", rows_per_key_head));
   for (const Role role : {Role::key, Role::value}) {

@@ -23,6 +23,17 @@ bool fits(const ConvShape& shape, int tile) {
 
 bool has_integers(const Request& request) { return is_integer(request.problem[Role::x].type); }
 
+/// Only a forward convolution of floats has forms with a stride.
+bool takes_strides(const Request& request) {
+  if (needs::unstrided().holds(request)) return true;
+  const ConvShape shape(request.problem);
+  const auto has_form = [](const SpatialAxis& axis) {
+    return axis.stride == 1 || (axis.stride == 2 && axis.taps == 3);
+  };
+  return request.problem.kind() == OpKind::conv && !has_integers(request) &&
+         shape.depth().stride == 1 && has_form(shape.height()) && has_form(shape.width());
+}
+
 /// F(2x2, 3x3) only adds and halves, so it is exact on 8-bit integers: its factors fit in 16 bits
 /// and, up to this depth, its sums in 32. They reach the epilogue as floats.
 bool is_exact(const Request& request) {
@@ -92,7 +103,8 @@ bool pays(const Request& request) {
 
 WinogradAxis cut(const SpatialAxis& axis, int tile) {
   const int outputs = axis.taps == 1 ? 1 : tile;
-  return {outputs, static_cast<int>(axis.taps), ceil_div(axis.output, outputs)};
+  return {outputs, static_cast<int>(axis.taps), static_cast<int>(axis.stride),
+          ceil_div(axis.output, outputs)};
 }
 
 }  // namespace
@@ -105,7 +117,7 @@ WinogradForm::WinogradForm(const ConvShape& shape, int tile)
 double winograd_cycles(const Request& request) {
   const ConvShape shape(request.problem);
   double least = std::numeric_limits<double>::infinity();
-  if (!needs::unstrided().holds(request) || !needs::undilated().holds(request)) return least;
+  if (!takes_strides(request) || !needs::undilated().holds(request)) return least;
   for (const int tile : tile_sizes) {
     if (suits(request, shape, tile)) least = std::min(least, form_cycles(request, shape, tile));
   }
@@ -130,6 +142,8 @@ Engine winograd_engine(std::string name, std::vector<OpKind> ops,
         const ConvShape shape(request.problem);
         return std::to_string(shape.height().taps) + 'x' + std::to_string(shape.width().taps);
       }};
+  const Need strides = {"stride 1, or 2 over three taps in a forward convolution of floats",
+                        takes_strides, needs::unstrided().found};
   const Need types = {"floats, or 8-bit integers on which it is exact", [](const Request& request) {
                         return !has_integers(request) || is_exact(request);
                       }};
@@ -155,7 +169,7 @@ Engine winograd_engine(std::string name, std::vector<OpKind> ops,
       .notes = {Note::winograd},
       .in_place = {Role::extra},
       .typed_steps = true,
-      .needs = conv_needs({window, needs::unstrided(), needs::undilated(), types, terms}),
+      .needs = conv_needs({window, strides, needs::undilated(), types, terms}),
       .priority = {{"it is estimated to beat the direct algorithm", pays, 60}, {.priority = 20}},
       .configs = configs,
       .build = take_prepared};

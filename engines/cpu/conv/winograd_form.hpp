@@ -8,9 +8,11 @@ namespace keirin::engines {
 struct WinogradAxis {
   int outputs = 1;  ///< Of a tile.
   int taps = 1;
+  int stride = 1;
   std::int64_t tiles = 0;
 
-  int points() const { return outputs + taps - 1; }
+  /// As many as the inputs under a tile.
+  int points() const { return (outputs - 1) * stride + taps; }
 };
 
 /// Height and width are cut into tiles. Taps along the depth count as further input channels.

@@ -143,6 +143,89 @@ struct Interpolation {
   }
 };
 
+/// F(Outputs, 2) in Outputs + 1 points, as three matrices.
+template <int Outputs>
+struct TwoTaps;
+
+template <>
+struct TwoTaps<2> {
+  static constexpr double spread[3][3] = {{1, -1, 0}, {0, 1, 0}, {0, -1, 1}};
+  static constexpr double evaluate[3][2] = {{1, 0}, {1, 1}, {0, 1}};
+  static constexpr double interpolate[2][3] = {{1, 1, 0}, {0, 1, 1}};
+};
+
+/// At 0, 1, -1, 1/2 and infinity.
+template <>
+struct TwoTaps<4> {
+  static constexpr double spread[5][5] = {{0.5, -1, -0.5, 1, 0},
+                                          {0, -0.5, 0.5, 1, 0},
+                                          {0, 0.5, -1.5, 1, 0},
+                                          {0, -1, 0, 1, 0},
+                                          {0, 0.5, -1, -0.5, 1}};
+  static constexpr double evaluate[5][2] = {
+      {2, 0}, {1, 1}, {-1.0 / 3, 1.0 / 3}, {-8.0 / 3, -4.0 / 3}, {0, 1}};
+  static constexpr double interpolate[4][5] = {
+      {1, 1, 1, 1, 0}, {0, 1, -1, 0.5, 0}, {0, 1, 1, 0.25, 0}, {0, 1, -1, 0.125, 1}};
+};
+
+/// Multiplies every `step`th input by a matrix, without touching those whose coefficient is 0.
+template <const auto& Matrix>
+HWY_INLINE void multiply_by(const Vector* in, int step, Vector* out) {
+  unrolled<std::size(Matrix)>([&](auto row) KEIRIN_VECTOR_LAMBDA {
+    bool is_first = true;
+    unrolled<std::size(Matrix[0])>([&](auto column) KEIRIN_VECTOR_LAMBDA {
+      constexpr auto weight =
+          static_cast<float>(Matrix[decltype(row)::value][decltype(column)::value]);
+      if (weight == 0) return;
+      const Vector term = in[column * step];
+      if (std::exchange(is_first, false)) {
+        out[row] = weight == 1 ? term : splat(weight) * term;
+      } else {
+        out[row] = weight == 1 ? out[row] + term : hn::MulAdd(splat(weight), term, out[row]);
+      }
+    });
+  });
+}
+
+/// Three taps with a stride of 2. The outer two meet only the even inputs, which is F(Outputs, 2),
+/// and the middle one only the odd inputs, each of which is a further point as it is.
+template <int Outputs>
+struct Strided {
+  static constexpr int even = Outputs + 1;
+  static constexpr int points = even + Outputs;
+
+  struct Spreading {
+    static constexpr int inputs = points;
+    static constexpr int outputs = points;
+
+    static HWY_INLINE void apply(const Vector* in, Vector* out) {
+      multiply_by<TwoTaps<Outputs>::spread>(in, 2, out);
+      KEIRIN_UNROLL
+      for (int k = 0; k < Outputs; ++k) out[even + k] = in[2 * k + 1];
+    }
+  };
+  struct Evaluation {
+    static constexpr int inputs = 3;
+    static constexpr int outputs = points;
+
+    static HWY_INLINE void apply(const Vector* in, Vector* out) {
+      multiply_by<TwoTaps<Outputs>::evaluate>(in, 2, out);
+      KEIRIN_UNROLL
+      for (int k = 0; k < Outputs; ++k) out[even + k] = in[1];
+    }
+  };
+  struct Interpolation {
+    static constexpr int inputs = points;
+    static constexpr int outputs = Outputs;
+
+    static HWY_INLINE void apply(const Vector* in, Vector* out) {
+      multiply_by<TwoTaps<Outputs>::interpolate>(in, 1, out);
+      KEIRIN_UNROLL
+      for (int k = 0; k < Outputs; ++k) out[k] += in[even + k];
+    }
+  };
+};
+
 /// As Spreading<4>, with two s16 in the place of each float.
 struct IntegerSpreading {
   static constexpr int inputs = 4;
@@ -218,6 +301,14 @@ constexpr Entry entry = {Points,
                          {transform<Spreading<Points>>, transform<Evaluation<Points, Count>>,
                           transform<Interpolation<Points, Count>>}};
 
+/// Its weights are evaluated from three taps, and the rest is looked up by its outputs.
+template <class Form, int Count>
+constexpr Entry strided_entry = {
+    Form::points,
+    Count,
+    {transform<typename Form::Spreading>, transform<typename Form::Evaluation>,
+     transform<typename Form::Interpolation>}};
+
 constexpr std::array pass_table = {
     Entry{1, 1, {transform<Identity>, transform<Identity>, transform<Identity>}},
     entry<4, 2>,
@@ -229,7 +320,11 @@ constexpr std::array pass_table = {
     entry<8, 2>,
     entry<8, 4>,
     entry<8, 5>,
-    entry<8, 7>};
+    entry<8, 7>,
+    strided_entry<Strided<2>, 2>,
+    strided_entry<Strided<2>, 3>,
+    strided_entry<Strided<4>, 3>,
+    strided_entry<Strided<4>, 4>};
 
 constexpr IntegerPasses integer_table = {transform<IntegerSpreading>,
                                          transform<IntegerInterpolation<false>>,

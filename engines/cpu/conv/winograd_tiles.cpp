@@ -19,7 +19,7 @@ TileReader::TileReader(const Convolution& conv, Role role, const WinogradForm& f
   const bool is_x = role == Role::x;
   const auto window_of = [&](const WinogradAxis& axis, SpatialAxis& window) {
     window.taps = is_x ? axis.points() : axis.outputs;
-    window.stride = axis.outputs;
+    window.stride = axis.outputs * axis.stride;
     if (arithmetic == Arithmetic::s16_pairs) return integer_passes(set).spread;
     const WinogradPasses& passes = winograd_passes(set, axis.points(), axis.outputs);
     return is_x ? passes.spread : passes.evaluate;
@@ -32,7 +32,7 @@ TileReader::TileReader(const Convolution& conv, Role role, const WinogradForm& f
       ceil_div(is_x ? conv.inputs : conv.outputs, vector_channels_) * lanes_, most_pixel_floats);
   piece_channels_ = pixel_floats / lanes_ * vector_channels_;
   const std::int64_t pixels = piece_floats / form.height.points() / pixel_floats;
-  piece_tiles_ = std::clamp<std::int64_t>(pixels / form.width.outputs, 1, form.width.tiles);
+  piece_tiles_ = std::clamp<std::int64_t>(pixels / windows_[2].stride, 1, form.width.tiles);
   line_pitch_ = spread_floats(windows_[2].span(piece_tiles_) * pixel_floats);
   lines_at_ = scratch.reserve_floats(windows_[1].taps * line_pitch_);
   halfway_at_ = scratch.reserve_floats(form.height.points() * line_pitch_);
@@ -109,7 +109,7 @@ void TileReader::read_piece(const Arguments& arguments, Line line, std::int64_t 
   }
   for (int point = 0; point < form_.height.points(); ++point) {
     along_width_(
-        {.in = {halfway + point * line_pitch_, pitch, form_.width.outputs * pitch},
+        {.in = {halfway + point * line_pitch_, pitch, windows_[2].stride * pitch},
          .out = {points.at(point * form_.width.points()), points.point_pitch, points.tile_pitch},
          .lines = tiles,
          .floats = pitch});

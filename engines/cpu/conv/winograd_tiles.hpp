@@ -60,7 +60,7 @@ class TileReader {
 
   PaddedImage image_;
   WinogradForm form_;
-  /// A tile's pixels are the taps of a window that moves by the tile's outputs.
+  /// A tile's pixels are the taps of a window that moves by one tile.
   std::array<SpatialAxis, spatial_axes> windows_;
   TransformKernel along_height_;
   TransformKernel along_width_;

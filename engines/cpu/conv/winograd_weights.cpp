@@ -9,7 +9,7 @@ namespace {
 /// Of a block. Merged groups fit in one.
 constexpr std::int64_t side = max_lanes;
 constexpr std::int64_t area = side * side;
-/// Along one axis of a two-dimensional form. One-dimensional forms have fewer in all.
+/// Along one axis of a two-dimensional form. The others have fewer points by taps.
 constexpr std::int64_t most_taps = 5;
 constexpr std::int64_t most_points = 6;
 
@@ -30,7 +30,7 @@ WinogradWeights::WinogradWeights(const Convolution& conv, std::int64_t merged,
 
 Packing WinogradWeights::packing() const {
   return {"winograd" +
-              to_string(Dims{form_.points(), kernels_.panel_columns, kernels_.step_depth, merged_}),
+              to_string(Dims{form_.height.points(), form_.width.points(), kernels_.panel_columns, kernels_.step_depth, merged_}),
           shape_.groups * form_.points() * point_pitch() * sizeof(float), roles_};
 }
 

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch._dynamo.utils import graph_break_reasons
 from torch.utils._pytree import tree_leaves
 
 import keirin as kr
@@ -45,7 +46,7 @@ def recording() -> Iterator[Explanation]:
     """Explain the compiled code that runs on this thread in a block, once that has ended."""
     explanation = Explanation()
     graphs: list[tuple[Role, Partition]] = []
-    breaks = Counter(torch._dynamo.utils.counters["graph_break"])
+    earlier_breaks = len(graph_break_reasons)
     earlier_graphs, earlier_profiles = graphs_run.set(graphs), profiles.set(explanation.profiles)
     try:
         yield explanation
@@ -58,8 +59,8 @@ def recording() -> Iterator[Explanation]:
         explanation.in_pytorch.update(
             (str(node.target), why) for node, why in partition.refusals.items()
         )
-    breaks = torch._dynamo.utils.counters["graph_break"] - breaks
-    explanation.graph_breaks = [text.splitlines()[0] for text in breaks]
+    breaks = [each.reason.splitlines()[0] for each in graph_break_reasons[earlier_breaks:]]
+    explanation.graph_breaks = list(dict.fromkeys(breaks))
 
 
 def _leaves_under(outputs: list[torch.Tensor]) -> list[torch.Tensor]:

@@ -61,6 +61,12 @@ def could_be_result(value: Any) -> bool:
     return all(each.node.has_hint() for each in sizes) and axis_order(value) is not None
 
 
+def _is_only_written_back(node: Node) -> bool:
+    """A write to a slice is traced as a tensor with that slice's gaps, which nothing looks at."""
+    writers = ("aten.slice_scatter.default", "aten.select_scatter.default", "aten.copy_.default")
+    return all(str(user.target) in writers and user.args[0] is not node for user in node.users)
+
+
 class Translation:
     """A node that Keirin can do. Making one of any other node raises an UnsupportedError."""
 
@@ -80,7 +86,8 @@ class Translation:
         self.symbols = symbols_in([given, value])
         if not self.symbols <= hints.keys():
             raise UnsupportedError("a size or a number depends on data")
-        if not (found.is_view or self.overwrites or all(map(could_be_result, tensors_in(value)))):
+        has_strides = not (found.is_view or self.overwrites or _is_only_written_back(node))
+        if has_strides and not all(map(could_be_result, tensors_in(value))):
             raise UnsupportedError("its result has gaps or repeats")
         self.inputs = [each for each in node.all_input_nodes if tensors_in(value_of(each))]
         self.draws = torch.Tag.nondeterministic_seeded in node.target.tags and (

@@ -177,6 +177,11 @@ def add(call: Call, a: Operand, b: Operand, alpha: float = 1) -> kr.Tensor:
     return _apply(call, Function.add, a, _scaled(call, b, alpha))
 
 
+@translates("prims::fma")
+def multiply_add(call: Call, a: Operand, b: Operand, c: Operand) -> kr.Tensor:
+    return add(call, _apply(call, Function.mul, a, b), c)
+
+
 @translates("sub.Tensor sub.Scalar")
 def sub(call: Call, a: Operand, b: Operand, alpha: float = 1) -> kr.Tensor:
     return _apply(call, Function.sub, a, _scaled(call, b, alpha))
