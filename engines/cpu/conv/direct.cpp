@@ -16,7 +16,8 @@ namespace {
 
 /// Of a grouped layer that is channels-last, and whose weights stay in L2 while its pixels go by.
 std::int64_t interleaved_rows(const Convolution& conv, const Request& request) {
-  constexpr std::int64_t fewest_rows = 64;  // To pay for setting up a task.
+  // To pay for setting up a task. On Zen 3, a quarter as many take up to 1.5 times as long.
+  constexpr std::int64_t fewest_rows = 256;
   const auto kept = static_cast<std::size_t>(kept_in_l2(request.device));
   const TensorSpec& result = conv.problem[Role::result];
   if (conv.groups <= 1 || result.strides[group_axis] != conv.outputs ||

@@ -226,7 +226,7 @@ void band(const Product& product, Range rows, Range vectors, Lookahead& lookahea
       vectors.begin = end;
     }
   };
-  if constexpr (Height > tile_rows / 2) {
+  if constexpr (Height > 1) {
     if (vectors.size() == panel_vectors + 1) cover(Index<panel_vectors + 1>());
   }
   // A single row takes as long in a narrow tile as in a wide one, so what is left of it is one

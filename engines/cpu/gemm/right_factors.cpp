@@ -148,7 +148,7 @@ std::unique_ptr<RightFactor> matrix_columns(const Problem& problem, Role role,
 
   const Walk rows(spec, axes.rows);
   const bool few_rows = left_rows <= 2 * tile_rows;
-  constexpr std::int64_t many_rows = 384;
+  constexpr std::int64_t many_rows = 192;  // From which packing gains 4% to 6% on Zen 3.
   const bool packing_pays = crowds_cache(rows.stride() * float_bytes) ||
                             (left_rows >= many_rows && rows.stride() > long_row);
   if (arithmetic == Arithmetic::floats && source.has_float_rows() && rows.linear() &&
