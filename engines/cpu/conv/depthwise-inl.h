@@ -145,12 +145,13 @@ void fixed_band(const DepthwiseLine& line, Range pixels, Range channels) {
   cover(Index<tile_pixels - 1>(), pixels.end);
 }
 
-/// Returns the pixels that it did. It leaves those that see mostly padding, and all of them if
-/// tiles of four and three cannot make up their number.
+/// Returns the pixels that it did. It leaves those that see mostly padding, and the last one or two
+/// if tiles of four and three cannot make up their number.
 template <class Pixels, int Taps, int Stride>
 Range fixed_window(const DepthwiseLine& line) {
-  const Range pixels = line.width.outputs_inside(Taps / 2);
-  if (threes_in(pixels) * 3 > pixels.size()) return {};
+  Range pixels = line.width.outputs_inside(Taps / 2);
+  if (threes_in(pixels) * 3 > pixels.size()) pixels.end -= pixels.size() % tile_pixels;
+  if (pixels.size() == 0) return {};
   // Whole blocks take no masks. On Zen 5, masked loads from memory make a layer nearly twice as
   // slow.
   const Range rest = {line.channels - line.channels % block_channels, line.channels};

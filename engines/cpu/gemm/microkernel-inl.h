@@ -129,6 +129,39 @@ HWY_INLINE void finish_or_spill(Vector (&values)[Height][Width], const Product& 
                epilogue, product.result);
 }
 
+/// Holds the right factor's vectors in registers, and goes through the rows. Three rows of two
+/// panels leave no room for that, so they hold their broadcasts, and go through the vectors.
+template <class Policy, class Sum, int Height, int Width>
+HWY_INLINE void add_step(Sum (&sums)[Height][Width], const std::byte* const (&left)[Height],
+                         std::int64_t at, const std::byte* right, std::int64_t panel_stride) {
+  const auto load = [&](int v) KEIRIN_VECTOR_LAMBDA {
+    return Policy::load(right + v / panel_vectors * panel_stride +
+                        v % panel_vectors * Policy::vector_bytes);
+  };
+  if constexpr (Height > 1 && Height > tallest_rows(Width)) {
+    decltype(Policy::broadcast(right)) terms[Height];
+    KEIRIN_UNROLL
+    for (int r = 0; r < Height; ++r) terms[r] = Policy::broadcast(left[r] + at);
+    KEIRIN_UNROLL
+    for (int v = 0; v < Width; ++v) {
+      const auto factor = load(v);
+      KEIRIN_UNROLL
+      for (int r = 0; r < Height; ++r) sums[r][v] = Policy::multiply_add(terms[r], factor, sums[r][v]);
+    }
+  } else {
+    decltype(load(0)) factors[Width];
+    KEIRIN_UNROLL
+    for (int v = 0; v < Width; ++v) factors[v] = load(v);
+    KEIRIN_FOR_TILE (r, v) {
+      if constexpr (Width == 1 && requires { Policy::broadcast_multiply_add; }) {
+        sums[r][v] = Policy::broadcast_multiply_add(left[r] + at, factors[v], sums[r][v]);
+      } else {
+        sums[r][v] = Policy::multiply_add(Policy::broadcast(left[r] + at), factors[v], sums[r][v]);
+      }
+    }
+  }
+}
+
 template <class Policy, int Height, int Width>
 HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Height],
                      std::int64_t row, std::int64_t column, Lookahead& lookahead) {
@@ -145,19 +178,7 @@ HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Heig
   const auto* right =
       static_cast<const std::byte*>(panels.data) + column / panel_columns * panels.stride;
   const auto step = [&](std::int64_t at) KEIRIN_VECTOR_LAMBDA {
-    decltype(Policy::load(right)) factors[Width];
-    KEIRIN_UNROLL
-    for (int v = 0; v < Width; ++v) {
-      factors[v] = Policy::load(right + v / panel_vectors * panels.stride +
-                                v % panel_vectors * Policy::vector_bytes);
-    }
-    KEIRIN_FOR_TILE (r, v) {
-      if constexpr (Width == 1 && requires { Policy::broadcast_multiply_add; }) {
-        sums[r][v] = Policy::broadcast_multiply_add(left[r] + at, factors[v], sums[r][v]);
-      } else {
-        sums[r][v] = Policy::multiply_add(Policy::broadcast(left[r] + at), factors[v], sums[r][v]);
-      }
-    }
+    add_step<Policy>(sums, left, at, right, panels.stride);
     right = opaque(right + panels.step);
   };
   constexpr bool unrolls = HWY_TARGET != HWY_SSE2 && !std::is_same_v<Policy, WidenedPairs> &&
