@@ -14,6 +14,7 @@ CLANG_TOOLS := $(LINT)
 CLANG := clang++-22
 PYTHON_PACKAGES := .deps/python/requirements.txt
 PYTHON := .deps/python/bin/python
+TORCH_PACKAGES := .deps/torch/requirements.txt
 export PATH := $(PATH):$(CURDIR)/.deps/env/bin
 # Lets the wheel's build reuse the objects of the main one.
 export CCACHE_BASEDIR ?= $(CURDIR)
@@ -40,8 +41,9 @@ configure = ccache=$$(command -v ccache); \
 
 .PHONY: all demo lint tidy format stubs dependencies clean
 .PHONY: bench bench-models bench-generation bench-changing bench-operators bench-callers
-.PHONY: bench-simulation models
+.PHONY: bench-simulation bench-torch models
 .PHONY: test test-wheel test-asan test-tsan test-neon test-gpu test-benchdnn fuzz
+.PHONY: test-torch test-torch-all
 
 all: build/CMakeCache.txt
 	$(BUILD)
@@ -59,6 +61,12 @@ test-gpu:
 
 test-wheel: all
 	bash tests/python/wheel.sh $(PYTHON) build
+
+# Idle threads must not spin, since the processes share the cores.
+test-torch-all: export KEIRIN_TEST_ALL := 1
+test-torch test-torch-all: all $(TORCH_PACKAGES)
+	PYTHONPATH=build/python:bench OMP_WAIT_POLICY=passive .deps/torch/bin/pytest --quiet \
+	  --numprocesses=$(JOBS) --dist=worksteal tests/pytorch
 
 stubs: build/CMakeCache.txt
 	$(BUILD) --target keirin_stubs
@@ -111,6 +119,9 @@ models:
 	python3 -m venv .deps/models
 	.deps/models/bin/pip install --quiet --requirement bench/requirements.txt
 	.deps/models/bin/python bench/export_models.py build/models
+
+bench-torch: all $(TORCH_PACKAGES)
+	PYTHONPATH=build/python .deps/torch/bin/python bench/pytorch.py $(BENCH_OPTIONS)
 
 bench-operators: all
 	PYTHONPATH=build/python $(PYTHON) bench/operations.py $(BENCH_OPTIONS)
@@ -177,3 +188,8 @@ build/CMakeCache.txt lint tidy: | $(PYTHON_PACKAGES)
 $(PYTHON_PACKAGES): tests/python/requirements.txt
 	@echo "Creating .deps/python from $<" && python3 -m venv --clear .deps/python && \
 	  $(PYTHON) -m pip install --quiet --requirement $< && cp $< $@ || rm -rf .deps/python
+
+# PyTorch takes gigabytes, so it has an environment that only its own targets make.
+$(TORCH_PACKAGES): tests/pytorch/requirements.txt
+	@echo "Creating .deps/torch from $<" && python3 -m venv --clear .deps/torch
+	@.deps/torch/bin/pip install --quiet --no-compile --no-cache-dir --requirement $< && cp $< $@

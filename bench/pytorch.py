@@ -15,6 +15,8 @@ import keirin as kr
 import torch
 from keirin.onnx.measuring import PARKING_SECONDS
 from keirin.torch import backend, compiling
+from keirin.torch.partition import Partition
+from keirin.torch.program import program_of
 from model_options import parse_options
 from page import markdown_table, publish, ratio_text
 from pytorch_cases import INFERENCE, Case, main_output, training, training_step
@@ -73,9 +75,8 @@ def our_share_of(first_call: Callable[[], object]) -> float:
         spent.append(time.perf_counter() - start)
         return result
 
-    program_of = compiling.program_of
     with (
-        mock.patch.object(compiling, "Partition", partial(timed, compiling.Partition)),
+        mock.patch.object(compiling, "Partition", partial(timed, Partition)),
         mock.patch.object(
             compiling, "program_of", lambda *given: partial(timed, timed(program_of, *given))
         ),

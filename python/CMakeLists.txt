@@ -28,3 +28,8 @@ file(CREATE_LINK "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" "${package}/bin" SYMBOLIC)
 add_custom_target(keirin_stubs DEPENDS keirin_python
                   COMMAND Python::Interpreter -m nanobind.stubgen --quiet --module keirin._core
                           --output-file "${CMAKE_CURRENT_SOURCE_DIR}/keirin/_core.pyi")
+
+# Lets PyTorch find the back end in build/python, as pyproject.toml does in an installed package.
+set(metadata "${CMAKE_CURRENT_BINARY_DIR}/keirin-${PROJECT_VERSION}.dist-info")
+file(WRITE "${metadata}/METADATA" "Name: keirin\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE "${metadata}/entry_points.txt" "[torch_dynamo_backends]\nkeirin = keirin.torch:backend\n")

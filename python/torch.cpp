@@ -1,4 +1,5 @@
-// What keirin/torch/ builds on: PyTorch's threads, and a Stage that takes and gives DLPack capsules.
+// What keirin/torch/ builds on: PyTorch's threads, and a Stage that takes and gives DLPack
+// capsules.
 #include <dlfcn.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/typing.h>
@@ -42,7 +43,8 @@ struct Inputs {
     for (const nb::handle capsule : capsules) {
       const Borrowed& each = owners.emplace_back(array_from(capsule, subject));
       check_place(each, std::nullopt, subject);
-      arrays.push_back({each.spec, {std::shared_ptr<void>(), const_cast<void*>(each.memory.data())}});
+      arrays.push_back(
+          {each.spec, {std::shared_ptr<void>(), const_cast<void*>(each.memory.data())}});
     }
   }
 
@@ -92,7 +94,8 @@ class TorchStage {
   const nb::object tracer;  ///< It comes first, to outlive the stage that borrows it.
 
   /// An output is given as its layout, or as the position of the input that it overwrites.
-  TorchStage(const std::vector<Dims>& open_axes, const std::vector<std::variant<int, Layout>>& given,
+  TorchStage(const std::vector<Dims>& open_axes,
+             const std::vector<std::variant<int, Layout>>& given,
              const Callable<std::vector<Tensor>(TraceHandle)>& its_tracer,
              const TorchThreads& threads, const nb::kwargs& options)
       : tracer(its_tracer) {
@@ -116,7 +119,8 @@ class TorchStage {
     stage_.reset();
   }
 
-  Capsules run(const Capsules& capsules, std::optional<nb::typed<nb::list, Profile>> profiles) const {
+  Capsules run(const Capsules& capsules,
+               std::optional<nb::typed<nb::list, Profile>> profiles) const {
     const Inputs inputs(capsules);
     Profile profile;
     const Runner timed = [&](const Plan& plan, std::span<const Binding> bindings) {
@@ -147,6 +151,10 @@ void bind_torch(nb::module_& module) {
       .def(nb::init<std::vector<Dims>, std::vector<std::variant<int, Layout>>,
                     Callable<std::vector<Tensor>(TraceHandle)>, const TorchThreads&, nb::kwargs>(),
            "open_axes"_a, "outputs"_a, "tracer"_a, "threads"_a, "plan_options"_a,
+           nb::sig(
+               "def __init__(self, open_axes: collections.abc.Sequence[list[int]], outputs: "
+               "collections.abc.Sequence[int | Layout], tracer: collections.abc.Callable[[Trace], "
+               "list[Tensor]], threads: TorchThreads, **plan_options: typing.Any) -> None"),
            "An output is a layout, or the position of the input that it overwrites.")
       .def("__call__", &TorchStage::run, "capsules"_a, "profiles"_a = nb::none(),
            "Runs it. If there is a list of `profiles`, this run's is added to it.");

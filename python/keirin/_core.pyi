@@ -2125,3 +2125,22 @@ class OnnxModel(Model):
     @staticmethod
     def operators() -> list[str]:
         """Those that `load` takes."""
+
+class TorchThreads:
+    """A runtime on so many of PyTorch's threads."""
+
+    def __init__(self, library: str, threads: int) -> None: ...
+
+    def digests(self, capsules: list[Any]) -> list[int]:
+        """For each tensor, a hash of where it lies and of all its bytes."""
+
+class TorchStage:
+    """One graph at any size, on DLPack capsules."""
+
+    def __init__(self, open_axes: Sequence[list[int]], outputs: Sequence[int | Layout], tracer: Callable[[Trace], list[Tensor]], threads: TorchThreads, **plan_options: Any) -> None:
+        """
+        An output is a layout, or the position of the input that it overwrites.
+        """
+
+    def __call__(self, capsules: list[Any], profiles: list[Profile] | None = None) -> list[Any]:
+        """Runs it. If there is a list of `profiles`, this run's is added to it."""

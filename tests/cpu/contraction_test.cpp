@@ -523,6 +523,29 @@ TEST(CpuContraction, SharesASmallImageBetweenTwoThreadsWhateverItsChannels) {
   }
 }
 
+TEST(CpuContraction, WinogradTakesThreeTapsWithAStrideOfTwoAlongEitherAxis) {
+  // One constant for all, whose packings have equally many points but must not be confused.
+  for (const Layout& layout : {channels_last, row_major}) {
+    Trial trial;
+    const Tensor x = trial.input("x", f32, {2, 19, 22, 17}, uniform(-1, 1), layout);
+    const Tensor w = trial.constant("w", f32, {21, 19, 3, 3}, uniform(-1, 1, 2));
+    std::vector<Tensor> parts;
+    for (const Dims& stride : {Dims{2, 2}, Dims{2, 1}, Dims{1, 2}}) {
+      const Tensor y = conv(x, w, {.stride = stride, .padding = {1, 0}});
+      parts.push_back(reshape(y, {y.dims().product()}));
+    }
+    const Tensor y = trial.output("y", concat(parts, 0));
+    for (const std::string& set : cpu_instruction_sets()) {
+      for (const std::string tag : {"cpu.conv.winograd[tile=2]", "cpu.conv.winograd[tile=4]"}) {
+        const Plan plan = shared_runtime(2, set).plan(trial.graph, {.pin = {tag}});
+        EXPECT_EQ(std::ranges::count(plan.steps(), tag, &PlanStep::tag), 3);
+        const Expectations expected = {{y, trial.expectations(plan).at(y)}};
+        EXPECT_EQ(faults_of(trial.run(plan), expected, winograd_error), "") << tag << ' ' << set;
+      }
+    }
+  }
+}
+
 TEST(CpuContraction, LeavesWinogradToLayersWithChannelsToSpreadItsTransformsOver) {
   for (const std::string& set : cpu_instruction_sets()) {
     const auto tag_of = [&](const Layer& layer) {

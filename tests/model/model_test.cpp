@@ -60,6 +60,22 @@ TEST(Stages, ReadInputsOfAnyStrides) {
   EXPECT_THAT(values_of(stage(x)), ElementsAre(0, 2, 4, 6, 8, 10));
 }
 
+TEST(Stages, OverwriteAnInputInItsOwnLayoutOnceItsOldValuesAreRead) {
+  const auto tracer = [](Trace& trace) {
+    const Tensor x = trace.inputs()[0];
+    return std::vector{linear(x, 2), linear(x, 1, 10)};
+  };
+  const Stage stage({{}}, {{.overwrites = 0}, {.layout = row_major}}, tracer);
+  Array x = array_of(f32, {6}, [](std::int64_t position) { return position; });
+  const Array memory = x;
+  x.spec = {f32, {2, 2}, {1, 3}};
+  const std::vector<Array> results = stage.run(std::array{x});
+  EXPECT_EQ(results[0].data(), x.data());
+  EXPECT_THAT(values_of(memory), ElementsAre(0, 2, 2, 6, 8, 5));
+  EXPECT_THAT(values_of(results[1]), ElementsAre(10, 13, 11, 14));
+  EXPECT_REFUSED("overwrites input 1, but 1 are listed", Stage({{}}, {{.overwrites = 1}}, tracer));
+}
+
 TEST(Stages, OpenAnAxisOnceItHasChanged) {
   CountedStage stage([](Trace& /*trace*/, const Tensor& x) { return relu(x); }, {});
   for (const std::int64_t rows : {3, 4, 5, 6}) stage(whole_numbers({rows, 8}));

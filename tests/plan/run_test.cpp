@@ -280,5 +280,27 @@ TEST_F(Running, UsesTheCallersPool) {
   EXPECT_EQ(pool->offered, 3);
 }
 
+TEST_F(Running, RunsOnLentThreadsWhetherOrNotTheyAreConcurrent) {
+  int most = 0;
+  const auto in_turn = [&](int count, const std::function<void(int)>& body) {
+    most = std::max(most, count);
+    for (int seat = count - 1; seat >= 0; --seat) body(seat);
+  };
+  const auto at_once = [&](int count, const std::function<void(int)>& body) {
+    most = std::max(most, count);
+    std::vector<std::jthread> threads;
+    threads.reserve(count);
+    for (int seat = 0; seat < count; ++seat) threads.emplace_back(body, seat);
+  };
+  const auto kernel = [](const Context& context) { check_loop(context, 23); };
+  for (const ParallelFor& loop : {ParallelFor(in_turn), ParallelFor(at_once)}) {
+    most = 0;
+    const RuntimeOptions options = {.pool = lent_threads(5, loop)};
+    run(runtime_with({engine_that_runs(kernel)}, options).plan(softmax_graph()), {.threads = 3});
+    EXPECT_EQ(most, 3);
+  }
+  EXPECT_THROW(lent_threads(0, in_turn), Error);
+}
+
 }  // namespace
 }  // namespace keirin::test

@@ -13,7 +13,7 @@ BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-    if BLOCK.search(page.read_text("utf-8"))
+    if BLOCK.search(page.read_text("utf-8")) and page.name != "pytorch.md"  # tests/pytorch has it.
 ]
 
 

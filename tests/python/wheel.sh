@@ -41,6 +41,13 @@ assert (package / "py.typed").exists() and (package / "_core.pyi").exists()
 END
 done
 
+python - <<END
+from importlib.metadata import entry_points, files
+
+assert entry_points(group="torch_dynamo_backends")["keirin"].value == "keirin.torch:backend"
+assert "keirin/torch/operators/norms.py" in map(str, files("keirin"))
+END
+
 keirin bench --softmax 3x100 | grep 'passed:1 .*failed:0'
 keirin bench --softmax --mode=P --max-ms-per-prb=10 --versus=onednn 3x100 2>&1 |
   grep 'onednn is not to be had'

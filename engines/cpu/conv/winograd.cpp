@@ -28,8 +28,6 @@
 namespace keirin::engines {
 namespace {
 
-/// With fewer tiles, a task would wait for its weights, which it reads just once.
-constexpr std::int64_t fewest_tiles = 36;
 constexpr std::int64_t most_tiles = 96;
 constexpr std::int64_t strip_columns = 64;
 /// Of the outputs that are interpolated together, in L1.

@@ -52,6 +52,15 @@ bool is_exact(const Request& request) {
          !needs_whole_sums(Convolution(problem).problem);
 }
 
+/// The inputs take longer to transform if there are so few tiles that threads share the output
+/// channels, and each does them all, and again if a task's points are many times L2 (Zen 3).
+int spreading_penalty(const Request& request, const ConvShape& shape, const WinogradForm& form) {
+  const std::size_t task_bytes = form.points() * std::min(form.tiles(), fewest_tiles) *
+                                 shape.depth().taps * shape.inputs * sizeof(float);
+  return 1 + (form.tiles() < fewest_tiles && shape.outputs > max_lanes) +
+         (task_bytes > 8 * request.device.l2_bytes);
+}
+
 double form_cycles(const Request& request, const ConvShape& original, int tile) {
   const std::int64_t merged = groups_to_merge(original, request);
   const ConvShape shape = original.with_groups_merged(merged);
@@ -63,18 +72,23 @@ double form_cycles(const Request& request, const ConvShape& original, int tile) 
   constexpr double transform_cycles = 5;
   constexpr double row_cycles = 64;
   const double rows = static_cast<double>(form.planes) * form.height.tiles;
-  const double vectors =
-      shape.depth().taps * ceil_div(shape.inputs, lanes) + ceil_div(shape.outputs, lanes);
+  const bool is_weight_gradient = problem.kind() == OpKind::conv_weight_gradient;
+  const double vectors = shape.depth().taps * ceil_div(shape.inputs, lanes) *
+                             (is_weight_gradient ? 1 : spreading_penalty(request, shape, form)) +
+                         ceil_div(shape.outputs, lanes);
   double transformed = form.tiles() * vectors;
   const int w = problem.slot(Role::w);
   if (w < 0 || problem.operands[w].access != Access::constant) {
     transformed += depth * ceil_div(shape.outputs, lanes);
   }
   // Each output is then checked and stored, with no products to hide that (Zen 5).
-  const double output_cycles = problem.kind() == OpKind::conv_weight_gradient ? 0 : 0.5;
+  const double output_cycles = is_weight_gradient ? 0 : 0.5;
+  // Fewer rows than this, shared among threads, wait for the multiplier's latency (Zen 3).
+  const std::int64_t product_rows =
+      std::max<std::int64_t>(form.tiles(), is_weight_gradient ? 0 : 10);
   return (form.points() * (transformed * transform_cycles + rows * row_cycles) +
           output_cycles * static_cast<double>(shape.pixels() * shape.outputs) +
-          product_cycles(request, shape.groups, form.tiles(), form.points() * depth,
+          product_cycles(request, shape.groups, product_rows, form.points() * depth,
                          shape.outputs)) /
          merged;
 }

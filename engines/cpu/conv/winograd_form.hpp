@@ -5,6 +5,9 @@
 
 namespace keirin::engines {
 
+/// With fewer tiles, a task would wait for its weights, which it reads just once.
+inline constexpr std::int64_t fewest_tiles = 36;
+
 struct WinogradAxis {
   int outputs = 1;  ///< Of a tile.
   int taps = 1;

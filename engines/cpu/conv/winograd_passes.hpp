@@ -45,7 +45,8 @@ struct IntegerPasses {
 
 const IntegerPasses& integer_passes(InstructionSet set);
 
-/// For 1, 4, 6 or 8 points, or with a stride 5 or 9, and a count of taps or outputs that a WinogradForm has with them.
+/// For 1, 4, 6 or 8 points, or with a stride 5 or 9, and a count of taps or outputs that a
+/// WinogradForm has with them.
 const WinogradPasses& winograd_passes(InstructionSet set, int points, int count);
 
 }  // namespace keirin::engines

@@ -29,8 +29,8 @@ WinogradWeights::WinogradWeights(const Convolution& conv, std::int64_t merged,
       roles_(weight_roles(conv.problem)) {}
 
 Packing WinogradWeights::packing() const {
-  return {"winograd" +
-              to_string(Dims{form_.height.points(), form_.width.points(), kernels_.panel_columns, kernels_.step_depth, merged_}),
+  return {"winograd" + to_string(Dims{form_.height.points(), form_.width.points(),
+                                      kernels_.panel_columns, kernels_.step_depth, merged_}),
           shape_.groups * form_.points() * point_pitch() * sizeof(float), roles_};
 }
 

@@ -146,7 +146,8 @@ HWY_INLINE void add_step(Sum (&sums)[Height][Width], const std::byte* const (&le
     for (int v = 0; v < Width; ++v) {
       const auto factor = load(v);
       KEIRIN_UNROLL
-      for (int r = 0; r < Height; ++r) sums[r][v] = Policy::multiply_add(terms[r], factor, sums[r][v]);
+      for (int r = 0; r < Height; ++r)
+        sums[r][v] = Policy::multiply_add(terms[r], factor, sums[r][v]);
     }
   } else {
     decltype(load(0)) factors[Width];

@@ -90,7 +90,9 @@ class Partition:
         if (target := translation.overwrites) is None:
             return []
         readers = [reader for reader, _ in self.readers_of(target) if reader in self.turns]
-        if target.op != "placeholder" or any(user.op != "output" for user in translation.node.users):
+        if target.op != "placeholder" or any(
+            user.op != "output" for user in translation.node.users
+        ):
             raise UnsupportedError("it is not the last write to an input")
         if not all(self.is_keirins(each) or not tensors_in(value_of(each)) for each in readers):
             raise UnsupportedError("PyTorch reads what it overwrites")

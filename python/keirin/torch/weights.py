@@ -144,7 +144,9 @@ class Runner:
         if any(digests[index] != digest for index, digest in instance.packed.items()):
             instance.stages, instance.packed = None, {}
             instance.ages = [0] * len(weights)
-        settled = {index: digests[index] for index, age in enumerate(instance.ages) if age >= PATIENCE}
+        settled = {
+            index: digests[index] for index, age in enumerate(instance.ages) if age >= PATIENCE
+        }
         if settled.keys() - instance.packed.keys():
             constants = {
                 self._group.inputs[self._weights[index]]: kr.Constant(

@@ -84,7 +84,7 @@ def _average_pool(
         mode = PoolMode.average_padded if count_padding else PoolMode.average
         return kr.pool(_batched(x, axes), mode=mode, **window)
     means = kr.pool(_batched(x, axes), mode=PoolMode.average_window, **window)
-    return means * (math.prod(window["window"]) / divisor)
+    return means * float(math.prod(window["window"]) / divisor)
 
 
 def _average_pool_backward(

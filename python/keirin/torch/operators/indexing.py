@@ -142,7 +142,9 @@ def index_put(
     if len(where.axes) == 1:
         return kr.scatter(x, where.indices, values, Indexing.slices, where.axes[0], mode)
     values = kr.transpose(values, _inverse(where.result_order))
-    x = kr.scatter(kr.transpose(x, where.order), where.indices, values, Indexing.coordinates, 0, mode)
+    x = kr.scatter(
+        kr.transpose(x, where.order), where.indices, values, Indexing.coordinates, 0, mode
+    )
     return kr.transpose(x, _inverse(where.order))
 
 

@@ -40,7 +40,12 @@ for _name, _form in {"_softmax": SoftmaxForm.plain, "_log_softmax": SoftmaxForm.
 def _norm(x: kr.Tensor, kind: NormKind, scale: Optional, shift: Optional, eps: float) -> list[Any]:
     """Return the result, the mean, the reciprocal of the deviation, and the variance."""
     norm = kr.norm(x, kind, scale=scale, shift=shift, epsilon=eps)
-    return [norm.y, norm.mean, 1 / kr.pointwise(kr.Function.sqrt, norm.variance + eps), norm.variance]
+    return [
+        norm.y,
+        norm.mean,
+        1 / kr.pointwise(kr.Function.sqrt, norm.variance + eps),
+        norm.variance,
+    ]
 
 
 def _gradients(
@@ -140,7 +145,8 @@ def batch_norm(
 ) -> list[kr.Tensor]:
     running = [running_mean, running_variance]
     if not training:
-        return batch_norm_in_inference(call, x, scale, shift, *running, momentum, eps) + running
+        arguments = (x, scale, shift, running_mean, running_variance, momentum, eps)
+        return batch_norm_in_inference(call, *arguments) + running
     y, mean, reciprocal, variance = _norm(x, _BATCH, scale, shift, eps)
     count = call.tensor(x.shape[0] * math.prod(x.shape[2:]), kr.f32)
     latest = (mean, variance * count / (count - 1))

@@ -14,6 +14,7 @@ from keirin import Function
 
 from ..call import FLOATS, HALVES, TYPES, Call, Operand, cast, translates
 
+_NUMBER = (int, float)
 _DERIVATIVE = kr.Form.derivative
 _FROM_RESULT = kr.Form.derivative_from_result
 
@@ -25,9 +26,9 @@ def _operand(call: Call, value: Operand) -> kr.Tensor:
 
 
 def _apply(call: Call, function: Function, a: Operand, b: Operand) -> kr.Tensor:
-    if call.type in FLOATS and isinstance(b, (int, float)):
+    if call.type in FLOATS and isinstance(b, _NUMBER):
         return kr.pointwise(function, _operand(call, a), float(b))
-    if call.type in FLOATS and isinstance(a, (int, float)):
+    if call.type in FLOATS and isinstance(a, _NUMBER):
         return kr.pointwise(function, float(a), _operand(call, b))
     return kr.pointwise(function, _operand(call, a), _operand(call, b))
 
@@ -40,12 +41,12 @@ def _of(function: Function) -> Callable[[kr.Tensor], kr.Tensor]:
     return partial(kr.pointwise, function)
 
 
+_SAME_NAMES = """
+    abs exp expm1 log log1p sqrt erf sin cos tan asin acos atan sinh cosh asinh acosh atanh floor
+    trunc round
+"""
 _FORMULAS: dict[str, Callable[[kr.Tensor], kr.Tensor]] = {
-    **{
-        name: _of(Function[name])
-        for name in """abs exp expm1 log log1p sqrt erf sin cos tan asin acos atan sinh cosh asinh
-        acosh atanh floor trunc round""".split()
-    },
+    **{name: _of(Function[name]) for name in _SAME_NAMES.split()},
     "neg": lambda x: -x,
     "ceil": lambda x: -kr.pointwise(Function.floor, -x),
     "reciprocal": lambda x: 1 / x,
@@ -104,9 +105,8 @@ def clamp(
     call: Call, x: kr.Tensor, low: Operand | None = None, high: Operand | None = None
 ) -> kr.Tensor:
     x = _operand(call, x)
-    are_numbers = isinstance(low, (int, float)) and isinstance(high, (int, float))
-    if x.type in FLOATS and are_numbers and low <= high:  # type: ignore[operator]
-        return kr.pointwise(Function.clip, x, alpha=low, beta=high)  # type: ignore[arg-type]
+    if x.type in FLOATS and isinstance(low, _NUMBER) and isinstance(high, _NUMBER) and low <= high:
+        return kr.pointwise(Function.clip, x, alpha=low, beta=high)
     if low is not None:
         x = _apply(call, Function.max, x, low)
     return x if high is None else _apply(call, Function.min, x, high)
@@ -202,7 +202,7 @@ def div(call: Call, a: Operand, b: Operand, rounding_mode: str | None = None) ->
 
 @translates("pow.Tensor_Scalar")
 def power(call: Call, x: kr.Tensor, exponent: Operand) -> kr.Tensor:
-    if call.type not in FLOATS or not isinstance(exponent, (int, float)):
+    if call.type not in FLOATS or not isinstance(exponent, _NUMBER):
         return _apply(call, Function.power, x, exponent)
     x = _operand(call, x)
     if abs(exponent) == 0.5:

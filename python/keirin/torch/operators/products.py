@@ -22,10 +22,8 @@ def matmul(call: Call, x: kr.Tensor, w: kr.Tensor) -> kr.Tensor:
 def add_matmul(
     call: Call, bias: kr.Tensor, x: kr.Tensor, w: kr.Tensor, *, beta: float = 1, alpha: float = 1
 ) -> kr.Tensor:
-    if alpha == 0:
-        product = call.full(call.shape)
-    else:
-        product = x @ w if alpha == 1 else (x @ w) * alpha
+    product = x @ w if alpha != 0 else call.full(call.shape)
+    product = product if alpha == 1 else product * alpha
     return product if beta == 0 else product + (bias if beta == 1 else bias * beta)
 
 
@@ -55,7 +53,11 @@ def convolution(
     groups: Size,
 ) -> kr.Tensor:
     window = _window(w, stride, padding, dilation, groups)
-    y = kr.conv_transposed(x, w, call.shape[2:], **window) if transposed else kr.conv(x, w, **window)
+    y = (
+        kr.conv_transposed(x, w, call.shape[2:], **window)
+        if transposed
+        else kr.conv(x, w, **window)
+    )
     return y if bias is None else y + along(bias, 1, y.rank)
 
 

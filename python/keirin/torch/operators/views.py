@@ -41,7 +41,7 @@ def start_within(size: Size, start: Size | None) -> Size:
     """Return where a slice starts, by Python's rules."""
     if start is None:
         return 0
-    return max(start + size, 0) if start < 0 else min(start, size)  # type: ignore[no-any-return]
+    return max(start + size, 0) if start < 0 else min(start, size)
 
 
 @translates("slice.Tensor", is_view=True)
@@ -83,11 +83,11 @@ def unbind(call: Call, x: kr.Tensor, axis: int = 0) -> list[kr.Tensor]:
 def _through_memory(x: kr.Tensor, source: Any, shape: Any, target: Any) -> kr.Tensor:
     """Return what a tensor laid out like `target` would find in the memory of `source`."""
     reading, writing = axis_order(source), axis_order(target)
-    is_whole = all(
-        expression_of(part(source)) == expression_of(part(target))
-        for part in (lambda each: each.numel(), lambda each: each.storage_offset())
+    source_span, target_span = (
+        [expression_of(each.numel()), expression_of(each.storage_offset())]
+        for each in (source, target)
     )
-    if reading is None or writing is None or not is_whole:
+    if reading is None or writing is None or source_span != target_span:
         raise UnsupportedError("it is not a dense view of a whole tensor")
     ordered = kr.reshape(kr.transpose(x, reading), [shape[axis] for axis in writing])
     return kr.transpose(ordered, sorted(range(len(writing)), key=writing.__getitem__))
@@ -124,7 +124,7 @@ def cat(call: Call, parts: Sequence[kr.Tensor], axis: int = 0) -> kr.Tensor:
 
 @translates("repeat")
 def repeat(call: Call, x: kr.Tensor, counts: Sequence[Size]) -> kr.Tensor:
-    shape: list[Size] = [1] * (len(counts) - x.rank) + list(x.shape)
+    shape: list[Size] = [*[1] * (len(counts) - x.rank), *x.shape]
     x = kr.reshape(x, shape)
     for axis, count in enumerate(counts):
         if count != 1:

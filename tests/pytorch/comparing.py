@@ -1,12 +1,11 @@
 """Comparing compiled code with eager PyTorch."""
 
 import torch
-from keirin.torch import backend
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 
 def compiled(function, **settings):
-    return torch.compile(function, backend=backend, **{"fullgraph": True, **settings})
+    return torch.compile(function, backend="keirin", **{"fullgraph": True, **settings})
 
 
 def tensors_in(values):
@@ -39,7 +38,9 @@ def assert_as_good(ours, eager, exact):
             finite = truth.isfinite() & expected.isfinite()
             assert finite.any()
             torch.testing.assert_close(got[~finite], expected[~finite], equal_nan=True)
-            ours_error, their_error = ((each - truth)[finite].abs().max() for each in (got, expected))
+            ours_error, their_error = (
+                (each - truth)[finite].abs().max() for each in (got, expected)
+            )
             rounding = torch.finfo(got.dtype).eps * truth[finite].abs().max()
             if not ours_error <= 4 * (their_error + rounding):
                 raise

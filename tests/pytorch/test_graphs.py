@@ -1,9 +1,10 @@
 """What surrounds the operators: strides, aliases, writes, sizes, threads and the explanation."""
 
 import logging
-import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import keirin as kr
 import pytest
@@ -63,9 +64,9 @@ def test_a_write_to_a_cache_copies_nothing_else(by_index):
             for each in step.problem.operands
             if each.role == kr.Role.result and each.spec.dims == ours.shape
         ]
-        assert [kr.Access.overwritten in [it.access for it in each.operands] for each in writers] == [
-            True
-        ]
+        assert [
+            kr.Access.overwritten in [it.access for it in each.operands] for each in writers
+        ] == [True]
 
 
 def test_a_write_waits_for_pytorch_to_read_the_old_values():
@@ -84,8 +85,6 @@ def test_new_sizes_need_no_new_graph(monkeypatch):
     def function(x, extra):
         rows = x.shape[0] * x.shape[1]
         return (x.reshape(rows, 2, -1)[1:].softmax(-1) * rows + torch.arange(extra).sum()).mean(0)
-
-
 
     traces = []
     trace = Group.trace
@@ -110,7 +109,9 @@ def test_a_size_that_depends_on_data_is_left_to_pytorch():
 
 def test_pytorch_gets_a_saved_image_as_it_expects_it():
     def function(x, w):
-        return functional.conv2d(x, w).relu().flatten(1).lgamma() + functional.conv2d(x, w).erf().sum()
+        return (
+            functional.conv2d(x, w).relu().flatten(1).lgamma() + functional.conv2d(x, w).erf().sum()
+        )
 
     x, w = torch.rand(2, 3, 5, 5, requires_grad=True), torch.rand(4, 3, 2, 2, requires_grad=True)
     got, expected = (
@@ -198,11 +199,11 @@ def test_it_runs_on_pytorchs_threads_and_follows_their_number():
     for threads in (3, 1, 2):
         torch.set_num_threads(threads)
         expected = x @ x + torch.ones(400, 400).exp() * 0
-        before = set(os.listdir("/proc/self/task"))
+        before = set(Path("/proc/self/task").iterdir())
         with recording() as explanation:
             assert_close(fast(x), expected, rtol=1e-4, atol=1e-4)
         assert [step.threads for step in steps_of(explanation)] == [threads]
-        assert set(os.listdir("/proc/self/task")) <= before
+        assert set(Path("/proc/self/task").iterdir()) <= before
 
 
 def test_the_package_imports_without_pytorch():
@@ -224,3 +225,11 @@ def test_a_compiled_optimiser_takes_eagers_steps():
     assert explanation.profiles
     assert not explanation.in_pytorch
     assert_close(*(tensors_in(model.state_dict()) for model in models))
+
+
+def test_the_samples_of_the_docs_run():
+    page = Path(__file__).parents[2] / "docs" / "pytorch.md"
+    blocks = re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+    variables = {"__name__": "samples"}
+    exec("".join(blocks), variables)
+    assert "1 of aten.lgamma.default: there is no translation" in str(variables["report"])

@@ -1,6 +1,6 @@
 """Whole networks of torchvision and Hugging Face, in inference and in training.
 
-By default they are small. `make test-torch` runs those of the benchmark too.
+By default they are small. `make test-torch-all` runs those of the benchmark too.
 """
 
 import copy
@@ -15,20 +15,10 @@ import torch
 import transformers
 from comparing import compiled
 from keirin.torch.explanation import recording
+from pytorch_cases import INFERENCE, Case, main_output, texts, training, training_step
 from torchvision import models
 
-ROOT = Path(__file__).parents[3]
-sys.path.append(str(ROOT / "bench"))
-from pytorch_cases import (  # noqa: E402
-    INFERENCE,
-    Case,
-    images,
-    main_output,
-    texts,
-    training,
-    training_step,
-)
-
+ROOT = Path(__file__).parents[2]
 ALL = bool(os.environ.get("KEIRIN_TEST_ALL"))
 
 
@@ -105,8 +95,6 @@ def test_twenty_steps_give_eagers_losses(case):
     model = case.model()
     eager, exact = copy.deepcopy(model), copy.deepcopy(model).double()
     batches = [(case.inputs(4), torch.randint(2, (4,))) for _ in range(20)]
-    if case.inputs(1).get("x", torch.ones(1)).shape[-1] == images(1)["x"].shape[-1]:
-        batches = [({"x": inputs["x"][..., :96, :96].clone()}, y) for inputs, y in batches]
     with recording() as explanation:
         got = losses_of(compiled(model), batches)
     assert not explanation.in_pytorch
@@ -114,19 +102,13 @@ def test_twenty_steps_give_eagers_losses(case):
     expected = losses_of(eager, batches)
     widened = [({k: v.double() if k == "x" else v for k, v in x.items()}, y) for x, y in batches]
     truth = losses_of(exact, widened)
-    print(case.name, (got - truth).abs().max(), (expected - truth).abs().max(), got)
     assert (got - truth).abs().max() <= 1e-5 + 4 * (expected - truth).abs().max()
     for ours, theirs, best in zip(*(each.buffers() for each in (model, eager, exact)), strict=True):
         assert (ours - best).abs().max() <= 1e-5 + 4 * (theirs - best).abs().max()
 
 
 def test_two_processes_train_to_the_weights_of_one(tmp_path):
-    (tmp_path / "keirin-0.dist-info").mkdir()  # Registers the back end, as installing would.
-    (tmp_path / "keirin-0.dist-info/entry_points.txt").write_text(
-        "[torch_dynamo_backends]\nkeirin = keirin.torch:backend\n"
-    )
-    path = os.pathsep.join([str(tmp_path), *sys.path])
-    environment = {**os.environ, "PYTHONPATH": path, "GLOO_SOCKET_IFNAME": "lo"}
+    environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     script = str(ROOT / "examples" / "train_distributed.py")
