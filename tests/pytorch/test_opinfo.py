@@ -104,7 +104,9 @@ def samples_of(name, dtype):
         for each in info.sample_inputs("cpu", dtype, requires_grad=has_gradient)
         if not each.kwargs.get("dropout_p") and not is_untraceable(name, each)
     ]
-    count = 2 if not ALL else len(samples) if dtype == torch.float32 else 4
+    # Few samples of an adaptive pool have windows of one size.
+    takes_all = (ALL and dtype == torch.float32) or "adaptive" in name
+    count = len(samples) if takes_all else 4 if ALL else 2
     return random.Random(name).sample(samples, min(count, len(samples)))
 
 
