@@ -27,12 +27,12 @@ def main(path: str) -> None:
         nn.Linear(256, 2),
     )
     nn.init.zeros_(network[0].bias)
-    model, rank, processes = network, 0, 1
+    model = torch.compile(network, backend="keirin")
+    rank, processes = 0, 1
     if dist.is_torchelastic_launched():
         dist.init_process_group("gloo")
-        model = nn.parallel.DistributedDataParallel(network)
+        model = nn.parallel.DistributedDataParallel(model)
         rank, processes = dist.get_rank(), dist.get_world_size()
-    model = torch.compile(model, backend="keirin")
     optimiser = torch.optim.SGD(model.parameters(), lr=0.05, momentum=0.9)
 
     for step in range(STEPS):

@@ -527,7 +527,7 @@ TEST(CpuContraction, WinogradTakesThreeTapsWithAStrideOfTwoAlongEitherAxis) {
   // One constant for all, whose packings have equally many points but must not be confused.
   for (const Layout& layout : {channels_last, row_major}) {
     Trial trial;
-    const Tensor x = trial.input("x", f32, {2, 19, 22, 17}, uniform(-1, 1), layout);
+    const Tensor x = trial.input("x", f32, {2, 19, 21, 17}, uniform(-1, 1), layout);
     const Tensor w = trial.constant("w", f32, {21, 19, 3, 3}, uniform(-1, 1, 2));
     std::vector<Tensor> parts;
     for (const Dims& stride : {Dims{2, 2}, Dims{2, 1}, Dims{1, 2}}) {
@@ -543,6 +543,31 @@ TEST(CpuContraction, WinogradTakesThreeTapsWithAStrideOfTwoAlongEitherAxis) {
         EXPECT_EQ(faults_of(trial.run(plan), expected, winograd_error), "") << tag << ' ' << set;
       }
     }
+  }
+}
+
+TEST(CpuContraction, ALineThatNoWindowReadsDoesNotHideATinyImageFromWinograd) {
+  constexpr std::int64_t side = 18;
+  const Values tiny = uniform(-1e-42, 1e-42);
+  const auto values = [&](std::int64_t at) { return at / side % side == side - 1 ? 1 : tiny(at); };
+  Trial trial;
+  const Tensor x = trial.input("x", f32, {1, 16, side, side}, values, channels_last);
+  const Tensor w = trial.constant("w", f32, {16, 16, 3, 3}, uniform(-1e5, 1e5, 2));
+  expect_every_candidate_right(trial, trial.output("y", conv(x, w, {.stride = {2, 2}})), 1);
+}
+
+TEST(CpuContraction, ALargeLastColumnUnderZerosDoesNotDisturbStridedWinograd) {
+  const Values ordinary = uniform(-1, 1);
+  for (const std::int64_t side : {12, 14, 16}) {
+    Trial trial;
+    const auto pixels = [&](std::int64_t at) {
+      return ordinary(at) * (at % side == side - 1 ? 1e4 : 1);
+    };
+    const auto weights = [&](std::int64_t at) { return at % 3 == 2 ? 0 : ordinary(at); };
+    const Tensor x = trial.input("x", f32, {1, 16, side, side}, pixels, channels_last);
+    const Tensor w = trial.constant("w", f32, {16, 16, 3, 3}, weights);
+    const Tensor y = trial.output("y", conv(x, w, {.stride = {2, 2}, .padding = {1, 1}}));
+    expect_every_candidate_right(trial, y, 1);
   }
 }
 

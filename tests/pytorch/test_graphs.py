@@ -96,6 +96,50 @@ def test_new_sizes_need_no_new_graph(monkeypatch):
     assert len(traces) <= 2
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: functional.adaptive_avg_pool2d(x, 2),
+        lambda x: functional.pad(x, (0, 10 - x.shape[-1], 0, 0), mode="replicate"),
+    ],
+)
+def test_later_sizes_that_keirin_refuses_go_to_pytorch(function):
+    fast = compiled(function, dynamic=True)
+    for side, is_left in ((8, False), (13, True), (6, False)):
+        x = torch.randn(2, 3, side, side, requires_grad=True)
+        with recording() as explanation:
+            got = fast(x)
+            assert_close(*(torch.autograd.grad(y.square().sum(), x) for y in (got, function(x))))
+        assert_close(got, function(x))
+        assert bool(explanation.in_pytorch) == is_left
+
+
+def test_numbers_beyond_an_integer_type_act_as_in_pytorch():
+    def function(x):
+        clamped = x.clamp(-5, 100), x.clamp(max=256), x.int().clamp(0, sys.maxsize)
+        return clamped, x == -1, x < 300, functional.pad(x, (1, 1), value=1.7)
+
+    x = torch.tensor([0, 50, 255], dtype=torch.uint8)
+    assert_close(compiled(function)(x), function(x))
+
+
+def test_a_gradient_may_be_negated_or_zero_by_a_flag():
+    x, fast = torch.ones(3, requires_grad=True), compiled(lambda x: x * 2)
+    assert torch.autograd.grad(fast(x), x, torch._neg_view(torch.ones(3)))[0].tolist() == [-2] * 3
+    assert torch.autograd.grad(fast(x).sgn().sum(), x)[0].tolist() == [0] * 3
+
+
+def test_an_offset_counts_from_the_start_of_an_inputs_storage():
+    whole, fast = torch.arange(8.0), compiled(lambda x: x.as_strided((2, 2), (2, 1), 0) * 2)
+    for part in whole.split(4):
+        assert fast(part).tolist() == [[0, 2], [4, 6]]
+
+
+def test_a_jagged_tensor_gives_pytorchs_result():
+    x = torch.nested.nested_tensor([torch.rand(2, 3), torch.rand(4, 3)], layout=torch.jagged)
+    assert_close(compiled(lambda x: (x * 2).sin())(x).values(), (x * 2).sin().values())
+
+
 def test_a_size_that_depends_on_data_is_left_to_pytorch():
     def function(x):
         return (x * 2)[x > 0].exp().sum() + x.tanh()
@@ -129,6 +173,14 @@ def test_explain_says_what_is_left_and_why(caplog):
     assert "1 of aten._adaptive_avg_pool2d.default: its windows differ in size" in str(explanation)
     assert explanation.in_keirin["aten.addmm.default"] == 1
     assert model[0].weight.grad is None
+
+
+def test_explain_may_be_called_more_often_than_dynamo_recompiles():
+    def function(x):
+        return x.exp()
+
+    for _ in range(torch._dynamo.config.recompile_limit + 1):
+        assert explain(function, torch.ones(3)).profiles
 
 
 def test_explain_names_a_graph_break():

@@ -84,6 +84,22 @@ def test_a_network_runs_wholly_in_keirin_at_changing_sizes(case, autocast):
         assert distance(got, exact) < (1.5 * distance(eager, exact) if autocast else 1e-5)
 
 
+@pytest.mark.parametrize(("norm_first", "activation"), [(False, "relu"), (True, "gelu")])
+@pytest.mark.usefixtures("without_gradients")
+def test_pytorchs_fused_encoder_layer_runs_in_keirin(norm_first, activation):
+    options = {"activation": activation, "norm_first": norm_first, "batch_first": True}
+    layer = torch.nn.TransformerEncoderLayer(16, 4, 24, **options).eval()
+    for each in layer.parameters():
+        each += torch.randn_like(each) / 8
+    x = torch.randn(2, 5, 16)
+    padding = {"src_key_padding_mask": torch.arange(5) >= torch.tensor([[5], [3]])}
+    causal = {"src_mask": torch.ones(5, 5, dtype=torch.bool).triu(1)}
+    for masks in ({}, padding, causal, padding | causal):
+        with recording() as explanation:
+            torch.testing.assert_close(compiled(layer)(x, **masks), layer(x, **masks))
+        assert explanation.in_keirin["aten._transformer_encoder_layer_fwd.default"] == 1
+
+
 def losses_of(model, batches):
     step = training_step(model)
     return torch.tensor([step(*batch) for batch in batches])
@@ -107,13 +123,26 @@ def test_twenty_steps_give_eagers_losses(case):
         assert (ours - best).abs().max() <= 1e-5 + 4 * (theirs - best).abs().max()
 
 
+# Runs a script, and fails unless Keirin did both passes of each step in this process.
+WATCHED = """
+import runpy, sys
+from keirin.torch.explanation import recording
+del sys.argv[0]
+with recording() as explanation:
+    runpy.run_path(sys.argv[0], run_name="__main__")
+assert len(explanation.profiles) == 40 and not explanation.in_pytorch, explanation
+"""
+
+
 def test_two_processes_train_to_the_weights_of_one(tmp_path):
     environment = {**os.environ, "GLOO_SOCKET_IFNAME": "lo"}
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    script = str(ROOT / "examples" / "train_distributed.py")
+    script = tmp_path / "watched.py"
+    script.write_text(WATCHED)
+    example = ROOT / "examples" / "train_distributed.py"
     runs = [
-        subprocess.Popen([*command, script, str(tmp_path / name)], env=environment)
+        subprocess.Popen([*command, script, example, tmp_path / name], env=environment)
         for command, name in ((launcher, "two.pt"), ([sys.executable], "one.pt"))
     ]
     assert [run.wait() for run in runs] == [0, 0]

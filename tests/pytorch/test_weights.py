@@ -106,6 +106,24 @@ def test_instances_that_share_a_compiled_function_keep_their_own_weights(frozen)
             assert packs_weights(lambda model=model: fast(model, x))
 
 
+@pytest.mark.parametrize("frozen", [False, True])
+def test_a_buffer_that_is_replaced_at_each_call_does_not_repack_the_weights(frozen):
+    model, x = network().eval(), torch.randn(2, 3, 8, 8)
+    fast = compiled(model, options={"frozen": frozen})
+    packed = []
+    for _ in range(PATIENCE + 3):
+        model[1].running_mean = torch.randn(8)
+        packed.append(packs_weights(lambda: assert_close(fast(x), model(x))))
+    assert packed == [True] + [False] * PATIENCE + [True] * 2
+
+
+def test_frozen_weights_follow_the_writes_of_compiled_code():
+    model, x = network(), torch.randn(2, 3, 8, 8) + 3
+    eager, fast = copy.deepcopy(model), compiled(model, options={"frozen": True})
+    for training in (False, True, False):
+        assert_close(fast.train(training)(x), eager.train(training)(x))
+
+
 def test_a_module_that_is_dropped_frees_its_weights():
     first, x = network().eval(), torch.randn(2, 3, 8, 8)
     fast = compiled(lambda model, x: model(x))

@@ -12,7 +12,8 @@ namespace {
 
 constexpr std::array tile_sizes = {4, 2};
 
-/// More points multiply the rounding error, and two axes square that.
+/// More points multiply the rounding error, and two axes square that. Those that a stride adds
+/// mix with no others, and do not count.
 bool fits(const ConvShape& shape, int tile) {
   const std::int64_t height = shape.height().taps;
   const std::int64_t width = shape.width().taps;
@@ -23,12 +24,20 @@ bool fits(const ConvShape& shape, int tile) {
 
 bool has_integers(const Request& request) { return is_integer(request.problem[Role::x].type); }
 
+/// With a stride, the last input meets only the last tap. In a tile that reaches beyond the result
+/// it would meet the first too, and leave the rounding error of that product in its neighbours.
+bool ends_cleanly(const SpatialAxis& axis, int tile) {
+  return axis.stride == 1 || axis.output % tile == 0 ||
+         axis.input_at(axis.output - 1, axis.taps - 1) >= axis.input;
+}
+
 /// Only a forward convolution of floats has forms with a stride.
 bool takes_strides(const Request& request) {
   if (needs::unstrided().holds(request)) return true;
   const ConvShape shape(request.problem);
   const auto has_form = [](const SpatialAxis& axis) {
-    return axis.stride == 1 || (axis.stride == 2 && axis.taps == 3);
+    return axis.stride == 1 ||
+           (axis.stride == 2 && axis.taps == 3 && ends_cleanly(axis, tile_sizes.back()));
   };
   return request.problem.kind() == OpKind::conv && !has_integers(request) &&
          shape.depth().stride == 1 && has_form(shape.height()) && has_form(shape.width());
@@ -94,7 +103,8 @@ double form_cycles(const Request& request, const ConvShape& original, int tile) 
 }
 
 bool suits(const Request& request, const ConvShape& shape, int tile) {
-  return fits(shape, tile) && (tile == 2 || !has_integers(request));
+  return fits(shape, tile) && ends_cleanly(shape.height(), tile) &&
+         ends_cleanly(shape.width(), tile) && (tile == 2 || !has_integers(request));
 }
 
 /// The fastest first.
@@ -156,8 +166,10 @@ Engine winograd_engine(std::string name, std::vector<OpKind> ops,
         const ConvShape shape(request.problem);
         return std::to_string(shape.height().taps) + 'x' + std::to_string(shape.width().taps);
       }};
-  const Need strides = {"stride 1, or 2 over three taps in a forward convolution of floats",
-                        takes_strides, needs::unstrided().found};
+  const Need strides = {
+      "stride 1, or in a forward convolution of floats 2 over three taps, with an even "
+      "number of outputs or a last tap in the padding",
+      takes_strides, needs::unstrided().found};
   const Need types = {"floats, or 8-bit integers on which it is exact", [](const Request& request) {
                         return !has_integers(request) || is_exact(request);
                       }};

@@ -92,6 +92,19 @@ class FactorSurvey {
   const SurveyKernels& kernels_;
 };
 
+/// Without the last lines and pixels of x, if a stride leaves them beyond every window.
+Problem with_x_as_read(Problem problem) {
+  if (problem.kind() != OpKind::conv || problem.has(Role::x_scale)) return problem;
+  const ConvShape shape(problem);
+  Dims& dims = problem.operands[problem.slot(Role::x)].spec.dims;
+  for (int axis = 2; axis < dims.size(); ++axis) {
+    const SpatialAxis& window = shape.axes[spatial_axes + axis - dims.size()];
+    dims[axis] = std::min(dims[axis],
+                          std::max<std::int64_t>(1, window.span(window.output) - window.padding));
+  }
+  return problem;
+}
+
 /// x, as a matrix with a row for each image.
 class ImageSurvey {
  public:
@@ -153,7 +166,7 @@ class Guard {
         direct_(std::move(direct)),
         layout_(layout),
         x_(problem, Role::x, {1}, set),
-        images_(problem, set),
+        images_(with_x_as_read(problem), set),
         other_(second_factor(problem, set)),
         overwrites_(overwrites_operand(problem)) {}
 

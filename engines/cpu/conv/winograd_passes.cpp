@@ -1,6 +1,7 @@
-// The points are 0, pairs of opposites, and infinity, in that order. A pair's two results are the
-// sum and the difference of an even and an odd part, which halves the work. Every coefficient is
-// derived from the points while compiling.
+// With a stride of 1, the points are 0, pairs of opposites, and infinity, in that order. A pair's
+// two results are the sum and the difference of an even and an odd part, which halves the work.
+// Every coefficient is derived from the points while compiling. The forms with a stride have their
+// matrices written out.
 #include "engines/cpu/conv/winograd_passes.hpp"
 
 #include <algorithm>

@@ -2,7 +2,8 @@
 //
 // With n = m + r - 1 points, a correlation of r taps gives m outputs in n multiplications:
 //   outputs = interpolate(spread(inputs) * evaluate(taps))
-// The roles of taps and outputs can be swapped, which gives the weight gradient.
+// The roles of taps and outputs can be swapped, which gives the weight gradient. Three taps with a
+// stride of 2 take 2m + 1 points, and cannot be swapped.
 #pragma once
 
 #include "engines/cpu/simd/target.hpp"
@@ -45,8 +46,8 @@ struct IntegerPasses {
 
 const IntegerPasses& integer_passes(InstructionSet set);
 
-/// For 1, 4, 6 or 8 points, or with a stride 5 or 9, and a count of taps or outputs that a
-/// WinogradForm has with them.
+/// For 1, 4, 6 or 8 points, and a count of taps or outputs that a WinogradForm has with them. The
+/// 5 or 9 points of a stride always evaluate three taps, and interpolate two or four outputs.
 const WinogradPasses& winograd_passes(InstructionSet set, int points, int count);
 
 }  // namespace keirin::engines

@@ -9,9 +9,9 @@ namespace {
 /// Of a block. Merged groups fit in one.
 constexpr std::int64_t side = max_lanes;
 constexpr std::int64_t area = side * side;
-/// Along one axis of a two-dimensional form. The others have fewer points by taps.
-constexpr std::int64_t most_taps = 5;
-constexpr std::int64_t most_points = 6;
+/// Of F(2x2, 5x5). Other forms have fewer: with a stride, nine points by three taps.
+constexpr std::int64_t most_taps = 25;
+constexpr std::int64_t most_points_by_taps = 30;
 
 }  // namespace
 
@@ -76,8 +76,8 @@ void WinogradWeights::load(const Arguments& arguments, const ChannelBlock& block
 }
 
 void WinogradWeights::pack(const Context& context, const ChannelBlock& block) const {
-  alignas(cache_line) std::array<float, most_taps * most_taps * area> values;
-  alignas(cache_line) std::array<float, most_points * most_taps * area> halfway;
+  alignas(cache_line) std::array<float, most_taps * area> values;
+  alignas(cache_line) std::array<float, most_points_by_taps * area> halfway;
   const WinogradAxis& height = form_.height;
   const WinogradAxis& width = form_.width;
   const TransformKernel along_height = winograd_passes(set_, height.points(), height.taps).evaluate;

@@ -51,6 +51,9 @@ class Operator:
     # Types of its first argument or result for which the library has only the slow reference.
     refuses: Sequence[kr.Type] = ()
     is_view: bool = False
+    # Raises an UnsupportedError for some sizes. It gets the arguments as PyTorch traced them, so
+    # that Dynamo guards its comparisons, and compiles again for sizes that answer otherwise.
+    check: Callable[..., None] | None = None
     # It may get f32 that has not been rounded to the 16-bit type that PyTorch gives it.
     takes_unrounded: bool = False
 

@@ -78,7 +78,9 @@ def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Explanat
 
     If its outputs have gradients, the backward pass runs too. No `grad` is changed by that.
     """
-    compiled = torch.compile(getattr(model, "_orig_mod", model), backend=partial(backend))
+    # A back end of its own makes Dynamo trace again, and so say again where it breaks the graph.
+    own = {"backend": partial(backend), "isolate_recompiles": True}
+    compiled = torch.compile(getattr(model, "_orig_mod", model), **own)
     with recording() as explanation:
         results = tree_leaves(compiled(*args, **kwargs))
         if outputs := [each for each in results if getattr(each, "grad_fn", None)]:

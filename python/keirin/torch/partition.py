@@ -18,7 +18,7 @@ import torch
 from torch.fx import Graph, Node
 
 from .call import UnsupportedError
-from .sizes import expression_of, hint_of
+from .sizes import expression_of, has_hint, hint_of
 from .translation import Translation, tensors_in, value_of
 
 
@@ -33,7 +33,7 @@ class Partition:
         self.symbol_inputs: dict[sympy.Symbol, Node] = {}
         for node in graph.find_nodes(op="placeholder"):
             value = value_of(node)
-            if isinstance(value, torch.SymInt) and value.node.has_hint():
+            if isinstance(value, torch.SymInt) and has_hint(value):
                 self.symbol_inputs[expression_of(value)] = node
         self._hints = {key: hint_of(value_of(node)) for key, node in self.symbol_inputs.items()}
         self._latest_of_pytorch = 1

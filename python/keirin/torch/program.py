@@ -42,6 +42,9 @@ class _Writer:
         self._visible = set(self._output.args[0][: role.visible_outputs])
         self._as_given = {node: self.graph.placeholder(node.name) for node in self._inputs}
         self._as_expected: dict[Node, Node] = {}
+        for node in self._inputs:
+            if node.name.startswith("tangents") and could_be_result(value_of(node)):
+                self._as_given[node] = self.graph.call_function(_in_memory, (self._as_given[node],))
 
     def add_group(self, nodes: list[Node], settings: Settings) -> None:
         members = set(nodes)
@@ -92,6 +95,11 @@ class _Writer:
             arguments = (self._given(node), axis_order(value))
             self._as_expected[node] = self.graph.call_function(_laid_out, arguments)
         return self._as_expected[node]
+
+
+def _in_memory(gradient: torch.Tensor) -> torch.Tensor:
+    """Nothing guards a gradient, whose sign or whose being all zeros may be only a flag."""
+    return gradient.clone() if gradient._is_zerotensor() else gradient.resolve_neg()
 
 
 def _laid_out(tensor: torch.Tensor, order: list[int]) -> torch.Tensor:

@@ -32,7 +32,9 @@ _ARITHMETIC: dict[str, Callable[..., Any]] = {
 
 def expression_of(value: Any) -> Any:
     """Return the expression of a symbolic number as it is now, and any other value as it is."""
-    return value.node.expr if isinstance(value, SYMBOLIC) else value
+    if not isinstance(value, SYMBOLIC):
+        return value
+    return sympy.Dummy() if value.node.is_nested_int() else value.node.expr
 
 
 def evaluate(expression: Any, values: Mapping[sympy.Symbol, Size]) -> Any:
@@ -48,6 +50,11 @@ def evaluate(expression: Any, values: Mapping[sympy.Symbol, Size]) -> Any:
     if number.is_Boolean:
         return bool(number)
     return int(number) if number.is_Integer else float(number)
+
+
+def has_hint(size: torch.SymInt) -> bool:
+    """Return whether it is one number, which does not depend on data."""
+    return not size.node.is_nested_int() and bool(size.node.has_hint())
 
 
 def hint_of(size: Any) -> int:

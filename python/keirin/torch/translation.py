@@ -15,7 +15,7 @@ import keirin as kr
 
 from . import operators  # noqa: F401
 from .call import HALVES, OPERATORS, TYPES, Builder, Call, Result, UnsupportedError, cast
-from .sizes import SYMBOLIC, Size, axis_order, evaluate, expression_of, hint_of
+from .sizes import SYMBOLIC, Size, axis_order, evaluate, expression_of, has_hint, hint_of
 
 
 def value_of(node: Node) -> Any:
@@ -58,7 +58,7 @@ def could_be_result(value: Any) -> bool:
     if not isinstance(value, torch.Tensor) or value.layout != torch.strided:
         return False
     sizes = [each for each in (*value.shape, *value.stride()) if isinstance(each, torch.SymInt)]
-    return all(each.node.has_hint() for each in sizes) and axis_order(value) is not None
+    return all(map(has_hint, sizes)) and axis_order(value) is not None
 
 
 def _is_only_written_back(node: Node) -> bool:
@@ -89,6 +89,8 @@ class Translation:
         has_strides = not (found.is_view or self.overwrites or _is_only_written_back(node))
         if has_strides and not all(map(could_be_result, tensors_in(value))):
             raise UnsupportedError("its result has gaps or repeats")
+        if found.check:
+            found.check(*map_arg(node.args, value_of))
         self.inputs = [each for each in node.all_input_nodes if tensors_in(value_of(each))]
         self.draws = torch.Tag.nondeterministic_seeded in node.target.tags and (
             "attention" not in str(node.target)

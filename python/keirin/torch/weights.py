@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -89,8 +89,8 @@ class _Instance:
 
     watchers: list[weakref.ref[torch.Tensor]]
     stages: _Stages | None = None
-    packed: dict[int, int] = field(default_factory=dict)  # The digests of those in `stages`.
-    digests: list[int] = field(default_factory=list)  # At the last call.
+    packed: dict[int, Hashable] = field(default_factory=dict)  # The digests of those in `stages`.
+    digests: Sequence[Hashable] = ()  # At the last call.
     ages: list[int] = field(default_factory=list)  # How many calls have seen those.
 
 
@@ -118,23 +118,28 @@ class Runner:
         return (self._stages_for(weights) if weights else self._unpacked).run(arguments)
 
     def _stages_for(self, weights: list[torch.Tensor]) -> _Stages:
-        key = tuple(map(id, weights))
-        instance = self._instances.get(key)
-        if self._settings.frozen and instance and instance.stages:
-            return instance.stages
-        digests = _threads(torch.get_num_threads()).digests([*map(to_dlpack, weights)])
+        # A buffer may be replaced at each call, which only counts as a change.
+        parameters = [each for each in weights if isinstance(each, torch.nn.Parameter)]
+        key = tuple(map(id, parameters))
+        digests = self._digests_of(weights)
         with self._lock:
-            if instance is None:
+            if (instance := self._instances.get(key)) is None:
                 forget = partial(self._instances.pop, key)
-                instance = _Instance([weakref.ref(each, forget) for each in weights])
+                instance = _Instance([weakref.ref(each, forget) for each in parameters])
                 instance.digests, instance.ages = digests, [PATIENCE] * len(weights)
                 self._instances[key] = instance
             elif digests == instance.digests and len(instance.packed) == len(weights):
                 return instance.stages or self._unpacked
             return self._after_a_change(instance, weights, digests)
 
+    def _digests_of(self, weights: list[torch.Tensor]) -> Sequence[Hashable]:
+        if not self._settings.frozen:
+            return _threads(torch.get_num_threads()).digests([*map(to_dlpack, weights)])
+        # Seeing the changes that PyTorch has counted costs next to nothing.
+        return [(each.data_ptr(), each.is_inference() or each._version) for each in weights]
+
     def _after_a_change(
-        self, instance: _Instance, weights: list[torch.Tensor], digests: list[int]
+        self, instance: _Instance, weights: list[torch.Tensor], digests: Sequence[Hashable]
     ) -> _Stages:
         instance.ages = [
             age + 1 if old == new else 0

@@ -1,8 +1,9 @@
 """The translators, which list themselves in `call.OPERATORS`."""
 
-from . import factories, images, indexing, norms, pointwise, products, reductions, views
+from . import encoder, factories, images, indexing, norms, pointwise, products, reductions, views
 
 __all__ = [
+    "encoder",
     "factories",
     "images",
     "indexing",

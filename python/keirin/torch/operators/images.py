@@ -93,10 +93,18 @@ def _average_pool_backward(
     return call.adjoint(lambda x: _average_pool(axes, call, x, *options), dy)
 
 
-def _adaptive_pool(axes: int, call: Call, x: kr.Tensor, size: Sizes) -> kr.Tensor:
-    pairs = list(zip(x.shape[-axes:], size, strict=True))
-    if any(outputs == 0 or inputs % outputs for inputs, outputs in pairs):
+def _check_even_windows(x: Any, size: Any) -> None:
+    pairs = zip(reversed(x.shape), reversed(size), strict=False)
+    if any(outputs == 0 or inputs % outputs != 0 for inputs, outputs in pairs):
         raise UnsupportedError("its windows differ in size")
+
+
+def _check_even_gradient(axes: int, dy: Any, x: Any) -> None:
+    _check_even_windows(x, dy.shape[-axes:])
+
+
+def _adaptive_pool(axes: int, call: Call, x: kr.Tensor, size: Sizes) -> kr.Tensor:
+    pairs = zip(x.shape[-axes:], size, strict=True)
     return _average_pool(axes, call, x, [inputs // outputs for inputs, outputs in pairs])
 
 
@@ -105,15 +113,19 @@ def _adaptive_pool_backward(axes: int, call: Call, dy: kr.Tensor, _: kr.Tensor) 
 
 
 for _axes in (2, 3):
-    for _name, _function in {
-        "max_pool{}d_with_indices": _max_pool,
-        "max_pool{}d_with_indices_backward": _max_pool_backward,
-        "avg_pool{}d": _average_pool,
-        "avg_pool{}d_backward": _average_pool_backward,
-        "_adaptive_avg_pool{}d": _adaptive_pool,
-        "_adaptive_avg_pool{}d_backward": _adaptive_pool_backward,
-    }.items():
-        translates(_name.format(_axes), refuses=_SLOW)(partial(_function, _axes))
+    for _name, _function, _check in (
+        ("max_pool{}d_with_indices", _max_pool, None),
+        ("max_pool{}d_with_indices_backward", _max_pool_backward, None),
+        ("avg_pool{}d", _average_pool, None),
+        ("avg_pool{}d_backward", _average_pool_backward, None),
+        ("_adaptive_avg_pool{}d", _adaptive_pool, _check_even_windows),
+        (
+            "_adaptive_avg_pool{}d_backward",
+            _adaptive_pool_backward,
+            partial(_check_even_gradient, _axes),
+        ),
+    ):
+        translates(_name.format(_axes), refuses=_SLOW, check=_check)(partial(_function, _axes))
 
 
 _SAMPLING_MODES = (kr.ResampleMode.linear, kr.ResampleMode.nearest, kr.ResampleMode.cubic)

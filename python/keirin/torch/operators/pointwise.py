@@ -107,6 +107,11 @@ def clamp(
     x = _operand(call, x)
     if x.type in FLOATS and isinstance(low, _NUMBER) and isinstance(high, _NUMBER) and low <= high:
         return kr.pointwise(Function.clip, x, alpha=low, beta=high)
+    if x.type not in FLOATS:  # A bound may lie beyond the type's range.
+        for function, bound in ((Function.max, low), (Function.min, high)):
+            if bound is not None:
+                x = kr.pointwise(function, cast(x, kr.s64), call.tensor(bound, kr.s64))
+        return x
     if low is not None:
         x = _apply(call, Function.max, x, low)
     return x if high is None else _apply(call, Function.min, x, high)
@@ -143,8 +148,6 @@ def _comparison(function: Function, call: Call, a: kr.Tensor, b: Operand) -> kr.
     if not isinstance(b, kr.Tensor):
         values[1] = 0 if isinstance(b, kr.Size) else b
     type = TYPES[torch.result_type(*values)]
-    if type not in FLOATS and isinstance(b, (int, kr.Size)):
-        type = type if isinstance(b, int) and 0 <= b <= 1 else kr.s64
     return kr.pointwise(function, call.tensor(a, type), call.tensor(b, type))
 
 

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import keirin as kr
 
-from ..call import Call, UnsupportedError, cast, translates
-from ..sizes import Size, axis_order, expression_of, hint_of
+from ..call import FLOATS, Call, UnsupportedError, cast, translates
+from ..sizes import Size, axis_order, expression_of
 
 
 @translates(
@@ -94,24 +93,32 @@ def _through_memory(x: kr.Tensor, source: Any, shape: Any, target: Any) -> kr.Te
 
 
 @translates("as_strided", is_view=True)
-def as_strided(call: Call, x: kr.Tensor, *_: Any) -> kr.Tensor:
-    return _through_memory(x, call.node.args[0].meta["val"], call.shape, call.node.meta["val"])
+def as_strided(call: Call, x: kr.Tensor, size: Any, strides: Any, offset: Any = None) -> kr.Tensor:
+    base = source = call.node.args[0]
+    while getattr(base.target, "is_view", False):
+        base = base.args[0]
+    if offset is not None and base.name.startswith(("arg", "primals")):
+        raise UnsupportedError("its offset is into an input's storage")  # Nothing guards that.
+    return _through_memory(x, source.meta["val"], call.shape, call.node.meta["val"])
 
 
-@translates("as_strided_scatter")
-def as_strided_scatter(
-    call: Call, _: kr.Tensor, x: kr.Tensor, size: Any, strides: Any, offset: Size | None = None
-) -> kr.Tensor:
-    dims = [getattr(each, "hint", each) for each in size]
-    steps = [getattr(each, "hint", each) for each in strides]
-    order = sorted(range(x.rank), key=lambda axis: -steps[axis])
-    is_dense = all(
-        dims[axis] == 1 or steps[axis] == math.prod(dims[inner] for inner in order[place + 1 :])
-        for place, axis in enumerate(order)
-    )
-    whole = call.node.meta["val"]
-    if offset or not is_dense or whole.dim() != 1 or math.prod(dims) != hint_of(whole.numel()):
+def _check_fills_flat_tensor(
+    whole: Any, _: Any, size: Any, strides: Any, offset: Any = None
+) -> None:
+    span = 1
+    for step, count in sorted(
+        (step, count) for step, count in zip(strides, size, strict=True) if count != 1
+    ):
+        span *= count if step == span else 0
+    if offset or whole.dim() != 1 or span != whole.numel():
         raise UnsupportedError("it does not write all of a flat tensor")
+
+
+@translates("as_strided_scatter", check=_check_fills_flat_tensor)
+def as_strided_scatter(
+    call: Call, _: Any, x: kr.Tensor, __: Any, strides: Any, *___: Any
+) -> kr.Tensor:
+    order = sorted(range(x.rank), key=lambda axis: -strides[axis])
     return kr.reshape(kr.transpose(x, order), call.shape)
 
 
@@ -138,24 +145,30 @@ def repeat(call: Call, x: kr.Tensor, counts: Sequence[Size]) -> kr.Tensor:
 def _pad(x: kr.Tensor, amounts: Sequence[Size], mode: kr.PadMode, value: float = 0) -> kr.Tensor:
     untouched: list[Size] = [0] * (x.rank - len(amounts) // 2)
     before, after = ([*untouched, *amounts[end::2][::-1]] for end in (0, 1))
-    if min(before + after, default=0) < 0 and mode != kr.PadMode.constant:
-        raise UnsupportedError("it crops")
     return kr.pad(x, before, after, mode, value)
 
 
 @translates("constant_pad_nd")
 def constant_pad(call: Call, x: kr.Tensor, amounts: Sequence[Size], value: float = 0) -> kr.Tensor:
-    if x.type == kr.boolean:
-        value = int(value != 0)
+    if x.type not in FLOATS:
+        value = int(value != 0 if x.type == kr.boolean else value)
     return _pad(x, amounts, kr.PadMode.constant, value)
 
 
+def _check_no_cropping(*arguments: Any) -> None:
+    if any(amount < 0 for amount in arguments[-1]):
+        raise UnsupportedError("it crops")
+
+
 def _list_padding(name: str, mode: kr.PadMode) -> None:
-    @translates(" ".join(f"{name}_pad{rank}d" for rank in (1, 2, 3)))
+    names = [f"{name}_pad{rank}d" for rank in (1, 2, 3)]
+    gradients = [f"{each}_backward" for each in names]
+
+    @translates(" ".join(names), check=_check_no_cropping)
     def forward(call: Call, x: kr.Tensor, amounts: Sequence[Size]) -> kr.Tensor:
         return _pad(x, amounts, mode)
 
-    @translates(" ".join(f"{name}_pad{rank}d_backward" for rank in (1, 2, 3)), refuses=[kr.f64])
+    @translates(" ".join(gradients), refuses=[kr.f64], check=_check_no_cropping)
     def backward(call: Call, dy: kr.Tensor, _: kr.Tensor, amounts: Sequence[Size]) -> kr.Tensor:
         return call.adjoint(lambda x: _pad(x, amounts, mode), dy)
 
