@@ -123,6 +123,16 @@ def test_numbers_beyond_an_integer_type_act_as_in_pytorch():
     assert_close(compiled(function)(x), function(x))
 
 
+def test_evenly_spaced_integers_are_pytorchs():
+    def function():
+        return [
+            torch.linspace(start, end, 50, dtype=torch.uint8)
+            for start, end in ((0, 7), (7, 0), (0, 49))
+        ]
+
+    assert_close(compiled(function)(), function())
+
+
 def test_a_gradient_may_be_negated_or_zero_by_a_flag():
     x, fast = torch.ones(3, requires_grad=True), compiled(lambda x: x * 2)
     assert torch.autograd.grad(fast(x), x, torch._neg_view(torch.ones(3)))[0].tolist() == [-2] * 3

@@ -67,8 +67,8 @@ UNWRAPPED = {
 }
 FLOATS = (torch.float32, torch.bfloat16)
 TYPES = (*FLOATS, torch.int64, torch.uint8, torch.bool)
-# Products, pools and resampling of integers are not claimed.
-OF_FLOATS = re.compile(r"mm|matmul|einsum|linear|conv|pool|interpolate")
+# Products, pools, resampling and linspace of integers are not claimed.
+OF_FLOATS = re.compile(r"mm|matmul|einsum|linear|conv|pool|interpolate|linspace")
 # All that may be left to PyTorch, by a part of the operator's name and of the reason.
 LEFT = {
     "adaptive_avg_pool": "its windows differ in size",

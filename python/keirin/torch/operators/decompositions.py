@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -25,7 +25,18 @@ _NAMES = """
 """
 
 
+def _of_floats(decomposition: Any, *args: Any, dtype: Any = None, **kwargs: Any) -> Any:
+    """Integers would go through f32, and some would come out one less than in eager PyTorch."""
+    if dtype is not None and not dtype.is_floating_point:
+        return NotImplemented
+    return decomposition(*args, dtype=dtype, **kwargs)
+
+
 @cache
 def decompositions() -> dict[Any, Any]:
     """Return the table for AOTAutograd."""
-    return dict(get_decompositions([getattr(torch.ops.aten, name) for name in _NAMES.split()]))
+    table = dict(get_decompositions([getattr(torch.ops.aten, name) for name in _NAMES.split()]))
+    for overload in table:
+        if overload.overloadpacket is torch.ops.aten.linspace:
+            table[overload] = partial(_of_floats, table[overload])
+    return table
