@@ -82,8 +82,10 @@ double form_cycles(const Request& request, const ConvShape& original, int tile) 
   constexpr double row_cycles = 64;
   const double rows = static_cast<double>(form.planes) * form.height.tiles;
   const bool is_weight_gradient = problem.kind() == OpKind::conv_weight_gradient;
+  // Threads that take groups, or the blocks of a weight gradient, do not share one product.
+  const bool shares_product = !is_weight_gradient && shape.groups == 1;
   const double vectors = shape.depth().taps * ceil_div(shape.inputs, lanes) *
-                             (is_weight_gradient ? 1 : spreading_penalty(request, shape, form)) +
+                             (shares_product ? spreading_penalty(request, shape, form) : 1) +
                          ceil_div(shape.outputs, lanes);
   double transformed = form.tiles() * vectors;
   const int w = problem.slot(Role::w);
@@ -93,8 +95,7 @@ double form_cycles(const Request& request, const ConvShape& original, int tile) 
   // Each output is then checked and stored, with no products to hide that (Zen 5).
   const double output_cycles = is_weight_gradient ? 0 : 0.5;
   // Fewer rows than this, shared among threads, wait for the multiplier's latency (Zen 3).
-  const std::int64_t product_rows =
-      std::max<std::int64_t>(form.tiles(), is_weight_gradient ? 0 : 10);
+  const std::int64_t product_rows = std::max<std::int64_t>(form.tiles(), shares_product ? 10 : 0);
   return (form.points() * (transformed * transform_cycles + rows * row_cycles) +
           output_cycles * static_cast<double>(shape.pixels() * shape.outputs) +
           product_cycles(request, shape.groups, product_rows, form.points() * depth,
