@@ -47,7 +47,7 @@ def distilgpt2() -> Any:
     return transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=6))
 
 
-def resnet18(_: float) -> Any:
+def resnet18() -> Any:
     return models.resnet18().to(memory_format=torch.channels_last)
 
 
@@ -79,7 +79,7 @@ INFERENCE = (
 
 def training(dropout: float) -> tuple[Case, ...]:
     return (
-        Case("Training ResNet-18", partial(resnet18, dropout), channels_last_images),
+        Case("Training ResNet-18", resnet18, channels_last_images),
         Case("Training a small BERT", partial(small_bert, dropout), texts),
     )
 

@@ -12,7 +12,7 @@ from torch.fx import Graph, GraphModule, Node
 
 from .group import Group
 from .partition import Partition
-from .sizes import axis_order
+from .sizes import axis_order, inverse_of
 from .translation import could_be_result, value_of
 from .weights import Runner, Settings
 
@@ -103,8 +103,7 @@ def _in_memory(gradient: torch.Tensor) -> torch.Tensor:
 
 
 def _laid_out(tensor: torch.Tensor, order: list[int]) -> torch.Tensor:
-    back = sorted(range(len(order)), key=order.__getitem__)
-    return tensor.permute(order).contiguous().permute(back)
+    return tensor.permute(order).contiguous().permute(inverse_of(order))
 
 
 def program_of(

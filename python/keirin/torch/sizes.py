@@ -72,3 +72,8 @@ def axis_order(tensor: torch.Tensor) -> list[int] | None:
             return None
         span *= dims[axis]
     return order
+
+
+def inverse_of(order: Sequence[int]) -> list[int]:
+    """Return the order that puts transposed axes back."""
+    return sorted(range(len(order)), key=order.__getitem__)

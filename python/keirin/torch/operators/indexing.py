@@ -10,7 +10,7 @@ import keirin as kr
 from keirin import Indexing, ScatterMode
 
 from ..call import Call, Operand, UnsupportedError, cast, translates, with_an_axis
-from ..sizes import Shape, Size
+from ..sizes import Shape, Size, inverse_of
 from .views import start_within
 
 Indices = Sequence[kr.Tensor | None]
@@ -114,10 +114,6 @@ class _Coordinates:
         self.result_order = [*rest[:before], *range(rank), *rest[before:]]
 
 
-def _inverse(order: Sequence[int]) -> list[int]:
-    return sorted(range(len(order)), key=order.__getitem__)
-
-
 @translates("index.Tensor _unsafe_index.Tensor")
 def index(call: Call, x: kr.Tensor, indices: Indices) -> kr.Tensor:
     where = _Coordinates(x, indices)
@@ -141,11 +137,11 @@ def index_put(
     values = kr.reshape(values, [*[1] * rank, *values.shape][values.rank :])
     if len(where.axes) == 1:
         return kr.scatter(x, where.indices, values, Indexing.slices, where.axes[0], mode)
-    values = kr.transpose(values, _inverse(where.result_order))
+    values = kr.transpose(values, inverse_of(where.result_order))
     x = kr.scatter(
         kr.transpose(x, where.order), where.indices, values, Indexing.coordinates, 0, mode
     )
-    return kr.transpose(x, _inverse(where.order))
+    return kr.transpose(x, inverse_of(where.order))
 
 
 @translates("slice_scatter")

@@ -8,7 +8,7 @@ from typing import Any
 import keirin as kr
 
 from ..call import FLOATS, Call, UnsupportedError, cast, translates
-from ..sizes import Size, axis_order, expression_of
+from ..sizes import Size, axis_order, expression_of, inverse_of
 
 
 @translates(
@@ -89,7 +89,7 @@ def _through_memory(x: kr.Tensor, source: Any, shape: Any, target: Any) -> kr.Te
     if reading is None or writing is None or source_span != target_span:
         raise UnsupportedError("it is not a dense view of a whole tensor")
     ordered = kr.reshape(kr.transpose(x, reading), [shape[axis] for axis in writing])
-    return kr.transpose(ordered, sorted(range(len(writing)), key=writing.__getitem__))
+    return kr.transpose(ordered, inverse_of(writing))
 
 
 @translates("as_strided", is_view=True)
