@@ -103,6 +103,36 @@ TEST_F(Windows, TheWeightGradientIsExactOnWholeNumbersAndKeepsANaNToItsTaps) {
               });
 }
 
+TEST_F(Windows, AHugeEdgeThatMeetsOnlyZerosLeavesNoTrace) {
+  for (const std::int64_t padding : {-1, 0, 1}) {
+    for (const int tap : {0, 8}) {
+      for (const bool is_transposed : {false, true}) {
+        const int edge = (tap == 0) != is_transposed ? side - 1 : 0;
+        const Tensor x = image([=](int, int, int w) { return w == edge ? 1e7 : 0.3; });
+        const Tensor w = trial.constant("", f32, {channels, channels, 3, 3},
+                                        [=](std::int64_t at) { return at % 9 == tap ? 0.7 : 0; });
+        const std::int64_t both = is_transposed ? 2 - padding : padding;
+        const ConvOptions options = {.padding = {both, both}};
+        expect_each(is_transposed ? conv_transposed(x, w, options) : conv(x, w, options),
+                    [](double value, int, int, int) {
+                      return std::min(std::abs(value), std::abs(value - channels * 0.21)) < 1e-4;
+                    });
+      }
+    }
+  }
+}
+
+TEST_F(Windows, AHugePixelThatMeetsNoGradientLeavesNoTraceInTheWeights) {
+  const Tensor x = image([](int, int h, int w) { return h == 9 && w == 8 ? 1e8 : 0.3; });
+  const Tensor dy = image(
+      [](int, int h, int w) { return std::abs(h - 9) <= 1 && std::abs(w - 8) <= 1 ? 0 : 0.7; });
+  expect_each(conv_weight_gradient(x, dy, {channels, channels, 3, 3}, {.padding = {1, 1}}),
+              [](double value, int, int h, int w) {
+                const auto pixels = (side - std::abs(h - 1)) * (side - std::abs(w - 1)) - 9;
+                return std::abs(value - 0.21 * pixels) < 2e-3;
+              });
+}
+
 /// Groups, and the channels in each, that bring in every algorithm.
 constexpr std::array<std::array<std::int64_t, 2>, 3> channel_groups = {{{1, 70}, {2, 3}, {19, 1}}};
 

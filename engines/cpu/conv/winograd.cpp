@@ -87,6 +87,10 @@ class Winograd {
   void pack(const Context& context) const { weights_.pack(context); }
 
   void run(Context context) const {
+    if (!kernels_.sums_integers && weights_.neglect_a_corner(context)) {
+      Alarm::of(context).is_raised = true;
+      return;
+    }
     context.threads = std::min(context.threads, blocking_.threads());
     context.parallel_for(blocking_.tasks(), [&](std::int64_t index, int worker) {
       const Task task{blocking_.task(index), context, scratch_.at<std::byte>(context, worker, 0)};

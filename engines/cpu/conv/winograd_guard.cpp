@@ -1,7 +1,6 @@
 #include "engines/cpu/conv/winograd_guard.hpp"
 
 #include <bit>
-#include <cmath>
 #include <cstring>
 
 #include "engines/cpu/gemm/quantization.hpp"
@@ -184,9 +183,9 @@ class Guard {
     if (suits_winograd(context)) {
       Context guarded = context;
       guarded.workspace += cache_line;
-      OutputCheck::alarm(guarded) = 0;
+      const Alarm* const alarm = std::construct_at(&Alarm::of(guarded));
       winograd_.run(guarded);
-      if (OutputCheck::alarm(guarded) == 0) return;
+      if (!alarm->has_rung()) return;
     }
     Context direct = context;
     direct.packed = std::exchange(direct.workspace, direct.workspace + layout_.direct_packed_bytes);
@@ -209,8 +208,7 @@ class Guard {
     }
     const Findings x = x_.survey(context.arguments);
     const Findings dy = other_.survey(context.arguments);
-    return !(x.whole && dy.whole) && x.reached >= dy.needed_of_other() && is_safe(x_, context) &&
-           is_safe(other_, context);
+    return !(x.whole && dy.whole) && x.reached >= dy.needed_of_other();
   }
 
   Kernel winograd_;

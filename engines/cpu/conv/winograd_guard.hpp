@@ -14,14 +14,39 @@
 //   on how the work was cut into tasks.
 // - A result that overwrites an operand cannot be done again, so there the factors are tested
 //   first.
+//
+// A tile's rounding errors also follow products that belong to no output. Inside an image those
+// are the neighbouring tile's outputs, but at its edge, and in a weight gradient, they may dwarf
+// the whole result. So a convolution raises the alarm if its corner pixels meet only weights that
+// are next to nothing (see winograd_weights.hpp), and a weight gradient if its sums at the points
+// are far larger than its taps.
 #pragma once
 
 #include <atomic>
+#include <cmath>
 
 #include "engines/cpu/conv/convolution.hpp"
 #include "engines/cpu/simd/survey.hpp"
 
 namespace keirin::engines {
+
+/// Rounding errors are some 3e-7 of what is summed at the points. Up to this many times the largest
+/// output, they stay within what the note `winograd` declares.
+inline constexpr float most_amplification = 32;
+
+/// The guard keeps it in the cache line before the workspace that it gives the kernel, and looks at
+/// it after the run.
+struct Alarm {
+  static Alarm& of(const Context& context) {
+    return *reinterpret_cast<Alarm*>(context.workspace - cache_line);
+  }
+
+  bool has_rung() const { return is_raised || largest_sum > most_amplification * largest_output; }
+
+  std::atomic<bool> is_raised = false;
+  std::atomic<float> largest_sum = 0;  ///< At the points. Only a weight gradient tells these two.
+  std::atomic<float> largest_output = 0;
+};
 
 /// What a guarded kernel shows its outputs to, before the epilogue.
 class OutputCheck {
@@ -30,16 +55,27 @@ class OutputCheck {
 
   void operator()(const Context& context, ConstBlock outputs, std::int64_t rows,
                   std::int64_t columns) const {
-    if (kernels_.all_below(outputs, rows, columns, std::numeric_limits<float>::infinity())) return;
-    alarm(context).store(1, std::memory_order_relaxed);
+    if (!kernels_.all_below(outputs, rows, columns, HUGE_VALF)) Alarm::of(context).is_raised = true;
   }
 
-  /// The guard keeps it in the cache line before the workspace that it gives the kernel.
-  static std::atomic_ref<int> alarm(const Context& context) {
-    return std::atomic_ref(*reinterpret_cast<int*>(context.workspace - cache_line));
+  /// The same for a weight gradient, which also shows the sums that its taps are interpolated from.
+  void note_taps(const Context& context, ConstBlock taps, std::int64_t rows,
+                 std::int64_t columns) const {
+    const float largest = kernels_.largest_magnitude(taps, rows, columns);
+    if (!std::isfinite(largest)) Alarm::of(context).is_raised = true;
+    raise(Alarm::of(context).largest_output, largest);
+  }
+  void note_sums(const Context& context, ConstBlock sums, std::int64_t rows,
+                 std::int64_t columns) const {
+    raise(Alarm::of(context).largest_sum, kernels_.largest_magnitude(sums, rows, columns));
   }
 
  private:
+  static void raise(std::atomic<float>& largest, float to) {
+    for (float old = largest; old < to && !largest.compare_exchange_weak(old, to);) {
+    }
+  }
+
   const SurveyKernels& kernels_;
 };
 

@@ -22,6 +22,12 @@ constexpr SplitRule split_rule{.short_part = chunk_tiles, .few_tasks = 8, .most_
 /// Of the output channels whose taps are interpolated together.
 constexpr std::int64_t piece_rows = 12;
 
+/// A tile's first pixel shows at the first point, its last at the last, and every other at all the
+/// points between. So one of those can speak for the rest, unless it is 1, where signs may cancel.
+bool is_telling(int point, const WinogradAxis& axis) {
+  return point <= 1 || point == axis.points() - 1 || axis.points() != 6;
+}
+
 class WinogradWeightGradient {
  public:
   WinogradWeightGradient(const Convolution& conv, int tile, const Request& request)
@@ -140,6 +146,13 @@ class WinogradWeightGradient {
     const WinogradAxis& width = form_.width;
     const std::int64_t point_pitch = sums_.in(scratch).point_pitch;
     const std::int64_t floats = rows.size() * pitch_;
+    const ChannelBlock block = block_at(index);
+    for (int point = 0; point < form_.points(); ++point) {
+      if (is_telling(point / width.points(), height) && is_telling(point % width.points(), width)) {
+        check_.note_sums(context, {sums + point * point_pitch, pitch_}, rows.size(),
+                         block.inputs.size());
+      }
+    }
     auto* const halfway = reinterpret_cast<float*>(scratch + halfway_at_);
     winograd_passes(set_, height.points(), height.taps)
         .interpolate({.in = {sums, width.points() * point_pitch, point_pitch},
@@ -156,8 +169,8 @@ class WinogradWeightGradient {
                       .lines = height.taps,
                       .floats = floats});
     for (std::int64_t tap = 0; tap < plane_taps(); ++tap) {
-      const Rect rect = result_rect(block_at(index), tap);
-      check_(context, {taps + tap * tap_pitch, pitch_}, rows.size(), rect.columns);
+      const Rect rect = result_rect(block, tap);
+      check_.note_taps(context, {taps + tap * tap_pitch, pitch_}, rows.size(), rect.columns);
       if (split_.parts > 1) continue;
       epilogue_.finish(context.arguments,
                        {rect.row + rows.begin, rows.size(), rect.column, rect.columns},
@@ -193,8 +206,11 @@ Config config_with(const Request& request, int tile) {
 }  // namespace
 
 Engine cpu_conv_winograd_weight_gradient() {
-  return winograd_engine("cpu.conv.winograd_weight_gradient", {OpKind::conv_weight_gradient},
-                         config_with, direct_weight_gradient_config);
+  Engine engine =
+      winograd_engine("cpu.conv.winograd_weight_gradient", {OpKind::conv_weight_gradient},
+                      config_with, direct_weight_gradient_config);
+  engine.in_place = {};  // Only the finished result shows whether it must be done again.
+  return engine;
 }
 
 }  // namespace keirin::engines

@@ -61,7 +61,15 @@ template <class Codec>
 void load_rows(const void* tensor, const Patch& given, Block block) {
   const Patch patch = flattened(given, block.pitch);
   const auto* first = static_cast<const typename Codec::Code*>(tensor) + patch.offset;
-  for (std::int64_t row = 0; row < patch.rows; ++row) {
+  std::int64_t row = 0;
+  if (!has_masks && patch.columns > 0 && patch.columns < lanes && block.pitch == patch.columns) {
+    // Short rows are stored as whole vectors, whose excess the next rows overwrite.
+    for (const std::int64_t end = patch.rows - (lanes - 1) / patch.columns; row < end; ++row) {
+      const auto codes = Part{patch.columns}.load(first + row * patch.row_stride);
+      Whole{}.store(Codec::decode(codes), block.row(row));
+    }
+  }
+  for (; row < patch.rows; ++row) {
     convert_row(first + row * patch.row_stride, block.row(row), patch.columns,
                 [](auto codes) KEIRIN_VECTOR_LAMBDA { return Codec::decode(codes); });
   }

@@ -13,7 +13,7 @@ namespace keirin::engines::HWY_NAMESPACE {
 namespace {
 
 /// As integers, magnitudes keep their order, and a NaN's is beyond infinity's.
-bool all_below(ConstBlock values, std::int64_t rows, std::int64_t columns, float limit) {
+float largest_magnitude(ConstBlock values, std::int64_t rows, std::int64_t columns) {
   if (values.pitch == columns) columns *= std::exchange(rows, 1);
   IntVector largest = hn::Zero(ints);
   for (std::int64_t row = 0; row < rows; ++row) {
@@ -21,7 +21,14 @@ bool all_below(ConstBlock values, std::int64_t rows, std::int64_t columns, float
       largest = hn::Max(largest, hn::BitCast(ints, hn::Abs(part.load(values.row(row) + column))));
     });
   }
-  return hn::AllTrue(ints, largest < hn::Set(ints, std::bit_cast<std::int32_t>(limit)));
+  return std::bit_cast<float>(hn::ReduceMax(ints, largest));
+}
+
+void raise_to_magnitudes(const float* values, std::int64_t count, float* largest) {
+  for (std::int64_t at = 0; at < count; at += lanes) {
+    const Vector magnitudes = hn::Abs(Whole{}.load(values + at));
+    Whole{}.store(hn::Max(Whole{}.load(largest + at), magnitudes), largest + at);
+  }
 }
 
 void mark_columns(ConstBlock values, std::int64_t rows, std::int64_t columns,
@@ -37,7 +44,7 @@ void mark_columns(ConstBlock values, std::int64_t rows, std::int64_t columns,
   }
 }
 
-constexpr SurveyKernels survey_table = {all_below, mark_columns};
+constexpr SurveyKernels survey_table = {largest_magnitude, raise_to_magnitudes, mark_columns};
 
 }  // namespace
 }  // namespace keirin::engines::HWY_NAMESPACE
