@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from statistics import median
@@ -24,11 +25,11 @@ from model_inputs import STREAMS, Arrays, Stream, sentences
 from model_options import parse_options
 from page import markdown_table, publish, ratio_text
 from suites import Machine
+from turns import turns_of
 
 Run = Callable[[Arrays], Arrays]
 Calls = Iterator[tuple[Arrays, Arrays, float]]
 
-FEWEST_TURNS = 3
 CHECKED_CALLS = 3
 NEW_SHAPE_LOADS = 3
 REPEATS = 3
@@ -100,21 +101,12 @@ def timed_calls(run: Run, stream: Stream) -> Calls:
             yield inputs, outputs, seconds
 
 
-def turns_of(sides: Sequence[Iterator[float]], calls: int, seconds: float) -> list[list[float]]:
-    """Return, for each turn, each side's mean time on the same inputs."""
+def mean_of_next(side: Iterator[float], calls: int) -> float | None:
+    """Return the mean time of so many calls, or None if the inputs have run out."""
     # Waking the threads and refilling the caches would weigh on a turn of short calls.
     untimed = 1 if calls > 2 else 0
-    turns: list[list[float]] = []
-    while len(turns) < FEWEST_TURNS or calls * sum(map(max, turns)) < seconds:
-        turn = []
-        for side in sides:
-            time.sleep(PARKING_SECONDS)
-            times = list(islice(side, untimed, untimed + calls))
-            if len(times) < calls:
-                return turns
-            turn.append(sum(times) / calls)
-        turns.append(turn)
-    return turns
+    times = list(islice(side, untimed, untimed + calls))
+    return sum(times) / calls if len(times) == calls else None
 
 
 def calls_of_both(case: Case, path: Path, runtime: kr.Runtime) -> list[Calls]:
@@ -162,7 +154,7 @@ def speed_cells(case: Case, path: Path, runtime: kr.Runtime, seconds: float) -> 
     sides = [(call[-1] for call in side) for side in calls_of_both(case, path, runtime)]
     for side in sides:
         next(side)  # The first call packs the weights.
-    turns = turns_of(sides, case.calls, seconds)
+    turns = turns_of([partial(mean_of_next, side, case.calls) for side in sides], seconds)
     return [
         *(f"{1e3 * median(times):.2f}" for times in zip(*turns)),
         ratio_text(median(turn[1] / turn[0] for turn in turns)),

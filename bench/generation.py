@@ -7,7 +7,7 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -16,17 +16,16 @@ from statistics import median
 import keirin as kr
 import numpy as np
 from generating import Decoder, GenAi, Keirin, LlamaCpp, Tokens, fill, load
-from keirin.onnx.measuring import PARKING_SECONDS
 from model_options import parse_options
 from numpy.typing import NDArray
 from page import markdown_table, publish, ratio_text
 from suites import Machine
+from turns import turns_of
 
 ROOT = Path(__file__).resolve().parent.parent
 MODELS = {"SmolLM2-135M": "smollm2-generator", "Llama 1B": "llama-1b-generator"}
 PRECISIONS = {"4 bits": "int4", "f32": "fp32"}
 SHORT, LONG = 128, 2048
-FEWEST_TURNS = 3
 STEPS = 8  # In each turn.
 GREEDY_TOKENS = 64
 SCORED_TOKENS = 1024
@@ -64,18 +63,6 @@ def step_seconds(length: int) -> Callable[[Decoder], float]:
         return (time.perf_counter() - start) / STEPS
 
     return measure
-
-
-def turns_of(sides: Sequence[Callable[[], float]], seconds: float) -> list[list[float]]:
-    """Return what each side gives in each turn."""
-    turns: list[list[float]] = []
-    end = time.perf_counter() + seconds * len(sides)
-    while len(turns) < FEWEST_TURNS or time.perf_counter() < end:
-        turns.append([])
-        for side in sides:
-            time.sleep(PARKING_SECONDS)
-            turns[-1].append(side())
-    return turns
 
 
 def byte_seconds(memory: NDArray[np.uint32]) -> float:

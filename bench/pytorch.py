@@ -13,7 +13,6 @@ from unittest import mock
 
 import keirin as kr
 import torch
-from keirin.onnx.measuring import PARKING_SECONDS
 from keirin.torch import backend, compiling
 from keirin.torch.partition import Partition
 from keirin.torch.program import program_of
@@ -21,6 +20,7 @@ from model_options import parse_options
 from page import markdown_table, publish, ratio_text
 from pytorch_cases import INFERENCE, Case, main_output, training, training_step
 from suites import Machine
+from turns import turns_of
 
 INFERENCE_HEADINGS = (
     "Inference",
@@ -46,15 +46,14 @@ def seconds_of(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def take_turns(sides: Sequence[Callable[[], object]], seconds: float) -> list[Times]:
+def times_of(sides: Sequence[Callable[[], object]], seconds: float) -> list[Times]:
     """Return each side's time in each turn. A turn is a fifth of a second, or one call."""
-    times: list[list[float]] = [[] for _ in sides]
-    calls = [max(1, round(0.2 / min(seconds_of(side) for _ in range(2)))) for side in sides]
-    while len(times[0]) < FEWEST_TURNS or sum(times[0]) * calls[0] < seconds:
-        for side, count, own in zip(sides, calls, times):
-            time.sleep(PARKING_SECONDS)
-            own.append(median(seconds_of(side) for _ in range(count)))
-    return [*times]
+
+    def timer(side: Callable[[], object]) -> Callable[[], float]:
+        calls = max(1, round(0.2 / min(seconds_of(side) for _ in range(2))))
+        return lambda: median(seconds_of(side) for _ in range(calls))
+
+    return [*zip(*turns_of([*map(timer, sides)], seconds, FEWEST_TURNS))]
 
 
 def ratio_of(theirs: Times, ours: Times) -> float:
@@ -103,7 +102,7 @@ def time_inference(case: Case, seconds: float) -> tuple[list[str], list[float]]:
     for output in others:
         if not (output - expected).abs().max() <= TOLERANCE * expected.abs().max():
             sys.exit(f"a compiled {case.name} differs from eager PyTorch")
-    eager, inductor, *ours = take_turns(sides, seconds)
+    eager, inductor, *ours = times_of(sides, seconds)
     ratios = [ratio_of(inductor, times) for times in ours]
     row = [case.name, milliseconds(eager), milliseconds(inductor)]
     for times, ratio in zip(ours, ratios):
@@ -114,14 +113,14 @@ def time_inference(case: Case, seconds: float) -> tuple[list[str], list[float]]:
 def time_training(case: Case, seconds: float) -> list[str]:
     batch = (case.inputs(TRAINING_BATCH), torch.randint(2, (TRAINING_BATCH,)))
     models = case.model(), torch.compile(case.model()), torch.compile(case.model(), backend=backend)
-    times = take_turns([partial(training_step(model), *batch) for model in models], seconds)
+    times = times_of([partial(training_step(model), *batch) for model in models], seconds)
     faster = min(times[:2], key=median)
     return [case.name, *map(milliseconds, times), ratio_text(ratio_of(faster, times[2]))]
 
 
 def main() -> None:
     """Measure, print the tables, and write the page."""
-    options = parse_options(__doc__, seconds=2, takes_folder=False)
+    options = parse_options(__doc__, seconds=3, takes_folder=False)
     runtime = kr.Runtime(threads=options.threads, store="")
     torch.set_num_threads(runtime.threads)
     rows, ratios, steps = [], [], []

@@ -103,16 +103,19 @@ Borrowed array_from(nb::handle object, const std::string& subject, Access access
   return {std::move(memory), spec};
 }
 
-nb::object to_dlpack(Array array) {
+nb::capsule owner_of(std::shared_ptr<void> memory) {
   using Memory = std::shared_ptr<void>;
+  return {new Memory(std::move(memory)),
+          [](void* held) noexcept { delete static_cast<Memory*>(held); }};
+}
+
+nb::object to_dlpack(const Array& array) {
   const auto& [type, dims, strides, alignment] = array.spec;
-  auto memory = std::make_unique<Memory>(std::move(array.memory));
-  const nb::capsule owner(memory.get(),
-                          [](void* held) noexcept { delete static_cast<Memory*>(held); });
   const std::vector<std::size_t> shape(dims.begin(), dims.end());
   const Code code = std::ranges::find(type_names, type, &TypeNames::type)->code;
-  return nb::cast(nb::ndarray<>(memory.release()->get(), shape.size(), shape.data(), owner,
-                                strides.begin(), dtype_of(code, type), nb::device::cpu::value));
+  return nb::cast(nb::ndarray<>(array.memory.get(), shape.size(), shape.data(),
+                                owner_of(array.memory), strides.begin(), dtype_of(code, type),
+                                nb::device::cpu::value));
 }
 
 TensorSpec as_bytes(const TensorSpec& spec) {

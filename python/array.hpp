@@ -16,8 +16,11 @@ struct Borrowed {
 /// Borrows what `object` exports. `subject` says what it is for, as in `run: input "x"`.
 Borrowed array_from(nb::handle object, const std::string& subject, Access access = Access::read);
 
+/// A Python object that keeps this memory alive.
+nb::capsule owner_of(std::shared_ptr<void> memory);
+
 /// A DLPack capsule that keeps the array's memory alive.
-nb::object to_dlpack(Array array);
+nb::object to_dlpack(const Array& array);
 
 /// The row of bytes that holds 4-bit elements.
 TensorSpec as_bytes(const TensorSpec& spec);

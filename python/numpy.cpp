@@ -167,12 +167,8 @@ Array model_input(nb::handle object, std::string_view name, nb::object& owner) {
 }
 
 nb::object model_output(Array array) {
-  using Memory = std::shared_ptr<void>;
   if (bits_of(array.spec.type) < 8) array = unpacked(array);
-  auto memory = std::make_unique<Memory>(std::move(array.memory));
-  const nb::capsule owner(memory.get(),
-                          [](void* held) noexcept { delete static_cast<Memory*>(held); });
-  return new_array(memory.release()->get(), array.spec, owner, Access::written);
+  return new_array(array.memory.get(), array.spec, owner_of(array.memory), Access::written);
 }
 
 }  // namespace bindings

@@ -129,7 +129,7 @@ class TorchStage {
     Capsules results;
     for (Array& array :
          without_gil([&] { return stage_->run(inputs.arrays, profiles ? timed : Runner()); })) {
-      results.append(to_dlpack(std::move(array)));
+      results.append(to_dlpack(array));
     }
     if (profiles) profiles->append(std::move(profile));
     return results;

@@ -20,11 +20,11 @@ def network():
     return nn.Sequential(nn.Conv2d(3, 8, 3), nn.BatchNorm2d(8), nn.Flatten(), nn.Linear(288, 300))
 
 
-def packs_weights(call):
-    """Whether a call reads its convolution's weights as constants."""
+def packs_weights(call, engine="conv"):
+    """Whether the first step of a call on such an engine reads its weights as constants."""
     with recording() as explanation:
         call()
-    (step, *_) = [each for each in explanation.profiles[0].steps if "conv" in each.tag]
+    (step, *_) = [each for each in explanation.profiles[0].steps if engine in each.tag]
     (w,) = [each for each in step.problem.operands if each.role == kr.Role.w]
     return w.access == kr.Access.constant
 
@@ -78,6 +78,11 @@ def test_a_changed_weight_is_seen_however_it_was_written(change):
     change(model)
     assert not torch.allclose(before, model(x))
     assert_close(fast(x), model(x))
+
+
+def test_the_weights_of_pytorchs_fused_encoder_layer_are_packed():
+    layer = compiled(nn.TransformerEncoderLayer(16, 4, 24, batch_first=True).eval())
+    assert packs_weights(lambda: layer(torch.randn(2, 5, 16)), "matmul")
 
 
 def test_weights_are_packed_again_once_they_stay_the_same():

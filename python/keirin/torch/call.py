@@ -56,6 +56,8 @@ class Operator:
     check: Callable[..., None] | None = None
     # It may get f32 that has not been rounded to the 16-bit type that PyTorch gives it.
     takes_unrounded: bool = False
+    packs_weights: bool = False  # It is faster if they are constants.
+    looks_up: bool = False  # It reads only a little of a table.
 
 
 OPERATORS: dict[str, Operator] = {}

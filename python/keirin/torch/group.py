@@ -51,6 +51,16 @@ class Group:
             for node in self.outputs
         ]
         self.draws = any(each.draws for each in translations)
+        self._packs_weights = any(each.operator.packs_weights for each in translations)
+        self._tables = {
+            node
+            for node in self.inputs
+            if all(
+                translation.operator.looks_up
+                for reader, _ in partition.readers_of(node)
+                if (translation := self._steps.get(reader))
+            )
+        }
         self._types = {node: TYPES[value_of(node).dtype] for node in self.outputs}
 
         # A symbol comes from an axis if it can, so that the library knows the two to be one.
@@ -65,20 +75,14 @@ class Group:
         self._other_symbols = sorted(symbols - self._axes.keys(), key=str)
         self.size_inputs = [partition.symbol_inputs[symbol] for symbol in self._other_symbols]
 
-    def readers_of(self, node: Node) -> set[str]:
-        """Return the names of the operators that read an input, through any views."""
-        names = set()
-        for user in node.users:
-            translation = self._steps.get(user)
-            if translation and not translation.operator.is_view:
-                names.add(str(user.target))
-            elif user in self._steps:
-                names |= self.readers_of(user)
-        return names
-
-    @property
-    def operators(self) -> set[str]:
-        return {str(node.target) for node in self._steps}
+    def gains_by_constant(self, node: Node) -> bool:
+        """Whether an input is worth a test at each call that it has not changed."""
+        return (
+            self._packs_weights
+            and not self.open_axes[node]
+            and node not in self.overwritten.values()
+            and node not in self._tables
+        )
 
     def trace(self, constants: Mapping[Node, kr.Constant], trace: kr.Trace) -> list[kr.Tensor]:
         """Build the graph, in which these inputs are constants, and so none of the stage's."""

@@ -27,9 +27,6 @@ from .group import Group
 
 # So many calls on unpacked weights lose about the time that tracing and packing take.
 PATIENCE = 8
-_PRODUCTS = {f"aten.{name}.default" for name in ("convolution", "mm", "addmm", "bmm", "baddbmm")}
-# A call reads little of a table, so it stays an input.
-_LOOKUPS = {"aten.embedding.default", "aten.index.Tensor", "aten.index_select.default"}
 
 # While this is a list, each run is timed step by step, and adds its profile.
 profiles: ContextVar[list[kr.Profile] | None] = ContextVar("profiles", default=None)
@@ -103,11 +100,8 @@ class Runner:
         self._unpacked = _Stages(group, {}, settings.effort)
         self._weights = [
             index
-            for index, node in enumerate(group.inputs if group.operators & _PRODUCTS else [])
-            if node in weights
-            and not group.open_axes[node]
-            and node not in group.overwritten.values()
-            and not group.readers_of(node) <= _LOOKUPS
+            for index, node in enumerate(group.inputs)
+            if node in weights and group.gains_by_constant(node)
         ]
         self._instances: dict[tuple[int, ...], _Instance] = {}
         self._lock = threading.Lock()

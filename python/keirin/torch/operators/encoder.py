@@ -10,7 +10,7 @@ from ..call import Call, cast, translates
 _BY_BATCH_AND_KEY = 1
 
 
-@translates("_transformer_encoder_layer_fwd", refuses=[kr.f64])
+@translates("_transformer_encoder_layer_fwd", refuses=[kr.f64], packs_weights=True)
 def encoder_layer(
     call: Call,
     x: kr.Tensor,

@@ -22,12 +22,12 @@ def _from_the_start(call: Call, indices: kr.Tensor, size: Size) -> kr.Tensor:
     return kr.select(indices < 0, indices - call.tensor(size, kr.s64), indices)
 
 
-@translates("embedding")
+@translates("embedding", looks_up=True)
 def embedding(call: Call, table: kr.Tensor, indices: kr.Tensor, *_: Any) -> kr.Tensor:
     return kr.gather(table, _from_the_start(call, indices, table.shape[0]))
 
 
-@translates("index_select")
+@translates("index_select", looks_up=True)
 def index_select(call: Call, x: kr.Tensor, axis: int, indices: kr.Tensor) -> kr.Tensor:
     x = with_an_axis(x)
     return kr.gather(x, _from_the_start(call, with_an_axis(indices), x.shape[axis]), axis)
@@ -114,7 +114,7 @@ class _Coordinates:
         self.result_order = [*rest[:before], *range(rank), *rest[before:]]
 
 
-@translates("index.Tensor _unsafe_index.Tensor")
+@translates("index.Tensor _unsafe_index.Tensor", looks_up=True)
 def index(call: Call, x: kr.Tensor, indices: Indices) -> kr.Tensor:
     where = _Coordinates(x, indices)
     if len(where.axes) == 1:

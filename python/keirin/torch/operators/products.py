@@ -13,12 +13,12 @@ from ..sizes import Size
 _SLOW = (kr.f64, kr.s64, kr.s32, kr.s16, kr.s8, kr.u8, kr.boolean)
 
 
-@translates("mm bmm", refuses=_SLOW)
+@translates("mm bmm", refuses=_SLOW, packs_weights=True)
 def matmul(call: Call, x: kr.Tensor, w: kr.Tensor) -> kr.Tensor:
     return x @ w
 
 
-@translates("addmm baddbmm", refuses=_SLOW)
+@translates("addmm baddbmm", refuses=_SLOW, packs_weights=True)
 def add_matmul(
     call: Call, bias: kr.Tensor, x: kr.Tensor, w: kr.Tensor, *, beta: float = 1, alpha: float = 1
 ) -> kr.Tensor:
@@ -39,7 +39,7 @@ def _window(
     return {**options, "groups": int(groups)}
 
 
-@translates("convolution", refuses=_SLOW)
+@translates("convolution", refuses=_SLOW, packs_weights=True)
 def convolution(
     call: Call,
     x: kr.Tensor,
