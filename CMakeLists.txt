@@ -77,6 +77,12 @@ target_link_libraries(keirin PRIVATE ${UPB_LIBRARY})
 set_property(SOURCE frontends/onnx/file/protobuf.cpp
              PROPERTY COMPILE_OPTIONS "-isystem${UPB_INCLUDE_DIR}")
 
+if(ONNXRUNTIME_INCLUDE_DIR)
+  file(GLOB provider CONFIGURE_DEPENDS frontends/onnxruntime/*.cpp)
+  target_sources(keirin PRIVATE ${provider})
+  set_property(SOURCE ${provider} PROPERTY COMPILE_OPTIONS "-isystem${ONNXRUNTIME_INCLUDE_DIR}")
+endif()
+
 # Highway compiles vector code for the compiler's baseline and for these targets, and no others.
 set(baselines "HWY_SSE2|HWY_NEON_WITHOUT_AES|HWY_EMU128")
 set(targets "HWY_AVX2$<$<BOOL:${KEIRIN_WITH_AVX512}>:|HWY_AVX3>")

@@ -10,6 +10,7 @@ dependencies:
   - libsqlite=3
   - libprotobuf-static=6.33
   - xxhash=0.8
+  - onnxruntime-cpp=1.24.*=*cpu
   - onednn=3.13.*=omp*
   - gtest=1.17
   - ninja

@@ -69,22 +69,39 @@ if(NOT SQLite3_FOUND)
   add_library(SQLite::SQLite3 ALIAS sqlite3)
 endif()
 
-# Of KISS FFT only one header is needed, so the host's serves a cross build too.
-set(kissfft_url https://raw.githubusercontent.com/mborgerding/kissfft/131.1.0/kissfft.hh)
-set(kissfft_download "${PROJECT_BINARY_DIR}/_deps/kissfft")
-find_path(KISSFFT_INCLUDE_DIR kissfft.hh PATHS /usr/include "${kissfft_download}"
-          PATH_SUFFIXES kissfft NO_CMAKE_FIND_ROOT_PATH)
-if(NOT KISSFFT_INCLUDE_DIR)
-  message(STATUS "KISS FFT is not installed: downloading ${kissfft_url}")
-  file(DOWNLOAD ${kissfft_url} "${kissfft_download}/kissfft.hh" STATUS status TIMEOUT 30)
-  if(status MATCHES "^0;")
-    set(KISSFFT_INCLUDE_DIR "${kissfft_download}")
-  else()
-    file(REMOVE_RECURSE "${kissfft_download}")
-    message(WARNING "The download failed (${status}), so rfft and irfft are left to the slow "
-                    "reference engine. Install KISS FFT, which Debian calls libkissfft-dev.")
+# Sets `variable` to the folder of a package of which only headers are needed, so that the host's
+# serve a cross build too. If they can be neither found nor downloaded, it warns of the consequence.
+function(keirin_find_headers variable)
+  cmake_parse_arguments(PARSE_ARGV 1 given "" "FROM;WITHOUT" "HEADERS;SUFFIXES")
+  set(download "${PROJECT_BINARY_DIR}/_deps/${variable}")
+  list(GET given_HEADERS -1 last)
+  find_path(${variable} ${last} PATHS /usr/include "${download}" PATH_SUFFIXES ${given_SUFFIXES}
+            NO_CMAKE_FIND_ROOT_PATH)
+  if(${variable})
+    return()
   endif()
-endif()
+  foreach(header ${given_HEADERS})
+    message(STATUS "${header} is not installed: downloading it from ${given_FROM}")
+    file(DOWNLOAD "${given_FROM}/${header}" "${download}/${header}" STATUS status TIMEOUT 30)
+    if(NOT status MATCHES "^0;")
+      file(REMOVE_RECURSE "${download}")
+      message(WARNING "The download failed (${status}), so ${given_WITHOUT}")
+      return()
+    endif()
+  endforeach()
+  set(${variable} "${download}" PARENT_SCOPE)
+endfunction()
+
+set(github https://raw.githubusercontent.com)
+keirin_find_headers(KISSFFT_INCLUDE_DIR HEADERS kissfft.hh SUFFIXES kissfft
+  FROM ${github}/mborgerding/kissfft/131.1.0
+  WITHOUT "rfft and irfft are left to the slow reference engine. Install KISS FFT, which Debian \
+calls libkissfft-dev.")
+keirin_find_headers(ONNXRUNTIME_INCLUDE_DIR HEADERS onnxruntime_c_api.h onnxruntime_ep_c_api.h
+  SUFFIXES onnxruntime onnxruntime/core/session
+  FROM ${github}/microsoft/onnxruntime/v1.24.2/include/onnxruntime/core/session
+  WITHOUT "ONNX Runtime cannot load the library as a provider. Install its headers, of release \
+1.23 or later, which conda-forge calls onnxruntime-cpp.")
 
 # Of protobuf only upb is needed: its decoder in C, which is linked statically.
 macro(keirin_find_upb)

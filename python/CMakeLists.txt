@@ -23,6 +23,7 @@ foreach(entry ${entries})
   file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/keirin/${entry}" "${package}/${entry}" SYMBOLIC)
 endforeach()
 file(CREATE_LINK "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}" "${package}/bin" SYMBOLIC)
+file(CREATE_LINK "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}" "${package}/lib" SYMBOLIC)
 
 # The type stubs are kept in the sources, for checking types without a build. A test compares them.
 add_custom_target(keirin_stubs DEPENDS keirin_python

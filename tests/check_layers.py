@@ -18,6 +18,8 @@ def allowed_prefixes(path: Path) -> tuple[str, ...]:
         return ()
     if top == "src":
         return tuple(f"src/{layer}/" for layer in LAYERS[: LAYERS.index(folder) + 1])
+    if folder == "onnxruntime":  # It is built on the importer.
+        return ("frontends/onnx/", "frontends/onnxruntime/")
     if top in ("engines", "frontends") and len(path.parts) > 2:
         return (f"{top}/{folder}/",)
     return (f"{top}/",)

@@ -6,7 +6,6 @@
 //
 // A stage calls the operators (operators/) to build its graph when it first meets its inputs.
 #include <keirin/onnx.hpp>
-#include <random>
 
 #include "frontends/onnx/operator.hpp"
 #include "frontends/onnx/run/routine.hpp"
@@ -17,17 +16,7 @@ namespace {
 
 Model model_of(const std::function<File()>& read, const ModelOptions& options) try {
   const std::shared_ptr<const Program> program = link(read());
-  const auto streams = std::make_shared<Streams>();
-  streams->key = std::random_device()();
-  return {program->signature,
-          [=](std::span<const int> inputs,
-              std::span<const int> outputs) -> std::variant<Stage, Model::Body> {
-            Executable executable = compile(program, inputs, outputs, options);
-            const std::vector<Step>& steps = executable.main.steps;
-            if (steps.size() == 1 && !steps[0].is_random) return steps[0].stage.value();
-            executable.streams = streams;
-            return executable;
-          }};
+  return {program->signature, compiler_of(program, options)};
 } catch (const std::bad_alloc&) {
   Error(ErrorCode::out_of_memory, "out of memory while loading the model").raise();
 }

@@ -32,11 +32,12 @@ class OutOfMemoryError(Error, MemoryError):
 
 if _typing.TYPE_CHECKING:
     from . import onnx as onnx
+    from . import onnxruntime as onnxruntime
     from . import torch as torch
 else:
 
     def __getattr__(name):
-        """Import `keirin.onnx` or `keirin.torch` on first use."""
-        if name not in ("onnx", "torch"):
+        """Import `keirin.onnx`, `keirin.onnxruntime` or `keirin.torch` on first use."""
+        if name not in ("onnx", "onnxruntime", "torch"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return _import_module(f"keirin.{name}")

@@ -69,6 +69,8 @@ struct File {
 File read_file(const std::filesystem::path& path);
 File read_bytes(std::string_view bytes);
 
+/// As `FileNode::domain` has it.
+std::string domain_named(std::string_view name);
 /// For one of `TensorProto`'s codes. It throws if Keirin lacks the type.
 Type type_with_code(std::int64_t code);
 

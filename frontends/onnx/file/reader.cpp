@@ -10,10 +10,6 @@ using Messages = std::span<const std::string_view>;
 
 std::vector<std::string> strings_in(Messages views) { return {views.begin(), views.end()}; }
 
-std::string domain_named(std::string_view name) {
-  return std::string(name == "ai.onnx" ? "" : name);
-}
-
 /// The version of ONNX's own domain, or 0.
 int opset_in(Messages imports) {
   constexpr Bytes domain{1};
@@ -240,6 +236,10 @@ File read(Source source, std::string_view description) {
 }
 
 }  // namespace
+
+std::string domain_named(std::string_view name) {
+  return std::string(name == "ai.onnx" ? "" : name);
+}
 
 std::string FileNode::label() const {
   return fmt::format("node \"{}\" ({})", name.empty() && !outputs.empty() ? outputs[0] : name,

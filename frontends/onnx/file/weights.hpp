@@ -18,6 +18,9 @@ class WeightReader {
   std::int64_t densified_bytes_ = 0;
 };
 
+/// Of a row-major array.
+std::shared_ptr<const Weight> copy_of(std::string name, const Array& array);
+
 /// The keys and values of a list of `StringStringEntryProto`.
 std::map<std::string, std::string> entries_in(std::span<const std::string_view> messages);
 

@@ -1,5 +1,7 @@
 // Makes the steps of a routine from the analysis. It goes backwards, so that a stage knows which of
 // its values later steps read, and each value is freed by the last step that does.
+#include <numeric>
+#include <random>
 #include <set>
 #include <unordered_map>
 
@@ -242,9 +244,27 @@ class Compiler {
 
 }  // namespace
 
-Executable compile(const std::shared_ptr<const Program>& program, std::span<const int> inputs,
-                   std::span<const int> outputs, const ModelOptions& options) {
-  return Compiler(program, inputs, outputs, options).result();
+Model::Compiler compiler_of(const std::shared_ptr<const Program>& program,
+                            const ModelOptions& options) {
+  const auto streams = std::make_shared<Streams>();
+  streams->key = std::random_device()();
+  return [=](std::span<const int> inputs, std::span<const int> outputs) -> Work {
+    Executable executable = Compiler(program, inputs, outputs, options).result();
+    const std::vector<Step>& steps = executable.main.steps;
+    if (steps.size() == 1 && !steps[0].is_random) return steps[0].stage.value();
+    executable.streams = streams;
+    return executable;
+  };
+}
+
+Work compile_whole(const std::shared_ptr<const Program>& program, const ModelOptions& options) {
+  const auto all = [](const std::vector<ModelPort>& ports) {
+    std::vector<int> positions(ports.size());
+    std::iota(positions.begin(), positions.end(), 0);
+    return positions;
+  };
+  const Signature& signature = program->signature;
+  return compiler_of(program, options)(all(signature.inputs), all(signature.outputs));
 }
 
 }  // namespace keirin::detail::onnx

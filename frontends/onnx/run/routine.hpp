@@ -49,9 +49,13 @@ struct Executable {
   std::vector<Array> operator()(std::span<const Array> inputs, const Runner& runner) const;
 };
 
-/// The inputs and outputs are positions in the signature.
-Executable compile(const std::shared_ptr<const Program>& program, std::span<const int> inputs,
-                   std::span<const int> outputs, const ModelOptions& options);
+/// A single stage, or else an Executable.
+using Work = std::variant<Stage, Model::Body>;
+
+Model::Compiler compiler_of(const std::shared_ptr<const Program>& program,
+                            const ModelOptions& options);
+/// For all of the program's inputs and outputs.
+Work compile_whole(const std::shared_ptr<const Program>& program, const ModelOptions& options);
 
 struct Frame;
 

@@ -1,0 +1,50 @@
+// Reads the host's graphs into the importer's `File`, as file/reader.cpp does a protobuf.
+#pragma once
+
+#include "frontends/onnx/file/file.hpp"
+#include "frontends/onnxruntime/host.hpp"
+
+namespace keirin::detail::onnxruntime {
+
+using Values = std::vector<const OrtValueInfo*>;
+
+/// Empty for a value that is left out.
+std::string name_of(const OrtValueInfo* value);
+/// These two list no value that is left out. A node also reads what its graphs do.
+Values values_read_by(const OrtNode* node);
+Values values_written_by(const OrtNode* node);
+/// With "com.microsoft." or the like before the type, unless the operator is ONNX's own.
+std::string kind_of(const OrtNode* node);
+std::vector<const OrtNode*> nodes_of(const OrtGraph* graph);
+/// Each with the name of the attribute that holds it.
+std::vector<std::pair<std::string, const OrtGraph*>> graphs_in(const OrtNode* node);
+/// Whether some provider has claimed it.
+bool is_taken(const OrtNode* node);
+bool is_constant(const OrtValueInfo* value);
+
+/// None for a sequence. It throws for any other type that Keirin lacks. A size that the host has
+/// not inferred is a name.
+std::optional<ModelPort> port_of(const OrtValueInfo* value);
+
+/// One reader gives all its files the same copy of a weight.
+class Reader {
+ public:
+  enum class Weights : std::uint8_t { copied, borrowed };
+
+  explicit Reader(Weights weights) : copies_(weights == Weights::copied) {}
+
+  /// A model of these nodes of the graph. The constants among its inputs become initializers.
+  onnx::File file_of(const OrtGraph* graph, std::span<const OrtNode* const> nodes,
+                     const Values& inputs, const Values& outputs);
+
+ private:
+  onnx::FileGraph graph_of(std::span<const OrtNode* const> nodes, const Values& inputs,
+                           const Values& outputs);
+  onnx::FileNode node_of(const OrtNode* node);
+  std::shared_ptr<const onnx::Weight> weight_of(const OrtValueInfo* constant);
+
+  bool copies_;
+  std::map<std::pair<std::string, const void*>, std::shared_ptr<const onnx::Weight>> weights_;
+};
+
+}  // namespace keirin::detail::onnxruntime
