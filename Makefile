@@ -41,7 +41,7 @@ configure = ccache=$$(command -v ccache); \
 
 .PHONY: all demo lint tidy format stubs dependencies clean
 .PHONY: bench bench-models bench-generation bench-changing bench-operators bench-callers
-.PHONY: bench-simulation bench-torch models
+.PHONY: bench-simulation bench-provider bench-torch models
 .PHONY: test test-wheel test-asan test-tsan test-neon test-gpu test-benchdnn fuzz
 .PHONY: test-torch test-torch-all
 
@@ -105,6 +105,9 @@ bench-generation: all models
 
 bench-changing: all models
 	PYTHONPATH=build/python .deps/models/bin/python bench/changing_inputs.py build/models $(BENCH_OPTIONS)
+
+bench-provider: all models
+	PYTHONPATH=build/python .deps/models/bin/python bench/provider.py build/models $(BENCH_OPTIONS)
 
 bench-callers: all models
 	PYTHONPATH=build/python .deps/models/bin/python bench/callers.py build/models $(BENCH_OPTIONS)

@@ -29,11 +29,13 @@ bool is_product(std::string_view kind) {
       [&](const char* part) { return kind.find(part) != std::string_view::npos; });
 }
 
-/// A batch that is open counts as 1, and any other size that is as a short sentence's.
-double elements_of(const OrtValueInfo* value) {
-  constexpr double open_size = 32;
+/// What a size is taken for if the host has not inferred it, unless it is the batch.
+constexpr double open_size = 32;
+
+/// None for a scalar, or if the host has not even inferred the rank.
+std::optional<double> elements_of(const OrtValueInfo* value) {
   const std::optional port = port_of(value);
-  if (!port || !port->dims) return open_size * open_size;
+  if (!port || !port->dims) return std::nullopt;
   double elements = 1;
   for (const Dimension& size : *port->dims) {
     const double guess = &size == &port->dims->front() ? 1 : open_size;
@@ -50,12 +52,16 @@ double work_of(const OrtNode* node) {
     for (const OrtNode* inner : nodes_of(graph)) work += work_of(inner);
   }
   if (!is_product(kind_of(node))) return work;
-  std::vector<double> sizes;
-  std::ranges::transform(values_read_by(node), std::back_inserter(sizes), elements_of);
-  const double weights = *std::max_element(sizes.begin() + (sizes.size() > 1), sizes.end());
+  const Values operands = values_read_by(node);
+  double w = 0;
+  for (const OrtValueInfo* operand : std::span(operands).subspan(1)) {
+    w = std::max(w, elements_of(operand).value_or(0));
+  }
+  const std::optional x = elements_of(operands[0]);
+  const std::optional y = elements_of(values_written_by(node).at(0));
+  const double guess = x.value_or(y.value_or(open_size * std::sqrt(w)));
   // Reading a weight from memory takes as long as a few multiply-adds.
-  return std::max(4 * weights,
-                  std::sqrt(sizes[0] * weights * elements_of(values_written_by(node).at(0))));
+  return std::max(4 * w, std::sqrt(x.value_or(guess) * w * y.value_or(guess)));
 }
 
 class Grouping {
@@ -99,7 +105,7 @@ class Grouping {
     }
     std::map<int, double> crossing;
     for (const auto& [name, edge] : edges_) {
-      for (const int turn : groups_crossed_by(edge)) crossing[turn] += elements_of(edge.value);
+      for (const int turn : groups_crossed_by(edge)) crossing[turn] += elements_of(edge.value).value_or(0);
     }
     std::erase_if(by_turn, [&](const auto& entry) {
       const auto& [turn, group] = entry;

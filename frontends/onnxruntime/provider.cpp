@@ -8,6 +8,7 @@
 //   Compute             Runs a group (kernel.cpp). Sizes are known only now, so it makes the plans.
 #include <fmt/format.h>
 
+#include <cstring>
 #include <deque>
 
 #include "frontends/onnxruntime/groups.hpp"
@@ -18,10 +19,22 @@
 namespace keirin::detail::onnxruntime {
 namespace {
 
+bool is_before(const char* release, const char* other) { return strverscmp(release, other) < 0; }
+
+/// For a host that does not tell a graph's parent.
+bool reads_from_outside(const OrtGraph* graph) {
+  return std::ranges::any_of(nodes_of(graph), [](const OrtNode* node) {
+    return std::ranges::any_of(values_read_by(node), [](const OrtValueInfo* value) {
+      return ask(api().ValueInfo_IsFromOuterScope, value);
+    });
+  });
+}
+
 class Provider : public OrtEp {
  public:
-  Provider(const OrtSessionOptions* session, const OrtLogger* logger)
+  Provider(const OrtSessionOptions* session, const OrtLogger* logger, const char* release)
       : OrtEp{},
+        compiles_once_(is_before(release, "1.25")),
         logger_(logger),
         options_(options_in(session, logger)),
         support_(options_.model, options_.claims_all) {
@@ -50,6 +63,7 @@ class Provider : public OrtEp {
     // claimed only as long as nothing within it is.
     const OrtNode* const parent = ask(api().Graph_GetParentNode, graph);
     if (parent != nullptr && !support_.objection_to(graph, parent)) return;
+    if (compiles_once_ && (!kernels_.empty() || parent != nullptr || reads_from_outside(graph))) return;
 
     std::vector<GraphNode> nodes;
     for (const OrtNode* node : nodes_of(graph)) {
@@ -75,6 +89,9 @@ class Provider : public OrtEp {
     }
   }
 
+  /// Such a host gives the groups of two graphs the same names, and then fails. The main graph is
+  /// the one to have.
+  bool compiles_once_;
   const OrtLogger* logger_;
   Options options_;
   Support support_;
@@ -84,17 +101,17 @@ class Provider : public OrtEp {
 
 class Factory : public OrtEpFactory {
  public:
-  explicit Factory(std::shared_ptr<void> host) : OrtEpFactory{}, host_(std::move(host)) {
+  Factory(std::shared_ptr<void> host, const char* release) : OrtEpFactory{}, host_(std::move(host)), release_(release) {
     ort_version_supported = interface_version;
     GetName = [](const OrtEpFactory*) noexcept { return provider_name; };
     GetVendor = [](const OrtEpFactory*) noexcept { return "Keirin"; };
     GetVendorId = [](const OrtEpFactory*) noexcept { return std::uint32_t{0}; };
     GetVersion = [](const OrtEpFactory*) noexcept { return version().data(); };
     GetSupportedDevices = offer_the_cpu;
-    CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*,
+    CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*,
                   std::size_t, const OrtSessionOptions* session, const OrtLogger* logger,
                   OrtEp** provider) noexcept {
-      return as_status([&] { *provider = new Provider(session, logger); });
+      return as_status([&] { *provider = new Provider(session, logger, static_cast<Factory*>(self)->release_); });
     };
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
       delete static_cast<Provider*>(provider);
@@ -121,6 +138,7 @@ class Factory : public OrtEpFactory {
   }
 
   std::shared_ptr<void> host_;
+  const char* release_;
 };
 
 }  // namespace
@@ -128,16 +146,18 @@ class Factory : public OrtEpFactory {
 extern "C" KEIRIN_API OrtStatus* CreateEpFactories(const char* /*registered_name*/, const OrtApiBase* base,
                                         const OrtLogger* /*logger*/, OrtEpFactory** factories,
                                         std::size_t /*most_factories*/, std::size_t* count) {
-  const OrtApi* const functions = base->GetApi(interface_version);
-  if (functions == nullptr) {
-    return base->GetApi(1)->CreateStatus(ORT_FAIL, "Keirin needs ONNX Runtime 1.23 or later");
+  // The release before takes a plugin's tensors for another device's, and cannot copy them.
+  const char* const release = base->GetVersionString();
+  if (is_before(release, "1.23.1")) {
+    return base->GetApi(1)->CreateStatus(ORT_FAIL, "Keirin needs ONNX Runtime 1.23.1 or later");
   }
+  const OrtApi* const functions = base->GetApi(interface_version);
   std::shared_ptr<void> host = adopt(*functions);
   if (!host) {
     return functions->CreateStatus(ORT_FAIL, "Keirin serves another ONNX Runtime in this process");
   }
   return as_status([&] {
-    factories[0] = new Factory(std::move(host));
+    factories[0] = new Factory(std::move(host), release);
     *count = 1;
   });
 }
