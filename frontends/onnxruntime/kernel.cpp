@@ -47,11 +47,12 @@ std::shared_ptr<ThreadPool> threads_of_the_session(int threads) {
 
 GroupKernel::GroupKernel(const OrtGraph* group, const OrtNode* fused, Reader& reader,
                          const ModelOptions& options)
-    : OrtNodeComputeInfo{} {
+    : OrtNodeComputeInfo{}, reader_(reader) {
   ort_version_supported = interface_version;
-  CreateState = [](OrtNodeComputeInfo*, OrtNodeComputeContext*, void** state) -> OrtStatus* {
+  // The host calls this when it has dropped the constants, and before any kernel runs.
+  CreateState = [](OrtNodeComputeInfo* self, OrtNodeComputeContext*, void** state) {
     *state = nullptr;
-    return nullptr;
+    return as_status([&] { static_cast<GroupKernel*>(self)->reader_.take_weights(); });
   };
   Compute = [](OrtNodeComputeInfo* self, void* /*state*/, OrtKernelContext* context) {
     return as_status([&] { static_cast<GroupKernel*>(self)->run(context); });

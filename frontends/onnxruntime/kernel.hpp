@@ -18,6 +18,7 @@ class GroupKernel : public OrtNodeComputeInfo {
  private:
   void run(OrtKernelContext* context) const;
 
+  Reader& reader_;
   std::vector<std::size_t> inputs_;  // Those of the fused node that are not constants.
   std::optional<onnx::Work> work_;
 };

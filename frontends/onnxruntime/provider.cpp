@@ -46,10 +46,9 @@ class Provider : public OrtEp {
     Compile = [](OrtEp* self, const OrtGraph** groups, const OrtNode** fused, std::size_t count,
                  OrtNodeComputeInfo** kernels, OrtNode** /*saved*/) noexcept {
       return as_status([&] {
-        Reader reader(Reader::Weights::copied);
         auto& provider = *static_cast<Provider*>(self);
         for (std::size_t index = 0; index < count; ++index) {
-          kernels[index] = &provider.kernels_.emplace_back(groups[index], fused[index], reader,
+          kernels[index] = &provider.kernels_.emplace_back(groups[index], fused[index], provider.reader_,
                                                            provider.options_.model);
         }
       });
@@ -96,6 +95,7 @@ class Provider : public OrtEp {
   Options options_;
   Support support_;
   std::set<std::string> reported_;  // The host offers a graph several times.
+  Reader reader_;
   std::deque<GroupKernel> kernels_;
 };
 

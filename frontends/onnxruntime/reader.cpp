@@ -1,10 +1,14 @@
 #include "frontends/onnxruntime/reader.hpp"
 
+#include <malloc.h>
+
 #include "frontends/onnx/errors.hpp"
 #include "frontends/onnx/file/weights.hpp"
 
 namespace keirin::detail::onnxruntime {
 namespace {
+
+constexpr std::size_t fewest_shared_bytes = std::size_t{64} << 10;
 
 Values inputs_of(const OrtNode* node) {
   return list(api().Node_GetNumInputs, api().Node_GetInputs, node);
@@ -187,14 +191,26 @@ onnx::FileNode Reader::node_of(const OrtNode* node) {
 
 std::shared_ptr<const onnx::Weight> Reader::weight_of(const OrtValueInfo* constant) {
   const std::string name = name_of(constant);
-  const Array array = array_in(ask(api().ValueInfo_GetInitializerValue, constant));
-  if (!copies_) {
-    const auto data = Constant::borrow(array.data(), array.spec.bytes(), {});
-    return std::make_shared<onnx::Weight>(onnx::Weight{name, array.spec.type, array.spec.dims, data});
-  }
-  std::shared_ptr<const onnx::Weight>& weight = weights_[{name, array.data()}];
-  if (!weight) weight = onnx::copy_of(name, array);
+  const OrtValue* const tensor = ask(api().ValueInfo_GetInitializerValue, constant);
+  const Array array = array_in(tensor);
+  const std::size_t bytes = array.spec.bytes();
+  if (bytes < fewest_shared_bytes) return onnx::copy_of(name, array);
+  std::shared_ptr<onnx::Weight>& weight = weights_[{name, array.data()}];
+  if (weight) return weight;
+  // The host has no other way to share a tensor than to put it into a sequence.
+  OrtValue* sequence = nullptr;
+  check(api().CreateValue(&tensor, 1, ONNX_TYPE_SEQUENCE, &sequence));
+  const std::shared_ptr<OrtValue> owner(sequence, api().ReleaseValue);
+  const Constant data = Constant::borrow(array.data(), bytes, owner);
+  weight = std::make_shared<onnx::Weight>(onnx::Weight{name, array.spec.type, array.spec.dims, data});
   return weight;
+}
+
+void Reader::take_weights() {
+  for (const auto& [key, weight] : std::exchange(weights_, {})) {
+    *weight = *onnx::copy_of(weight->name, Array::borrow(weight->type, weight->dims, key.second));
+    malloc_trim(0);  // The heap would keep the host's copy, and weights have pages of their own.
+  }
 }
 
 }  // namespace keirin::detail::onnxruntime

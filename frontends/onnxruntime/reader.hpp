@@ -26,16 +26,15 @@ bool is_constant(const OrtValueInfo* value);
 /// not inferred is a name.
 std::optional<ModelPort> port_of(const OrtValueInfo* value);
 
-/// One reader gives all its files the same copy of a weight.
+/// Its files' weights lie in the host's memory, which they keep alive, until `take_weights`.
 class Reader {
  public:
-  enum class Weights : std::uint8_t { copied, borrowed };
-
-  explicit Reader(Weights weights) : copies_(weights == Weights::copied) {}
-
   /// A model of these nodes of the graph. The constants among its inputs become initializers.
   onnx::File file_of(const OrtGraph* graph, std::span<const OrtNode* const> nodes,
                      const Values& inputs, const Values& outputs);
+  /// Copies the weights of the files so far, which must not have been traced yet. Once the host has
+  /// let go of its own, each is freed as it is copied, so that the model is never in memory twice.
+  void take_weights();
 
  private:
   onnx::FileGraph graph_of(std::span<const OrtNode* const> nodes, const Values& inputs,
@@ -43,8 +42,7 @@ class Reader {
   onnx::FileNode node_of(const OrtNode* node);
   std::shared_ptr<const onnx::Weight> weight_of(const OrtValueInfo* constant);
 
-  bool copies_;
-  std::map<std::pair<std::string, const void*>, std::shared_ptr<const onnx::Weight>> weights_;
+  std::map<std::pair<std::string, const void*>, std::shared_ptr<onnx::Weight>> weights_;
 };
 
 }  // namespace keirin::detail::onnxruntime

@@ -85,7 +85,7 @@ void Support::require(const OrtGraph* graph, const OrtNode* node) {
   const Values inputs = values_read_by(node);
   const Values outputs = values_written_by(node);
   onnx::File file =
-      Reader(Reader::Weights::borrowed).file_of(graph, std::span(&node, 1), inputs, outputs);
+      Reader().file_of(graph, std::span(&node, 1), inputs, outputs);
   onnx::survey(file);
 
   const auto inner_graphs = graphs_in(node);
