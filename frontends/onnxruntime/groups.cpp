@@ -105,7 +105,8 @@ class Grouping {
     }
     std::map<int, double> crossing;
     for (const auto& [name, edge] : edges_) {
-      for (const int turn : groups_crossed_by(edge)) crossing[turn] += elements_of(edge.value).value_or(0);
+      for (const int turn : groups_crossed_by(edge))
+        crossing[turn] += elements_of(edge.value).value_or(0);
     }
     std::erase_if(by_turn, [&](const auto& entry) {
       const auto& [turn, group] = entry;
@@ -134,14 +135,16 @@ class Grouping {
     for (std::size_t node = 0; node < nodes_.size(); ++node) {
       int& turn = turns_[node] = 0;
       for (const int source : sources_[node]) turn = std::max(turn, turns_[source]);
-      const bool goes_with_source = !claims_all && kind_of(nodes_[node].node).ends_with("QuantizeLinear");
+      const bool goes_with_source =
+          !claims_all && kind_of(nodes_[node].node).ends_with("QuantizeLinear");
       if (nodes_[node].objection ? turn % 2 == 0 : turn % 2 == 1 && !goes_with_source) ++turn;
     }
     for (int node = static_cast<int>(nodes_.size()) - 1; node >= 0; --node) {
       const bool goes_with_reader =
           !reads_input_[node] || kind_of(nodes_[node].node).ends_with("DequantizeLinear");
       if (!goes_with_reader || nodes_[node].objection || readers_[node].empty()) continue;
-      turns_[node] = turns_[std::ranges::min(readers_[node], {}, [&](int it) { return turns_[it]; })];
+      turns_[node] =
+          turns_[std::ranges::min(readers_[node], {}, [&](int it) { return turns_[it]; })];
     }
   }
 

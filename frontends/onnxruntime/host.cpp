@@ -22,7 +22,8 @@ std::shared_ptr<void> adopt(const OrtApi& functions) {
   static std::mutex mutex;
   static std::weak_ptr<void> in_use;
   const std::lock_guard lock(mutex);
-  if (std::shared_ptr<void> use = in_use.lock()) return host_functions == &functions ? use : nullptr;
+  if (std::shared_ptr<void> use = in_use.lock())
+    return host_functions == &functions ? use : nullptr;
   host_functions = &functions;
   const auto use = std::make_shared<bool>();
   in_use = use;

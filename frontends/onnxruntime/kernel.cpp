@@ -40,7 +40,8 @@ std::shared_ptr<ThreadPool> threads_of_the_session(int threads) {
     const auto call = [](void* erased, std::size_t index) {
       (*static_cast<decltype(body)*>(erased))(static_cast<int>(index));
     };
-    if (running != nullptr) return check(api().KernelContext_ParallelFor(running, call, count, 0, &body));
+    if (running != nullptr)
+      return check(api().KernelContext_ParallelFor(running, call, count, 0, &body));
     for (int index = 0; index < count; ++index) body(index);
   });
 }
@@ -98,8 +99,8 @@ void GroupKernel::run(OrtKernelContext* context) const {
     plan.run(bindings);
   };
   const auto* const stage = std::get_if<Stage>(&*work_);
-  const std::vector<Array> results =
-      stage != nullptr ? stage->run(inputs, into_outputs) : std::get<Model::Body>(*work_)(inputs, {});
+  const std::vector<Array> results = stage != nullptr ? stage->run(inputs, into_outputs)
+                                                      : std::get<Model::Body>(*work_)(inputs, {});
   is_written.resize(results.size());
   for (std::size_t index = 0; index < results.size(); ++index) {
     if (is_written[index]) continue;

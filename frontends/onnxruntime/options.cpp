@@ -4,6 +4,7 @@
 
 #include <charconv>
 #include <keirin/engine.hpp>
+#include <sstream>
 
 #include "frontends/onnx/errors.hpp"
 #include "frontends/onnxruntime/kernel.hpp"
@@ -36,6 +37,10 @@ struct Setting {
     option = value == "1" || value == "true" || value == "True";
     if (!option && value != "0" && value != "false" && value != "False") refuse("0 or 1");
   }
+  void read(std::vector<std::string>& option) const {
+    std::istringstream parts{std::string(value)};
+    for (std::string part; std::getline(parts, part, ',');) option.push_back(part);
+  }
   void read(int& option) const {
     const char* const end = value.data() + value.size();
     const auto [stop, error] = std::from_chars(value.data(), end, option);
@@ -47,13 +52,16 @@ void apply(const Setting& setting, RuntimeOptions& runtime, PlanOptions& plan) {
   const auto [name, value] = setting;
   if (name == "threads") return setting.read(runtime.threads);
   if (name == "effort") return setting.read(plan.effort);
+  if (name == "skip") return setting.read(plan.filter.skip);
   if (name == "math") return setting.read(plan.numerics.math);
   if (name == "accumulation") return setting.read(plan.numerics.accumulation);
   if (name == "deterministic") return setting.read(plan.numerics.deterministic);
   if (name == "byte_activations") return setting.read(plan.numerics.byte_activations);
   if (name != "store") {
-    onnx::fail("Keirin has no option \"{}\"; it has threads, effort, store, math, accumulation, "
-               "deterministic and byte_activations", name);
+    onnx::fail(
+        "Keirin has no option \"{}\"; it has threads, effort, store, skip, math, accumulation, "
+        "deterministic and byte_activations",
+        name);
   }
   runtime.store = value == "none" ? "" : value;
 }
@@ -74,12 +82,14 @@ Options options_in(const OrtSessionOptions* session, const OrtLogger* logger) {
     const std::string_view key = keys[index];
     const std::string_view value = values[index];
     if (key == "session.disable_cpu_ep_fallback") options.claims_all = value == "1";
-    if (key.starts_with(prefix)) apply({key.substr(prefix.size()), value}, runtime, options.model.plan);
+    if (key.starts_with(prefix))
+      apply({key.substr(prefix.size()), value}, runtime, options.model.plan);
   }
-  runtime.pool = threads_of_the_session(
-      runtime.threads > 0 ? std::exchange(runtime.threads, 0) : runtime.device->facts().cores);
+  runtime.pool = threads_of_the_session(runtime.threads > 0 ? std::exchange(runtime.threads, 0)
+                                                            : runtime.device->facts().cores);
   runtime.log = [logger](LogLevel level, std::string_view line) {
-    log(logger, level == LogLevel::warning ? ORT_LOGGING_LEVEL_WARNING : ORT_LOGGING_LEVEL_VERBOSE, line);
+    log(logger, level == LogLevel::warning ? ORT_LOGGING_LEVEL_WARNING : ORT_LOGGING_LEVEL_VERBOSE,
+        line);
   };
   options.model.runtime.emplace(std::move(runtime));
   return options;

@@ -48,8 +48,8 @@ class Provider : public OrtEp {
       return as_status([&] {
         auto& provider = *static_cast<Provider*>(self);
         for (std::size_t index = 0; index < count; ++index) {
-          kernels[index] = &provider.kernels_.emplace_back(groups[index], fused[index], provider.reader_,
-                                                           provider.options_.model);
+          kernels[index] = &provider.kernels_.emplace_back(
+              groups[index], fused[index], provider.reader_, provider.options_.model);
         }
       });
     };
@@ -62,7 +62,8 @@ class Provider : public OrtEp {
     // claimed only as long as nothing within it is.
     const OrtNode* const parent = ask(api().Graph_GetParentNode, graph);
     if (parent != nullptr && !support_.objection_to(graph, parent)) return;
-    if (compiles_once_ && (!kernels_.empty() || parent != nullptr || reads_from_outside(graph))) return;
+    if (compiles_once_ && (!kernels_.empty() || parent != nullptr || reads_from_outside(graph)))
+      return;
 
     std::vector<GraphNode> nodes;
     for (const OrtNode* node : nodes_of(graph)) {
@@ -101,17 +102,20 @@ class Provider : public OrtEp {
 
 class Factory : public OrtEpFactory {
  public:
-  Factory(std::shared_ptr<void> host, const char* release) : OrtEpFactory{}, host_(std::move(host)), release_(release) {
+  Factory(std::shared_ptr<void> host, const char* release)
+      : OrtEpFactory{}, host_(std::move(host)), release_(release) {
     ort_version_supported = interface_version;
     GetName = [](const OrtEpFactory*) noexcept { return provider_name; };
     GetVendor = [](const OrtEpFactory*) noexcept { return "Keirin"; };
     GetVendorId = [](const OrtEpFactory*) noexcept { return std::uint32_t{0}; };
     GetVersion = [](const OrtEpFactory*) noexcept { return version().data(); };
     GetSupportedDevices = offer_the_cpu;
-    CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*,
-                  std::size_t, const OrtSessionOptions* session, const OrtLogger* logger,
-                  OrtEp** provider) noexcept {
-      return as_status([&] { *provider = new Provider(session, logger, static_cast<Factory*>(self)->release_); });
+    CreateEp = [](OrtEpFactory* self, const OrtHardwareDevice* const*,
+                  const OrtKeyValuePairs* const*, std::size_t, const OrtSessionOptions* session,
+                  const OrtLogger* logger, OrtEp** provider) noexcept {
+      return as_status([&] {
+        *provider = new Provider(session, logger, static_cast<Factory*>(self)->release_);
+      });
     };
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
       delete static_cast<Provider*>(provider);
@@ -130,7 +134,8 @@ class Factory : public OrtEpFactory {
                                   std::size_t* offer_count) noexcept {
     *offer_count = 0;
     for (const OrtHardwareDevice* device : std::span(devices, count)) {
-      if (api().HardwareDevice_Type(device) != OrtHardwareDeviceType_CPU || most_offers == 0) continue;
+      if (api().HardwareDevice_Type(device) != OrtHardwareDeviceType_CPU || most_offers == 0)
+        continue;
       *offer_count = 1;
       return api().GetEpApi()->CreateEpDevice(factory, device, nullptr, nullptr, offers);
     }
@@ -143,9 +148,9 @@ class Factory : public OrtEpFactory {
 
 }  // namespace
 
-extern "C" KEIRIN_API OrtStatus* CreateEpFactories(const char* /*registered_name*/, const OrtApiBase* base,
-                                        const OrtLogger* /*logger*/, OrtEpFactory** factories,
-                                        std::size_t /*most_factories*/, std::size_t* count) {
+extern "C" KEIRIN_API OrtStatus* CreateEpFactories(
+    const char* /*registered_name*/, const OrtApiBase* base, const OrtLogger* /*logger*/,
+    OrtEpFactory** factories, std::size_t /*most_factories*/, std::size_t* count) {
   // The release before takes a plugin's tensors for another device's, and cannot copy them.
   const char* const release = base->GetVersionString();
   if (is_before(release, "1.23.1")) {

@@ -110,7 +110,8 @@ std::vector<std::pair<std::string, const OrtGraph*>> graphs_in(const OrtNode* no
   if (count > 0) check(api().Node_GetSubgraphs(node, graphs.data(), count, names.data()));
   std::vector<std::pair<std::string, const OrtGraph*>> named;
   named.reserve(count);
-  for (std::size_t index = 0; index < count; ++index) named.emplace_back(names[index], graphs[index]);
+  for (std::size_t index = 0; index < count; ++index)
+    named.emplace_back(names[index], graphs[index]);
   return named;
 }
 
@@ -202,7 +203,8 @@ std::shared_ptr<const onnx::Weight> Reader::weight_of(const OrtValueInfo* consta
   check(api().CreateValue(&tensor, 1, ONNX_TYPE_SEQUENCE, &sequence));
   const std::shared_ptr<OrtValue> owner(sequence, api().ReleaseValue);
   const Constant data = Constant::borrow(array.data(), bytes, owner);
-  weight = std::make_shared<onnx::Weight>(onnx::Weight{name, array.spec.type, array.spec.dims, data});
+  weight =
+      std::make_shared<onnx::Weight>(onnx::Weight{name, array.spec.type, array.spec.dims, data});
   return weight;
 }
 

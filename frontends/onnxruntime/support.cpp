@@ -31,7 +31,8 @@ std::string form_of(const onnx::File& file) {
   std::string form = node.kind();
   const auto add_weight = [&](const onnx::Weight& weight) {
     form += fmt::format(" {}{}", keirin::name_of(weight.type), to_string(weight.dims));
-    if (weight.dims.product() == 1) form += fmt::to_string(read_element(weight.type, weight.data.data(), 0));
+    if (weight.dims.product() == 1)
+      form += fmt::to_string(read_element(weight.type, weight.data.data(), 0));
   };
   for (const onnx::Attribute& each : node.attributes) {
     form += fmt::format(" {}={}{}{}", each.name, each.integers, each.numbers, each.words);
@@ -63,7 +64,8 @@ std::optional<Error> refusal_of(onnx::File file, const ModelOptions& options) tr
 Support::Support(const ModelOptions& options, bool takes_slow_nodes) : trial_options_(options) {
   trial_options_.plan.effort = Effort::heuristic;
   trial_options_.plan.filter.predicate = [=](const Candidate& candidate) {
-    if (!takes_slow_nodes && std::ranges::count(candidate.notes(), Note::reference) > 0) return false;
+    if (!takes_slow_nodes && std::ranges::count(candidate.notes(), Note::reference) > 0)
+      return false;
     onnx::fail("an engine takes it");
   };
 }
@@ -84,8 +86,7 @@ void Support::require(const OrtGraph* graph, const OrtNode* node) {
   }
   const Values inputs = values_read_by(node);
   const Values outputs = values_written_by(node);
-  onnx::File file =
-      Reader().file_of(graph, std::span(&node, 1), inputs, outputs);
+  onnx::File file = Reader().file_of(graph, std::span(&node, 1), inputs, outputs);
   onnx::survey(file);
 
   const auto inner_graphs = graphs_in(node);

@@ -57,4 +57,14 @@ keirin run "$checkout/examples/scale.onnx" --seconds=0 | grep 'sums f32'
 
 pip install --quiet "$(echo keirin-*.whl)[onnx]"
 python -c "import keirin; keirin.onnx.Backend"
+
+# The other tests have the newest ONNX Runtime, and this is the oldest that the provider serves.
+pip install --quiet onnxruntime==1.23.1
+python - <<END
+import keirin, numpy
+
+session = keirin.onnxruntime.session("$checkout/examples/scale.onnx")
+assert session.get_providers()[0] == keirin.onnxruntime.get_ep_name()
+assert session.run(["sums"], {"x": numpy.float32([[-1, 2, 3]])})[0] == 13
+END
 echo "The wheel works"

@@ -158,8 +158,9 @@ Type type_with_code(std::int64_t code) {
 }
 
 std::shared_ptr<const Weight> copy_of(std::string name, const Array& array) {
-  return make_weight(std::move(name), array.spec.type, array.spec.dims,
-                     [&](std::uint8_t* data) { std::memcpy(data, array.data(), array.spec.bytes()); });
+  return make_weight(std::move(name), array.spec.type, array.spec.dims, [&](std::uint8_t* data) {
+    std::memcpy(data, array.data(), array.spec.bytes());
+  });
 }
 
 std::map<std::string, std::string> entries_in(std::span<const std::string_view> messages) {

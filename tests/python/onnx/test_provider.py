@@ -121,7 +121,11 @@ def test_sizes_may_change_and_a_default_may_be_overridden():
         shift=np.ones(4, np.float32),
     )
     session, peer = provided(model), plain(model)
-    for inputs in ({"x": normal(3, 4)}, {"x": normal(0, 4)}, {"x": normal(7, 4), "shift": normal(4)}):
+    for inputs in (
+        {"x": normal(3, 4)},
+        {"x": normal(0, 4)},
+        {"x": normal(7, 4), "shift": normal(4)},
+    ):
         for found, expected in zip(session.run(None, inputs), peer.run(None, inputs)):
             assert_array_equal(found, expected, strict=True)
 
@@ -176,6 +180,19 @@ def test_a_race_goes_to_the_store_that_an_option_names(tmp_path):
     assert not store.exists()
     provided(layers(), store=store, effort=kr.Effort.measure).run(None, ROWS)
     assert store.exists()
+
+
+def test_kernels_may_be_skipped(capfd):
+    model = model_of(
+        "(float[1, 32, 24, 24] x) => (float[1, 32, 22, 22] y) { y = Conv(x, w) }",
+        w=normal(32, 32, 3, 3),
+    )
+    for skip, engine in (("", "conv.winograd"), ("kn2row,winograd", "conv.direct")):
+        options = options_with()
+        options.log_severity_level = 0
+        session = kr.onnxruntime.session(model.SerializeToString(), options, skip=skip)
+        session.run(None, {"x": normal(1, 32, 24, 24)})
+        assert engine in capfd.readouterr().err.rpartition("keirin:0")[2]
 
 
 def test_numerics_are_options():
