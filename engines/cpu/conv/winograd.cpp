@@ -20,6 +20,7 @@
 // at a time.
 #include "engines/cpu/conv/direct.hpp"
 #include "engines/cpu/conv/phases.hpp"
+#include "engines/cpu/conv/winograd_edges.hpp"
 #include "engines/cpu/conv/winograd_guard.hpp"
 #include "engines/cpu/conv/winograd_tiles.hpp"
 #include "engines/cpu/conv/winograd_weights.hpp"
@@ -76,6 +77,7 @@ class Winograd {
         epilogue_at_(scratch_.reserve_floats(epilogue_.scratch_floats(strip_))),
         along_height_(interpolation(form_.height, /*second_pass=*/false)),
         along_width_(interpolation(form_.width, /*second_pass=*/true)) {
+    if (!kernels_.sums_integers) edges_.emplace(conv, form_, set_);
     for (std::int64_t tap = 0; tap < conv.depth().taps; ++tap) {
       segments_.push_back(tap * tap_pitch_ * left_step_bytes);
     }
@@ -87,7 +89,7 @@ class Winograd {
   void pack(const Context& context) const { weights_.pack(context); }
 
   void run(Context context) const {
-    if (!kernels_.sums_integers && weights_.neglect_a_corner(context)) {
+    if (edges_ && edges_->is_swamped(context.arguments, weights_.faint_taps(context))) {
       Alarm::of(context).is_raised = true;
       return;
     }
@@ -261,6 +263,7 @@ class Winograd {
   TransformKernel along_height_;
   TransformKernel along_width_;
   OutputCheck check_{set_};
+  std::optional<EdgeCheck> edges_;  // Integers are exact.
   std::vector<std::int64_t> segments_;
 };
 

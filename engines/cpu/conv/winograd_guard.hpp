@@ -17,9 +17,8 @@
 //
 // A tile's rounding errors also follow products that belong to no output. Inside an image those
 // are the neighbouring tile's outputs, but at its edge, and in a weight gradient, they may dwarf
-// the whole result. So a convolution raises the alarm if its corner pixels meet only weights that
-// are next to nothing (see winograd_weights.hpp), and a weight gradient if its sums at the points
-// are far larger than its taps.
+// the whole result. So a convolution raises the alarm for such an edge (see winograd_edges.hpp),
+// and a weight gradient if its sums at the points are far larger than its taps.
 #pragma once
 
 #include <atomic>

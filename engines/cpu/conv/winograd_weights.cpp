@@ -14,42 +14,15 @@ constexpr std::int64_t area = side * side;
 constexpr std::int64_t most_taps = 25;
 constexpr std::int64_t most_points_by_taps = 30;
 
-/// The taps that the first and the last input under the tiles meet in outputs that exist. A
-/// stride's forms keep those inputs from all other taps.
-std::array<Range, 2> taps_at_ends(const SpatialAxis& axis, const WinogradAxis& tiled) {
-  const Range all = {0, axis.taps};
-  if (axis.stride > 1) return {all, all};
-  const auto met_by = [&](std::int64_t input) {
-    return overlap(all, {input + axis.padding - axis.output + 1, input + axis.padding + 1});
-  };
-  const std::int64_t last = axis.input_at(tiled.tiles * tiled.outputs - 1, axis.taps - 1);
-  return {met_by(std::max<std::int64_t>(0, -axis.padding)), met_by(std::min(axis.input - 1, last))};
-}
-
-std::array<std::uint32_t, 4> corner_taps(const ConvShape& shape, const WinogradForm& form) {
-  std::array<std::uint32_t, 4> masks{};
-  std::uint32_t* mask = masks.data();
-  for (const Range rows : taps_at_ends(shape.height(), form.height)) {
-    for (const Range columns : taps_at_ends(shape.width(), form.width)) {
-      for (std::int64_t row = rows.begin; row < rows.end; ++row) {
-        *mask |= ((1U << columns.size()) - 1) << (row * form.width.taps + columns.begin);
-      }
-      ++mask;
-    }
-  }
-  return masks;
-}
-
-/// `largest` is [tap][input].
-std::uint32_t faint_among(const float* largest, int taps, std::int64_t inputs) {
+/// Of one input channel. `by_lane` is as `WinogradWeights::load` lays the taps out.
+std::uint32_t faint_among(const float* by_lane, int taps) {
+  std::array<float, most_taps> largest{};
+  for (int tap = 0; tap < taps; ++tap)
+    largest[tap] = std::ranges::max(std::span(by_lane + tap * area, side));
+  const float strongest = std::ranges::max(largest);
   std::uint32_t faint = 0;
-  for (std::int64_t input = 0; input < inputs; ++input) {
-    float strongest = 0;
-    for (int tap = 0; tap < taps; ++tap)
-      strongest = std::max(strongest, largest[tap * side + input]);
-    for (int tap = 0; tap < taps; ++tap) {
-      if (most_amplification * largest[tap * side + input] < strongest) faint |= 1U << tap;
-    }
+  for (int tap = 0; tap < taps; ++tap) {
+    if (most_amplification * largest[tap] < strongest) faint |= 1U << tap;
   }
   return faint;
 }
@@ -67,13 +40,12 @@ WinogradWeights::WinogradWeights(const Convolution& conv, std::int64_t merged,
       source_(conv.problem, Role::w,
               {{weight_group_axis, depth_axis, height_axis, width_axis, input_axis}, {output_axis}},
               set),
-      roles_(weight_roles(conv.problem)),
-      corner_taps_(corner_taps(conv, form)) {}
+      roles_(weight_roles(conv.problem)) {}
 
 Packing WinogradWeights::packing() const {
   return {"winograd" + to_string(Dims{form_.height.points(), form_.width.points(),
                                       kernels_.panel_columns, kernels_.step_depth, merged_}),
-          floats() * sizeof(float) + sizeof(std::uint32_t), roles_};
+          floats() * sizeof(float) + masks() * sizeof(std::uint32_t), roles_};
 }
 
 float* WinogradWeights::at(const Context& context, std::int64_t group, std::int64_t point,
@@ -88,26 +60,19 @@ void WinogradWeights::pack(const Context& context) const {
   const std::int64_t blocks = ceil_div(shape_.inputs, side);
   const std::int64_t planes = shape_.depth().taps;
   const int taps = form_.height.taps * form_.width.taps;
-  const std::atomic_ref faint(faint_taps(context));
-  faint = 0;
   context.parallel_for(shape_.groups * planes * blocks, [&](std::int64_t index, int /*worker*/) {
     const Range inputs = part_of(shape_.inputs, blocks, index % blocks, side);
+    const std::int64_t group = index / blocks / planes;
+    const std::int64_t plane = index / blocks % planes;
     std::array<float, most_taps * area> by_lane{};
     for_each_piece({0, shape_.outputs}, columns, columns, [&](Range outputs) {
-      pack(context, {index / blocks / planes, index / blocks % planes, inputs, outputs},
-           by_lane.data());
+      pack(context, {group, plane, inputs, outputs}, by_lane.data());
     });
-    std::array<float, most_taps * side> largest{};
-    for (std::int64_t row = 0; row < taps * side; ++row) {
-      largest[row] = survey_kernels(set_).largest_magnitude({&by_lane[row * side], side}, 1, side);
+    for (std::int64_t input = inputs.begin; input < inputs.end; ++input) {
+      faint_taps(context)[(group * shape_.inputs + input) * planes + plane] =
+          faint_among(&by_lane[(input - inputs.begin) * side], taps);
     }
-    faint.fetch_or(faint_among(largest.data(), taps, inputs.size()));
   });
-}
-
-bool WinogradWeights::neglect_a_corner(const Context& context) const {
-  return std::ranges::any_of(corner_taps_,
-                             [&](std::uint32_t met) { return (met & ~faint_taps(context)) == 0; });
 }
 
 /// As [tap][input][output]. Merged groups have their weights on the diagonal, and zeros beside it.

@@ -1,10 +1,5 @@
 // A convolution's weights at Winograd's points, packed as [group][point][panel][step]. The steps go
 // over the depth taps and the input channels.
-//
-// A mask of the window's faint taps follows them. A tap is faint if, for some input channel, its
-// weights are next to nothing beside another tap's. If a pixel at the image's corner meets only
-// such taps, as under a filter that shifts the image, it can be huge without any output being so,
-// and its tile's rounding errors would swamp the outputs.
 #pragma once
 
 #include "engines/cpu/conv/winograd_form.hpp"
@@ -20,8 +15,11 @@ class WinogradWeights {
 
   Packing packing() const;
   void pack(const Context& context) const;
-  /// Of packed weights: whether a corner of x meets only faint taps.
-  bool neglect_a_corner(const Context& context) const;
+  /// A mask of the window's taps for each input channel of all groups, and within it for each tap
+  /// along the depth. A tap is faint if its weights are next to nothing beside another's.
+  std::span<std::uint32_t> faint_taps(const Context& context) const {
+    return {static_cast<std::uint32_t*>(context.packed) + floats(), masks()};
+  }
 
   std::int64_t tap_steps() const { return ceil_div(shape_.inputs, kernels_.step_depth); }
   std::int64_t steps() const { return shape_.depth().taps * tap_steps(); }
@@ -44,9 +42,7 @@ class WinogradWeights {
   void load(const Arguments& arguments, const ChannelBlock& block, float* taps) const;
   void pack(const Context& context, const ChannelBlock& block, float* largest) const;
   std::int64_t floats() const { return shape_.groups * form_.points() * point_pitch(); }
-  std::uint32_t& faint_taps(const Context& context) const {
-    return static_cast<std::uint32_t*>(context.packed)[floats()];
-  }
+  std::size_t masks() const { return shape_.groups * shape_.inputs * shape_.depth().taps; }
 
   ConvShape shape_;
   std::int64_t merged_;
@@ -55,7 +51,6 @@ class WinogradWeights {
   TileKernels kernels_;
   Source source_;
   std::vector<Role> roles_;
-  std::array<std::uint32_t, 4> corner_taps_;  // Masks of those that each corner of x meets.
 };
 
 }  // namespace keirin::engines
