@@ -95,16 +95,18 @@ class Grouping {
     }
   }
 
-  std::vector<Group> groups(bool takes_small_groups) {
+  std::vector<Group> groups(GroupRules rules) {
     do {
-      take_turns(takes_small_groups);
-    } while (leave_sequences_that_cross());
+      take_turns(rules.claims_all);
+    } while (leave_sequences_that_cross() || (!rules.passes_outer_values && leave_inner_readers()));
     std::map<int, Group> by_turn;
     for (std::size_t node = 0; node < nodes_.size(); ++node) {
       if (turns_[node] % 2 == 0) by_turn[turns_[node]].push_back(nodes_[node].node);
     }
     std::map<int, double> crossing;
+    std::set<int> giving;
     for (const auto& [name, edge] : edges_) {
+      if (edge.writer >= 0 && !groups_crossed_by(edge).empty()) giving.insert(turns_[edge.writer]);
       for (const int turn : groups_crossed_by(edge))
         crossing[turn] += elements_of(edge.value).value_or(0);
     }
@@ -112,7 +114,8 @@ class Grouping {
       const auto& [turn, group] = entry;
       double work = 0;
       for (const OrtNode* node : group) work += work_of(node);
-      return !takes_small_groups && group.size() < nodes_.size() &&
+      if (!giving.contains(turn)) return true;
+      return !rules.claims_all && group.size() < nodes_.size() &&
              work < work_for_a_call + work_for_an_element * crossing[turn];
     });
     for (std::size_t node = 0; node < nodes_.size(); ++node) {
@@ -176,6 +179,25 @@ class Grouping {
     return has_left_one;
   }
 
+  /// Likewise for the nodes whose graphs read a value that their group has no other way to.
+  bool leave_inner_readers() {
+    bool has_left_one = false;
+    for (const auto& [name, edge] : edges_) {
+      std::set<int> with_it = {edge.writer < 0 ? -1 : turns_[edge.writer]};
+      for (const int node : edge.readers) {
+        if (std::ranges::count(operands_of(nodes_[node].node), name, name_of) > 0)
+          with_it.insert(turns_[node]);
+      }
+      for (const int node : edge.readers) {
+        if (turns_[node] % 2 != 0 || with_it.contains(turns_[node]) || is_constant(edge.value))
+          continue;
+        nodes_[node].objection = "this release would not pass it what its graphs read";
+        has_left_one = true;
+      }
+    }
+    return has_left_one;
+  }
+
   std::span<GraphNode> nodes_;
   std::map<std::string, Edge> edges_;
   std::vector<std::vector<int>> sources_;
@@ -186,8 +208,8 @@ class Grouping {
 
 }  // namespace
 
-std::vector<Group> form_groups(std::span<GraphNode> nodes, bool takes_small_groups) {
-  return Grouping(nodes).groups(takes_small_groups);
+std::vector<Group> form_groups(std::span<GraphNode> nodes, GroupRules rules) {
+  return Grouping(nodes).groups(rules);
 }
 
 }  // namespace keirin::detail::onnxruntime

@@ -12,8 +12,14 @@ struct GraphNode {
 
 using Group = std::vector<const OrtNode*>;
 
+struct GroupRules {
+  bool claims_all;  ///< Otherwise a group is left out if it would gain too little.
+  /// Whether the host gives a group the values that only the graphs within its nodes read.
+  bool passes_outer_values;
+};
+
 /// The nodes are all those of a graph, in order. Each that is in no group has an objection
-/// afterwards. Unless `takes_small_groups`, a group is left out if it would gain too little.
-std::vector<Group> form_groups(std::span<GraphNode> nodes, bool takes_small_groups);
+/// afterwards.
+std::vector<Group> form_groups(std::span<GraphNode> nodes, GroupRules rules);
 
 }  // namespace keirin::detail::onnxruntime

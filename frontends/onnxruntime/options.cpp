@@ -9,10 +9,6 @@
 #include "frontends/onnx/errors.hpp"
 #include "frontends/onnxruntime/kernel.hpp"
 
-namespace keirin {
-KEIRIN_NAMES(Accumulation, strict, relaxed);
-}
-
 namespace keirin::detail::onnxruntime {
 namespace {
 

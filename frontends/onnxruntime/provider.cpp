@@ -35,9 +35,10 @@ class Provider : public OrtEp {
   Provider(const OrtSessionOptions* session, const OrtLogger* logger, const char* release)
       : OrtEp{},
         compiles_once_(is_before(release, "1.25")),
+        passes_outer_values_(!is_before(release, "1.27")),
         logger_(logger),
         options_(options_in(session, logger)),
-        support_(options_.model, options_.claims_all) {
+        support_(session, options_) {
     ort_version_supported = interface_version;
     GetName = [](const OrtEp*) noexcept { return provider_name; };
     GetCapability = [](OrtEp* self, const OrtGraph* graph, OrtEpGraphSupportInfo* claims) noexcept {
@@ -70,7 +71,7 @@ class Provider : public OrtEp {
       nodes.push_back({node, support_.objection_to(graph, node)});
     }
     const OrtNodeFusionOptions fusion = {interface_version, /*drop_constant_initializers=*/true};
-    for (const Group& group : form_groups(nodes, options_.claims_all)) {
+    for (const Group& group : form_groups(nodes, {options_.claims_all, passes_outer_values_})) {
       check(api().GetEpApi()->EpGraphSupportInfo_AddNodesToFuse(claims, group.data(), group.size(),
                                                                 &fusion));
     }
@@ -92,6 +93,7 @@ class Provider : public OrtEp {
   /// Such a host gives the groups of two graphs the same names, and then fails. The main graph is
   /// the one to have.
   bool compiles_once_;
+  bool passes_outer_values_;
   const OrtLogger* logger_;
   Options options_;
   Support support_;

@@ -10,10 +10,6 @@ namespace {
 
 constexpr std::size_t fewest_shared_bytes = std::size_t{64} << 10;
 
-Values inputs_of(const OrtNode* node) {
-  return list(api().Node_GetNumInputs, api().Node_GetInputs, node);
-}
-
 Values outputs_of(const OrtNode* node) {
   return list(api().Node_GetNumOutputs, api().Node_GetOutputs, node);
 }
@@ -85,9 +81,13 @@ std::string name_of(const OrtValueInfo* value) {
   return value != nullptr ? ask(api().GetValueInfoName, value) : "";
 }
 
+Values operands_of(const OrtNode* node) {
+  return list(api().Node_GetNumInputs, api().Node_GetInputs, node);
+}
+
 Values values_read_by(const OrtNode* node) {
   Values values = list(api().Node_GetNumImplicitInputs, api().Node_GetImplicitInputs, node);
-  const Values inputs = without_omitted(inputs_of(node));
+  const Values inputs = without_omitted(operands_of(node));
   values.insert(values.begin(), inputs.begin(), inputs.end());
   return values;
 }
@@ -177,7 +177,7 @@ onnx::FileNode Reader::node_of(const OrtNode* node) {
   onnx::FileNode result = {.name = ask(api().Node_GetName, node),
                            .domain = domain_of(node),
                            .type = ask(api().Node_GetOperatorType, node),
-                           .inputs = names_of(inputs_of(node)),
+                           .inputs = names_of(operands_of(node)),
                            .outputs = names_of(outputs_of(node))};
   std::ranges::transform(list(api().Node_GetNumAttributes, api().Node_GetAttributes, node),
                          std::back_inserter(result.attributes), attribute_of);

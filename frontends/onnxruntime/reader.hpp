@@ -10,6 +10,8 @@ using Values = std::vector<const OrtValueInfo*>;
 
 /// Empty for a value that is left out.
 std::string name_of(const OrtValueInfo* value);
+/// With null, or a value without a name, for each that is left out.
+Values operands_of(const OrtNode* node);
 /// These two list no value that is left out. A node also reads what its graphs do.
 Values values_read_by(const OrtNode* node);
 Values values_written_by(const OrtNode* node);

@@ -40,34 +40,75 @@ std::string form_of(const onnx::File& file) {
   }
   for (const auto& weight : file.graph.initializers) add_weight(*weight);
   for (const ModelPort& port : file.graph.inputs) {
-    form += fmt::format(" {}{}", keirin::name_of(port.type), to_string(sample_for(port).spec.dims));
+    form +=
+        fmt::format(" {}{}{}", keirin::name_of(port.type), to_string(sample_for(port).spec.dims),
+                    port.dims ? to_string(port.open_axes()) : "?");
   }
   for (const std::string& name : node.inputs) form += name.empty() ? '-' : 'i';
   for (const std::string& name : node.outputs) form += name.empty() ? '-' : 'o';
   return form;
 }
 
-std::optional<Error> refusal_of(onnx::File file, const ModelOptions& options) try {
-  std::vector<Array> samples;
-  std::ranges::transform(file.graph.inputs, std::back_inserter(samples), sample_for);
-  const auto work = onnx::compile_whole(onnx::link(std::move(file)), options);
-  const auto* const stage = std::get_if<Stage>(&work);
-  stage != nullptr ? stage->run(samples) : std::get<Model::Body>(work)(samples, {});
-  return std::nullopt;
-} catch (const Error& error) {
-  // Any other error is the trial's end, or comes from the made-up inputs.
-  return error.code() == ErrorCode::unsupported ? std::optional(error) : std::nullopt;
+/// Whether made-up inputs have the real ones' sizes, and no size depends on their values.
+bool is_true_to_life(const onnx::File& file) {
+  const onnx::FileNode& node = file.graph.nodes.front();
+  return std::ranges::all_of(file.graph.inputs, [&](const ModelPort& port) {
+    const std::size_t position = std::ranges::find(node.inputs, port.name) - node.inputs.begin();
+    return port.dims && port.open_axes().empty() &&
+           !onnx::parameter_at(*onnx::operator_named(node.kind()), position).must_be_known;
+  });
 }
 
 }  // namespace
 
-Support::Support(const ModelOptions& options, bool takes_slow_nodes) : trial_options_(options) {
+Support::Support(const OrtSessionOptions* session, const Options& options)
+    : takes_slow_nodes_(options.claims_all),
+      trial_options_(options.model),
+      session_copy_(ask(api().CloneSessionOptions, session), api().ReleaseSessionOptions) {
   trial_options_.plan.effort = Effort::heuristic;
-  trial_options_.plan.filter.predicate = [=](const Candidate& candidate) {
-    if (!takes_slow_nodes && std::ranges::count(candidate.notes(), Note::reference) > 0)
-      return false;
-    onnx::fail("an engine takes it");
+  trial_options_.plan.filter.predicate = [this](const Candidate& candidate) {
+    has_engine_ = takes_slow_nodes_ || std::ranges::count(candidate.notes(), Note::reference) == 0;
+    if (has_engine_) onnx::fail("the trial is over");
+    return false;
   };
+}
+
+std::optional<Error> Support::refusal_of(onnx::File file) {
+  // An error may come from the made-up inputs, and then the node is taken on trust. Most operators
+  // on f64 would turn out slow, so those are not.
+  const bool is_trusted =
+      !is_true_to_life(file) &&
+      (takes_slow_nodes_ || std::ranges::count(file.graph.inputs, f64, &ModelPort::type) == 0);
+  has_engine_ = false;
+  try {
+    std::vector<Array> samples;
+    std::ranges::transform(file.graph.inputs, std::back_inserter(samples), sample_for);
+    const onnx::Work work = onnx::compile_whole(onnx::link(std::move(file)), trial_options_);
+    const auto* const stage = std::get_if<Stage>(&work);
+    stage != nullptr ? stage->run(samples) : std::get<Model::Body>(work)(samples, {});
+  } catch (const Error& error) {
+    if (!has_engine_ && (!is_trusted || error.code() == ErrorCode::unsupported)) return error;
+  }
+  return std::nullopt;
+}
+
+/// The graph still holds the file's value of a constant that `AddInitializer` has replaced. The
+/// only sign is that the session's options take no second one of that name.
+bool Support::is_replaced(const std::string& constant) {
+  const auto [entry, is_new] = replaced_.try_emplace(constant);
+  if (!is_new) return entry->second;
+  OrtMemoryInfo* memory = nullptr;
+  check(api().CreateCpuMemoryInfo(OrtDeviceAllocator, OrtMemTypeDefault, &memory));
+  const std::shared_ptr<OrtMemoryInfo> memory_owner(memory, api().ReleaseMemoryInfo);
+  float element = 0;
+  OrtValue* scalar = nullptr;
+  check(api().CreateTensorWithDataAsOrtValue(memory, &element, sizeof(element), nullptr, 0,
+                                             ONNX_TENSOR_ELEMENT_DATA_TYPE_FLOAT, &scalar));
+  OrtStatus* const status = api().AddInitializer(session_copy_.get(), constant.c_str(), scalar);
+  entry->second = status != nullptr;
+  api().ReleaseStatus(status);
+  api().ReleaseValue(scalar);  // Nothing ever reads the copy's initializers.
+  return entry->second;
 }
 
 std::optional<std::string> Support::objection_to(const OrtGraph* graph, const OrtNode* node) try {
@@ -88,6 +129,12 @@ void Support::require(const OrtGraph* graph, const OrtNode* node) {
   const Values outputs = values_written_by(node);
   onnx::File file = Reader().file_of(graph, std::span(&node, 1), inputs, outputs);
   onnx::survey(file);
+  for (const auto& weight : file.graph.initializers) {
+    if (is_replaced(weight->name)) onnx::fail("the session's options replace one of its constants");
+  }
+  if (kind_of(node) == "Dropout" && inputs.size() == 3 && !is_constant(inputs[2])) {
+    onnx::refuse("a training mode that is an input");
+  }
 
   const auto inner_graphs = graphs_in(node);
   for (const auto& [name, inner] : inner_graphs) {
@@ -99,7 +146,7 @@ void Support::require(const OrtGraph* graph, const OrtNode* node) {
     return;
   }
   const auto [entry, is_new] = refusals_.try_emplace(form_of(file));
-  if (is_new) entry->second = refusal_of(std::move(file), trial_options_);
+  if (is_new) entry->second = refusal_of(std::move(file));
   if (entry->second) entry->second->raise();
 }
 

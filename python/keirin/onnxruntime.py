@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import threading
+from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,12 @@ def get_ep_names() -> list[str]:
     return [get_ep_name()]
 
 
+def _text_of(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(value)
+    return "none" if value is None else value.name if isinstance(value, Enum) else str(value)
+
+
 def session(
     model: str | os.PathLike[str] | bytes,
     options: onnxruntime.SessionOptions | None = None,
@@ -51,11 +58,7 @@ def session(
             onnxruntime.register_execution_provider_library(get_ep_name(), get_library_path())
     options = options or onnxruntime.SessionOptions()
     settings = {"threads": options.intra_op_num_threads, **provider_options}
-    # An enumeration goes by its name.
-    texts = {
-        key: str(value if isinstance(value, os.PathLike) else getattr(value, "name", value))
-        for key, value in settings.items()
-    }
+    texts = {key: _text_of(value) for key, value in settings.items()}
     options.add_provider_for_devices(devices()[:1], texts)
     # After an error, ONNX Runtime would otherwise go on without the provider.
     return onnxruntime.InferenceSession(model, options, enable_fallback=False)

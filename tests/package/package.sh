@@ -25,6 +25,9 @@ test_symbols() {
     sed -E 's/PerAxis<(long|keirin::Size)>/PerAxis/' | sort -u >symbols
   grep -x keirin::Runtime::plan symbols
   grep -x keirin_run symbols
+  # ONNX Runtime prescribes the names of a provider's two entry points.
+  test "$(grep -cxE 'CreateEpFactories|ReleaseEpFactory' symbols)" -eq 2
+  sed -i -E '/^(CreateEpFactories|ReleaseEpFactory)$/d' symbols
   # Each name is of the C interface or in namespace keirin, and begins with a word of the headers.
   if grep -vE '^keirin(_\w+|::(\w+::)*(~?\w+|operator.*))$' symbols; then return 1; fi
   if grep -E '^keirin::(detail|engines)::' symbols; then return 1; fi

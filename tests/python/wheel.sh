@@ -27,6 +27,8 @@ grep -q Borgerding environment/lib/*/site-packages/keirin-*.dist-info/licenses/T
 find environment/lib/*/site-packages/keirin -name '*.so*' -o -path '*/bin/keirin' |
   xargs readelf --dynamic | grep -E 'R(UN)?PATH' >search_paths
 awk '/(\[|:)\// { print; found = 1 } END { exit found }' search_paths
+# The CUDA plugin, if there is one, looks in the folders of NVIDIA's wheels for CUDA 12 too.
+if grep -q nvidia/cudnn/lib search_paths; then grep -q nvidia/cublas/lib search_paths; fi
 
 for modules in "keirin, numpy" "numpy, sqlite3, keirin"; do
   python - <<END
@@ -59,12 +61,6 @@ pip install --quiet "$(echo keirin-*.whl)[onnx]"
 python -c "import keirin; keirin.onnx.Backend"
 
 # The other tests have the newest ONNX Runtime, and this is the oldest that the provider serves.
-pip install --quiet onnxruntime==1.23.1
-python - <<END
-import keirin, numpy
-
-session = keirin.onnxruntime.session("$checkout/examples/scale.onnx")
-assert session.get_providers()[0] == keirin.onnxruntime.get_ep_name()
-assert session.run(["sums"], {"x": numpy.float32([[-1, 2, 3]])})[0] == 13
-END
+pip install --quiet onnxruntime==1.23.1 huggingface_hub pytest
+pytest --quiet --rootdir="$checkout" "$checkout/tests/python/onnx/test_provider.py"
 echo "The wheel works"

@@ -114,6 +114,55 @@ def test_a_branch_runs_in_keirin_whether_or_not_its_node_does(lacking, tmp_path)
     kernels_that_agree(model, {"x": ROWS["x"] / 100}, tmp_path)
 
 
+def test_a_branch_may_read_an_input_that_nothing_else_does():
+    model = model_of(
+        """(bool c, float[3, 4] x) => (float[3, 4] y) { y = If(c) <
+            then_branch = yes () => (float[3, 4] p) { p = MatMul(x, w) },
+            else_branch = no () => (float[3, 4] q) { q = Relu(x) }> }""",
+        w=normal(4, 4),
+    )
+    found = provided(model, fallback=True).run(None, {"c": np.array(True), "x": normal(3, 4)})
+    assert_allclose(found[0], normal(3, 4) @ normal(4, 4), atol=1e-5)
+
+
+def test_a_constant_that_the_sessions_options_replace_has_the_new_value():
+    options, replacement = options_with(), ort.OrtValue.ortvalue_from_numpy(normal(SIDE, SIDE))
+    options.add_initializer("w", replacement)
+    session = kr.onnxruntime.session(layers().SerializeToString(), options)
+    expected = np.maximum(ROWS["x"] @ (normal(SIDE, SIDE, seed=1) / 16), 0) @ normal(SIDE, SIDE)
+    assert_allclose(session.run(None, ROWS)[0], expected, atol=1e-3)
+
+
+def test_nodes_that_nothing_reads_form_no_group(tmp_path):
+    model = layers(f"b = Relu(a) s = {SCALER}(b) unread = MatMul(s, v) also = MatMul(unread, v)")
+    assert kernels_that_agree(model, ROWS, tmp_path)[KEIRIN] == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "inputs", "left"),
+    [
+        (
+            "(float[1, 1, 3, 3, 3, 3] x) => (float[1, 1, 2, 2, 2, 2] y) { y = Conv(x, window) }",
+            {"x": normal(1, 1, 3, 3, 3, 3)},
+            "Conv",
+        ),
+        (
+            "(double[n, k] x) => (double[n, 4] y) { y = MatMul(x, wide) }",
+            {"x": np.ones((3, 4))},
+            "MatMul",
+        ),
+        (
+            "(float[4] x, bool trains) => (float[4] y) { y = Dropout(x, zero, trains) }",
+            {"x": normal(4), "trains": np.array(True)},
+            "Dropout",
+        ),
+    ],
+)
+def test_a_node_that_would_fail_or_be_slow_in_a_run_is_left(text, inputs, left, tmp_path):
+    model = model_of(text, window=normal(1, 1, 2, 2, 2, 2), wide=np.eye(4), zero=np.float32(0))
+    assert kernels_that_agree(model, inputs, tmp_path) == {left: 1}
+
+
 def test_sizes_may_change_and_a_default_may_be_overridden():
     model = model_of(
         "(float[n, 4] x, float[4] shift) => (float[n, 4] y, int64[2, m] at) "
@@ -187,7 +236,7 @@ def test_kernels_may_be_skipped(capfd):
         "(float[1, 32, 24, 24] x) => (float[1, 32, 22, 22] y) { y = Conv(x, w) }",
         w=normal(32, 32, 3, 3),
     )
-    for skip, engine in (("", "conv.winograd"), ("kn2row,winograd", "conv.direct")):
+    for skip, engine in (("", "conv.winograd"), (["kn2row", "winograd"], "conv.direct")):
         options = options_with()
         options.log_severity_level = 0
         session = kr.onnxruntime.session(model.SerializeToString(), options, skip=skip)
