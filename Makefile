@@ -42,7 +42,7 @@ configure = ccache=$$(command -v ccache); \
 .PHONY: all demo lint tidy format stubs dependencies clean
 .PHONY: bench bench-models bench-generation bench-changing bench-operators bench-callers
 .PHONY: bench-simulation bench-provider bench-torch models
-.PHONY: test test-wheel test-asan test-tsan test-neon test-gpu test-benchdnn fuzz
+.PHONY: test test-wheel test-asan test-tsan test-neon test-gpu gpu-bundle test-benchdnn fuzz
 .PHONY: test-torch test-torch-all
 
 all: build/CMakeCache.txt
@@ -57,7 +57,11 @@ test: all
 	ctest --preset release --parallel $(JOBS)
 
 test-gpu:
-	@bash tests/cuda/on_a_gpu.sh $(JOBS) $(CMAKE_OPTIONS)
+	@bash tests/cuda/on_a_gpu.sh $(JOBS) "$(STAGES)" $(CMAKE_OPTIONS)
+
+gpu-bundle: $(LIBRARIES)
+	@$(call require,git strip xz)
+	bash tests/cuda/bundle.sh build/keirin-gpu.tar.xz
 
 test-wheel: all
 	bash tests/python/wheel.sh $(PYTHON) build

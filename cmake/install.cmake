@@ -43,9 +43,10 @@ if(SKBUILD)
   # The file gets the name that the loader asks for, since a wheel cannot hold links.
   set_target_properties(keirin PROPERTIES VERSION ${PROJECT_VERSION_MAJOR})
   if(TARGET keirin_cuda)
-    # Where NVIDIA's own wheels put cuDNN and cuBLASLt.
+    # Where NVIDIA's own wheels put cuDNN, and cuBLASLt for CUDA 13 and for CUDA 12.
     set_property(TARGET keirin_cuda APPEND PROPERTY INSTALL_RPATH "$ORIGIN/../../nvidia/cudnn/lib"
-                 "$ORIGIN/../../nvidia/cu${CUDAToolkit_VERSION_MAJOR}/lib")
+                 "$ORIGIN/../../nvidia/cu${CUDAToolkit_VERSION_MAJOR}/lib"
+                 "$ORIGIN/../../nvidia/cublas/lib")
   endif()
 endif()
 

@@ -1,5 +1,7 @@
 #include "python/dlpack.hpp"
 
+#include <nanobind/ndarray.h>
+
 namespace bindings {
 namespace {
 
@@ -43,6 +45,21 @@ std::optional<nb::object> export_in_place(nb::handle object) {
     // A producer from before these arguments never copies. Nor do nanobind's other ways in, which
     // a PyTorch tensor that requires a gradient needs.
     return nb::borrow(object);
+  }
+}
+
+nb::object export_to_stream(nb::handle object, std::uintptr_t stream) {
+  const nb::object device = nb::getattr(object, "__dlpack_device__", nb::none());
+  if (device.is_none() || nb::cast<int>(nb::int_(device()[0])) != nb::device::cuda::value) {
+    return nb::borrow(object);
+  }
+  const nb::object dlpack = object.attr("__dlpack__");
+  const std::uintptr_t code = stream == 0 ? 1 : stream;  // DLPack's number for the default stream.
+  try {
+    return dlpack("stream"_a = code, "max_version"_a = nb::make_tuple(1, 1), "copy"_a = false);
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+    return dlpack("stream"_a = code);  // A producer from before those arguments.
   }
 }
 

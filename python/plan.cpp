@@ -5,6 +5,7 @@
 
 #include "python/array.hpp"
 #include "python/callback.hpp"
+#include "python/dlpack.hpp"
 #include "python/numpy.hpp"
 
 namespace bindings {
@@ -43,8 +44,8 @@ using ArrayMapping = nb::typed<nb::mapping, nb::any, nb::object>;
 /// The buffers of one run, which it keeps alive.
 class Buffers {
  public:
-  Buffers(const PlanWithPorts& plan, const ArrayMapping& arrays)
-      : plan_(plan), is_bound_(plan.ports().size()) {
+  Buffers(const PlanWithPorts& plan, const ArrayMapping& arrays, std::uintptr_t stream)
+      : plan_(plan), stream_(stream), is_bound_(plan.ports().size()) {
     bindings_.reserve(is_bound_.size());
     borrowed_.reserve(is_bound_.size());
     for (const nb::handle item : arrays.items()) borrow(plan.port(item[0]), item[1]);
@@ -67,7 +68,7 @@ class Buffers {
   std::span<std::byte> borrow_workspace(nb::handle object) {
     if (object.is_none()) return {};
     const std::string subject = "run: the workspace";
-    Borrowed array = array_from(object, subject, Access::written);
+    Borrowed array = array_from(ready(object), subject, Access::written);
     check_place(array, plan_.gpu(), subject);
     check_fits(array, {u8, {array.spec.elements()}, {1}}, subject);
     borrowed_.push_back(array.memory);
@@ -75,14 +76,22 @@ class Buffers {
   }
 
   std::span<const Binding> bindings() const { return bindings_; }
+  RunOptions options(int threads) const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has a stream only as its address.
+    return {.threads = threads, .stream = reinterpret_cast<void*>(stream_)};
+  }
 
  private:
+  nb::object ready(nb::handle object) const {
+    return plan_.gpu() ? export_to_stream(object, stream_) : nb::borrow(object);
+  }
+
   std::vector<bool>::reference is_bound(const PlanWithPorts::Port& port) {
     return is_bound_[&port - plan_.ports().data()];
   }
 
   void borrow(const PlanWithPorts::Port& port, nb::handle object) {
-    Borrowed array = array_from(object, port.subject, port.access);
+    Borrowed array = array_from(ready(object), port.subject, port.access);
     check_place(array, plan_.gpu(), port.subject);
     // Booleans are bytes, but not every byte that a plan writes is a boolean.
     if (array.spec.type == boolean && port.spec.type == u8 && port.access != Access::written) {
@@ -106,6 +115,7 @@ class Buffers {
   }
 
   const PlanWithPorts& plan_;
+  std::uintptr_t stream_;
   std::vector<bool> is_bound_;
   std::vector<Binding> bindings_;
   std::vector<nb::ndarray<nb::ro>> borrowed_;
@@ -113,24 +123,26 @@ class Buffers {
 
 void run(const PlanWithPorts& self, const ArrayMapping& arrays, int threads, std::uintptr_t stream,
          nb::handle workspace) {
-  Buffers buffers(self, arrays);
-  RunOptions options{.workspace = buffers.borrow_workspace(workspace), .threads = threads};
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has a stream only as its address.
-  options.stream = reinterpret_cast<void*>(stream);
+  Buffers buffers(self, arrays, stream);
+  RunOptions options = buffers.options(threads);
+  options.workspace = buffers.borrow_workspace(workspace);
   without_gil([&] { self.plan().run(buffers.bindings(), options); });
 }
 
-nb::dict call(const PlanWithPorts& self, const ArrayMapping& arrays, int threads) {
-  Buffers buffers(self, arrays);
+nb::dict call(const PlanWithPorts& self, const ArrayMapping& arrays, int threads,
+              std::uintptr_t stream) {
+  Buffers buffers(self, arrays, stream);
   nb::dict outputs = buffers.allocate_outputs();
-  without_gil([&] { self.plan().run(buffers.bindings(), {.threads = threads}); });
+  without_gil([&] { self.plan().run(buffers.bindings(), buffers.options(threads)); });
   return outputs;
 }
 
-Profile profile(const PlanWithPorts& self, const ArrayMapping& arrays, int threads) {
-  Buffers buffers(self, arrays);
+Profile profile(const PlanWithPorts& self, const ArrayMapping& arrays, int threads,
+                std::uintptr_t stream) {
+  Buffers buffers(self, arrays, stream);
   const nb::dict outputs = buffers.allocate_outputs();
-  return without_gil([&] { return self.plan().profile(buffers.bindings(), {.threads = threads}); });
+  return without_gil(
+      [&] { return self.plan().profile(buffers.bindings(), buffers.options(threads)); });
 }
 
 void bind_parts(nb::module_& module) {
@@ -167,11 +179,12 @@ void bind_plan(nb::module_& module) {
           "Runs on an array for each input and output, keyed by tensor or by name.\n\n"
           "`threads` may be fewer than the plan's. `stream` is a CUDA stream's address.\n"
           "`workspace` is a row of at least `workspace_bytes` of uint8, in place of the runtime's.")
-      .def("__call__", &call, "arrays"_a, nb::kw_only(), "threads"_a = 0,
-           nb::sig("def __call__(self, arrays: collections.abc.Mapping[typing.Any, object], *, "
-                   "threads: int = 0) -> dict[str, numpy.typing.NDArray[typing.Any]]"),
+      .def("__call__", &call, "arrays"_a, nb::kw_only(), "threads"_a = 0, "stream"_a = 0,
+           nb::sig(
+               "def __call__(self, arrays: collections.abc.Mapping[typing.Any, object], *, "
+               "threads: int = 0, stream: int = 0) -> dict[str, numpy.typing.NDArray[typing.Any]]"),
            "Runs, and returns by name a new NumPy array for each output that was given none.")
-      .def("profile", &profile, "arrays"_a, nb::kw_only(), "threads"_a = 0,
+      .def("profile", &profile, "arrays"_a, nb::kw_only(), "threads"_a = 0, "stream"_a = 0,
            "Runs once, timing each step. Outputs may be left out.")
       .def(
           "spec", [](const PlanWithPorts& self, nb::handle key) { return self.port(key).spec; },

@@ -42,8 +42,10 @@ CurrentGpu make_current(const DeviceProfile& gpu) {
   return CurrentGpu(*gpu.index);
 }
 
-/// Engines act on the current GPU, so this makes theirs current around all that they do.
-Engine bound_to(const std::shared_ptr<const DeviceProfile>& gpu, Engine engine) {
+/// Engines act on the current GPU, so this makes theirs current around all that they do. Any of
+/// their runs also reports an earlier gather's bad index.
+Engine bound_to(const std::shared_ptr<const DeviceProfile>& gpu, const BadIndex& bad_index,
+                Engine engine) {
   const auto on_gpu = [gpu]<class Function>(const Function& function) -> Function {
     if (!function) return {};
     return [gpu, function](const auto&... arguments) {
@@ -55,8 +57,13 @@ Engine bound_to(const std::shared_ptr<const DeviceProfile>& gpu, Engine engine) 
     engine.configs = on_gpu(engine.configs);
     engine.build = on_gpu(engine.build);
   }
-  engine.build = [on_gpu, build = engine.build](const Request& request, const Config& config) {
-    const Kernel kernel = build(request, config);
+  engine.build = [on_gpu, bad_index, build = engine.build](const Request& request,
+                                                           const Config& config) {
+    Kernel kernel = build(request, config);
+    kernel.run = [bad_index, run = kernel.run](const Context& context) {
+      bad_index.report();
+      run(context);
+    };
     return Kernel{on_gpu(kernel.run), on_gpu(kernel.pack)};
   };
   return engine;
@@ -87,7 +94,7 @@ class Gpu final : public Device {
         engines_(kernel_engines(bad_index_)) {
     engines_.push_back(cudnn::engine(*profile_));
     engines_.push_back(cublaslt::engine(*profile_));
-    for (Engine& engine : engines_) engine = bound_to(profile_, std::move(engine));
+    for (Engine& engine : engines_) engine = bound_to(profile_, bad_index_, std::move(engine));
   }
 
   const DeviceFacts& facts() const override { return profile_->facts; }
@@ -106,18 +113,29 @@ class Gpu final : public Device {
     copy(destination, source, bytes, cudaMemcpyDeviceToHost);
   }
 
-  double time(const std::function<void()>& work) override {
+  double time(const std::function<void()>& work) override { return time_on(nullptr, work); }
+
+  double time_on(void* stream, const std::function<void()>& work) override {
     const CurrentGpu current = make_current(*profile_);
     const Event start = new_event();
     const Event stop = new_event();
-    KEIRIN_CUDA(cudaEventRecord(start.get(), nullptr));
+    KEIRIN_CUDA(cudaEventRecord(start.get(), static_cast<cudaStream_t>(stream)));
     work();
-    KEIRIN_CUDA(cudaEventRecord(stop.get(), nullptr));
+    KEIRIN_CUDA(cudaEventRecord(stop.get(), static_cast<cudaStream_t>(stream)));
     KEIRIN_CUDA(cudaEventSynchronize(stop.get()));
     bad_index_.report();
     float milliseconds = 0;
     KEIRIN_CUDA(cudaEventElapsedTime(&milliseconds, start.get(), stop.get()));
     return milliseconds * 1e-3;
+  }
+
+  /// The ID of a thread's own stream is never used again, and its complement is no address.
+  std::uint64_t identity_of(void* stream) override {
+    if (stream != cudaStreamPerThread) return Device::identity_of(stream);
+    const CurrentGpu current = make_current(*profile_);
+    unsigned long long id = 0;
+    KEIRIN_CUDA(cudaStreamGetId(cudaStreamPerThread, &id));
+    return ~id;
   }
 
   std::vector<Engine> engines() const override { return engines_; }

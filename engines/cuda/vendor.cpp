@@ -1,5 +1,6 @@
 #include "engines/cuda/vendor.hpp"
 
+#include "engines/cuda/kernels/engines.hpp"
 #include "engines/cuda/pass.hpp"
 
 namespace keirin::cuda_plugin {
@@ -60,7 +61,7 @@ int alignment_of(const TensorSpec& spec) {
 Engine with_honest_clamps(Engine engine) {
   engine.configs = [configs = engine.configs](const Request& request) {
     Result<std::vector<Config>> fused = noted_configs(configs, request);
-    if (!ends_in_clamp(request.problem)) return fused;
+    if (!ends_in_clamp(request.problem) || !built_for_the_gpu().holds(request)) return fused;
     const Problem rest = without_last_step(request.problem);
     Result<std::vector<Config>> apart =
         noted_configs(configs, {rest, request.device, request.threads});

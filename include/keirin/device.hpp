@@ -45,6 +45,13 @@ class Device {
   /// The seconds that the device takes over what `work` submits to the default stream. The work
   /// is done when this returns.
   virtual double time(const std::function<void()>& work) = 0;
+  /// The same for another stream, on a device that has several.
+  virtual double time_on(void* /*stream*/, const std::function<void()>& work) { return time(work); }
+  /// A number that is the same for two runs only if they go to one stream. A device overrides it if
+  /// a handle may stand for another stream on each thread.
+  virtual std::uint64_t identity_of(void* stream) {
+    return reinterpret_cast<std::uintptr_t>(stream);
+  }
   /// Those that come with the device. A runtime adds them to its own.
   virtual std::vector<Engine> engines() const;
 };

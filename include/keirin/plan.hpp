@@ -66,7 +66,7 @@ class Plan {
   [[nodiscard]] std::optional<Error> try_run(std::span<const Binding> bindings,
                                              const RunOptions& options = {}) const noexcept;
 
-  /// Runs the plan on the default stream, and waits for each step in turn to time it.
+  /// Runs the plan, and waits for each step in turn to time it.
   Profile profile(std::span<const Binding> bindings, const RunOptions& options = {}) const;
 
   std::size_t workspace_bytes() const;

@@ -54,11 +54,12 @@ void call_kernels(const Execution& execution) {
 }
 
 /// Adds to the seconds of each step.
-void time_kernels(const Execution& execution, Device& device, std::span<double> seconds) {
+void time_kernels(const Execution& execution, Device& device, void* stream,
+                  std::span<double> seconds) {
   execution.blueprint.for_each_loop([&](std::span<const Blueprint::Call> calls, const Join* join) {
     // If the thread that is timed gets no task, the calls count alike.
     std::vector<double> shares(calls.size(), std::numeric_limits<float>::min());
-    const double whole = device.time([&] { execution.make(calls, join, shares); });
+    const double whole = device.time_on(stream, [&] { execution.make(calls, join, shares); });
     const double sum = std::reduce(shares.begin(), shares.end());
     for (std::size_t call = 0; call < calls.size(); ++call) {
       seconds[calls[call].step] += whole * (shares[call] / sum);
@@ -134,10 +135,10 @@ void Plan::run(std::span<const Binding> bindings, const RunOptions& options) con
 
 Profile Plan::profile(std::span<const Binding> bindings, const RunOptions& options) const {
   Profile profile{data_->blueprint->steps(), std::vector<double>(steps().size())};
-  detail::run(*data_, bindings, {options.workspace, options.threads}, workspace_bytes(),
-              [&](const detail::Execution& execution) {
-                detail::time_kernels(execution, *data_->resources->device, profile.seconds);
-              });
+  detail::run(
+      *data_, bindings, options, workspace_bytes(), [&](const detail::Execution& execution) {
+        detail::time_kernels(execution, *data_->resources->device, options.stream, profile.seconds);
+      });
   return profile;
 }
 

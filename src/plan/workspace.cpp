@@ -31,12 +31,18 @@ void WorkspaceLender::withdraw(Claims::iterator claim) {
   if (shrinks) free_beyond(largest_claim_);
 }
 
-WorkspaceLender::Loan WorkspaceLender::borrow(std::size_t bytes, void* stream, bool may_grow) {
+WorkspaceLender::Loan WorkspaceLender::borrow(std::size_t bytes, void* handle, bool may_grow) {
+  const std::uint64_t stream = device_->identity_of(handle);
   bool grows = false;
+  int others = 0;
   for (std::atomic<Block*>& slot : idle_) {
     if (slot.load(std::memory_order_relaxed) == nullptr) continue;
     Loan loan(slot.exchange(nullptr), {this});
-    if (!loan || loan->stream != stream) continue;
+    if (!loan) continue;
+    if (loan->stream != stream) {
+      if (++others == most_idle_streams) delete loan.release();
+      continue;
+    }
     loan->most_used = std::max(loan->most_used, bytes);
     if (loan->bytes >= bytes) return loan;
     delete loan.release();  // A larger one takes its place.

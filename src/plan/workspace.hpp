@@ -28,7 +28,7 @@ class WorkspaceLender {
     std::shared_ptr<void> memory;
     std::size_t bytes;
     std::size_t most_used;  ///< By any run so far.
-    void* stream;           ///< Which may still be using it, so no other stream gets it.
+    std::uint64_t stream;   ///< Which may still be using it, so no other stream gets it.
   };
   struct GiveBack {
     WorkspaceLender* lender;
@@ -42,13 +42,15 @@ class WorkspaceLender {
   /// Says that a plan may borrow so much, for as long as the result lives. No block is kept of
   /// which more has been used than any claim. The result must not outlive the lender.
   std::shared_ptr<const void> claim(std::size_t bytes);
-  /// With `may_grow`, a block that replaces a smaller one gets headroom.
-  Loan borrow(std::size_t bytes, void* stream, bool may_grow);
+  /// `handle` is the stream's. With `may_grow`, a block that replaces a smaller one gets headroom.
+  Loan borrow(std::size_t bytes, void* handle, bool may_grow);
   void free_idle() { free_beyond(0); }
 
  private:
   /// More runs at once than this still work, but allocate.
   static constexpr std::size_t most_kept = 256;
+  /// A stream may end without notice, so beyond this many, a new one's block replaces another's.
+  static constexpr int most_idle_streams = 16;
 
   using Claims = std::multiset<std::size_t>;
 

@@ -36,6 +36,15 @@ set(on_mock "${CMAKE_COMMAND}" -E env "LD_PRELOAD=$<TARGET_FILE:mock_gpu>"
 add_test(NAME cuda_on_mock COMMAND ${on_mock} KEIRIN_TEST_GPU=cuda $<TARGET_FILE:cuda_tests> --gtest_filter=OnAGpu*)
 add_test(NAME conformance_on_mock COMMAND ${on_mock} KEIRIN_TEST_GPU=cuda.cu KEIRIN_TEST_COUNT=4
                                           $<TARGET_FILE:conformance_tests> --gtest_filter=*EveryCandidate*)
+add_test(NAME conformance_sees_a_vendor_that_builds_nothing
+         COMMAND ${on_mock} MOCK_CUDNN_BUILDS_NOTHING=1 KEIRIN_TEST_GPU=cuda.cudnn KEIRIN_TEST_COUNT=4
+                 $<TARGET_FILE:conformance_tests> --gtest_filter=*EveryCandidate*conv*)
+set_tests_properties(conformance_sees_a_vendor_that_builds_nothing PROPERTIES
+                     PASS_REGULAR_EXPRESSION "no candidate builds of cuda.cudnn")
+if(TARGET keirin_python)
+  add_test(NAME python_on_mock COMMAND ${on_mock} "PYTHONPATH=${PROJECT_BINARY_DIR}/python"
+           $<TARGET_FILE:Python::Interpreter> -m pytest --quiet "${CMAKE_CURRENT_SOURCE_DIR}/test_streams.py")
+endif()
 add_test(NAME cuda_missing_parts
          COMMAND sh "${CMAKE_CURRENT_SOURCE_DIR}/missing_parts.sh" $<TARGET_FILE:keirin_cli>
                  $<TARGET_SONAME_FILE:keirin> $<TARGET_FILE:mock_gpu> $<TARGET_FILE:mock_libraries>)

@@ -194,6 +194,84 @@ TEST_F(WithAProfile, PoolingNormsAndAttentionHaveCandidatesInBothDirections) {
   for_each_vendor_operation(expect_both);
 }
 
+TEST_F(WithAProfile, AttentionsGradientNeedsAQuadraticWorkspaceOnlyToBeDeterministic) {
+  Graph graph;
+  const auto tensor = [&](const char* name) { return graph.input(name, f16, {4, 32, 8192, 128}); };
+  const AttentionResult saved = {tensor("y"), graph.input("sums", f32, {4, 32, 8192, 1})};
+  const auto gradients =
+      attention_gradient(tensor("q"), tensor("k"), tensor("v"), saved, tensor("dy"));
+  for (const Tensor& each : {gradients.dquery, gradients.dkey, gradients.dvalue})
+    graph.output("", each);
+  const Candidate usual = vendor_candidates(graph).at(0);
+  EXPECT_THAT(usual.tag(), EndsWith("dquery=atomic]"));
+  EXPECT_TRUE(has(usual, Note::nondeterministic));
+  EXPECT_LT(usual.workspace_bytes(), 550'000'000U);
+  const Candidate repeatable = vendor_candidates(graph, {}, {.deterministic = true}).at(0);
+  EXPECT_FALSE(has(repeatable, Note::nondeterministic));
+  EXPECT_GT(repeatable.workspace_bytes(), 17'000'000'000U);
+}
+
+TEST_F(WithAProfile, CudnnIsNotOfferedWhatNvidiaDoesNotSupport) {
+  const auto attending = [](AttentionOptions options, bool is_masked) {
+    Graph graph;
+    const Tensor keys = graph.input("keys", f16, {1, 2, 128, 16});
+    if (is_masked) options.mask = graph.input("mask", f16, {1, 1, 64, 128});
+    graph.output("y", attention(graph.input("query", f16, {1, 2, 64, 16}), keys, keys, options).y);
+    return refusal_by_cudnn(graph);
+  };
+  EXPECT_EQ(attending({.causal = Causal::bottom_right}, true),
+            "cannot add a mask to a bottom-right causal one");
+  EXPECT_EQ(attending({.scale = 0}, false), "needs a positive scale, got 0");
+  EXPECT_EQ(attending({.scale = -2}, false), "needs a positive scale, got -2");
+  EXPECT_EQ(attending({.scale = 2}, false), "no refusal");
+
+  for (const Layout& layout : {channels_first, channels_last}) {
+    Graph graph;
+    const Tensor x = graph.input("x", f16, {1, 8, 10, 10}, layout);
+    graph.output(
+        "y",
+        pool(x, {.window = {3, 3}, .stride = {2, 2}, .padding = {0, 0}, .padding_end = {1, 1}}),
+        layout);
+    for (const Candidate& candidate : vendor_candidates(graph)) {
+      EXPECT_TRUE(candidate.problem()[Role::x].has_layout(channels_last));
+    }
+    EXPECT_TRUE(layout.kind != channels_last.kind || !vendor_candidates(graph).empty());
+  }
+}
+
+TEST_F(WithAProfile, TheGenericEngineNeverComesFirstForAnEpilogue) {
+  for (const Function function : {Function::tanh, Function::logistic, Function::elu}) {
+    Graph graph;
+    const Tensor x = graph.input("x", f32, {32, 64, 56, 56}, channels_last);
+    const Tensor y =
+        conv(x, graph.input("w", f32, {64, 64, 3, 3}, channels_last), {.padding = {1, 1}});
+    graph.output("y", pointwise({function}, {y + graph.input("bias", f32, {64, 1, 1})}),
+                 channels_last);
+    const Plan plan = h100().plan(graph);
+    EXPECT_THAT(plan.steps()[0].tag, ContainsRegex(R"(^cuda\.cudnn\[engine=[1-9])")) << plan;
+  }
+}
+
+TEST_F(WithAProfile, AGpuThatIsOlderThanOurKernelsIsOfferedNothingThatNeedsThem) {
+  std::string profile(cuda_plugin::h100);
+  profile.replace(profile.find("900"), 3, "750");
+  std::ofstream(path("turing.json")) << profile;
+  const Runtime turing({.device = cuda_profile(path("turing.json")), .threads = 1});
+  Graph graph;
+  graph.output("y", softmax(graph.input("x", f32, {4, 8})));
+  EXPECT_REFUSED("or later, for which our kernels are built", turing.plan(graph));
+
+  Graph layer;
+  const Tensor x = layer.input("x", f16, {8, 64, 14, 14}, channels_last);
+  layer.output("y", relu(conv(x, layer.input("w", f16, {64, 64, 3, 3}, channels_last))),
+               channels_last);
+  const Filter allowing = {.allow = {Note::drops_nan}};
+  EXPECT_TRUE(starts_with_any(turing.plan(layer, {.filter = allowing}), "cuda.cudnn"));
+  for (const Candidate& candidate : turing.candidates(layer, allowing)) {
+    EXPECT_THAT(candidate.tag(), Not(testing::AnyOf(HasSubstr("kernels"), HasSubstr("apart"))));
+  }
+}
+
 TEST_F(WithAProfile, RefusalsGiveCudnnsReasonsOrOurs) {
   Graph odd_channels;
   const Tensor three = odd_channels.input("three", f32, {3});

@@ -293,6 +293,76 @@ TEST_F(OnAGpu, ThreadsShareAPlanOnStreamsOfTheirOwn) {
   }
 }
 
+/// A plan whose one kernel notes its stream and its workspace.
+class OnAGpusStreams : public OnAGpu {
+ protected:
+  void SetUp() override {
+    OnAGpu::SetUp();
+    if (IsSkipped()) return;
+    Runtime runtime({.device = cuda(0), .threads = 1});
+    const auto note = [this](const Context& context) {
+      streams.push_back(context.stream);
+      workspaces.push_back(context.workspace);
+    };
+    runtime.add_engine(
+        {.name = "noting",
+         .device = "cuda",
+         .ops = {OpKind::softmax},
+         .configs = [](const Request&) { return std::vector{Config{.workspace = 1024}}; },
+         .build = [=](const Request&, const Config&) { return Kernel{note}; }});
+    Graph graph;
+    const Tensor x = graph.input("x", f32, {4});
+    const Tensor y = graph.output("y", softmax(x));
+    plan = runtime.plan(graph, {.filter = {.keep = {"noting"}}});
+    memory = runtime.device().allocate(512);
+    bindings = {{x, memory.get()}, {y, static_cast<char*>(memory.get()) + 256}};
+  }
+
+  std::optional<Plan> plan;
+  std::shared_ptr<void> memory;
+  std::vector<Binding> bindings;
+  std::vector<void*> streams;
+  std::vector<void*> workspaces;
+};
+
+TEST_F(OnAGpusStreams, ThreadsOnTheirOwnDefaultStreamsShareNoWorkspace) {
+  const auto run_twice = [&] {
+    for (int run = 0; run < 2; ++run) plan->run(bindings, {.stream = cudaStreamPerThread});
+  };
+  for (int thread = 0; thread < 2; ++thread) std::thread(run_twice).join();
+  EXPECT_THAT(workspaces,
+              ElementsAre(workspaces[1], workspaces[0], workspaces[3], Not(workspaces[0])));
+}
+
+TEST_F(OnAGpusStreams, AProfileRunsOnTheStreamThatItIsGiven) {
+  EXPECT_GE(plan->profile(bindings, {.stream = cudaStreamPerThread}).seconds.at(0), 0);
+  EXPECT_THAT(streams, ElementsAre(cudaStreamPerThread));
+}
+
+TEST_F(OnAGpu, AnyPlansNextRunReportsAGathersBadIndex) {
+  const Network network(gpu());
+  const Network::Caller caller(network, 1);
+  Trial trial;
+  const Tensor at = trial.input("at", s32, {1}, {});
+  const Tensor y = trial.output("y", gather(trial.constant("x", f32, {3}, listed({1, 2, 3})), at));
+  const Plan plan = gpu().plan(trial.graph);
+  const std::shared_ptr<void> index = gpu().device().allocate(4);
+  const std::shared_ptr<void> result = gpu().device().allocate(4);
+  gpu().device().upload(index.get(), std::array{7}.data(), 4);
+  plan.run({{at, index.get()}, {y, result.get()}});
+  cudaStreamSynchronize(nullptr);
+  EXPECT_REFUSED("index 7 of an earlier run is outside its axis", caller.submit());
+  caller.submit();
+  caller.expect_done();
+}
+
+TEST_F(OnAGpu, AttentionsGradientIsRightInItsDeterministicFormToo) {
+  Trial trial;
+  add_attention(trial, Causal::top_left, /*masked=*/false, /*backward=*/true);
+  expect_right(trial, OpKind::attention_gradient,
+               {.exclude = {Note::nondeterministic}, .allow = with_all_notes.allow});
+}
+
 TEST_F(OnAGpu, ASecondGpuLeavesTheThreadsOwnCurrent) {
   int count = 0;
   if (cudaGetDeviceCount(&count) != cudaSuccess || count < 2) GTEST_SKIP() << "there is one GPU";

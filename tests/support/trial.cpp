@@ -131,14 +131,20 @@ std::vector<Outcome> Trial::run_every_candidate(int threads) const {
 /// A vendor may list a candidate that it then cannot build, which a plan would pass over.
 void Trial::run_gpu_candidates(const Runtime& gpu, std::vector<Outcome>& outcomes) const {
   const Filter filter = {.keep = {std::getenv("KEIRIN_TEST_GPU")}};
+  // cuDNN and cuBLASLt list some candidates that they cannot build, but never only such.
+  std::map<std::string, bool> has_built;
   for (const Candidate& candidate : gpu.candidates(graph, filter, numerics)) {
+    bool& built = has_built[candidate.engine().name + " for " + candidate.problem().text()];
     try {
       outcomes.push_back(run(gpu.plan(graph, candidate, {.numerics = numerics}), gpu));
+      built = true;
     } catch (const Error& error) {
       if (candidate.tag().starts_with("cuda.kernels") || error.refusals().empty()) throw;
       fmt::print(stderr, "passed over: {}\n", error.what());
     }
   }
+  for (const auto& [piece, built] : has_built)
+    EXPECT_TRUE(built) << "no candidate builds of " << piece;
 }
 
 Expectations Trial::expectations(const Plan& plan) const {

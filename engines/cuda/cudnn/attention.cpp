@@ -40,6 +40,10 @@ class Attending {
         (attention.undefined == UndefinedSoftmax::nan && problem_.has(Role::mask))) {
       refuse("cannot choose what a query gives whose softmax is not defined");
     }
+    // Its kernels may find a row's maximum before they scale, and hide a key before that too.
+    if (!std::isnormal(static_cast<float>(attention.scale)) || attention.scale < 0) {
+      refuse(fmt::format("needs a positive scale, got {}", attention.scale));
+    }
     scale_ = graph.scalar(attention.scale, rank);
   }
 
@@ -55,13 +59,16 @@ class Attending {
     graph_.store(matmul(probabilities, matrices(Role::value)), matrices(Role::result));
   }
 
-  /// The multiplications by one stand where cuDNN's pattern has dropout.
+  /// The multiplications by one stand where cuDNN's pattern has dropout. If delta and the sums of
+  /// dquery are stored, its kernel adds to those sums atomically. Otherwise it keeps the gradient
+  /// of every score, in a workspace that grows with the square of the length.
   void backward() {
     const Id dy = matrices(Role::dy);
     const Id one = graph_.scalar(1, rank);
     const Id products = apply(CUDNN_POINTWISE_MUL, {dy, matrices(Role::y)});
-    const Id delta =
+    Id delta =
         apply(CUDNN_POINTWISE_MUL, {reduce(CUDNN_REDUCE_TENSOR_ADD, products, columns), one});
+    if (graph_.adds_atomically) delta = stored(delta);
     const Id probabilities =
         apply(CUDNN_POINTWISE_EXP, {apply(CUDNN_POINTWISE_SUB, {masked_scores(), log_sum_exp()})});
     sum_over_heads(matmul(transpose(probabilities), dy), Role::dvalue, Role::value);
@@ -71,7 +78,9 @@ class Attending {
     gradient = apply(CUDNN_POINTWISE_MUL, {gradient, probabilities});
     gradient = apply(CUDNN_POINTWISE_MUL, {gradient, scale_});
     sum_over_heads(matmul(transpose(gradient), matrices(Role::query)), Role::dkey, Role::key);
-    graph_.store(matmul(gradient, transpose(matrices(Role::key, true))), matrices(Role::result));
+    Id dquery = matmul(gradient, transpose(matrices(Role::key, true)));
+    if (graph_.adds_atomically) dquery = apply(CUDNN_POINTWISE_IDENTITY, {stored(dquery)});
+    graph_.store(dquery, matrices(Role::result));
   }
 
  private:
@@ -114,6 +123,7 @@ class Attending {
     if (attention_.causal == Causal::none || (from_end && dims[rows] == 1)) return scores;
     Id last_seen = index_along(scores, rows);
     if (from_end) {
+      if (problem_.has(Role::mask)) refuse("cannot add a mask to a bottom-right causal one");
       if (dims[rows] > dims[columns]) refuse("needs every query to see a key");
       last_seen = graph_.pointwise(CUDNN_POINTWISE_ADD,
                                    {last_seen, graph_.scalar(dims[columns], rank, s32)}, {}, s32);
@@ -143,6 +153,11 @@ class Attending {
   Id index_along(Id tensor, int axis) {
     return graph_.pointwise(CUDNN_POINTWISE_GEN_INDEX, {tensor},
                             {{CUDNN_ATTR_POINTWISE_AXIS, axis}}, s32);
+  }
+  Id stored(Id tensor) {
+    const Id real = graph_.unwanted(dense({f32}, graph_.spec(tensor).dims));
+    graph_.store(tensor, real);
+    return real;
   }
   Id narrowed(Id tensor) {
     graph_.tensors[static_cast<int>(tensor)].spec.type = type_;

@@ -1,7 +1,7 @@
 // The `cuda.cudnn` engine: each of cuDNN's engine configs is a config, in cuDNN's own order.
 //
-// Planning goes by the device profile alone, so it is the same with a GPU and without. A config
-// hands nothing on but its knobs, from which `build` makes cuDNN's anew.
+// A config hands nothing on but its knobs, from which `build` makes cuDNN's anew. Where a problem
+// has several graphs, a knob of our own says which.
 #include "engines/cuda/cudnn/engine.hpp"
 
 #include <fmt/format.h>
@@ -10,6 +10,7 @@
 
 #include "engines/cuda/cudnn/execution.hpp"
 #include "engines/cuda/cudnn/heuristics.hpp"
+#include "engines/cuda/kernels/engines.hpp"
 #include "engines/cuda/vendor.hpp"
 
 namespace keirin::cuda_plugin::cudnn {
@@ -18,6 +19,10 @@ namespace {
 /// Below our own kernels, which move the same bytes and need no compiler at run time.
 constexpr int bandwidth_bound_priority = 30;
 constexpr const char* residual_knob = "residual";
+constexpr const char* dquery_knob = "dquery";
+/// CUDNN_ATTR_EXECUTION_PLAN_HANDLE. Its name is deprecated, but NVIDIA's own frontend still sets
+/// it.
+constexpr auto plan_handle = static_cast<Attribute::Name>(400);
 
 const std::map<OpKind, void (*)(Lowering&)>& lowerings() {
   static const std::map<OpKind, void (*)(Lowering&)> table = {
@@ -33,8 +38,8 @@ const std::map<OpKind, void (*)(Lowering&)>& lowerings() {
   return table;
 }
 
-Lowering lower(const Problem& problem) {
-  Lowering graph(problem);
+Lowering lower(const Problem& problem, bool adds_atomically) {
+  Lowering graph(problem, adds_atomically);
   lowerings().at(problem.kind())(graph);
   return graph;
 }
@@ -70,9 +75,13 @@ Need fusible_epilogue() {
           }};
 }
 
-Result<std::vector<Config>> configs_of(const Problem& problem, const DeviceProfile& gpu) try {
-  const Lowering graph = lower(problem);
-  std::vector<Config> configs = configs_for(graph.operation_graph(), problem, gpu);
+Result<std::vector<Config>> configs_of(const Problem& problem, const Target& target,
+                                       bool adds_atomically = false) try {
+  const Lowering graph = lower(problem, adds_atomically);
+  if (!graph.stagings.empty() && !built_for_the_gpu().holds({problem, target.gpu.facts, 1})) {
+    refuse("needs a pass of our own kernels, which are not built for this GPU");
+  }
+  std::vector<Config> configs = configs_for(graph.operation_graph(target.handle), problem, target);
   for (Config& config : configs) {
     config.workspace += graph.workspace_bytes;
     for (const Staging& staging : graph.stagings) {
@@ -86,34 +95,51 @@ Result<std::vector<Config>> configs_of(const Problem& problem, const DeviceProfi
   return refusal;
 }
 
-/// Those that add the residual before the bias round otherwise than the graph, and have a note.
-Result<std::vector<Config>> configs(const Request& request, const DeviceProfile& gpu) {
-  Result<std::vector<Config>> as_written = configs_of(request.problem, gpu);
-  const Problem reordered = with_residual_first(request.problem);
-  if (reordered == request.problem) return as_written;
-  Result<std::vector<Config>> all = configs_of(reordered, gpu);
-  if (!all) return as_written;
-  for (Config& config : *all) {
-    config.knobs.push_back({residual_knob, "first"});
-    config.notes.push_back(Note::saturates);
+/// Puts the configs of another graph first, each with the knob and the note of that graph.
+Result<std::vector<Config>> with_variant(Result<std::vector<Config>> plain,
+                                         Result<std::vector<Config>> variant, const Knob& knob,
+                                         Note note) {
+  if (!variant) return plain;
+  for (Config& config : *variant) {
+    config.knobs.push_back(knob);
+    if (std::ranges::count(config.notes, note) == 0) config.notes.push_back(note);
   }
-  if (as_written) all->insert(all->end(), as_written->begin(), as_written->end());
-  return all;
+  if (plain) variant->insert(variant->end(), plain->begin(), plain->end());
+  return variant;
 }
 
-Kernel build(const Request& request, const Config& config, const DeviceProfile& gpu,
+Result<std::vector<Config>> configs(const Problem& problem, const Target& target) {
+  Result<std::vector<Config>> plain = configs_of(problem, target);
+  if (problem.kind() == OpKind::attention_gradient) {
+    return with_variant(std::move(plain), configs_of(problem, target, /*adds_atomically=*/true),
+                        {dquery_knob, "atomic"}, Note::nondeterministic);
+  }
+  // Adding the residual before the bias rounds otherwise than the graph.
+  const Problem reordered = with_residual_first(problem);
+  if (reordered == problem) return plain;
+  return with_variant(std::move(plain), configs_of(reordered, target), {residual_knob, "first"},
+                      Note::saturates);
+}
+
+Kernel build(const Request& request, const Config& config, const Target& target,
              const std::shared_ptr<Handles>& handles) {
-  const bool reorders = std::ranges::count(config.knobs, residual_knob, &Knob::name) != 0;
-  const Problem problem = reorders ? with_residual_first(request.problem) : request.problem;
-  const Lowering graph = lower(problem);
-  const Descriptor chosen = engine_config(graph.operation_graph(), config.knobs, gpu);
+  const auto has = [&](const char* knob) {
+    return std::ranges::count(config.knobs, knob, &Knob::name) != 0;
+  };
+  const Problem problem =
+      has(residual_knob) ? with_residual_first(request.problem) : request.problem;
+  const Lowering graph = lower(problem, has(dquery_knob));
+  const Descriptor chosen =
+      engine_config(graph.operation_graph(target.handle), config.knobs, target);
   // Finalising such a plan loads its code onto the GPU. Without one, nothing will run anyway.
-  if (!gpu.index && std::ranges::count(config.notes, Note::runtime_compiled) != 0) {
+  if (target.handle == nullptr && std::ranges::count(config.notes, Note::runtime_compiled) != 0) {
     return kernel_of(graph, chosen, request.device, handles);
   }
   // Never from a plan's JSON: cuDNN crashes on that unless it is also given a device.
-  const Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR,
-                        {{CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, chosen}});
+  std::vector<Attribute> attributes = {{CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, chosen}};
+  if (target.handle != nullptr)
+    attributes.emplace_back(plan_handle, CUDNN_TYPE_HANDLE, target.handle);
+  const Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR, attributes);
   const std::size_t workspace =
       graph.workspace_bytes + plan.integer(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE);
   if (workspace > config.workspace) {
@@ -127,7 +153,10 @@ Kernel build(const Request& request, const Config& config, const DeviceProfile& 
 
 Engine engine(const DeviceProfile& gpu) {
   const auto handles = std::make_shared<Handles>();
-  if (gpu.index) handles->of_this_thread();  // The first one also starts cuDNN.
+  const auto target = [gpu, handles] {
+    return Target{gpu, gpu.index ? handles->of_this_thread() : nullptr};
+  };
+  target();  // The first handle also starts cuDNN.
   std::vector<OpKind> ops;
   for (const auto& entry : lowerings()) ops.push_back(entry.first);
   return with_honest_clamps({
@@ -139,10 +168,10 @@ Engine engine(const DeviceProfile& gpu) {
                 fusible_epilogue()},
       .priority = {{"pooling or a norm", is_bandwidth_bound, bandwidth_bound_priority},
                    {.priority = contraction_priority}},
-      .configs = [gpu](const Request& request) { return configs(request, gpu); },
-      .build = [gpu, handles](
+      .configs = [target](const Request& request) { return configs(request.problem, target()); },
+      .build = [target, handles](
                    const Request& request,
-                   const Config& config) { return build(request, config, gpu, handles); },
+                   const Config& config) { return build(request, config, target(), handles); },
   });
 }
 

@@ -91,19 +91,30 @@ std::vector<std::string> causes_in(const std::string& complaints) {
   return causes;
 }
 
+/// Unless the graph has a handle, which tells the GPU.
+std::vector<Attribute> with_profile(std::vector<Attribute> attributes, Attribute::Name name,
+                                    const Target& target) {
+  if (target.handle == nullptr) attributes.emplace_back(name, target.gpu.properties);
+  return attributes;
+}
+
+/// It can do any convolution with any epilogue, and is never fast.
+bool is_generic(const Config& config) { return config.knobs.at(0).value == "0"; }
+
 /// Gathers the configs of one graph, and the reasons for those that it does not get.
 class Search {
  public:
-  Search(const Descriptor& graph, const Problem& problem, const DeviceProfile& gpu)
-      : graph_(graph), problem_(problem), gpu_(gpu) {}
+  Search(const Descriptor& graph, const Problem& problem, const Target& target)
+      : graph_(graph), problem_(problem), target_(target) {}
 
   void ask(cudnnBackendHeurMode_t mode) {
     std::vector<Descriptor> results;
     attempt([&] {
-      const Descriptor heuristics(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR,
-                                  {{CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph_},
-                                   {CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode},
-                                   {CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, gpu_.properties}});
+      const Descriptor heuristics(
+          CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR,
+          with_profile({{CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph_},
+                        {CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode}},
+                       CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, target_));
       constexpr auto name = CUDNN_ATTR_ENGINEHEUR_RESULTS;
       results = heuristics.parts(name, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR,
                                  heuristics.size_of(name, CUDNN_TYPE_BACKEND_DESCRIPTOR));
@@ -146,7 +157,7 @@ class Search {
       refuse("would reduce the precision of sums, which was not asked for");
     }
     if (const char* fault =
-            erratum_for({version(), gpu_.architecture, problem_, index, has(Note::tf32)})) {
+            erratum_for({version(), target_.gpu.architecture, problem_, index, has(Note::tf32)})) {
       refuse(fmt::format("cuDNN {} {}", version(), fault));
     }
     std::string identity;
@@ -158,7 +169,7 @@ class Search {
 
   const Descriptor& graph_;
   const Problem& problem_;
-  const DeviceProfile& gpu_;
+  const Target& target_;
   std::set<std::string> seen_;
   std::vector<std::string> reasons_;
 };
@@ -166,22 +177,29 @@ class Search {
 }  // namespace
 
 std::vector<Config> configs_for(const Descriptor& graph, const Problem& problem,
-                                const DeviceProfile& gpu) {
+                                const Target& target) {
   last_error();  // Forgets what an earlier search left.
-  Search search(graph, problem, gpu);
+  Search search(graph, problem, target);
   search.ask(CUDNN_HEUR_MODE_A);
   // A fallback is far slower than a good engine with the epilogue split off.
   if (!search.configs.empty() || problem.epilogue.empty()) search.ask(CUDNN_HEUR_MODE_FALLBACK);
   if (search.configs.empty()) search.give_up();
+  if (problem.epilogue.empty()) return search.configs;
+  // Splitting leaves the sums in f32, for which only factors of f32 have good engines.
+  if (problem[Role::x].type == f32 && std::ranges::all_of(search.configs, is_generic)) {
+    refuse("only its generic engine could fuse the epilogue");
+  }
+  std::ranges::stable_partition(search.configs, std::not_fn(is_generic));
   return search.configs;
 }
 
 Descriptor engine_config(const Descriptor& graph, const std::vector<Knob>& knobs,
-                         const DeviceProfile& gpu) {
-  const Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR,
-                          {{CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph},
-                           {CUDNN_ATTR_ENGINE_GLOBAL_INDEX, std::stoi(knobs.at(0).value)},
-                           {CUDNN_ATTR_ENGINE_DEVICEPROP, gpu.properties}});
+                         const Target& target) {
+  const Descriptor engine(
+      CUDNN_BACKEND_ENGINE_DESCRIPTOR,
+      with_profile({{CUDNN_ATTR_ENGINE_OPERATION_GRAPH, graph},
+                    {CUDNN_ATTR_ENGINE_GLOBAL_INDEX, std::stoi(knobs.at(0).value)}},
+                   CUDNN_ATTR_ENGINE_DEVICEPROP, target));
   std::vector<Descriptor> choices;
   for (const auto& [name, value] : knobs) {
     if (!name.starts_with('k')) continue;

@@ -123,8 +123,13 @@ cudnnResampleMode_t mode_of(const Pool& pool, const Dims& input, const Dims& out
                                         : CUDNN_RESAMPLE_AVGPOOL_INCLUDE_PADDING;
 }
 
-Descriptor describe_pooling(const Pool& pool, const TensorSpec& input, const TensorSpec& output) {
+Descriptor describe_pooling(const Pool& pool, const TensorSpec& input, const TensorSpec& output,
+                            const Layout& layout) {
   const Window window = window_for_cudnn(pool.window, input.dims, output.dims);
+  // Its heuristics let that through, but NVIDIA supports it only for channels-last images.
+  if (layout.kind != channels_last.kind && window.padding != window.padding_end) {
+    refuse("needs channels-last images to pad their ends unequally");
+  }
   return {
       CUDNN_BACKEND_RESAMPLE_DESCRIPTOR,
       {{CUDNN_ATTR_RESAMPLE_MODE, CUDNN_TYPE_RESAMPLE_MODE, mode_of(pool, input.dims, output.dims)},
@@ -188,7 +193,7 @@ void lower_pooling(Lowering& graph) {
   const Role input = is_forward ? Role::x : Role::result;
   const Role output = is_forward ? Role::result : Role::dy;
   const Layout layout = shared_layout(problem, {input, output, Role::indices});
-  const Descriptor window = describe_pooling(pool, problem[input], problem[output]);
+  const Descriptor window = describe_pooling(pool, problem[input], problem[output], layout);
   Lowering::Ports ports = {{is_forward ? CUDNN_ATTR_OPERATION_RESAMPLE_FWD_XDESC
                                        : CUDNN_ATTR_OPERATION_RESAMPLE_BWD_DXDESC,
                             image(graph, input, layout)},

@@ -127,7 +127,7 @@ void Lowering::store(Id value, Id destination) {
   }
 }
 
-Descriptor Lowering::operation_graph() const {
+Descriptor Lowering::operation_graph(cudnnHandle_t handle) const {
   std::map<Id, Descriptor> described;
   std::vector<Descriptor> operations;
   for (const Node& node : nodes_) {
@@ -139,7 +139,10 @@ Descriptor Lowering::operation_graph() const {
     }
     operations.emplace_back(node.kind, attributes);
   }
-  return {CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, {{CUDNN_ATTR_OPERATIONGRAPH_OPS, operations}}};
+  std::vector<Attribute> attributes = {{CUDNN_ATTR_OPERATIONGRAPH_OPS, operations}};
+  if (handle != nullptr)
+    attributes.emplace_back(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle);
+  return {CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR, attributes};
 }
 
 }  // namespace keirin::cuda_plugin::cudnn

@@ -42,7 +42,8 @@ class Lowering {
   };
   using Ports = std::vector<std::pair<Attribute::Name, Id>>;
 
-  explicit Lowering(const Problem& problem) : problem(problem) {}
+  Lowering(const Problem& problem, bool adds_atomically)
+      : problem(problem), adds_atomically(adds_atomically) {}
 
   /// An operand, seen as `view`. Asking again gives the same tensor.
   Id operand(int slot, const TensorSpec& view);
@@ -50,7 +51,7 @@ class Lowering {
   /// if they are constant.
   Id staged(Role role, const TensorSpec& stand_in, const TensorSpec& view,
             std::vector<Formula> chain = {});
-  /// An output that cuDNN insists on, and nobody wants.
+  /// A tensor that cuDNN insists on storing, and nobody wants.
   Id unwanted(const TensorSpec& spec);
   Id scalar(double value, int rank, Type type = f32);
   Id intermediate(const TensorSpec& spec);
@@ -63,9 +64,11 @@ class Lowering {
   void store(Id value, Id destination);
 
   const TensorSpec& spec(Id id) const { return tensors[static_cast<int>(id)].spec; }
-  Descriptor operation_graph() const;
+  /// The handle may be null.
+  Descriptor operation_graph(cudnnHandle_t handle) const;
 
   const Problem& problem;
+  bool adds_atomically;  ///< Attention's gradient may sum dquery in any order.
   std::vector<Tensor> tensors;
   std::vector<Staging> stagings;
   std::size_t workspace_bytes = 0;  ///< Of stand-ins and unwanted outputs. cuDNN's own follows.

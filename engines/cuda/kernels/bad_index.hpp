@@ -26,6 +26,7 @@ class BadIndex {
 
   /// Throws if a kernel has stored an index since the last call.
   void report() const {
+    if (std::atomic_ref(*word_).load() == none) return;
     const std::int64_t index = std::atomic_ref(*word_).exchange(none);
     if (index == none) return;
     throw Error(ErrorCode::invalid_argument, "gather: index " + std::to_string(index) +

@@ -62,6 +62,7 @@ Engine engine_of(const Family& family, const BadIndex& bad_index) {
     }
   };
   std::vector<Need> needs = family.needs;
+  needs.insert(needs.begin(), built_for_the_gpu());
   needs.push_back(known_types());
   return {.name = "cuda.kernels." + family.name,
           .device = "cuda",
@@ -77,6 +78,15 @@ Engine engine_of(const Family& family, const BadIndex& bad_index) {
 }
 
 }  // namespace
+
+Need built_for_the_gpu() {
+  return {"sm_" + std::to_string(KEIRIN_OLDEST_GPU) + " or later, for which our kernels are built",
+          [](const Request& request) {
+            const std::string& set = request.device.instruction_set;
+            return !set.starts_with("sm_") || std::stoi(set.substr(3)) >= KEIRIN_OLDEST_GPU;
+          },
+          [](const Request& request) { return request.device.instruction_set; }};
+}
 
 std::vector<Engine> kernel_engines(const BadIndex& bad_index) {
   using enum Role;

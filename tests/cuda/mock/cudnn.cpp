@@ -24,9 +24,25 @@ std::shared_ptr<Record>& record_of(const void* descriptor) {
   return (*records)[descriptor];
 }
 
-/// The real library cannot finalise every plan without a GPU, so this stands in for all of them.
-bool is_plan(const void* descriptor) {
-  return record_of(descriptor)->kind == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR;
+void require_handle(const Record& record, cudnnBackendAttributeName_t name) {
+  require(record.values.contains(name),
+          "a graph or a plan for a GPU that is at hand has no handle");
+  require(record.value<cudnnHandle_t>(name)->gpu == current_gpu(),
+          "cuDNN's handle is for another GPU");
+}
+
+/// The real library never sees the handles, and gets the profile in their place.
+void set_profile(void* descriptor, cudnnBackendAttributeName_t name) {
+  static void* const profile = [] {
+    void* made = nullptr;
+    const int gpu = 0;
+    cudnnBackendCreateDescriptor(CUDNN_BACKEND_DEVICEPROP_DESCRIPTOR, &made);
+    cudnnBackendSetAttribute(made, CUDNN_ATTR_DEVICEPROP_DEVICE_ID, CUDNN_TYPE_INT32, 1, &gpu);
+    cudnnBackendFinalize(made);
+    return made;
+  }();
+  cudnnBackendSetAttribute(descriptor, name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+                           static_cast<const void*>(&profile));
 }
 
 cudnnStatus_t read_workspace(const Record& plan, std::int64_t* bytes) {
@@ -118,20 +134,36 @@ cudnnStatus_t cudnnBackendSetAttribute(void* descriptor, cudnnBackendAttributeNa
     return real(descriptor, CUDNN_ATTR_DEVICEPROP_JSON_REPRESENTATION, CUDNN_TYPE_CHAR,
                 std::ssize(h100), h100.data());
   }
-  const bool is_wide = type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_DOUBLE ||
-                       type == CUDNN_TYPE_VOID_PTR || type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
+  const bool is_wide = type == CUDNN_TYPE_HANDLE || type == CUDNN_TYPE_INT64 ||
+                       type == CUDNN_TYPE_DOUBLE || type == CUDNN_TYPE_VOID_PTR ||
+                       type == CUDNN_TYPE_BACKEND_DESCRIPTOR;
   const int size = is_wide ? 8 : type == CUDNN_TYPE_BOOLEAN || type == CUDNN_TYPE_CHAR ? 1 : 4;
   Record& record = *record_of(descriptor);
   record.values[name].assign(static_cast<const char*>(values), count * size);
   if (type == CUDNN_TYPE_BACKEND_DESCRIPTOR) {
     for (const void* part : record.list<void*>(name)) record.parts[name].push_back(record_of(part));
   }
-  return real(descriptor, name, type, count, values);
+  return type == CUDNN_TYPE_HANDLE ? CUDNN_STATUS_SUCCESS
+                                   : real(descriptor, name, type, count, values);
 }
 
+/// The real library cannot finalise every plan without a GPU, so this stands in for all of them.
 cudnnStatus_t cudnnBackendFinalize(void* descriptor) {
   static const auto real = real_function<decltype(cudnnBackendFinalize)>(__func__);
-  return is_plan(descriptor) ? CUDNN_STATUS_SUCCESS : real(descriptor);
+  const Record& record = *record_of(descriptor);
+  if (record.kind == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR) {
+    require_handle(record, static_cast<cudnnBackendAttributeName_t>(400));
+    return std::getenv("MOCK_CUDNN_BUILDS_NOTHING") ? CUDNN_STATUS_NOT_SUPPORTED
+                                                    : CUDNN_STATUS_SUCCESS;
+  }
+  if (record.kind == CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR) {
+    require_handle(record, CUDNN_ATTR_OPERATIONGRAPH_HANDLE);
+  } else if (record.kind == CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR) {
+    set_profile(descriptor, CUDNN_ATTR_ENGINEHEUR_DEVICEPROP);
+  } else if (record.kind == CUDNN_BACKEND_ENGINE_DESCRIPTOR) {
+    set_profile(descriptor, CUDNN_ATTR_ENGINE_DEVICEPROP);
+  }
+  return real(descriptor);
 }
 
 cudnnStatus_t cudnnBackendGetAttribute(void* descriptor, cudnnBackendAttributeName_t name,

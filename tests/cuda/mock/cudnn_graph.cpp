@@ -84,6 +84,7 @@ double apply(const Record& function, double x, double b, double predicate, const
   const double lower = real(CUDNN_ATTR_POINTWISE_RELU_LOWER_CLIP);
   switch (function.value<int>(CUDNN_ATTR_POINTWISE_MODE)) {
       // clang-format off
+    case CUDNN_POINTWISE_IDENTITY: return x;
     case CUDNN_POINTWISE_ADD: return x + b;
     case CUDNN_POINTWISE_SUB: return x - b;
     case CUDNN_POINTWISE_MUL: return x * b;

@@ -3,6 +3,7 @@
 #include <cuda_runtime_api.h>
 #include <sys/mman.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstdio>
 #include <cstring>
@@ -18,11 +19,14 @@
 using Works = std::vector<std::function<void()>>;
 
 struct CUstream_st {
+  static inline std::atomic<unsigned long long> count = 0;
+  unsigned long long id = ++count;
   Works pending;
   std::optional<Works> captured;
 };
 struct CUevent_st {
   std::chrono::steady_clock::time_point time;
+  cudaStream_t stream;
 };
 struct CUgraph_st {
   Works works;
@@ -60,6 +64,8 @@ thread_local int current = -1;
 thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
 
 CUstream_st& stream_at(void* stream) {
+  thread_local CUstream_st own;
+  if (stream == cudaStreamPerThread) return own;
   return stream == nullptr ? machine().default_stream : *static_cast<CUstream_st*>(stream);
 }
 
@@ -204,6 +210,10 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
   delete stream;
   return cudaSuccess;
 }
+cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id) {
+  *id = stream_at(stream).id;
+  return cudaSuccess;
+}
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) { return synchronize(stream); }
 
 cudaError_t cudaEventCreate(cudaEvent_t* event) {
@@ -216,10 +226,11 @@ cudaError_t cudaEventDestroy(cudaEvent_t event) {
   return cudaSuccess;
 }
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  event->stream = stream;
   submit(stream, [=] { event->time = std::chrono::steady_clock::now(); });
   return cudaSuccess;
 }
-cudaError_t cudaEventSynchronize(cudaEvent_t /*event*/) { return synchronize(nullptr); }
+cudaError_t cudaEventSynchronize(cudaEvent_t event) { return synchronize(event->stream); }
 cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t stop) {
   *milliseconds = std::chrono::duration<float, std::milli>(stop->time - start->time).count();
   return cudaSuccess;
