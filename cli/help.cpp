@@ -27,7 +27,8 @@ device's facts. An option applies to the problems after it.
 
 Drivers:
   --conv --deconv --ip --matmul --pool --resampling --eltwise --binary --softmax --reduction
-  --bnorm --gnorm --lnorm --reorder --concat --sdpa, and --problem for a problem from the log
+  --bnorm --gnorm --lnorm --reorder --concat --sdpa --lrn --prelu --rnn --shuffle --sum,
+  and --problem for a problem from the log
 
 Options:
   --mode=X            C check (the default), P time, F time quickly, S time one run, R run,

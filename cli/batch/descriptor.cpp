@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <charconv>
-#include <map>
 
 namespace keirin::cli {
 namespace {
@@ -23,13 +22,13 @@ const std::map<std::string, std::int64_t Descriptor::*> plain_fields = {
 using KeyValues = std::map<std::string, std::string>;
 
 bool has_key(const DescriptorForm& form, std::string_view key) {
-  return std::ranges::count(form.keys, key) > 0;
+  return std::ranges::count(form.keys, key) > 0 && !form.parameters.contains(std::string(key));
 }
 
 Words full_keys(const DescriptorForm& form) {
   Words keys;
   for (const std::string& key : form.keys) {
-    if (!axis_fields.contains(key)) {
+    if (!axis_fields.contains(key) || form.parameters.contains(key)) {
       keys.push_back(key);
       continue;
     }
@@ -77,7 +76,7 @@ std::optional<Axis> read_axis(const KeyValues& values, char letter, const Descri
     const auto value = values.find(key + letter);
     if (value != values.end()) axis.*field = read_integer(value->second, key == "s" ? 1 : 0);
   }
-  if (axis == Axis{}) return std::nullopt;
+  if (axis == Axis{.gap = form.dilation_makes_axis ? 0 : axis.gap}) return std::nullopt;
   const bool windowed = has_key(form, "k");
   for (const std::string key : {"i", windowed ? "k" : "o"}) {
     if (has_key(form, key) && axis.*axis_fields.at(key) == 0) {
@@ -117,7 +116,15 @@ void read_keyed(std::string_view text, const DescriptorForm& form, Descriptor& d
       fail("key \"{}\" is missing", key);
     }
   }
-  if (values.contains("eps")) descriptor.epsilon = read_real(values.at("eps"));
+  for (const auto& [key, parameter] : form.parameters) {
+    const auto value = values.find(key);
+    if (value == values.end() && !parameter.initial) fail("key \"{}\" is missing", key);
+    descriptor.parameters[key] =
+        value == values.end() ? parameter.initial.value_or(0)
+        : parameter.is_whole
+            ? static_cast<double>(read_integer(value->second, parameter.initial ? 0 : 1))
+            : read_real(value->second);
+  }
   for (const std::int64_t channels : {descriptor.input_channels, descriptor.output_channels}) {
     if (descriptor.groups == 0 || channels % descriptor.groups == 0) continue;
     fail("{} channels do not make {} groups", channels, descriptor.groups);
@@ -126,7 +133,18 @@ void read_keyed(std::string_view text, const DescriptorForm& form, Descriptor& d
 }
 
 void read_lists(std::string_view text, const DescriptorForm& form, Descriptor& descriptor) {
-  for (const std::string& list : split(text, ':')) {
+  const Words lists = split(text, ':');
+  const std::size_t first_rank = read_sizes(lists[0]).size();
+  const bool is_grouped =
+      form.may_be_grouped && lists.size() == 2 && read_sizes(lists[1]).size() == first_rank + 1;
+  if (is_grouped || first_rank > max_rank) {
+    for (const std::string& list : lists) read_sizes(list);
+    descriptor.verbatim = text;
+    descriptor.lacked =
+        is_grouped ? "grouped encodings" : fmt::format("more than {} dimensions", max_rank);
+    return;
+  }
+  for (const std::string& list : lists) {
     Dims dims = read_dims(list);
     const int rank = descriptor.tensors.empty() ? dims.size() : descriptor.tensors[0].size();
     if (dims.size() > rank) fail("\"{}\" has more dimensions than the first tensor", list);
@@ -153,12 +171,15 @@ std::string spell_axes(const std::vector<Axis>& axes, const std::string& key, bo
   return text;
 }
 
-std::string spell_key(const Descriptor& descriptor, const std::string& key, bool in_full) {
-  if (axis_fields.contains(key)) return spell_axes(descriptor.axes, key, in_full);
-  if (key == "eps") {
-    const bool shown = in_full || descriptor.epsilon != Descriptor::default_epsilon;
-    return shown ? fmt::format("eps{}", descriptor.epsilon) : "";
+std::string spell_key(const Descriptor& descriptor, const DescriptorForm& form,
+                      const std::string& key, bool in_full) {
+  if (const auto parameter = form.parameters.find(key); parameter != form.parameters.end()) {
+    const double value = descriptor.parameters.at(key);
+    if (!in_full && value == parameter->second.initial) return "";
+    return key + (parameter->second.is_whole ? fmt::format("{:.0f}", value)
+                                             : fmt::to_string(static_cast<float>(value)));
   }
+  if (axis_fields.contains(key)) return spell_axes(descriptor.axes, key, in_full);
   const auto field = plain_fields.at(key);
   const bool shown = descriptor.*field != Descriptor{}.*field || (in_full && key == "mb");
   return shown ? key + std::to_string(descriptor.*field) : "";
@@ -210,8 +231,8 @@ std::string spell_descriptor(const Descriptor& descriptor, const DescriptorForm&
   Words lists;
   for (const Dims& dims : descriptor.tensors) lists.push_back(spell_dims(dims));
   std::string text = descriptor.verbatim + join(lists, ":");
-  for (const std::string& key : form.keys) text += spell_key(descriptor, key, in_full);
-  if (!descriptor.name.empty()) text += (lists.empty() ? "n" : "_n") + descriptor.name;
+  for (const std::string& key : form.keys) text += spell_key(descriptor, form, key, in_full);
+  if (!descriptor.name.empty()) text += (form.keys.empty() ? "_n" : "n") + descriptor.name;
   return text;
 }
 

@@ -1,6 +1,8 @@
 // Problem descriptors: lists of dimensions (`8x32:32x16`) and keyed ones (`ic3ih224oc64kh7`).
 #pragma once
 
+#include <map>
+
 #include "cli/batch/words.hpp"
 
 namespace keirin::cli {
@@ -18,6 +20,14 @@ struct DescriptorForm {
   /// In the order of a reproducer. A key of one letter, other than g, stands for three: with d, h
   /// and w after it.
   Words keys = {};
+  /// Those of the keys that are the driver's own numbers. One without a default is required.
+  struct Parameter {
+    std::optional<double> initial;
+    bool is_whole = false;
+  };
+  std::map<std::string, Parameter> parameters = {};
+  bool dilation_makes_axis = true;  ///< Whether an axis that has nothing else is present.
+  bool may_be_grouped = false;      ///< The second list may have an axis more than the first.
 };
 
 /// One spatial axis of a keyed descriptor. What the form lacks is 0.
@@ -35,17 +45,17 @@ struct Axis {
 
 struct Descriptor {
   static constexpr std::int64_t default_batch = 2;
-  static constexpr float default_epsilon = 1.0F / 16;
 
   std::string name = {};  ///< Verbatim, quotes included.
   std::string verbatim = {};
+  std::string lacked = {};  ///< What Keirin would need to hold it, in which case it stays verbatim.
   std::vector<Dims> tensors = {};
 
   std::int64_t groups = 0;  ///< 0 if not given.
   std::int64_t batch = default_batch;
   std::int64_t input_channels = 0;
   std::int64_t output_channels = 0;
-  float epsilon = default_epsilon;
+  std::map<std::string, double> parameters = {};
   std::vector<Axis> axes = {};
 
   /// `leading`, followed by one field of each axis.

@@ -1,6 +1,6 @@
 #include "cli/batch/options.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "cli/batch/attributes.hpp"
 #include "cli/batch/perf_template.hpp"
@@ -248,7 +248,9 @@ Option tags_option(const std::string& name, const std::string& initial, std::siz
 }
 
 Option strides_option(const std::string& form) {
-  const Spell strides = [](std::string_view text) { return spell_dims(read_dims(text)); };
+  const Spell strides = [](std::string_view text) {
+    return fmt::to_string(fmt::join(read_sizes(text), "x"));
+  };
   const std::string none(std::ranges::count(form, ':'), ':');
   return {"strides", none, fields(or_empty(strides), form, false)};
 }

@@ -68,9 +68,7 @@ std::string read_tag(std::string_view tag) {
               Exit::bad_option);
 }
 
-bool is_blocked(std::string_view tag) { return tag.find_first_of(digits) != std::string::npos; }
-
-Layout layout_of(std::string_view tag, int rank) {
+Format layout_of(std::string_view tag, int rank) {
   if (is_open(tag)) return any_layout;
   const std::string order = plain_order(tag).value_or("");
   const bool elastic = order.find('x') != std::string::npos;
@@ -84,7 +82,15 @@ Layout layout_of(std::string_view tag, int rank) {
     const int end = letter == 'x' ? rank : std::min(rank, first + 1);
     for (int axis = first; axis < end; ++axis) axes.push_back(axis);
   }
-  return ordered(axes);
+  Format format = ordered(axes);
+  const std::string letters = lower_case(tag.substr(0, order.size()));
+  for (std::size_t at = order.size(); at < tag.size(); ++at) {
+    const std::size_t end = tag.find_first_not_of(digits, at);
+    const std::int64_t axis = order[letters.find(tag[end])] - 'a';
+    if (axis < rank) format.blocks.push_back({axis, read_integer(tag.substr(at, end - at), 1)});
+    at = end;
+  }
+  return format;
 }
 
 }  // namespace keirin::cli

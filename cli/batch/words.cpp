@@ -137,14 +137,21 @@ bool read_boolean(std::string_view text) {
   return read_name("truth value", text, {"true|1", "false|0"}) == "true";
 }
 
+std::vector<std::int64_t> read_sizes(std::string_view text) {
+  constexpr std::size_t most_in_onednn = 12;
+  const Words words = split(text, 'x');
+  if (words.size() > most_in_onednn)
+    fail("\"{}\" has more than {} dimensions", text, most_in_onednn);
+  std::vector<std::int64_t> sizes;
+  for (const std::string& word : words)
+    sizes.push_back(read_integer(word, 0, std::int64_t{1} << 48));
+  return sizes;
+}
+
 Dims read_dims(std::string_view text) {
-  const Words sizes = split(text, 'x');
+  const std::vector sizes = read_sizes(text);
   if (sizes.size() > max_rank) fail("\"{}\" has more than {} dimensions", text, max_rank);
-  Dims dims;
-  for (const std::string& size : sizes) {
-    dims.push_back(read_integer(size, 0, std::int64_t{1} << 48));
-  }
-  return dims;
+  return Dims(std::span(sizes));
 }
 
 std::string spell_dims(const Dims& dims) {

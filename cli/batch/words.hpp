@@ -55,6 +55,8 @@ std::int64_t read_integer(std::string_view text, std::int64_t lowest = 0,
 float read_real(std::string_view text);
 bool read_boolean(std::string_view text);
 Dims read_dims(std::string_view text);  ///< As in `2x16x7`.
+/// The same, but as many as benchdnn takes, which is more than a tensor here can have.
+std::vector<std::int64_t> read_sizes(std::string_view text);
 std::string spell_dims(const Dims& dims);
 
 /// Throws `unknown WHAT "WORD"`, with the nearest of `names`, or all of them if none is near.

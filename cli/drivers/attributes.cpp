@@ -154,8 +154,8 @@ Tensor Translator::scaled(const Tensor& value, const std::string& argument) {
 Tensor Translator::post_operand(const PostOperand& operand, const Dims& dims, int channel_axis,
                                 Fill fill) {
   const int rank = dims.size();
-  const Layout layout =
-      operand.strides.empty() ? plain_layout(operand.tag, rank) : strided(operand.strides);
+  const Format layout =
+      operand.strides.empty() ? format_of(operand.tag, rank) : Format(strided(operand.strides));
   const Dims counts = masked(dims, bits_of_mask(operand.mask, rank, 1 << channel_axis));
   return input(fmt::format("operand{}", setup.inputs.size()),
                {type_of(operand.type), counts, layout}, std::move(fill));

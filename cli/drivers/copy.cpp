@@ -1,9 +1,8 @@
-// --reorder and --concat, which move elements and change their type.
+// --reorder, --concat, --shuffle and --sum, which move elements and change their type.
 #include <fmt/format.h>
 
 #include <cmath>
 
-#include "cli/batch/tags.hpp"
 #include "cli/drivers/drivers.hpp"
 #include "cli/drivers/translator.hpp"
 
@@ -38,13 +37,18 @@ void translate_reorder(Translator& translator) {
                     {"dst", to, translator.layout("dtag", dims, 0, 1), {.most_zeros = 0.8}});
 }
 
+/// How many fields an option has: one for each input, or one for all.
+std::size_t fields_for_inputs(const Case& given, std::string_view option, std::size_t inputs) {
+  const std::size_t count = split(given[option], ':').size();
+  if (count != 1 && count != inputs)
+    fail("--{} has {} fields for {} inputs", option, count, inputs);
+  return count;
+}
+
 void translate_concat(Translator& translator) {
   const Case& given = translator.given;
   const std::vector<Dims>& shapes = translator.descriptor.tensors;
-  const std::size_t tags = split(given["stag"], ':').size();
-  if (tags != 1 && tags != shapes.size()) {
-    fail("--stag has {} tags for {} inputs", tags, shapes.size());
-  }
+  const std::size_t tags = fields_for_inputs(given, "stag", shapes.size());
   const Type from = translator.type("sdt");
   const Type to = given.changed("dtag") ? translator.type("ddt") : from;
   std::vector<Tensor> parts;
@@ -58,7 +62,81 @@ void translate_concat(Translator& translator) {
   translator.finish(y, {"dst", to, translator.layout("dtag", y.dims())});
 }
 
+/// The axis is a matrix with rows of `--group` elements, which is transposed. The gradient undoes
+/// that.
+void translate_shuffle(Translator& translator) {
+  const Dims& dims = translator.descriptor.tensors[0];
+  const std::int64_t axis = translator.given.integer("axis");
+  const std::int64_t group = translator.given.integer("group");
+  require(axis < dims.size() && group > 0 && dims[axis] % group == 0, "the group divides the axis");
+  if (dims.size() == max_rank) lack(fmt::format("more than {} dimensions", max_rank - 1));
+  const bool backward = translator.backward();
+  Dims split_dims;
+  Dims order;
+  for (int each = 0; each < dims.size(); ++each) {
+    split_dims.push_back(each != axis ? dims[each] : backward ? group : dims[each] / group);
+    if (each == axis) split_dims.push_back(backward ? dims[each] / group : group);
+  }
+  for (int each = 0; each < split_dims.size(); ++each) order.push_back(each);
+  std::swap(order[axis], order[axis + 1]);
+  const Storage data = {translator.type("dt"), dims, translator.layout("tag", dims)};
+  const Tensor x =
+      translator.input(backward ? "diff_dst" : "src", data, around_zero(data.type, 100));
+  translator.output(reshape(transpose(reshape(x, split_dims), order), dims),
+                    {backward ? "diff_src" : "dst", data.type, data.layout});
+}
+
+void translate_sum(Translator& translator) {
+  const Case& given = translator.given;
+  const Dims& dims = translator.descriptor.tensors[0];
+  const std::size_t inputs = split(given["sdt"], ':').size();
+  const std::size_t tags = fields_for_inputs(given, "stag", inputs);
+  const std::size_t scales = fields_for_inputs(given, "scales", inputs);
+  Destination destination = {"dst",
+                             translator.type(given.changed("dtag") ? "ddt" : "sdt"),
+                             translator.layout("dtag", dims),
+                             {.most_zeros = 0.65}};
+  OptionalTensor total;
+  for (std::size_t index = 0; index < inputs; ++index) {
+    const Storage storage = {translator.type("sdt", index), dims,
+                             translator.layout("stag", dims, index % tags)};
+    const Tensor x =
+        translator.input(fmt::format("msrc{}", index), storage, around_zero(storage.type, 16));
+    if (index == 0) destination.in_place = x;
+    if (index == 0 && destination.layout.kind == Layout::Kind::open)
+      destination.layout = storage.layout;
+    const float scale = read_real(given.field("scales", index % scales));
+    if (std::fmod(scale, 1.0 / 64) != 0 || std::abs(scale) > 64)
+      destination.strictness.of_tolerance = 1;
+    const Tensor term = scale == 1 ? convert(x, f32) : linear(convert(x, f32), scale);
+    total = total ? *total + term : term;
+  }
+  translator.output(total.value(), destination);
+}
+
 }  // namespace
+
+Driver shuffle_driver() {
+  return {"shuffle",
+          driver_options({direction_option(),
+                          type_option("dt"),
+                          tag_option("tag", "abx"),
+                          {"group", "1", spell_integer},
+                          {"axis", "1", spell_integer}}),
+          {},
+          "dir dt tag group axis",
+          translate_shuffle};
+}
+
+Driver sum_driver() {
+  const Options options = {{"sdt", "f32:f32", some_fields(read_type, most_inputs)},
+                           type_option("ddt"),
+                           tags_option("stag", "abx", most_inputs),
+                           tag_option("dtag", "undef"),
+                           {"scales", "1", some_fields(spell_real, most_inputs)}};
+  return {
+      "sum", driver_options(options, {in_place_option()}), {}, "sdt ddt stag dtag", translate_sum};
+}
 
 Driver reorder_driver() {
   const Options options = {

@@ -8,7 +8,7 @@ namespace {
 /// Dimensions that benchdnn withholds until execution are simply planned when known, but its rules
 /// for them still say which cases are invalid.
 void require_sound_runtime_dims(const Translator& translator,
-                                const std::array<Layout, 3>& layouts) {
+                                const std::array<Format, 3>& layouts) {
   const auto mask = [&](int field) {
     const std::string text = translator.given.field("runtime_dims_masks", field);
     return text.empty() ? 0 : std::stoll(text);
@@ -126,7 +126,7 @@ Driver matmul_driver() {
                           .collapses = true}};
   return {"matmul",
           driver_options(outer, inner),
-          {.tensors = 2},
+          {.tensors = 2, .may_be_grouped = true},
           "sdt bia_dt stag wtag dtag",
           translate_matmul};
 }

@@ -9,6 +9,13 @@
 namespace keirin::cli {
 namespace {
 
+constexpr double usual_epsilon = 1.0 / 16;
+
+/// A list of dimensions, as lnorm has, cannot set it.
+double epsilon_in(const Descriptor& descriptor) {
+  return descriptor.parameters.empty() ? usual_epsilon : descriptor.parameters.at("eps");
+}
+
 // benchdnn's thresholds.
 constexpr double data_error = 5e-7;
 constexpr double parameter_gradient_error = 5e-6;
@@ -66,14 +73,15 @@ struct NormTranslator {
     const bool two_types = !translator.given.field("dt", 1).empty();
     const bool own_layout =
         !translator.given.field("tag", 1).empty() || translator.given.changed("strides");
-    const Layout layout = own_layout ? translator.layout("tag", dims, two_types, 1) : any_layout;
+    const Format layout =
+        own_layout ? translator.layout("tag", dims, two_types, 1) : Format(any_layout);
     return {translator.type("dt", two_types), dims,
             layout.kind == Layout::Kind::open ? source.layout : layout};
   }
 
   /// A backward problem reads the statistics that the forward one computed, unless they are given.
   NormOptions options() const {
-    NormOptions options = {.epsilon = translator.descriptor.epsilon};
+    NormOptions options = {.epsilon = epsilon_in(translator.descriptor)};
     if (has('C')) {
       options.scale =
           translator.input("scale", parameters, away_from_zero(parameters.type, 0.5, 2, 0.5));
@@ -155,7 +163,7 @@ struct NormTranslator {
   /// close enough for that share to be most of it.
   double step() const {
     if (is_integer(source.type)) return 1;
-    const double epsilon = translator.descriptor.epsilon;
+    const double epsilon = epsilon_in(translator.descriptor);
     const bool cancels = members() <= 2 && translator.given["dir"].starts_with("BWD") && !has('G');
     return cancels && epsilon > 0 ? std::exp2(std::ilogb(std::sqrt(epsilon)) - 5) : 0.25;
   }
@@ -231,7 +239,9 @@ Driver bnorm_driver() {
       {"debug-check-ws", "false", spell_boolean, Shown::never, Option::Scope::single}};
   return {"bnorm",
           driver_options(outer, inner),
-          {.kind = DescriptorForm::Kind::keyed, .keys = {"mb", "ic", "i", "eps"}},
+          {.kind = DescriptorForm::Kind::keyed,
+           .keys = {"mb", "ic", "i", "eps"},
+           .parameters = {{"eps", {usual_epsilon}}}},
           "dir dt tag flags",
           translate_image_norm};
 }
@@ -244,7 +254,9 @@ Driver gnorm_driver() {
                            batch_option()};
   return {"gnorm",
           driver_options(options, {in_place_option()}),
-          {.kind = DescriptorForm::Kind::keyed, .keys = {"mb", "g", "ic", "i", "eps"}},
+          {.kind = DescriptorForm::Kind::keyed,
+           .keys = {"mb", "g", "ic", "i", "eps"},
+           .parameters = {{"eps", {usual_epsilon}}}},
           "dir dt tag flags",
           translate_image_norm};
 }

@@ -91,7 +91,9 @@ Driver pool_driver() {
                           tag_option("tag", "abx"),
                           {"alg", "max", algorithm},
                           batch_option()}),
-          {.kind = DescriptorForm::Kind::keyed, .keys = split("mb ic i o k s p d", ' ')},
+          {.kind = DescriptorForm::Kind::keyed,
+           .keys = split("mb ic i o k s p d", ' '),
+           .dilation_makes_axis = false},
           "dir sdt tag alg",
           translate_pool};
 }

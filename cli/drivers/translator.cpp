@@ -3,7 +3,7 @@
 
 #include <fmt/format.h>
 
-#include "cli/batch/tags.hpp"
+#include "cli/drivers/blocked.hpp"
 
 namespace keirin::cli {
 namespace {
@@ -38,13 +38,21 @@ Numerics numerics_of(const Case& given) {
           given.flag("attr-deterministic") || given.mode_is("B")};
 }
 
+Dims stored_dims(const BlockedLayout& layout, const Dims& dims) try {
+  return layout.stored_dims(dims);
+} catch (const Error& error) {
+  if (error.code() != ErrorCode::unsupported) throw;
+  lack(fmt::format("more than {} dimensions", max_rank));
+}
+
 /// In place, the two sides must have one type, and one tag unless the output's is `any`.
 void require_in_place_possible(const Case& given, Type input, Type output) {
   require(input == output, "in place, the input and the output have one type");
   const bool one_option = !given["tag"].empty();
   const std::string source = given.field(one_option ? "tag" : "stag", 0);
   const std::string destination = one_option ? given.field("tag", 1) : given["dtag"];
-  require(destination.empty() || destination == "any" || destination == source,
+  require(destination.empty() || destination == "any" || destination == "undef" ||
+              destination == source,
           "in place, the input and the output have one tag");
 }
 
@@ -61,15 +69,15 @@ Tensor as_float(const Tensor& tensor) {
   return is_integer(tensor.type()) ? convert(tensor, f32) : tensor;
 }
 
-Layout plain_layout(std::string_view tag, int rank) {
+Format format_of(std::string_view tag, int rank) {
   if (tag == "grouped") lack("grouped encodings");
-  if (is_blocked(tag)) lack("blocked tags");
   return layout_of(tag, rank);
 }
 
 Setup translate(const Case& given, bool for_saturating_kernels) {
   require_known_features(given);
   Translator translator(given, false);
+  if (!translator.descriptor.lacked.empty()) lack(translator.descriptor.lacked);
   translator.setup.for_saturating_kernels = for_saturating_kernels;
   if (most_elements(translator.descriptor) > 0x1p62) fail("the problem's sizes overflow 64 bits");
   given.driver().translate(translator);
@@ -95,10 +103,10 @@ Type Translator::type(std::string_view option, int field) const {
   return type_of(given.field(option, field));
 }
 
-Layout Translator::layout(std::string_view option, const Dims& dims, int field, int strides) const {
+Format Translator::layout(std::string_view option, const Dims& dims, int field, int strides) const {
   const std::string tag = given.field(option, field);
   const std::string steps = strides < 0 ? "" : given.field("strides", strides);
-  if (steps.empty()) return plain_layout(tag.empty() ? "any" : tag, dims.size());
+  if (steps.empty()) return format_of(tag.empty() ? "any" : tag, dims.size());
   const Words initial =
       split(std::ranges::find(given.driver().options, option, &Option::name)->initial, ':');
   if (!tag.empty() && tag != initial[field]) {
@@ -108,6 +116,14 @@ Layout Translator::layout(std::string_view option, const Dims& dims, int field, 
 }
 
 Tensor Translator::input(const std::string& name, const Storage& storage, Fill fill) {
+  if (!storage.layout.blocks.empty()) {
+    const BlockedLayout layout = storage.layout.blocked();
+    const Tensor stored = input(name, {storage.type, stored_dims(layout, storage.dims)},
+                                blocked_fill(fill, name, layout, storage.dims));
+    Tensor tensor = from_blocked(stored, layout, storage.dims);
+    stored_forms_.emplace(tensor, std::pair(stored, storage.layout));
+    return tensor;
+  }
   Tensor tensor = setup.graph.input(name, storage.type, storage.dims, storage.layout);
   setup.inputs.push_back({tensor, name, std::move(fill), name.starts_with("wei")});
   return tensor;
@@ -122,12 +138,13 @@ Tensor Translator::constant(const std::string& name, const Storage& storage, con
                               storage.layout);
 }
 
-Tensor Translator::weights(const Storage& storage, const Fill& fill, const Layout& preferred) {
-  if (storage.layout.kind != Layout::Kind::open) return input("wei", storage, fill);
+Tensor Translator::weights(const Storage& storage, const Fill& fill, const Layout& preferred,
+                           const std::string& name) {
+  if (storage.layout.kind != Layout::Kind::open) return input(name, storage, fill);
   // A hint is planned and never run, so constants would be filled and packed for nothing.
   constant_weights_ = !as_hint_;
   const Storage settled = {storage.type, storage.dims, preferred};
-  return constant_weights_ ? constant("wei", settled, fill) : input("wei", settled, fill);
+  return constant_weights_ ? constant(name, settled, fill) : input(name, settled, fill);
 }
 
 void Translator::output(const Tensor& value, const Destination& destination) {
@@ -138,11 +155,20 @@ void Translator::output(const Tensor& value, const Destination& destination) {
     require_in_place_possible(given, destination.in_place->type(), destination.type);
     alias = destination.in_place;
   }
-  const Tensor stored =
+  Format layout = destination.layout;
+  if (alias && stored_forms_.contains(*alias)) std::tie(alias, layout) = stored_forms_.at(*alias);
+  Tensor stored =
       value.type() == destination.type ? value : convert(as_float(value), destination.type);
-  const Tensor tensor =
-      setup.graph.output(destination.name, stored, destination.layout, {.alias = alias});
-  setup.outputs.push_back({tensor, destination.name, destination.strictness, destination.terms});
+  Strictness strictness = destination.strictness;
+  if (!layout.blocks.empty()) {
+    const double elements = stored_dims(layout.blocked(), value.dims()).product();
+    stored = to_blocked(stored, layout.blocked());
+    layout = row_major;
+    strictness.most_zeros =
+        1 - (1 - strictness.most_zeros) * value.dims().product() / std::max(1.0, elements);
+  }
+  const Tensor tensor = setup.graph.output(destination.name, stored, layout, {.alias = alias});
+  setup.outputs.push_back({tensor, destination.name, strictness, destination.terms});
 }
 
 }  // namespace keirin::cli

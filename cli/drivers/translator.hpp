@@ -6,6 +6,7 @@
 
 #include "cli/batch/attributes.hpp"
 #include "cli/batch/case.hpp"
+#include "cli/batch/tags.hpp"
 #include "cli/check/setup.hpp"
 #include "cli/drivers/skip.hpp"
 
@@ -18,14 +19,14 @@ Setup translate(const Case& given, bool for_saturating_kernels = false);
 struct Storage {
   Type type;
   Dims dims;
-  Layout layout = row_major;
+  Format layout = row_major;
 };
 
 /// The driver's principal output.
 struct Destination {
   std::string name = "dst";
   Type type = f32;
-  Layout layout = any_layout;
+  Format layout = any_layout;
   Strictness strictness = {};
   double terms = 1;
   OptionalTensor in_place = {};  ///< The input that it overwrites under --inplace.
@@ -51,13 +52,15 @@ class Translator {
   /// From one field of an option.
   Type type(std::string_view option, int field = 0) const;
   /// A tag that the option lacks is `any`. A field of --strides takes the tag's place.
-  Layout layout(std::string_view option, const Dims& dims, int field = 0, int strides = -1) const;
+  Format layout(std::string_view option, const Dims& dims, int field = 0, int strides = -1) const;
 
+  /// Of a blocked one, the graph's input is the stored form, and this gives the tensor in it.
   Tensor input(const std::string& name, const Storage& storage, Fill fill);
   /// An input that holds the forward setup's output of this name.
   Tensor saved(const std::string& name, const Storage& storage) { return input(name, storage, {}); }
   /// A constant laid out as `preferred` if its layout is open, and otherwise an input.
-  Tensor weights(const Storage& storage, const Fill& fill, const Layout& preferred = row_major);
+  Tensor weights(const Storage& storage, const Fill& fill, const Layout& preferred = row_major,
+                 const std::string& name = "wei");
 
   std::optional<Quantizer> quantizer(std::string_view argument, Quantizer::Kind kind) const;
   /// The scale and the zero point of "src", "wei" and the like. Those of constant weights are
@@ -87,10 +90,12 @@ class Translator {
   bool constant_weights_ = false;
   OptionalTensor summand_ = {};  ///< The destination's old contents, which `sum` reads.
   std::set<std::string> used_ = {};
+  /// The graph's tensor for each blocked input, and its format.
+  std::map<Uid, std::pair<Tensor, Format>> stored_forms_ = {};
 };
 
 Type type_of(std::string_view name);
-Layout plain_layout(std::string_view tag, int rank);
+Format format_of(std::string_view tag, int rank);
 /// oneDNN does its arithmetic on integers in f32, where Keirin would do it in integers.
 Tensor as_float(const Tensor& tensor);
 /// Without a scale and a zero point, the tensor itself.

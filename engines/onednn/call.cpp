@@ -4,7 +4,9 @@ namespace keirin::onednn {
 namespace {
 
 void* buffer_of(const Argument& argument, const Context& context) {
-  if (argument.place == Argument::Place::packed) return context.packed;
+  if (argument.place == Argument::Place::packed) {
+    return static_cast<std::byte*>(context.packed) + argument.position;
+  }
   if (argument.place == Argument::Place::workspace) return context.workspace + argument.position;
   return context.arguments.buffers[argument.position];
 }

@@ -14,7 +14,8 @@ struct Argument {
   int name = DNNL_ARG_UNDEF;
   Descriptor descriptor = {};
   Place place = Place::operand;
-  std::size_t position = 0;  ///< The operand's slot, or an offset into the workspace.
+  std::size_t position =
+      0;  ///< The operand's slot, or an offset into the packing or the workspace.
 };
 
 class Call {

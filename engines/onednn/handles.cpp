@@ -1,6 +1,6 @@
 #include "engines/onednn/handles.hpp"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <oneapi/dnnl/dnnl_debug.h>
 
 // Resolved in oneDNN's own OpenMP runtime when the plugin is loaded.
@@ -80,6 +80,14 @@ Descriptor descriptor_of(const Implementation& implementation, int argument) {
 
 std::size_t bytes_of(const Descriptor& descriptor) {
   return dnnl_memory_desc_get_size(descriptor.get());
+}
+
+std::string key_of(const Descriptor& descriptor) {
+  std::size_t size = 0;
+  KEIRIN_DNNL(dnnl_memory_desc_get_blob(nullptr, &size, descriptor.get()));
+  std::vector<std::uint8_t> blob(size);
+  KEIRIN_DNNL(dnnl_memory_desc_get_blob(blob.data(), &size, descriptor.get()));
+  return fmt::format("{:x}", fmt::join(blob, "."));
 }
 
 bool equal(const Descriptor& a, const Descriptor& b) {

@@ -27,6 +27,8 @@ Descriptor describe_open(const TensorSpec& spec);
 /// The layout in which an implementation wants one of its arguments.
 Descriptor descriptor_of(const Implementation& implementation, int argument);
 std::size_t bytes_of(const Descriptor& descriptor);
+/// Text that is the same only for equal layouts.
+std::string key_of(const Descriptor& descriptor);
 bool equal(const Descriptor& a, const Descriptor& b);
 /// With a scratchpad that the caller supplies, which is what makes a primitive reentrant.
 Attributes new_attributes();

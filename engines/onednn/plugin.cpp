@@ -9,6 +9,7 @@
 
 #include "engines/onednn/needs.hpp"
 #include "engines/onednn/notes.hpp"
+#include "engines/onednn/recurrent.hpp"
 #include "engines/onednn/translation.hpp"
 
 namespace keirin::onednn {
@@ -22,7 +23,7 @@ constexpr int priority = -10;
 /// The primitives that may be able to do each kind of operation, best first.
 const std::map<OpKind, std::vector<Translator>>& translators() {
   static const std::map<OpKind, std::vector<Translator>> table = {
-      {OpKind::pointwise, {eltwise, eltwise_gradient, binary, reorder}},
+      {OpKind::pointwise, {eltwise, eltwise_gradient, binary, reorder, sum}},
       {OpKind::conv, {convolution}},
       {OpKind::conv_data_gradient, {convolution_data_gradient, deconvolution}},
       {OpKind::conv_weight_gradient, {convolution_weight_gradient}},
@@ -33,6 +34,8 @@ const std::map<OpKind, std::vector<Translator>>& translators() {
       {OpKind::softmax_gradient, {softmax_gradient}},
       {OpKind::norm, {normalization}},
       {OpKind::norm_gradient, {normalization_gradient}},
+      {OpKind::local_norm, {local_normalization}},
+      {OpKind::local_norm_gradient, {local_normalization_gradient}},
       {OpKind::reduce, {reduction}},
       {OpKind::resample, {resampling}},
       {OpKind::resample_gradient, {resampling_gradient}},
@@ -72,12 +75,8 @@ std::vector<Implementation> all_implementations(const Implementation& cursor) {
 }
 
 std::string packing_key(const Problem& problem, const Descriptor& layout) {
-  std::size_t size = 0;
-  KEIRIN_DNNL(dnnl_memory_desc_get_blob(nullptr, &size, layout.get()));
-  std::vector<std::uint8_t> blob(size);
-  KEIRIN_DNNL(dnnl_memory_desc_get_blob(blob.data(), &size, layout.get()));
   const bool transposed = problem.kind() == OpKind::conv_data_gradient;
-  return fmt::format("onednn:{}:{:x}", transposed, fmt::join(blob, "."));
+  return fmt::format("onednn:{}:{}", transposed, key_of(layout));
 }
 
 Argument in_workspace(int name, const Descriptor& layout, Config& config) {
@@ -135,6 +134,13 @@ std::vector<Config> configs_of(const Translation& translation) {
 
 Result<std::vector<Config>> configs(const Request& request) {
   const ThreadLimit limit(threads_for(request.problem, request.threads));
+  if (request.problem.kind() == OpKind::recurrent) {
+    try {
+      return std::vector{recurrent_config(request.problem)};
+    } catch (const Error& error) {
+      return Error(ErrorCode::unsupported, error.what());
+    }
+  }
   std::vector<std::string> reasons;
   for (const Translator translate : translators().at(request.problem.kind())) {
     try {
@@ -147,9 +153,11 @@ Result<std::vector<Config>> configs(const Request& request) {
 }
 
 Kernel build(const Request& request, const Config& config) {
-  const auto& recipe = std::any_cast<const Recipe&>(config.detail);
   const int most_threads = threads_for(request.problem, request.threads);
   const ThreadLimit limit(most_threads);
+  if (request.problem.kind() == OpKind::recurrent)
+    return recurrent_kernel(request.problem, config, most_threads);
+  const auto& recipe = std::any_cast<const Recipe&>(config.detail);
   const auto call_of = [](const std::optional<Copy>& copy) {
     return copy ? Call::reorder(copy->from, copy->to) : nullptr;
   };
@@ -176,7 +184,7 @@ Kernel build(const Request& request, const Config& config) {
 
 Engine engine() {
   const dnnl_version_t& version = *dnnl_version();
-  std::vector<OpKind> ops;
+  std::vector<OpKind> ops = {OpKind::recurrent};
   for (const auto& entry : translators()) ops.push_back(entry.first);
   return {
       .name = "onednn",

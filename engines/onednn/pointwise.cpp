@@ -99,6 +99,42 @@ Translation reorder(const Problem& problem) {
   return translation;
 }
 
+Translation sum(const Problem& problem) {
+  first_step(problem);
+  std::vector<std::map<int, float>> steps;  // Each as the factors of the operands' slots.
+  const auto terms_of = [&](const Value& value) {
+    if (value.source == Value::Source::step) return steps[value.index];
+    return std::map<int, float>{{slot_of(value, problem), 1}};
+  };
+  for (const EpilogueStep& step : problem.epilogue) {
+    const Formula& formula = step.formula;
+    std::map<int, float> terms = terms_of(step.arguments[0]);
+    if (formula.function == Function::add) {
+      std::map<int, float> others = terms_of(step.arguments[1]);
+      terms.merge(others);
+      if (!others.empty()) refuse("needs each tensor once in a sum");
+    } else if (formula.function == Function::linear && formula.form == Form::value &&
+               formula.beta == 0 && terms.size() == 1 && terms.begin()->second == 1) {
+      terms.begin()->second = formula.alpha;
+    } else {
+      refuse("needs tensors times numbers for a sum");
+    }
+    steps.push_back(terms);
+  }
+  Translation translation(problem, DNNL_ARG_MULTIPLE_SRC);
+  std::vector<const_dnnl_memory_desc_t> parts;
+  std::vector<float> scales;
+  for (const auto& [slot, scale] : steps.back()) {
+    const int name = DNNL_ARG_MULTIPLE_SRC + static_cast<int>(parts.size());
+    parts.push_back(translation.bind(name, slot, problem.operands[slot].spec));
+    scales.push_back(scale);
+  }
+  translation.implementation = KEIRIN_DESCRIBE(
+      dnnl_sum_primitive_desc_create, translation.bind(DNNL_ARG_DST, Role::result),
+      static_cast<int>(parts.size()), scales.data(), parts.data(), translation.attributes.get());
+  return translation;
+}
+
 Translation concat(const Problem& problem) {
   Translation translation(problem);
   std::vector<const_dnnl_memory_desc_t> parts;

@@ -110,6 +110,13 @@ class NormTranslation {
   const_dnnl_memory_desc_t statistics_ = nullptr;
 };
 
+dnnl_alg_kind_t window_kind(const Problem& problem, const LocalNorm& options) {
+  constexpr int most_axes = 5;
+  if (options.size % 2 == 0 || problem[Role::x].rank() > most_axes)
+    refuse("needs an odd window, and up to three spatial axes");
+  return options.within_channel ? dnnl_lrn_within_channel : dnnl_lrn_across_channels;
+}
+
 }  // namespace
 
 Translation softmax(const Problem& problem) {
@@ -164,6 +171,34 @@ Translation normalization_gradient(const Problem& problem) {
   norm.bind_parameter(DNNL_ARG_DIFF_SHIFT, Role::dshift, dnnl_use_shift);
   norm.bind_statistics();
   translation.implementation = norm.backward(parameters ? dnnl_backward : dnnl_backward_data);
+  return translation;
+}
+
+Translation local_normalization(const Problem& problem) {
+  const LocalNorm& options = problem.as<LocalNorm>();
+  Translation translation(problem);
+  translation.implementation = KEIRIN_DESCRIBE(
+      dnnl_lrn_forward_primitive_desc_create, dnnl_forward_inference, window_kind(problem, options),
+      translation.bind(DNNL_ARG_SRC, Role::x), translation.bind(DNNL_ARG_DST, Role::result),
+      options.size, options.alpha, options.beta, options.bias, translation.fuse());
+  return translation;
+}
+
+Translation local_normalization_gradient(const Problem& problem) {
+  const LocalNorm& options = problem.as<LocalNormGradient>().forward;
+  Translation translation(problem);
+  const dnnl_alg_kind_t kind = window_kind(problem, options);
+  const auto x = translation.bind(DNNL_ARG_SRC, Role::x);
+  // Its own kernels want what a forward pass for training leaves, which the problem does not have.
+  // After one for inference, it offers only those that do without.
+  translation.hint =
+      KEIRIN_DESCRIBE(dnnl_lrn_forward_primitive_desc_create, dnnl_forward_inference, kind, x, x,
+                      options.size, options.alpha, options.beta, options.bias, nullptr);
+  translation.implementation =
+      KEIRIN_DESCRIBE(dnnl_lrn_backward_primitive_desc_create, kind,
+                      translation.bind(DNNL_ARG_DIFF_SRC, Role::result),
+                      translation.bind(DNNL_ARG_DIFF_DST, Role::dy), x, options.size, options.alpha,
+                      options.beta, options.bias, translation.hint.get(), translation.fuse());
   return translation;
 }
 

@@ -75,6 +75,7 @@ Translation eltwise(const Problem& problem);
 Translation eltwise_gradient(const Problem& problem);
 Translation binary(const Problem& problem);
 Translation reorder(const Problem& problem);
+Translation sum(const Problem& problem);
 Translation concat(const Problem& problem);
 // images.cpp
 Translation pooling(const Problem& problem);
@@ -86,6 +87,8 @@ Translation softmax(const Problem& problem);
 Translation softmax_gradient(const Problem& problem);
 Translation normalization(const Problem& problem);
 Translation normalization_gradient(const Problem& problem);
+Translation local_normalization(const Problem& problem);
+Translation local_normalization_gradient(const Problem& problem);
 Translation reduction(const Problem& problem);
 
 }  // namespace keirin::onednn

@@ -112,6 +112,9 @@ Tensor roi_align(const Tensor& x, const Tensor& boxes, const Tensor& indices,
 Tensor softmax(const Tensor& x, const Softmax& options = {});
 Tensor softmax_gradient(const Tensor& y, const Tensor& dy, const Softmax& options = {});
 
+Tensor local_norm(const Tensor& x, const LocalNorm& options = {});
+Tensor local_norm_gradient(const Tensor& x, const Tensor& dy, const LocalNorm& options = {});
+
 /// Which norm: the elements that share statistics, and the axes that scale and shift run along.
 struct NormKind {
   enum class Family : std::uint8_t { layer, rms, batch, group };
@@ -351,5 +354,24 @@ Tensor slice(const Tensor& x, int axis, Size begin, Size end, std::int64_t step 
 /// Consecutive slices of these sizes, which add up to the axis.
 std::vector<Tensor> split(const Tensor& x, int axis, const std::vector<std::int64_t>& sizes);
 Tensor broadcast(const Tensor& x, const Shape& dims);
+
+/// How a tensor is stored in blocks. oneDNN's nChw16c is `{.blocks = {{1, 16}}}`, and holds
+/// [N, C, H, W] as a row-major [N, ceil(C / 16), H, W, 16] with zeros for the missing channels.
+struct BlockedLayout {
+  struct Block {
+    std::int64_t axis;
+    std::int64_t size;
+  };
+  std::vector<Block> blocks = {};  ///< The innermost comes last. An axis may have several.
+  Dims order = {};  ///< Of the axes outside the blocks, the outermost first. By default, their own.
+
+  /// Where those would be more than `max_rank`, neighbours that stay together are merged.
+  Dims stored_dims(const Dims& dims) const;
+};
+
+/// The stored form of x, to be a row-major output.
+Tensor to_blocked(const Tensor& x, const BlockedLayout& layout);
+/// The tensor of these dimensions that `stored` holds. Its padding is never read.
+Tensor from_blocked(const Tensor& stored, const BlockedLayout& layout, const Dims& dims);
 
 }  // namespace keirin

@@ -164,6 +164,23 @@ struct SoftmaxGradient {
 };
 KEIRIN_FIELDS(SoftmaxGradient, forward);
 
+/// x [N, C, ...] -> result. Local response normalisation divides each element by
+/// (bias + alpha * the mean square of its window) ^ beta.
+struct LocalNorm {
+  std::int64_t size = 5;  ///< Along each axis of the window. An even one reaches further ahead.
+  double alpha = 1e-4;
+  double beta = 0.75;
+  double bias = 1;
+  bool within_channel = false;  ///< The window spans the spatial axes, and not the channels.
+};
+KEIRIN_FIELDS(LocalNorm, size, alpha, beta, bias, within_channel);
+
+/// x, dy -> result.
+struct LocalNormGradient {
+  LocalNorm forward = {};
+};
+KEIRIN_FIELDS(LocalNormGradient, forward);
+
 /// x, [scale], [shift] -> result, [mean], [variance]; with `given_statistics`, mean and variance
 /// are inputs instead. Layer, RMS, batch and group norm differ only in these attributes.
 /// Scale and shift have x's rank, with each dimension x's or 1. So have the statistics, with 1
@@ -544,7 +561,9 @@ struct DynamicQuantize {};
   EACH(RecurrentGradient, recurrent_gradient)     \
   EACH(RealFft, real_fft)                         \
   EACH(RandomNumbers, random_numbers)             \
-  EACH(DynamicQuantize, dynamic_quantize)
+  EACH(DynamicQuantize, dynamic_quantize)         \
+  EACH(LocalNorm, local_norm)                     \
+  EACH(LocalNormGradient, local_norm_gradient)
 
 namespace detail {
 template <class Ignored, class... Alternatives>

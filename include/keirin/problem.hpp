@@ -56,6 +56,7 @@ KEIRIN_NAMES(MathMode, strict, tf32, bf16, f16, any);
 
 /// Strict sums are at least f32, and exact for integers. Relaxed allows narrower partial sums.
 enum class Accumulation : std::uint8_t { strict, relaxed };
+KEIRIN_NAMES(Accumulation, strict, relaxed);
 
 struct Numerics {
   MathMode math = MathMode::strict;

@@ -276,6 +276,10 @@ class OpKind(enum.Enum):
 
     dynamic_quantize = 39
 
+    local_norm = 40
+
+    local_norm_gradient = 41
+
 class Function(enum.Enum):
     """A function that `pointwise` applies."""
 
@@ -1217,6 +1221,12 @@ def update_slice(x: Tensor, updates: Tensor, start: Tensor, axis: int) -> Tensor
     x, with the updates in place of its slice from `start` on. As an output that aliases x, it writes only that slice.
     """
 
+def local_norm(x: Tensor, size: int = 5, alpha: float = 0.0001, beta: float = 0.75, bias: float = 1.0, within_channel: bool = False) -> Tensor:
+    """x / (bias + alpha * the mean square over a window) ** beta."""
+
+def local_norm_gradient(x: Tensor, dy: Tensor, size: int = 5, alpha: float = 0.0001, beta: float = 0.75, bias: float = 1.0, within_channel: bool = False) -> Tensor:
+    """With respect to x."""
+
 class NormKind:
     """Which elements share a norm's statistics."""
 
@@ -1399,6 +1409,22 @@ def split(x: Tensor, axis: int, sizes: Sequence[int]) -> list[Tensor]:
 
 def broadcast(x: Tensor, dims: Sequence[Size | int]) -> Tensor:
     """Repeats x, as in NumPy."""
+
+class BlockedLayout:
+    """How a tensor is stored in blocks. nChw16c is BlockedLayout([(1, 16)])."""
+
+    def __init__(self, blocks: Sequence[tuple[int, int]], order: Sequence[int] = ()) -> None:
+        """
+        Each block is an axis and a size, the innermost last. `order` is that of the outer axes.
+        """
+
+    def stored_dims(self, dims: Sequence[int]) -> tuple[int, ...]: ...
+
+def to_blocked(x: Tensor, layout: BlockedLayout) -> Tensor:
+    """The stored form, padded with zeros."""
+
+def from_blocked(stored: Tensor, layout: BlockedLayout, dims: Sequence[int]) -> Tensor:
+    """The tensor of these dimensions that `stored` holds."""
 
 class Cell(enum.Enum):
     """What a recurrent layer computes in each step."""
@@ -1875,12 +1901,12 @@ class Plan:
         `workspace` is a row of at least `workspace_bytes` of uint8, in place of the runtime's.
         """
 
-    def __call__(self, arrays: Mapping[Any, object], *, threads: int = 0) -> dict[str, numpy.typing.NDArray[Any]]:
+    def __call__(self, arrays: Mapping[Any, object], *, threads: int = 0, stream: int = 0) -> dict[str, numpy.typing.NDArray[Any]]:
         """
         Runs, and returns by name a new NumPy array for each output that was given none.
         """
 
-    def profile(self, arrays: Mapping[Any, object], *, threads: int = 0) -> Profile:
+    def profile(self, arrays: Mapping[Any, object], *, threads: int = 0, stream: int = 0) -> Profile:
         """Runs once, timing each step. Outputs may be left out."""
 
     def spec(self, key: Tensor | str) -> TensorSpec:

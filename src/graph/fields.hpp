@@ -19,6 +19,5 @@ KEIRIN_FIELDS(detail::Edge, role, tensor);
 KEIRIN_FIELDS(detail::Node, kind, inputs, outputs);
 KEIRIN_NAMES(Access, read, constant, overwritten, written);
 KEIRIN_NAMES(Value::Source, anchor, operand, step);
-KEIRIN_NAMES(Accumulation, strict, relaxed);
 
 }  // namespace keirin

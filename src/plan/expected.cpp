@@ -12,11 +12,10 @@ namespace keirin {
 namespace detail {
 namespace {
 
-/// A graph with the same pieces, in which `output` is written by the piece that computes it, and
-/// nothing is folded or done in place.
-GraphData isolate(const GraphData& graph, const PlanData& plan, int output) {
+/// A graph with the same pieces, in which `output` is `value` as the piece that computes it writes
+/// it, and nothing is folded or done in place.
+GraphData isolate(const GraphData& graph, const PlanData& plan, int output, int value) {
   GraphData isolated{graph.tensors, graph.nodes, {}};
-  const int value = viewed_tensor(graph, graph.tensors[output].source);
   for (TensorData& tensor : isolated.tensors) {
     if (tensor.kind == TensorKind::input) {
       const TensorSpec& spec = plan.blueprint->ports[plan.ports->position_of(tensor.uid)];
@@ -121,6 +120,63 @@ class Evaluation {
   std::vector<void*> arguments_;
 };
 
+/// Follows elements back through the nodes that only move or narrow them, since only the piece that
+/// computes an element knows its tolerance.
+struct Origins {
+  const EngineList& engines;
+  const GraphData& graph;
+  const PlanData& plan;
+  std::span<const Binding> inputs;
+  int output;
+
+  std::vector<Expected> of(int value, std::vector<std::int64_t> positions) const {
+    if (positions.empty()) return {};
+    while (const Node* const view = view_that_makes(graph, value)) {
+      trace_back(graph, *view, positions);
+      value = view->inputs[0].tensor;
+    }
+    const TensorData& tensor = graph.tensors[value];
+    const auto keeps_values = [&](const Edge& input) {
+      const Type type = graph.tensors[input.tensor].type;
+      return type == tensor.type || (type == f32 && (tensor.type == bf16 || tensor.type == f16));
+    };
+    if (tensor.producer >= 0 &&
+        std::ranges::all_of(graph.nodes[tensor.producer].inputs, keeps_values)) {
+      const Node& node = graph.nodes[tensor.producer];
+      if (std::holds_alternative<Convert>(node.kind))
+        return of(node.inputs[0].tensor, std::move(positions));
+      if (const auto* const joining = std::get_if<Concat>(std::get_if<Operation>(&node.kind))) {
+        return of_parts(node, joining->axis, fix(tensor.dims), positions);
+      }
+    }
+    const GraphData isolated = isolate(graph, plan, output, value);
+    return Evaluation(engines, isolated, plan, inputs).of(output, positions);
+  }
+
+  std::vector<Expected> of_parts(const Node& concat, int axis, const Dims& dims,
+                                 std::span<const std::int64_t> positions) const {
+    std::vector<Expected> all(positions.size());
+    const std::int64_t inner = dims.from(axis + 1).product();
+    const std::int64_t period = dims[axis] * inner;
+    std::int64_t begin = 0;
+    for (const Edge& part : concat.inputs) {
+      const std::int64_t length = graph.tensors[part.tensor].dims[axis].fix() * inner;
+      std::vector<std::size_t> places;
+      std::vector<std::int64_t> within;
+      for (std::size_t place = 0; place < positions.size(); ++place) {
+        const std::int64_t offset = positions[place] % period - begin;
+        if (offset < 0 || offset >= length) continue;
+        places.push_back(place);
+        within.push_back(positions[place] / period * length + offset);
+      }
+      const std::vector<Expected> found = of(part.tensor, std::move(within));
+      for (std::size_t at = 0; at < places.size(); ++at) all[places[at]] = found[at];
+      begin += length;
+    }
+    return all;
+  }
+};
+
 std::vector<Expected> expected_values(const EngineList& engines, const GraphData& graph,
                                       const PlanData& plan, std::span<const Binding> inputs,
                                       Uid output, std::span<const std::int64_t> positions) {
@@ -135,14 +191,9 @@ std::vector<Expected> expected_values(const EngineList& engines, const GraphData
     fail("reference: output \"{}\" {} has no element {}", tensor.name, to_string(tensor.dims),
          position);
   }
-  std::vector<std::int64_t> traced(positions.begin(), positions.end());
   const GraphData literal = rewrite_literally(graph);
-  for (const Node* view = view_that_makes(literal, literal.tensors[found->second].source);
-       view != nullptr; view = view_that_makes(literal, view->inputs[0].tensor)) {
-    trace_back(literal, *view, traced);
-  }
-  const GraphData isolated = isolate(literal, plan, found->second);
-  return Evaluation(engines, isolated, plan, inputs).of(found->second, traced);
+  return Origins{engines, literal, plan, inputs, found->second}.of(
+      literal.tensors[found->second].source, {positions.begin(), positions.end()});
 }
 
 }  // namespace

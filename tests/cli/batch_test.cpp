@@ -116,8 +116,14 @@ TEST(Tags, GiveTheOrderOfTheAxes) {
       {"io", {1, 0}}, {"ntc", {1, 0, 2}},     {"bax", {1, 0, 2}}};
   for (const auto& [tag, order] : orders)
     EXPECT_EQ(layout_of(tag, order.size()).values, order) << tag;
-  for (const char* tag : {"aBcd16b", "nChw16c", "aBx16b", "gOIhw8i16o2i"})
-    EXPECT_TRUE(is_blocked(read_tag(tag)));
+  const auto stored = [](const char* tag, const Dims& dims) {
+    return layout_of(read_tag(tag), dims.size()).blocked().stored_dims(dims);
+  };
+  for (const char* tag : {"aBcd16b", "nChw16c", "aBx16b"})
+    EXPECT_EQ(stored(tag, {2, 17, 3, 5}), Dims({2, 2, 3, 5, 16})) << tag;
+  EXPECT_EQ(stored("gOIhw8i16o2i", {2, 17, 33, 3, 5}), Dims({2, 2, 3, 3, 5, 8, 16, 2}));
+  EXPECT_EQ(stored("Ohwi8o", {9, 4, 3, 5}), Dims({2, 3, 5, 4, 8}));
+  EXPECT_EQ(stored("aBx16b", {7}), Dims({7}));
   for (const char* tag : {"", "aab", "abd", "aBcd", "abcd16b", "aBc16", "axxb", "hw"}) {
     EXPECT_THROW(read_tag(tag), UsageError) << tag;
   }

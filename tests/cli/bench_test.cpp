@@ -49,7 +49,12 @@ TEST(Results, ComeInOrderWhenPlansAreMadeInParallel) {
 
 TEST(Skips, NameTheMissingFeature) {
   const std::vector<std::pair<std::string, std::string>> skips = {
-      {"--reorder --dtag=aB16b 2x3", "Case not supported: blocked tags"},
+      {"--matmul 1x1x1x1x1x1x1x1x1x1x2x3:1x1x1x1x1x1x1x1x1x1x3x2",
+       "Case not supported: more than 8 dimensions"},
+      {"--matmul 32x64:4x64x32", "Case not supported: grouped encodings"},
+      {"--rnn --prop=BWD_DW sic4", "Case not supported: rnn with --prop=BWD_DW"},
+      {"--rnn --alg=LBR_AUGRU sic4", "Case not supported: rnn with --alg=LBR_AUGRU"},
+      {"--rnn --cfg=u8u8u8u8 sic4", "Case not supported: rnn with --cfg=u8u8u8u8"},
       {"--reorder --oflag=zp_comp:1 2x3", "Case not supported: --oflag"},
       {"--reorder --ddt=f4_e2m1 2x4", "Data type not supported: f4_e2m1"},
       {"--matmul --attr-scales=src:per_tensor:e8m0 2x2:2x2", "Data type not supported: e8m0"},

@@ -38,10 +38,14 @@ check_results() {
 }
 
 failed=
-while read -r file count; do
+if [ "$what" = list ]; then
+  while read -r file count; do
+    case $file in */*) echo "$file" && check_list || failed="$failed $file" ;; esac
+  done < "$folder/counts.tsv"
+fi
+for file in $(cd "$folder/inputs" && echo */test_*); do
   case $what:$file in
-    list:*/*) echo "$file" && check_list ;;
-    all:*/* | smoke:*_smoke | ci:*_ci) echo "$file" && check_results "$@" ;;
+    all:* | smoke:*_smoke | ci:*_ci) echo "$file" && check_results "$@" ;;
   esac || failed="$failed $file"
-done < "$folder/counts.tsv"
+done
 [ -z "$failed" ] || { echo "FAILED:$failed"; exit 1; }

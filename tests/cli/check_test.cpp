@@ -59,6 +59,11 @@ INSTANTIATE_TEST_SUITE_P(Check, EachDriver,
                              {"lnorm", "--dir=FWD_D,BWD_DW --flags=CH 7x30"},
                              {"reorder", "--dtag=ba 7x30"},
                              {"concat", "7x30:7x5"},
+                             {"lrn", "--dir=FWD_D,BWD_D --alg=ACROSS,WITHIN ic7ih6"},
+                             {"prelu", "--dir=FWD_D,BWD_DW 7x30:1x30"},
+                             {"shuffle", "--dir=FWD_D,BWD_D --group=3 7x30"},
+                             {"sum", "--scales=0.5:0.3 7x30"},
+                             {"rnn", "--alg=VANILLA_RNN,VANILLA_LSTM,VANILLA_GRU,LBR_GRU t3sic9"},
                              {"sdpa", "--dir=FWD_I,BWD_D 1x2x5x8:1x2x8x7:1x2x7x8"}}),
                          [](const auto& test) { return test.param.driver; });
 

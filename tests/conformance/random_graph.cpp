@@ -31,6 +31,9 @@ class Operations : Drawing {
       case OpKind::softmax:
       case OpKind::softmax_gradient:
         return probabilities(kind == OpKind::softmax);
+      case OpKind::local_norm:
+      case OpKind::local_norm_gradient:
+        return local_normalization(kind == OpKind::local_norm);
       case OpKind::norm:
       case OpKind::norm_gradient:
         return normalization(kind == OpKind::norm);
@@ -211,6 +214,15 @@ class Operations : Drawing {
     return softmax_gradient(y, tensors.floats(dims), options);
   }
 
+  Tensor local_normalization(bool forward) {
+    const Dims dims = shape(dice.between(2, 5));
+    const LocalNorm options{dice.between(1, 6), dice.pick({1e-4, 0.5}), dice.pick({0.75, 0.5, 1.0}),
+                            dice.pick({1.0, 2.5}), dice.one_in(2)};
+    if (forward) return local_norm(tensors.input(tensors.any_type(), dims), options);
+    const Tensor x = tensors.floats(dims);
+    return local_norm_gradient(x, tensors.floats(dims), options);
+  }
+
   Tensor normalization(bool forward) {
     using enum NormKind::Family;
     NormKind kind{dice.up_to(group)};
@@ -295,6 +307,7 @@ class Operations : Drawing {
     const Tensor key = tensors.floats({batch, key_heads, keys, size});
     const Tensor value = tensors.floats({batch, key_heads, keys, dice.one_in(2) ? size : wide()});
     AttentionOptions options{.causal = dice.up_to(Causal::bottom_right)};
+    if (dice.one_in(2)) options.scale = dice.pick({1.0, 0.3, 0.01, 0.0, -0.2});
     if (dice.one_in(2))
       options.mask = tensors.input(dice.one_in(3) ? boolean : tensors.float_type(),
                                    tensors.broadcast_from({batch, heads, queries, keys}));

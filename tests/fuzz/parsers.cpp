@@ -75,7 +75,7 @@ bool check_descriptor(std::string_view text) {
 
 bool check_tag(std::string_view text) {
   if (!unless_refused([&] { return read_tag(text); })) return false;
-  for (int rank = 0; rank <= max_rank && !is_blocked(text); ++rank) {
+  for (int rank = 0; rank <= max_rank; ++rank) {
     const std::optional<Layout> layout = unless_refused([&] { return layout_of(text, rank); });
     // This throws unless the layout lists each axis once.
     if (layout) layout->strides_for(Dims::filled(rank, 2));

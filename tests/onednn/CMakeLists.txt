@@ -5,6 +5,7 @@ target_link_libraries(second_opinion PRIVATE keirin_commands test_environment fm
                                              GTest::gmock_main)
 target_compile_options(second_opinion PRIVATE -O0)
 target_compile_definitions(second_opinion PRIVATE BENCHDNN_FOLDER="${KEIRIN_BENCHDNN_FOLDER}"
+                                                  SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"
                                                   FAULTY_ENGINES="$<TARGET_FILE:faulty_engines>")
 set_target_properties(second_opinion PROPERTIES
                       RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")

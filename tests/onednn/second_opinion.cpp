@@ -63,14 +63,17 @@ TEST(SecondOpinion, OfOneDnnAgreesWithTheReference) {
   // oneDNN has no primitive for attention on the CPU.
   for (const std::string& driver : split(
            "pool conv deconv matmul ip eltwise binary softmax lnorm bnorm gnorm reduction reorder "
-           "concat resampling",
+           "concat resampling lrn prelu shuffle sum rnn",
            ' ')) {
     // Its reference code takes seconds over each 16-bit matmul. Without it, the planner widens
     // them.
     const std::string engines = driver == "matmul" ? "brg_matmul,gemm:" : "onednn";
-    const Batch batch = read_batch({"--plugin=onednn", "--global-impl=" + engines, "--" + driver,
-                                    fmt::format("--batch={0}/{1}/test_{1}_smoke", inputs, driver)},
-                                   drivers());
+    const std::string file = driver == "rnn"
+                                 ? SOURCE_FOLDER "/tests/cli/batches/rnn"  // It has no smoke file.
+                                 : fmt::format("{0}/{1}/test_{1}_smoke", inputs, driver);
+    const Batch batch = read_batch(
+        {"--plugin=onednn", "--global-impl=" + engines, "--" + driver, "--batch=" + file},
+        drivers());
     const Session session(batch.last_settings, console);
     int judged = 0;
     for (const Case& given : batch.cases) {

@@ -90,20 +90,11 @@ Results standardize(const Call& call) {
                 call["x"].type());
 }
 
-/// Pools the squares along the channels, as the rows of an image of one channel.
 Results local_response_normalization(const Call& call) {
   const Tensor x = call["x"];
-  const std::int64_t size = call.integer("size");
-  if (size < 1) fail("the size must be positive, got {}", size);
-  const Tensor image =
-      reshape(widened(x), {x.shape()[0], 1, channels_of(x), x.shape().from(2).product()});
-  const Tensor means = pool(apply(Function::square, image), {.mode = PoolMode::average_window,
-                                                             .window = {size, 1},
-                                                             .stride = {1, 1},
-                                                             .padding = {(size - 1) / 2, 0},
-                                                             .padding_end = {size / 2, 0}});
-  const Tensor base = linear(means, call.number("alpha", 1e-4), call.number("bias", 1));
-  return stored(reshape(image * raised(base, -call.number("beta", 0.75)), x.shape()), x.type());
+  return stored(local_norm(x, {call.integer("size"), call.number("alpha", 1e-4),
+                               call.number("beta", 0.75), call.number("bias", 1)}),
+                x.type());
 }
 
 }  // namespace
