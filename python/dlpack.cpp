@@ -24,6 +24,11 @@ std::optional<nb::object> unless_copied(const nb::object& capsule) {
   return capsule;
 }
 
+/// Whether the producer is from before `max_version` or `copy`.
+bool lacks_arguments(const nb::python_error& error) {
+  return error.matches(PyExc_TypeError) || error.matches(PyExc_NotImplementedError);
+}
+
 }  // namespace
 
 std::optional<nb::object> export_in_place(nb::handle object) {
@@ -35,7 +40,7 @@ std::optional<nb::object> export_in_place(nb::handle object) {
     return unless_copied(dlpack("max_version"_a = version, "copy"_a = false));
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
-    knows_copy = !error.matches(PyExc_TypeError) && !error.matches(PyExc_NotImplementedError);
+    knows_copy = !lacks_arguments(error);
   }
   try {
     const nb::object capsule = dlpack("max_version"_a = version);
@@ -50,16 +55,19 @@ std::optional<nb::object> export_in_place(nb::handle object) {
 
 nb::object export_to_stream(nb::handle object, std::uintptr_t stream) {
   const nb::object device = nb::getattr(object, "__dlpack_device__", nb::none());
-  if (device.is_none() || nb::cast<int>(nb::int_(device()[0])) != nb::device::cuda::value) {
+  const int kind = device.is_none() ? 0 : nb::cast<int>(nb::int_(device()[0]));
+  if (kind != nb::device::cuda::value && kind != nb::device::cuda_managed::value)
     return nb::borrow(object);
-  }
-  const nb::object dlpack = object.attr("__dlpack__");
+  // PyTorch exports a tensor that requires a gradient only once it is detached.
+  const bool is_attached = nb::getattr(object, "requires_grad", nb::none()).is(Py_True);
+  const nb::object dlpack =
+      (is_attached ? object.attr("detach")() : nb::borrow(object)).attr("__dlpack__");
   const std::uintptr_t code = stream == 0 ? 1 : stream;  // DLPack's number for the default stream.
   try {
     return dlpack("stream"_a = code, "max_version"_a = nb::make_tuple(1, 1), "copy"_a = false);
   } catch (const nb::python_error& error) {
-    if (!error.matches(PyExc_TypeError)) throw;
-    return dlpack("stream"_a = code);  // A producer from before those arguments.
+    if (!lacks_arguments(error)) throw;
+    return dlpack("stream"_a = code);
   }
 }
 

@@ -42,10 +42,8 @@ CurrentGpu make_current(const DeviceProfile& gpu) {
   return CurrentGpu(*gpu.index);
 }
 
-/// Engines act on the current GPU, so this makes theirs current around all that they do. Any of
-/// their runs also reports an earlier gather's bad index.
-Engine bound_to(const std::shared_ptr<const DeviceProfile>& gpu, const BadIndex& bad_index,
-                Engine engine) {
+/// Engines act on the current GPU, so this makes theirs current around all that they do.
+Engine bound_to(const std::shared_ptr<const DeviceProfile>& gpu, Engine engine) {
   const auto on_gpu = [gpu]<class Function>(const Function& function) -> Function {
     if (!function) return {};
     return [gpu, function](const auto&... arguments) {
@@ -57,13 +55,8 @@ Engine bound_to(const std::shared_ptr<const DeviceProfile>& gpu, const BadIndex&
     engine.configs = on_gpu(engine.configs);
     engine.build = on_gpu(engine.build);
   }
-  engine.build = [on_gpu, bad_index, build = engine.build](const Request& request,
-                                                           const Config& config) {
-    Kernel kernel = build(request, config);
-    kernel.run = [bad_index, run = kernel.run](const Context& context) {
-      bad_index.report();
-      run(context);
-    };
+  engine.build = [on_gpu, build = engine.build](const Request& request, const Config& config) {
+    const Kernel kernel = build(request, config);
     return Kernel{on_gpu(kernel.run), on_gpu(kernel.pack)};
   };
   return engine;
@@ -94,7 +87,7 @@ class Gpu final : public Device {
         engines_(kernel_engines(bad_index_)) {
     engines_.push_back(cudnn::engine(*profile_));
     engines_.push_back(cublaslt::engine(*profile_));
-    for (Engine& engine : engines_) engine = bound_to(profile_, bad_index_, std::move(engine));
+    for (Engine& engine : engines_) engine = bound_to(profile_, std::move(engine));
   }
 
   const DeviceFacts& facts() const override { return profile_->facts; }
@@ -129,7 +122,10 @@ class Gpu final : public Device {
     return milliseconds * 1e-3;
   }
 
-  /// The ID of a thread's own stream is never used again, and its complement is no address.
+  void report_late_faults() override { bad_index_.report(); }
+
+  /// CUDA gives each thread's own stream an ID that it never uses again. With its bits inverted, an
+  /// ID cannot equal another stream's handle, which is an address.
   std::uint64_t identity_of(void* stream) override {
     if (stream != cudaStreamPerThread) return Device::identity_of(stream);
     const CurrentGpu current = make_current(*profile_);

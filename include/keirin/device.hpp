@@ -52,6 +52,8 @@ class Device {
   virtual std::uint64_t identity_of(void* stream) {
     return reinterpret_cast<std::uintptr_t>(stream);
   }
+  /// Throws for a fault that a kernel met after its run had returned. Every run begins with this.
+  virtual void report_late_faults() {}
   /// Those that come with the device. A runtime adds them to its own.
   virtual std::vector<Engine> engines() const;
 };

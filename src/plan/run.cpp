@@ -84,6 +84,7 @@ void run(const PlanData& plan, std::span<const Binding> bindings, const RunOptio
   const std::span footprints(plan.blueprint->footprints.data(), borrows ? ports : ports + 1);
   if (const std::optional<Overlap> overlap = find_overlap(footprints, bases))
     refuse(plan, *overlap);
+  plan.resources->device->report_late_faults();
 
   WorkspaceLender::Loan loan;
   if (borrows) {

@@ -40,15 +40,17 @@ WorkspaceLender::Loan WorkspaceLender::borrow(std::size_t bytes, void* handle, b
     Loan loan(slot.exchange(nullptr), {this});
     if (!loan) continue;
     if (loan->stream != stream) {
-      if (++others == most_idle_streams) delete loan.release();
+      ++others;
       continue;
     }
     loan->most_used = std::max(loan->most_used, bytes);
     if (loan->bytes >= bytes) return loan;
     delete loan.release();  // A larger one takes its place.
     grows = may_grow;
+    others = 0;
     break;
   }
+  if (others >= most_idle_streams) free_one();
   Block block{nullptr, bytes, bytes, stream};
   block.memory = grows ? allocate_with_headroom(*device_, block.bytes) : device_->allocate(bytes);
   return Loan(new Block(std::move(block)), {this});
@@ -64,6 +66,12 @@ void WorkspaceLender::keep(Block* block) {
     return;
   }
   delete block;
+}
+
+void WorkspaceLender::free_one() {
+  for (std::size_t tried = 0; tried < most_kept; ++tried) {
+    if (std::unique_ptr<Block>(idle_[next_to_free_++ % most_kept].exchange(nullptr))) return;
+  }
 }
 
 void WorkspaceLender::free_beyond(std::size_t bytes) {

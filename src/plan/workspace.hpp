@@ -50,16 +50,19 @@ class WorkspaceLender {
   /// More runs at once than this still work, but allocate.
   static constexpr std::size_t most_kept = 256;
   /// A stream may end without notice, so beyond this many, a new one's block replaces another's.
-  static constexpr int most_idle_streams = 16;
+  static constexpr int most_idle_streams = 64;
 
   using Claims = std::multiset<std::size_t>;
 
   void withdraw(Claims::iterator claim);
   void keep(Block* block);
+  /// Takes the slots in turn, so that the blocks of ended streams all go in the end.
+  void free_one();
   void free_beyond(std::size_t bytes);
 
   std::shared_ptr<Device> device_;
   std::array<std::atomic<Block*>, most_kept> idle_ = {};
+  std::atomic<std::size_t> next_to_free_ = 0;
   BriefMutex claims_mutex_;
   Claims claims_;
   std::atomic<std::size_t> largest_claim_ = 0;

@@ -1,7 +1,8 @@
 # cuda_tests plans against the real cuDNN, and runs on a GPU if there is one. Here it also runs on
 # the mock GPUs, as do the conformance tests and the command line.
 target_sources(cuda_tests PRIVATE "${PROJECT_SOURCE_DIR}/engines/cuda/cudnn/errata.cpp")
-target_compile_definitions(cuda_tests PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}")
+target_compile_definitions(cuda_tests PRIVATE SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"
+                           "$<TARGET_PROPERTY:keirin_kernel_engines,COMPILE_DEFINITIONS>")
 add_executable(cuda_benchmark benchmark.cpp)
 target_link_libraries(cuda_benchmark PRIVATE keirin fmt::fmt CUDA::cudart)
 target_include_directories(cuda_benchmark PRIVATE "${PROJECT_SOURCE_DIR}")

@@ -253,6 +253,7 @@ TEST_F(WithAProfile, TheGenericEngineNeverComesFirstForAnEpilogue) {
 }
 
 TEST_F(WithAProfile, AGpuThatIsOlderThanOurKernelsIsOfferedNothingThatNeedsThem) {
+  if (KEIRIN_OLDEST_GPU <= 75) GTEST_SKIP() << "the kernels are built for that GPU too";
   std::string profile(cuda_plugin::h100);
   profile.replace(profile.find("900"), 3, "750");
   std::ofstream(path("turing.json")) << profile;

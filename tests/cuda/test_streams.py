@@ -39,7 +39,35 @@ class Array(OldArray):
         return super().__dlpack__(stream)
 
 
-@pytest.mark.parametrize("kind", [Array, OldArray])
+class ManagedArray(Array):
+    def __dlpack_device__(self):
+        return 13, 0
+
+
+class ArrayThatCannotPromiseNoCopy(OldArray):
+    def __dlpack__(self, *, stream=None, max_version=None, copy=None):
+        if copy is not None:
+            raise NotImplementedError
+        return super().__dlpack__(stream)
+
+
+class Parameter(Array):
+    """Behaves like a PyTorch tensor that requires a gradient."""
+
+    requires_grad = True
+
+    def __dlpack__(self, **arguments):
+        raise BufferError
+
+    def detach(self):
+        detached = Array()
+        detached.streams = self.streams
+        return detached
+
+
+@pytest.mark.parametrize(
+    "kind", [Array, OldArray, ManagedArray, ArrayThatCannotPromiseNoCopy, Parameter]
+)
 @pytest.mark.parametrize("method", ["run", "__call__", "profile"])
 @pytest.mark.parametrize(("stream", "told"), [(0, 1), (PER_THREAD, PER_THREAD)])
 def test_each_producer_is_told_the_stream_once(kind, method, stream, told):

@@ -28,7 +28,11 @@ class HostGpu final : public DisguisedCpu {
  public:
   HostGpu() : DisguisedCpu({.kind = "cuda", .model = "the host", .host_memory = false}) {}
 
-  std::vector<Engine> engines() const override { return cuda_plugin::kernel_engines(); }
+  std::vector<Engine> engines() const override { return cuda_plugin::kernel_engines(bad_index_); }
+  void report_late_faults() override { bad_index_.report(); }
+
+ private:
+  cuda_plugin::BadIndex bad_index_;
 };
 
 }  // namespace

@@ -189,6 +189,20 @@ TEST_F(Running, ALentWorkspaceGoesWhenNoLivingPlanNeedsSoMuch) {
   EXPECT_EQ(device->held_bytes(), 0);
 }
 
+TEST_F(Running, EachOfManyStreamsKeepsItsWorkspaceButEndedOnesDoNotPileUp) {
+  const Engine engine = engine_that_runs([](const Context&) {}, {.workspace = 1024});
+  const auto device = std::make_shared<DisguisedCpu>();
+  const Plan plan = runtime_with({engine}, {.device = device}).plan(softmax_graph());
+  std::array<char, 400> streams = {};
+  const auto blocks_after = [&](int count) {
+    for (char& stream : std::span(streams).first(count)) run(plan, {.stream = &stream});
+    return device->held_bytes() / 1024;
+  };
+  EXPECT_EQ(blocks_after(40), 40);
+  EXPECT_EQ(blocks_after(40), 40);
+  EXPECT_EQ(blocks_after(400), 64);
+}
+
 TEST_F(Running, MemoryLevelsOffOverThousandsOfShapes) {
   const Runtime runtime({.threads = 1, .cache_bytes = 200'000});
   const std::vector<float> weights(8 * 8 * 3 * 3);

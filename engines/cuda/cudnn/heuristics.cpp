@@ -91,7 +91,7 @@ std::vector<std::string> causes_in(const std::string& complaints) {
   return causes;
 }
 
-/// Unless the graph has a handle, which tells the GPU.
+/// Adds the GPU's properties, unless cuDNN can learn them from a handle.
 std::vector<Attribute> with_profile(std::vector<Attribute> attributes, Attribute::Name name,
                                     const Target& target) {
   if (target.handle == nullptr) attributes.emplace_back(name, target.gpu.properties);

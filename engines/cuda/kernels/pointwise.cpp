@@ -99,7 +99,7 @@ void schedule_concat(Schedule& schedule, const Problem& problem) {
 void schedule_gather(Schedule& schedule, const Problem& problem) {
   const int axis = problem.as<Gather>().axis;
   Lookup lookup{operand(problem, Role::indices), axis, problem[Role::x].dims[axis],
-                schedule.check_indices()};
+                schedule.bad_index_word()};
   std::swap(lookup.indices.strides[0], lookup.indices.strides[axis]);
   schedule_map(schedule, problem[Role::result].dims,
                Expression{operand(problem, Role::x)}.then_epilogue(problem),

@@ -18,12 +18,7 @@ class Schedule {
  public:
   explicit Schedule(BadIndex bad_index) : bad_index_(std::move(bad_index)) {}
 
-  /// Makes each run report an earlier one's bad index. Returns the word for this run's own.
-  std::int64_t* check_indices() {
-    launches_.emplace_back(
-        [earlier = bad_index_](const Context& /*context*/) { earlier.report(); });
-    return bad_index_.word();
-  }
+  std::int64_t* bad_index_word() const { return bad_index_.word(); }
 
   template <class Body>
   void add(const Body& body, std::int64_t blocks) {
