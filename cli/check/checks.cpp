@@ -1,5 +1,7 @@
 #include "cli/check/checks.hpp"
 
+#include <fmt/format.h>
+
 #include <cmath>
 
 namespace keirin::cli {
@@ -30,6 +32,17 @@ bool is_unspecified(Type type, double got, const Expected& expected, double allo
   std::uint64_t least = 0;
   write_element(type, &least, 0, std::min(size - allowance, highest_of(f32)));
   return std::abs(got) >= read_element(type, &least, 0);
+}
+
+/// The comparison would give padding the allowance of data, and may sample it.
+void check_padding(const Rig& rig, const Setup::Output& output, Findings& findings) {
+  const TensorSpec& spec = rig.plan().spec(output.uid);
+  const std::vector<std::byte> data = rig.contents(output.uid);
+  for (std::int64_t position = 0; position < spec.elements(); ++position) {
+    if (read_element(spec.type, data.data(), position) == 0 || !output.is_padding(position))
+      continue;
+    findings.add_fault(fmt::format("the padding of {} is not zero, at {}", output.name, position));
+  }
 }
 
 }  // namespace
@@ -73,6 +86,9 @@ Findings check(Rig& rig, const Setup& setup, const Coverage& coverage, Phases& p
     strictness.of_norm = winograd_error;
   }
   Findings findings = timed(phases.compare, [&] { return rig.check(by_output); });
+  for (const Setup::Output& output : setup.outputs) {
+    if (output.is_padding) check_padding(rig, output, findings);
+  }
   phases.execute += findings.run_seconds;
   phases.reference += findings.reference_seconds;
   phases.compare -= findings.run_seconds + findings.reference_seconds;

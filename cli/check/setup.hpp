@@ -19,10 +19,12 @@ struct Setup {
   };
 
   struct Output {
-    Uid uid;
+    Uid uid = {};
     std::string name;
     Strictness strictness = {};
     double terms = 1;  ///< That one element sums, which is what its expected value costs.
+    /// Of a blocked one with padding, whether the element at a position is part of it.
+    std::function<bool(std::int64_t)> is_padding = {};
   };
 
   Graph graph = {};

@@ -3,9 +3,7 @@
 #include "cli/batch/random.hpp"
 
 namespace keirin::cli {
-namespace {
 
-/// The logical row-major position of a stored element, unless it is padding.
 std::optional<std::int64_t> logical_position(std::int64_t stored, const BlockedLayout& layout,
                                              const Dims& dims) {
   Dims index = Dims::filled(dims.size(), 0);
@@ -27,8 +25,6 @@ std::optional<std::int64_t> logical_position(std::int64_t stored, const BlockedL
   }
   return position;
 }
-
-}  // namespace
 
 Fill blocked_fill(const Fill& fill, std::string_view name, const BlockedLayout& layout,
                   const Dims& dims) {

@@ -31,7 +31,7 @@ void translate_lrn(Translator& translator) {
   const Tensor x = translator.input("src", source, away_from_zero(type, 1, 64));
   const Strictness strictness = {.of_tolerance = 1};
   if (!translator.backward()) {
-    return translator.finish(local_norm(x, options),
+    return translator.output(local_norm(x, options),
                              {"dst", type, destination.layout, strictness, taps});
   }
   const Tensor dy = translator.input("diff_dst", destination, away_from_zero(type, 1, 8));

@@ -24,11 +24,12 @@ void translate_prelu(Translator& translator) {
   const Tensor w = as_float(translator.input(
       "wei", slopes, away_from_zero(slopes.type, is_integer(slopes.type) ? 1 : 0.5, 2, 0.5)));
   if (!translator.backward()) {
-    return translator.finish(pointwise({Function::prelu}, {x, w}), {"dst", data.type, data.layout});
+    return translator.output(pointwise({Function::prelu}, {x, w}), {"dst", data.type, data.layout});
   }
   const Tensor dy =
       convert(translator.input("diff_dst", data, away_from_zero(data.type, 1, 2)), f32);
-  const Tensor dx = select(pointwise(Function::gt, x, 0), dy, dy * w);
+  // The slope is 1 or w. In this form each step reads the one before, as oneDNN's post-ops must.
+  const Tensor dx = (pointwise(Function::gt, x, 0) * linear(w, -1, 1) + w) * dy;
   translator.output(dx, {"diff_src", data.type, data.layout});
   const Tensor pulls = pointwise({Function::clip, -HUGE_VAL, 0}, {x}) * dy;
   const double terms = 1.0 * dims.product() / std::max<std::int64_t>(1, slope_dims.product());

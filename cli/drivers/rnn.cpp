@@ -72,7 +72,8 @@ class Network {
     const Tensor y = results.size() == 1 ? results[0]
                      : way == "sum"      ? results[0] + results[1]
                                          : concat(results, 2);
-    translator_.finish(y, destination("dst_layer", type_, sequence_layout(2, y.dims())));
+    translator_.output(
+        y, destination("dst_layer", layers_ - 1 + (way == "sum"), sequence_layout(2, y.dims())));
     translator_.setup.operations = 2.0 * (goes_both_ways ? 2 : 1) * layers_ * steps_ * batch_ *
                                    gates_ * units_ * (inputs_ + state_);
   }
@@ -93,40 +94,40 @@ class Network {
     return strided(format.strides_for(padded));
   }
 
-  /// Each layer may round its result the other way, and passes that on.
-  Destination destination(const std::string& name, Type type, const Format& layout) const {
+  /// Each earlier layer may have rounded its result the other way, and passes that on.
+  Destination destination(const std::string& name, std::int64_t earlier_layers,
+                          const Format& layout = row_major) const {
     const double rounding = type_ == f32 ? 8 * f32_epsilon : epsilon_of(type_);
-    const double passed_on = (layers_ - 1 + (given_["direction"] == "sum")) * rounding;
     return {name,
-            type,
+            type_,
             layout,
-            {.of_largest = passed_on, .of_tolerance = 1, .most_zeros = 0.9},
+            {.of_largest = earlier_layers * rounding, .of_tolerance = 1, .most_zeros = 0.9},
             1.0 * gates_ * (inputs_ + state_)};
   }
 
   Tensor stack(Tensor x, Direction direction) {
-    for (std::int64_t layer = 0; layer < layers_; ++layer) {
-      x = add_layer(x, direction,
-                    fmt::format("_{}{}", direction == Direction::reverse ? "r" : "", layer));
-    }
+    for (std::int64_t layer = 0; layer < layers_; ++layer) x = add_layer(x, direction, layer);
     return x;
   }
 
   /// As small as keeps the gates' sums near 1.
   Tensor weights(const std::string& name, const Dims& dims, Type type) {
     const double limit = std::exp2(-std::floor(std::log2(inputs_ + state_) / 2)) * 2;
+    const Fill fill = between(-limit, limit, limit / 64);
     const Format tag = translator_.layout("tag", {1, 1, 1, 1, 1}, 1);
-    // Of ldigo, the inputs come before the gates' units.
-    const bool is_transposed =
-        dims.size() == 3 && tag.kind != Layout::Kind::open && tag.values.back() != 2;
-    const Layout layout = tag.kind == Layout::Kind::open ? any_layout
-                          : is_transposed                ? ordered({0, 2, 1})
-                                                         : row_major;
-    return translator_.weights({type, dims, layout}, between(-limit, limit, limit / 64), row_major,
-                               name);
+    const bool is_open = tag.kind == Layout::Kind::open;
+    if (is_open || dims.size() < 3)
+      return translator_.weights({type, dims, is_open ? any_layout : row_major}, fill, row_major,
+                                 name);
+    // The tag is for oneDNN's axes: layers, directions, inputs, gates and units.
+    const Tensor stored =
+        translator_.input(name, {type, {1, dims[0], dims[2], gates_, units_}, tag}, fill);
+    return reshape(transpose(stored, {0, 1, 3, 4, 2}), dims);
   }
 
-  Tensor add_layer(Tensor x, Direction direction, const std::string& suffix) {
+  Tensor add_layer(Tensor x, Direction direction, std::int64_t layer) {
+    const std::string suffix =
+        fmt::format("_{}{}", direction == Direction::reverse ? "r" : "", layer);
     const std::int64_t ways = direction == Direction::both ? 2 : 1;
     const std::int64_t rows = gates_ * units_;
     const auto state = [&](const std::string& name, std::int64_t size) {
@@ -146,9 +147,8 @@ class Network {
     options.direction = direction;
     const RecurrentResult result = state_ == units_ ? recurrent(x, w, recurrence, options, more)
                                                     : single_step(x, w, recurrence, options, more);
-    translator_.output(result.hidden, destination("dst_iter" + suffix, type_, row_major));
-    if (result.cell)
-      translator_.output(*result.cell, destination("dst_iter_c" + suffix, type_, row_major));
+    translator_.output(result.hidden, destination("dst_iter" + suffix, layer));
+    if (result.cell) translator_.output(*result.cell, destination("dst_iter_c" + suffix, layer));
     return result.y.type() == type_ ? result.y : convert(result.y, type_);
   }
 
@@ -197,6 +197,7 @@ Driver rnn_driver() {
       ' ');
   const Words cells =
       split("VANILLA_RNN VANILLA_LSTM VANILLA_GRU LBR_GRU VANILLA_AUGRU LBR_AUGRU", ' ');
+  const Spell scaling = one_of("policy", {"", "common", "per_oc"});
   const Options options = {
       {"prop", "FWD_I", one_of("direction", {"FWD_I", "FWD_D", "BWD_DW"})},
       {"cfg", "f32", one_of("configuration", configurations)},
@@ -204,8 +205,8 @@ Driver rnn_driver() {
       {"alg", "VANILLA_RNN", one_of("algorithm", cells)},
       {"with-peephole", "false", spell_boolean},
       {"with-projection", "false", spell_boolean},
-      {"scaling", "", spell_verbatim},
-      {"scaling-proj", "", spell_verbatim},
+      {"scaling", "", scaling},
+      {"scaling-proj", "", scaling},
       {"direction", "left2right",
        one_of("direction", {"left2right", "right2left", "concat", "sum"})},
       {"activation", "RELU", one_of("activation", {"RELU", "LOGISTIC", "TANH", "UNDEF"})},

@@ -39,7 +39,7 @@ Numerics numerics_of(const Case& given) {
 }
 
 Dims stored_dims(const BlockedLayout& layout, const Dims& dims) try {
-  return layout.stored_dims(dims);
+  return fix(layout.stored_dims(dims));
 } catch (const Error& error) {
   if (error.code() != ErrorCode::unsupported) throw;
   lack(fmt::format("more than {} dimensions", max_rank));
@@ -159,16 +159,21 @@ void Translator::output(const Tensor& value, const Destination& destination) {
   if (alias && stored_forms_.contains(*alias)) std::tie(alias, layout) = stored_forms_.at(*alias);
   Tensor stored =
       value.type() == destination.type ? value : convert(as_float(value), destination.type);
-  Strictness strictness = destination.strictness;
+  Setup::Output result = {
+      .name = destination.name, .strictness = destination.strictness, .terms = destination.terms};
   if (!layout.blocks.empty()) {
-    const double elements = stored_dims(layout.blocked(), value.dims()).product();
-    stored = to_blocked(stored, layout.blocked());
+    const Dims dims = value.dims();
+    const BlockedLayout blocked = layout.blocked();
+    if (const double elements = stored_dims(blocked, dims).product(); elements > dims.product()) {
+      result.strictness.most_zeros =
+          1 - (1 - result.strictness.most_zeros) * dims.product() / elements;
+      result.is_padding = [=](std::int64_t at) { return !logical_position(at, blocked, dims); };
+    }
+    stored = to_blocked(stored, blocked);
     layout = row_major;
-    strictness.most_zeros =
-        1 - (1 - strictness.most_zeros) * value.dims().product() / std::max(1.0, elements);
   }
-  const Tensor tensor = setup.graph.output(destination.name, stored, layout, {.alias = alias});
-  setup.outputs.push_back({tensor, destination.name, strictness, destination.terms});
+  result.uid = setup.graph.output(destination.name, stored, layout, {.alias = alias});
+  setup.outputs.push_back(std::move(result));
 }
 
 }  // namespace keirin::cli

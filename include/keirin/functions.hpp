@@ -365,13 +365,14 @@ struct BlockedLayout {
   std::vector<Block> blocks = {};  ///< The innermost comes last. An axis may have several.
   Dims order = {};  ///< Of the axes outside the blocks, the outermost first. By default, their own.
 
-  /// Where those would be more than `max_rank`, neighbours that stay together are merged.
-  Dims stored_dims(const Dims& dims) const;
+  /// The outer parts of the axes in their order, and then the blocks. If that would be more than
+  /// `max_rank` axes, neighbours that stay together are merged.
+  Shape stored_dims(const Shape& dims) const;
 };
 
 /// The stored form of x, to be a row-major output.
 Tensor to_blocked(const Tensor& x, const BlockedLayout& layout);
 /// The tensor of these dimensions that `stored` holds. Its padding is never read.
-Tensor from_blocked(const Tensor& stored, const BlockedLayout& layout, const Dims& dims);
+Tensor from_blocked(const Tensor& stored, const BlockedLayout& layout, const Shape& dims);
 
 }  // namespace keirin

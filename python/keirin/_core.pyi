@@ -1418,12 +1418,12 @@ class BlockedLayout:
         Each block is an axis and a size, the innermost last. `order` is that of the outer axes.
         """
 
-    def stored_dims(self, dims: Sequence[int]) -> tuple[int, ...]: ...
+    def stored_dims(self, dims: Sequence[Size | int]) -> tuple[Size | int, ...]: ...
 
 def to_blocked(x: Tensor, layout: BlockedLayout) -> Tensor:
     """The stored form, padded with zeros."""
 
-def from_blocked(stored: Tensor, layout: BlockedLayout, dims: Sequence[int]) -> Tensor:
+def from_blocked(stored: Tensor, layout: BlockedLayout, dims: Sequence[Size | int]) -> Tensor:
     """The tensor of these dimensions that `stored` holds."""
 
 class Cell(enum.Enum):

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "src/core/fail.hpp"
+#include "src/graph/builder.hpp"
 #include "src/graph/strides.hpp"
 
 namespace keirin {
@@ -16,87 +17,97 @@ bool has_blocks(const BlockedLayout& layout, std::int64_t axis) {
 
 /// The three shapes that a tensor takes between its own and the stored one.
 struct Splitting {
-  Splitting(const BlockedLayout& layout, const Dims& dims) : padded(dims) {
+  Splitting(const char* caller, const BlockedLayout& layout, const Shape& dims) : padded(dims) {
+    const auto is_impossible = [](std::int64_t size) {
+      return size < 0 || size > detail::max_elements;
+    };
+    if (std::ranges::any_of(hints_of(dims), is_impossible))
+      fail("{}: no tensor has the dimensions {}", caller, to_string(dims));
     Dims order = layout.order;
     Dims all = Dims::filled(dims.size(), 0);
     std::iota(all.begin(), all.end(), 0);
     if (order.empty()) order = all;
     if (!std::ranges::is_permutation(order, all)) {
-      fail("a blocked layout's order {} must name each axis of {} once", to_string(order),
+      fail("{}: the order {} must name each axis of {} once", caller, to_string(order),
            to_string(dims));
     }
     Dims units = Dims::filled(dims.size(), 1);
     for (const auto& [axis, size] : layout.blocks) {
       if (axis < 0 || axis >= dims.size() || size < 1 || size > (1 << 24) / units[axis]) {
-        fail("a tensor {} cannot have blocks of {} along axis {}", to_string(dims), size, axis);
+        fail("{}: a tensor {} cannot have blocks of {} along axis {}", caller, to_string(dims),
+             size, axis);
       }
       units[axis] *= size;
     }
     const bool merges = dims.size() + std::ssize(layout.blocks) > max_rank;
-    std::vector<std::int64_t> sizes;
+    std::vector<Size> sizes;
     std::vector<std::int64_t> outer_at(dims.size(), -1);
     std::vector<std::int64_t> block_at(layout.blocks.size());
     for (int axis = 0; axis < dims.size(); ++axis) {
-      padded[axis] = (dims[axis] + units[axis] - 1) / units[axis] * units[axis];
+      const Size outer = (dims[axis] + units[axis] - 1) / units[axis];
+      padded[axis] = outer * units[axis];
       const auto* const place = std::ranges::find(order, axis);
       if (merges && place != order.begin() && place[-1] == axis - 1 &&
           !has_blocks(layout, axis - 1)) {
-        sizes.back() *= padded[axis] / units[axis];
+        sizes.back() *= outer;
       } else {
         outer_at[axis] = std::ssize(sizes);
-        sizes.push_back(padded[axis] / units[axis]);
+        sizes.push_back(outer);
       }
       for (std::size_t block = 0; block < layout.blocks.size(); ++block) {
         if (layout.blocks[block].axis != axis) continue;
         block_at[block] = std::ssize(sizes);
-        sizes.push_back(layout.blocks[block].size);
+        sizes.emplace_back(layout.blocks[block].size);
       }
     }
     if (sizes.size() > max_rank) {
-      fail(ErrorCode::unsupported, "these blocks would give a tensor {} more than {} axes",
-           to_string(dims), max_rank);
+      fail(ErrorCode::unsupported, "{}: these blocks would give a tensor {} more than {} axes",
+           caller, to_string(dims), max_rank);
     }
-    split = Dims(std::span<const std::int64_t>(sizes));
+    split = Shape(std::span<const Size>(sizes));
     for (const std::int64_t axis : order) {
       if (outer_at[axis] >= 0) stored_order.push_back(outer_at[axis]);
     }
     for (const std::int64_t axis : block_at) stored_order.push_back(axis);
   }
 
-  Dims padded;
-  Dims split;         ///< Each axis is followed by its blocks.
+  Shape stored() const {
+    Shape dims;
+    for (const std::int64_t axis : stored_order) dims.push_back(split[axis]);
+    return dims;
+  }
+
+  Shape padded;
+  Shape split;        ///< Each axis is followed by its blocks.
   Dims stored_order;  ///< Of those axes.
 };
 
 }  // namespace
 
-Dims BlockedLayout::stored_dims(const Dims& dims) const {
-  const Splitting splitting(*this, dims);
-  Dims stored;
-  for (const std::int64_t axis : splitting.stored_order) stored.push_back(splitting.split[axis]);
-  return stored;
+Shape BlockedLayout::stored_dims(const Shape& dims) const {
+  return Splitting("stored_dims", *this, dims).stored();
 }
 
 Tensor to_blocked(const Tensor& x, const BlockedLayout& layout) {
-  const Dims dims = x.dims();
-  const Splitting splitting(layout, dims);
-  Dims margins = splitting.padded;
+  const Shape dims = x.shape();
+  const Splitting splitting("to_blocked", layout, dims);
+  Shape margins = splitting.padded;
   for (int axis = 0; axis < dims.size(); ++axis) margins[axis] -= dims[axis];
   const Tensor padded =
       splitting.padded == dims ? x : pad(x, {Dims::filled(dims.size(), 0), margins});
   return transpose(reshape(padded, splitting.split), splitting.stored_order);
 }
 
-Tensor from_blocked(const Tensor& stored, const BlockedLayout& layout, const Dims& dims) {
-  if (const Dims wanted = layout.stored_dims(dims); stored.dims() != wanted) {
-    fail("from_blocked: a tensor {} is stored as {}, got {}", to_string(dims), to_string(wanted),
-         to_string(stored.dims()));
+Tensor from_blocked(const Tensor& stored, const BlockedLayout& layout, const Shape& dims) {
+  const Splitting splitting("from_blocked", layout, dims);
+  if (stored.shape() != splitting.stored()) {
+    fail("from_blocked: a tensor {} is stored as {}, got {}", to_string(dims),
+         to_string(splitting.stored()), to_string(stored.shape()));
   }
-  const Splitting splitting(layout, dims);
   Tensor x =
       reshape(transpose(stored, detail::inverse_of(splitting.stored_order)), splitting.padded);
   for (int axis = 0; axis < dims.size(); ++axis) {
-    if (dims[axis] < splitting.padded[axis]) x = slice(x, axis, 0, dims[axis]);
+    if (dims[axis] != splitting.padded[axis]) x = slice(x, axis, 0, dims[axis]);
   }
   return x;
 }

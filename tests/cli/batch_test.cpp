@@ -117,7 +117,7 @@ TEST(Tags, GiveTheOrderOfTheAxes) {
   for (const auto& [tag, order] : orders)
     EXPECT_EQ(layout_of(tag, order.size()).values, order) << tag;
   const auto stored = [](const char* tag, const Dims& dims) {
-    return layout_of(read_tag(tag), dims.size()).blocked().stored_dims(dims);
+    return fix(layout_of(read_tag(tag), dims.size()).blocked().stored_dims(dims));
   };
   for (const char* tag : {"aBcd16b", "nChw16c", "aBx16b"})
     EXPECT_EQ(stored(tag, {2, 17, 3, 5}), Dims({2, 2, 3, 5, 16})) << tag;

@@ -1,4 +1,7 @@
 // The checker: it passes what is right, and catches each kind of planted fault.
+#include "cli/batch/reader.hpp"
+#include "cli/drivers/drivers.hpp"
+#include "cli/drivers/translator.hpp"
 #include "tests/cli/invoke.hpp"
 
 namespace keirin::cli {
@@ -66,6 +69,53 @@ INSTANTIATE_TEST_SUITE_P(Check, EachDriver,
                              {"rnn", "--alg=VANILLA_RNN,VANILLA_LSTM,VANILLA_GRU,LBR_GRU t3sic9"},
                              {"sdpa", "--dir=FWD_I,BWD_D 1x2x5x8:1x2x8x7:1x2x7x8"}}),
                          [](const auto& test) { return test.param.driver; });
+
+TEST(Check, GivesPaddingNoAllowance) {
+  const std::string problem = "--rnn --cfg=bf16 --direction=sum --tag=abC8c:any:abC8c t1mb1sic9";
+  EXPECT_EQ(on_faulty("none", problem).exit, 0);
+  EXPECT_THAT(on_faulty("last_element", problem).output,
+              HasSubstr("the padding of dst_layer is not zero, at 15"));
+}
+
+TEST(Check, HoldsTheFirstLayersOfADeepNetworkToTheirOwnRounding) {
+  const std::string problem = "--rnn --cfg=bf16 --alg=VANILLA_LSTM l8t3sic9";
+  EXPECT_EQ(on_faulty("none", problem).exit, 0);
+  EXPECT_THAT(on_faulty("eight_steps", problem).output, HasSubstr("0:FAILED"));
+}
+
+/// What a driver's graph gives for inputs that count up from their first values.
+std::vector<double> computed(const std::string& line, const std::string& output,
+                             const std::map<std::string, double>& first_values) {
+  const Setup setup = translate(read_batch(split(line, ' '), drivers()).cases.at(0));
+  std::map<Uid, Fill> fills;
+  for (const Setup::Input& input : setup.inputs) {
+    fills[input.uid].at = [first = first_values.at(input.name)](auto at) { return first + at; };
+  }
+  const Runtime runtime({.threads = 1});
+  const Rig rig(runtime, setup.graph, runtime.plan(setup.graph), fills);
+  rig.run();
+  const std::vector<std::byte> bytes =
+      rig.contents(std::ranges::find(setup.outputs, output, &Setup::Output::name)->uid);
+  std::vector<double> values(bytes.size() / sizeof(float));
+  for (std::size_t at = 0; at < values.size(); ++at)
+    values[at] = read_element(f32, bytes.data(), at);
+  return values;
+}
+
+// The reference engine runs the driver's own graph, so these have values worked out by hand.
+TEST(Drivers, ShuffleAsOneDnnDoes) {
+  EXPECT_THAT(computed("--shuffle --group=2 1x6", "dst", {{"src", 0}}),
+              testing::ElementsAre(0, 2, 4, 1, 3, 5));
+  EXPECT_THAT(computed("--shuffle --dir=BWD_D --group=2 1x6", "diff_src", {{"diff_dst", 0}}),
+              testing::ElementsAre(0, 3, 1, 4, 2, 5));
+}
+
+TEST(Drivers, GiveThePrelusSlopeToZeroAndBelow) {
+  const std::string line = "--prelu --dir=BWD_DW 3x2:1x2";
+  const std::map<std::string, double> firsts = {{"src", -3}, {"wei", 5}, {"diff_dst", 1}};
+  EXPECT_THAT(computed(line, "diff_src", firsts), testing::ElementsAre(5, 12, 15, 24, 5, 6));
+  EXPECT_THAT(computed(line, "diff_wei", firsts), testing::ElementsAre(-6, -4));
+}
 
 TEST(Check, CatchesWritesOutsideTheOutput) {
   const std::string problem = "--matmul --strides=::16x1 6x5:5x10";

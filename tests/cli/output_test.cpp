@@ -37,7 +37,7 @@ TEST_F(Output, ToAJsonFileThatIsLostFailsEveryCommand) {
 
 TEST_F(Output, OfTuneAsJsonHasEachProblemsGainAndRaces) {
   const Invocation run =
-      invoke("tune --matmul 8x16:16x8_nsmall*3 --dt=f8_e5m2 2x3:3x4", {"--json=" + path("out")});
+      invoke("tune --matmul 8x16:16x8_nsmall*3 --dt=f4_e2m1 2x3:3x4", {"--json=" + path("out")});
   const Json json = json_in("out");
   EXPECT_EQ(json["complete"], true);
   ASSERT_EQ(json["problems"].size(), 2);
@@ -52,7 +52,7 @@ TEST_F(Output, OfTuneAsJsonHasEachProblemsGainAndRaces) {
 }
 
 TEST_F(Output, OfExplainAsJsonHasEachRankAndRefusal) {
-  invoke("explain --conv --stag=axb ic32oc32ih12kh3sh2 --dt=f8_e5m2 ic1oc1ih1kh1",
+  invoke("explain --conv --stag=axb ic32oc32ih12kh3sh2 --dt=f4_e2m1 ic1oc1ih1kh1",
          {"--json=" + path("out")});
   const Json json = json_in("out");
   const Json& step = json["problems"][0]["steps"][0];

@@ -13,7 +13,7 @@ Values counting() {
 TEST_F(AsWritten, ABlockOfChannelsIsInnermostAndEndsInZeros) {
   const BlockedLayout layout = {.blocks = {{1, 2}}};
   const Numbers stored = {1, 3, 2, 4, 5, 0, 6, 0};
-  EXPECT_EQ(layout.stored_dims({1, 3, 2}), Dims({1, 2, 2, 2}));
+  EXPECT_EQ(fix(layout.stored_dims({1, 3, 2})), Dims({1, 2, 2, 2}));
   expect(to_blocked(trial.input("", f32, {1, 3, 2}, counting()), layout), stored);
   const Tensor spoilt = trial.input("", f32, {1, 2, 2, 2}, listed({1, 3, 2, 4, 5, nan, 6, nan}));
   expect(from_blocked(spoilt, layout, {1, 3, 2}), {1, 2, 3, 4, 5, 6});
@@ -30,7 +30,7 @@ TEST_F(AsWritten, AnAxisMayHaveSeveralBlocksAndTheOuterAxesAnyOrder) {
 TEST_F(AsWritten, AxesAreMergedWhereBlocksWouldMakeTooMany) {
   const BlockedLayout layout = {.blocks = {{1, 2}, {2, 2}, {1, 2}}};
   const Dims dims = {1, 3, 1, 2, 1, 2};
-  EXPECT_EQ(layout.stored_dims(dims), Dims({1, 1, 4, 2, 2, 2}));
+  EXPECT_EQ(fix(layout.stored_dims(dims)), Dims({1, 1, 4, 2, 2, 2}));
   const Tensor stored = to_blocked(trial.input("", f32, dims, counting()), layout);
   expect(slice(stored, 2, 1, 2), {2, 6, 0, 0, 10, 0, 0, 0});
 }
@@ -40,6 +40,8 @@ TEST_F(AsWritten, AWrongBlockedLayoutIsRefused) {
   EXPECT_REFUSED("cannot have blocks of 4 along axis 2", to_blocked(x, {{{2, 4}}}));
   EXPECT_REFUSED("cannot have blocks of 0", to_blocked(x, {{{1, 0}}}));
   EXPECT_REFUSED("must name each axis", to_blocked(x, {{{1, 4}}, {0, 0}}));
+  EXPECT_REFUSED("no tensor has the dimensions [2, -3]", from_blocked(x, {{{1, 4}}}, {2, -3}));
+  EXPECT_REFUSED("no tensor has the", from_blocked(x, {{{1, 4}}}, {2, INT64_MAX}));
   EXPECT_REFUSED("is stored as [2, 1, 4], got [2, 3]", from_blocked(x, {{{1, 4}}}, {2, 3}));
 }
 

@@ -47,6 +47,18 @@ def test_one_trace_serves_many_sizes():
     assert len(traces) == 1
 
 
+def test_a_blocked_layout_keeps_sizes_symbolic():
+    triples = kr.BlockedLayout([(1, 3)])
+
+    def there_and_back(trace, x):
+        return kr.from_blocked(kr.to_blocked(x, triples) + 1, triples, x.shape)
+
+    model, traces = traced(there_and_back)
+    for rows in (5, 9, 130):
+        assert (model({"x": counting(rows, 4)})["y"] == counting(rows, 4) + 1).all()
+    assert len(traces) == 1
+
+
 def scalar(trace, value, dtype=np.int64):
     return trace.constant("scalar", np.array(value, dtype))
 

@@ -77,10 +77,16 @@ class LocalNormalization {
     apply({Function::square}, count, base, x);
     add_windows(base, spare, rect.columns, (options_.size - 1) / 2);
     apply({Function::linear, factor_, options_.bias}, count, base, base);
-    apply({Function::pow, 1, -options_.beta}, count, power, base);
+    if (options_.beta == 0.75) {  // Nearly every model's, and two roots are far cheaper than pow.
+      apply({Function::sqrt}, count, spare, base);
+      apply({Function::sqrt}, count, power, spare);
+      apply({Function::mul}, count, power, power, spare);
+    } else {
+      apply({Function::pow, 1, options_.beta}, count, power, base);
+    }
     if (dy_) {
       dy_->load(arguments, rect, {other, rect.columns});
-      apply({Function::mul}, count, power, power, other);
+      apply({Function::div}, count, power, other, power);
       apply({Function::mul}, count, other, power, x);
       apply({Function::div}, count, other, other, base);
       add_windows(other, spare, rect.columns, options_.size / 2);
@@ -88,7 +94,7 @@ class LocalNormalization {
       apply({Function::mul}, count, other, other, x);
       apply({Function::sub}, count, power, power, other);
     } else {
-      apply({Function::mul}, count, power, power, x);
+      apply({Function::div}, count, power, x, power);
     }
     epilogue_.finish(arguments, rect, {power, rect.columns});
   }
@@ -103,7 +109,7 @@ class LocalNormalization {
                                    static_cast<float>(formula.beta)});
   }
 
-  /// Replaces each value by the sum over a window that starts `before` places ahead of it.
+  /// Replaces each value by the sum over a window that starts `before` places earlier.
   void add_windows(float* values, float* spare, std::int64_t columns, std::int64_t before) const {
     const PassKernel add = formula_kernel({Function::add}, set_);
     std::int64_t lines = 1;

@@ -8,7 +8,7 @@ namespace {
 void check_window(const Builder& builder, const Tensor& x, const LocalNorm& options) {
   if (x.rank() < 2) builder.fail("{} must have a batch and channels", builder.describe(x));
   if (options.size < 1 || options.size > max_elements) {
-    builder.fail("the size must be positive, got {}", options.size);
+    builder.fail("the size must be from 1 to {}, got {}", max_elements, options.size);
   }
 }
 
