@@ -87,7 +87,7 @@ class Network {
   }
 
   Format sequence_layout(int field, const Dims& dims) const {
-    const Format format = translator_.layout("tag", dims, field);
+    Format format = translator_.layout("tag", dims, field);
     if (given_.flag("trivial-strides") || !format.blocks.empty()) return format;
     Dims padded = dims;
     ++padded[2];
@@ -125,7 +125,7 @@ class Network {
     return reshape(transpose(stored, {0, 1, 3, 4, 2}), dims);
   }
 
-  Tensor add_layer(Tensor x, Direction direction, std::int64_t layer) {
+  Tensor add_layer(const Tensor& x, Direction direction, std::int64_t layer) {
     const std::string suffix =
         fmt::format("_{}{}", direction == Direction::reverse ? "r" : "", layer);
     const std::int64_t ways = direction == Direction::both ? 2 : 1;

@@ -38,9 +38,9 @@ struct Setting {
     for (std::string part; std::getline(parts, part, ',');) option.push_back(part);
   }
   void read(int& option) const {
-    const char* const end = value.data() + value.size();
-    const auto [stop, error] = std::from_chars(value.data(), end, option);
-    if (error != std::errc() || stop != end || option < 0) refuse("a count");
+    const auto [stop, error] = std::from_chars(value.data(), value.data() + value.size(), option);
+    if (error != std::errc() || stop != value.data() + value.size() || option < 0)
+      refuse("a count");
   }
 };
 

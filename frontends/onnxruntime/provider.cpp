@@ -116,7 +116,9 @@ class Factory : public OrtEpFactory {
                   const OrtKeyValuePairs* const*, std::size_t, const OrtSessionOptions* session,
                   const OrtLogger* logger, OrtEp** provider) noexcept {
       return as_status([&] {
-        *provider = new Provider(session, logger, static_cast<Factory*>(self)->release_);
+        *provider =
+            std::make_unique<Provider>(session, logger, static_cast<Factory*>(self)->release_)
+                .release();
       });
     };
     ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
@@ -150,6 +152,7 @@ class Factory : public OrtEpFactory {
 
 }  // namespace
 
+// NOLINTBEGIN(readability-identifier-naming): ONNX Runtime looks for these names.
 extern "C" KEIRIN_API OrtStatus* CreateEpFactories(
     const char* /*registered_name*/, const OrtApiBase* base, const OrtLogger* /*logger*/,
     OrtEpFactory** factories, std::size_t /*most_factories*/, std::size_t* count) {
@@ -173,5 +176,6 @@ extern "C" KEIRIN_API OrtStatus* ReleaseEpFactory(OrtEpFactory* factory) {
   delete static_cast<Factory*>(factory);
   return nullptr;
 }
+// NOLINTEND(readability-identifier-naming)
 
 }  // namespace keirin::detail::onnxruntime

@@ -57,7 +57,9 @@ bool EdgeCheck::is_swamped(const Arguments& arguments,
 
 bool EdgeCheck::has_huge_edge(const Arguments& arguments, std::int64_t first,
                               std::uint64_t exposed) const {
-  const auto& [depth, height, width] = shape_.axes;
+  const auto& depth = shape_.axes[0];
+  const auto& height = shape_.axes[1];
+  const auto& width = shape_.axes[2];
   const Range channels = {first, std::min(first + block_channels, shape_.groups * shape_.inputs)};
   const Range inner_rows = inner_inputs(height);
   const Range inner_columns = inner_inputs(width);
