@@ -10,7 +10,6 @@
 #include "frontends/onnxruntime/groups.hpp"
 
 #include <cmath>
-#include <ranges>
 #include <set>
 
 #include "frontends/onnxruntime/reader.hpp"
@@ -123,8 +122,10 @@ class Grouping {
       nodes_[node].objection = turns_[node] % 2 == 0 ? "its group is too small to pay"
                                                      : "it belongs with a node that is left";
     }
-    const auto all = std::views::values(by_turn);
-    return {all.begin(), all.end()};
+    std::vector<Group> all;
+    all.reserve(by_turn.size());
+    for (auto& [turn, group] : by_turn) all.push_back(std::move(group));
+    return all;
   }
 
  private:
