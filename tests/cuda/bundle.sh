@@ -17,7 +17,7 @@ git ls-files -z --cached --others --exclude-standard |
 (cd .deps/env && cp --archive --parents --target-directory="$environment" \
   bin/ninja conda-meta/history \
   include/{fmt,gmock,gtest,hwy,nlohmann,upb,sqlite3.h,utf8_range.h} \
-  lib/lib{fmt,gcc_s,gmock,gtest,hwy,sqlite3,stdc++}*.so* lib/lib{upb,utf8_range}.a \
+  lib/lib{fmt,gcc_s,gmock,gtest,hwy,sqlite3,stdc++}*.so* lib/lib{fmt*,upb,utf8_range}.a \
   lib/cmake/{fmt,GTest,hwy} share/cmake/nlohmann_json)
 cp /usr/include/kissfft/kissfft.hh "$environment/include" 2>/dev/null || true
 find "$environment/lib" -type f '(' -name '*.so.*' -o -name '*.a' ')' -exec strip --strip-debug {} +
