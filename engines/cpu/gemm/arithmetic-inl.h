@@ -152,6 +152,23 @@ struct S16Pairs : Interleaved<std::int16_t> {
   }
 };
 
+struct S8Pairs : S16Pairs {
+  using Halves = hn::Repartition<std::int16_t, Ints>;
+  using Bytes = hn::Rebind<std::int8_t, Halves>;
+  static constexpr int vector_bytes = lanes * 2;
+
+  static HWY_INLINE void pack(const Vector* rows, std::byte* to) {
+    HWY_ALIGN std::int16_t pairs[2 * lanes];
+    S16Pairs::pack(rows, reinterpret_cast<std::byte*>(pairs));
+    hn::StoreU(hn::DemoteTo(Bytes(), hn::Load(Halves(), pairs)), Bytes(),
+               reinterpret_cast<std::int8_t*>(to));
+  }
+  static HWY_INLINE IntVector load(const std::byte* from) {
+    const auto bytes = hn::LoadU(Bytes(), reinterpret_cast<const std::int8_t*>(from));
+    return hn::BitCast(ints, hn::PromoteTo(Halves(), bytes));
+  }
+};
+
 #if HWY_ARCH_ARM_A64
 // The assembler takes the dot products only for an architecture that has them. This one also has
 // all that a compiler uses for any earlier one.

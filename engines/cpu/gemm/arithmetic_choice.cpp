@@ -85,7 +85,8 @@ std::vector<Arithmetic> arithmetics_for(const Problem& problem, InstructionSet s
   std::vector<Arithmetic> list;
   if (is_small_integer(x) && is_small_integer(w) && !scaled && whole(Role::x_zero_point) &&
       whole(Role::w_zero_point)) {
-    list.push_back(Arithmetic::s16_pairs);
+    const bool stays_narrow = traits.packed_whole && fits_s8(w) && !problem.has(Role::w_zero_point);
+    list.push_back(stays_narrow ? Arithmetic::s8_pairs : Arithmetic::s16_pairs);
     offer_quads(list, problem, set, traits);
     return list;
   }
@@ -99,7 +100,7 @@ std::vector<Arithmetic> arithmetics_for(const Problem& problem, InstructionSet s
 
 std::vector<Arithmetic> only_first(std::vector<Arithmetic> arithmetics) {
   if (arithmetics.front() == Arithmetic::corrected_quads) {
-    return {Arithmetic::corrected_quads, Arithmetic::s16_pairs};
+    return {Arithmetic::corrected_quads, Arithmetic::s8_pairs};
   }
   arithmetics.resize(1);
   return arithmetics;
@@ -107,10 +108,10 @@ std::vector<Arithmetic> only_first(std::vector<Arithmetic> arithmetics) {
 
 std::vector<Config> for_each_arithmetic(const std::vector<Arithmetic>& arithmetics,
                                         const std::function<Config(Arithmetic)>& config_with) {
-  // In the order of Arithmetic.
+  // In the order of Arithmetic. How pairs hold their weights is no choice, and has no name.
   static constexpr std::array names = {
       "floats",      "bf16_weights", "f16_weights", "s8_weights",
-      "bf16_pairs",  "s16_pairs",    "byte_quads",  "corrected_quads_or_s16_pairs",
+      "bf16_pairs",  "s16_pairs", "s16_pairs",   "byte_quads",  "corrected_quads_or_s16_pairs",
       "signed_quads"};
   std::vector<Config> configs;
   configs.reserve(arithmetics.size());
@@ -119,7 +120,7 @@ std::vector<Config> for_each_arithmetic(const std::vector<Arithmetic>& arithmeti
     return configs.begin() + (std::ranges::find(arithmetics, arithmetic) - arithmetics.begin());
   };
   if (const auto quads = config_of(Arithmetic::corrected_quads); quads != configs.end()) {
-    *quads = corrected_if_few(*quads, *config_of(Arithmetic::s16_pairs));
+    *quads = corrected_if_few(*quads, *config_of(Arithmetic::s8_pairs));
   }
   for (const Arithmetic arithmetic : arithmetics) {
     if (arithmetic == Arithmetic::floats) continue;

@@ -22,7 +22,7 @@ std::vector<Arithmetic> float_arithmetics(Type left, Type right, InstructionSet 
 std::vector<Arithmetic> only_first(std::vector<Arithmetic> arithmetics);
 
 /// One config for each of the arithmetics, with that as its knob. That of `corrected_quads` falls
-/// back to `s16_pairs`, which must be among them, for weights that need many corrections. A config
+/// back to `s8_pairs`, which must be among them, for weights that need many corrections. A config
 /// is made before the weights are seen, so its knob names both.
 std::vector<Config> for_each_arithmetic(const std::vector<Arithmetic>& arithmetics,
                                         const std::function<Config(Arithmetic)>& config_with);

@@ -9,7 +9,7 @@ namespace {
 constexpr std::int64_t few_columns = 4;
 
 bool is_left_type(Type type, Arithmetic arithmetic) {
-  if (arithmetic == Arithmetic::s16_pairs) return false;
+  if (arithmetic == Arithmetic::s16_pairs || arithmetic == Arithmetic::s8_pairs) return false;
   if (multiplies_bytes(arithmetic)) return type == left_bytes_of(arithmetic);
   return type == (arithmetic == Arithmetic::bf16_pairs ? bf16 : f32);
 }

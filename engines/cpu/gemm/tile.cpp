@@ -211,6 +211,7 @@ constexpr std::array tile_table = {
     kernels_of<Bf16Pairs>,
 #endif
     kernels_of<S16Pairs>,
+    kernels_of<S8Pairs>,
     kernels_of<ByteQuads>,
     kernels_of<CorrectedQuads>,
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3

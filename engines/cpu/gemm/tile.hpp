@@ -20,6 +20,7 @@ enum class Arithmetic : std::uint8_t {
   s8_weights,
   bf16_pairs,       ///< Needs `InstructionSet::bf16_dot`, unless the target emulates it.
   s16_pairs,        ///< Exact for 8-bit integers less their zero points.
+  s8_pairs,         ///< The same, but the right is held as s8 and widened in registers.
   byte_quads,       ///< u8 by s8. Needs `InstructionSet::int8_dot`, likewise.
   corrected_quads,  ///< The same without that instruction: see corrections.hpp.
   signed_quads,     ///< s8 by s8. Needs `InstructionSet::signed_dot`, likewise.
