@@ -33,6 +33,12 @@ struct FloatPixels {
   explicit FloatPixels(const DepthwiseLine& /*line*/) {}
   static const float* padding() { return zeros<float>.data(); }
   HWY_INLINE Vector load(const float* from, auto access) const { return access.load(from); }
+#if HWY_TARGET == HWY_AVX2
+  /// Here a Part is seldom whole, and testing for that would take two jumps for each load.
+  HWY_INLINE Vector load(const float* from, Part part) const {
+    return hn::MaskedLoad(hn::FirstN(floats, part.count), floats, from);
+  }
+#endif
 };
 
 /// Where a channel's weights are, from those of the first.
@@ -58,7 +64,7 @@ HWY_INLINE void add_to_windows(Vector (&sums)[Height][Width], int vector, int at
 }
 
 /// Tiles of a fixed window. Up to half a window of their inputs on either side may be padding.
-/// `channels` starts at a block of the weights. Tiles of one vector do not go beyond that block.
+/// `channels` are whole blocks of the weights, or else so few that one ragged tile covers them.
 template <class Pixels, int Taps, int Stride, int Height, int Width, bool MayBeRagged>
 HWY_NOINLINE void fixed_tiles(const DepthwiseLine& shared, Range pixels, Range channels) {
   constexpr int span = (Height - 1) * Stride + Taps;
@@ -77,7 +83,8 @@ HWY_NOINLINE void fixed_tiles(const DepthwiseLine& shared, Range pixels, Range c
       Vector sums[Height][Width];
       KEIRIN_FOR_TILE (r, v) sums[r][v] = splat(0);
       const std::int64_t corner = opaque(left * line.pixel_pitch + channel);
-      for (const TapLine& row : line.lines.last(line.distant_lines)) {
+      const bool is_second_pass = MayBeRagged && channel > 0;
+      for (const TapLine& row : line.lines.last(is_second_pass ? 0 : line.distant_lines)) {
         // In the order of memory, which the tiles' own loads are not.
         const Element* ahead = static_cast<const Element*>(row.pixels) +
                                (left + 2 * span) * line.pixel_pitch + channel * Height * Stride;
@@ -113,7 +120,8 @@ HWY_NOINLINE void fixed_tiles(const DepthwiseLine& shared, Range pixels, Range c
         }
       }
       finish_tile<Pixels::features>(sums, line.epilogue, pixel, opaque(channel), line.result, last);
-      block += Width == 1 ? lanes : line.block_pitch;
+      if (MayBeRagged) break;
+      block += line.block_pitch;
     }
   }
 }
@@ -145,6 +153,22 @@ void fixed_band(const DepthwiseLine& line, Range pixels, Range channels) {
   cover(Index<tile_pixels - 1>(), pixels.end);
 }
 
+template <class Pixels, int Taps, int Stride>
+void fixed_piece(const DepthwiseLine& line, Range pixels) {
+  // Whole blocks take no masks. On Zen 5, masked loads from memory make a layer nearly twice as
+  // slow.
+  const Range rest = {line.channels - line.channels % block_channels, line.channels};
+  fixed_band<Pixels, Taps, Stride, depthwise_block_vectors, false>(line, pixels, {0, rest.begin});
+  if constexpr (has_masks || std::is_same_v<Pixels, FloatPixels>) {
+    if (rest.size() > lanes) {
+      return fixed_band<Pixels, Taps, Stride, depthwise_block_vectors, true>(line, pixels, rest);
+    }
+  }
+  for_each_piece(rest, lanes, lanes, [&](Range vector) HWY_ATTR {
+    fixed_band<Pixels, Taps, Stride, 1, true>(line, pixels, vector);
+  });
+}
+
 /// Returns the pixels that it did. It leaves those that see mostly padding, and the last one or two
 /// if tiles of four and three cannot make up their number.
 template <class Pixels, int Taps, int Stride>
@@ -152,13 +176,12 @@ Range fixed_window(const DepthwiseLine& line) {
   Range pixels = line.width.outputs_inside(Taps / 2);
   if (threes_in(pixels) * 3 > pixels.size()) pixels.end -= pixels.size() % tile_pixels;
   if (pixels.size() == 0) return {};
-  // Whole blocks take no masks. On Zen 5, masked loads from memory make a layer nearly twice as
-  // slow.
-  const Range rest = {line.channels - line.channels % block_channels, line.channels};
-  fixed_band<Pixels, Taps, Stride, depthwise_block_vectors, false>(line, pixels, {0, rest.begin});
-  constexpr int widest_ragged = has_masks ? depthwise_block_vectors : 1;
-  rest.size() > lanes ? fixed_band<Pixels, Taps, Stride, widest_ragged, true>(line, pixels, rest)
-                      : fixed_band<Pixels, Taps, Stride, 1, true>(line, pixels, rest);
+  Range rest = pixels;
+  const std::int64_t piece = line.piece_pixels / (2 * tile_pixels) * (2 * tile_pixels);
+  for (; piece > 0 && rest.size() >= piece + 3 * threes_in(pixels); rest.begin += piece) {
+    fixed_piece<Pixels, Taps, Stride>(line, {rest.begin, rest.begin + piece});
+  }
+  if (rest.size() > 0) fixed_piece<Pixels, Taps, Stride>(line, rest);
   return pixels;
 }
 

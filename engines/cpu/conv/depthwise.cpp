@@ -16,6 +16,9 @@ constexpr std::int64_t exact_taps = 256;
 /// Of a task that loads its lines, at least. With fewer, each pixel would be part of a cache line.
 constexpr std::int64_t loaded_channels = 64;
 
+/// Starting the tiles of a shorter piece takes longer than L1 saves (Zen 3).
+constexpr std::int64_t fewest_piece_pixels = 16;
+
 Line output_line(const ConvShape& shape, std::int64_t index) {
   const std::int64_t plane = index / shape.height().output;
   return {plane / shape.depth().output,
@@ -97,6 +100,14 @@ struct DepthwiseTasks {
                  std::max(fewest, std::min<std::int64_t>(tasks, threads) / line_blocks));
     most_channels = round_up(ceil_div(conv.groups, channel_blocks), block);
 
+    if (conv.groups > block && conv.groups % block != 0) {
+      const std::int64_t lines = conv.depth().taps * conv.height().taps * conv.width().stride + 1;
+      const auto l1_floats = static_cast<std::int64_t>(request.device.l1_bytes) / float_bytes;
+      piece_pixels = l1_floats * 3 / 4 / (lines * std::min(conv.groups, most_channels));
+      if (piece_pixels >= fewest_piece_pixels) return;
+      piece_pixels = 0;
+    }
+
     // Fetching ahead costs a smaller image more instructions than it saves waiting. With AVX-512 it
     // also costs the tall tiles, and on Zen 5 pays only for an image that L3 does not keep.
     const TensorSpec& image = conv.problem[Role::x];
@@ -109,6 +120,7 @@ struct DepthwiseTasks {
   std::int64_t line_blocks;
   std::int64_t channel_blocks;
   std::int64_t most_channels;
+  std::int64_t piece_pixels = 0;
   std::size_t distant_lines = 0;
 };
 
@@ -208,7 +220,7 @@ class Depthwise {
                      .block_pitch = block_ * shape_.taps(),
                      .epilogue = has_features_ ? epilogue.at(line * width, 0) : TileEpilogue{},
                      .result = has_features_ ? epilogue_.target(arguments, rect, sums) : sums,
-                     .distant_lines = std::min(count, distant_lines)});
+                     .distant_lines = std::min(count, distant_lines), .piece_pixels = tasks_.piece_pixels});
       if (has_features_) {
         epilogue_.finish(arguments, rect, sums);
       } else {

@@ -26,6 +26,9 @@ struct DepthwiseLine {
   TypedBlock result = {};
   /// How many of the last lines are in no near cache, and are fetched ahead of the tiles.
   std::size_t distant_lines = 0;
+  /// The channels beyond the whole blocks take a second pass. It follows after about this many
+  /// pixels, while their inputs are in L1, or with 0 after the line.
+  std::int64_t piece_pixels = 0;
 };
 
 /// An input is widened again for each row of taps. With more of them, a line of floats is quicker.
