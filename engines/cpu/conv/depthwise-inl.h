@@ -108,7 +108,8 @@ HWY_NOINLINE void fixed_tiles(const DepthwiseLine& shared, Range pixels, Range c
           for (int at = 0; at < span; ++at, next = opaque(next + line.pixel_pitch)) {
             const bool padding =
                 (at < Taps / 2 && at < inside.begin) || (at >= span - Taps / 2 && at >= inside.end);
-            const Element* from = opaque(padding ? inputs.padding() : next);
+            const bool is_outer = at < Taps / 2 || at >= span - Taps / 2;
+            const Element* from = is_outer ? opaque(padding ? inputs.padding() : next) : next;
             KEIRIN_UNROLL
             for (int v = 0; v < together; ++v) {
               const Element* const vector = from + (first + v) * lanes;

@@ -17,7 +17,7 @@ constexpr std::int64_t exact_taps = 256;
 constexpr std::int64_t loaded_channels = 64;
 
 /// Starting the tiles of a shorter piece takes longer than L1 saves (Zen 3).
-constexpr std::int64_t fewest_piece_pixels = 16;
+constexpr std::int64_t fewest_piece_pixels = 8;
 
 Line output_line(const ConvShape& shape, std::int64_t index) {
   const std::int64_t plane = index / shape.height().output;
