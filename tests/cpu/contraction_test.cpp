@@ -202,6 +202,19 @@ TEST(CpuContraction, IsRightDepthwiseForAnyChannelsAndWidth) {
   }
 }
 
+TEST(CpuContraction, TakesLongDepthwiseLinesWithRaggedChannelsInPieces) {
+  for (const std::int64_t channels : {19, 37, 70}) {
+    for (const auto& [taps, stride] : {std::pair{3, 1}, {3, 2}, {5, 1}, {1, 1}}) {
+      Trial trial;
+      const Tensor x = trial.input("x", f32, {1, channels, 4, 431}, uniform(-1, 1), channels_last);
+      const Tensor w = trial.constant("w", f32, {channels, 1, 3, taps}, uniform(-1, 1, 2));
+      const Tensor y = trial.output(
+          "y", conv(x, w, {.stride = {1, stride}, .padding = {1, taps / 2}, .groups = channels}));
+      expect_every_candidate_right(trial, y, 2);
+    }
+  }
+}
+
 TEST(CpuContraction, IsRightDepthwiseWithADilationOrInThreeDimensions) {
   for (const Layout& layout : {channels_last, channels_first}) {
     for (const std::int64_t dilation : {1, 2, 3, 13}) {
@@ -378,6 +391,19 @@ TEST(CpuContraction, WeightsThatWouldSaturateAreExactWhetherFewOrMany) {
       const Tensor y = trial.output("y", conv(x, w));
       EXPECT_THAT(expect_exact(trial, y, 2), HasSubstr("corrected_quads_or_s16_pairs"));
     }
+  }
+}
+
+TEST(CpuContraction, PacksWeightsThatFillTheirRangeAsBytes) {
+  constexpr std::int64_t side = 512;
+  for (const std::string& set : cpu_instruction_sets()) {
+    Trial trial;
+    const Tensor x = trial.input("x", u8, {64, side}, uniform(0, 255));
+    trial.output("y", matmul(x, trial.constant("w", s8, {side, side}, uniform(-128, 127, 2))));
+    const Runtime runtime({.device = cpu(set), .store = ""});
+    const Plan plan = runtime.plan(trial.graph);
+    EXPECT_GE(runtime.cache_statistics().packed_bytes, side * side) << set;
+    EXPECT_LE(runtime.cache_statistics().packed_bytes, side * side * 5 / 4) << set;
   }
 }
 

@@ -125,6 +125,23 @@ TEST_F(CpuPool, KeepsChannelsApartWhereARunOfPixelsSharesVectors) {
   }
 }
 
+TEST_F(CpuPool, StepsThroughRowsWhoseWindowsAreAlike) {
+  for (const int stride : {1, 2, 3}) {
+    for (const int taps : {2, 3}) {
+      Trial trial;
+      const Tensor x = trial.input("x", f32, {2, 11, 23, 6}, uniform(-9, 9), channels_last);
+      PoolOptions options = {.window = {taps, 2}, .stride = {stride, 2}, .padding = {1, 0}};
+      const PoolResult largest = max_pool_with_indices(x, options);
+      trial.output("largest", largest.y);
+      trial.output("indices", largest.indices);
+      options.mode = PoolMode::average;
+      trial.output("mean", pool(x, options));
+      const Plan plan = Runtime({.threads = 2, .store = ""}).plan(trial.graph);
+      EXPECT_EQ(faults_of(trial.run(plan), trial.expectations(plan)), "") << taps << ", " << stride;
+    }
+  }
+}
+
 TEST_F(CpuPool, GivesTheSameBitsOnAnyNumberOfThreads) {
   for (const Layout& layout : {channels_first, channels_last}) {
     Trial trial;

@@ -25,15 +25,19 @@ PixelLines row_of(const Volume& volume, std::int64_t plane, std::int64_t row) {
 
 void sweep_directly(AxisSweep sweep, const SeparableFilter& filter, const Tile& tile,
                     const LabelledVolume& from, const LabelledVolume& to, SourceLine* sources) {
-  sweep.lines = 1;
   sweep.is_gapless = is_gapless(from.values, sweep) && is_gapless(to.values, sweep) &&
                      !from.labels.data && !to.labels.data;
   sweep.input = row_of(from.values, 0, 0);
   sweep.input_labels = row_of(from.labels, 0, 0);
+  sweep.input.pitch *= filter[height].advance;
+  sweep.input_labels.pitch *= filter[height].advance;
   for (std::int64_t plane = 0; plane < tile.outputs[depth].size(); ++plane) {
     const Taps& planes = filter[depth].taps[tile.outputs[depth].begin + plane];
-    for (std::int64_t row = 0; row < tile.outputs[height].size(); ++row) {
+    for (std::int64_t row = 0; row < tile.outputs[height].size(); row += sweep.lines) {
       const Taps& rows = filter[height].taps[tile.outputs[height].begin + row];
+      // Rows whose taps are alike share the setting up.
+      sweep.lines = std::min<std::int64_t>(filter[height].period == 1 ? rows.run : 1,
+                                           tile.outputs[height].size() - row);
       SourceLine* end = sources;
       for (std::int64_t d = 0; d < planes.count; ++d) {
         const SourceLine outer = source_along(depth, filter[depth], planes, d, tile, from);
