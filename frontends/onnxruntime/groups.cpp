@@ -105,9 +105,10 @@ class Grouping {
     std::map<int, double> crossing;
     std::set<int> giving;
     for (const auto& [name, edge] : edges_) {
-      if (edge.writer >= 0 && !groups_crossed_by(edge).empty()) giving.insert(turns_[edge.writer]);
-      for (const int turn : groups_crossed_by(edge))
+      for (const int turn : groups_crossed_by(edge)) {
         crossing[turn] += elements_of(edge.value).value_or(0);
+        if (edge.writer >= 0) giving.insert(turns_[edge.writer]);
+      }
     }
     std::erase_if(by_turn, [&](const auto& entry) {
       const auto& [turn, group] = entry;

@@ -90,8 +90,8 @@ class Provider : public OrtEp {
     }
   }
 
-  /// Such a host gives the groups of two graphs the same names, and then fails. The main graph is
-  /// the one to have.
+  /// Before 1.25, the host gives the groups of two graphs the same names and then fails, so only
+  /// the main graph is claimed.
   bool compiles_once_;
   bool passes_outer_values_;
   const OrtLogger* logger_;
@@ -156,7 +156,7 @@ class Factory : public OrtEpFactory {
 extern "C" KEIRIN_API OrtStatus* CreateEpFactories(
     const char* /*registered_name*/, const OrtApiBase* base, const OrtLogger* /*logger*/,
     OrtEpFactory** factories, std::size_t /*most_factories*/, std::size_t* count) {
-  // The release before takes a plugin's tensors for another device's, and cannot copy them.
+  // Release 1.23.0 takes a plugin's tensors for another device's, and cannot copy them.
   const char* const release = base->GetVersionString();
   if (is_before(release, "1.23.1")) {
     return base->GetApi(1)->CreateStatus(ORT_FAIL, "Keirin needs ONNX Runtime 1.23.1 or later");

@@ -1,6 +1,7 @@
 // Many refusals depend on an attribute's value or an operand's type, and only the operator's own
 // translation knows them. So each distinct node is traced once, as a model of its own on made-up
-// inputs, up to the moment when an engine offers to run it.
+// inputs, until each of its steps has an engine. Packing would take as long as the first run does,
+// so a node with weights is judged by its first step.
 #include "frontends/onnxruntime/support.hpp"
 
 #include <fmt/ranges.h>
@@ -12,6 +13,9 @@
 
 namespace keirin::detail::onnxruntime {
 namespace {
+
+/// A constant of more elements than this counts as weights.
+constexpr std::int64_t most_small_elements = 1024;
 
 /// Zeros, with 2 for each size that is open.
 Array sample_for(const ModelPort& port) {
@@ -25,7 +29,8 @@ Array sample_for(const ModelPort& port) {
   return array;
 }
 
-/// All of a model of one node that can decide whether it is refused.
+/// The key under which a trial's verdict is kept. A constant of several elements counts only by its
+/// type and shape.
 std::string form_of(const onnx::File& file) {
   const onnx::FileNode& node = file.graph.nodes.front();
   std::string form = node.kind();
@@ -44,7 +49,10 @@ std::string form_of(const onnx::File& file) {
         fmt::format(" {}{}{}", keirin::name_of(port.type), to_string(sample_for(port).spec.dims),
                     port.dims ? to_string(port.open_axes()) : "?");
   }
-  for (const std::string& name : node.inputs) form += name.empty() ? '-' : 'i';
+  for (const std::string& name : node.inputs) {
+    const bool is_input = std::ranges::count(file.graph.inputs, name, &ModelPort::name) > 0;
+    form += name.empty() ? '-' : is_input ? 'i' : 'c';
+  }
   for (const std::string& name : node.outputs) form += name.empty() ? '-' : 'o';
   return form;
 }
@@ -66,11 +74,6 @@ Support::Support(const OrtSessionOptions* session, const Options& options)
       trial_options_(options.model),
       session_copy_(ask(api().CloneSessionOptions, session), api().ReleaseSessionOptions) {
   trial_options_.plan.effort = Effort::heuristic;
-  trial_options_.plan.filter.predicate = [this](const Candidate& candidate) {
-    has_engine_ = takes_slow_nodes_ || std::ranges::count(candidate.notes(), Note::reference) == 0;
-    if (has_engine_) onnx::fail("the trial is over");
-    return false;
-  };
 }
 
 std::optional<Error> Support::refusal_of(onnx::File file) {
@@ -79,15 +82,28 @@ std::optional<Error> Support::refusal_of(onnx::File file) {
   const bool is_trusted =
       !is_true_to_life(file) &&
       (takes_slow_nodes_ || std::ranges::count(file.graph.inputs, f64, &ModelPort::type) == 0);
-  has_engine_ = false;
+  const bool has_weights = std::ranges::any_of(file.graph.initializers, [](const auto& constant) {
+    return constant->dims.product() > most_small_elements;
+  });
+  bool has_passed = false;
+  const auto pass = [&has_passed](const auto&... /*plan*/) {
+    has_passed = true;
+    onnx::fail("the trial is over");
+  };
+  ModelOptions options = trial_options_;
+  options.plan.filter.predicate = [&](const Candidate& candidate) {
+    const bool is_fast = std::ranges::count(candidate.notes(), Note::reference) == 0;
+    if (takes_slow_nodes_ || (is_fast && has_weights)) pass();
+    return is_fast;
+  };
   try {
     std::vector<Array> samples;
     std::ranges::transform(file.graph.inputs, std::back_inserter(samples), sample_for);
-    const onnx::Work work = onnx::compile_whole(onnx::link(std::move(file)), trial_options_);
+    const onnx::Work work = onnx::compile_whole(onnx::link(std::move(file)), options);
     const auto* const stage = std::get_if<Stage>(&work);
-    stage != nullptr ? stage->run(samples) : std::get<Model::Body>(work)(samples, {});
+    stage != nullptr ? stage->run(samples, pass) : std::get<Model::Body>(work)(samples, pass);
   } catch (const Error& error) {
-    if (!has_engine_ && (!is_trusted || error.code() == ErrorCode::unsupported)) return error;
+    if (!has_passed && (!is_trusted || error.code() == ErrorCode::unsupported)) return error;
   }
   return std::nullopt;
 }

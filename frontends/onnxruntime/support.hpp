@@ -23,7 +23,6 @@ class Support {
 
   bool takes_slow_nodes_;  // Those that only the reference engine can run.
   ModelOptions trial_options_;
-  bool has_engine_ = false;                               // For the node on trial.
   std::map<std::string, std::optional<Error>> refusals_;  // Of each form of node that was tried.
   std::unique_ptr<OrtSessionOptions, void (*)(OrtSessionOptions*)> session_copy_;
   std::map<std::string, bool> replaced_;

@@ -29,13 +29,14 @@ def get_ep_name() -> str:
 
 
 def get_ep_names() -> list[str]:
+    """Return that name in a list, as the packages of other providers do."""
     return [get_ep_name()]
 
 
 def _text_of(value: object) -> str:
     if isinstance(value, list | tuple):
         return ",".join(value)
-    return "none" if value is None else value.name if isinstance(value, Enum) else str(value)
+    return value.name if isinstance(value, Enum) else str(value)
 
 
 def session(
@@ -58,7 +59,7 @@ def session(
             onnxruntime.register_execution_provider_library(get_ep_name(), get_library_path())
     options = options or onnxruntime.SessionOptions()
     settings = {"threads": options.intra_op_num_threads, **provider_options}
-    texts = {key: _text_of(value) for key, value in settings.items()}
+    texts = {key: _text_of(value) for key, value in settings.items() if value is not None}
     options.add_provider_for_devices(devices()[:1], texts)
     # After an error, ONNX Runtime would otherwise go on without the provider.
     return onnxruntime.InferenceSession(model, options, enable_fallback=False)

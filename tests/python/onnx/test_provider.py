@@ -66,6 +66,12 @@ def test_a_node_that_only_the_reference_engine_has_is_left(tmp_path):
     assert kernels_that_agree(layers(middle), ROWS, tmp_path) == {KEIRIN: 2, "Softmax": 1}
 
 
+def test_a_node_is_left_if_only_a_later_step_of_it_is_slow(tmp_path):
+    # The norm of integers converts them to f64, which is fast, and then sums those.
+    middle = "i = Cast<to = 6>(a) n = ReduceL2(i) f = Cast<to = 1>(n) b = Div(a, f)"
+    assert kernels_that_agree(layers(middle), ROWS, tmp_path) == {KEIRIN: 2, "ReduceL2": 1}
+
+
 def test_a_group_that_is_too_small_to_pay_is_left(tmp_path):
     model = layers(f"s = {SCALER}(a) t = Tanh(s) b = {SCALER}(t)")
     assert kernels_that_agree(model, ROWS, tmp_path) == {KEIRIN: 2, "Scaler": 2, "Tanh": 1}
@@ -221,6 +227,11 @@ def test_an_error_inside_a_kernel_reaches_the_caller_and_the_session_goes_on():
     with pytest.raises(Exception, match=r"INVALID_ARGUMENT.*\b7\b"):
         session.run(None, {"at": np.int64([1, 7])})
     assert_array_equal(session.run(None, {"at": np.int64([4])})[0], normal(5)[4:])
+
+
+def test_an_option_of_none_has_its_default():
+    (found,) = provided(layers(), effort=None, store=None).run(None, ROWS)
+    assert_array_equal(found, provided(layers()).run(None, ROWS)[0])
 
 
 def test_a_race_goes_to_the_store_that_an_option_names(tmp_path):
