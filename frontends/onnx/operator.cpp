@@ -63,17 +63,18 @@ Entry entry_for(const Operator& op) {
   return entry;
 }
 
+/// It is never destroyed, since another thread may be running a model at exit.
 const std::map<std::string_view, Entry>& all_operators() {
 #define KEIRIN_ADDRESS(family) &family##_operators,
-  static const auto entries = [] {
+  static const auto* const entries = [] {
     std::map<std::string_view, Entry> all;
     for (const auto family : {KEIRIN_ONNX_FAMILIES(KEIRIN_ADDRESS)}) {
       for (const Operator& op : family()) all.emplace(op.kind, entry_for(op));
     }
-    return all;
+    return new auto(std::move(all));
   }();
 #undef KEIRIN_ADDRESS
-  return entries;
+  return *entries;
 }
 
 }  // namespace

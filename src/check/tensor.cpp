@@ -153,7 +153,8 @@ Constant make_constant(std::string_view name, const TensorSpec& spec, const Fill
     fail("make_constant: \"{}\" {} cannot have the strides {}", name, to_string(spec.dims),
          to_string(spec.strides));
   }
-  static const std::shared_ptr<Device> host = cpu();
+  // It is never destroyed, since another thread may be using it at exit.
+  static const auto& host = *new std::shared_ptr<Device>(cpu());
   const auto memory =
       std::make_shared<detail::GuardedMemory>(*host, spec, detail::nan_poison, placement);
   detail::write_fill(fill, name, spec, memory->data());

@@ -1,4 +1,6 @@
 // A pool made of another library's threads. They take their tasks as the library's own do.
+#include <alloca.h>
+
 #include <keirin/runtime.hpp>
 
 #include "src/core/fail.hpp"
@@ -17,7 +19,11 @@ class LentThreads final : public ThreadPool {
   void run(std::int64_t tasks, int workers, LoopBody body) override {
     const auto seats = static_cast<int>(std::min<std::int64_t>({tasks, workers, threads_}));
     if (seats < 1) return;
-    detail::SharedLoop loop(seats);
+    // A run allocates nothing, so the seats are on the stack.
+    const std::size_t bytes = detail::SharedLoop::bytes_for(seats);
+    void* const room = alloca(bytes);
+    std::pmr::monotonic_buffer_resource stack(room, bytes, std::pmr::null_memory_resource());
+    detail::SharedLoop loop(seats, &stack);
     loop.open(tasks, seats, seats, body);
     parallel_for_(seats, [&loop](int seat) { loop.take_tasks(seat, [] { return true; }); });
   }

@@ -11,6 +11,7 @@
 
 #include <atomic>
 #include <keirin/device.hpp>
+#include <memory_resource>
 #include <vector>
 
 namespace keirin::detail {
@@ -28,7 +29,12 @@ class SharedLoop {
     bool operator==(const Gate&) const = default;
   };
 
-  explicit SharedLoop(int most_seats) : seats_(most_seats) {}
+  explicit SharedLoop(int most_seats,
+                      std::pmr::memory_resource* memory = std::pmr::new_delete_resource())
+      : seats_(most_seats, memory) {}
+
+  /// What the constructor takes from `memory`, with room to align it.
+  static std::size_t bytes_for(int most_seats) { return (most_seats + 1) * sizeof(Seat); }
 
   Gate gate() const {
     const std::uint64_t word = gate_;
@@ -88,7 +94,7 @@ class SharedLoop {
 
   static constexpr auto no_body = [](std::int64_t /*task*/, int /*worker*/) {};
 
-  std::vector<Seat> seats_;
+  std::pmr::vector<Seat> seats_;
 
   alignas(false_sharing_bytes) std::atomic<std::uint64_t> gate_ = 0;
   std::uint32_t loops_ = 0;

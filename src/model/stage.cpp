@@ -207,7 +207,7 @@ Array Array::allocate(Type type, const Dims& dims) {
   if (!detail::is_countable(dims)) {
     fail("an array {} has a negative dimension or more than 2^56 elements", to_string(dims));
   }
-  static const std::shared_ptr<Device> host = cpu();
+  static const auto& host = *new std::shared_ptr<Device>(cpu());  // As for `default_runtime`.
   const TensorSpec spec{type, dims, row_major.strides_for(dims)};
   return {spec, host->allocate(spec.bytes())};
 }

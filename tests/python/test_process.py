@@ -106,7 +106,7 @@ def test_a_forked_child_uses_its_parents_plans_and_runtime(runtime):
 
 def test_exit_is_silent_whatever_is_still_alive():
     script = """
-import threading, numpy as np, keirin as kr
+import sys, threading, numpy as np, keirin as kr
 runtime = kr.Runtime(log=lambda *_: runtime)
 graph = kr.Graph()
 graph.output("y", kr.relu(graph.constant("c", kr.Constant(np.ones(9, "f4"), copy=False))))
@@ -117,10 +117,15 @@ def run_forever():
     for size in range(10**9):
         plan({})
         model({"x": np.ones(size, "f4")})
-threading.Thread(target=run_forever, daemon=True).start()
+def load_forever():
+    while True:
+        kr.onnx.load(sys.argv[1])({"x": np.ones((1, 3), "f4")})
+kr.onnx.load(sys.argv[1])
+for work in run_forever, load_forever:
+    threading.Thread(target=work, daemon=True).start()
 plan({})
 """
-    python("-c", script)
+    python("-c", script, Path(__file__).parents[2] / "examples/scale.onnx")
 
 
 def test_only_the_backend_needs_the_onnx_package():

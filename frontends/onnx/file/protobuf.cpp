@@ -22,11 +22,9 @@ T* allocated(T* pointer) {
   return pointer;
 }
 
-std::shared_ptr<upb_Arena> new_arena() { return {allocated(upb_Arena_New()), upb_Arena_Free}; }
-
 }  // namespace
 
-Schema::Schema(std::initializer_list<Entry> ascending_fields) : arena_(new_arena()) {
+Schema::Schema(std::initializer_list<Entry> ascending_fields) : arena_(allocated(upb_Arena_New())) {
   constexpr std::array types = {kUpb_FieldType_Int64, kUpb_FieldType_Float, kUpb_FieldType_Double,
                                 kUpb_FieldType_Bytes};
   std::string descriptor((ascending_fields.size() + 1) * kUpb_MtDataEncoder_MinSize, 0);
@@ -37,11 +35,11 @@ Schema::Schema(std::initializer_list<Entry> ascending_fields) : arena_(new_arena
                                      field.number, kUpb_FieldModifier_IsRepeated);
   }
   const std::size_t length = end - descriptor.data();
-  table_ = allocated(upb_MiniTable_Build(descriptor.data(), length, arena_.get(), nullptr));
+  table_ = allocated(upb_MiniTable_Build(descriptor.data(), length, arena_, nullptr));
 }
 
 Message::Message(const Schema& schema, std::string_view bytes)
-    : arena_(new_arena()),
+    : arena_(allocated(upb_Arena_New()), upb_Arena_Free),
       table_(schema.table_),
       message_(allocated(upb_Message_New(table_, arena_.get()))) {
   if (bytes.size() > std::numeric_limits<std::int32_t>::max()) {

@@ -40,7 +40,8 @@ struct Field {
 using Integer = Field<std::int64_t>;
 using Bytes = Field<std::string_view>;
 
-/// The fields to read of one kind of message. Others are skipped.
+/// The fields to read of one kind of message. Others are skipped. Make each one static: its memory
+/// is never freed, since another thread may be loading a model at exit.
 class Schema {
  public:
   struct Entry {
@@ -57,7 +58,7 @@ class Schema {
 
  private:
   friend class Message;
-  std::shared_ptr<upb_Arena> arena_;
+  upb_Arena* arena_;
   const upb_MiniTable* table_;
 };
 
