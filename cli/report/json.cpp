@@ -146,11 +146,13 @@ void JsonReport::finish() {
   if (!path_.empty() && !std::exchange(is_saved_, true)) save(path_, true);
 }
 
-/// What is only a part never replaces an earlier file.
+/// Saves the results so far. If the file exists they go to FILE.partial, which keeps an earlier
+/// report.
 void JsonReport::abandon() noexcept try {
   const std::scoped_lock lock(mutex_);
   if (std::exchange(is_saved_, true) || json_["problems"].empty()) return;
-  const std::string path = std::filesystem::is_regular_file(path_) ? path_ + ".partial" : path_;
+  const bool would_replace = !is_stream(path_) && std::filesystem::exists(path_);
+  const std::string path = would_replace ? path_ + ".partial" : path_;
   save(path, false);
   console_.complain("the results so far are in " + path);
 } catch (const std::exception& error) {

@@ -35,7 +35,7 @@ class JsonReport {
   JsonReport& operator=(const JsonReport&) = delete;
   ~JsonReport() { abandon(); }
 
-  /// The one that the results are from.
+  /// Records the device and the threads that the results are from.
   void describe(const Runtime& runtime);
   void add(const Outcome& outcome);
   void add(const Account& account);

@@ -43,17 +43,19 @@ void require_writable(const std::string& path) {
   }
 }
 
-void write_whole_file(const std::string& path, std::string_view text) {
-  // A stream, such as standard output, may lead to a file that holds more than this text.
+bool is_stream(const std::string& path) {
   std::error_code none;
-  const bool is_stream =
-      fs::is_other(path, none) || path.starts_with("/dev/std") || path.starts_with("/dev/fd/");
-  if (!is_stream) reserve(path, text.size());
-  std::ofstream file(path, std::ios::binary | (is_stream ? std::ios::app : std::ios::in));
+  return fs::is_other(path, none) || path.starts_with("/dev/std") || path.starts_with("/dev/fd/");
+}
+
+void write_whole_file(const std::string& path, std::string_view text) {
+  const bool appends = is_stream(path);
+  if (!appends) reserve(path, text.size());
+  std::ofstream file(path, std::ios::binary | (appends ? std::ios::app : std::ios::in));
   file << text;
   file.close();
   if (!file) fail_to_write(path, errno);
-  if (!is_stream) fs::resize_file(path, text.size());
+  if (!appends) fs::resize_file(path, text.size());
 }
 
 }  // namespace keirin::cli

@@ -8,7 +8,10 @@ namespace keirin::cli {
 /// Throws what `write_whole_file` would, as far as that can be known. It changes nothing.
 void require_writable(const std::string& path);
 
-/// Reserves the room, and then writes in place. A device or a pipe is appended to.
+/// A device, a pipe, or an open descriptor such as standard output, even if that leads to a file.
+bool is_stream(const std::string& path);
+
+/// Reserves the room, and then writes in place. A stream is appended to.
 void write_whole_file(const std::string& path, std::string_view text);
 
 }  // namespace keirin::cli

@@ -1,5 +1,7 @@
 #include "engines/cuda/vendor.hpp"
 
+#include <keirin/needs.hpp>
+
 #include "engines/cuda/kernels/engines.hpp"
 #include "engines/cuda/pass.hpp"
 
@@ -48,10 +50,9 @@ Result<std::vector<Config>> noted_configs(const Configs& configs, const Request&
 }  // namespace
 
 Need no_empty_tensor() {
-  const auto is_empty = [](const Operand& operand) { return operand.spec.elements() == 0; };
-  return {"no empty tensor", [is_empty](const Request& request) {
-            return std::ranges::none_of(request.problem.operands, is_empty);
-          }};
+  return needs::operands("no empty tensor", [](const Problem&, const Operand& operand) {
+    return operand.spec.elements() > 0;
+  });
 }
 
 int alignment_of(const TensorSpec& spec) {

@@ -7,11 +7,6 @@
 namespace keirin::onednn {
 namespace {
 
-bool has_no_empty_operand(const Request& request) {
-  return std::ranges::none_of(request.problem.operands,
-                              [](const Operand& each) { return each.spec.elements() == 0; });
-}
-
 /// oneDNN sums the products of dequantised bytes in s32, however many there are.
 bool has_short_sums(const Request& request) {
   constexpr std::int64_t most_terms = INT32_MAX / (UINT8_MAX * UINT8_MAX);
@@ -24,7 +19,7 @@ bool has_short_sums(const Request& request) {
   return w[problem.kind() == OpKind::conv ? 2 : 1] * w.from(3).product() <= most_terms;
 }
 
-/// It takes a maximum in f32.
+/// oneDNN takes a pool's maximum in f32, which would round an s32.
 bool picks_no_s32(const Request& request) {
   return request.problem.kind() != OpKind::pool || request.problem.anchor_type() != s32;
 }
@@ -50,7 +45,10 @@ bool has_exact_positions(const Request& request) {
 }  // namespace
 
 std::vector<Need> engine_needs() {
-  return {{"no empty tensor", has_no_empty_operand, [](const Request&) { return "one"; }},
+  const auto has_elements = [](const Problem&, const Operand& it) {
+    return it.spec.elements() > 0;
+  };
+  return {needs::operands("no empty tensor", has_elements),
           needs::single_precision(),
           {"dequantised sums short enough for s32", has_short_sums},
           {"values that f32 holds", picks_no_s32},

@@ -177,7 +177,7 @@ Config recurrent_config(const Problem& problem) {
 
   Config config = {.knobs = {{"impl", name_of(layer.implementation)}},
                    .packing = Packing{"onednn", 0, {}}};
-  if (options.activation == Function::relu) config.notes = {Note::drops_nan};
+  config.notes = {Note::drops_nan};  // Every cell has an activation that clamps.
   Packing& packing = *config.packing;
   for (Packed& part : layer.packed) {
     const Descriptor layout = descriptor_of(layer.implementation, part.argument.name);

@@ -87,6 +87,15 @@ TEST_F(Output, AsJsonReplacesAnEarlierFileOnlyWhenItIsComplete) {
   EXPECT_EQ(json_in("out")["problems"].size(), 2);
 }
 
+TEST_F(Output, AsJsonGoesToAnOpenDescriptorEvenIfItIsIncomplete) {
+  std::FILE* const file = std::fopen(path("out").c_str(), "w");
+  ASSERT_NE(file, nullptr);
+  invoke("bench --softmax 4x9 --plugin=absent 8x9",
+         {"--json=/dev/fd/" + std::to_string(fileno(file))});
+  std::fclose(file);
+  EXPECT_EQ(json_in("out")["complete"], false);
+}
+
 TEST_F(Output, AsJsonReachesACallerThatHoldsTheFileOpen) {
   batch("out", std::string(100'000, 'x'));
   std::ifstream held(path("out"));

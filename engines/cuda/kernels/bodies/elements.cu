@@ -1,3 +1,3 @@
 #include "engines/cuda/kernels/launch.cuh"
-// After that:
+// This include instantiates `launch`, so it must stay second.
 #include "engines/cuda/kernels/bodies/elements.hpp"
