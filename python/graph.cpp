@@ -21,11 +21,13 @@ TypedConstant gathered(const Borrowed& array) {
   const TensorSpec& spec = array.spec;
   const std::int64_t size = bits_of(spec.type) / 8;
   const auto* const source = static_cast<const std::byte*>(array.memory.data());
-  std::vector<std::byte> bytes(spec.elements() * size);
-  for (std::int64_t position = 0; position < spec.elements(); ++position) {
-    std::memcpy(&bytes[position * size], source + spec.offset_of(position) * size, size);
-  }
-  return {Constant::copy(bytes.data(), bytes.size()),
+  const auto write = [&](void* to) {
+    for (std::int64_t position = 0; position < spec.elements(); ++position) {
+      std::memcpy(static_cast<std::byte*>(to) + position * size,
+                  source + spec.offset_of(position) * size, size);
+    }
+  };
+  return {Constant::make(spec.elements() * size, write),
           {spec.type, spec.dims, row_major.strides_for(spec.dims)}};
 }
 

@@ -84,12 +84,10 @@ nb::object through_dlpack(nb::handle object, std::string_view name) {
   // DLPack would drop the sign that PyTorch keeps in a flag.
   const nb::object resolved =
       nb::hasattr(object, "resolve_neg") ? object.attr("resolve_neg")() : nb::borrow(object);
-  auto borrowed = std::make_unique<Borrowed>(array_from(resolved, subject_of(name)));
-  check_place(*borrowed, std::nullopt, subject_of(name));
-  const nb::capsule owner(borrowed.get(),
-                          [](void* held) noexcept { delete static_cast<Borrowed*>(held); });
-  const Borrowed& held = *borrowed.release();
-  return new_array(const_cast<void*>(held.memory.data()), held.spec, owner, Access::read);
+  const auto held = std::make_shared<Borrowed>(array_from(resolved, subject_of(name)));
+  check_place(*held, std::nullopt, subject_of(name));
+  return new_array(const_cast<void*>(held->memory.data()), held->spec, owner_of(held),
+                   Access::read);
 }
 
 nb::object to_numpy(nb::handle object, std::string_view name) {

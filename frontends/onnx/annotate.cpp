@@ -5,18 +5,14 @@
 namespace keirin::detail::onnx {
 namespace {
 
-bool is_one_of(const Node& node, std::initializer_list<std::string_view> kinds) {
-  return std::ranges::count(kinds, node.op->kind) > 0;
-}
-
 /// Marks the nodes whose results are rounded, at once or after further arithmetic. An error in the
 /// last bit of such a result can grow to 1.
 void mark_rounded(Node& node, std::vector<bool>& is_rounded) {
   for (const int output : node.outputs) node.is_rounded |= output != omitted && is_rounded[output];
   const bool to_float = node.op->kind == "Cast" && !casts_to_integers(node);
-  const bool rounds = !to_float && is_one_of(node, {"Cast", "Ceil", "Floor", "Round"});
-  const bool passes_on = to_float || is_one_of(node, {"Add", "Clip", "Div", "Log", "Max", "Min",
-                                                      "Mul", "Neg", "Sub", "Where"});
+  const bool rounds = !to_float && is_among(node.op->kind, {"Cast", "Ceil", "Floor", "Round"});
+  const bool passes_on = to_float || is_among(node.op->kind, {"Add", "Clip", "Div", "Log", "Max",
+                                                              "Min", "Mul", "Neg", "Sub", "Where"});
   if (!rounds && !(passes_on && node.is_rounded)) return;
   for (const int input : node.inputs) {
     if (input != omitted) is_rounded[input] = true;

@@ -16,7 +16,7 @@ struct TracedValue {
   /// A scalar, if the tensor is known to repeat it.
   OptionalTensor element = {};
   bool is_constant = false;        ///< It is the same in every call.
-  bool is_readable = false;        ///< And if it is small, the trace can work it out.
+  bool is_readable = false;        ///< Constant, and the trace can compute it if it is small.
   const Weight* weight = nullptr;  ///< The initializer that it is, or reshapes.
 };
 

@@ -66,7 +66,7 @@ class Linker {
  public:
   explicit Linker(Program& program) : program_(program) {}
 
-  /// An input is a sequence if the value at its place among `models` is.
+  /// For a loop's body, `models` are the node's operands. An input is a sequence if its operand is.
   Block link_block(const FileGraph& graph, Scope scope, std::span<const int> models = {}) {
     Block block = {.nodes = {}, .declared = &graph};
     for (const ModelPort& port : graph.inputs) {

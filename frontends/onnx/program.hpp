@@ -69,4 +69,8 @@ void infer_types(Program& program);
 std::optional<Slack> find_slack(const Program& program);
 bool casts_to_integers(const Node& node);
 
+inline bool is_among(std::string_view kind, std::initializer_list<std::string_view> kinds) {
+  return std::ranges::find(kinds, kind) != kinds.end();
+}
+
 }  // namespace keirin::detail::onnx

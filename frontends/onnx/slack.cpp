@@ -26,8 +26,7 @@ int operand_of(const Node& node, std::string_view name) {
 
 /// Whether its result has the elements of its first operand.
 bool passes_on(const Node& node) {
-  const std::string_view kind = node.op->kind;
-  return kind == "Cast" || kind == "Squeeze" || kind == "Unsqueeze" || kind == "Reshape";
+  return is_among(node.op->kind, {"Cast", "Reshape", "Squeeze", "Unsqueeze"});
 }
 
 /// Whether the attribute is absent or holds just one of these numbers.

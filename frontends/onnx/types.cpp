@@ -8,10 +8,6 @@ namespace {
 
 using KnownType = std::optional<Type>;
 
-bool is_among(std::string_view kind, std::initializer_list<std::string_view> kinds) {
-  return std::ranges::find(kinds, kind) != kinds.end();
-}
-
 /// What an attribute says of the first result.
 KnownType requested_type(const Node& node) {
   for (const std::string_view name : {"to", "dtype", "output_dtype", "output_datatype"}) {

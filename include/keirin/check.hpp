@@ -35,7 +35,7 @@ Fill valid_fill(const Problem& problem, int slot);
 /// Weights of s8 as quantising a trained layer leaves them: they fill the range, but most are
 /// small. A kernel whose speed depends on its weights must be timed on such.
 Fill trained_weights();
-/// Their standard deviation.
+/// The standard deviation of the values that `trained_weights` gives.
 inline constexpr double trained_weights_spread = 30;
 
 /// Where a tensor has unmapped pages, in which even a read whose value is never used is a crash.
@@ -63,7 +63,7 @@ Constant make_constant(std::string_view name, const TensorSpec& spec, const Fill
 inline constexpr double winograd_error = 2e-5;
 /// The same for all of these notes together: `reduced_precision` adds bf16's epsilon.
 double declared_error(std::span<const Note> notes);
-/// Those of all its steps.
+/// The notes of all the plan's steps.
 std::vector<Note> notes_of(const Plan& plan);
 
 /// How to compare one output. An element passes if some value within the allowance of the expected

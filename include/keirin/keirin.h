@@ -81,7 +81,8 @@ enum { KEIRIN_HEURISTIC, KEIRIN_MEASURE, KEIRIN_EXHAUSTIVE };
 
 /* Zeros, or NULL in place of the whole, give the defaults. */
 typedef struct keirin_options {
-  int threads; /* Of the model's own. With 0, all models share a thread for each core. */
+  /* The size of a pool for this model alone. With 0, all models share a thread for each core. */
+  int threads;
   int effort;
   int deterministic; /* Not 0 for the same bits at any thread count, and in any batch. */
 } keirin_options;

@@ -66,8 +66,8 @@ class Model {
   /// The work of a call, for a front end whose models have several stages. The arrays that it gives
   /// are new and row-major. It hands the runner on to each stage.
   using Body = std::function<std::vector<Array>(std::span<const Array> inputs, const Runner&)>;
-  /// Makes what takes and gives the ports at these positions, which ascend. Only a single stage has
-  /// its `State` written in place.
+  /// Makes the stage or body for one choice of inputs and outputs, given as ascending positions in
+  /// the signature. A `State` is updated in place only if the result is a Stage.
   using Compiler = std::function<std::variant<Stage, Body>(std::span<const int> inputs,
                                                            std::span<const int> outputs)>;
   Model(Signature signature, Compiler compiler);

@@ -61,7 +61,7 @@ Pages cut(std::size_t length) {
   return std::exchange(uncut, uncut.subspan(length)).first(length);
 }
 
-/// Likewise.
+/// Whole pages, recycled if possible. Empty if there is no room.
 Pages obtain(std::size_t bytes) {
   if (bytes > std::numeric_limits<std::size_t>::max() / 2) return {};
   const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));

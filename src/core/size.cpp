@@ -11,16 +11,12 @@ using detail::Expression;
 using detail::Monomial;
 using detail::Symbols;
 using detail::Terms;
+using detail::terms_of;
 
 /// Real shapes have a few terms. An expression that would outgrow these, as one does that is
 /// squared again and again, is fixed instead.
 constexpr std::size_t most_terms = 64;
 constexpr std::size_t highest_degree = 16;
-
-Terms terms_of(Size size) {
-  if (!size.is_fixed()) return Expression::of(size)->terms;
-  return size.hint() == 0 ? Terms{} : Terms{{{}, size.hint()}};
-}
 
 /// Of two sizes that are not both fixed.
 Symbols& symbols_of(Size a, Size b) {

@@ -71,7 +71,7 @@ const Expression& Symbols::expression_for(const Terms& terms) {
 
 int Symbols::number_of(Size size) {
   if (!size.is_fixed()) return Expression::of(size)->number;
-  return expression_for(size.hint() == 0 ? Terms{} : Terms{{{}, size.hint()}}).number;
+  return expression_for(terms_of(size)).number;
 }
 
 Size Symbols::size_for(const Terms& terms, std::int64_t hint) {

@@ -47,6 +47,11 @@ struct Expression {
   }
 };
 
+inline Terms terms_of(Size size) {
+  if (!size.is_fixed()) return Expression::of(size)->terms;
+  return size.hint() == 0 ? Terms{} : Terms{{{}, size.hint()}};
+}
+
 /// The value of each expression, for one set of inputs.
 class SizeValues {
  public:

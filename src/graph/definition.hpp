@@ -1,6 +1,7 @@
 // All that the library knows of an operation beyond its declaration. Each operation has its
 // Definition, and the functions that add it to a graph, in a file of operations/. The planner, the
-// tuner and the command line ask the definition, and name no operation themselves.
+// tuner and the command line ask the definition. Only a pass that exists for one operation, such
+// as the one that writes concats in place, names it.
 #pragma once
 
 #include "src/graph/gradients.hpp"

@@ -14,7 +14,8 @@ struct Pair {
   auto operator<=>(const Pair&) const = default;
 };
 
-/// By these names, or without any by the usual ones.
+/// The pairs that `names` lists, from input to output. Without any, each past goes with its
+/// present.
 std::vector<Pair> pairs_of(const Signature& signature, std::map<std::string, std::string> names);
 
 /// For the first call, whose other inputs are `given`, by their positions in the signature. A cache

@@ -22,7 +22,7 @@ class StateData {
     bool is_in_place = false;
     Array lengths = {};      ///< The last input of a stage that works in place: see `adapted`.
     std::string doubt = {};  ///< What to add to an error, about sizes that it had to guess.
-    std::int64_t total = 0;  ///< That caches with slack will hold.
+    std::int64_t total = 0;  ///< The positions that caches with slack will hold after the call.
   };
 
   StateData(std::shared_ptr<const Signature> signature, const StateOptions& options);
@@ -48,14 +48,14 @@ class StateData {
   void truncate(std::int64_t kept);
   std::size_t bytes() const;
 
-  /// Every other member needs it, but the two that are constant.
+  /// Hold it to use any member but `signature` and `pairs`.
   mutable LongMutex mutex;
 
  private:
   struct Held {
     std::optional<Array> buffer = {};  ///< None before the first call.
     std::int64_t length = 0;
-    bool is_growing = false;  ///< It did in the last call, so it gets room before the next.
+    bool is_growing = false;  ///< It grew in the last call, so it gets room before the next.
   };
 
   std::int64_t capacity_of(std::size_t index) const;

@@ -90,7 +90,7 @@ class ConstantBinder {
   /// model never has more than a few weights twice.
   struct Weight {
     const Constant* constant = nullptr;
-    int readers = 0;  ///< As of a fold.
+    int readers = 0;  ///< The plan's calls that read it, and the folds that must still be run.
     /// The folds that pack it and can unpack it, for the runs, each with its slot there.
     std::vector<std::pair<const Fold*, int>> packs = {};
     std::shared_ptr<const void> bytes = {};  ///< Held, so that it is restored only once.

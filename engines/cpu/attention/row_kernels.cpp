@@ -127,9 +127,7 @@ HWY_INLINE void dot_tile(const StreamedProduct& dots, std::int64_t row, std::int
     for (int c = 0; c < width; ++c) {
       const Code* from = right + c * apart * dots.right_pitch + index;
       __builtin_prefetch(from + columns_ahead * dots.right_pitch, 0, 2);
-      const Vector term = Codec::decode(std::is_same_v<decltype(part), Whole>
-                                            ? hn::LoadU(CodeTag<Code>(), from)
-                                            : hn::LoadN(CodeTag<Code>(), from, dots.depth - index));
+      const Vector term = Codec::decode(part.load(from));
       HWY_UNROLL(2)
       for (int r = 0; r < height; ++r) {
         const Vector factor = part.load(dots.left.row(row + r) + index);

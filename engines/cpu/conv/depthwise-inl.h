@@ -59,7 +59,8 @@ HWY_INLINE void add_to_windows(Vector (&sums)[Height][Width], int vector, int at
     const int tap = at - r * Stride;
     if (tap >= 0 && tap < Taps) {
       // An input that is used once can be an operand in memory.
-      sums[r][vector] = Taps == 1 ? hn::MulAdd(input, weights[tap][weight], sums[r][vector]) : add_product(sums[r][vector], input, weights[tap][weight]);
+      sums[r][vector] = Taps == 1 ? hn::MulAdd(input, weights[tap][weight], sums[r][vector])
+                                  : add_product(sums[r][vector], input, weights[tap][weight]);
     }
   }
 }

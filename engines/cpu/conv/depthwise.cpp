@@ -220,7 +220,8 @@ class Depthwise {
                      .block_pitch = block_ * shape_.taps(),
                      .epilogue = has_features_ ? epilogue.at(line * width, 0) : TileEpilogue{},
                      .result = has_features_ ? epilogue_.target(arguments, rect, sums) : sums,
-                     .distant_lines = std::min(count, distant_lines), .piece_pixels = tasks_.piece_pixels});
+                     .distant_lines = std::min(count, distant_lines),
+                     .piece_pixels = tasks_.piece_pixels});
       if (has_features_) {
         epilogue_.finish(arguments, rect, sums);
       } else {

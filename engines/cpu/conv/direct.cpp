@@ -58,8 +58,8 @@ Config direct(const Convolution& conv, const Request& request, Arithmetic arithm
   return contraction(std::move(parts), request);
 }
 
-/// The tile multiplies a copy's padding, which only a convolution has. One that leaves taps out
-/// needs the guard too.
+/// A forward convolution multiplies the padding's zeros, as its definition does. A data gradient,
+/// or a convolution that leaves taps out, differs at the edges, so it needs the edge guard.
 Config in_either_direction(const Convolution& conv, const Request& request, Arithmetic arithmetic) {
   const auto forward = [&](const Convolution& phase) { return direct(phase, request, arithmetic); };
   if (conv.problem.kind() != OpKind::conv) return with_edge_guard(by_phases(conv, forward), conv);

@@ -5,6 +5,7 @@
 
 #include "engines/cpu/gemm/quantization.hpp"
 #include "engines/cpu/prepared.hpp"
+#include "engines/cpu/simd/axes.hpp"
 #include "engines/cpu/simd/magnitudes.hpp"
 
 namespace keirin::engines {
@@ -21,14 +22,6 @@ constexpr float ordinary_magnitude = 0x1p-50F;
 /// Of a block that is surveyed at a time, in L1.
 constexpr std::int64_t block_floats = 4096;
 
-Dims without(const Dims& axes, const Dims& others) {
-  Dims rest;
-  for (const std::int64_t axis : axes) {
-    if (!others.contains(axis)) rest.push_back(axis);
-  }
-  return rest;
-}
-
 /// A channel of zeros does not count, since Winograd gets that right.
 struct Findings {
   bool whole = false;  ///< Whether some channel is all whole numbers.
@@ -44,8 +37,7 @@ class FactorSurvey {
   FactorSurvey(const Problem& problem, Role role, const Dims& channel_axes, InstructionSet set)
       : channels_(extent_of(problem[role].dims, channel_axes)),
         terms_(problem[role].elements() / channels_),
-        by_channel_(problem, role,
-                    {without(problem[role].axis_order(), channel_axes), channel_axes}, set),
+        by_channel_(problem, role, {other_axes(problem[role], channel_axes), channel_axes}, set),
         magnitudes_(problem, role, set),
         kernels_(survey_kernels(set)) {}
 
@@ -110,7 +102,7 @@ class ImageSurvey {
   ImageSurvey(const Problem& problem, InstructionSet set)
       : images_(problem[Role::x].dims[0]),
         elements_(problem[Role::x].elements() / images_),
-        by_image_(problem, Role::x, {{0}, without(problem[Role::x].axis_order(), {0})}, set),
+        by_image_(problem, Role::x, {{0}, other_axes(problem[Role::x], {0})}, set),
         kernels_(survey_kernels(set)) {}
 
   bool has_image_below(float limit, const Arguments& arguments) const {

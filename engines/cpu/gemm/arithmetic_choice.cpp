@@ -108,10 +108,12 @@ std::vector<Arithmetic> only_first(std::vector<Arithmetic> arithmetics) {
 
 std::vector<Config> for_each_arithmetic(const std::vector<Arithmetic>& arithmetics,
                                         const std::function<Config(Arithmetic)>& config_with) {
-  // In the order of Arithmetic. How pairs hold their weights is no choice, and has no name.
+  // In the order of Arithmetic. `s8_pairs` is shown as `s16_pairs`, since a problem is offered only
+  // one of the two.
   static constexpr std::array names = {
-      "floats",      "bf16_weights", "f16_weights", "s8_weights",
-      "bf16_pairs",  "s16_pairs", "s16_pairs",   "byte_quads",  "corrected_quads_or_s16_pairs",
+      "floats",      "bf16_weights", "f16_weights",
+      "s8_weights",  "bf16_pairs",   "s16_pairs",
+      "s16_pairs",   "byte_quads",   "corrected_quads_or_s16_pairs",
       "signed_quads"};
   std::vector<Config> configs;
   configs.reserve(arithmetics.size());

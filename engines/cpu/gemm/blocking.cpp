@@ -17,7 +17,8 @@ constexpr double task_cycles = 300;
 /// Threads end unevenly, by about this share of a task.
 constexpr double raggedness = 0.3;
 
-/// It counts tasks of `efficient_side` squared, up to four for each of 64 threads.
+/// For split-K, a task counts as `efficient_side` rows by as many columns. 256 tasks are four for
+/// each of 64 threads.
 constexpr SplitRule split_rule{.short_part = block_steps, .few_tasks = 16, .most_tasks = 256};
 constexpr std::int64_t efficient_side = 64;
 

@@ -223,7 +223,7 @@ class PackedWeights : public RightFactor {
            column;
   }
 
-  /// Likewise: no arithmetic has both.
+  /// After the panels, in place of the column sums: no arithmetic has both notes and sums.
   StripNotes& notes_at(const Context& context, std::int64_t strip) const {
     return reinterpret_cast<StripNotes*>(panel_at(context, batches_, 0))[strip];
   }

@@ -18,7 +18,8 @@ class QuantizedWeights {
   /// The groups of a strip are the longest that divide this, the depth and the problem's own.
   static constexpr std::int64_t longest_group = 256;
   static std::int64_t group_depth(const Problem& matmul);
-  /// Of an engine that multiplies floats by them, and whose groups are multiples of this.
+  /// The needs of an engine that multiplies floats by such weights, in groups that are multiples of
+  /// `group_unit`.
   static std::vector<Need> needs(std::int64_t group_unit);
 
   QuantizedWeights(const Matrices& matrices, InstructionSet set);
@@ -30,7 +31,7 @@ class QuantizedWeights {
 
   const StripKernels& kernels() const { return kernels_; }
   std::int64_t strip_columns() const { return strip_vectors * set_.lanes(); }
-  /// That `strip` needs.
+  /// The size of the `room` that `strip` needs.
   std::int64_t room_floats() const;
   /// The strip that starts at this column, over a depth that is whole groups.
   Strip strip(const Context& context, std::int64_t batch, Range depth, std::int64_t column,

@@ -21,13 +21,12 @@ void find_bounds(const float* x, Range part, float* bounds) {
   Vector low = splat(0);
   Vector high = splat(0);
   auto has_nan = hn::IsNaN(low);
-  for (std::int64_t at = part.begin; at < part.end; at += lanes) {
-    const Vector values = at + lanes <= part.end ? hn::LoadU(floats, x + at)
-                                                 : hn::LoadN(floats, x + at, part.end - at);
+  for_each_vector(part.size(), [&](std::int64_t at, auto access) KEIRIN_VECTOR_LAMBDA {
+    const Vector values = access.load(x + part.begin + at);
     low = hn::Min(low, values);
     high = hn::Max(high, values);
     has_nan = hn::Or(has_nan, hn::IsNaN(values));
-  }
+  });
   bounds[0] = hn::AllFalse(floats, has_nan) ? hn::ReduceMin(floats, low) : std::nanf("");
   bounds[1] = hn::ReduceMax(floats, high);
 }
@@ -39,14 +38,10 @@ HWY_INLINE auto bytes_of(Vector values, float scale, float zero_point) {
 }
 
 void round_to_bytes(const float* x, Range part, float scale, float zero_point, std::uint8_t* y) {
-  constexpr CodeTag<std::uint8_t> narrow;
-  std::int64_t at = part.begin;
-  for (; at + lanes <= part.end; at += lanes) {
-    hn::StoreU(bytes_of(hn::LoadU(floats, x + at), scale, zero_point), narrow, y + at);
-  }
-  if (const std::int64_t rest = part.end - at; rest > 0) {
-    hn::StoreN(bytes_of(hn::LoadN(floats, x + at, rest), scale, zero_point), narrow, y + at, rest);
-  }
+  for_each_vector(part.size(), [=](std::int64_t at, auto access) KEIRIN_VECTOR_LAMBDA {
+    access.store(bytes_of(access.load(x + part.begin + at), scale, zero_point),
+                 y + part.begin + at);
+  });
 }
 
 }  // namespace

@@ -31,9 +31,8 @@ GateWeights::GateWeights(const Request& request, const RecurrentLayer& layer, Ro
       panels_(ceil_div(columns_of(layer.units), kernels_->panel_columns)),
       panel_bytes_(depth_ * kernels_->panel_step_bytes),
       offset_(packing.reserve(layer.directions * panels_ * panel_bytes_)) {
-  // Each row of tiles reads a strip again, so as in `Blocking` it takes a quarter of L2.
-  const auto strip_bytes = static_cast<std::int64_t>(request.device.l2_bytes / 4);
-  most_steps_ = std::max(staged_steps, strip_bytes / kernels_->panel_step_bytes);
+  // Each row of tiles reads a strip again.
+  most_steps_ = std::max(staged_steps, kept_in_l2(request.device) / kernels_->panel_step_bytes);
   strip_columns_ = kernels_->panel_columns *
                    std::max<std::int64_t>(most_steps_ / std::max<std::int64_t>(depth_, 1), 1);
 }

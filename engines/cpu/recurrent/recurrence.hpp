@@ -7,6 +7,7 @@
 // gradient keeps them all.
 #pragma once
 
+#include "engines/cpu/prepared.hpp"
 #include "engines/cpu/recurrent/gate_weights.hpp"
 #include "engines/cpu/recurrent/gates.hpp"
 #include "engines/cpu/recurrent/shares.hpp"
@@ -162,9 +163,7 @@ Engine with_pass(Engine engine) {
   engine.build = [](const Request& request, const Config& /*config*/) {
     Scratch workspace;
     Scratch packing;
-    const auto pass = std::make_shared<const Pass>(request, workspace, packing);
-    return Kernel{[pass](const Context& context) { pass->run(context); },
-                  [pass](const Context& context) { pass->pack(context); }};
+    return kernel_of<Pass>(request, workspace, packing);
   };
   return engine;
 }

@@ -16,28 +16,14 @@ using namespace engines::HWY_NAMESPACE;
 /// The first `count` channels, when they lie `stride` apart.
 struct Spaced : Part {
   std::int64_t stride;
-};
 
-template <class Code>
-HWY_INLINE Codes<Code> load_codes(const Code* from, Whole /*part*/) {
-  return hn::LoadU(CodeTag<Code>(), from);
-}
-
-template <class Code>
-HWY_INLINE Codes<Code> load_codes(const Code* from, Part part) {
-  if constexpr (std::is_same_v<Code, float>) {
-    return part.load(from);
-  } else {
-    return hn::LoadN(CodeTag<Code>(), from, part.count);
+  template <class Code>
+  HWY_INLINE Codes<Code> load(const Code* from) const {
+    Code codes[lanes] = {};
+    for (std::int64_t lane = 0; lane < count; ++lane) codes[lane] = from[lane * stride];
+    return hn::LoadU(CodeTag<Code>(), codes);
   }
-}
-
-template <class Code>
-HWY_INLINE Codes<Code> load_codes(const Code* from, Spaced part) {
-  Code codes[lanes] = {};
-  for (std::int64_t lane = 0; lane < part.count; ++lane) codes[lane] = from[lane * part.stride];
-  return hn::LoadU(CodeTag<Code>(), codes);
-}
+};
 
 template <class Codec, bool takes_max, int vectors>
 HWY_INLINE void blend_vectors(const Stencil& stencil, const typename Codec::Code* from, float* to,
@@ -49,8 +35,7 @@ HWY_INLINE void blend_vectors(const Stencil& stencil, const typename Codec::Code
       const Vector weight = splat(row.weight * column.weight);
       HWY_UNROLL(4)
       for (int at = 0; at < vectors; ++at) {
-        const Vector x =
-            Codec::decode(load_codes(from + row.offset + column.offset + at * lanes, part));
+        const Vector x = Codec::decode(part.load(from + row.offset + column.offset + at * lanes));
         totals[at] =
             takes_max ? maximum(totals[at], weight * x) : hn::MulAdd(weight, x, totals[at]);
       }

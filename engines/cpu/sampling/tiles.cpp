@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include "engines/cpu/indexing/indices.hpp"
+
 namespace keirin::engines::sampling {
 
 Tiles::Tiles(const Problem& problem, const Sampler& sampler) {
@@ -45,9 +47,7 @@ void Tiles::check_images(const Arguments& arguments) const {
 
 std::int64_t Tiles::image_of(const Arguments& arguments, std::int64_t item) const {
   if (!indices_) return item;
-  const std::int64_t at = item * indices_->strides[0];
-  return indices_->type == s64 ? arguments.get<const std::int64_t>(Role::indices)[at]
-                               : arguments.get<const std::int32_t>(Role::indices)[at];
+  return read_index(indices_->type, arguments.get(Role::indices), item * indices_->strides[0]);
 }
 
 Tile Tiles::tile(const Context& context, int worker, std::int64_t index) const {

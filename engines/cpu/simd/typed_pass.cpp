@@ -142,7 +142,7 @@ HWY_INLINE V of_two(Tag tag, V a, V b) {
   if constexpr (function == bit_xor) return a ^ b;
   if constexpr (function == shift_left || function == shift_right) {
     const V most = hn::Set(tag, 8 * sizeof(hn::TFromD<Tag>) - 1);
-    const auto shifts_all_out = hn::Or(b<hn::Zero(tag), b> most);
+    const auto shifts_all_out = hn::Or(hn::Lt(b, hn::Zero(tag)), hn::Gt(b, most));
     const V count = hn::IfThenElse(shifts_all_out, most, b);
     if constexpr (function == shift_right && hwy::IsSigned<hn::TFromD<Tag>>()) return a >> count;
     return hn::IfThenZeroElse(shifts_all_out, function == shift_right ? a >> count : a << count);

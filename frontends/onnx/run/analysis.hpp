@@ -22,7 +22,7 @@ struct ValueFacts {
   bool is_constant = false;
   /// It is surely small, like a shape.
   bool is_small = false;
-  /// So are its elements the same at any size, as a rank is.
+  /// Its elements are the same at every input size, as a tensor's rank is.
   bool is_fixed = false;
   /// It is integers, or follows from sizes and constants. If a trace read other values from its
   /// inputs, each new one would need a new graph.
