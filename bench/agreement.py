@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from keirin.onnx.measuring import difference
 from model_inputs import Arrays
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
@@ -20,17 +21,6 @@ def shapes_differ(outputs: Arrays, expected: Arrays) -> bool:
     return any(outputs[name].shape != array.shape for name, array in expected.items())
 
 
-def largest_difference(outputs: Arrays, expected: Arrays) -> float:
-    """The largest difference in any output, as a share of that output's largest value."""
-    if shapes_differ(outputs, expected):
-        return math.inf
-    shares = [
-        np.abs(outputs[name] - array).max(initial=0) / (np.abs(array).max(initial=0) or 1)
-        for name, array in expected.items()
-    ]
-    return float(np.max(shares))
-
-
 def rms_difference(outputs: Arrays, expected: Arrays) -> float:
     """The norm of the difference in the worst output, as a share of that output's norm."""
     if shapes_differ(outputs, expected):
@@ -40,14 +30,14 @@ def rms_difference(outputs: Arrays, expected: Arrays) -> float:
 
 
 def detection_difference(outputs: Arrays, expected: Arrays) -> float:
-    """As `largest_difference`, but detections whose scores nearly tie may come in either order."""
+    """As `difference`, but detections whose scores nearly tie may come in either order."""
     if shapes_differ(outputs, expected) or not len(expected["labels"]):
         return math.inf
     distances = np.abs(expected["boxes"][:, None] - outputs["boxes"]).max(axis=2)
     distances[expected["labels"][:, None] != outputs["labels"]] = math.inf
     order = distances.argmin(axis=1)
-    paired = largest_difference({name: x[order] for name, x in outputs.items()}, expected)
-    ranked = largest_difference(outputs, {"scores": expected["scores"]})
+    paired = difference({name: x[order] for name, x in outputs.items()}, expected)
+    ranked = difference({"scores": outputs["scores"]}, expected)
     return float(np.max([paired, ranked]))
 
 

@@ -19,6 +19,7 @@ from keirin.onnx import load
 from keirin.onnx.measuring import PARKING_SECONDS, difference
 from keirin.onnx.peers import onnxruntime
 from model_options import parse_options
+from models import CASES, Case
 from page import markdown_table, ratio_text
 
 HEADINGS = (
@@ -32,25 +33,10 @@ HEADINGS = (
     "Ratio",
     "Calls timed",
 )
+MODELS = ("ResNet-50", "MiniLM, 16 tokens", "MiniLM, 128 tokens")
 CALLERS = (2, 4, 8)
 TURNS = 5
 TOLERANCE = 1e-4
-
-
-@dataclass(frozen=True)
-class Case:
-    """A file of bench/export_models.py, at batch 1."""
-
-    name: str
-    file: str
-    sizes: dict[str, list[int]]
-
-
-CASES = (
-    Case("MiniLM, 16 tokens", "minilm", {"sequence_length": [16]}),
-    Case("MiniLM, 128 tokens", "minilm", {"sequence_length": [128]}),
-    Case("ResNet-50", "resnet50", {}),
-)
 
 
 @dataclass(frozen=True)
@@ -141,7 +127,7 @@ def main() -> None:
     """Measure, and print the table of docs/servers.md."""
     options = parse_options(__doc__, seconds=3)
     runtime = kr.Runtime(threads=options.threads, store="")
-    cases = [case for case in CASES if re.search(options.only, case.name)]
+    cases = [case for case in CASES if case.name in MODELS and re.search(options.only, case.name)]
     if not cases:
         sys.exit(f"no model's name matches {options.only}")
     rows = [

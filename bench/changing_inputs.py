@@ -17,17 +17,15 @@ import agreement
 import keirin as kr
 import keirin.onnx
 import onnx
-import onnxruntime
 import roundings
 from cold_start import cold_starts
-from keirin.onnx.measuring import PARKING_SECONDS
+from keirin.onnx.measuring import PARKING_SECONDS, difference, ratio_of
+from keirin.onnx.peers import Run, onnxruntime
 from model_inputs import STREAMS, Arrays, Stream, sentences
-from model_options import parse_options
+from model_options import machine_of, parse_options
 from page import markdown_table, publish, ratio_text
-from suites import Machine
 from turns import turns_of
 
-Run = Callable[[Arrays], Arrays]
 Calls = Iterator[tuple[Arrays, Arrays, float]]
 
 CHECKED_CALLS = 3
@@ -42,7 +40,7 @@ class Case:
 
     file: str
     calls: int  # In each turn.
-    distance: Callable[[Arrays, Arrays], float] = agreement.largest_difference
+    distance: Callable[[Arrays, Arrays], float] = difference
     tolerance: float = 1e-4
     # Whether the expected outputs come from a session with graph optimisations.
     optimised: bool = True
@@ -73,18 +71,6 @@ CASES = (
 )
 
 
-def peer(path: Path | bytes, threads: int, optimised: bool = True) -> Run:
-    """Load a file or its bytes in ONNX Runtime."""
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    options.log_severity_level = 3  # Errors only.
-    if not optimised:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
-    names = [output.name for output in session.get_outputs()]
-    return lambda inputs: dict(zip(names, session.run(names, inputs)))
-
-
 def timed(run: Run, inputs: Arrays) -> tuple[Arrays, float]:
     start = time.perf_counter()
     outputs = run(inputs)
@@ -111,15 +97,17 @@ def mean_of_next(side: Iterator[float], calls: int) -> float | None:
 
 def calls_of_both(case: Case, path: Path, runtime: kr.Runtime) -> list[Calls]:
     """Load a file here and in ONNX Runtime, and give each its own stream of the same inputs."""
-    runs = keirin.onnx.load(path, runtime), peer(path, runtime.threads)
+    runs = keirin.onnx.load(path, runtime), onnxruntime(path, runtime.threads)
     return [timed_calls(run, STREAMS[case.file](0)) for run in runs]
 
 
 def mean_distance(case: Case, path: Path, runtime: kr.Runtime) -> float:
     """Compare the outputs of the first few calls."""
     ours, theirs = calls_of_both(case, path.with_stem(case.proxy or case.file), runtime)
-    original = peer(path.with_stem(case.original), runtime.threads) if case.original else None
-    plain = None if case.optimised else peer(path, runtime.threads, optimised=False)
+    original = (
+        onnxruntime(path.with_stem(case.original), runtime.threads) if case.original else None
+    )
+    plain = None if case.optimised else onnxruntime(path, runtime.threads, optimised=False)
     distances = []
     for (_, outputs, _), (inputs, expected, _) in islice(zip(ours, theirs), CHECKED_CALLS):
         if original:
@@ -134,7 +122,7 @@ def mean_distance_by_rounding(case: Case, path: Path, runtime: kr.Runtime) -> fl
     """Compare the outputs of the first few calls, and all that is rounded on the way."""
     model = onnx.load(path.with_stem(case.proxy or case.file))
     exposed = roundings.exposed(roundings.with_float_states(model))
-    theirs = peer(exposed.SerializeToString(), runtime.threads)
+    theirs = onnxruntime(exposed.SerializeToString(), runtime.threads)
     distances = []
     for inputs in islice(STREAMS[case.file](0), CHECKED_CALLS):
         expected = theirs(inputs)
@@ -155,9 +143,10 @@ def speed_cells(case: Case, path: Path, runtime: kr.Runtime, seconds: float) -> 
     for side in sides:
         next(side)  # The first call packs the weights.
     turns = turns_of([partial(mean_of_next, side, case.calls) for side in sides], seconds)
+    ours, theirs = zip(*turns)
     return [
-        *(f"{1e3 * median(times):.2f}" for times in zip(*turns)),
-        ratio_text(median(turn[1] / turn[0] for turn in turns)),
+        *(f"{1e3 * median(times):.2f}" for times in (ours, theirs)),
+        ratio_text(ratio_of(theirs, ours)),
         f"{distance:.2g}",
     ]
 
@@ -178,7 +167,7 @@ def new_shape_seconds(load: Callable[[], Run]) -> tuple[float, float]:
 
 def new_shape_cells(path: Path, runtime: kr.Runtime) -> list[str]:
     run, added = new_shape_seconds(lambda: keirin.onnx.load(path, runtime))
-    peer_run, peer_added = new_shape_seconds(lambda: peer(path, runtime.threads))
+    peer_run, peer_added = new_shape_seconds(lambda: onnxruntime(path, runtime.threads))
     shares = added / run, peer_added / peer_run
     return [f"{1e3 * run:.2f}", f"{1e3 * added:.3f}", *(f"{share:.1%}" for share in shares)]
 
@@ -229,7 +218,7 @@ def main() -> None:
     )
     if not tables and not failures:
         sys.exit(f"no model's name matches {options.only}")
-    machine = Machine(runtime.device.model, runtime.device.instruction_set, runtime.threads)
+    machine = machine_of(runtime)
     publish(machine, "changing inputs", "\n\n".join(tables), write=not (options.only or failures))
     sys.exit("\n".join(failures) or None)
 

@@ -1,11 +1,10 @@
-"""The suites' ratios as an SVG bar chart, on a logarithmic scale."""
+"""Ratios to a peer as an SVG bar chart, on a logarithmic scale."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from html import escape
-
-from figures import Row
 
 # Colours of middling lightness show on light and on dark pages.
 INK = "#7a828c"
@@ -33,16 +32,8 @@ def rectangle(left: float, right: float, y: float, height: float, colour: str) -
     return f'<rect {place} height="{height}" fill="{colour}"/>'
 
 
-def chart_of(title: str, rows: list[Row]) -> str:
-    """Draw a bar from 1x to each suite's ratio, for the suites that have one."""
-    bars = [
-        (
-            row.name + (" (against our f32)" if row.against_f32 else ""),
-            row.ratios.weighted,
-        )
-        for row in rows
-        if row.ratios
-    ]
+def chart_of(title: str, peer: str, bars: Sequence[tuple[str, float]]) -> str:
+    """Draw a bar from 1x to each named ratio."""
     doublings = [-1, 1, *(math.log2(ratio) for _, ratio in bars)]
     lowest, highest = math.floor(min(doublings)), math.ceil(max(doublings))
     height = ROW_HEIGHT * len(bars)
@@ -52,12 +43,7 @@ def chart_of(title: str, rows: list[Row]) -> str:
 
     marks = [
         text(WIDTH / 2, 14, "middle", title),
-        text(
-            WIDTH / 2,
-            34,
-            "middle",
-            "oneDNN's time over ours: right of 1x, we are faster",
-        ),
+        text(WIDTH / 2, 34, "middle", f"The time of {peer} over ours: right of 1x, we are faster"),
     ]
     for tick in (2.0**power for power in range(lowest, highest + 1)):
         x, half = x_of(tick), 1 if tick == 1 else 0.15

@@ -34,7 +34,6 @@ EXPORTS: list[Callable[[Path], None]] = [
     speech.whisper_decoder,
     detectors.ssdlite,
     detectors.mask_rcnn,
-    decoders.tiny_llama,
     decoders.distilgpt2,
     decoders.smollm2,
 ]

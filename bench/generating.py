@@ -25,9 +25,9 @@ class Decoder(Protocol):
 
 
 class Keirin:
-    def __init__(self, model: kr.Model, cache_type: kr.Type | None = None) -> None:
+    def __init__(self, model: kr.Model) -> None:
         self.model = model
-        self.state = model.new_state(type=cache_type)
+        self.state = model.new_state()
 
     def feed(self, tokens: Tokens, last_position: bool = True) -> NDArray[np.float32]:
         mask = np.ones((1, self.state.length + len(tokens)), np.int64)

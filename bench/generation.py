@@ -16,10 +16,10 @@ from statistics import median
 import keirin as kr
 import numpy as np
 from generating import Decoder, GenAi, Keirin, LlamaCpp, Tokens, fill, load
-from model_options import parse_options
+from keirin.onnx.peers import onnxruntime
+from model_options import machine_of, parse_options
 from numpy.typing import NDArray
 from page import markdown_table, publish, ratio_text
-from suites import Machine
 from turns import turns_of
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -128,7 +128,6 @@ def quality_text(folder: Path, threads: int) -> str:
     """Compare SmolLM2's results with those of `transformers` and of ONNX Runtime."""
     import torch
     import transformers
-    from changing_inputs import peer
     from exports.generators import SMOLLM2
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(SMOLLM2)
@@ -149,7 +148,7 @@ def quality_text(folder: Path, threads: int) -> str:
     inputs = {"input_ids": text[None], "attention_mask": np.ones_like(text[None])}
     empty = np.zeros((1, original.config.num_key_value_heads, 0, original.config.head_dim), "f4")
     inputs |= {port.name: empty for port in model.inputs if port.name not in inputs}
-    theirs = perplexity(peer(folder / "int4/model.onnx", threads)(inputs)["logits"][0], text)
+    theirs = perplexity(onnxruntime(folder / "int4/model.onnx", threads)(inputs)["logits"][0], text)
     return (
         f"In f32, {equal} of {GREEDY_TOKENS} greedy tokens equal those of `transformers`. In 4 "
         f"bits, the perplexity of {len(text):,} tokens is {ours:.2f}, and ONNX Runtime's "
@@ -173,7 +172,7 @@ def main() -> None:
     parts = [markdown_table((*headings, "Share of the memory's speed", "Peak memory"), rows)]
     if re.search(options.only, "quality"):
         parts.append(quality_text(options.folder / MODELS["SmolLM2-135M"], runtime.threads))
-    machine = Machine(runtime.device.model, runtime.device.instruction_set, runtime.threads)
+    machine = machine_of(runtime)
     publish(machine, "text generation", "\n\n".join(parts), write=not options.only)
 
 

@@ -66,15 +66,6 @@ def sentences(seed: int = 0, shortest: int = 4, longest: int = 128) -> Stream:
         yield sentence(random, length)
 
 
-def masked_tokens(seed: int = 0, longest: int = 2001) -> Stream:
-    """For the tiny Llama, 2,000 lengths. Up to an eighth of each is padding."""
-    random = np.random.default_rng(seed)
-    for length in shuffled(random, 2, longest):
-        mask = np.arange(length) < length - random.integers(length // 8 + 1)
-        ids = random.integers(128, size=(1, length))
-        yield {"input_ids": ids, "attention_mask": mask[None].astype(np.int64)}
-
-
 def decoding(
     random: np.random.Generator, layers: int, heads: int, prompt: int, longest: int
 ) -> Stream:
@@ -183,7 +174,6 @@ STREAMS: dict[str, Callable[[int], Stream]] = {
     "minilm-int4": sentences,
     "minilm-int4-qdq": sentences,
     "smollm2": smollm2_tokens,
-    "tiny-llama": masked_tokens,
     "piper": piper_phrases,
     "kokoro": kokoro_phrases,
     "kokoro-int8": kokoro_phrases,

@@ -1,9 +1,12 @@
-"""The command line of the benchmarks that run ONNX models."""
+"""The command line and the machine of the benchmarks that run models."""
 
 from __future__ import annotations
 
 import argparse
 from pathlib import Path
+
+import keirin as kr
+from suites import Machine
 
 
 def parse_options(
@@ -17,3 +20,7 @@ def parse_options(
     add("--seconds", type=float, default=seconds, help="to time each side for (%(default)s)")
     add("--threads", type=int, default=0, help="by default one for each core")
     return parser.parse_args()
+
+
+def machine_of(runtime: kr.Runtime) -> Machine:
+    return Machine(runtime.device.model, runtime.device.instruction_set, runtime.threads)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 import timeit
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,11 +13,11 @@ import keirin as kr
 import numpy as np
 from cold_start import cold_starts
 from keirin.onnx import Model, load
-from keirin.onnx.measuring import best_seconds, difference
+from keirin.onnx.measuring import difference, ratio_of, timed_turns
 from keirin.onnx.peers import PEERS, Run
-from model_options import parse_options
-from page import markdown_table, publish, ratio_text
-from suites import Machine
+from model_inputs import Arrays
+from model_options import machine_of, parse_options
+from page import markdown_table, publish, ratio_text, title_of, write_chart
 
 HEADINGS = (
     "Model",
@@ -29,8 +30,11 @@ HEADINGS = (
     "Peak memory (MiB); ONNX Runtime's",
 )
 NEW_SHAPES = 5
-# A shared machine has quiet spells of a second or two, and each side should meet one.
-ROUNDS = 20
+ROUNDS = 21
+TOLERANCE = 1e-4
+# How many times as far from the f32 model as ONNX Runtime's an int8 result may be. Each rounding
+# to bytes amplifies the last bits, so two right results differ.
+INT8_TOLERANCE = 1.5
 
 
 @dataclass(frozen=True)
@@ -68,25 +72,37 @@ def new_shape_seconds(model: Model, case: Case) -> float:
     return max(float(np.median(times)), 0)
 
 
-def cells_of(case: Case, folder: Path, runtime: kr.Runtime, seconds: float) -> list[str]:
-    """Measure one model, and return its cell under each heading."""
+def checked_error(path: Path, inputs: Arrays, ours: Arrays, theirs: Arrays) -> str:
+    """Describe how far our outputs are from ONNX Runtime's, and exit if that is too far."""
+    error, limit = difference(ours, theirs), TOLERANCE
+    text = f"{error:.0e}"
+    if path.stem.endswith("-int8"):
+        exact = PEERS["onnxruntime"](path.with_stem(path.stem.removesuffix("-int8")), 0)(inputs)
+        error, peer_error = difference(ours, exact), difference(theirs, exact)
+        text = f"from f32: {error:.3f}; ONNX Runtime {peer_error:.3f}"
+        limit = INT8_TOLERANCE * peer_error
+    if not error <= limit:
+        sys.exit(f"{path.name} differs too much: {text}")
+    return text
+
+
+def measure(
+    case: Case, folder: Path, runtime: kr.Runtime, seconds: float
+) -> tuple[float, list[str]]:
+    """Return a model's ratio to the faster peer, and its cell under each heading."""
     path = folder / f"{case.file}.onnx"
     model = load(path, runtime)
     inputs = kr.sample_inputs(model.inputs, case.sizes)
     runs: dict[str, Run] = {"keirin": model}
     runs.update({name: peer(path, runtime.threads) for name, peer in PEERS.items()})
     results = {name: run(inputs) for name, run in runs.items()}
-    error = f"{difference(results['keirin'], results['onnxruntime']):.0e}"
-    if (floats := case.file.removesuffix("-int8")) != case.file:
-        exact = PEERS["onnxruntime"](path.with_stem(floats), runtime.threads)(inputs)
-        errors = [difference(results[name], exact) for name in ("keirin", "onnxruntime")]
-        error = "from f32: {:.3f}; ONNX Runtime {:.3f}".format(*errors)
-    sides = {name: partial(run, inputs) for name, run in runs.items()}
-    ours, *theirs = best_seconds(sides, seconds, ROUNDS).values()
-    return [
+    error = checked_error(path, inputs, results["keirin"], results["onnxruntime"])
+    ours, *peers = timed_turns([partial(run, inputs) for run in runs.values()], seconds, ROUNDS)
+    ratio = min(ratio_of(theirs, ours) for theirs in peers)
+    return ratio, [
         case.name,
-        *(f"{1e3 * each:.2f}" for each in (ours, *theirs)),
-        ratio_text(min(theirs) / ours),
+        *(f"{1e3 * np.median(times):.2f}" for times in (ours, *peers)),
+        ratio_text(ratio),
         error,
         f"{1e3 * new_shape_seconds(model, case):.1f}",
         "; ".join(f"{each.mebibytes:.0f}" for each in cold_starts(path, runtime.threads, inputs)),
@@ -98,9 +114,14 @@ def main() -> None:
     options = parse_options(__doc__, seconds=2)
     runtime = kr.Runtime(threads=options.threads, store="")
     cases = [case for case in CASES if re.search(options.only, case.name)]
-    rows = [cells_of(case, options.folder, runtime, options.seconds) for case in cases]
-    machine = Machine(runtime.device.model, runtime.device.instruction_set, runtime.threads)
-    publish(machine, "models", markdown_table(HEADINGS, rows), write=not options.only)
+    results = {case.name: measure(case, options.folder, runtime, options.seconds) for case in cases}
+    machine = machine_of(runtime)
+    report = markdown_table(HEADINGS, [cells for _, cells in results.values()])
+    if not options.only:
+        bars = [(name, ratio) for name, (ratio, _) in results.items()]
+        peer = "the faster of ONNX Runtime and OpenVINO"
+        report = f"{write_chart(f'{title_of(machine)}: models', peer, bars)}\n\n{report}"
+    publish(machine, "models", report, write=not options.only)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import statistics
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -14,16 +15,16 @@ from typing import Any
 import keirin as kr
 import numpy as np
 import onnx
-from keirin.onnx.measuring import best_seconds, difference
+from keirin.onnx.measuring import difference, ratio_of, timed_turns
 from keirin.onnx.model import Array
 from keirin.onnx.peers import onnxruntime
-from model_options import parse_options
+from model_options import machine_of, parse_options
 from onnx import helper, numpy_helper
 from page import markdown_table, publish, ratio_text
-from suites import Machine
 
 HEADINGS = ("Operator", "Keirin (ms)", "ONNX Runtime (ms)", "Ratio", "Difference", "Plan (ms)")
 TURNS = 9
+TOLERANCE = 1e-4
 OPSET = 20
 IR_VERSION = 9
 
@@ -166,13 +167,15 @@ def cells_of(case: Case, runtime: kr.Runtime, seconds: float) -> list[str]:
     first = time.perf_counter()
     ours(inputs)
     planning = max((first - start) - (time.perf_counter() - first), 0)
-    sides = {"ours": partial(ours, inputs), "theirs": partial(theirs, inputs)}
-    turns = [best_seconds(sides, seconds / TURNS, rounds=1) for _ in range(TURNS)]
+    error = difference(ours(inputs), alone(inputs))
+    if not error <= TOLERANCE:
+        sys.exit(f"{case.name} is {error:.2g} from ONNX Runtime")
+    own, peer = timed_turns([partial(ours, inputs), partial(theirs, inputs)], seconds, TURNS)
     return [
         case.name,
-        *(f"{1e3 * statistics.median(turn[side] for turn in turns):.3f}" for side in sides),
-        ratio_text(statistics.median(turn["theirs"] / turn["ours"] for turn in turns)),
-        f"{difference(ours(inputs), alone(inputs)):.0e}",
+        *(f"{1e3 * statistics.median(times):.3f}" for times in (own, peer)),
+        ratio_text(ratio_of(peer, own)),
+        f"{error:.0e}",
         f"{1e3 * planning:.1f}",
     ]
 
@@ -183,7 +186,7 @@ def main() -> None:
     runtime = kr.Runtime(threads=options.threads, store="")
     chosen = (case for case in cases() if re.search(options.only, case.name))
     rows = [cells_of(case, runtime, options.seconds) for case in chosen]
-    machine = Machine(runtime.device.model, runtime.device.instruction_set, runtime.threads)
+    machine = machine_of(runtime)
     publish(machine, "operators", markdown_table(HEADINGS, rows), write=not options.only)
 
 

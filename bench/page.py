@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from chart import chart_of
 from figures import Peaks, Row
 from suites import BenchError, Machine
 
@@ -31,10 +32,11 @@ def title_of(machine: Machine) -> str:
     return f"{machine.model}, {machine.instruction_set}"
 
 
-def chart_name(machine: Machine) -> str:
-    """Return the name of the file that holds a CPU's chart."""
-    words = re.findall(r"[a-z0-9]+", title_of(machine).lower())
-    return "-".join(["performance", *words]) + ".svg"
+def write_chart(title: str, peer: str, bars: Sequence[tuple[str, float]]) -> str:
+    """Write a section's chart beside the page, and return the Markdown that shows it."""
+    name = "-".join(["performance", *re.findall(r"[a-z0-9]+", title.lower())]) + ".svg"
+    PAGE.with_name(name).write_text(chart_of(title, peer, bars), "utf-8")
+    return f"![The ratios to {peer}]({name})"
 
 
 def escape(text: str) -> str:
@@ -106,10 +108,14 @@ def with_section(page: str, title: str, body: str) -> str:
     return "\n\n".join([head + BEGIN, *texts, END + tail])
 
 
+def write_section(title: str, body: str) -> None:
+    """Replace or add a section of the page."""
+    PAGE.write_text(with_section(PAGE.read_text("utf-8"), title, body), "utf-8")
+
+
 def publish(machine: Machine, subject: str, table: str, write: bool) -> None:
     """Print a table, and with `write` make it this CPU's section on the subject."""
     report = f"- Threads: {machine.threads}\n\n{table}"
     print(report)
     if write:
-        page = with_section(PAGE.read_text("utf-8"), f"{title_of(machine)}: {subject}", report)
-        PAGE.write_text(page, "utf-8")
+        write_section(f"{title_of(machine)}: {subject}", report)

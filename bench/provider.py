@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import re
-import sys
 import tempfile
-import timeit
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -16,14 +13,11 @@ import onnx
 import onnxruntime
 from cold_start import PROVIDER, cold_starts
 from keirin.onnx import peers
-from keirin.onnx.measuring import difference
-from model_inputs import Arrays
-from model_options import parse_options
-from models import CASES, Case
+from keirin.onnx.measuring import ratio_of, timed_turns
+from model_options import machine_of, parse_options
+from models import CASES, ROUNDS, Case, checked_error
 from onnx import helper
 from page import markdown_table, publish, ratio_text
-from suites import Machine
-from turns import turns_of
 
 HEADINGS = (
     "Model",
@@ -34,17 +28,12 @@ HEADINGS = (
     "Peak memory (MiB); plain",
 )
 INTERRUPTED = ("ResNet-50", "MobileNetV2", "MiniLM, 16 tokens")
-TURN_SECONDS = 0.1
-FEWEST_TURNS = 11
-TOLERANCE = 1e-4
 
 
 def provided(path: Path, threads: int) -> peers.Run:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    session = kr.onnxruntime.session(path, options, store="none")
-    names = [output.name for output in session.get_outputs()]
-    return lambda inputs: dict(zip(names, session.run(names, inputs)))
+    return peers.run_of(kr.onnxruntime.session(path, options, store="none"))
 
 
 def interrupt(path: Path, folder: Path) -> Path:
@@ -62,27 +51,18 @@ def interrupt(path: Path, folder: Path) -> Path:
     return folder / path.name
 
 
-def timer(run: peers.Run, inputs: Arrays) -> Callable[[], float]:
-    """A turn gives the fastest of its calls."""
-    call = partial(run, inputs)
-    calls = max(2, round(TURN_SECONDS / min(timeit.repeat(call, repeat=2, number=1))))
-    return lambda: min(timeit.repeat(call, repeat=calls, number=1))
-
-
 def cells_of(case: Case, path: Path, whole: Path, runtime: kr.Runtime, seconds: float) -> list[str]:
     """`whole` is the file without any interruption, which is what `keirin.onnx` gets."""
     model = kr.onnx.load(whole, runtime)
     inputs = kr.sample_inputs(model.inputs, case.sizes)
     runs = provided(path, runtime.threads), model, peers.onnxruntime(path, runtime.threads)
-    # Rounding to bytes amplifies the last bits, which ONNX Runtime's own rewriting changes.
-    if "int8" not in case.file and not difference(runs[0](inputs), runs[2](inputs)) <= TOLERANCE:
-        sys.exit(f"{case.name} differs from plain ONNX Runtime's")
-    turns = turns_of([timer(run, inputs) for run in runs], seconds, FEWEST_TURNS)
+    checked_error(whole, inputs, runs[0](inputs), runs[2](inputs))
+    ours, *others = timed_turns([partial(run, inputs) for run in runs], seconds, ROUNDS)
     starts = cold_starts(path, runtime.threads, inputs, PROVIDER)
     return [
         case.name + ", interrupted" * (path != whole),
-        f"{1e3 * median(turn[0] for turn in turns):.2f}",
-        *(ratio_text(median(turn[side] / turn[0] for turn in turns)) for side in (1, 2)),
+        f"{1e3 * median(ours):.2f}",
+        *(ratio_text(ratio_of(theirs, ours)) for theirs in others),
         "; ".join(f"{each.seconds:.2f}" for each in starts),
         "; ".join(f"{each.mebibytes:.0f}" for each in starts),
     ]
@@ -98,7 +78,7 @@ def main() -> None:
             whole = options.folder / f"{case.file}.onnx"
             paths = [whole, interrupt(whole, Path(folder))] if case.name in INTERRUPTED else [whole]
             rows += [cells_of(case, path, whole, runtime, options.seconds) for path in paths]
-    machine = Machine(runtime.device.model, runtime.device.instruction_set, runtime.threads)
+    machine = machine_of(runtime)
     publish(machine, "ONNX Runtime", markdown_table(HEADINGS, rows), write=not options.only)
 
 

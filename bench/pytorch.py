@@ -13,13 +13,13 @@ from unittest import mock
 
 import keirin as kr
 import torch
+from keirin.onnx.measuring import ratio_of
 from keirin.torch import backend, compiling
 from keirin.torch.partition import Partition
 from keirin.torch.program import program_of
-from model_options import parse_options
+from model_options import machine_of, parse_options
 from page import markdown_table, publish, ratio_text
 from pytorch_cases import INFERENCE, Case, main_output, training, training_step
-from suites import Machine
 from turns import turns_of
 
 INFERENCE_HEADINGS = (
@@ -54,10 +54,6 @@ def times_of(sides: Sequence[Callable[[], object]], seconds: float) -> list[Time
         return lambda: median(seconds_of(side) for _ in range(calls))
 
     return [*zip(*turns_of([*map(timer, sides)], seconds, FEWEST_TURNS))]
-
-
-def ratio_of(theirs: Times, ours: Times) -> float:
-    return median(peer / own for peer, own in zip(theirs, ours))
 
 
 def milliseconds(times: Times) -> str:
@@ -138,7 +134,7 @@ def main() -> None:
         default, frozen = (ratio_text(geometric_mean(each)) for each in zip(*ratios))
         rows.append(["Geometric mean", "", "", "", default, "", frozen, ""])
     tables = markdown_table(INFERENCE_HEADINGS, rows), markdown_table(TRAINING_HEADINGS, steps)
-    machine = Machine(runtime.device.model, runtime.device.instruction_set, runtime.threads)
+    machine = machine_of(runtime)
     publish(machine, "PyTorch", "\n\n".join(tables), write=not options.only)
 
 

@@ -12,9 +12,8 @@ from functools import partial
 from pathlib import Path
 
 import random_layers
-from chart import chart_of
 from figures import Row, peaks_of, ratios_of, row_of
-from page import PAGE, chart_name, peaks_text, table_of, title_of, with_section
+from page import PAGE, peaks_text, table_of, title_of, write_chart, write_section
 from suites import BenchError, Machine, Program, Timings, read_suites
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -68,12 +67,15 @@ def time_suites(suites: Mapping[str, Callable[[], Timings]]) -> list[Timings]:
 
 def write_page(machine: Machine, rows: list[Row], report: str) -> None:
     """Write the chart, and put it and the report in this CPU's section."""
-    title, chart = title_of(machine), chart_name(machine)
+    bars = [
+        (row.name + " (against our f32)" * row.against_f32, row.ratios.weighted)
+        for row in rows
+        if row.ratios
+    ]
+    chart = write_chart(title_of(machine), "oneDNN", bars)
     command = shlex.join(["python3", "bench/run.py", *sys.argv[1:]])
-    body = f"![Each suite's ratio]({chart})\n\n- Command: `{command}`\n{report}"
-    PAGE.write_text(with_section(PAGE.read_text("utf-8"), title, body), "utf-8")
-    PAGE.with_name(chart).write_text(chart_of(title, rows), "utf-8")
-    print(f"\nWrote {PAGE} and {PAGE.with_name(chart)}")
+    write_section(title_of(machine), f"{chart}\n\n- Command: `{command}`\n{report}")
+    print(f"\nWrote {PAGE} and its chart")
 
 
 def main() -> None:

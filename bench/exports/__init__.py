@@ -1,1 +1,1 @@
-"""The functions that bench/export_models.py calls. Each writes one ONNX file."""
+"""Each public function of these files writes one ONNX file, or a folder for a generator."""

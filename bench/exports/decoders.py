@@ -1,4 +1,4 @@
-"""Language models. The tiny Llama's weights are random."""
+"""Language models."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,14 +21,6 @@ def cache_of(tensors: Sequence[torch.Tensor]) -> transformers.DynamicCache:
 
 def tensors_of(cache: transformers.DynamicCache) -> list[torch.Tensor]:
     return [tensor for layer in cache.layers for tensor in (layer.keys, layer.values)]
-
-
-class Masked(Logits):
-    """A language model that takes an attention mask."""
-
-    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
-        ids, mask = inputs
-        return self.model(ids, attention_mask=mask, use_cache=False).logits
 
 
 class Cached(Logits):
@@ -66,24 +58,3 @@ def smollm2(path: Path) -> None:
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
     model = transformers.LlamaForCausalLM.from_pretrained(name, dtype=torch.float32)
     export_with_cache(model, path)
-
-
-def tiny_llama(path: Path) -> None:
-    """Its weights are so small that any growth of memory is due to the lengths that it has met."""
-    config = transformers.LlamaConfig(
-        vocab_size=128,
-        hidden_size=32,
-        intermediate_size=96,
-        num_hidden_layers=2,
-        num_attention_heads=4,
-        num_key_value_heads=2,
-        max_position_embeddings=8192,
-        initializer_range=0.2,
-    )
-    inputs = {
-        "input_ids": torch.randint(config.vocab_size, (2, 16)),
-        "attention_mask": torch.ones(2, 16, dtype=torch.int64),
-    }
-    axes = {0: "batch", 1: "sequence"}
-    model = Masked(transformers.LlamaForCausalLM(config))
-    export_named(model, inputs, ["logits"], ((axes, axes),), path)

@@ -1,4 +1,4 @@
-"""Ways to come by an ONNX file, which the families of models share."""
+"""Downloading and exporting ONNX files, for all the families of models."""
 
 import shutil
 from collections.abc import Mapping, Sequence

@@ -103,8 +103,7 @@ class Page(unittest.TestCase):
             self.assertRaises(BenchError, with_section, page, "A", "body")
 
     def test_bars_leave_1x_on_a_logarithmic_scale(self):
-        rows = [row(WIN, name="<a&b>"), row(LOSS), row(ALONE)]
-        chart = ElementTree.fromstring(chart_of("CPU", rows))
+        chart = ElementTree.fromstring(chart_of("CPU", "peer", [("<a&b>", 8), ("loss", 0.5)]))
         self.assertIn("<a&b>", [mark.text for mark in chart])
         (win_x, win_width), (loss_x, loss_width) = [
             (float(mark.get("x")), float(mark.get("width")))

@@ -6,13 +6,14 @@ import argparse
 import math
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from statistics import median
 
 import keirin as kr
 
-from .measuring import best_seconds, difference
+from .measuring import difference, ratio_of, timed_turns
 from .model import Array, Model, load
 from .peers import PEERS, Run
 
@@ -114,14 +115,12 @@ def _compare(
 ) -> float:
     """Prints the times, and returns the largest difference from a peer."""
     differences = {name: difference(model(inputs), run(inputs)) for name, run in peers.items()}
-    sides: dict[str, Callable[[], object]] = {"keirin": partial(model, inputs)}
-    sides.update({name: partial(run, inputs) for name, run in peers.items()})
-    times = best_seconds(sides, seconds)
-    print(f"{'keirin':<12} {times['keirin'] * 1e3:9.3f} ms")
-    for name, error in differences.items():
-        ratio = times[name] / times["keirin"]
+    sides = [partial(model, inputs), *(partial(run, inputs) for run in peers.values())]
+    ours, *others = timed_turns(sides, seconds)
+    print(f"{'keirin':<12} {median(ours) * 1e3:9.3f} ms")
+    for (name, error), theirs in zip(differences.items(), others):
         print(
-            f"{name:<12} {times[name] * 1e3:9.3f} ms   Keirin is {ratio:.2f}x"
+            f"{name:<12} {median(theirs) * 1e3:9.3f} ms   Keirin is {ratio_of(theirs, ours):.2f}x"
             f" as fast, and differs by {error:.1e} of the largest output"
         )
     return max(differences.values(), default=0)

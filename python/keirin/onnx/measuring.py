@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from statistics import median
 
 import numpy as np
 
@@ -30,20 +31,26 @@ def _difference(array: Array, expected: Array) -> float:
     return math.inf if np.isnan(error) else float(error / (largest or 1))
 
 
-def best_seconds(
-    sides: Mapping[str, Callable[[], object]], seconds: float = 1, rounds: int = ROUNDS
-) -> dict[str, float]:
-    """Each side's fastest call. The sides take turns, and each gets about `seconds` in all."""
-    best = dict.fromkeys(sides, math.inf)
+def timed_turns(
+    sides: Sequence[Callable[[], object]], seconds: float = 1, rounds: int = ROUNDS
+) -> list[list[float]]:
+    """For each side, its fastest call in each of its turns. It gets about `seconds` in all."""
+    times: list[list[float]] = [[] for _ in sides]
     for _ in range(rounds):
-        for name, run in sides.items():
+        for run, turns in zip(sides, times):
             time.sleep(PARKING_SECONDS if len(sides) > 1 else 0)
             run()  # Wakes its threads, and refills the caches.
+            turns.append(math.inf)
             now = time.perf_counter()
             deadline = now + seconds / rounds
             while now <= deadline:
                 start = now
                 run()
                 now = time.perf_counter()
-                best[name] = min(best[name], now - start)
-    return best
+                turns[-1] = min(turns[-1], now - start)
+    return times
+
+
+def ratio_of(theirs: Sequence[float], ours: Sequence[float]) -> float:
+    """The median over the turns of their time over ours, which a drifting machine affects least."""
+    return median(peer / own for peer, own in zip(theirs, ours))

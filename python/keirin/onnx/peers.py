@@ -13,15 +13,22 @@ from .model import Array
 Run = Callable[[Mapping[str, Array]], dict[str, Array]]
 
 
-def onnxruntime(path: str | os.PathLike[str], threads: int) -> Run:
+def run_of(session: Any) -> Run:
+    """Calls a session of ONNX Runtime as a model is called."""
+    names = [output.name for output in session.get_outputs()]
+    return lambda inputs: dict(zip(names, session.run(names, inputs)))
+
+
+def onnxruntime(model: str | os.PathLike[str] | bytes, threads: int, optimised: bool = True) -> Run:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     package = importlib.import_module("onnxruntime")
     package.disable_telemetry_events()
     options = package.SessionOptions()
     options.intra_op_num_threads = threads
-    session = package.InferenceSession(os.fspath(path), options, ["CPUExecutionProvider"])
-    names = [output.name for output in session.get_outputs()]
-    return lambda inputs: dict(zip(names, session.run(names, inputs)))
+    options.log_severity_level = 3  # Errors only.
+    if not optimised:
+        options.graph_optimization_level = package.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return run_of(package.InferenceSession(os.fspath(model), options, ["CPUExecutionProvider"]))
 
 
 def openvino(path: str | os.PathLike[str], threads: int) -> Run:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from keirin.onnx import peers
 from keirin.onnx.__main__ import main
-from keirin.onnx.measuring import best_seconds, difference
+from keirin.onnx.measuring import difference, ratio_of, timed_turns
 from small_models import cnn, saved
 
 
@@ -50,5 +50,11 @@ def test_a_difference_is_a_share_of_the_largest_output(ours, expected):
 
 def test_sides_take_turns():
     calls = []
-    best_seconds({name: lambda name=name: calls.append(name) for name in "ab"}, seconds=0, rounds=2)
+    times = timed_turns([lambda name=name: calls.append(name) for name in "ab"], 0, rounds=2)
     assert "".join(calls) == "aabbaabb"
+    assert np.shape(times) == (2, 2)
+
+
+def test_a_ratio_compares_the_same_turns():
+    # The machine is fast in our first turn alone, and slow in the last of both.
+    assert ratio_of(theirs=[4, 4, 8], ours=[1, 2, 4]) == 2
