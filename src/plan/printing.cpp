@@ -14,7 +14,7 @@ namespace {
 using detail::Row;
 using detail::step_rows;
 
-const Row time_headings = {"      time", " share"};
+Row time_headings() { return {"      time", " share"}; }
 
 Row time_cells(double seconds, double whole) {
   return {fmt::format("{:>10}", detail::seconds_text(seconds)),
@@ -61,7 +61,7 @@ std::ostream& operator<<(std::ostream& stream, const Plan& plan) {
 std::ostream& operator<<(std::ostream& stream, const Profile& profile) {
   const double whole = std::accumulate(profile.seconds.begin(), profile.seconds.end(), 0.0);
   std::vector<Row> rows = step_rows(profile.steps);
-  rows.front() = with_times(rows.front(), time_headings);
+  rows.front() = with_times(rows.front(), time_headings());
   for (std::size_t row = 1; row < rows.size(); ++row) {
     rows[row] = with_times(rows[row], time_cells(profile.seconds.at(row - 1), whole));
   }
@@ -69,7 +69,7 @@ std::ostream& operator<<(std::ostream& stream, const Profile& profile) {
 
   std::vector<Total> totals = totals_by_kind(profile);
   totals.push_back({"total", profile.steps.size(), whole});
-  rows = {with_times({"operation", "steps"}, time_headings)};
+  rows = {with_times({"operation", "steps"}, time_headings())};
   for (const Total& total : totals) {
     rows.push_back(with_times({std::string(total.kind), fmt::format("{:5}", total.steps)},
                               time_cells(total.seconds, whole)));
