@@ -14,6 +14,8 @@ CLANG_TOOLS := $(LINT)
 CLANG := clang++-22
 PYTHON_PACKAGES := .deps/python/requirements.txt
 PYTHON := .deps/python/bin/python
+OLDEST_PYTHON := .deps/python-3.10/bin/python
+NEWEST_PYTHON := .deps/python-3.15/bin/python
 TORCH_PACKAGES := .deps/torch/requirements.txt
 export PATH := $(PATH):$(CURDIR)/.deps/env/bin
 # Lets the wheel's build reuse the objects of the main one.
@@ -39,7 +41,7 @@ configure = ccache=$$(command -v ccache); \
   cmake --preset $(1) $$(command -v ninja >/dev/null && echo -G Ninja) $(CMAKE_OPTIONS) || \
   { rm -f $@; exit 1; }
 
-.PHONY: all demo lint tidy format stubs dependencies clean
+.PHONY: all demo wheel lint tidy format stubs dependencies clean
 .PHONY: bench bench-models bench-generation bench-changing bench-operators bench-callers
 .PHONY: bench-simulation bench-provider bench-torch models
 .PHONY: test test-wheel test-asan test-tsan test-neon test-gpu gpu-bundle test-benchdnn fuzz
@@ -63,8 +65,11 @@ gpu-bundle: $(LIBRARIES)
 	@$(call require,git strip xz)
 	bash tests/cuda/bundle.sh build/keirin-gpu.tar.xz
 
-test-wheel: all
-	bash tests/python/wheel.sh $(PYTHON) build
+wheel: build/CMakeCache.txt
+	bash python/make_wheel.sh $(PYTHON) build dist
+
+test-wheel: wheel $(OLDEST_PYTHON) $(NEWEST_PYTHON)
+	bash tests/python/wheel.sh dist/keirin-*.whl $(OLDEST_PYTHON) $(NEWEST_PYTHON)
 
 # Idle threads must not spin, since the processes share the cores.
 test-torch-all: export KEIRIN_TEST_ALL := 1
@@ -189,6 +194,11 @@ $(ARM_LIBRARIES): export CONDA_SUBDIR := linux-aarch64
 $(LINTERS) $(ARM_LIBRARIES): .deps/%/conda-meta/history:
 	$(if $(CONDA),,$(error .deps/$* needs micromamba, mamba or conda, and none is on the PATH))
 	@echo "Creating .deps/$* from $<" && $(call create_environment,$*)
+
+.deps/python-%/bin/python:
+	$(if $(CONDA),,$(error Python $* needs micromamba, mamba or conda, and none is on the PATH))
+	$(CONDA) create --yes --quiet --prefix "$(CURDIR)/.deps/python-$*" --override-channels \
+	  --channel conda-forge python=$*
 
 # Without these, CMake leaves the Python package out.
 build/CMakeCache.txt lint tidy: | $(PYTHON_PACKAGES)

@@ -1,6 +1,12 @@
 # The Python package. build/python/keirin holds the extension module and links to the sources.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp operations/*.cpp)
-nanobind_add_module(keirin_python NB_DOMAIN keirin NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+# With nanobind's runtime in a package of its own, the module needs only Python's stable ABI, and one
+# wheel serves every version. A free-threaded Python cannot load such a module.
+if(NOT Python_SOABI MATCHES "[0-9]t-")
+  set(stable_abi BACKEND_MODULE nanobind_backend)
+endif()
+nanobind_add_module(keirin_python NB_DOMAIN keirin NB_SUPPRESS_WARNINGS NOMINSIZE ${stable_abi}
+                    ${sources})
 target_include_directories(keirin_python PRIVATE "${PROJECT_SOURCE_DIR}")
 target_include_directories(keirin_python SYSTEM PRIVATE "${XXHASH_INCLUDE_DIR}")
 target_link_libraries(keirin_python PRIVATE keirin Python::NumPy ${CMAKE_DL_LIBS})
