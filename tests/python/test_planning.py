@@ -221,3 +221,23 @@ def test_a_missing_plugin_is_an_error(runtime, tmp_path):
     with pytest.raises(kr.Error, match="absent") as caught:
         runtime.load_plugin(tmp_path / "absent.so")
     assert caught.value.code == kr.ErrorCode.plugin
+
+
+@pytest.mark.parametrize("sides", [(7, 1), (1, 7), (9, 33), (33, 9)])
+@pytest.mark.parametrize("dilation", [1, 12])
+def test_plans_whose_images_use_different_taps_share_int8_weights_rightly(runtime, sides, dilation):
+    random = np.random.default_rng(0)
+    weights = random.integers(-128, 128, (8, 8, 3, 3), np.int8)
+    constant = kr.Constant(weights)
+    plans = []
+    for side in sides:
+        graph = kr.Graph()
+        x, w = graph.input("x", kr.u8, (1, 8, side, side)), graph.constant("w", constant)
+        graph.output("y", kr.conv(x, w, padding=(dilation,) * 2, dilation=(dilation,) * 2))
+        plans.append(runtime.plan(graph))
+    for side, plan in zip(sides, plans):
+        image = random.integers(0, 256, (1, 8, side, side), np.uint8)
+        padded = np.pad(image[0].astype(int), [(0, 0), (dilation,) * 2, (dilation,) * 2])
+        windows = np.lib.stride_tricks.sliding_window_view(padded, (2 * dilation + 1,) * 2, (1, 2))
+        expected = np.einsum("ihwab,oiab->ohw", windows[..., ::dilation, ::dilation], weights)
+        np.testing.assert_array_equal(plan({"x": image})["y"][0], expected)

@@ -92,6 +92,7 @@ Config corrected_if_few(const Config& corrected, const Config& otherwise) {
   const std::size_t choice_at = std::max(corrected.packing->bytes, otherwise.packing->bytes);
   Config config = corrected;
   config.workspace = std::max(corrected.workspace, otherwise.workspace);
+  config.packing->key += " or " + otherwise.packing->key;
   config.packing->bytes = choice_at + 1;
   config.detail = Recipe([=, first = recipe_of(corrected),
                           second = recipe_of(otherwise)](const Request& request) {
