@@ -35,7 +35,9 @@ struct Setting {
   }
   void read(std::vector<std::string>& option) const {
     std::istringstream parts{std::string(value)};
-    for (std::string part; std::getline(parts, part, ',');) option.push_back(part);
+    for (std::string part; std::getline(parts, part, ',');) {
+      if (!part.empty()) option.push_back(part);  // An empty one is part of every tag.
+    }
   }
   void read(int& option) const {
     const auto [stop, error] = std::from_chars(value.data(), value.data() + value.size(), option);

@@ -14,7 +14,8 @@
 namespace keirin::detail::onnxruntime {
 namespace {
 
-/// A constant of more elements than this counts as weights.
+/// A constant of more elements than this counts as weights, which an engine may pack. None packs
+/// f64.
 constexpr std::int64_t most_small_elements = 1024;
 
 /// Zeros, with 2 for each size that is open.
@@ -67,12 +68,33 @@ bool is_true_to_life(const onnx::File& file) {
   });
 }
 
+/// Some operands are read while tracing. A trial cannot tell their refusal from one that is due to
+/// its made-up inputs.
+void require_readable_operands(const OrtNode* node) {
+  const Values operands = operands_of(node);
+  const onnx::Operator& op = *onnx::operator_named(kind_of(node));
+  for (std::size_t position = 0; position < operands.size(); ++position) {
+    if (name_of(operands[position]).empty()) continue;
+    if (op.kind == "Dropout" && position == 2 && !is_constant(operands[position])) {
+      onnx::refuse("a training mode that is an input");
+    }
+    const std::optional port = port_of(operands[position]);
+    if (port && onnx::parameter_at(op, position).must_be_known && port->open_axes().empty() &&
+        sample_for(*port).spec.elements() > Trace::max_known_elements) {
+      onnx::refuse("so long a list of sizes");
+    }
+  }
+}
+
 }  // namespace
 
 Support::Support(const OrtSessionOptions* session, const Options& options)
     : takes_slow_nodes_(options.claims_all),
       trial_options_(options.model),
       session_copy_(ask(api().CloneSessionOptions, session), api().ReleaseSessionOptions) {
+  // What a trial chooses is of no interest in the session's log.
+  trial_options_.runtime.emplace(
+      RuntimeOptions{.threads = 1, .log = [](LogLevel, std::string_view) {}, .store = ""});
   trial_options_.plan.effort = Effort::heuristic;
 }
 
@@ -83,7 +105,7 @@ std::optional<Error> Support::refusal_of(onnx::File file) {
       !is_true_to_life(file) &&
       (takes_slow_nodes_ || std::ranges::count(file.graph.inputs, f64, &ModelPort::type) == 0);
   const bool has_weights = std::ranges::any_of(file.graph.initializers, [](const auto& constant) {
-    return constant->dims.product() > most_small_elements;
+    return constant->dims.product() > most_small_elements && constant->type != f64;
   });
   bool has_passed = false;
   const auto pass = [&has_passed](const auto&... /*plan*/) {
@@ -148,9 +170,7 @@ void Support::require(const OrtGraph* graph, const OrtNode* node) {
   for (const auto& weight : file.graph.initializers) {
     if (is_replaced(weight->name)) onnx::fail("the session's options replace one of its constants");
   }
-  if (kind_of(node) == "Dropout" && inputs.size() == 3 && !is_constant(inputs[2])) {
-    onnx::refuse("a training mode that is an input");
-  }
+  require_readable_operands(node);
 
   const auto inner_graphs = graphs_in(node);
   for (const auto& [name, inner] : inner_graphs) {

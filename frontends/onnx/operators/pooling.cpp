@@ -5,7 +5,16 @@ namespace keirin::detail::onnx {
 namespace {
 
 PoolOptions options_of(const Call& call, const Tensor& x, PoolMode mode) {
-  const Window window = window_over(call, x.shape().from(2), call.integers("kernel_shape"));
+  const Shape space = x.shape().from(2);
+  Window window = window_over(call, space, call.integers("kernel_shape"));
+  for (int axis = 0; axis < space.size() && !call.flag("ceil_mode"); ++axis) {
+    // ONNX Runtime rounds the count of windows towards zero, so one fits that overhangs the padded
+    // input by less than a stride.
+    const Size overhang = (Size(window.size[axis]) - 1) * window.dilation[axis] + 1 -
+                          window.padding[axis] - space[axis] - window.padding_end[axis];
+    if (overhang > 0 && overhang < window.stride[axis] && space[axis] > 0)
+      window.padding_end[axis] += overhang.fix();
+  }
   return {mode,           window.size,        window.stride,         window.dilation,
           window.padding, window.padding_end, call.flag("ceil_mode")};
 }

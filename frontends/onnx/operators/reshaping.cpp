@@ -77,8 +77,13 @@ Results tile(const Call& call) {
     const Size count = repeats[axis];
     if (count.is_fixed() && count == 1) continue;
     const Shape shape = x.shape();
-    const Tensor copies = broadcast(reshape(x, replaced(shape, axis, {1, shape[axis]})),
-                                    replaced(shape, axis, {count, shape[axis]}));
+    // The copies get an axis of their own, for which a tensor of the greatest rank must make room.
+    const bool is_full = x.rank() == max_rank;
+    const auto with_copies = [&](Size copies) {
+      return is_full ? Shape{part_of(shape, 0, axis).product(), copies, shape.from(axis).product()}
+                     : replaced(shape, axis, {copies, shape[axis]});
+    };
+    const Tensor copies = broadcast(reshape(x, with_copies(1)), with_copies(count));
     x = reshape(copies, replaced(shape, axis, {count * shape[axis]}));
   }
   return call.view(x);

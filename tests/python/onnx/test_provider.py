@@ -162,11 +162,37 @@ def test_nodes_that_nothing_reads_form_no_group(tmp_path):
             {"x": normal(4), "trains": np.array(True)},
             "Dropout",
         ),
+        (
+            '(float[4] x, bool trains) => (float[4] y) { y = Dropout(x, "", trains) }',
+            {"x": np.zeros(4, "f"), "trains": np.array(True)},
+            "Dropout",
+        ),
+        (
+            "(float[n, 1, 3, 3, 3, 3] x) => (float[n, 1, 2, 2, 2, 2] y) { y = Conv(x, window) }",
+            {"x": normal(1, 1, 3, 3, 3, 3)},
+            "Conv",
+        ),
+        (
+            '(double[n, 8] x) => (double[n] y) { y = Einsum<equation = "ij,jk->i">(x, long) }',
+            {"x": np.ones((3, 8))},
+            "Einsum",
+        ),
     ],
 )
-def test_a_node_that_would_fail_or_be_slow_in_a_run_is_left(text, inputs, left, tmp_path):
-    model = model_of(text, window=normal(1, 1, 2, 2, 2, 2), wide=np.eye(4), zero=np.float32(0))
+def test_a_node_that_would_fail_or_be_slow_in_a_run_is_left(text, inputs, left, tmp_path, capfd):
+    weights = {"window": normal(1, 1, 2, 2, 2, 2), "wide": np.eye(4), "long": np.ones((8, 200))}
+    model = model_of(text, zero=np.float32(0), **weights)
     assert kernels_that_agree(model, inputs, tmp_path) == {left: 1}
+    assert "slow" not in capfd.readouterr().err
+
+
+def test_a_node_with_more_sizes_than_a_trace_reads_is_left(tmp_path):
+    text = """(float[n, 2000] x) => (float[n, 2000] y) {
+        parts = SplitToSequence<axis = 1>(x, sizes)
+        y = ConcatFromSequence<axis = 1>(parts)
+    }"""
+    model = model_of(text, sizes=np.ones(2000, np.int64))
+    assert KEIRIN not in kernels_that_agree(model, {"x": normal(2, 2000)}, tmp_path)
 
 
 def test_sizes_may_change_and_a_default_may_be_overridden():
@@ -247,7 +273,7 @@ def test_kernels_may_be_skipped(capfd):
         "(float[1, 32, 24, 24] x) => (float[1, 32, 22, 22] y) { y = Conv(x, w) }",
         w=normal(32, 32, 3, 3),
     )
-    for skip, engine in (("", "conv.winograd"), (["kn2row", "winograd"], "conv.direct")):
+    for skip, engine in (("", "conv.winograd"), (["kn2row", "", "winograd"], "conv.direct")):
         options = options_with()
         options.log_severity_level = 0
         session = kr.onnxruntime.session(model.SerializeToString(), options, skip=skip)

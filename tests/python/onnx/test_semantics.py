@@ -243,3 +243,17 @@ def test_small_arguments_do_not_cancel(name, dtype, node, function):
     np.testing.assert_allclose(
         model({"x": x})["y"], function(np.float64(x)), 8 * np.finfo(dtype).eps
     )
+
+
+@pytest.mark.parametrize("kind", ["MaxPool<", "AveragePool<", "AveragePool<count_include_pad = 1,"])
+def test_a_pool_takes_one_window_that_overhangs_by_less_than_a_stride(kind, tmp_path):
+    node = f"y = {kind} kernel_shape = [4, 3], strides = [3, 2], pads = [1, 0, 0, 0]>(x)"
+    path = saved(model_of(f"(float[1, 2, h, w] x) => (float[1, 2, a, b] y) {{ {node} }}"), tmp_path)
+    assert_agrees(path, [{"x": normal(1, 2, *size)} for size in [(7, 8), (1, 2), (2, 8), (8, 2)]])
+
+
+def test_a_tensor_of_the_greatest_rank_is_tiled():
+    repeats, x = np.int64([2, 1, 1, 3, 1, 1, 1, 2]), normal(2, 1, 2, 2, 1, 3, 1, 2)
+    text = "(float[2, 1, 2, 2, 1, 3, 1, 2] x) => (float[] y) { y = Tile(x, repeats) }"
+    y = kr.onnx.load(model_of(text, repeats=repeats))({"x": x})["y"]
+    np.testing.assert_array_equal(y, np.tile(x, repeats))
