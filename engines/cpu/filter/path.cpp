@@ -85,6 +85,9 @@ double cycles_of(const Path& path, const FilterWork& work, const Problem& proble
   }
   constexpr int gathered_in_a_cycle = 2;
   const int lanes = path.method == Method::gather ? gathered_in_a_cycle : path.first->lanes;
+  // A whole window's loads hide an average's division, and those of its last axis do not (Zen 3).
+  constexpr double division_cycles = 3;
+  if (work.fold == Fold::average) moves += division_cycles * outputs;
   return moves / lanes + setup / static_cast<double>(path.tiling_terms.fewest_rows);
 }
 
