@@ -174,12 +174,9 @@ if(KEIRIN_WITH_PYTHON)
   endif()
 endif()
 if(nanobind_FOUND)
-  # Of xxHash too, only the header is needed.
-  find_path(XXHASH_INCLUDE_DIR xxhash.h)
-  if(NOT XXHASH_INCLUDE_DIR)
-    keirin_require(xxhash 0.8 https://github.com/Cyan4973/xxHash/archive/refs/tags/v0.8.3.tar.gz)
-    find_path(XXHASH_INCLUDE_DIR xxhash.h HINTS "${xxhash_SOURCE_DIR}" REQUIRED)
-  endif()
+  keirin_find_headers(XXHASH_INCLUDE_DIR HEADERS xxhash.h FROM ${github}/Cyan4973/xxHash/v0.8.3
+    WITHOUT "the Python package cannot be built. Install xxHash, which Debian calls libxxhash-dev.")
+  set(nanobind_FOUND ${XXHASH_INCLUDE_DIR})
 endif()
 
 # conda-forge's GoogleTest and oneDNN need the C++ runtime beside them, which may be newer than the

@@ -1,35 +1,21 @@
-// Depthwise convolution and its gradients, a line of the output at a time, with the groups in the
-// lanes of a vector. No padded copy of the input is made.
+// Depthwise convolution and its data gradient, a line of the output at a time, with the groups in
+// the lanes of a vector. No padded copy of the input is made.
 #include "engines/cpu/conv/depthwise_kernels.hpp"
+#include "engines/cpu/conv/depthwise_lines.hpp"
+#include "engines/cpu/conv/depthwise_weight_gradient.hpp"
 #include "engines/cpu/conv/edge_guard.hpp"
-#include "engines/cpu/conv/line_ring.hpp"
 #include "engines/cpu/conv/phases.hpp"
 #include "engines/cpu/gemm/quantization.hpp"
 #include "engines/cpu/prepared.hpp"
-#include "engines/cpu/simd/survey.hpp"
 
 namespace keirin::engines {
 namespace {
 
 /// Up to this many taps, a sum of products of 8-bit integers is exact in a float.
 constexpr std::int64_t exact_taps = 256;
-/// Of a task that loads its lines, at least. With fewer, each pixel would be part of a cache line.
-constexpr std::int64_t loaded_channels = 64;
 
 /// Starting the tiles of a shorter piece takes longer than L1 saves (Zen 3).
 constexpr std::int64_t fewest_piece_pixels = 8;
-
-Line output_line(const ConvShape& shape, std::int64_t index) {
-  const std::int64_t plane = index / shape.height().output;
-  return {plane / shape.depth().output,
-          plane % shape.depth().output,
-          index % shape.height().output,
-          {}};
-}
-
-std::int64_t output_lines(const ConvShape& shape) {
-  return shape.batch * shape.depth().output * shape.height().output;
-}
 
 /// Which line of the output comes at this place if the planes change faster than the height.
 std::int64_t across_planes(const ConvShape& shape, std::int64_t place) {
@@ -44,21 +30,6 @@ bool suits_going_across_planes(const ConvShape& shape) {
   const auto& [depth, height, width] = shape.axes;
   return depth.taps > 1 &&
          (height.taps == 1 || depth.input * height.taps < height.input * depth.taps);
-}
-
-/// Calls `visit(first tap, pixels)` for each line of x that is under this line of the output.
-void for_each_input_line(const ConvShape& shape, const LineRing& x, const LineRing::Reader& reader,
-                         const Line& output, const auto& visit) {
-  const auto& [depth, height, width] = shape.axes;
-  const Range depth_taps = depth.taps_inside(output.depth);
-  const Range height_taps = height.taps_inside(output.height);
-  for (std::int64_t d = depth_taps.begin; d < depth_taps.end; ++d) {
-    for (std::int64_t h = height_taps.begin; h < height_taps.end; ++h) {
-      const Line input{
-          output.batch, depth.input_at(output.depth, d), height.input_at(output.height, h), {}};
-      visit((d * height.taps + h) * width.taps, x.line(reader, input, d));
-    }
-  }
 }
 
 /// Whether there is a kernel that reads x in its own narrow type, and it pays.
@@ -279,114 +250,10 @@ class Depthwise {
   std::int64_t sums_at_ = 0;
 };
 
-/// A task has some channels, and goes over all pixels.
-class DepthwiseWeightGradient {
- public:
-  DepthwiseWeightGradient(const Convolution& conv, const Request& request)
-      : kernels_(depthwise_kernels(instruction_set_of(request.device))),
-        survey_(survey_kernels(instruction_set_of(request.device))),
-        shape_(conv),
-        threads_(request.threads),
-        pitch_(std::min(loaded_channels, round_up(ceil_div(conv.groups, threads_), max_lanes))),
-        x_(conv, Role::x, instruction_set_of(request.device)),
-        dy_(conv, Role::dy, instruction_set_of(request.device)),
-        epilogue_(conv.problem, {{depth_axis, height_axis, width_axis}, {0}},
-                  instruction_set_of(request.device)),
-        sums_at_(scratch_.reserve_floats(conv.taps() * pitch_)) {
-    x_.reserve(pitch_, scratch_);
-    dy_.reserve(pitch_, scratch_);
-  }
-
-  std::size_t workspace() const { return scratch_.workspace(threads_); }
-
-  void run(const Context& context) const {
-    const std::int64_t tasks = ceil_div(shape_.groups, pitch_);
-    context.parallel_for(tasks, [&](std::int64_t index, int worker) {
-      const Range channels = part_of(shape_.groups, tasks, index, pitch_);
-      const Block sums{scratch_.at(context, worker, sums_at_), pitch_};
-      std::fill_n(sums.data, shape_.taps() * pitch_, 0.0F);
-      auto* const scratch = scratch_.at<std::byte>(context, worker, 0);
-      add_lines(context.arguments, channels, sums, scratch);
-      if (may_lack_nans(sums)) add_padding(context.arguments, channels, sums, scratch);
-      epilogue_.finish(context.arguments, {0, shape_.taps(), channels.begin, channels.size()},
-                       sums);
-    });
-  }
-
- private:
-  void add_lines(const Arguments& arguments, Range channels, Block sums, std::byte* scratch) const {
-    const SpatialAxis& width = shape_.width();
-    const LineRing::Reader x_reader = x_.begin(arguments, channels, scratch);
-    const LineRing::Reader dy_reader = dy_.begin(arguments, channels, scratch);
-    for (std::int64_t line = 0; line < output_lines(shape_); ++line) {
-      const Line output = output_line(shape_, line);
-      const auto* dy = static_cast<const float*>(dy_.line(dy_reader, output, 0));
-      for_each_input_line(
-          shape_, x_, x_reader, output, [&](auto first_tap, const void* pixels_of_x) {
-            const auto* x = static_cast<const float*>(pixels_of_x);
-            for (std::int64_t tap = 0; tap < width.taps; ++tap) {
-              const Range pixels = width.outputs_inside(tap);
-              if (pixels.size() == 0) continue;
-              kernels_.add_products(
-                  {x + width.input_at(pixels.begin, tap) * x_.pitch(), width.stride * x_.pitch()},
-                  {dy + pixels.begin * dy_.pitch(), dy_.pitch()}, pixels.size(), channels.size(),
-                  sums.row(first_tap + tap));
-            }
-          });
-    }
-  }
-
-  /// The padding's zeros matter only where they meet a dy that is not finite. That shows in some
-  /// sum, unless its whole window is padding.
-  bool may_lack_nans(ConstBlock sums) const {
-    const auto may_miss_input = [](const SpatialAxis& axis) {
-      return axis.dilation > axis.input || axis.taps_inside(0).size() == 0 ||
-             axis.taps_inside(axis.output - 1).size() == 0;
-    };
-    return std::ranges::any_of(shape_.axes, may_miss_input) ||
-           !survey_.all_below(sums, shape_.taps(), pitch_, std::numeric_limits<float>::infinity());
-  }
-
-  void add_padding(const Arguments& arguments, Range channels, Block sums,
-                   std::byte* scratch) const {
-    static constexpr std::array<float, loaded_channels> zeros{};
-    const auto& [depth, height, width] = shape_.axes;
-    const auto has = [](Range range, std::int64_t at) {
-      return range.begin <= at && at < range.end;
-    };
-    const LineRing::Reader reader = dy_.begin(arguments, channels, scratch);
-    for (std::int64_t line = 0; line < output_lines(shape_); ++line) {
-      const Line output = output_line(shape_, line);
-      const auto* dy = static_cast<const float*>(dy_.line(reader, output, 0));
-      for (std::int64_t tap = 0; tap < shape_.taps(); ++tap) {
-        const std::int64_t row = tap / width.taps;
-        const bool has_line = has(depth.taps_inside(output.depth), row / height.taps) &&
-                              has(height.taps_inside(output.height), row % height.taps);
-        const Range inside = has_line ? width.outputs_inside(tap % width.taps) : Range{};
-        for (const Range edge : {Range{0, inside.begin}, Range{inside.end, width.output}}) {
-          kernels_.add_products({zeros.data(), 0}, {dy + edge.begin * dy_.pitch(), dy_.pitch()},
-                                edge.size(), channels.size(), sums.row(tap));
-        }
-      }
-    }
-  }
-
-  const DepthwiseKernels& kernels_;
-  const SurveyKernels& survey_;
-  ConvShape shape_;
-  int threads_;
-  std::int64_t pitch_;
-  LineRing x_;
-  LineRing dy_;
-  Epilogue epilogue_;
-  Scratch scratch_;
-  std::int64_t sums_at_;
-};
-
 std::vector<Config> configs(const Request& request) {
   const Convolution conv(request.problem);
   if (request.problem.kind() == OpKind::conv_weight_gradient) {
-    return {prepared<DepthwiseWeightGradient>(conv, request)};
+    return {depthwise_weight_gradient(conv, request)};
   }
   const auto forward = [&](const Convolution& phase) {
     return prepared<Depthwise>(phase, request);

@@ -80,8 +80,8 @@ class PlainLoops {
     std::int64_t pitch = 1;
     for (int index = spatial_axes - 1; index >= 0; --index) {
       const SpatialAxis& axis = shape_.axes[index];
-      const std::int64_t position = std::exchange(pixel, pixel / axis.output) % axis.output;
-      const std::int64_t offset = axis.input_at(0, std::exchange(tap, tap / axis.taps) % axis.taps);
+      const std::int64_t position = peel(pixel, axis.output);
+      const std::int64_t offset = axis.input_at(0, peel(tap, axis.taps));
       if (is_transposed_ && (position - offset) % axis.stride != 0) return {};
       const std::int64_t input =
           is_transposed_ ? (position - offset) / axis.stride : position * axis.stride + offset;

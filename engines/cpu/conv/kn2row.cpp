@@ -112,9 +112,7 @@ class Kn2row {
   };
 
   Box box_at(std::int64_t index) const {
-    const auto take = [&](std::int64_t count) {
-      return std::exchange(index, index / count) % count;
-    };
+    const auto take = [&](std::int64_t count) { return peel(index, count); };
     const Range pixels = part_of(shape_.width().output, boxes_.across, take(boxes_.across));
     const Range lines = part_of(shape_.height().output, boxes_.down, take(boxes_.down));
     const std::int64_t depth = take(shape_.depth().output);

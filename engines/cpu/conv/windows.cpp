@@ -188,7 +188,7 @@ class Windows : public LeftFactor {
   Box box_at(std::int64_t pixel) const {
     Box box{};
     for (int axis = spatial_axes; axis >= 0; --axis) {
-      box[axis] = std::exchange(pixel, pixel / extents_[axis]) % extents_[axis];
+      box[axis] = peel(pixel, extents_[axis]);
     }
     return box;
   }

@@ -101,9 +101,7 @@ std::int64_t Tiling::count_tiles() const {
 }
 
 Tile Tiling::tile(std::int64_t index) const {
-  const auto next_digit = [&index](std::int64_t base) {
-    return base == 1 ? 0 : std::exchange(index, index / base) % base;
-  };
+  const auto next_digit = [&index](std::int64_t base) { return base == 1 ? 0 : peel(index, base); };
   Tile tile;
   for (int axis = filter_axes - 1; axis >= 0; --axis) {
     const std::int64_t piece = next_digit(std::ssize(cuts_[axis].outputs));

@@ -159,14 +159,13 @@ std::int64_t Blocking::tasks() const {
 TaskExtent Blocking::task(std::int64_t index) const {
   // Neighbouring tasks run on one thread, so they share the larger factor: the index along the
   // other changes fastest.
-  const auto take = [&](std::int64_t count) { return std::exchange(index, index / count) % count; };
   const std::int64_t all_row_blocks = periods() * row_blocks_;
   const bool columns_fastest = shape_.rows >= shape_.columns;
-  const std::int64_t fast_batch = terms_.interleaves_batches ? take(shape_.batches) : 0;
-  std::int64_t column_block = columns_fastest ? take(column_blocks_) : 0;
-  const std::int64_t row_block = take(all_row_blocks);
-  if (!columns_fastest) column_block = take(column_blocks_);
-  const std::int64_t part = take(sum_parts_);
+  const std::int64_t fast_batch = terms_.interleaves_batches ? peel(index, shape_.batches) : 0;
+  std::int64_t column_block = columns_fastest ? peel(index, column_blocks_) : 0;
+  const std::int64_t row_block = peel(index, all_row_blocks);
+  if (!columns_fastest) column_block = peel(index, column_blocks_);
+  const std::int64_t part = peel(index, sum_parts_);
 
   const std::int64_t first_row = row_block / row_blocks_ * terms_.row_period;
   const Range rows =

@@ -12,20 +12,7 @@ HWY_BEFORE_NAMESPACE();
 namespace keirin::engines::HWY_NAMESPACE {
 namespace {
 
-// No kernel but a Grid's reads or writes the types of these two codecs.
-
-template <class Short>
-struct ShortCodec {
-  using Code = Short;
-  using Limits = std::numeric_limits<Short>;
-  static HWY_INLINE Vector decode(Codes<Code> codes) {
-    return hn::ConvertTo(floats, hn::PromoteTo(ints, codes));
-  }
-  static HWY_INLINE Codes<Code> encode(Vector x) {
-    return low_bits<Code>(round_within(x, Limits::min(), Limits::max()));
-  }
-};
-
+/// No kernel but a Grid's reads or writes this type.
 struct U32Codec {
   using Code = std::uint32_t;
   static HWY_INLINE Vector decode(Codes<Code> codes) { return hn::ConvertTo(floats, codes); }
@@ -258,8 +245,8 @@ const BlockKernels* kernels_of(Type type) {
       of_codes<E4m3Codec>(f8_e4m3),
       of_codes<S32Codec>(s32),
       of_codes<U32Codec>(u32),
-      of_codes<ShortCodec<std::int16_t>>(s16),
-      of_codes<ShortCodec<std::uint16_t>>(u16),
+      of_codes<NarrowIntegerCodec<std::int16_t>>(s16),
+      of_codes<NarrowIntegerCodec<std::uint16_t>>(u16),
       of_codes<ByteCodec<std::int8_t>>(s8),
       of_codes<ByteCodec<std::uint8_t>>(u8),
       of_nibbles<NibbleCodec<true>>(s4),

@@ -134,16 +134,22 @@ struct S32Codec {
   }
 };
 
-template <class Byte>
-struct ByteCodec {
-  using Code = Byte;
-  using Limits = std::numeric_limits<Byte>;
+template <class Integer>
+struct NarrowIntegerCodec {
+  using Code = Integer;
+  using Limits = std::numeric_limits<Integer>;
   static HWY_INLINE Vector decode(Codes<Code> codes) {
     return hn::ConvertTo(floats, hn::PromoteTo(ints, codes));
   }
   static HWY_INLINE Codes<Code> encode(Vector x) {
     return low_bits<Code>(round_within(x, Limits::min(), Limits::max()));
   }
+};
+
+template <class Byte>
+struct ByteCodec : NarrowIntegerCodec<Byte> {
+  using Code = Byte;
+  using Limits = std::numeric_limits<Byte>;
   static HWY_INLINE auto encode_four(Vector a, Vector b, Vector c, Vector d) {
     const hn::Repartition<std::int16_t, decltype(ints)> halves;
     const hn::Repartition<Code, decltype(ints)> bytes;

@@ -65,6 +65,11 @@ constexpr std::int64_t task_count(double cycles, int threads) {
   return tasks < threads ? tasks : tasks / threads * threads;
 }
 
+/// Takes the fastest coordinate, which has `count` values, off a flat index.
+inline std::int64_t peel(std::int64_t& index, std::int64_t count) {
+  return std::exchange(index, index / count) % count;
+}
+
 /// The layout of one worker's part of the workspace.
 class Scratch {
  public:
