@@ -11,6 +11,8 @@ Results unary(const Call& call) {
 }
 
 // windows.cpp
+/// The spatial axes of an image that a convolution or a pool takes.
+Shape space_of_image(const Tensor& x);
 /// From the attributes auto_pad, pads, strides and dilations, over x's spatial axes.
 Window window_over(const Call& call, const Shape& space, const Dims& taps);
 /// The share of an automatic padding that comes first.

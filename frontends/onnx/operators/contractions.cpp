@@ -19,7 +19,7 @@ Results plain_convolution(const Call& call) {
 Results transposed_convolution(const Call& call) {
   const Tensor x = call["x"];
   check_same_types(x, call["w"]);
-  const Shape space = x.shape().from(2);
+  const Shape space = space_of_image(x);
   const Dims taps = fix(call["w"].shape().from(2));
   Window window = window_over(call, space, taps);
   const Dims extra = call.integers("output_padding");
@@ -83,7 +83,7 @@ Results plain_gemm(const Call& call) {
 }  // namespace
 
 Tensor convolution(const Call& call, const Tensor& x, const Tensor& w, const OptionalTensor& bias) {
-  const Window window = window_over(call, x.shape().from(2), fix(w.shape().from(2)));
+  const Window window = window_over(call, space_of_image(x), fix(w.shape().from(2)));
   return conv(x, w, options_of(call, window, bias));
 }
 

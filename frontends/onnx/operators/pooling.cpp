@@ -5,7 +5,7 @@ namespace keirin::detail::onnx {
 namespace {
 
 PoolOptions options_of(const Call& call, const Tensor& x, PoolMode mode) {
-  const Shape space = x.shape().from(2);
+  const Shape space = space_of_image(x);
   Window window = window_over(call, space, call.integers("kernel_shape"));
   for (int axis = 0; axis < space.size() && !call.flag("ceil_mode"); ++axis) {
     // ONNX Runtime rounds the count of windows towards zero, so one fits that overhangs the padded
@@ -119,12 +119,22 @@ Results columns_to_image(const Call& call) {
 
 Tensor average_pool(const Call& call, const Tensor& x) {
   PoolOptions options = options_of(call, x, PoolMode::average);
-  if (call.flag("count_include_pad")) {
-    // Where ceil mode overhangs the padding, exporters do not count the taps beyond it. ONNX's own
-    // test of dilated windows, which none of them exports, does.
-    const bool is_dilated = std::ranges::max(options.dilation) > 1;
-    options.mode = is_dilated ? PoolMode::average_window : PoolMode::average_padded;
+  if (!call.flag("count_include_pad")) return pool(x, options);
+  const Window declared = window_over(call, space_of_image(x), options.window);
+  if (call.node.opset >= 19 && declared.padding_end != options.padding_end) {
+    // From that opset on, ONNX Runtime counts the padding, but not a window's overhang beyond it.
+    const Tensor padded = pad(x, {.before = joined({{0, 0}, Shape(declared.padding)}),
+                                  .after = joined({{0, 0}, Shape(declared.padding_end)})});
+    for (int axis = 0; axis < options.window.size(); ++axis) {
+      options.padding[axis] = 0;
+      options.padding_end[axis] -= declared.padding_end[axis];
+    }
+    return pool(padded, options);
   }
+  // Where ceil mode overhangs the padding, exporters do not count the taps beyond it. ONNX's own
+  // test of dilated windows, which none of them exports, does.
+  const bool is_dilated = std::ranges::max(options.dilation) > 1;
+  options.mode = is_dilated ? PoolMode::average_window : PoolMode::average_padded;
   return pool(x, options);
 }
 

@@ -21,13 +21,17 @@ Dims list_of(const Call& call, std::string_view name, int count, std::int64_t fa
 
 }  // namespace
 
+Shape space_of_image(const Tensor& x) {
+  if (x.rank() > 5) refuse("more than 3 spatial axes");
+  return x.shape().from(2);
+}
+
 Window window_over(const Call& call, const Shape& space, const Dims& taps) {
   const int rank = space.size();
   if (rank < 1 || taps.size() != rank) {
     fail("needs spatial axes, and a window with as many, got {} and {}", to_string(space),
          to_string(taps));
   }
-  if (rank > 3) refuse("more than 3 spatial axes");
   const Dims pads = list_of(call, "pads", 2 * rank, 0);
   Window window = {taps, list_of(call, "strides", rank, 1), list_of(call, "dilations", rank, 1)};
   const std::string_view automatic = call.node.word("auto_pad", "NOTSET");

@@ -246,9 +246,13 @@ def test_small_arguments_do_not_cancel(name, dtype, node, function):
 
 
 @pytest.mark.parametrize("kind", ["MaxPool<", "AveragePool<", "AveragePool<count_include_pad = 1,"])
-def test_a_pool_takes_one_window_that_overhangs_by_less_than_a_stride(kind, tmp_path):
-    node = f"y = {kind} kernel_shape = [4, 3], strides = [3, 2], pads = [1, 0, 0, 0]>(x)"
-    path = saved(model_of(f"(float[1, 2, h, w] x) => (float[1, 2, a, b] y) {{ {node} }}"), tmp_path)
+@pytest.mark.parametrize(
+    ("opset", "window"), [(18, "[4, 3]"), (19, "[4, 3]"), (19, "[4, 2], dilations = [1, 2]")]
+)
+def test_a_pool_takes_a_window_that_overhangs_by_less_than_a_stride(kind, opset, window, tmp_path):
+    node = f"y = {kind} kernel_shape = {window}, strides = [3, 2], pads = [1, 0, 0, 0]>(x)"
+    text = f"(float[1, 2, h, w] x) => (float[1, 2, a, b] y) {{ {node} }}"
+    path = saved(model_of(text, opset), tmp_path)
     assert_agrees(path, [{"x": normal(1, 2, *size)} for size in [(7, 8), (1, 2), (2, 8), (8, 2)]])
 
 
