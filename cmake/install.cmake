@@ -36,7 +36,8 @@ install(CODE "set(binaries [[$<TARGET_FILE:keirin>;${binaries}]])
 
 if(SKBUILD)
   if(NOT TARGET keirin_python)
-    message(FATAL_ERROR "A wheel needs Python's headers, such as those of Debian's python3-dev")
+    message(FATAL_ERROR "A wheel needs the headers of Python and of xxHash, which Debian calls "
+                        "python3-dev and libxxhash-dev")
   endif()
   install(TARGETS keirin_python LIBRARY DESTINATION . COMPONENT python)
   set_target_properties(keirin_python PROPERTIES INSTALL_RPATH "$ORIGIN/${CMAKE_INSTALL_LIBDIR}")

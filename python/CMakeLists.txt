@@ -1,8 +1,8 @@
 # The Python package. build/python/keirin holds the extension module and links to the sources.
 file(GLOB sources CONFIGURE_DEPENDS *.cpp operations/*.cpp)
 # With nanobind's runtime in a package of its own, the module needs only Python's stable ABI, and one
-# wheel serves every version. A free-threaded Python cannot load such a module.
-if(NOT Python_SOABI MATCHES "[0-9]t-")
+# wheel serves every version. That package is not to be had for a free-threaded Python, or for musl.
+if(NOT Python_SOABI MATCHES "[0-9]t-|musl")
   set(stable_abi BACKEND_MODULE nanobind_backend)
 endif()
 nanobind_add_module(keirin_python NB_DOMAIN keirin NB_SUPPRESS_WARNINGS NOMINSIZE ${stable_abi}
