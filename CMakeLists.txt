@@ -53,7 +53,9 @@ target_link_libraries(keirin PRIVATE hwy::hwy fmt::fmt nlohmann_json::nlohmann_j
 target_compile_options(keirin PRIVATE -fno-semantic-interposition -fno-math-errno -ffp-contract=off)
 target_precompile_headers(keirin PRIVATE ${precompiled_headers})
 set(exports "${PROJECT_SOURCE_DIR}/cmake/exports.map")
-target_link_options(keirin PRIVATE LINKER:-Bsymbolic-functions LINKER:--as-needed
+# Its static tables are never destroyed, since other threads may use them at exit. So it stays
+# loaded, or each `dlclose` would leak them.
+target_link_options(keirin PRIVATE LINKER:-Bsymbolic-functions LINKER:--as-needed LINKER:-z,nodelete
                                    "LINKER:--version-script=${exports}")
 target_compile_definitions(keirin PRIVATE KEIRIN_VERSION="${PROJECT_VERSION}")
 set_target_properties(keirin PROPERTIES VERSION ${PROJECT_VERSION}
