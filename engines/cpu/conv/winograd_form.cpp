@@ -70,34 +70,48 @@ int spreading_penalty(const Request& request, const ConvShape& shape, const Wino
          (task_bytes > 8 * request.device.l2_bytes);
 }
 
+// For each point: a vector through both passes, and setting up the passes for a row of tiles.
+constexpr double transform_cycles = 5;
+constexpr double row_cycles = 16;
+
+/// The input channels are the columns of its products, and the tiles their depth.
+double weight_gradient_cycles(const Request& request, const ConvShape& shape, int tile) {
+  const WinogradForm form(shape, tile);
+  const auto planes = static_cast<double>(shape.depth().taps);
+  const double input_vectors = planes * vectors_for(request, shape.inputs);
+  const double spread = form.tiles() * (input_vectors + vectors_for(request, shape.outputs));
+  // A vector of sums is stored and then interpolated, which takes as long as two transforms.
+  const double transformed = spread + 2 * shape.outputs * input_vectors;
+  return form.points() *
+         (transformed * transform_cycles + form.planes * form.height.tiles * row_cycles +
+          multiplying_cycles(request, shape.outputs, planes * form.tiles(), shape.inputs));
+}
+
 double form_cycles(const Request& request, const ConvShape& original, int tile) {
+  const Problem& problem = request.problem;
+  if (problem.kind() == OpKind::conv_weight_gradient) {
+    return weight_gradient_cycles(request, original, tile);
+  }
   const std::int64_t merged = groups_to_merge(original, request);
   const ConvShape shape = original.with_groups_merged(merged);
-  const Problem& problem = request.problem;
   const WinogradForm form(shape, tile);
-  const int lanes = instruction_set_of(request.device).lanes();
   const std::int64_t depth = shape.depth().taps * shape.inputs;
-  // For each point: a vector through both passes, and setting up the passes for a row of tiles.
-  constexpr double transform_cycles = 5;
-  constexpr double row_cycles = 64;
   const double rows = static_cast<double>(form.planes) * form.height.tiles;
-  const bool is_weight_gradient = problem.kind() == OpKind::conv_weight_gradient;
-  // Threads that take groups, or the blocks of a weight gradient, do not share one product.
-  const bool shares_product = !is_weight_gradient && shape.groups == 1;
-  const double vectors = shape.depth().taps * ceil_div(shape.inputs, lanes) *
-                             (shares_product ? spreading_penalty(request, shape, form) : 1) +
-                         ceil_div(shape.outputs, lanes);
-  double transformed = form.tiles() * vectors;
-  const int w = problem.slot(Role::w);
-  if (w < 0 || problem.operands[w].access != Access::constant) {
-    transformed += depth * ceil_div(shape.outputs, lanes);
+  // Threads that take groups do not share one product.
+  const bool shares_product = shape.groups == 1;
+  const double output_vectors = vectors_for(request, shape.outputs);
+  const double input_vectors = shape.depth().taps * vectors_for(request, shape.inputs) *
+                               (shares_product ? spreading_penalty(request, shape, form) : 1);
+  double transformed = form.tiles() * (input_vectors + output_vectors);
+  if (problem.operands[problem.slot(Role::w)].access != Access::constant) {
+    transformed += depth * output_vectors;
   }
-  // Each output is then checked and stored, with no products to hide that (Zen 5).
-  const double output_cycles = is_weight_gradient ? 0 : 0.5;
+  // Each pixel's outputs are then checked and stored, with no products to hide that (Zen 5).
+  const double pixel_cycles = 16 + 0.75 * shape.outputs;
   // Fewer rows than this, shared among threads, wait for the multiplier's latency (Zen 3).
   const std::int64_t product_rows = std::max<std::int64_t>(form.tiles(), shares_product ? 10 : 0);
   return (form.points() * (transformed * transform_cycles + rows * row_cycles) +
-          output_cycles * static_cast<double>(shape.pixels() * shape.outputs) +
+          pixel_cycles * shape.pixels() +
           product_cycles(request, shape.groups, product_rows, form.points() * depth,
                          shape.outputs)) /
          merged;
