@@ -13,24 +13,26 @@
 #include "src/model/state.hpp"
 
 namespace keirin {
-namespace {
 
 using detail::Pair;
-using detail::StateData;
 using Positions = std::vector<int>;
-using Work = std::variant<Stage, Model::Body>;
-/// A call's inputs, by their positions in the signature.
-using Given = std::vector<std::optional<Array>>;
 
 /// All that decides which graph a call needs, but for its sizes.
-struct Usage {
+struct ModelUsage {
   Positions inputs;
   Positions outputs;
   std::vector<Pair> pairs = {};
   bool last_position = false;
 
-  auto operator<=>(const Usage&) const = default;
+  auto operator<=>(const ModelUsage&) const = default;
 };
+
+namespace {
+
+using detail::StateData;
+using Work = std::variant<Stage, Model::Body>;
+/// A call's inputs, by their positions in the signature.
+using Given = std::vector<std::optional<Array>>;
 
 int rank_in(const Positions& positions, int position) {
   return static_cast<int>(std::ranges::lower_bound(positions, position) - positions.begin());
@@ -111,7 +113,7 @@ struct Model::Data {
 
   detail::LongMutex compiling = {};
   detail::BriefMutex mutex = {};
-  std::map<Usage, Work> works = {};
+  std::map<ModelUsage, Work> works = {};
 
   Positions required_inputs() const {
     Positions positions;
@@ -170,7 +172,7 @@ struct Model::Data {
     return positions;
   }
 
-  Work compile(const Usage& usage) const {
+  Work compile(const ModelUsage& usage) const {
     Work work = compiler(usage.inputs, usage.outputs);
     const auto* const stage = std::get_if<Stage>(&work);
     if (stage == nullptr || (usage.pairs.empty() && !usage.last_position)) return work;
@@ -183,7 +185,7 @@ struct Model::Data {
     return adapted(*stage, adaptation);
   }
 
-  const Work& work_for(const Usage& usage) {
+  const Work& work_for(const ModelUsage& usage) {
     const auto find = [&]() -> const Work* {
       const std::lock_guard lock(mutex);
       const auto found = works.find(usage);
@@ -219,7 +221,7 @@ struct Model::Data {
   Arrays run(const Arrays& inputs, const CallOptions& options, const Runner& runner) try {
     StateData* const state = options.state != nullptr ? &StateData::of(*options.state) : nullptr;
     std::unique_lock<detail::LongMutex> turn;
-    Usage usage = {.inputs = {}, .outputs = {}, .last_position = options.last_position};
+    ModelUsage usage = {.inputs = {}, .outputs = {}, .last_position = options.last_position};
     if (state != nullptr) {
       if (&state->signature() != &signature) fail("the state belongs to another model");
       turn = std::unique_lock(state->mutex);

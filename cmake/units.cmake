@@ -1,0 +1,50 @@
+# Compiles the files of a folder together, since most of the work on each would be the same: reading
+# the headers, and instantiating their templates. Include this after every target is defined.
+
+# A file joins the first unit that has none of its names. It stays alone if it includes itself for
+# Highway, or has a using-directive that would reach the files after it.
+function(compile_folders_as_units target)
+  get_target_property(sources ${target} SOURCES)
+  get_target_property(base ${target} SOURCE_DIR)
+  list(FILTER sources INCLUDE REGEX "\\.cpp$")
+  # How a kernel's loops are inlined should not depend on the files beside it.
+  if(NOT KEIRIN_CHECK)
+    list(FILTER sources EXCLUDE REGEX "/engines/cpu/")
+  endif()
+  foreach(source IN LISTS sources)
+    cmake_path(ABSOLUTE_PATH source BASE_DIRECTORY "${base}")
+    set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${source}")
+    file(READ "${source}" text)
+    if(text MATCHES "foreach_target|\nusing (enum|namespace) ")
+      continue()
+    endif()
+    # A definition at namespace scope starts in the first column, and a sign follows its name.
+    string(REGEX MATCHALL "\n[a-zA-Z][^\n;({=]* [a-zA-Z_0-9]+( [={:]|[({])" heads "${text}")
+    list(FILTER heads EXCLUDE REGEX "^\nnamespace")
+    list(TRANSFORM heads REPLACE "^[^({]* ([a-zA-Z_0-9]+)( .|[({])$" "\\1" OUTPUT_VARIABLE names)
+    cmake_path(RELATIVE_PATH source BASE_DIRECTORY "${PROJECT_SOURCE_DIR}" OUTPUT_VARIABLE path)
+    cmake_path(GET path PARENT_PATH folder)
+    foreach(number RANGE 99)
+      string(MAKE_C_IDENTIFIER "${folder}_${number}" unit)
+      set(new_names ${names})
+      list(REMOVE_ITEM new_names "" ${names_in_${unit}})
+      if("${new_names}" STREQUAL "${names}")
+        break()
+      endif()
+    endforeach()
+    list(APPEND names_in_${unit} ${names})
+    set_property(SOURCE "${source}" TARGET_DIRECTORY ${target} PROPERTY UNITY_GROUP ${unit})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+endfunction()
+
+if(KEIRIN_BUILD_TESTS)
+  get_directory_property(test_targets DIRECTORY tests BUILDSYSTEM_TARGETS)
+  list(FILTER test_targets INCLUDE REGEX "_tests$")
+endif()
+foreach(target keirin keirin_commands keirin_cuda_objects keirin_onednn keirin_python
+               ${test_targets})
+  if(TARGET ${target})
+    compile_folders_as_units(${target})
+  endif()
+endforeach()
