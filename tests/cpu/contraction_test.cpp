@@ -278,6 +278,21 @@ TEST(CpuContraction, StoresADepthwiseResultPastACacheThatCannotHoldIt) {
   }
 }
 
+TEST(CpuContraction, MultipliesFewRowsByWeightsThatNoCacheHolds) {
+  for (const std::string& set : cpu_instruction_sets()) {
+    const auto device = std::make_shared<DisguisedCpu>(cpu(set)->facts());
+    device->told.l3_bytes = 1 << 10;
+    const Runtime runtime({.device = device, .threads = 2, .store = ""});
+    for (const std::int64_t rows : {4, 6, 11, 32}) {
+      Trial trial;
+      const Tensor x = trial.input("x", f32, {rows, 1101}, uniform(-1, 1));
+      trial.output("y", matmul(x, trial.constant("w", f32, {1101, 150}, uniform(-1, 1, 2))));
+      const Plan plan = runtime.plan(trial.graph);
+      EXPECT_EQ(faults_of(trial.run(plan, runtime), trial.expectations(plan)), "") << set;
+    }
+  }
+}
+
 TEST(CpuContraction, CarriesSumsAcrossDepthBlocksAndParts) {
   for (const Dims& sizes : {Dims{3, 9000, 10}, Dims{50, 2500, 37}}) {
     Trial trial;

@@ -82,7 +82,7 @@ struct DepthwiseTasks {
     // Fetching ahead costs a smaller image more instructions than it saves waiting. With AVX-512 it
     // also costs the tall tiles, and on Zen 5 pays only for an image that L3 does not keep.
     const TensorSpec& image = conv.problem[Role::x];
-    const bool large = lanes == max_lanes ? outgrows_caches(image, request.device)
+    const bool large = lanes == max_lanes ? outgrows_caches(image.bytes(), request.device)
                                           : image.bytes() > 4 * request.device.l2_bytes * threads;
     if (large && streams && channel_blocks == 1) distant_lines = conv.height().stride;
   }
@@ -109,7 +109,7 @@ class Depthwise {
         has_features_((epilogue_.features() & ~kernel_.features) == 0),
         tasks_(conv, request, x_, x_.is_in_place() && stores_result()),
         outgrows_caches_(stores_result() &&
-                         outgrows_caches(conv.problem[Role::result], request.device)),
+                         outgrows_caches(conv.problem[Role::result].bytes(), request.device)),
         does_lines_(tasks_.threads == request.threads && has_lines(request.problem)) {
     x_.reserve(tasks_.most_channels, scratch_);
     lines_at_ = scratch_.reserve(conv.depth().taps * conv.height().taps * sizeof(TapLine));

@@ -9,9 +9,8 @@ namespace {
 
 /// So that the rows of a tile fit in L1. Shorter blocks lose to picking up the partial sums.
 constexpr std::int64_t block_steps = 1024;
-/// For so few rows that the weights set the pace, and stream best in long runs.
+/// For `few_rows`, whose weights stream best in long runs.
 constexpr std::int64_t long_block_steps = 4096;
-constexpr std::int64_t few_rows = 32;
 /// Setting up a task and claiming it.
 constexpr double task_cycles = 300;
 /// Threads end unevenly, by about this share of a task.

@@ -31,10 +31,13 @@ inline std::int64_t kept_in_l2(const DeviceFacts& device) {
   return static_cast<std::int64_t>(device.l2_bytes) / 4;
 }
 
-/// Whether a tensor would be in no cache by the time that it is read again.
-inline bool outgrows_caches(const TensorSpec& tensor, const DeviceFacts& device) {
-  return tensor.bytes() > device.l3_bytes / 2;
+/// Whether so many bytes would be in no cache by the time that they are read again.
+inline bool outgrows_caches(std::size_t bytes, const DeviceFacts& device) {
+  return bytes > device.l3_bytes / 2;
 }
+
+/// With up to so many rows, fetching the right factor sets the pace of a product.
+inline constexpr std::int64_t few_rows = 32;
 
 /// A pitch for rows of this many bytes that is an odd number of cache lines, so that they spread
 /// over all the sets of a cache.

@@ -24,7 +24,9 @@ class Contraction {
         epilogue_(parts.problem, parts.result_axes, instruction_set_of(request.device),
                   kernels_.sums_integers),
         shows_blocks_(parts.premise.has_value()),
-        outgrows_caches_(outgrows_caches(parts.problem[Role::result], request.device)),
+        outgrows_caches_(outgrows_caches(parts.problem[Role::result].bytes(), request.device)),
+        waits_for_weights_(parts.shape.rows <= few_rows && right_->packing() &&
+                           outgrows_caches(right_->packing()->bytes, request.device)),
         most_upcoming_(kept_in_l2(request.device)),
         does_parts_(blocking_.threads() == request.threads && blocking_.sum_parts() == 1 &&
                     !(integer_sums_ && integer_sums_->may_refuse_zero_points())),
@@ -151,7 +153,8 @@ class Contraction {
                       .steps = block.steps.size(),
                       .left = left,
                       .right = right,
-                      .corrections = right.corrections};
+                      .corrections = right.corrections,
+                      .right_is_in_memory = waits_for_weights_};
       // Sums have a start if the padding holds a zero point, whose products that start takes out.
       if (!right.is_finite || ends.start) product.left.nonzero_segments = nullptr;
       for (std::int64_t column = 0; column < whole.columns; column += strip_columns_) {
@@ -284,6 +287,7 @@ class Contraction {
   ProductEpilogue epilogue_;
   bool shows_blocks_;
   bool outgrows_caches_;
+  bool waits_for_weights_;
   std::int64_t most_upcoming_;
   bool does_parts_;  ///< Every worker has scratch, and nothing comes before or after the tasks.
   std::int64_t line_rows_;

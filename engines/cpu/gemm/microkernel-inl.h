@@ -74,6 +74,17 @@ struct Lookahead {
   }
 };
 
+/// Fetches the step of a packed panel that comes 8 KiB after this one. On Zen 5 that takes a sixth
+/// off a few rows against weights in memory, and adds up to a third if they are in L3.
+template <class Policy>
+HWY_INLINE void fetch_later_step(const std::byte* step) {
+  constexpr int distance = 8192;
+  KEIRIN_UNROLL
+  for (int at = 0; at < panel_vectors * Policy::vector_bytes; at += cache_line) {
+    __builtin_prefetch(step + distance + at, 0, 2);
+  }
+}
+
 template <int Height, int Width>
 HWY_INLINE void correct(IntVector (&sums)[Height][Width], const Product& product,
                         const std::byte* const (&left)[Height], std::int64_t column) {
@@ -184,6 +195,7 @@ HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Heig
   };
   constexpr bool unrolls = HWY_TARGET != HWY_SSE2 && !std::is_same_v<Policy, WidenedPairs> &&
                            Height > tile_rows / 2 && (Width >= panel_vectors || Height > tile_rows);
+  const bool reads_memory = product.right_is_in_memory && row == 0;  // Later rows find it in L2.
   // The counters are opaque, or working out their final values would take as long as a short sum.
   const std::int64_t left_step = product.left.step;
   for (std::int64_t at : product.left.segments) {
@@ -200,7 +212,12 @@ HWY_INLINE void tile(const Product& product, const std::byte* const (&left)[Heig
         at = opaque(at + unrolled_steps * fixed);
       }
     };
-    if (unrolls && HWY_LIKELY(left_step == left_step_bytes)) {
+    if (unrolls && Width == panel_vectors && HWY_UNLIKELY(reads_memory)) {
+      for (; steps > 0; steps = opaque(steps - 1), at = opaque(at + left_step)) {
+        fetch_later_step<Policy>(right);
+        step(at);
+      }
+    } else if (unrolls && HWY_LIKELY(left_step == left_step_bytes)) {
       unrolled_run(left_step_bytes);
     } else if (unrolls && std::is_same_v<Policy, Widening<float>>) {
       unrolled_run(0);

@@ -66,17 +66,17 @@ class MatrixColumns : public StreamedFactor {
 class ColumnsInPlace : public MatrixColumns {
  public:
   ColumnsInPlace(const Source& source, Role role, const TensorSpec& spec, const BatchAxes& axes,
-                 bool few_rows, const TileKernels& kernels)
+                 bool has_few_rows, const TileKernels& kernels)
       : MatrixColumns(source, role, spec, axes, kernels),
         ragged_(extent_of(spec.dims, axes.columns) % kernels.lanes != 0),
-        few_rows_(few_rows) {}
+        has_few_rows_(has_few_rows) {}
 
   void set_terms(BlockingTerms& terms) const override {
     // Long rows are each a stream of their own, and a prefetcher follows only so many. That
     // matters if the products are too few to hide the wait.
     constexpr std::int64_t streams = 16;
     if (terms.most_steps == 0) terms.most_steps = streamed_steps;
-    if (few_rows_ && pitch() > long_row) terms.most_steps = streams;
+    if (has_few_rows_ && pitch() > long_row) terms.most_steps = streams;
     terms.column_cycles = copying_cycles;
   }
 
@@ -97,7 +97,7 @@ class ColumnsInPlace : public MatrixColumns {
 
  private:
   bool ragged_;
-  bool few_rows_;
+  bool has_few_rows_;
 };
 
 }  // namespace
@@ -147,13 +147,13 @@ std::unique_ptr<RightFactor> matrix_columns(const Problem& problem, Role role,
   const Source source(problem, role, axes.stacked(), set);
 
   const Walk rows(spec, axes.rows);
-  const bool few_rows = left_rows <= 2 * tile_rows;
+  const bool has_few_rows = left_rows <= 2 * tile_rows;
   constexpr std::int64_t many_rows = 192;  // From which packing gains 4% to 6% on Zen 3.
   const bool packing_pays = crowds_cache(rows.stride() * float_bytes) ||
                             (left_rows >= many_rows && rows.stride() > long_row);
   if (arithmetic == Arithmetic::floats && source.has_float_rows() && rows.linear() &&
-      (few_rows || !packing_pays)) {
-    return std::make_unique<ColumnsInPlace>(source, role, spec, axes, few_rows, kernels);
+      (has_few_rows || !packing_pays)) {
+    return std::make_unique<ColumnsInPlace>(source, role, spec, axes, has_few_rows, kernels);
   }
   return std::make_unique<MatrixColumns>(source, role, spec, axes, kernels);
 }

@@ -168,6 +168,8 @@ struct Product {
   /// What the next product will read, fetched into the cache a little at each step of this one.
   /// It must exist: fetching from an unmapped page is harmless, but takes a page walk every time.
   std::span<const std::byte> upcoming = {};
+  /// Whether `right` is packed and in no cache. The first tiles then fetch their own steps ahead.
+  bool right_is_in_memory = false;
 };
 
 /// Rows of the left factor as they are written. The pitch is in bytes.
