@@ -17,7 +17,8 @@ namespace keirin {
 using detail::Pair;
 using Positions = std::vector<int>;
 
-/// All that decides which graph a call needs, but for its sizes.
+/// All that decides which graph a call needs, but for its sizes. `Model::Data` holds some, so it
+/// needs linkage.
 struct ModelUsage {
   Positions inputs;
   Positions outputs;

@@ -107,11 +107,12 @@ double form_cycles(const Request& request, const ConvShape& original, int tile) 
     transformed += depth * output_vectors;
   }
   // Each pixel's outputs are then checked and stored, with no products to hide that (Zen 5).
-  const double pixel_cycles = 16 + 0.75 * shape.outputs;
+  constexpr double pixel_cycles = 16;
+  constexpr double output_cycles = 0.75;
   // Fewer rows than this, shared among threads, wait for the multiplier's latency (Zen 3).
   const std::int64_t product_rows = std::max<std::int64_t>(form.tiles(), shares_product ? 10 : 0);
   return (form.points() * (transformed * transform_cycles + rows * row_cycles) +
-          pixel_cycles * shape.pixels() +
+          shape.pixels() * (pixel_cycles + output_cycles * shape.outputs) +
           product_cycles(request, shape.groups, product_rows, form.points() * depth,
                          shape.outputs)) /
          merged;
