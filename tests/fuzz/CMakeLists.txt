@@ -2,7 +2,7 @@ target_sources(fuzz_tests PRIVATE parsers.cpp)
 target_compile_definitions(fuzz_tests PRIVATE FUZZ_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/inputs")
 
 # The fuzzer has only the parsers compiled again, by Clang and with instrumentation. They come first
-# in the link, so the archives supply just the rest.
+# in the link, so their definitions count, and not the same ones in the archives' units.
 set(KEIRIN_FUZZ_COMPILER clang++ CACHE STRING "A Clang with libFuzzer")
 file(GLOB parsers RELATIVE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/cli/batch/*.cpp")
 file(GLOB_RECURSE importer RELATIVE "${PROJECT_SOURCE_DIR}"
@@ -34,8 +34,9 @@ if(TARGET upb)
 else()
   list(APPEND libraries ${UPB_LIBRARY})
 endif()
-add_custom_command(OUTPUT fuzzer COMMAND ${compiler} ${objects} ${libraries} -o fuzzer
-                   DEPENDS ${objects} keirin_commands keirin_archive VERBATIM)
+add_custom_command(OUTPUT fuzzer DEPENDS ${objects} keirin_commands keirin_archive
+                   COMMAND ${compiler} ${objects} ${libraries} -Wl,--allow-multiple-definition
+                           -o fuzzer VERBATIM)
 add_custom_target(keirin_fuzzer DEPENDS fuzzer)
 
 # For clang-tidy, which does not see custom commands.
