@@ -125,6 +125,46 @@ TEST_F(CpuPool, KeepsChannelsApartWhereARunOfPixelsSharesVectors) {
   }
 }
 
+/// Mostly small whole numbers, with a rare NaN or infinity that must reach only its own windows.
+double with_rare_specials(std::int64_t at) {
+  if (at % 1013 == 500) return at % 2 == 0 ? nan : inf;
+  return static_cast<double>(at * 7919 % 199) - 99;
+}
+
+TEST_F(CpuPool, SharesTheTapsOfWideWindows) {
+  for (const std::int64_t channels : {37, 179}) {
+    for (const auto& [taps, stride] : {std::pair{9, 1}, {14, 1}, {17, 2}, {40, 1}}) {
+      for (const auto& [mode, type] :
+           {std::pair{PoolMode::max, f32}, {PoolMode::max, s8}, {PoolMode::average, f32}}) {
+        Trial trial;
+        const Tensor x =
+            trial.input("x", type, {1, channels, 19, 23}, with_rare_specials, channels_last);
+        trial.output("y", pool(x, {.mode = mode,
+                                   .window = {taps, taps},
+                                   .stride = {stride, stride},
+                                   .padding = {taps / 2, taps - 1}}));
+        EXPECT_EQ(trial.faults_of_every_candidate(3), "") << taps << " taps of " << name_of(type);
+      }
+    }
+  }
+}
+
+TEST_F(CpuPool, PicksTapsAlongTheRowsOfPlanes) {
+  for (const std::int64_t width : {7, 33, 150}) {
+    for (const auto& [taps, stride] : {std::pair{2, 2}, {3, 1}, {3, 2}, {3, 7}, {6, 1}, {45, 20}}) {
+      for (const PoolMode mode : {PoolMode::max, PoolMode::average}) {
+        Trial trial;
+        const Tensor x = trial.input("x", f32, {2, 5, 9, width}, with_rare_specials);
+        trial.output("y", pool(x, {.mode = mode,
+                                   .window = {3, taps},
+                                   .stride = {2, stride},
+                                   .padding = {1, taps / 2}}));
+        EXPECT_EQ(trial.faults_of_every_candidate(3), "") << taps << " taps in " << width;
+      }
+    }
+  }
+}
+
 TEST_F(CpuPool, StepsThroughRowsWhoseWindowsAreAlike) {
   for (const int stride : {1, 2, 3}) {
     for (const int taps : {2, 3}) {
@@ -143,11 +183,14 @@ TEST_F(CpuPool, StepsThroughRowsWhoseWindowsAreAlike) {
 }
 
 TEST_F(CpuPool, GivesTheSameBitsOnAnyNumberOfThreads) {
-  for (const Layout& layout : {channels_first, channels_last}) {
+  for (const auto& [layout, taps] : {std::pair{channels_first, 3},
+                                     {channels_first, 5},
+                                     {channels_last, 5},
+                                     {channels_last, 15}}) {
     Trial trial;
     const Tensor x = trial.input("x", f32, {1, 37, 30, 41}, uniform(-1, 1), layout);
     const PoolOptions options = {
-        .mode = PoolMode::average, .window = {5, 6}, .stride = {1, 2}, .padding = {2, 3}};
+        .mode = PoolMode::average, .window = {taps, taps + 1}, .stride = {1, 2}, .padding = {2, 3}};
     const Tensor y = trial.output("y", pool(x, options));
     const Outcome alone = trial.run(trial.plan(1));
     EXPECT_EQ(faults_of(alone, trial.expectations(alone.plan)), "");

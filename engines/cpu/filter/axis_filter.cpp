@@ -15,6 +15,15 @@ void AxisFilter::find_runs() {
   }
 }
 
+void AxisFilter::find_pivots() {
+  has_pivots = step == 1 && std::ranges::count(taps, 0, &Taps::count) == 0;
+  std::int64_t pivot = -1;
+  for (Taps& own : taps) {
+    if (own.first >= pivot) pivot = own.first + own.count;
+    own.pivot = pivot;
+  }
+}
+
 bool AxisFilter::is_identity(std::int64_t inputs) const {
   if (outputs() != inputs) return false;
   for (std::int64_t output = 0; output < inputs; ++output) {

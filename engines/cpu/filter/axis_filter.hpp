@@ -13,8 +13,9 @@ struct Taps {
   std::int64_t first_weight = 0;  ///< Into `AxisFilter::weights`.
   std::int64_t holes = 0;         ///< Taps of weight 0, between others. They must not be read.
   float first_label = 0;
-  float divisor = 1;     ///< Of the weighted sum.
-  std::int64_t run = 1;  ///< How many outputs from this one on, a period apart, have taps alike.
+  float divisor = 1;       ///< Of the weighted sum.
+  std::int64_t run = 1;    ///< How many outputs from this one on, a period apart, have taps alike.
+  std::int64_t pivot = 0;  ///< From the first tap to just past the last: see sliding.hpp.
 };
 
 /// By default, that of an axis which the tensors lack.
@@ -28,6 +29,7 @@ struct AxisFilter {
   // Away from the edges, an output has the taps of the one a period before it, moved by `advance`.
   std::int64_t period = 1;
   std::int64_t advance = 1;
+  bool has_pivots = false;
 
   std::int64_t outputs() const { return std::ssize(taps); }
 
@@ -38,6 +40,8 @@ struct AxisFilter {
 
   /// Sets each `Taps::run`, once all else is set.
   void find_runs();
+  /// For windows of weight 1 that move only forwards. They get none if they have gaps, or no taps.
+  void find_pivots();
   bool slides_by_one() const { return period == 1 && advance == 1; }
   bool is_identity(std::int64_t inputs) const;
   std::int64_t most_taps() const;

@@ -41,6 +41,18 @@ void fill_without_taps(const AxisSweep& sweep, const Group& group) {
   }
 }
 
+void gather(const AxisSweep& sweep) {
+  const GatherTables& tables = sweep.gather->tables;
+  if (!sweep.sources.empty()) return sweep.gather->kernel(sweep, tables);
+  for (std::int64_t plane = 0; plane < sweep.channels / tables.channels; ++plane) {
+    for (std::int64_t line = 0; line < sweep.lines; ++line) {
+      std::byte* row = sweep.output.data + plane * sweep.output.channel + line * sweep.output.pitch;
+      std::fill_n(reinterpret_cast<float*>(row), sweep.outputs.size() * tables.channels,
+                  sweep.without_taps);
+    }
+  }
+}
+
 void fold_run(const AxisSweep& sweep, const Taps& taps, Group& group) {
   const AxisFilter& filter = *sweep.filter;
   std::int64_t left = (taps.count - taps.holes) * std::ssize(sweep.sources);
@@ -76,7 +88,8 @@ void fold_run(const AxisSweep& sweep, const Taps& taps, Group& group) {
 }  // namespace
 
 void run(const AxisSweep& sweep) {
-  if (sweep.gather) return sweep.gather->run(sweep);
+  if (sweep.gather) return gather(sweep);
+  if (sweep.sliding) return sweep.sliding(sweep);
   const AxisFilter& filter = *sweep.filter;
   const auto [begin, end] = sweep.outputs;
   Group group;

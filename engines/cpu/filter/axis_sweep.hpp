@@ -8,8 +8,9 @@ namespace keirin::engines::filter {
 /// Lines of pixels along the filtered axis. Distances are in bytes.
 struct PixelLines {
   std::byte* data = nullptr;
-  std::int64_t step = 0;   ///< Along a line.
-  std::int64_t pitch = 0;  ///< From one line to the next.
+  std::int64_t step = 0;     ///< Along a line.
+  std::int64_t pitch = 0;    ///< From one line to the next.
+  std::int64_t channel = 0;  ///< From one channel to the next. Only gathering takes planes.
 };
 
 /// A line that a sweep reads, by its distance from the start of `input` and of `input_labels`.
@@ -20,13 +21,17 @@ struct SourceLine {
   float label = 0;
 };
 
-class RowGather;
+struct AxisSweep;
+struct RowGather;
+using SweepKernel = void (*)(const AxisSweep&);
 
 struct AxisSweep {
   static constexpr std::array<SourceLine, 1> one_line{};
 
   const FoldKernels* kernels = nullptr;
-  const RowGather* gather = nullptr;  ///< If there is one, it takes the kernels' place.
+  // If there is one of these, it takes the kernels' place.
+  const RowGather* gather = nullptr;
+  SweepKernel sliding = nullptr;
   const AxisFilter* filter = nullptr;
   Range outputs = {};            ///< The output lines start at the first of these,
   std::int64_t first_input = 0;  ///< and the input lines here.

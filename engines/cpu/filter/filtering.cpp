@@ -72,7 +72,9 @@ class Filtering {
     if (path_.stages_result)
       tables.epilogue.emplace(problem, image_axes(problem[Role::result].rank()), set);
     if (path_.method == Method::gather) {
-      tables.gather.emplace(work_.filter[width], work_.fold, tiling_.most_channels(), set);
+      const std::int64_t channels = path_.tiling_terms.planar ? 1 : tiling_.most_channels();
+      tables.gather = {gather_kernel(work_.fold, problem.operands[input_slot_].spec.type, set),
+                       gather_tables(work_, tiling_.pieces(width), channels, set.lanes())};
     }
     return tables;
   }
@@ -100,7 +102,7 @@ class Filtering {
                   tiling_.most_inputs(width), tiling_.most_channels()};
     if (path_.stages_input) places_[0].values = scratch_.reserve_floats(sizes.product());
     if (path_.stages_indices) places_[0].labels = scratch_.reserve_floats(sizes.product());
-    if (path_.method == Method::direct) {
+    if (path_.method != Method::separable) {
       sources_at_ = scratch_.reserve(work_.filter[depth].most_taps() *
                                      work_.filter[height].most_taps() * sizeof(SourceLine));
       for (const int axis : {depth, height}) sizes[axis] = tiling_.most_outputs(axis);
@@ -151,11 +153,13 @@ class Filtering {
     if (!path_.stages_result) {
       result.values = result_.volume(arguments.buffers[result_slot_], tile, tile.outputs);
     }
-    if (path_.method != Method::direct) {
-      sweep_each_axis(tables, tile, from, result, scratch);
+    if (path_.method == Method::separable) {
+      sweep_each_axis(tile, from, result, scratch);
     } else {
-      sweep_directly(sweep_along(width, tables, tile, path_.first), work_.filter, tile, from,
-                     result, reinterpret_cast<SourceLine*>(scratch + sources_at_));
+      AxisSweep sweep = sweep_along(width, tile, path_.first);
+      if (tables.gather) sweep.gather = &*tables.gather;
+      sweep_directly(sweep, work_.filter, tile, from, result,
+                     reinterpret_cast<SourceLine*>(scratch + sources_at_));
     }
     if (result.labels.data) store_indices(arguments.buffers[indices_slot_], tile, result.labels);
     if (!path_.stages_result) return;
@@ -164,10 +168,9 @@ class Filtering {
     });
   }
 
-  AxisSweep sweep_along(int axis, const Tables& tables, const Tile& tile,
-                        const FoldKernels* kernels) const {
+  AxisSweep sweep_along(int axis, const Tile& tile, const FoldKernels* kernels) const {
     return {.kernels = kernels,
-            .gather = axis == width && tables.gather ? &*tables.gather : nullptr,
+            .sliding = path_.sliding[axis],
             .filter = &work_.filter[axis],
             .outputs = tile.outputs[axis],
             .first_input = tile.inputs[axis].begin,
@@ -175,16 +178,16 @@ class Filtering {
             .without_taps = work_.without_taps};
   }
 
-  void sweep_each_axis(const Tables& tables, const Tile& tile, LabelledVolume from,
-                       const LabelledVolume& result, std::byte* scratch) const {
+  void sweep_each_axis(const Tile& tile, LabelledVolume from, const LabelledVolume& result,
+                       std::byte* scratch) const {
     Box box = tile.inputs;
     for (int done = 0; done < path_.order.size(); ++done) {
       const int axis = static_cast<int>(path_.order[done]);
       box[axis] = tile.outputs[axis];
       const LabelledVolume to =
           done + 1 == path_.order.size() ? result : dense(places_[done + 1], box, tile, scratch);
-      sweep_axis(sweep_along(axis, tables, tile, done == 0 ? path_.first : path_.later),
-                 work_.filter, axis, box, from, to);
+      sweep_axis(sweep_along(axis, tile, done == 0 ? path_.first : path_.later), work_.filter, axis,
+                 box, from, to);
       from = to;
     }
   }

@@ -1,6 +1,8 @@
 // The vector code of a filter: a few taps folded into one output, across the channels.
 #pragma once
 
+#include <limits>
+
 #include "engines/cpu/filter/axis_filter.hpp"
 #include "engines/cpu/simd/target.hpp"
 
@@ -14,6 +16,11 @@ enum class Fold : std::uint8_t {
   labelled_max,  ///< Also gives the label of the first maximum.
   route,         ///< The sum of the taps whose own label is the one stored beside the input.
 };
+
+/// The float that changes no sum, or no maximum.
+constexpr float neutral_of(Fold fold) {
+  return fold == Fold::max ? -std::numeric_limits<float>::infinity() : -0.F;
+}
 
 /// The most taps that are folded in one loop: a 3x3 window.
 inline constexpr int most_group_taps = 9;

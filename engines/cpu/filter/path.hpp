@@ -1,6 +1,7 @@
 // The ways to apply a filter to a problem's tensors: which sweeps, and what passes through scratch.
 #pragma once
 
+#include "engines/cpu/filter/axis_sweep.hpp"
 #include "engines/cpu/filter/filtering.hpp"
 #include "engines/cpu/filter/tiling.hpp"
 
@@ -21,6 +22,7 @@ struct Path {
   Dims order = {};  ///< The axes that are swept, in turn.
   const FoldKernels* first = nullptr;
   const FoldKernels* later = nullptr;
+  std::array<SweepKernel, filter_axes> sliding = {};  ///< For the axes on which that pays.
   bool stages_input = false;
   bool stages_indices = false;  ///< Those that a gradient reads.
   bool stages_result = false;

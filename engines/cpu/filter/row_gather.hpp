@@ -1,31 +1,34 @@
-// The sweep along the width for pixels of less than a vector, such as those of an RGB image. Its
-// vectors lie along the row instead, and gather their taps by a table.
+// The sweep for pixels of less than a vector: those of an RGB image, or of one plane of a
+// channels-first tensor. Its vectors lie along the row. It folds one or two vectors of each source
+// line into a stretch that stays in registers, and picks each output's taps from there with a
+// permutation. With 8 lanes, a window of 3 and a stride of 2:
+//
+//   stretch   0 1 2 3 4 5 6 7 | 8 9 10 11 12 13 14
+//   tap 0     0 2 4 6 8 10 12       These are the indices for seven outputs. The eighth would need
+//   tap 1     1 3 5 7 9 11 13       a third vector, so it starts the next vector of outputs.
+//   tap 2     2 4 6 8 10 12 14
+//
+// Outputs whose taps lie further apart than that take several stretches.
 #pragma once
 
 #include "engines/cpu/filter/axis_sweep.hpp"
+#include "engines/cpu/filter/gather_tables.hpp"
 
 namespace keirin::engines::filter {
 
-/// Each table has an entry for every channel of every output, and some padding for the last vector.
-struct GatherTables {
-  std::int64_t taps = 0;
-  std::int64_t pitch = 0;             ///< From one tap's entries to the next's.
-  std::vector<std::int32_t> offsets;  ///< In a row of the input, or -1 for no tap.
-  std::vector<float> weights;
-  std::vector<float> divisors;  ///< The same for all taps.
+/// Windows of floats up to this size each way have loops of their own, with their tables in
+/// registers. On Zen 5 those take less than half the time.
+inline constexpr int most_unrolled_taps = 3;
+
+struct RowGather {
+  /// The sweep's lines have no gaps, its outputs are floats, and it has at least one source line.
+  using Kernel = void (*)(const AxisSweep&, const GatherTables&);
+
+  Kernel kernel;
+  GatherTables tables;
 };
 
-class RowGather {
- public:
-  /// For `blend`, `average` and `max`.
-  RowGather(const AxisFilter& filter, Fold fold, std::int64_t channels, InstructionSet set);
-
-  /// The sweep's lines are floats without gaps.
-  void run(const AxisSweep& sweep) const { kernel_(sweep, tables_); }
-
- private:
-  GatherTables tables_;
-  void (*kernel_)(const AxisSweep&, const GatherTables&);
-};
+/// Null if there is none.
+RowGather::Kernel gather_kernel(Fold fold, Type input, InstructionSet set);
 
 }  // namespace keirin::engines::filter

@@ -6,8 +6,6 @@ namespace {
 // Where the tensors are used as they lie, whole pixels make the longest streams.
 constexpr std::int64_t most_direct_channels = 2048;
 constexpr std::int64_t fewest_direct_channels = 128;
-// Channels-first planes are each a stream of their own, and the prefetcher follows only so many.
-constexpr std::int64_t most_staged_channels = 32;
 constexpr std::int64_t fewest_staged_channels = 16;
 /// Along one axis. Smaller tiles would spend their time on their edges.
 constexpr std::int64_t fewest_pixels = 4;
@@ -38,9 +36,13 @@ Tiling::Tiling(const SeparableFilter& filter, const TilingTerms& terms, const Re
     most_channels_ = round_up(ceil_div(channels_, ceil_div(channels_, most_channels_)),
                               cache_line / terms.element_bytes);
   }
-  if (terms.single_channels) most_channels_ = 1;
-  fit_caches(filter, request.device);
   const std::int64_t wanted = task_count(terms.cycles, request.threads);
+  if (terms.planar) most_channels_ = 1;
+  if (terms.planar && !terms.stages_result) {
+    group_planes(filter, wanted, request.device);
+  } else {
+    fit_caches(filter, request.device);
+  }
   share_among(filter, std::min<std::int64_t>(wanted, request.threads));
   tiles_ = count_tiles();
   tasks_ = std::min(tiles_, wanted);
@@ -52,10 +54,30 @@ void Tiling::fit_caches(const SeparableFilter& filter, const DeviceFacts& device
   while (footprint() > (tall ? device.l2_bytes / 4 : device.l1_bytes / 2)) {
     if (!halve(filter, height, terms_.fewest_rows)) break;
   }
+  while (terms_.slides && footprint() > device.l1_bytes) {
+    if (!halve_channels()) break;
+  }
   while (footprint() > device.l2_bytes / 2) {
     if (halve(filter, width, 4 * fewest_pixels) || halve_channels()) continue;
     if (!halve(filter, height, 1) && !halve(filter, width, 1)) break;
   }
+}
+
+/// Each vector of a row goes down all the rows and planes of a tile, which share its setting up.
+/// The next vector reads the same cache lines, so they must stay in L2. Tiles that fit in L1 are
+/// up to half as slow again on Zen 5.
+void Tiling::group_planes(const SeparableFilter& filter, std::int64_t tasks,
+                          const DeviceFacts& device) {
+  const auto room = static_cast<std::int64_t>(device.l2_bytes / 8);
+  const auto plane = [&] {
+    return most_inputs(height) * most_inputs(width) * terms_.element_bytes;
+  };
+  while (plane() > room) {
+    if (!halve(filter, height, 2 * fewest_pixels)) break;
+  }
+  const std::int64_t fitting = std::max<std::int64_t>(1, room / std::max<std::int64_t>(1, plane()));
+  const std::int64_t shares = ceil_div(tasks, images_);
+  most_channels_ = ceil_div(channels_, round_up(ceil_div(channels_, fitting), shares));
 }
 
 /// Threads that share the pixels of a channels-last tensor fetch each other's cache lines, so its

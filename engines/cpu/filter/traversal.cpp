@@ -12,7 +12,7 @@ SourceLine source_along(int axis, const AxisFilter& filter, const Taps& taps, st
 }
 
 bool is_gapless(const Volume& volume, const AxisSweep& sweep) {
-  return volume.strides[width] == sweep.channels * volume.element_bytes;
+  return volume.strides[width] == sweep.channels * volume.channel_stride;
 }
 
 PixelLines row_of(const Volume& volume, std::int64_t plane, std::int64_t row) {
@@ -31,13 +31,13 @@ void sweep_directly(AxisSweep sweep, const SeparableFilter& filter, const Tile& 
   sweep.input_labels = row_of(from.labels, 0, 0);
   sweep.input.pitch *= filter[height].advance;
   sweep.input_labels.pitch *= filter[height].advance;
+  // Rows whose taps are alike share the setting up. Only gathering has so much of that that it
+  // takes them out of order, if they are a period apart.
+  const std::int64_t period = sweep.gather ? filter[height].period : 1;
+  const std::int64_t rows_in_tile = tile.outputs[height].size();
   for (std::int64_t plane = 0; plane < tile.outputs[depth].size(); ++plane) {
     const Taps& planes = filter[depth].taps[tile.outputs[depth].begin + plane];
-    for (std::int64_t row = 0; row < tile.outputs[height].size(); row += sweep.lines) {
-      const Taps& rows = filter[height].taps[tile.outputs[height].begin + row];
-      // Rows whose taps are alike share the setting up.
-      sweep.lines = std::min<std::int64_t>(filter[height].period == 1 ? rows.run : 1,
-                                           tile.outputs[height].size() - row);
+    const auto sweep_rows = [&](std::int64_t row, const Taps& rows) {
       SourceLine* end = sources;
       for (std::int64_t d = 0; d < planes.count; ++d) {
         const SourceLine outer = source_along(depth, filter[depth], planes, d, tile, from);
@@ -50,10 +50,19 @@ void sweep_directly(AxisSweep sweep, const SeparableFilter& filter, const Tile& 
       }
       sweep.sources = {sources, end};
       sweep.output = row_of(to.values, plane, row);
+      sweep.output.pitch *= period;
       sweep.output_labels = row_of(to.labels, plane, row);
       sweep.line_taps = &rows;
       sweep.divisor = planes.divisor;
       run(sweep);
+    };
+    for (std::int64_t phase = 0; phase < std::min(period, rows_in_tile); ++phase) {
+      for (std::int64_t row = phase; row < rows_in_tile; row += sweep.lines * period) {
+        const Taps& rows = filter[height].taps[tile.outputs[height].begin + row];
+        sweep.lines = std::min(period == filter[height].period ? rows.run : 1,
+                               ceil_div(rows_in_tile - row, period));
+        sweep_rows(row, rows);
+      }
     }
   }
 }

@@ -11,11 +11,12 @@ namespace keirin::engines::filter {
 struct Volume {
   std::byte* data = nullptr;
   std::array<std::int64_t, filter_axes> strides = {};
-  std::int64_t element_bytes = 0;
+  std::int64_t channel_stride = 0;
 
   /// The lines along `axis`, side by side along `across`, at `position` on the remaining axis.
   PixelLines lines(int axis, int across, std::int64_t position) const {
-    return {data + position * strides[filter_axes - axis - across], strides[axis], strides[across]};
+    return {data + position * strides[filter_axes - axis - across], strides[axis], strides[across],
+            channel_stride};
   }
 };
 
@@ -30,8 +31,7 @@ class Images {
   explicit Images(const TensorSpec& spec)
       : element_bytes_(bits_of(spec.type) / 8),
         image_stride_(spec.strides[0] * element_bytes_),
-        channel_stride_(spec.strides[1] * element_bytes_),
-        channels_adjacent_(spec.strides[1] == 1 || spec.dims[1] == 1) {
+        channel_stride_((spec.dims[1] == 1 ? 1 : spec.strides[1]) * element_bytes_) {
     for (int axis = 2; axis < spec.rank(); ++axis) {
       sizes_[filter_axis(axis - 2, spec.rank())] = spec.dims[axis];
       strides_[filter_axis(axis - 2, spec.rank())] = spec.strides[axis] * element_bytes_;
@@ -39,12 +39,12 @@ class Images {
   }
 
   std::int64_t size(int axis) const { return sizes_[axis]; }
-  bool channels_adjacent() const { return channels_adjacent_; }
+  bool channels_adjacent() const { return channel_stride_ == element_bytes_; }
 
   Volume volume(void* tensor, const Tile& tile, const Box& box) const {
     std::int64_t offset = tile.image * image_stride_ + tile.channels.begin * channel_stride_;
     for (int axis = 0; axis < filter_axes; ++axis) offset += box[axis].begin * strides_[axis];
-    return {static_cast<std::byte*>(tensor) + offset, strides_, element_bytes_};
+    return {static_cast<std::byte*>(tensor) + offset, strides_, channel_stride_};
   }
 
   /// Calls `body(rect, block)` for each run of pixels that are consecutive both in the tensor's
@@ -69,7 +69,6 @@ class Images {
   std::int64_t element_bytes_;
   std::int64_t image_stride_;
   std::int64_t channel_stride_;
-  bool channels_adjacent_;
   std::array<std::int64_t, filter_axes> sizes_ = {1, 1, 1};
   std::array<std::int64_t, filter_axes> strides_ = {};
 };

@@ -70,6 +70,7 @@ AxisFilter forward_filter(const PoolAxis& axis) {
                            .first_label = static_cast<float>(inside.begin * axis.label_unit),
                            .divisor = axis.divisor(output)};
   }
+  filter.find_pivots();
   return filter;
 }
 
