@@ -25,8 +25,7 @@ class Contraction {
                   kernels_.sums_integers),
         shows_blocks_(parts.premise.has_value()),
         outgrows_caches_(outgrows_caches(parts.problem[Role::result].bytes(), request.device)),
-        waits_for_weights_(parts.shape.rows <= few_rows && right_->packing() &&
-                           outgrows_caches(right_->packing()->bytes, request.device)),
+        waits_for_weights_(parts.shape.rows <= few_rows && packs_beyond_caches(request.device)),
         most_upcoming_(kept_in_l2(request.device)),
         does_parts_(blocking_.threads() == request.threads && blocking_.sum_parts() == 1 &&
                     !(integer_sums_ && integer_sums_->may_refuse_zero_points())),
@@ -101,6 +100,11 @@ class Contraction {
                 const RowTables& tables) const {
     multiply({blocking_.task(index), context, scratch_.at<std::byte>(context, worker, 0), &tables,
               outgrows_caches_});
+  }
+
+  bool packs_beyond_caches(const DeviceFacts& device) const {
+    const std::optional<Packing> packed = packing();
+    return packed && outgrows_caches(packed->bytes, device);
   }
 
   bool has_totals() const { return integer_sums_ && integer_sums_->outgrow_s32(); }

@@ -66,17 +66,17 @@ class MatrixColumns : public StreamedFactor {
 class ColumnsInPlace : public MatrixColumns {
  public:
   ColumnsInPlace(const Source& source, Role role, const TensorSpec& spec, const BatchAxes& axes,
-                 bool has_few_rows, const TileKernels& kernels)
+                 bool is_read_at_most_twice, const TileKernels& kernels)
       : MatrixColumns(source, role, spec, axes, kernels),
         ragged_(extent_of(spec.dims, axes.columns) % kernels.lanes != 0),
-        has_few_rows_(has_few_rows) {}
+        is_read_at_most_twice_(is_read_at_most_twice) {}
 
   void set_terms(BlockingTerms& terms) const override {
     // Long rows are each a stream of their own, and a prefetcher follows only so many. That
     // matters if the products are too few to hide the wait.
     constexpr std::int64_t streams = 16;
     if (terms.most_steps == 0) terms.most_steps = streamed_steps;
-    if (has_few_rows_ && pitch() > long_row) terms.most_steps = streams;
+    if (is_read_at_most_twice_ && pitch() > long_row) terms.most_steps = streams;
     terms.column_cycles = copying_cycles;
   }
 
@@ -97,7 +97,7 @@ class ColumnsInPlace : public MatrixColumns {
 
  private:
   bool ragged_;
-  bool has_few_rows_;
+  bool is_read_at_most_twice_;
 };
 
 }  // namespace
@@ -147,13 +147,14 @@ std::unique_ptr<RightFactor> matrix_columns(const Problem& problem, Role role,
   const Source source(problem, role, axes.stacked(), set);
 
   const Walk rows(spec, axes.rows);
-  const bool has_few_rows = left_rows <= 2 * tile_rows;
+  const bool is_read_at_most_twice = left_rows <= 2 * tile_rows;
   constexpr std::int64_t many_rows = 192;  // From which packing gains 4% to 6% on Zen 3.
   const bool packing_pays = crowds_cache(rows.stride() * float_bytes) ||
                             (left_rows >= many_rows && rows.stride() > long_row);
   if (arithmetic == Arithmetic::floats && source.has_float_rows() && rows.linear() &&
-      (has_few_rows || !packing_pays)) {
-    return std::make_unique<ColumnsInPlace>(source, role, spec, axes, has_few_rows, kernels);
+      (is_read_at_most_twice || !packing_pays)) {
+    return std::make_unique<ColumnsInPlace>(source, role, spec, axes, is_read_at_most_twice,
+                                            kernels);
   }
   return std::make_unique<MatrixColumns>(source, role, spec, axes, kernels);
 }
