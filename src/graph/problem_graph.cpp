@@ -128,9 +128,8 @@ class ProblemGraph {
              common_type({step.type, argument.type()}) == step.type;
     };
     for (Tensor& argument : arguments) {
-      const bool is_taken = is_comparison(function)
-                                ? compares_alike || follows_partner(argument)
-                                : !is_integer(step.type) || is_lossless(argument.type(), step.type);
+      const bool is_taken = is_comparison(function) ? compares_alike || follows_partner(argument)
+                                                    : is_taken_as_it_is(argument.type(), step.type);
       if (!is_taken) argument = builder_.converted(argument, step.type);
     }
     return builder_.add_formula(step.formula, std::move(arguments), step.value_type());

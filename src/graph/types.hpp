@@ -41,6 +41,11 @@ bool has_float_step(Function function);
 bool is_lossless(Type from, Type to);
 /// Whether the conversion is of integers to a type that lacks some of them, and so wraps.
 bool wraps(Type from, Type to);
+/// Whether a step takes an argument of this type without a conversion before it. A condition then
+/// stays 0 or not 0, and a step in f32 gets nothing of 64 bits, which would keep it from fusing.
+inline bool is_taken_as_it_is(Type argument, Type step) {
+  return is_integer(step) ? is_lossless(argument, step) : bits_of(argument) <= bits_of(step);
+}
 /// Whether some integers would come out otherwise if they were converted to f32 on the way.
 inline bool rounds_twice_through_f32(Type from, Type to) {
   return is_integer(from) && !is_lossless(from, f32) && to == bf16;

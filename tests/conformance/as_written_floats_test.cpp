@@ -131,6 +131,18 @@ TEST_F(AsWritten, AFunctionWithoutParametersIsTheOneOfThatName) {
   EXPECT_REFUSED("pow needs a beta", of(pow, given({0})));
 }
 
+TEST_F(AsWritten, AConditionIsTestedInTheTypeThatItHas) {
+  const auto chosen_by = [&](const Tensor& condition, Type type) {
+    return keirin::select(condition, given({1, 1}, type), given({2, 2}, type));
+  };
+  expect(chosen_by(given({1e-60, 0}, f64), f32), {1, 2});
+  expect(chosen_by(keirin::convert(given({1e-60, 1}, f64), f32), f32), {2, 1});
+  expect(chosen_by(given({0.5, 0}), s64), {1, 2});
+  expect(chosen_by(given({256, 0}, s32), u8), {1, 2});
+  expect(chosen_by(given({-2, 0}, s8), s64), {1, 2});
+  expect(chosen_by(given({0x1p40, 0}, s64), f64), {1, 2});
+}
+
 TEST_F(AsWritten, ALeakyReluKeepsTheSignOfAZero) {
   uses_onednn = false;
   expect(pointwise({Function::relu, -0.5}, {given({0, -0.0, -2})}), {0, -0.0, 1});

@@ -109,7 +109,8 @@ class Tensors {
                                     : functions[dice_.bits() % functions.size()]};
     if (dice_.one_in(12)) return keirin::convert(value, any_type_at_all());
     const bool stays_whole =
-        needs_integers(formula.function) || (is_integer(value.type()) && dice_.one_in(2));
+        needs_integers(formula.function) ||
+        (is_integer(value.type()) && (dice_.one_in(2) || formula.function == trunc_div));
     std::vector<Tensor> arguments = {value};
     while (std::ssize(arguments) < arity_of(formula.function)) {
       const Dims dims = dice_.one_in(2) ? value.dims() : broadcast_from(value.dims());

@@ -1,4 +1,4 @@
-#include <keirin/graph.hpp>
+#include <keirin/keirin.hpp>
 
 #include "tests/support/assertions.hpp"
 
@@ -60,6 +60,15 @@ TEST(Problems, DamagedTextIsRefusedOrMeansAProblemThatReadsBack) {
     }
   }
   EXPECT_GT(accepted, 0);
+}
+
+TEST(Problems, AStepConvertsItsConditionToItsOwnType) {
+  const Problem problem = Problem::parse(
+      "pointwise/x(type=f64,dims=2)/result(dims=2,access=written)/extra(dims=2)/extra(dims=2)/"
+      "select(arguments=anchor:operand2:operand3)");
+  const Plan plan = Runtime().plan(Graph(problem), {.filter = {.keep = {"reference"}}});
+  ASSERT_EQ(plan.steps().size(), 1U);
+  EXPECT_EQ(plan.steps()[0].problem.text(), problem.text());
 }
 
 TEST(Problems, BadTextIsRefusedWithItsCause) {

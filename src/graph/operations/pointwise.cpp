@@ -154,12 +154,11 @@ Tensor Builder::add_formula(const Formula& formula, std::vector<Tensor> argument
     }
     fail("needs integers or booleans, got {}", name_of(computed));
   }
-  // A step in f32 gets no 64-bit argument, so that a mask of s64 does not keep it from fusing.
-  const bool in_f32 = arithmetic_type(computed) == f32;
+  const Type step = arithmetic_type(computed);
   for (Tensor& value : values) {
-    if (in_f32 && bits_of(value.type()) > bits_of(f32)) value = converted(value, f32);
+    if (step == f32 && !is_taken_as_it_is(value.type(), f32)) value = converted(value, f32);
   }
-  if (has_condition && (!in_f32 || bits_of(arguments[0].type()) > bits_of(f32))) {
+  if (has_condition && !is_taken_as_it_is(arguments[0].type(), step)) {
     arguments[0] = converted(arguments[0], boolean);
   }
 
