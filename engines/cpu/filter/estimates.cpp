@@ -13,6 +13,11 @@ double mean_taps(const AxisFilter& filter) {
   return sum / static_cast<double>(filter.outputs());
 }
 
+/// The inputs from one output's first tap to the next's, on average.
+double spacing_of(const AxisFilter& filter) {
+  return static_cast<double>(filter.reach({0, filter.outputs()}).size()) / filter.outputs();
+}
+
 std::int64_t channels_in_tile(const Path& path, std::int64_t channels) {
   return path.stages_input ? std::min(channels, most_staged_channels) : channels;
 }
@@ -44,16 +49,20 @@ double gathering_cycles(const Path& path, const FilterWork& work, const Problem&
   const int lanes = path.first->lanes;
   const std::int64_t pixel = path.tiling_terms.planar ? 1 : result.dims[1];
   const std::int64_t row = columns.outputs() * pixel;
-  const double inputs = ceil_div(columns.reach({0, columns.outputs()}).size() * pixel, lanes);
   const double outputs = ceil_div(row, lanes);
+  // The inputs under one vector of outputs, which may overlap those of the next.
+  const double span = (spacing_of(columns) * std::min<double>(lanes, row) +
+                       (mean_taps(columns) - spacing_of(columns)) * columns.step * pixel);
+  const double inputs = std::max(1.0, span / lanes);
   const double sources = mean_taps(planes) * mean_taps(rows);
   const double permutations = permutations_of(columns, std::min<double>(lanes, row));
   // Only AVX-512 permutes two vectors in one instruction.
   const double permutation_cycles = lanes == max_lanes ? 1.5 : 3;
-  double cycles = inputs * sources + outputs * (permutation_cycles * permutations + 1);
+  double cycles = outputs * (inputs * sources + permutation_cycles * permutations + 1);
   const bool is_unrolled = problem[input_of(problem)].type == f32 &&
                            planes.most_taps() * rows.most_taps() <= most_unrolled_taps &&
-                           columns.most_taps() <= most_unrolled_taps;
+                           columns.most_taps() <= most_unrolled_taps &&
+ (columns.most_taps() - 1) * columns.step * pixel <= lanes;
   constexpr double looping_slowdown = 2.5;
   if (!is_unrolled) cycles *= looping_slowdown;
   // Rows whose taps are alike share a vector's setting up, and so do the planes of a tile.
@@ -108,9 +117,7 @@ bool sliding_pays(const AxisFilter& filter, const Path& path, std::int64_t chann
 
 double permutations_of(const AxisFilter& filter, double outputs) {
   // If outputs are more than two inputs apart, a stretch has the taps of only some of them.
-  const auto spacing = static_cast<double>(filter.reach({0, filter.outputs()}).size()) /
-                       static_cast<double>(filter.outputs());
-  return mean_taps(filter) * std::clamp(spacing / 2, 1.0, outputs);
+  return mean_taps(filter) * std::clamp(spacing_of(filter) / 2, 1.0, outputs);
 }
 
 double cycles_of(const Path& path, const FilterWork& work, const Problem& problem) {
