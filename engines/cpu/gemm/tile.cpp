@@ -163,6 +163,18 @@ void shift_bytes(BlockOf<const std::uint8_t> bytes, std::int64_t step, std::int6
         return hn::PromoteTo(wide, flipped) - hn::Set(wide, shift.zero);
       }
     };
+    // The planes of an image's three colours become pixels with no room between them.
+    if (columns == 3 && bytes.pitch == 1 && to.pitch == 3 * sizeof(T) && rows >= count) {
+      for (std::int64_t next = 0; next < rows; next += count) {
+        const std::int64_t at = std::min(next, rows - count);
+        const auto colour = [&](int plane) KEIRIN_VECTOR_LAMBDA {
+          return shifted_vector(hn::LoadU(narrow, bytes.data + plane * step + at));
+        };
+        hn::StoreInterleaved3(colour(0), colour(1), colour(2), wide,
+                              reinterpret_cast<T*>(to.row(at)));
+      }
+      return;
+    }
     for (std::int64_t row = 0; row < rows; ++row) {
       const std::uint8_t* from = bytes.row(row);
       T* const shifted = reinterpret_cast<T*>(to.row(row));
