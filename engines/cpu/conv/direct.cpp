@@ -2,9 +2,10 @@
 // channels its columns. Two special forms are a single plain product with other columns.
 #include "engines/cpu/conv/direct.hpp"
 
+#include "engines/cpu/conv/copied_windows.hpp"
 #include "engines/cpu/conv/edge_guard.hpp"
 #include "engines/cpu/conv/phases.hpp"
-#include "engines/cpu/conv/windows.hpp"
+#include "engines/cpu/conv/windows_in_place.hpp"
 #include "engines/cpu/gemm/arithmetic_choice.hpp"
 #include "engines/cpu/gemm/left_factors.hpp"
 #include "engines/cpu/gemm/reblocking.hpp"
@@ -51,7 +52,11 @@ Config direct(const Convolution& conv, const Request& request, Arithmetic arithm
     parts.left =
         matrix_rows(conv.with_strides_in_x(), Role::x, pixels_by_channels, set, arithmetic);
   } else {
-    part_depth = use_windows(parts, conv, request);
+    std::unique_ptr<Windows> windows = windows_in_place(conv, request, arithmetic);
+    if (!windows) windows = copied_windows(conv, request, arithmetic);
+    parts.shape = windows->product_shape();
+    part_depth = windows->part_depth();
+    parts.left = std::move(windows);
   }
   parts.right =
       packed_weights(conv.problem, taps_and_inputs_by_outputs, part_depth, set, arithmetic);

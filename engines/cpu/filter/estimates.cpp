@@ -62,7 +62,7 @@ double gathering_cycles(const Path& path, const FilterWork& work, const Problem&
   const bool is_unrolled = problem[input_of(problem)].type == f32 &&
                            planes.most_taps() * rows.most_taps() <= most_unrolled_taps &&
                            columns.most_taps() <= most_unrolled_taps &&
- (columns.most_taps() - 1) * columns.step * pixel <= lanes;
+                           (columns.most_taps() - 1) * columns.step * pixel <= lanes;
   constexpr double looping_slowdown = 2.5;
   if (!is_unrolled) cycles *= looping_slowdown;
   // Rows whose taps are alike share a vector's setting up, and so do the planes of a tile.
