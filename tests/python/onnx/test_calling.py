@@ -1,5 +1,6 @@
 """A model's inputs and outputs, and its plans for many shapes."""
 
+import multiprocessing
 import os
 import signal
 import threading
@@ -256,7 +257,7 @@ def resident_bytes():
     return int(status.partition("VmRSS:")[2].split()[0]) * 1024
 
 
-def test_memory_levels_off_and_packed_weights_stay_over_many_shapes():
+def memory_after_few_and_many_shapes():
     runtime = kr.Runtime(cache_bytes=1 << 18)
     model = dense_layer(runtime)
 
@@ -265,8 +266,16 @@ def test_memory_levels_off_and_packed_weights_stay_over_many_shapes():
             model.plan({"x": np.empty((rows, 64), np.float32)})
         return resident_bytes(), runtime.cache_statistics().packed_bytes
 
-    resident, packed = plan_all(range(1, 300))
+    after_few = plan_all(range(1, 300))
     # It ends on the same sizes, since the room of the latest outputs is kept for the next.
-    resident_later, packed_later = plan_all([*range(300, 3000), *range(1, 300)])
+    return *after_few, *plan_all([*range(300, 3000), *range(1, 300)])
+
+
+def test_memory_levels_off_and_packed_weights_stay_over_many_shapes():
+    # In a new process, since the heap that other tests leave can gain huge pages at any time.
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        resident, packed, resident_later, packed_later = pool.apply(
+            memory_after_few_and_many_shapes
+        )
     assert WEIGHTS.nbytes <= packed == packed_later <= 3 * WEIGHTS.nbytes
     assert resident_later - resident < 2 << 20
