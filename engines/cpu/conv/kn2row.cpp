@@ -234,12 +234,15 @@ bool pays(const Request& request) {
   const double lines =
       static_cast<double>(shape.batch * depth.output) * multiplied(height, most_lines);
   const double rows = lines * multiplied(width, most_pixels);
-  // For adding a tap's products, for a pixel's epilogue, and for setting up a line (Zen 5).
-  constexpr double tap_cycles = 2.5;
+  // For storing a vector of products, adding a tap's, a pixel's epilogue, and setting up a line
+  // (Zen 5).
+  constexpr double store_cycles = 2;
+  constexpr double tap_cycles = 2;
   constexpr double pixel_cycles = 6;
   constexpr double line_cycles = 50;
   const double cycles =
       product_cycles(request, shape.groups, rows, depth.taps * shape.inputs, columns_of(shape)) +
+      rows * vectors_for(request, columns_of(shape)) * store_cycles +
       shape.pixels() * (shape.taps() * tap_cycles + pixel_cycles) +
       lines * depth.taps * ceil_div(width.output, most_pixels) * line_cycles;
   return cycles < direct_cycles(request, shape) && cycles < winograd_cycles(request);
