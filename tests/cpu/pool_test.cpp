@@ -200,6 +200,24 @@ TEST_F(CpuPool, GivesTheSameBitsOnAnyNumberOfThreads) {
   }
 }
 
+TEST_F(CpuPool, GivesTheSameNanOnAnyNumberOfThreads) {
+  const auto values = [](std::int64_t at) { return at % 8 < 4 ? nan : -nan; };
+  const Tensor x = trial.input("x", f32, {1, 1, 100000}, values);
+  const Tensor y =
+      trial.output("y", pool(x, {.window = {3}, .stride = {1}, .dilation = {4}, .padding = {4}}));
+  const auto signs_on = [&](int threads) {
+    std::vector<bool> signs;
+    for (const Outcome& outcome : trial.run_every_candidate(threads)) {
+      if (outcome.tag.find("gather") == std::string::npos) continue;
+      for (const double value : outcome[y]) signs.push_back(std::signbit(value));
+    }
+    return signs;
+  };
+  const std::vector<bool> alone = signs_on(1);
+  ASSERT_FALSE(alone.empty());
+  for (const int threads : {2, 7}) EXPECT_TRUE(signs_on(threads) == alone) << threads;
+}
+
 TEST_F(CpuPool, NeedsNoMoreWorkspaceForALargerImage) {
   for (const Layout& layout : {channels_first, channels_last}) {
     Graph graph;

@@ -15,7 +15,7 @@ struct Taps {
   float first_label = 0;
   float divisor = 1;       ///< Of the weighted sum.
   std::int64_t run = 1;    ///< How many outputs from this one on, a period apart, have taps alike.
-  std::int64_t pivot = 0;  ///< From the first tap to just past the last: see sliding.hpp.
+  std::int64_t pivot = 0;  ///< An input in the window, or just after it: see sliding.hpp.
 };
 
 /// By default, that of an axis which the tensors lack.
@@ -40,7 +40,8 @@ struct AxisFilter {
 
   /// Sets each `Taps::run`, once all else is set.
   void find_runs();
-  /// For windows of weight 1 that move only forwards. They get none if they have gaps, or no taps.
+  /// Sets each `Taps::pivot`, for windows of weight 1 that move only forwards. The pivots are of
+  /// no use, and `has_pivots` is false, if a window is dilated or empty.
   void find_pivots();
   bool slides_by_one() const { return period == 1 && advance == 1; }
   bool is_identity(std::int64_t inputs) const;

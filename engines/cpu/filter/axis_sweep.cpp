@@ -44,7 +44,7 @@ void fill_without_taps(const AxisSweep& sweep, const Group& group) {
 void gather(const AxisSweep& sweep) {
   const GatherTables& tables = sweep.gather->tables;
   if (!sweep.sources.empty()) return sweep.gather->kernel(sweep, tables);
-  for (std::int64_t plane = 0; plane < sweep.channels / tables.channels; ++plane) {
+  for (std::int64_t plane = 0; plane < tables.planes_of(sweep.channels); ++plane) {
     for (std::int64_t line = 0; line < sweep.lines; ++line) {
       std::byte* row = sweep.output.data + plane * sweep.output.channel + line * sweep.output.pitch;
       std::fill_n(reinterpret_cast<float*>(row), sweep.outputs.size() * tables.channels,

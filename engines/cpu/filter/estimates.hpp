@@ -13,10 +13,10 @@ double runs_of(const AxisFilter& filter);
 /// Whether van Herk's method is faster along this axis than folding each window.
 bool sliding_pays(const AxisFilter& filter, const Path& path, std::int64_t channels);
 
-/// Those that gathering takes for one vector of so many outputs.
+/// How many permutations gathering takes for one vector of so many outputs.
 double permutations_of(const AxisFilter& filter, double outputs);
 
-/// On one core.
+/// How long the path takes on one core.
 double cycles_of(const Path& path, const FilterWork& work, const Problem& problem);
 
 }  // namespace keirin::engines::filter

@@ -1,7 +1,8 @@
 // A tile of the result is made by a sweep along each spatial axis, or by one over whole windows,
 // with vectors across the channels, and what lies between two sweeps stays in the cache. Tensors
-// whose channels are adjacent are read and written where they lie. Any others, channels-first among
-// them, pass through a tile of floats in scratch, and so does a result that has an epilogue.
+// whose channels are adjacent are read and written where they lie. Any others pass through a tile
+// of floats in scratch, and so does a result that has an epilogue. Only gathering, whose vectors
+// lie along the rows, takes a channels-first tensor as it is.
 #include "engines/cpu/filter/filtering.hpp"
 
 #include <keirin/needs.hpp>

@@ -17,6 +17,7 @@ class TableBuilder {
     const std::int64_t in_one = count_within(outputs, lanes_);
     const std::int64_t in_two = count_within(outputs, 2 * lanes_);
     const std::int64_t count = 3 * in_one >= 2 * in_two ? in_one : in_two;
+    // If one stretch would serve under half of them, or none, they all take several together.
     if (2 * in_two >= outputs.size()) outputs.end = outputs.begin + count;
 
     const std::int64_t first = std::ssize(tables_.stretches);

@@ -17,7 +17,10 @@ struct GatherTables {
     bool is_simple;  ///< It has one stretch, in which every output has a tap.
   };
 
-  std::int64_t channels = 0;  ///< In a pixel. A sweep's other channels are planes.
+  /// How many planes a sweep of so many channels has.
+  std::int64_t planes_of(std::int64_t all) const { return channels == 1 ? all : 1; }
+
+  std::int64_t channels = 0;  ///< In a pixel.
   std::vector<OutputVector> vectors;
   std::vector<Stretch> stretches;
   std::vector<std::int32_t> indices;  ///< Within the stretch, or -1 for no tap.

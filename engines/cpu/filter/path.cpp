@@ -53,7 +53,9 @@ void choose_sliding(Path& path, const FilterWork& work, const Problem& problem,
   for (const std::int64_t axis : path.order) {
     const AxisFilter& filter = work.filter[axis];
     const bool widens = axis == path.order[0] && !path.stages_input && input.type != type;
-    if (filter.has_pivots && !widens && sliding_pays(filter, path, input.dims[1])) {
+    // A tile is one plane deep, so the depth has nothing to share.
+    if (axis != depth && filter.has_pivots && !widens &&
+        sliding_pays(filter, path, input.dims[1])) {
       path.sliding[axis] = sliding_kernel(work.fold, type, set);
     }
   }
@@ -67,7 +69,8 @@ bool has_gapless_pixels(const TensorSpec& spec) {
 
 /// Settles a gathering path, if the problem has one.
 bool choose_gather(Path& path, const FilterWork& work, const Problem& problem, InstructionSet set) {
-  // Its tables grow with the taps and the row.
+  // Its tables grow with the taps and the row, and its scratch with the lines under a window.
+  constexpr std::int64_t most_sources = 1 << 12;
   constexpr double most_entries = 1 << 20;
   const TensorSpec& input = problem[input_of(problem)];
   const TensorSpec& result = problem[Role::result];
@@ -79,8 +82,9 @@ bool choose_gather(Path& path, const FilterWork& work, const Problem& problem, I
       input.dims[1] < set.lanes() && has_gapless_pixels(input) && has_gapless_pixels(result);
   const double entries = static_cast<double>(result.dims.back() * (planar ? 1 : input.dims[1])) *
                          permutations_of(work.filter[width], set.lanes());
+  const std::int64_t sources = work.filter[depth].most_taps() * work.filter[height].most_taps();
   return gather_kernel(work.fold, input.type, set) && (planar || has_narrow_pixels) &&
-         entries <= most_entries;
+         entries <= most_entries && sources <= most_sources;
 }
 
 std::optional<Path> path_by(Method method, const FilterWork& work, const Request& request) {
@@ -102,7 +106,7 @@ std::optional<Path> path_by(Method method, const FilterWork& work, const Request
 
   TilingTerms& terms = path.tiling_terms;
   terms.element_bytes = bits_of(path.first->output_type) / 8;
-  terms.staged = path.stages_input;
+  terms.stages_input = path.stages_input;
   terms.stages_result = path.stages_result;
   terms.works_on_input_rows = path.stages_input || path.stages_indices ||
                               (path.order.size() > 1 && path.order[0] != height);
@@ -113,7 +117,9 @@ std::optional<Path> path_by(Method method, const FilterWork& work, const Request
   // The rows of a tile share a gathered vector's setting up, or their folds if they slide.
   constexpr std::int64_t sharing_rows = 16;
   terms.slides = path.sliding[height] != nullptr;
-  if (terms.slides || method == Method::gather) terms.fewest_rows = sharing_rows;
+  terms.gathers = method == Method::gather;
+  if (terms.gathers) terms.fewest_rows = sharing_rows;
+  if (terms.slides) terms.fewest_rows = std::max(sharing_rows, work.filter[height].most_taps());
   terms.cycles = cycles_of(path, work, problem);
   return path;
 }

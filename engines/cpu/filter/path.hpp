@@ -10,7 +10,7 @@ namespace keirin::engines::filter {
 enum class Method : std::uint8_t {
   separable,  ///< A sweep along each axis.
   direct,     ///< One sweep over whole windows.
-  gather,     ///< Separable, for pixels of less than a vector.
+  gather,     ///< One sweep with vectors along the rows, for planes and narrow pixels.
 };
 
 inline std::string name_of(Method method) {

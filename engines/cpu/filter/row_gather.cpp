@@ -62,7 +62,7 @@ HWY_INLINE void for_each_line(const AxisSweep& sweep, const GatherTables& tables
   const PixelLines input = sweep.input;
   const PixelLines output = sweep.output;
   const std::int64_t lines = sweep.lines;
-  const std::int64_t planes = tables.channels == 1 ? sweep.channels : 1;
+  const std::int64_t planes = tables.planes_of(sweep.channels);
   const std::byte* first_from = input.data - sweep.first_input * input.step;
   std::byte* first_to =
       output.data + (outputs.begin - sweep.outputs.begin * tables.channels) * sizeof(float);

@@ -7,8 +7,8 @@
 //   down       abcd  bcd  cd  d
 //   up         -     e    ef  efg
 //
-// So an input is loaded twice, however wide the windows are. Nothing is subtracted, and a NaN stays
-// within the windows that hold it.
+// So a sweep loads an input twice, however wide the windows are. Nothing is subtracted, and a NaN
+// stays within the windows that hold it.
 #pragma once
 
 #include "engines/cpu/filter/axis_sweep.hpp"

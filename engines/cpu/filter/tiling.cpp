@@ -9,6 +9,9 @@ constexpr std::int64_t fewest_direct_channels = 128;
 constexpr std::int64_t fewest_staged_channels = 16;
 /// Along one axis. Smaller tiles would spend their time on their edges.
 constexpr std::int64_t fewest_pixels = 4;
+/// Gathered rows are cut to this length whatever the threads are. The cuts decide which outputs
+/// share a vector, and so which of several NaNs a maximum gives.
+constexpr std::int64_t most_gathered_pixels = 4096;
 
 }  // namespace
 
@@ -28,15 +31,17 @@ Tiling::Tiling(const SeparableFilter& filter, const TilingTerms& terms, const Re
       images_(request.problem[Role::result].dims[0]),
       channels_(request.problem[Role::result].dims[1]),
       most_channels_(
-          std::min(channels_, terms.staged ? most_staged_channels : most_direct_channels)),
+          std::min(channels_, terms.stages_input ? most_staged_channels : most_direct_channels)),
       cuts_{Cut(filter[depth], filter[depth].outputs()), Cut(filter[height], 1),
             Cut(filter[width], 1)} {
   // Blocks of channels are about equal, or a thread could get all the narrow ones.
-  if (most_channels_ < channels_ && !terms.staged) {
+  if (most_channels_ < channels_ && !terms.stages_input) {
     most_channels_ = round_up(ceil_div(channels_, ceil_div(channels_, most_channels_)),
                               cache_line / terms.element_bytes);
   }
   const std::int64_t wanted = task_count(terms.cycles, request.threads);
+  if (terms.gathers)
+    cuts_[width] = Cut(filter[width], ceil_div(filter[width].outputs(), most_gathered_pixels));
   if (terms.planar) most_channels_ = 1;
   if (terms.planar && !terms.stages_result) {
     group_planes(filter, wanted, request.device);
@@ -64,8 +69,8 @@ void Tiling::fit_caches(const SeparableFilter& filter, const DeviceFacts& device
 }
 
 /// Each vector of a row goes down all the rows and planes of a tile, which share its setting up.
-/// The next vector reads the same cache lines, so they must stay in L2. Tiles that fit in L1 are
-/// up to half as slow again on Zen 5.
+/// The next vector reads the same cache lines, so they must stay in L2. Tiles that fit in L1 take
+/// up to 1.5 times as long on Zen 5.
 void Tiling::group_planes(const SeparableFilter& filter, std::int64_t tasks,
                           const DeviceFacts& device) {
   const auto room = static_cast<std::int64_t>(device.l2_bytes / 8);
@@ -84,11 +89,11 @@ void Tiling::group_planes(const SeparableFilter& filter, std::int64_t tasks,
 /// rows are cut first. Channels-first planes share nothing.
 void Tiling::share_among(const SeparableFilter& filter, std::int64_t threads) {
   while (count_tiles() < threads) {
-    if ((terms_.staged && halve_channels()) || halve(filter, height, 1)) continue;
-    if (!halve(filter, width, fewest_pixels) && !halve_channels()) break;
+    if ((terms_.stages_input && halve_channels()) || halve(filter, height, 1)) continue;
+    if (terms_.gathers || (!halve(filter, width, fewest_pixels) && !halve_channels())) break;
   }
   const std::int64_t even = round_up(std::ssize(cuts_[height].outputs), threads);
-  if (!terms_.staged && count_tiles() % threads != 0 && even <= filter[height].outputs()) {
+  if (!terms_.stages_input && count_tiles() % threads != 0 && even <= filter[height].outputs()) {
     cuts_[height] = Cut(filter[height], even);
   }
 }
@@ -101,7 +106,8 @@ bool Tiling::halve(const SeparableFilter& filter, int axis, std::int64_t fewest)
 }
 
 bool Tiling::halve_channels() {
-  if (most_channels_ < 2 * (terms_.staged ? fewest_staged_channels : fewest_direct_channels)) {
+  if (most_channels_ <
+      2 * (terms_.stages_input ? fewest_staged_channels : fewest_direct_channels)) {
     return false;
   }
   most_channels_ = round_up(ceil_div(most_channels_, 2), cache_line / terms_.element_bytes);
@@ -112,7 +118,7 @@ bool Tiling::halve_channels() {
 std::size_t Tiling::footprint() const {
   const auto both = [&](int axis) { return std::max(most_inputs(axis), most_outputs(axis)); };
   const std::int64_t rows = terms_.works_on_input_rows ? both(height) : most_outputs(height);
-  return (terms_.staged ? both(depth) : 1) * rows * both(width) * most_channels_ *
+  return (terms_.stages_input ? both(depth) : 1) * rows * both(width) * most_channels_ *
          terms_.element_bytes;
 }
 

@@ -22,9 +22,10 @@ struct TilingTerms {
   std::int64_t element_bytes = 0;
   std::int64_t fewest_rows = 0;  ///< For the caches' sake.
   bool planar = false;  ///< Each channel is filtered on its own, with vectors along its rows.
-  bool stages_result = false;
+  bool stages_result = false;  ///< The result passes through scratch.
+  bool gathers = false;
   bool slides = false;  ///< Neighbouring rows share their folds, so tiles are tall and narrow.
-  bool staged = false;  ///< The input is copied to scratch.
+  bool stages_input = false;  ///< The input is copied to scratch.
   /// Something is done to a tile's input rows before they are folded.
   bool works_on_input_rows = false;
 };

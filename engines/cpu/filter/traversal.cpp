@@ -31,8 +31,8 @@ void sweep_directly(AxisSweep sweep, const SeparableFilter& filter, const Tile& 
   sweep.input_labels = row_of(from.labels, 0, 0);
   sweep.input.pitch *= filter[height].advance;
   sweep.input_labels.pitch *= filter[height].advance;
-  // Rows whose taps are alike share the setting up. Only gathering has so much of that that it
-  // takes them out of order, if they are a period apart.
+  // Rows whose taps are alike share the setting up. That costs gathering so much that it also takes
+  // rows together that are a period apart.
   const std::int64_t period = sweep.gather ? filter[height].period : 1;
   const std::int64_t rows_in_tile = tile.outputs[height].size();
   for (std::int64_t plane = 0; plane < tile.outputs[depth].size(); ++plane) {
