@@ -41,8 +41,9 @@ bool has_float_step(Function function);
 bool is_lossless(Type from, Type to);
 /// Whether the conversion is of integers to a type that lacks some of them, and so wraps.
 bool wraps(Type from, Type to);
-/// Whether a step takes an argument of this type without a conversion before it. A condition then
-/// stays 0 or not 0, and a step in f32 gets nothing of 64 bits, which would keep it from fusing.
+/// Whether a step takes an argument of this type without a conversion before it. A condition that
+/// is not 0 then stays so, and a step in f32 gets nothing of 64 bits, which would keep it from
+/// fusing.
 inline bool is_taken_as_it_is(Type argument, Type step) {
   return is_integer(step) ? is_lossless(argument, step) : bits_of(argument) <= bits_of(step);
 }

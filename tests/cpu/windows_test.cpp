@@ -16,6 +16,7 @@ struct Layer {
   Dims window;
   ConvOptions options;
   std::int64_t spare_channels = 0;  ///< Between the pixels of x.
+  std::int64_t spare_pixels = 0;    ///< Between its lines.
 };
 
 TEST(CpuWindows, OnlyThoseAtTheEdgesOfAChannelsLastImageSeeThePadding) {
@@ -25,13 +26,15 @@ TEST(CpuWindows, OnlyThoseAtTheEdgesOfAChannelsLastImageSeeThePadding) {
       {{1, 60, 70, 75}, {3, 3}, {.stride = {2, 2}, .padding = {1, 1}, .groups = 3}},
       {{1, 33, 66, 71}, {2, 3}, {.stride = {3, 2}, .dilation = {2, 2}, .padding = {3, 1}}},
       {{1, 35, 64, 80}, {3, 2}, {.stride = {2, 2}, .padding = {1, 2}}, 41},
+      {{1, 64, 70, 12}, {3, 3}, {.stride = {2, 2}, .padding = {1, 1}}, 0, 23},
       {{2, 70, 1500}, {5}, {.stride = {2}, .padding = {6}}},
       {{1, 36, 3, 44, 40}, {1, 3, 3}, {.stride = {2, 2, 2}, .padding = {0, 1, 1}}},
       {{3, 5, 32, 48}, {4, 4}, {.stride = {4, 4}}}};
-  for (const auto& [image, window, options, spare_channels] : layers) {
+  for (const auto& [image, window, options, spare_channels, spare_pixels] : layers) {
     Trial trial;
     Dims room = image;
     room[1] += spare_channels;
+    room[room.size() - 1] += spare_pixels;
     const Values values = [usual = whole_numbers(-4, 4)](std::int64_t at) {
       return at % 30011 == 0 ? nan : usual(at);
     };
@@ -42,6 +45,19 @@ TEST(CpuWindows, OnlyThoseAtTheEdgesOfAChannelsLastImageSeeThePadding) {
     for (const int threads : {1, 7}) {
       EXPECT_EQ(trial.faults_of_every_candidate(threads), "") << to_string(image);
     }
+  }
+}
+
+TEST(CpuWindows, TakeLittleWorkspaceInANarrowViewOrWithADilation) {
+  for (const auto& [width, line, dilation] : {std::array{8, 1024, 1}, {64, 64, 8}}) {
+    Trial trial;
+    const Layout layout = strided(channels_last.strides_for({1, 64, 512, line}));
+    const Tensor x = trial.graph.input("x", f32, {1, 64, 512, width}, layout);
+    const Tensor w = trial.constant("w", f32, {32, 64, 3, 3}, all_equal(1));
+    const ConvOptions options = {
+        .stride = {2, 2}, .dilation = {dilation, dilation}, .padding = {dilation, dilation}};
+    trial.graph.output("y", conv(x, w, options), channels_last);
+    EXPECT_LT(trial.plan().workspace_bytes(), 4 << 20) << width;
   }
 }
 

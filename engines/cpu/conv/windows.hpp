@@ -17,6 +17,8 @@ inline std::int64_t pixels_read(const ConvShape& shape) {
   return shape.height().stride * shape.width().stride * shape.depth().taps;
 }
 
+/// What the two ways of reading windows share. Once the blocking is chosen, `lay_out` says where a
+/// task's windows lie. `rows` then fills any scratch when it is asked for a task's first block.
 class Windows : public LeftFactor {
  public:
   ProductShape product_shape() const;

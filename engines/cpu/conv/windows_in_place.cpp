@@ -11,9 +11,9 @@ bool has_gaps(const Convolution& conv) {
 
 /// How the slots lie. Those of a grouped layer also fill the room that the other groups have in x.
 struct SlotGrid {
-  std::int64_t in_pixel;
-  std::int64_t in_line;
-  // From one slot to the next along each of those, and from one band to the next, in bytes.
+  std::int64_t groups;   ///< The slots that interleave in the same pixels.
+  std::int64_t windows;  ///< How many such sets lie side by side in a band.
+  // In bytes, from one group, window or band to the next.
   std::int64_t group_pitch;
   std::int64_t window_pitch;
   std::int64_t band_pitch;
@@ -27,9 +27,9 @@ class SlotCursor {
   std::int64_t take() {
     const std::int64_t offset =
         group_ * grid_.group_pitch + window_ * grid_.window_pitch + band_ * grid_.band_pitch;
-    if (++group_ < grid_.in_pixel) return offset;
+    if (++group_ < grid_.groups) return offset;
     group_ = 0;
-    if (++window_ < grid_.in_line) return offset;
+    if (++window_ < grid_.windows) return offset;
     window_ = 0;
     ++band_;
     return offset;
@@ -72,38 +72,45 @@ class WindowsInPlace : public Windows {
     const bool is_flat = depth.taps == 1 && depth.outputs_all_inside().size() == depth.output;
     if (!image().has_float_pixels() || is_empty || !is_flat) return false;
     if (!reads_padding_) return true;
-    const bool has_lines = height.taps == 1 || line_pitch_ >= width.input * pixel_pitch_;
-    return has_lines && pixel_pitch_ >= pixel_bytes() && width.span(1) <= width.input &&
-           std::cmp_less_equal(slot_grid().band_pitch, device.l2_bytes);
+    // A dilated window would leave most of its slot empty.
+    if (height.span(1) > height.taps || width.span(1) > width.taps) return false;
+    // With the strides of some views, a slot's pixels or its lines would overlap.
+    if (pixel_pitch_ < pixel_bytes()) return false;
+    if (height.taps > 1 && line_pitch_ < width.taps * pixel_pitch_) return false;
+    return std::cmp_less_equal(slot_grid().band_pitch, device.l2_bytes);
   }
 
   /// Compares the cycles that each way adds to a pixel. They are fitted to random layers on Zen 5.
   bool beats_copying() const {
+    constexpr double edge_segment_cycles = 8;      // A call of memcpy.
+    constexpr double short_segment_cycles = 0.25;  // In the tile, for taps that are not merged.
+    constexpr double offset_cycles = 1;            // The task's own table.
+    constexpr double vector_cycles = 2;            // A load and a store of the whole copy.
+    constexpr double line_cycles = 50;             // Setting up one of its lines.
     const auto& [depth, height, width] = shape().axes;
     const double whole = height.outputs_all_inside().size() * width.outputs_all_inside().size();
-    const double edges = 1 - whole / height.output / width.output;
-    const double cache_lines = static_cast<double>(pixel_bytes()) / cache_line;
+    const double edge_share = 1 - whole / height.output / width.output;
+    const double vectors = static_cast<double>(pixel_bytes()) / (max_lanes * float_bytes);
     const double segments = static_cast<double>(shape().taps()) / merged_taps();
     const double fewest_segments = shape().taps() / (width.dilation == 1 ? width.taps : 1.0);
-    constexpr double copied_segment_cycles = 8;
-    constexpr double read_segment_cycles = 0.25;
     const double in_place =
-        edges * (copied_segment_cycles * segments + cache_lines * shape().taps()) +
-        read_segment_cycles * (segments - fewest_segments) + (reads_padding_ ? 1 : 0);
-    constexpr double line_cycles = 50;
-    return in_place <
-           pixels_read(shape()) * 2 * cache_lines + line_cycles * height.stride / width.output;
+        edge_share * (edge_segment_cycles * segments + vectors * shape().taps()) +
+        short_segment_cycles * (segments - fewest_segments) + (reads_padding_ ? offset_cycles : 0);
+    return in_place < pixels_read(shape()) * vectors * vector_cycles +
+                          line_cycles * height.stride / width.output;
   }
 
  private:
   SlotGrid slot_grid() const {
     const auto& [depth, height, width] = shape().axes;
-    return {
-        .in_pixel = pixel_pitch_ / pixel_bytes(),
-        .in_line = width.input / width.span(1),
-        .group_pitch = pixel_bytes(),
-        .window_pitch = width.span(1) * pixel_pitch_,
-        .band_pitch = height.taps == 1 ? width.input * pixel_pitch_ : height.span(1) * line_pitch_};
+    const std::int64_t window_pitch = width.taps * pixel_pitch_;
+    // Slots of one line need not keep the distance between the lines of x.
+    const std::int64_t line_pitch = height.taps == 1 ? window_pitch : line_pitch_;
+    return {.groups = pixel_pitch_ / pixel_bytes(),
+            .windows = line_pitch / window_pitch,
+            .group_pitch = pixel_bytes(),
+            .window_pitch = window_pitch,
+            .band_pitch = height.taps * line_pitch};
   }
 
   BoxPitches lay_out(const Box& sizes, Scratch& scratch) override {
@@ -121,14 +128,15 @@ class WindowsInPlace : public Windows {
     }
     if (reads_padding_) {
       const SlotGrid grid = slot_grid();
-      const std::int64_t bands = ceil_div(pixels - fewest_inside, grid.in_pixel * grid.in_line);
+      const std::int64_t bands = ceil_div(pixels - fewest_inside, grid.groups * grid.windows);
       slots_at_ = scratch.reserve(bands * grid.band_pitch);
       offsets_at_ = scratch.reserve(pixels * sizeof(std::int64_t));
     }
     return pitches;
   }
 
-  /// Makes the task's own table of offsets from `corner`, in which the edges' lead to their slots.
+  /// Copies the windows that reach into the padding to slots, and makes a table of offsets from
+  /// `corner` in which those windows are replaced by their slots.
   void copy_edges(const Task& task, const std::byte* corner) const {
     const auto& [depth, height, width] = shape().axes;
     auto* offsets = task.at<std::int64_t>(offsets_at_);
@@ -154,15 +162,16 @@ class WindowsInPlace : public Windows {
 
   /// Only the taps in these rows and columns are inside x.
   void copy_window(const std::byte* window, Range rows, Range columns, std::byte* slot) const {
-    const SpatialAxis height = shape().height();  // The stores cannot alias a copy.
-    const SpatialAxis width = shape().width();
-    const std::int64_t row_pitch = height.dilation * line_pitch_;
-    const std::int64_t tap_pitch = width.dilation * pixel_pitch_;
+    // The stores cannot alias these copies.
+    const std::int64_t height = shape().height().taps;
+    const std::int64_t width = shape().width().taps;
+    const std::int64_t row_pitch = line_pitch_;
+    const std::int64_t tap_pitch = pixel_pitch_;
     const std::int64_t merged = merged_taps();
     const std::int64_t bytes = pixel_bytes();
-    for (std::int64_t tap = 0; tap < width.taps; tap += merged) {
+    for (std::int64_t tap = 0; tap < width; tap += merged) {
       const Range inside = overlap({tap, tap + merged}, columns);
-      for (std::int64_t row = 0; row < height.taps; ++row) {
+      for (std::int64_t row = 0; row < height; ++row) {
         const std::int64_t count = row >= rows.begin && row < rows.end ? inside.size() : 0;
         if (count < merged)
           std::memset(slot + row * row_pitch + tap * tap_pitch, 0, merged * bytes);

@@ -1,10 +1,12 @@
 // The tile reads the windows of a channels-last image of floats where they lie. Only a window that
 // reaches into the padding is copied, with its zeros, to a slot of its own in scratch. All windows
-// share one table of segments, so the slots have the strides of x, and lie side by side in bands:
+// share one table of segments, so a slot has the strides of x. Slots lie side by side in bands,
+// each as wide as a line of x and as high as a window. For 3x3 windows with a stride of 2, the
+// first band holds the first two windows of the top line:
 //
-//   0 0 0 | 0 0 0 | 0 a b      The windows of three pixels of this image:    a b c
-//   0 a b | a b c | 0 d e      two in its first line, and one in its second.  d e f
-//   0 d e | d e f | 0 g h                                                     g h i
+//   x   a b c d e f      band   0 0 0 0 0 0
+//       g h i j k l             0 a b b c d
+//       m n o p q r             0 g h h i j
 #pragma once
 
 #include "engines/cpu/conv/windows.hpp"
