@@ -138,7 +138,8 @@ class WindowsInPlace : public Windows {
   /// Copies the windows that reach into the padding to slots, and makes a table of offsets from
   /// `corner` in which those windows are replaced by their slots.
   void copy_edges(const Task& task, const std::byte* corner) const {
-    const auto& [depth, height, width] = shape().axes;
+    const SpatialAxis& height = shape().height();
+    const SpatialAxis& width = shape().width();
     auto* offsets = task.at<std::int64_t>(offsets_at_);
     std::copy_n(task.tables->offsets.data(), task.rows.size(), offsets);
     const Range whole_lines = height.outputs_all_inside();
