@@ -57,10 +57,6 @@ void expect_every_candidate_right(const Trial& trial, Uid output, int threads) {
   }
 }
 
-Values whole_numbers(double low, double high, std::uint64_t seed = 1) {
-  return [values = uniform(low, high, seed)](std::int64_t at) { return std::round(values(at)); };
-}
-
 /// Expects the very values of the reference from every candidate, and gives all their tags.
 std::string expect_exact(const Trial& trial, Uid output, int threads = 1) {
   const Numbers expected = trial.run_reference()[output];

@@ -16,15 +16,12 @@ struct Layer {
   Dims dims() const { return {1, channels, 1, pixels}; }
 
   Tensor sums(Trial& trial) const {
-    const auto whole = [](const Values& values) {
-      return [=](std::int64_t at) { return std::round(values(at)); };
-    };
     const std::int64_t inputs = is_depthwise ? channels : 6;
     const Tensor x =
-        trial.input("x", factors, {1, inputs, 1, pixels}, whole(uniform(0, 3)), channels_last);
+        trial.input("x", factors, {1, inputs, 1, pixels}, whole_numbers(0, 3), channels_last);
     const Tensor w =
         trial.constant("w", factors == u8 ? s8 : factors,
-                       {channels, is_depthwise ? 1 : inputs, 1, 3}, whole(uniform(-4, 4, 2)));
+                       {channels, is_depthwise ? 1 : inputs, 1, 3}, whole_numbers(-4, 4, 2));
     return convert(conv(x, w, {.padding = {0, 1}, .groups = is_depthwise ? channels : 1}), f32);
   }
 };

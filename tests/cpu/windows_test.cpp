@@ -1,15 +1,8 @@
 // How the direct convolution reads its windows, on images too large for the random problems.
-#include <cmath>
-
 #include "tests/support/trial.hpp"
 
 namespace keirin::test {
 namespace {
-
-/// Every algorithm sums these exactly.
-Values whole_numbers(double low, double high, std::uint64_t seed = 1) {
-  return [values = uniform(low, high, seed)](std::int64_t at) { return std::round(values(at)); };
-}
 
 struct Layer {
   Dims image;

@@ -12,9 +12,7 @@ class Concats : public WithTrial {
  protected:
   /// Of whole numbers, so that what the tests compute from it is exact.
   Tensor image(const Dims& dims, const Layout& layout = channels_last) {
-    const Values values = uniform(-9, 9, ++seed_);
-    return trial.input(
-        "", f32, dims, [=](std::int64_t at) { return std::round(values(at)); }, layout);
+    return trial.input("", f32, dims, whole_numbers(-9, 9, ++seed_), layout);
   }
 
   /// A step of its own, which keeps the dimensions.

@@ -20,6 +20,10 @@ Values uniform(double low, double high, std::uint64_t seed) {
   };
 }
 
+Values whole_numbers(double low, double high, std::uint64_t seed) {
+  return [values = uniform(low, high, seed)](std::int64_t at) { return std::round(values(at)); };
+}
+
 double rounded_to(Type type, double value) {
   std::uint64_t element = 0;
   write_element(type, &element, 0, value);

@@ -14,6 +14,8 @@ Values listed(std::vector<double> values);
 Values all_equal(double value);
 /// Evenly spread over low..high, and the same for the same seed.
 Values uniform(double low, double high, std::uint64_t seed = 1);
+/// The same, rounded. Every algorithm sums these exactly.
+Values whole_numbers(double low, double high, std::uint64_t seed = 1);
 
 /// The value that a tensor of this type would hold.
 double rounded_to(Type type, double value);
